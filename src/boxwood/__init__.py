@@ -1,0 +1,52 @@
+"""Boxwood proves that a classifier keeps its label throughout a box of inputs, or finds an input that breaks it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boxwood.analysis.question import boxes_around as boxes_around
+    from boxwood.analysis.verification import Verification as Verification
+    from boxwood.analysis.verify import verify as verify
+    from boxwood.analysis.verify import verify_boxes as verify_boxes
+    from boxwood.backends.base import Answer as Answer
+    from boxwood.backends.base import Backend as Backend
+    from boxwood.backends.base import Deadline as Deadline
+    from boxwood.backends.base import Status as Status
+    from boxwood.backends.cbc import PulpBackend as PulpBackend
+    from boxwood.errors import BackendError as BackendError
+    from boxwood.errors import BoxwoodError as BoxwoodError
+    from boxwood.errors import DisagreementError as DisagreementError
+    from boxwood.errors import InputError as InputError
+    from boxwood.errors import Interrupted as Interrupted
+    from boxwood.errors import ModelError as ModelError
+    from boxwood.importers import load_model as load_model
+    from boxwood.model.model import Model as Model
+    from boxwood.query.query import TreeQuery as TreeQuery
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `boxwood --help` does not wait for Numba and pandas.
+_EXPORTS = {
+    "analysis.question": "boxes_around",
+    "analysis.verification": "Verification",
+    "analysis.verify": "verify verify_boxes",
+    "backends.base": "Answer Backend Deadline Status",
+    "backends.cbc": "PulpBackend",
+    "errors": "BackendError BoxwoodError DisagreementError InputError Interrupted ModelError",
+    "importers": "load_model",
+    "model.model": "Model",
+    "query.query": "TreeQuery",
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return sorted(_MODULE_OF)
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'boxwood' has no attribute {name!r}")
+    return getattr(import_module(f"boxwood.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULE_OF)

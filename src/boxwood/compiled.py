@@ -1,0 +1,67 @@
+"""How Boxwood's kernels are compiled and cached.
+
+Kernels work in arrays that their caller owns. They allocate nothing, so Numba's reference counting
+is switched off, which makes them faster both to compile and to call. They release the GIL.
+"""
+
+import contextlib
+import hashlib
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PACKAGE = Path(__file__).parent
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A small kernel that is pasted into its callers, so that it may return a record."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a kernel that Python calls, and keep its machine code on disk."""
+    # Numba names its cache files after the function and watches that function's file alone.
+    function.__qualname__ += f"_{_digest_of_kernel_sources()}"
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+@cache
+def _digest_of_kernel_sources() -> str:
+    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
+    return hashlib.sha256(b"".join(s for s in sources if b"boxwood.compiled" in s)).hexdigest()[:12]
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once a process, when a kernel is not in the cache."""
+
+    def __init__(self) -> None:
+        self._said = threading.Event()
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("boxwood.") and not self._said.is_set():
+            self._said.set()
+            print("Boxwood is compiling its kernels; later runs reuse them.", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,85 @@
+"""Checks an import against the library's own object, on rows that sit on thresholds."""
+
+import numpy as np
+
+from boxwood.arrays import Floats
+from boxwood.errors import ModelError
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, library_input
+from boxwood.model.ensemble import MISSING
+from boxwood.model.floats import FLOAT32_MAX
+from boxwood.model.model import Model
+from boxwood.model.trees import LEAF
+
+_PROBES = 256
+_PROBE_CELLS = 2_000_000
+_GAP_SHARE = 0.1
+
+
+def check_against_library(model: Model) -> None:
+    """Refuse a model whose scores or labels differ from the library's in any bit."""
+    ensemble = model.ensemble()
+    if model.library is None:
+        return
+    rows = probe_rows(model)
+    sums = ensemble.sums(ensemble.cells(rows))
+    ours = model.scoring.link.scores(sums)
+    try:
+        theirs = np.reshape(model.library.scores(library_input(model.columns, rows)), ours.shape)
+    except Exception as error:
+        raise ModelError(f"the {model.kind} fails on inputs that it should accept: {error}") from error
+    if not model.scoring.fixed_order:
+        differs = ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
+    else:
+        differs = (ours != theirs).any(axis=1)
+        if model.classes is not None:
+            differs |= model.scoring.labels(sums) != model.replay(rows)
+    if differs.any():
+        raise ModelError(
+            f"Boxwood cannot mirror this {model.kind}: its reading differs from the library's on "
+            f"{differs.sum()} of {len(rows)} test rows, so nothing could be proved about it"
+        )
+
+
+def probe_rows(model: Model) -> Floats:
+    """Pairs of encoded rows, one float apart, on either side of a split that they reach."""
+    random = np.random.default_rng(0)
+    count = max(8, min(_PROBES, _PROBE_CELLS // len(model.columns)))
+    rows = _random_rows(model, count, random)
+    ensemble = model.ensemble()
+    forest, points = ensemble.forest, ensemble.cells(rows)
+    numeric = np.array([column.categories is None for column in model.columns])
+
+    # Each row walks down one tree and keeps one of the splits that it meets, all equally likely.
+    walking, at = np.arange(count), random.choice(forest.roots, count)
+    column, threshold = np.full(count, LEAF), np.zeros(count)
+    depth = 0
+    while (going := forest.nodes["column"][at] != LEAF).any():
+        walking, at, depth = walking[going], at[going], depth + 1
+        node = forest.nodes[at]
+        top = ensemble.cell_top[node["cut"]]
+        keep = (random.random(len(at)) * depth < 1) & numeric[node["column"]] & (abs(top) < FLOAT32_MAX)
+        column[walking[keep]], threshold[walking[keep]] = node["column"][keep], top[keep]
+        cell = points[walking, node["column"]]
+        goes_left = np.where(cell == MISSING, forest.missing_left[at], cell <= node["cut"])
+        at = np.where(goes_left, node["left"], node["right"])
+
+    moved = np.flatnonzero(column != LEAF)
+    below, above = rows, rows.copy()
+    below[moved, column[moved]] = threshold[moved]
+    above[moved, column[moved]] = np.nextafter(threshold[moved], np.inf)
+    return np.concatenate([below, above])
+
+
+def _random_rows(model: Model, count: int, random: np.random.Generator) -> Floats:
+    ensemble = model.ensemble()
+    cells = random.integers(ensemble.first_cell[:-1], ensemble.first_cell[1:], (count, len(model.columns)))
+    rows = np.where(random.random(cells.shape) < 0.5, ensemble.cell_top[cells], ensemble.cell_bottom[cells])
+    rows[np.abs(rows) >= FLOAT32_MAX] = 0.0
+    gaps = random.random(cells.shape) < _GAP_SHARE
+    gaps[: count // 2] = False
+    for index, column in enumerate(model.columns):
+        if column.categories is not None:
+            rows[:, index] = FIRST_CATEGORY_CODE + random.integers(len(column.categories), size=count)
+        if column.accepts_missing:
+            rows[gaps[:, index], index] = np.nan if column.categories is None else MISSING_CODE
+    return rows

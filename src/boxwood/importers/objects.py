@@ -1,0 +1,43 @@
+"""Chooses the importer for an estimator."""
+
+from importlib import import_module
+from typing import Any
+
+from boxwood.errors import ModelError
+from boxwood.model.model import Model
+
+# By package and exact class: a subclass may predict in some other way.
+_IMPORTERS = {
+    ("sklearn", "sklearn_forests.import_forest"): (
+        "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor "
+        "RandomForestClassifier RandomForestRegressor ExtraTreesClassifier ExtraTreesRegressor"
+    ),
+    ("sklearn", "sklearn_boosting.import_gradient_boosting"): (
+        "GradientBoostingClassifier GradientBoostingRegressor"
+    ),
+    ("xgboost", "xgboost.import_wrapper"): "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
+    ("xgboost", "xgboost.import_booster"): "Booster",
+}
+
+
+def import_object(estimator: Any, like: Any = None) -> Model:
+    kind = type(estimator)
+    for (package, importer), classes in _IMPORTERS.items():
+        if kind.__module__.partition(".")[0] == package and kind.__name__ in classes.split():
+            _check_fitted(estimator)
+            module, function = importer.split(".")
+            model: Model = getattr(import_module(f"{__package__}.{module}"), function)(estimator, like)
+            return model
+    raise ModelError(f"{kind.__name__} is not a supported model; docs/models.md lists those that are")
+
+
+def _check_fitted(estimator: Any) -> None:
+    from sklearn.base import BaseEstimator
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        if isinstance(estimator, BaseEstimator):
+            check_is_fitted(estimator)
+    except NotFittedError:
+        raise ModelError(f"this {type(estimator).__name__} is not fitted; call fit() first") from None

@@ -1,0 +1,83 @@
+"""A model's input columns, and the numbers that stand for categories.
+
+Inside Boxwood a row is a float64 vector. A numeric column holds its value, or NaN. A categorical
+column holds a code: 0 for a gap, 1 to K for its K categories, and higher for unseen values.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Array, Floats
+
+MISSING_CODE = 0
+FIRST_CATEGORY_CODE = 1
+
+Unseen = Mapping[int, Sequence[Any]]
+"""By column index, the values behind the codes past that column's categories."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str | None = None
+    categories: tuple[Hashable, ...] | None = None
+    """None for a numeric column."""
+    passed_as: Literal["values", "codes", "pandas category"] = "values"
+    """How the library wants categories: as they are, as whole numbers, or in a `category` column."""
+    accepts_missing: bool = True
+    accepts_unseen: bool = True
+    none_is_a_value: bool = False
+    """scikit-learn's encoders and imputers tell None from NaN."""
+    knows_all_categories: bool = True
+    largest: float = np.inf
+    """The library refuses greater magnitudes."""
+    ignored: bool = False
+    """The model drops this column unread, so it may hold anything or be absent."""
+
+    @property
+    def n_codes(self) -> int:
+        """A gap, each category, and one code for all unseen values."""
+        return len(self.categories or ()) + 2
+
+    def decode(self, codes: Floats, unseen: Sequence[Any] = ()) -> Array:
+        """The categories behind `codes`, as objects."""
+        levels = [np.nan, *(self.categories or ()), *unseen]
+        return np.fromiter(levels, dtype=object, count=len(levels))[np.nan_to_num(codes).astype(np.intp)]
+
+
+def numeric_columns(count: int, names: Sequence[Any] | None = None, **traits: Any) -> tuple[Column, ...]:
+    if names is None:
+        return (Column(**traits),) * count
+    return tuple(Column(str(name), **traits) for name in names)
+
+
+def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None = None) -> Any:
+    """Encoded rows as the library's `predict()` wants them: a DataFrame if it knows column names."""
+    names = [column.name for column in columns]
+    named = names[0] is not None
+    categorical = [index for index, column in enumerate(columns) if column.categories is not None]
+    if not categorical:
+        return pd.DataFrame(rows, columns=names, copy=False) if named else rows
+    data: dict[int, Any] = dict(enumerate(rows.T))
+    for index in categorical:
+        column, others = columns[index], (unseen or {}).get(index, ())
+        values = column.decode(rows[:, index], others)
+        if column.passed_as == "pandas category":
+            known = pd.Index(list(column.categories or ()))
+            codes = np.where(rows[:, index] > len(known), MISSING_CODE, rows[:, index]).astype(np.intp)
+            data[index] = pd.Categorical.from_codes(codes - FIRST_CATEGORY_CODE, categories=known)
+        elif all(_is_number(level) for level in (*(column.categories or ()), *others)):
+            data[index] = pd.Series(values, dtype=object).infer_objects()
+        else:
+            data[index] = pd.Series(values, dtype=object)
+    frame = pd.DataFrame(data)
+    if named:
+        return frame.set_axis(names, axis=1)
+    return frame if any(column.passed_as == "pandas category" for column in columns) else frame.to_numpy()
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_)

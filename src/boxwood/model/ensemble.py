@@ -1,0 +1,146 @@
+"""Trees with their thresholds ranked, and the evaluator that mirrors the library.
+
+A column's sorted thresholds cut it into *cells*, inside which no tree changes. Cells are numbered
+through all columns, a *point* is one cell a column, and every split is `point[column] <= cut`.
+Nothing after this compares input floats.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.compiled import entry_point, kernel
+from boxwood.model.scoring import Scoring
+from boxwood.model.trees import LEAF, Trees
+
+MISSING = -1
+"""The cell of a missing number."""
+
+NODE = np.dtype([("column", np.int32), ("cut", np.int32), ("left", np.uint32), ("right", np.uint32)])
+
+
+class Forest(NamedTuple):
+    """What kernels read of a model."""
+
+    nodes: Array
+    """`NODE` records. At a leaf, `left` is its row in `values`."""
+    missing_left: Bools
+    values: Floats
+    roots: Ints
+    outputs: Ints
+    shares_nodes: bool
+    """Whether any node has two parents."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    forest: Forest
+    scoring: Scoring
+    first_cell: Ints
+    """Column `c` has the cells `first_cell[c] .. first_cell[c + 1] - 1`."""
+    cell_top: Floats
+    """The largest value in each cell."""
+    cell_bottom: Floats
+    first_leaf: Ints
+
+    @classmethod
+    def rank(cls, trees: Trees, scoring: Scoring, integer: Bools) -> Self:
+        """Rank the thresholds. `integer` marks the columns that take whole values only."""
+        splits = np.flatnonzero(trees.column != LEAF)
+        # A last threshold at infinity gives every column its top cell.
+        column = np.concatenate([trees.column[splits], np.arange(len(integer))])
+        threshold = np.concatenate([trees.threshold[splits], np.full(len(integer), np.inf)])
+        # Flooring merges the cells that hold no whole number into their neighbours.
+        threshold = np.where(integer[column], np.floor(threshold), threshold)
+        order = np.lexsort((threshold, column))
+        column, threshold = column[order], threshold[order]
+        is_new = np.concatenate([[True], (column[1:] != column[:-1]) | (threshold[1:] != threshold[:-1])])
+        cell = np.empty(len(order), dtype=np.int32)
+        cell[order] = np.cumsum(is_new) - 1
+
+        cell_column, cell_top = column[is_new], threshold[is_new]
+        first_cell = np.searchsorted(cell_column, np.arange(len(integer) + 1)).astype(np.int32)
+        with np.errstate(over="ignore"):
+            cell_bottom = np.nextafter(np.roll(cell_top, 1), np.inf)
+        cell_bottom = np.where(integer[cell_column], np.ceil(cell_bottom), cell_bottom)
+        cell_bottom[first_cell[:-1]] = -np.inf
+
+        nodes = np.zeros(len(trees.column), dtype=NODE)
+        nodes["column"], nodes["left"], nodes["right"] = trees.column, trees.left, trees.right
+        nodes["cut"][splits] = cell[: len(splits)]
+        parents = np.bincount(np.concatenate([trees.left[splits], trees.right[splits]]), minlength=1)
+        forest = Forest(
+            nodes,
+            np.array(trees.missing_left, dtype=bool),
+            np.array(trees.values, dtype=np.float64, order="C"),
+            trees.roots.astype(np.uint32),
+            trees.outputs.astype(np.int32),
+            bool(parents.max() > 1),
+        )
+        return cls(forest, scoring, first_cell, cell_top, cell_bottom, trees.first_leaf)
+
+    def cells(self, rows: Floats) -> Ints:
+        """The point of each encoded row."""
+        points = np.empty(rows.shape, dtype=np.int32)
+        _find_cells(self.first_cell, self.cell_top, np.require(rows, np.float64, "CWE"), points)
+        return points
+
+    def leaves(self, points: Ints) -> Ints:
+        """Points x trees: the row in `forest.values` that each point reaches."""
+        leaves = np.empty((len(points), len(self.forest.roots)), dtype=np.uint32)
+        _find_leaves(self.forest, np.require(points, np.int32, "CW"), leaves)
+        return leaves
+
+    def sums(self, points: Ints) -> Floats:
+        """Points x outputs, added in the library's order and precision."""
+        base = self.scoring.base
+        sums = np.tile(base.astype(np.float64), (len(points), 1))
+        _add_leaves(self.forest, self.leaves(points), base.dtype == np.float32, sums)
+        return sums.astype(base.dtype)
+
+    def labels(self, points: Ints) -> Ints:
+        return self.scoring.labels(self.sums(points))
+
+
+@entry_point
+def _find_cells(first_cell: Ints, cell_top: Floats, rows: Floats, points: Ints) -> None:
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            cell = np.int64(first_cell[column])
+            candidates = first_cell[column + 1] - cell
+            while candidates > 1:
+                half = candidates >> 1
+                cell += half * (cell_top[np.uint32(cell + half - 1)] < value)
+                candidates -= half
+            points[row, column] = cell if value == value else MISSING
+
+
+@kernel
+def child_taken(forest: Forest, index: int, cell: int) -> int:
+    node = forest.nodes[index]
+    goes_left = forest.missing_left[index] if cell == MISSING else cell <= node.cut
+    return node.left if goes_left else node.right  # type: ignore[no-any-return]
+
+
+@entry_point
+def _find_leaves(forest: Forest, points: Ints, leaves: Ints) -> None:
+    for tree in range(len(forest.roots)):
+        for row in range(len(points)):
+            index = forest.roots[tree]
+            while forest.nodes[index].column != LEAF:
+                index = child_taken(forest, index, points[row, np.uint32(forest.nodes[index].column)])
+            leaves[row, tree] = forest.nodes[index].left
+
+
+@entry_point
+def _add_leaves(forest: Forest, leaves: Ints, in_float32: bool, sums: Floats) -> None:
+    for tree in range(leaves.shape[1]):
+        for row in range(len(leaves)):
+            for slot in range(forest.values.shape[1]):
+                output = forest.outputs[tree] + slot
+                total = sums[row, output] + forest.values[leaves[row, tree], slot]
+                # float64 is wide enough that rounding its sum of two float32s is float32 addition.
+                sums[row, output] = np.float32(total) if in_float32 else total

@@ -1,0 +1,53 @@
+"""Exact answers about the float64 number line."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from boxwood.arrays import Array, Bools, Floats
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+FLOAT64_MAX = float(np.finfo(np.float64).max)
+TINY = 5e-324  # `x >= TINY` is `x > 0`
+
+_SIGN = np.uint64(1 << 63)
+
+
+def last_true(holds: Callable[[Floats], Bools], count: int) -> Floats:
+    """For `count` tests that each hold up to some float64 and fail after it, find that float.
+
+    `holds` gets one candidate a test. The answer is -inf where no finite float passes, and inf
+    where they all do.
+    """
+    lowest, highest = np.full(count, -FLOAT64_MAX), np.full(count, FLOAT64_MAX)
+    passing, failing = _position(lowest), _position(highest)
+    with np.errstate(all="ignore"):
+        for _ in range(64):
+            middle = passing + (failing - passing) // np.uint64(2)
+            passed = holds(_float_at(middle))
+            passing, failing = np.where(passed, middle, passing), np.where(passed, failing, middle)
+        return np.where(holds(highest), np.inf, np.where(holds(lowest), _float_at(passing), -np.inf))
+
+
+def cut_after_float32_cast(threshold: Floats, *, strict: bool = False) -> Floats:
+    """The largest float64 `x` with `float32(x) <= threshold`, or `<` if `strict`."""
+    threshold = np.asarray(threshold, dtype=np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        nearest = threshold.astype(np.float32)
+        too_high = nearest >= threshold if strict else nearest > threshold
+        below = np.where(too_high, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+        above = np.nextafter(below, np.float32(np.inf))
+        # The cast overflows as if 2**128 were the next float32.
+        low, high = (np.clip(side.astype(np.float64), -(2.0**128), 2.0**128) for side in (below, above))
+        halfway = (low + high) / 2
+        cut = np.where(halfway.astype(np.float32) == below, halfway, np.nextafter(halfway, -np.inf))
+    return np.where(below == np.inf, np.inf, np.where(too_high & (nearest == -np.inf), -np.inf, cut))
+
+
+def _position(values: Floats) -> Array:
+    bits = values.view(np.uint64)
+    return np.where(bits & _SIGN, ~bits, bits | _SIGN)
+
+
+def _float_at(positions: Array) -> Floats:
+    return np.where(positions & _SIGN, positions ^ _SIGN, ~positions).view(np.float64)

@@ -1,0 +1,149 @@
+"""From the leaves that a row reaches to its label, in the library's own arithmetic.
+
+Leaves are added in tree order to one *sum* an output. A `Link` turns sums into the library's raw
+*scores* and its *probabilities*. A rule picks the label, and also says what a class needs in order
+to beat another, in terms of the sums alone: that is the part that backends reason about.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.model.floats import FLOAT64_MAX, TINY, last_true
+
+NO_OUTPUT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """`score = scale * (sum / divisor) + bias`; `probability = squash(steepness * score)`."""
+
+    divisor: float = 1.0
+    scale: float = 1.0
+    """Positive: importers move a sign into the leaves."""
+    bias: Floats | float = 0.0
+    squash: Literal["none", "sigmoid", "softmax"] = "none"
+    steepness: float = 1.0
+
+    def scores(self, sums: Floats) -> Floats:
+        return self.scale * (sums / self.divisor) + self.bias
+
+    def probabilities(self, sums: Floats) -> Floats:
+        """One column an output, in the sums' precision."""
+        scores = self.steepness * self.scores(sums)
+        if self.squash == "sigmoid":
+            return 1 / (1 + _exp(-scores)) if scores.dtype == np.float32 else expit(scores)
+        if self.squash == "softmax":
+            powers = _exp(scores - scores.max(axis=1, keepdims=True))
+            return powers / np.cumsum(powers, axis=1, dtype=np.float64)[:, -1:].astype(powers.dtype)
+        return scores
+
+
+def _exp(values: Floats) -> Floats:
+    # NumPy's float32 exp is a few ulps off. C's expf, which the libraries call, rounds like this.
+    with np.errstate(over="ignore"):
+        return np.exp(values.astype(np.float64)).astype(values.dtype)
+
+
+class Contest(NamedTuple):
+    """`rival` can take `label`'s place only if `sum[output[rival]] - sum[output[label]] >= lead[label, rival]`.
+
+    The sum of `NO_OUTPUT` is zero. `pairwise` says that those two sums alone settle which of the two
+    classes is ahead.
+    """
+
+    output: Ints
+    lead: Floats
+    pairwise: bool
+
+
+@dataclass(frozen=True)
+class Argmax:
+    """The first class with the highest score or probability."""
+
+    on: Literal["score", "probability"] = "score"
+    band: float = 0.0
+    """Scores this close may have equal probabilities."""
+
+    def labels(self, link: Link, sums: Floats) -> Ints:
+        values = link.scores(sums) if self.on == "score" else link.probabilities(sums)
+        return np.asarray(values.argmax(axis=1))
+
+    def contest(self, link: Link, scoring: "Scoring", largest_sum: float) -> Contest:
+        classes = np.arange(len(scoring.base))
+        per_score = link.divisor / link.scale
+        bias = np.broadcast_to(link.bias, classes.shape) * per_score
+        head_start = bias[:, None] - bias[None, :]
+        band = self.band * per_score
+        if (link.divisor, link.scale) != (1, 1) or bias.any():  # rounding in the link can merge two sums
+            band += 8 * float(np.finfo(scoring.base.dtype).eps) * (largest_sum + np.abs(bias).max())
+        # The same rising function of two sums never reverses them, and a tie goes to the first.
+        must_exceed = (classes[None, :] > classes[:, None]) & (head_start == 0)
+        pairwise = self.on == "score" or link.squash != "softmax"
+        return Contest(classes, np.where(must_exceed, TINY, head_start - band), pairwise)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Two classes: `positive` if one output's score or probability passes `threshold`."""
+
+    threshold: float = 0.0
+    inclusive: bool = False
+    on: Literal["score", "probability"] = "score"
+    output: int = 0
+    positive: int = 1
+    complement: bool = False
+    """Test `-score` or `1 - probability` instead."""
+
+    def labels(self, link: Link, sums: Floats) -> Ints:
+        return np.where(self._passes(link, sums), self.positive, 1 - self.positive)
+
+    def contest(self, link: Link, scoring: "Scoring", largest_sum: float) -> Contest:
+        high = 1 - self.positive if self.complement else self.positive
+        dtype = scoring.base.dtype
+
+        def is_low(sums: Floats, shift: float = 0.0) -> Bools:
+            spread = np.repeat(sums.astype(dtype)[:, None], len(scoring.base), axis=1)
+            return self._passes(link, spread, -shift if self.complement else shift) == self.complement
+
+        # Another platform's exp may move a probability by a few ulps, but never the one at zero.
+        doubt = 4 * float(np.finfo(dtype).eps) if self.on == "probability" and link.squash != "none" else 0.0
+        surely_low = float(last_true(lambda sums: is_low(sums, doubt), 1)[0])
+        possibly_low = float(last_true(lambda sums: is_low(sums, -doubt), 1)[0])
+        if not np.any(link.bias):
+            if is_low(np.zeros(1))[0]:
+                surely_low = max(surely_low, 0.0)
+            else:
+                possibly_low = min(possibly_low, -TINY)
+        output, lead = np.full(2, NO_OUTPUT), np.zeros((2, 2))
+        output[high] = self.output
+        lead[1 - high, high] = np.nextafter(surely_low, FLOAT64_MAX)
+        lead[high, 1 - high] = -possibly_low
+        return Contest(output, lead, pairwise=True)
+
+    def _passes(self, link: Link, sums: Floats, shift: float = 0.0) -> Bools:
+        if self.on == "score":
+            value = link.scores(sums)[:, self.output] * (-1 if self.complement else 1)
+        else:
+            value = link.probabilities(sums)[:, self.output]
+            value = 1 - value if self.complement else value
+        value = value.astype(np.float64) + shift
+        return np.asarray(value >= self.threshold if self.inclusive else value > self.threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    base: Floats
+    """Where each sum starts. Its dtype is the one in which the library adds."""
+    link: Link
+    rule: Argmax | Cut | None
+    """None for a regressor."""
+    fixed_order: bool = True
+    """False if the library may add the trees in another order, as a forest does on several threads."""
+
+    def labels(self, sums: Floats) -> Ints:
+        assert self.rule is not None
+        return self.rule.labels(self.link, sums)

@@ -1,0 +1,179 @@
+"""Trees as flat arrays with one kind of split: a row goes left if `row[column] <= threshold`.
+
+Importers lower every library's habits to that test on float64 values. A split that sends several
+intervals each way (a category set, zero read as missing) becomes a few such tests that point at
+the same two children. So a node may have several parents, but there is never a cycle.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.errors import ModelError
+from boxwood.model.floats import FLOAT32_MAX
+
+LEAF = -1
+MAX_NODES = 30_000_000
+MAX_TREES = 500_000
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One tree, one entry a node, rooted at node 0. Nodes that the root cannot reach are ignored."""
+
+    column: Ints
+    """`LEAF` at a leaf."""
+    threshold: Floats
+    left: Ints
+    right: Ints
+    missing_left: Bools
+    value: Floats
+    """Nodes x width; read at leaves only."""
+    output: int = 0
+    """The leaves add to the sums `output .. output + width - 1`."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a split sends each interval of a column. `goes_left` is one longer than `cuts`."""
+
+    column: int
+    cuts: Floats
+    goes_left: Bools
+    missing_left: bool = False
+
+    @classmethod
+    def of_codes(cls, column: int, goes_left: Bools) -> Self:
+        """A categorical split, given the side of each code (see `columns`)."""
+        return cls(column, np.arange(len(goes_left) - 1) + 0.5, goes_left, bool(goes_left[0]))
+
+
+@dataclass(frozen=True)
+class Trees:
+    """All of a model's trees, end to end, in the order in which the library adds them."""
+
+    column: Ints
+    threshold: Floats
+    left: Ints
+    """At a leaf, its row in `values`."""
+    right: Ints
+    missing_left: Bools
+    values: Floats
+    roots: Ints
+    outputs: Ints
+    first_leaf: Ints
+    """Each tree's first row in `values`."""
+
+    @classmethod
+    def join(cls, trees: Sequence[Tree], n_columns: int) -> Self:
+        """Check the trees and concatenate them. Node `i` of tree `t` becomes `roots[t] + i`."""
+        if not 0 < len(trees) <= MAX_TREES:
+            raise ModelError(f"the model has {len(trees):,} trees; it must have from 1 to {MAX_TREES:,}")
+        for index, tree in enumerate(trees):
+            parts = (tree.column, tree.threshold, tree.left, tree.right, tree.missing_left, tree.value)
+            if len({len(part) for part in parts}) != 1 or not len(tree.column):
+                raise ModelError(f"tree {index} is damaged: its arrays are empty or differ in length")
+        sizes = np.array([len(tree.column) for tree in trees])
+        if sizes.sum() > MAX_NODES:
+            raise ModelError(f"the model has {sizes.sum():,} nodes; the limit is {MAX_NODES:,}")
+        roots = np.cumsum(sizes) - sizes
+        owner = np.repeat(np.arange(len(trees)), sizes)
+        column, threshold, left, right, missing_left, value = (
+            np.concatenate([getattr(tree, field) for tree in trees])
+            for field in ("column", "threshold", "left", "right", "missing_left", "value")
+        )
+
+        def refuse(faulty: Bools, fault: str) -> None:
+            if faulty.any():
+                node = int(faulty.argmax())
+                raise ModelError(f"tree {owner[node]} is damaged: node {node - roots[owner[node]]} {fault}")
+
+        inside = (np.minimum(left, right) >= 0) & (np.maximum(left, right) < sizes[owner])
+        left, right = left + roots[owner], right + roots[owner]
+        live, looping = _explore(np.flatnonzero((column != LEAF) & inside), left, right, roots)
+        split, leaf = live & (column != LEAF), live & (column == LEAF)
+        refuse(split & ~inside, "has a child outside the tree")
+        refuse(split & looping, "is its own descendant")
+        refuse(split & ((column < 0) | (column >= n_columns)), "splits on a column that the model lacks")
+        refuse(split & np.isnan(threshold), "has no threshold")
+        refuse(leaf & ~np.isfinite(value).all(axis=1), "has a value that is not finite")
+        refuse(leaf & (np.abs(value) > FLOAT32_MAX).any(axis=1), "has a value beyond float32's range")
+        return cls(
+            column=np.where(split, column, LEAF),
+            threshold=np.where(split, threshold, 0.0),
+            left=np.where(split, left, np.where(leaf, np.cumsum(leaf) - 1, 0)),
+            right=np.where(split, right, 0),
+            missing_left=missing_left.astype(bool),
+            values=value[leaf].astype(np.float64),
+            roots=roots,
+            outputs=np.array([tree.output for tree in trees]),
+            first_leaf=(np.cumsum(leaf) - leaf)[roots],
+        )
+
+    def rerouted(self, changes: Iterable[tuple[Ints, Route]]) -> Self:
+        """Make each group of split nodes follow its route, to the children that they have now."""
+        fields = ("column", "threshold", "left", "right", "missing_left")
+        parts = {field: [getattr(self, field).copy()] for field in fields}
+        n_nodes = len(self.column)
+        for nodes, route in changes:
+            tests = _tests_for(route)
+            added = n_nodes + np.arange((len(tests) - 1) * len(nodes)).reshape(len(tests) - 1, len(nodes))
+            n_nodes += added.size
+            places = [nodes, *added, self.right[nodes], self.left[nodes]]
+            for index, (threshold, left, right, missing_left) in enumerate(tests):
+                test = (route.column, threshold, places[left], places[right], missing_left)
+                for field, value in zip(fields, test, strict=True):
+                    if index == 0:
+                        parts[field][0][nodes] = value
+                    else:
+                        parts[field].append(np.broadcast_to(value, len(nodes)))
+        if n_nodes > MAX_NODES:
+            raise ModelError(f"the model's splits come to {n_nodes:,} nodes; the limit is {MAX_NODES:,}")
+        return replace(self, **{field: np.concatenate(parts[field]) for field in fields})
+
+
+def _explore(splits: Ints, left: Ints, right: Ints, roots: Ints) -> tuple[Bools, Bools]:
+    """Which nodes the roots reach, and which lie on a cycle."""
+    source = len(left)
+    parents = np.concatenate([splits, splits, np.full(len(roots), source)])
+    children = np.concatenate([left[splits], right[splits], roots])
+    graph = sparse.csr_array((np.ones(len(parents)), (parents, children)), shape=(source + 1,) * 2)
+    live = np.zeros(source + 1, dtype=bool)
+    live[csgraph.breadth_first_order(graph, source, return_predecessors=False)] = True
+    _, component = csgraph.connected_components(graph, connection="strong")
+    looping = (np.bincount(component)[component] > 1) | (graph.diagonal() > 0)
+    return live[:-1], looping[:-1]
+
+
+_OLD_LEFT, _OLD_RIGHT = -1, -2
+
+
+def _tests_for(route: Route) -> list[tuple[float, int, int, bool]]:
+    """A balanced search for the route's interval, as (threshold, left, right, missing_left).
+
+    Children are positions in the list, or the old node's own children.
+    """
+    turns = np.flatnonzero(route.goes_left[1:] != route.goes_left[:-1])
+    cuts = [float(cut) for cut in route.cuts[turns]]
+    sides = [bool(side) for side in route.goes_left[[0, *(turns + 1)]]]
+    if not cuts:  # only a gap can go the other way
+        cuts, sides = [np.inf], [sides[0], route.missing_left]
+    missing_run = sides.index(route.missing_left)
+    tests: list[tuple[float, int, int, bool]] = []
+
+    def search(first: int, last: int) -> int:
+        if first == last:
+            return _OLD_LEFT if sides[first] else _OLD_RIGHT
+        position, middle = len(tests), (first + last) // 2
+        tests.append((0.0, 0, 0, False))
+        left, right = search(first, middle), search(middle + 1, last)
+        tests[position] = (cuts[middle], left, right, missing_run <= middle)
+        return position
+
+    search(0, len(cuts))
+    return tests
