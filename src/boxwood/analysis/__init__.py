@@ -1,0 +1,1 @@
+"""The public queries. Only this layer turns backends' answers into verdicts."""

@@ -1,0 +1,49 @@
+"""The options that every query shares, checked."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Self
+
+from boxwood.backends import get_backend
+from boxwood.backends.auto import AutoBackend
+from boxwood.backends.base import Backend
+from boxwood.backends.box import BoxBackend
+from boxwood.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: Backend
+    timeout: float
+    presolve: bool = True
+    second_backend: Backend | None = None
+    """Decides everything again, for `cross_check`."""
+
+    @classmethod
+    def check(
+        cls,
+        backend: str | Backend,
+        timeout: float | None,
+        *,
+        presolve: bool = True,
+        cross_check: bool | str | Backend = False,
+        exact: bool = True,
+    ) -> Self:
+        if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
+            raise InputError(f"timeout must be a positive number of seconds, or None; got {timeout!r}")
+        chosen = get_backend(backend)
+        is_box = isinstance(chosen, AutoBackend | BoxBackend)
+        if not exact:
+            if not is_box:
+                raise InputError("exact=False runs no solver, so leave `backend` at 'auto'")
+            chosen = BoxBackend(exact=False)
+        second = None
+        if cross_check:
+            second = get_backend(("highs" if is_box else "box") if cross_check is True else cross_check)
+        return cls(chosen, math.inf if timeout is None else float(timeout), presolve, second)
+
+    def prepare(self) -> None:
+        for backend in (self.backend, self.second_backend):
+            if prepare := getattr(backend, "prepare", None):
+                prepare()

@@ -1,0 +1,122 @@
+"""From a public call's arguments to a model, its boxes and its labels."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Ints
+from boxwood.errors import InputError, ModelError
+from boxwood.importers import load_model
+from boxwood.model.columns import Column
+from boxwood.model.model import InputHabits, Model
+from boxwood.query.boxes import Boxes, boxes_around_rows, boxes_between
+from boxwood.query.containers import unpack
+from boxwood.query.names import Names
+from boxwood.query.perturbation import Perturbation, column_radii
+from boxwood.query.tables import Table, read_labels, read_table
+
+Columns = Iterable[Hashable] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    model: Model
+    boxes: Boxes
+    labels: Ints | None
+    """Class indices. None asks about the model's own prediction at each anchor."""
+
+
+def read_rows(model: Any, data: Any, labels: Any) -> tuple[Model, Table, Ints | None]:
+    loaded = load_model(model, like=data)
+    label_column = labels if isinstance(labels, str | int) else None
+    table = read_table(data, loaded.columns, loaded.habits, label=label_column)
+    return loaded, table, _class_indices(loaded, table, labels)
+
+
+def question_around(
+    model: Any,
+    X: Any,
+    y: Any,
+    epsilon: Any,
+    *,
+    scale: Any = None,
+    reference: Any = None,
+    clip: Any = None,
+    direction: Mapping[Hashable, str] | None = None,
+    fixed: Columns = None,
+    free: Columns = None,
+    integer: Columns = None,
+) -> Question:
+    loaded, table, labels = read_rows(model, X, y)
+    radius = column_radii(table, epsilon, scale, reference)
+    perturbation = Perturbation.resolve(table, radius, clip=clip, direction=direction, fixed=fixed)
+    return Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
+
+
+def question_between(
+    model: Any, lower: Any, upper: Any, labels: Any, free: Columns, integer: Columns
+) -> Question:
+    loaded, low, indices = read_rows(model, lower, labels)
+    label_column = labels if isinstance(labels, str | int) else None
+    high = read_table(upper, loaded.columns, loaded.habits, label=label_column, unseen=low.unseen)
+    return Question(loaded, boxes_between(low, high, free, integer), indices)
+
+
+def require_classifier(model: Model) -> np.ndarray:
+    if model.classes is None:
+        raise ModelError(f"this {model.kind} is a regressor, so it has no label to keep; use score_ranges")
+    return model.classes
+
+
+def _class_indices(model: Model, table: Table, labels: Any) -> Ints | None:
+    if labels is None:
+        return None
+    if isinstance(labels, str | int):
+        frame = table.container.frame
+        if frame is None:
+            raise InputError(f"the labels name the column {labels!r}, but the rows are not a DataFrame")
+        labels = frame.iloc[:, Names(list(frame.columns)).index(labels, "the label option")]
+    return read_labels(labels, require_classifier(model), len(table))
+
+
+def boxes_around(
+    X: Any,
+    *,
+    epsilon: Any,
+    clip: Any = None,
+    scale: Any = None,
+    reference: Any = None,
+    direction: Mapping[Hashable, str] | None = None,
+    fixed: Columns = None,
+) -> tuple[Any, Any]:
+    """The lower and upper bounds of the box around each row, computed in float64 and shaped like `X`.
+
+    The options are `verify`'s. Columns that are not numeric are copied. With no model to say which
+    numeric columns are features, name a label, an id or a column of codes in `fixed`.
+    """
+    container = unpack(X, InputHabits())
+    if container.frame is None:
+        columns = [Column()] * container.array.shape[1]
+    else:
+        dtypes = container.frame.dtypes
+        columns = [Column(str(name), ignored=dtype.kind not in "iuf") for name, dtype in dtypes.items()]
+    if not columns:
+        raise InputError("the table has no columns")
+    table = read_table(X, columns, InputHabits())
+    radius = column_radii(table, epsilon, scale, reference)
+    table.names.refuse((radius > 0) & ~table.movable & _is_per_column(epsilon), "it is not numeric")
+    perturbation = Perturbation.resolve(table, radius, clip=clip, direction=direction, fixed=fixed)
+    block = boxes_around_rows(table, perturbation, None, None).block(np.arange(len(table)))
+    everywhere = np.ones(len(table), dtype=bool)
+    if container.frame is None:
+        return table.restore(block.lower, everywhere), table.restore(block.upper, everywhere)
+    moving = np.flatnonzero(perturbation.down + perturbation.up > 0).tolist()
+    lower, upper = ({index: bound[:, index] for index in moving} for bound in (block.lower, block.upper))
+    return container.rebuild(lower, everywhere), container.rebuild(upper, everywhere)
+
+
+def _is_per_column(epsilon: Any) -> bool:
+    return isinstance(epsilon, Mapping | pd.Series) or np.ndim(epsilon) > 0

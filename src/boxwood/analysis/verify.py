@@ -1,0 +1,118 @@
+"""Does the model keep its label everywhere in each box?"""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from boxwood.analysis.options import Options
+from boxwood.analysis.question import Columns, Question, question_around, question_between, require_classifier
+from boxwood.analysis.verification import NOT_REACHED, Verification, blank_fields
+from boxwood.analysis.verify_job import VerifyJob
+from boxwood.backends.base import Backend
+
+
+def verify(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    epsilon: Any,
+    clip: Any = None,
+    scale: Any = None,
+    reference: Any = None,
+    direction: Mapping[Hashable, str] | None = None,
+    fixed: Columns = None,
+    free: Columns = None,
+    integer: Columns = None,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    exact: bool = True,
+    presolve: bool = True,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+) -> Verification:
+    """Prove that the model keeps each row's label within `epsilon` of it, or find an input that breaks it.
+
+    Args:
+        model: A fitted classifier, a model file, or what `load_model` returned.
+        X: An array whose rows flatten to the features, or a table, which is matched by column name.
+        y: The labels, or the name of their column. None asks whether the prediction is stable.
+        epsilon: A number, one number a column, or a mapping by name; columns left out stay fixed.
+        clip: `(low, high)`, each given like `epsilon`, or a mapping from names to such pairs.
+        scale: The unit of `epsilon` in each column: `"iqr"`, `"std"`, `"range"`, or numbers.
+        reference: The table in which a named `scale` is measured; `X` by default.
+        direction: Maps the columns that may move one way only to `"up"` or `"down"`.
+        fixed: Numeric columns that do not move.
+        free: Categorical or boolean columns that may take any known category.
+        integer: Numeric columns that take whole values only.
+        backend: `"auto"`, `"box"`, `"highs"`, `"cbc"`, `"z3"`, or a backend object.
+        timeout: Seconds a row, after which it is unproven.
+        exact: False stops after the cheap bounds and the climb. That is sound, but may leave rows unproven.
+        presolve: False sends the backend even the rows that each tree's best leaf would decide.
+        cross_check: Decide each row by both a solver and `box`, or also by the backend named here.
+        n_jobs: Threads; -1 for one a core.
+        progress: Show a bar. By default one appears on a terminal or in a notebook once a run is slow.
+
+    Raises:
+        InputError: The rows, labels or options are wrong. The message names the row or column.
+        ModelError: The model cannot be mirrored exactly.
+        DisagreementError: With `cross_check`, the two backends disagree.
+        Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
+    """
+    options = Options.check(backend, timeout, presolve=presolve, cross_check=cross_check, exact=exact)
+    question = question_around(
+        model,
+        X,
+        y,
+        epsilon,
+        clip=clip,
+        scale=scale,
+        reference=reference,
+        direction=direction,
+        fixed=fixed,
+        free=free,
+        integer=integer,
+    )
+    return run_verification(question, options, n_jobs, progress)
+
+
+def verify_boxes(
+    model: Any,
+    lower: Any,
+    upper: Any,
+    labels: Any = None,
+    *,
+    free: Columns = None,
+    integer: Columns = None,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    exact: bool = True,
+    presolve: bool = True,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+) -> Verification:
+    """Like `verify`, for the closed boxes between two tables of bounds, which may be infinite.
+
+    `labels` may name a column of `lower`. None asks about the prediction at each box's centre.
+    """
+    options = Options.check(backend, timeout, presolve=presolve, cross_check=cross_check, exact=exact)
+    question = question_between(model, lower, upper, labels, free, integer)
+    return run_verification(question, options, n_jobs, progress)
+
+
+def run_verification(
+    question: Question, options: Options, n_jobs: int | None, progress: bool | None
+) -> Verification:
+    require_classifier(question.model)
+    table = question.boxes.table
+    fields = blank_fields(len(table))
+    fields["reason"][:] = NOT_REACHED
+    fields.update({name: np.full(len(table), -1) for name in ("label", "prediction", "example_label")})
+    fields["example"] = np.full(table.values.shape, np.nan)
+    job = VerifyJob(question.model, question.boxes.integer, table.unseen, question.labels, options)
+    return Verification(question, fields).fill(
+        job, n_jobs, progress, lambda finished: finished.fields["verdict"]
+    )

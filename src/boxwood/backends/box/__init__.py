@@ -1,0 +1,5 @@
+"""The box search: subdivides the box along the trees' splits. docs/box-search.md explains it."""
+
+from boxwood.backends.box.backend import BoxBackend
+
+__all__ = ["BoxBackend"]

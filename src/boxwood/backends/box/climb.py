@@ -1,0 +1,84 @@
+"""Hill-climbing on the margin, one column at a time. Most violations end here."""
+
+import numpy as np
+
+from boxwood.backends.box.state import Box, Search
+from boxwood.compiled import kernel
+from boxwood.query.query import END, total_gain
+
+
+@kernel
+def climb(search: Search, box: Box) -> bool:
+    """Move the point until its margin is beyond doubt or no move gains. Is the margin then reached?"""
+    state, point, steps = search.state[0], search.point, search.steps
+    margin = box.frame.constant + total_gain(box.splits, box.roots, point)
+    for column in range(len(box.ranges)):
+        search.narrowed[column] = box.ranges[column]
+    while margin < state.doubt:
+        for root in box.roots:
+            _score_moves(search, box, root)
+        best_change = best_column = best_cell = change = 0
+        for column in range(len(box.ranges)):
+            for cell in range(np.int64(box.ranges[column].low), np.int64(box.ranges[column].high) + 1):
+                change += steps[cell]
+                steps[cell] = 0
+                if change > best_change:
+                    best_change, best_column, best_cell = change, column, cell
+        steps[state.n_cells] = 0
+        state.work += state.n_cells
+        if best_change == 0:
+            break
+        point[best_column] = best_cell
+        margin += best_change
+    return margin >= 0  # type: ignore[no-any-return]
+
+
+@kernel
+def _score_moves(search: Search, box: Box, root: int) -> None:
+    """Add to `steps`, a difference array over cells, what this tree gains from each single move."""
+    splits, point, stack, steps = box.splits, search.point, search.stack, search.steps
+    index, current = root, 0
+    while index != END:
+        side = np.uint32(point[splits[index].column] > splits[index].cut)
+        current, index = splits[index].gain[side], splits[index].child[side]
+
+    work, index = 0, root
+    while index != END:
+        split = splits[index]
+        column, span = split.column, search.narrowed[split.column]
+        side = np.uint32(point[column] > split.cut)
+        # The cells that leave the point's path here, and not before.
+        low, high = np.int64(span.low), np.int64(span.high)
+        if side == 0:
+            low, span.high = max(low, split.cut + 1), min(span.high, split.cut)
+        else:
+            high, span.low = min(high, np.int64(split.cut)), max(span.low, np.uint32(split.cut + 1))
+        at, way, waiting = index, np.uint32(1 - side), 0
+        while low <= high:
+            work += 1
+            child = splits[at].child[way]
+            if child == END:
+                steps[np.uint32(low)] += splits[at].gain[way] - current
+                steps[np.uint32(high + 1)] -= splits[at].gain[way] - current
+                if waiting == 0:
+                    break
+                waiting -= 1
+                at, way = stack[waiting, 0], np.uint32(1)
+                low, high = np.int64(stack[waiting, 1]), np.int64(stack[waiting, 2])
+                continue
+            at, cut = child, np.int64(splits[child].cut)
+            if splits[at].column != column:
+                way = np.uint32(point[splits[at].column] > cut)
+            elif low <= cut < high:
+                stack[waiting, 0], stack[waiting, 1], stack[waiting, 2] = at, cut + 1, high
+                way, high, waiting = np.uint32(0), cut, waiting + 1
+            else:
+                way = np.uint32(low > cut)
+        index = split.child[side]
+
+    index = root
+    while index != END:
+        split = splits[index]
+        search.narrowed[split.column] = box.ranges[split.column]
+        index = split.child[np.uint32(point[split.column] > split.cut)]
+    search.state[0].work += 3 * work

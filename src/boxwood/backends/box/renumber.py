@@ -1,0 +1,65 @@
+"""Between a query's numbering of columns and cells and the search's, which has no unused ones."""
+
+import numpy as np
+
+from boxwood.arrays import Array, Ints
+from boxwood.backends.box.state import Search
+from boxwood.compiled import entry_point
+
+
+@entry_point
+def load_query(
+    search: Search,
+    splits: Array,
+    roots: Ints,
+    constant: int,
+    doubt: int,
+    lower: Ints,
+    upper: Ints,
+    anchor: Ints,
+) -> None:
+    """Put the query's box at the bottom of the stack, and the point at its anchor."""
+    for index in range(1, len(splits)):
+        search.search_cell[splits[index].cut] = 1
+    n_columns = n_cells = 0
+    for column in range(len(lower)):
+        first = start = n_cells
+        for cell in range(lower[column], upper[column]):
+            if search.search_cell[np.uint32(cell)]:
+                search.search_cell[np.uint32(cell)], search.query_cell[n_cells] = n_cells, cell
+                n_cells += 1
+                start += cell < anchor[column]
+        if n_cells > first:
+            search.query_cell[n_cells] = upper[column]
+            search.query_column[n_columns], search.search_column[column] = column, n_columns
+            search.ranges[n_columns].low, search.ranges[n_columns].high = first, n_cells
+            search.point[n_columns] = start
+            n_columns += 1
+            n_cells += 1
+
+    for index in range(len(splits)):
+        source, split = splits[index], search.splits[index]
+        split.column, split.cut = search.search_column[source.column], search.search_cell[source.cut]
+        for side in range(2):
+            split.child[side], split.gain[side], split.price[side] = source.child[side], source.gain[side], 0
+        split.best = 0
+    for cell in range(n_cells):
+        search.search_cell[np.uint32(search.query_cell[cell])] = 0
+    for tree in range(len(roots)):
+        search.roots[tree] = roots[tree]
+
+    state, frame = search.state[0], search.frames[0]
+    state.depth, state.n_columns, state.n_cells, state.doubt = 0, n_columns, n_cells, doubt
+    state.work, state.boxes = len(splits), 1
+    frame.first_split, frame.end_split, frame.first_root, frame.end_root = 0, len(splits), 0, len(roots)
+    frame.constant, frame.rounds, frame.sides_left = constant, 0, -1
+
+
+@entry_point
+def read_point(search: Search, point: Ints) -> None:
+    """Move `point`, which starts at the query's anchor, as little as it takes to reach the search's."""
+    for column in range(search.state[0].n_columns):
+        cell, target = search.point[column], search.query_column[column]
+        point[target] = min(point[target], search.query_cell[cell])
+        if cell > search.ranges[column].low:
+            point[target] = max(point[target], search.query_cell[cell - 1] + 1)

@@ -1,0 +1,133 @@
+"""The MILP through PuLP: to the CBC that ships with it, or to any other solver that it drives."""
+
+import contextlib
+import copy
+import math
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import pulp
+
+from boxwood.backends.base import TIME_LIMIT, Deadline, Status
+from boxwood.backends.milp import MilpBackend, Solution
+from boxwood.backends.supervise import supervise
+from boxwood.encode.milp import Milp
+from boxwood.errors import BackendError, InputError
+
+# CBC reports "infeasible" if its time runs out while it is preprocessing.
+_SAFE_CBC_OPTIONS = ("preprocess off",)
+# A solver's own limit only stops an orphan. Set later than ours, it cannot colour an answer that we accept.
+_OWN_LIMIT_DELAY = 2
+
+
+class PulpBackend(MilpBackend):
+    """Solves the MILP with a PuLP solver object, such as `pulp.GUROBI(msg=False)`.
+
+    Boxwood works on copies of it, and sets their time limit and temporary folder.
+    """
+
+    def __init__(self, solver: Any) -> None:
+        if not isinstance(solver, pulp.LpSolver):
+            raise InputError("PulpBackend takes a PuLP solver object, such as pulp.HiGHS(msg=False)")
+        if not solver.available():
+            raise InputError(f"PuLP cannot find the solver {solver.name}; install it or give its path")
+        if not solver.mip:
+            raise InputError("the PuLP solver must have mip=True")
+        self._solver = solver
+        self.name = f"pulp:{solver.name}"
+
+    def solve_milp(self, milp: Milp, deadline: Deadline) -> Solution:
+        problem, variables = _to_pulp(milp, deadline)
+        if deadline.expired():
+            return TIME_LIMIT
+        solver = copy.copy(self._solver)
+        solver.optionsDict = dict(solver.optionsDict)
+        seconds = deadline.remaining()
+        solver.timeLimit = math.ceil(seconds) + _OWN_LIMIT_DELAY if math.isfinite(seconds) else None
+        with tempfile.TemporaryDirectory(prefix="boxwood-", ignore_cleanup_errors=True) as folder:
+            # A fresh folder each time: some CBC builds append to an old solution file.
+            solver.tmpDir, solver.keepFiles = folder, False
+            solve = _run_cbc if isinstance(solver, pulp.COIN_CMD) else _run_through_pulp
+            try:
+                status = supervise(lambda: solve(solver, problem), lambda: _kill_users_of(folder), deadline)
+            except (pulp.PulpSolverError, OSError) as error:
+                raise BackendError(f"{self.name} failed: {error}") from error
+        if status == pulp.LpStatusInfeasible:
+            return Status.NONE
+        if status == pulp.LpStatusOptimal and problem.sol_status in (1, 2):
+            return np.array([variable.varValue or 0.0 for variable in variables])
+        return TIME_LIMIT if deadline.expired() else f"{self.name} stopped with {pulp.LpStatus.get(status)!r}"
+
+
+class CbcBackend(PulpBackend):
+    def __init__(self) -> None:
+        super().__init__(pulp.COIN_CMD(path=pulp.PULP_CBC_CMD.pulp_cbc_path, msg=False))
+        self.name = "cbc"
+
+
+def _to_pulp(milp: Milp, deadline: Deadline) -> tuple[Any, list[Any]]:
+    problem = pulp.LpProblem("boxwood", pulp.LpMinimize)
+    traits = zip(milp.lower.tolist(), milp.upper.tolist(), milp.is_integer.tolist(), strict=True)
+    variables = [
+        problem.add_variable(f"v{index}", low, high, pulp.LpInteger if integer else pulp.LpContinuous)
+        for index, (low, high, integer) in enumerate(traits)
+    ]
+    # Every variable is listed here, at no cost if need be, so that PuLP writes and reads them all.
+    problem.setObjective(pulp.LpAffineExpression(zip(variables, milp.objective.tolist(), strict=True)))
+    starts, indices, data = (
+        part.tolist() for part in (milp.matrix.indptr, milp.matrix.indices, milp.matrix.data)
+    )
+    for row, (low, high) in enumerate(zip(milp.row_lower.tolist(), milp.row_upper.tolist(), strict=True)):
+        if row % 1024 == 0 and deadline.expired():
+            break
+        terms = [(variables[indices[entry]], data[entry]) for entry in range(starts[row], starts[row + 1])]
+        sense = (
+            pulp.LpConstraintEQ
+            if low == high
+            else pulp.LpConstraintLE
+            if low == -np.inf
+            else pulp.LpConstraintGE
+        )
+        expression = pulp.LpAffineExpression(terms or [(variables[0], 0.0)])
+        problem.addConstraint(
+            pulp.LpConstraint(expression, sense, f"r{row}", high if low == -np.inf else low)
+        )
+    return problem, variables
+
+
+def _run_through_pulp(solver: Any, problem: Any) -> int:
+    return int(problem.solve(solver))
+
+
+def _run_cbc(solver: Any, problem: Any) -> int:
+    """As PuLP would, except that PuLP splits the command at each space in the folder's path."""
+    model, solution = Path(solver.tmpDir, "model.mps"), Path(solver.tmpDir, "model.sol")
+    variables, variable_names, row_names, _ = problem.writeMPS(str(model), rename=1)
+    options = [*solver.options, *solver.getOptions(), *_SAFE_CBC_OPTIONS]
+    if solver.timeLimit is not None:
+        options += [f"sec {solver.timeLimit}", "timeMode elapsed"]
+    options += ["solve", "printingOptions all"]
+    words = [word for option in options for word in f"-{option}".split()]
+    output = None if solver.msg else subprocess.DEVNULL
+    command = [solver.path, str(model), *words, "-solution", str(solution)]
+    finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False)
+    if finished.returncode or not solution.exists():
+        return int(pulp.LpStatusUndefined)
+    status, values, *_, solution_status = solver.readsol_MPS(
+        str(solution), problem, variables, variable_names, row_names
+    )
+    problem.assignVarsVals(values)
+    problem.assignStatus(status, solution_status)
+    return int(status)
+
+
+def _kill_users_of(folder: str) -> None:
+    """PuLP keeps no handle on the process that it starts, but the command names the folder."""
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if any(folder in word for word in process.cmdline()):
+                process.kill()

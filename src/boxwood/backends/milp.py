@@ -1,0 +1,36 @@
+"""What the MILP backends share: all but the call to the solver."""
+
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+from boxwood.arrays import Floats
+from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
+from boxwood.encode.milp import Milp
+from boxwood.encode.tree_milp import encode_tree_milp
+from boxwood.query.query import TreeQuery
+
+Solution = Floats | Status | str
+"""The variables' values, or `Status.NONE`, or why there is neither."""
+
+
+class MilpBackend(ABC):
+    def accepts(self, query: Any) -> bool:
+        return isinstance(query, TreeQuery)
+
+    def solve(self, query: TreeQuery, deadline: Deadline) -> Answer:
+        started = time.perf_counter()
+        milp = encode_tree_milp(query)
+        effort: dict[str, Any] = {"encode_seconds": time.perf_counter() - started, "size": milp.size()}
+        solution = TIME_LIMIT if deadline.expired() else self.solve_milp(milp, deadline)
+        if isinstance(solution, str):
+            return Answer(Status.UNKNOWN, reason=solution, **effort)
+        if not isinstance(solution, Status):
+            return Answer(Status.FOUND, milp.decode(solution), **effort)
+        # A solver that is cut short may report "infeasible", as CBC does in its preprocessing.
+        if deadline.expired():
+            return Answer(Status.UNKNOWN, reason=TIME_LIMIT, **effort)
+        return Answer(Status.NONE, **effort)
+
+    @abstractmethod
+    def solve_milp(self, milp: Milp, deadline: Deadline) -> Solution: ...

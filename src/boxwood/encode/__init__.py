@@ -1,0 +1,1 @@
+"""Queries as MILPs and SMT formulas. Nothing here imports a solver."""

@@ -1,0 +1,117 @@
+"""A mixed-integer linear program as sparse arrays, and its LP file."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from boxwood.arrays import Array, Bools, Floats
+
+_TERMS_A_LINE = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Milp:
+    """Minimise `objective @ v` with `row_lower <= matrix @ v <= row_upper` and `lower <= v <= upper`."""
+
+    matrix: sparse.csr_array
+    row_lower: Floats
+    row_upper: Floats
+    lower: Floats
+    upper: Floats
+    is_integer: Bools
+    objective: Floats
+    variable_groups: Sequence[tuple[str, int]]
+    row_groups: Sequence[tuple[str, int]]
+    """Names and counts, in order."""
+    decode: Callable[[Floats], Array]
+    """From a solution to the query's point."""
+
+    def size(self) -> dict[str, int]:
+        constraints, variables = self.matrix.shape
+        return {"variables": variables, "constraints": constraints, "nonzeros": self.matrix.nnz}
+
+
+class MilpBuilder:
+    """Collects groups of variables and rows."""
+
+    def __init__(self) -> None:
+        self._variables: list[tuple[str, Floats, Floats, Bools, Floats]] = []
+        self._rows: list[tuple[str, Floats, Floats]] = []
+        self._entries: list[Sequence[Array]] = []
+        self._n_variables = self._n_rows = 0
+
+    def variables(
+        self, name: str, count: int, lower: Any = 0, upper: Any = 1, *, integer: bool = False, cost: Any = 0
+    ) -> Array:
+        """Add `count` variables and return their indices."""
+        low, high, weight = (np.full(count, value, dtype=np.float64) for value in (lower, upper, cost))
+        self._variables.append((name, low, high, np.full(count, integer), weight))
+        self._n_variables += count
+        return np.arange(self._n_variables - count, self._n_variables)
+
+    def rows(
+        self, name: str, count: int, *terms: tuple[Any, Any, Any], lower: Any = -np.inf, upper: Any = np.inf
+    ) -> None:
+        """Add `count` rows. Each term is (rows, variables, coefficients), which broadcast together."""
+        for rows, variables, coefficients in terms:
+            entries = np.broadcast_arrays(np.add(rows, self._n_rows), variables, coefficients)
+            self._entries.append([entry.ravel() for entry in entries])
+        self._rows.append((name, np.full(count, lower, dtype=float), np.full(count, upper, dtype=float)))
+        self._n_rows += count
+
+    def build(self, decode: Callable[[Floats], Array]) -> Milp:
+        rows, variables, coefficients = (np.concatenate(part) for part in zip(*self._entries, strict=True))
+        matrix = sparse.csr_array(
+            (coefficients.astype(np.float64), (rows, variables)), shape=(self._n_rows, self._n_variables)
+        )
+        matrix.eliminate_zeros()
+        row_lower, row_upper = (np.concatenate(part) for part in list(zip(*self._rows, strict=True))[1:])
+        lower, upper, is_integer, cost = (
+            np.concatenate(part) for part in list(zip(*self._variables, strict=True))[1:]
+        )
+        variable_groups = [(name, len(low)) for name, low, *_ in self._variables]
+        row_groups = [(name, len(low)) for name, low, _ in self._rows]
+        return Milp(
+            matrix, row_lower, row_upper, lower, upper, is_integer, cost, variable_groups, row_groups, decode
+        )
+
+
+def lp_text(milp: Milp, comments: Sequence[str] = ()) -> str:
+    """The program in CPLEX LP format. Each comment must be one line."""
+    names = list(_numbered(milp.variable_groups))
+
+    def expression(variables: Array, coefficients: Floats) -> str:
+        terms = [f"{c:+.17g} {names[v]}" for v, c in zip(variables, coefficients, strict=True)] or [
+            f"0 {names[0]}"
+        ]
+        return "\n   ".join(
+            " ".join(terms[i : i + _TERMS_A_LINE]) for i in range(0, len(terms), _TERMS_A_LINE)
+        )
+
+    costly = np.flatnonzero(milp.objective)
+    lines = [f"\\ {comment}" for comment in comments]
+    lines += ["Minimize", f" distance: {expression(costly, milp.objective[costly])}", "Subject To"]
+    matrix = milp.matrix
+    for row, name in enumerate(_numbered(milp.row_groups)):
+        entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+        low, high = milp.row_lower[row], milp.row_upper[row]
+        assert low == high or np.isinf(low) or np.isinf(high), "LP files have no two-sided rows"
+        relation = (
+            f"= {low:.17g}" if low == high else f"<= {high:.17g}" if np.isinf(low) else f">= {low:.17g}"
+        )
+        lines.append(f" {name}: {expression(matrix.indices[entries], matrix.data[entries])} {relation}")
+    lines.append("Bounds")
+    lines += [
+        f" {low:.17g} <= {name} <= {high:.17g}"
+        for name, low, high in zip(names, milp.lower, milp.upper, strict=True)
+    ]
+    if milp.is_integer.any():
+        lines += ["Generals", *(f" {names[index]}" for index in np.flatnonzero(milp.is_integer))]
+    return "\n".join([*lines, "End", ""])
+
+
+def _numbered(groups: Sequence[tuple[str, int]]) -> Iterator[str]:
+    return (f"{name}{index}" for name, count in groups for index in range(count))

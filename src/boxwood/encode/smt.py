@@ -1,0 +1,159 @@
+"""SMT-LIB formulas for a query about trees. encodings/smt.md has the mathematics."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Protocol
+
+import numpy as np
+
+from boxwood.arrays import Array, Ints
+from boxwood.encode.paths import Paths
+from boxwood.query.query import TreeQuery
+
+_LOSS_BITS = 16
+_SUM_BITS = 30  # Z3 wraps pseudo-Boolean coefficients at 32 bits, silently
+
+
+class Values(Protocol):
+    """A solver's model."""
+
+    def boolean(self, name: str) -> bool: ...
+
+    def real(self, name: str) -> float: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    logic: str
+    commands: list[str]
+    """Declarations and assertions."""
+    decode: Callable[[Values], Array]
+    """From a model to the query's point."""
+
+    def size(self) -> dict[str, int]:
+        variables = sum(command.startswith("(declare") for command in self.commands)
+        return {"variables": variables, "constraints": len(self.commands) - variables}
+
+    def text(self, comments: Sequence[str] = ()) -> str:
+        """A whole SMT-LIB script. Each comment must be one line."""
+        header = [*(f"; {comment}" for comment in comments), f"(set-logic {self.logic})"]
+        return "\n".join([*header, *self.commands, "(check-sat)", ""])
+
+
+def encode_exact(query: TreeQuery) -> Formula:
+    """One real a tree, at least the loss of the leaf that it reaches. Standard SMT-LIB."""
+    paths = Paths(query)
+    loss, allowed = paths.losses()
+    trees = [f"loss{tree}" for tree in range(len(query.roots))]
+    commands = [line for tree in trees for line in (declare(tree, "Real"), f"(assert (>= {tree} 0.0))")]
+    at_least = [
+        f"(>= {trees[t]} {amount}.0)" for t, amount in zip(paths.tree.tolist(), loss.tolist(), strict=True)
+    ]
+    commands += _structure(paths, loss, allowed, at_least)
+    commands.append(f"(assert (<= {total(trees)} {real(allowed)}))")
+    if query.cost is not None:
+        commands += _exact_budget(query, paths)
+    return Formula("QF_LRA", commands, _decoder(paths))
+
+
+def encode_order(query: TreeQuery) -> Formula:
+    """Booleans only, with losses rounded down, in one pseudo-Boolean constraint. Z3's dialect."""
+    paths = Paths(query)
+    loss, allowed = paths.losses(min(_LOSS_BITS, _SUM_BITS - len(query.roots).bit_length()))
+    counted = (loss > 0) & (loss <= allowed)
+    levels, level_of = np.unique(np.stack([paths.tree, loss], axis=1)[counted], axis=0, return_inverse=True)
+    follows = np.append(False, levels[1:, 0] == levels[:-1, 0])[: len(levels)]
+    names = [f"g{level}" for level in range(len(levels))]
+    commands = [declare(name, "Bool") for name in names]
+    commands += [f"(assert (=> g{level} g{level - 1}))" for level in np.flatnonzero(follows)]
+    level = np.zeros(len(loss), dtype=np.int64)
+    level[counted] = level_of
+    commands += _structure(paths, loss, allowed, [f"g{index}" for index in level.tolist()])
+    commands.append(_at_most(names, levels[:, 1] - np.where(follows, np.roll(levels[:, 1], 1), 0), allowed))
+    if query.cost is not None:
+        commands.append(_rounded_budget(query, paths))
+    return Formula("QF_FD", commands, _decoder(paths))
+
+
+def declare(name: str, sort: str) -> str:
+    return f"(declare-fun {name} () {sort})"
+
+
+def real(value: float) -> str:
+    """The exact value of a float: Z3 would read `0.1` as one tenth."""
+    top, bottom = abs(Fraction(value)).as_integer_ratio()
+    magnitude = f"{top}.0" if bottom == 1 else f"(/ {top}.0 {bottom}.0)"
+    return f"(- {magnitude})" if value < 0 else magnitude
+
+
+def total(terms: Sequence[str]) -> str:
+    return _joined("+", terms, "0.0")
+
+
+def _joined(operator: str, terms: Sequence[str], empty: str) -> str:
+    return f"({operator} {' '.join(terms)})" if len(terms) > 1 else terms[0] if terms else empty
+
+
+def _structure(paths: Paths, loss: Ints, allowed: int, consequence: Sequence[str]) -> list[str]:
+    """The thresholds in order, and for each leaf: its path implies its consequence."""
+    count = len(paths.thresholds)
+    commands = [declare(f"p{index}", "Bool") for index in range(count)]
+    commands += [f"(assert (=> p{index} p{index + 1}))" for index in paths.thresholds.implying.tolist()]
+    commands += [declare(f"in{part}", "Bool") for part in np.flatnonzero(~paths.is_root)]
+    negated = [text for index in range(count) for text in (f"(not p{index})", f"p{index}")]
+    starts, literals = paths.conditions.indptr.tolist(), paths.conditions.indices.tolist()
+    for end in np.flatnonzero((loss > 0) | ~paths.is_leaf).tolist():
+        clause = [negated[literal] for literal in literals[starts[end] : starts[end + 1]]]
+        if not paths.is_root[paths.part[end]]:
+            clause.append(f"(not in{paths.part[end]})")
+        if not paths.is_leaf[end]:
+            clause.append(f"in{paths.next_part[end]}")
+        elif loss[end] <= allowed:
+            clause.append(consequence[end])
+        commands.append(f"(assert {_joined('or', clause, 'false')})")
+    return commands
+
+
+def _at_most(literals: Iterable[str], weights: Ints, bound: int) -> str:
+    if bound < 0 or weights.sum() <= bound:
+        return "(assert false)" if bound < 0 else "(assert true)"
+    assert weights.sum() < 2**31
+    return f"(assert ((_ pble {bound} {' '.join(map(str, weights.tolist()))}) {' '.join(literals)}))"
+
+
+def _moves(paths: Paths) -> list[str]:
+    """For each threshold, the literal that says it was crossed on the way from the anchor."""
+    return [f"p{j}" if true else f"(not p{j})" for j, true in enumerate(paths.thresholds.moves_if_true())]
+
+
+def _rounded_budget(query: TreeQuery, paths: Paths) -> str:
+    budget = 1 << (_SUM_BITS - 2 - len(np.unique(paths.thresholds.column)).bit_length())
+    below, above = (
+        np.minimum(cost / query.budget * budget * (1 - 1e-12), budget + 1).astype(np.int64)
+        for cost in paths.thresholds.costs()
+    )
+    steps = np.abs(below - above)
+    unit = int(np.gcd.reduce(steps)) or 1
+    paid = [move for move, step in zip(_moves(paths), steps, strict=True) if step]
+    return _at_most(paid, steps[steps > 0] // unit, budget // unit)
+
+
+def _exact_budget(query: TreeQuery, paths: Paths) -> list[str]:
+    thresholds = paths.thresholds
+    far_side = np.where(thresholds.moves_if_true(), *thresholds.costs())
+    names = [f"cost{column}" for column in np.unique(thresholds.column)]
+    commands = [line for name in names for line in (declare(name, "Real"), f"(assert (>= {name} 0.0))")]
+    for move, column, cost in zip(_moves(paths), thresholds.column, far_side.tolist(), strict=True):
+        commands.append(f"(assert (=> {move} (>= cost{column} {real(cost)})))")
+    return [*commands, f"(assert (<= {total(names)} {real(query.budget)}))"]
+
+
+def _decoder(paths: Paths) -> Callable[[Values], Array]:
+    thresholds = paths.thresholds
+
+    def decode(values: Values) -> Array:
+        truth = [values.boolean(f"p{index}") for index in range(len(thresholds))]
+        return thresholds.point(np.array(truth, dtype=bool))
+
+    return decode

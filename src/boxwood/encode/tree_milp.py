@@ -1,0 +1,63 @@
+"""Kantchelian's MILP for a query about trees. encodings/milp.md has the mathematics."""
+
+import numpy as np
+
+from boxwood.encode.milp import Milp, MilpBuilder
+from boxwood.encode.paths import Paths
+from boxwood.query.query import TreeQuery
+
+# Solvers call feasible models infeasible when tiny and large coefficients meet at a tight bound.
+# With integers of this size and half a unit to spare, their tolerances have nothing to decide.
+_LOSS_BITS = 14
+_SCALED_BUDGET = 2.0**14
+_BUDGET_SLACK = 1e-8
+
+
+def encode_tree_milp(query: TreeQuery) -> Milp:
+    paths = Paths(query)
+    thresholds = paths.thresholds
+    loss, allowed = paths.losses(_LOSS_BITS)
+    possible = (loss <= allowed) | (allowed < 0)
+    step, cost_of_all_false = _cost_steps(query, paths)
+
+    milp = MilpBuilder()
+    # Solvers and LP files need at least one variable, even where the box decides every split.
+    below = milp.variables("p", max(1, len(thresholds)), integer=True, cost=step if len(thresholds) else 0)
+    leaf = milp.variables("leaf", len(paths.ends), upper=possible)
+
+    implying = thresholds.implying
+    each = np.arange(len(implying))
+    milp.rows("order", len(implying), (each, below[implying], 1), (each, below[implying + 1], -1), upper=0)
+
+    enters = ~paths.is_leaf
+    inflow = (paths.next_part[enters], leaf[enters], -1)
+    milp.rows(
+        "tree", len(paths.heads), (paths.part, leaf, 1), inflow, lower=paths.is_root, upper=paths.is_root
+    )
+
+    # One row for each side of each threshold in a tree: equal splits share it, which tightens the LP.
+    end, literal = paths.conditions.nonzero()
+    end, literal = end[possible[end]], literal[possible[end]]
+    n_literals = 2 * len(thresholds)
+    keys, row = np.unique(paths.part[end] * n_literals + literal, return_inverse=True)
+    threshold, is_right = np.divmod(keys % max(1, n_literals), 2)
+    binary = (np.arange(len(keys)), below[threshold], 2 * is_right - 1)
+    milp.rows("side", len(keys), (row, leaf[end], 1), binary, upper=is_right)
+
+    milp.rows("margin", 1, (0, leaf[possible], loss[possible]), upper=allowed + 0.5)
+    if query.cost is not None:
+        spendable = _SCALED_BUDGET * (1 + _BUDGET_SLACK) - cost_of_all_false
+        milp.rows("budget", 1, (0, below[: len(thresholds)], step), upper=spendable)
+    return milp.build(lambda solution: thresholds.point(solution[: len(thresholds)] > 0.5))
+
+
+def _cost_steps(query: TreeQuery, paths: Paths) -> tuple[np.ndarray, float]:
+    """What making each threshold true adds to the cost, and the cost with all of them false."""
+    if query.cost is None:
+        return np.zeros(len(paths.thresholds)), 0.0
+    below, above = (
+        np.minimum(cost / query.budget, 2.0) * _SCALED_BUDGET for cost in paths.thresholds.costs()
+    )
+    is_last = np.ones(len(above), dtype=bool)
+    is_last[paths.thresholds.implying] = False
+    return below - above, float(above[is_last].sum())

@@ -1,0 +1,70 @@
+"""Boxes as ranges of cells, and a cell back to an input."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.model.ensemble import MISSING, Ensemble
+from boxwood.model.trees import LEAF
+from boxwood.query.boxes import Block
+
+_EXACT_POWERS_OF_TEN = 22
+
+
+class CellBox(NamedTuple):
+    """The first and last cell of each column, and the anchor's: for one row, or one line a row."""
+
+    lower: Ints
+    upper: Ints
+    anchor: Ints
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, block: Block) -> "CellBox":
+        return cls(ensemble.cells(block.lower), ensemble.cells(block.upper), ensemble.cells(block.anchor))
+
+    def row(self, index: int) -> "CellBox":
+        return CellBox(self.lower[index], self.upper[index], self.anchor[index])
+
+
+def nearest_inputs(ensemble: Ensemble, points: Ints, anchor: Floats) -> Floats:
+    """The input in each point's cells that is closest to the anchor."""
+    return np.clip(anchor, ensemble.cell_bottom[points], ensemble.cell_top[points])
+
+
+def plain_inputs(ensemble: Ensemble, points: Ints, block: Block, which: Ints, whole: Bools) -> Floats:
+    """An input in each point's cells and in the box of the block's row `which`, fit to be written down.
+
+    A value that must change becomes a short decimal well inside its cell, so that it survives a
+    CSV reader that is off by an ulp, and a cast to float32.
+    """
+    inputs = block.anchor[which]
+    row, column = np.nonzero((inputs < ensemble.cell_bottom[points]) | (inputs > ensemble.cell_top[points]))
+    cell = points[row, column]
+    low = np.maximum(ensemble.cell_bottom[cell], block.lower[which[row], column])
+    high = np.minimum(ensemble.cell_top[cell], block.upper[which[row], column])
+    nearest = np.clip(inputs[row, column], low, high)
+    with np.errstate(all="ignore"):
+        width = np.minimum(high - low, np.maximum(1.0, np.abs(nearest)))
+        middle = np.where(nearest == low, low + width / 2, high - width / 2)
+        decimals = np.clip(np.ceil(-np.log10(width / 2)), 0, _EXACT_POWERS_OF_TEN)
+        short = np.round(middle * 10**decimals) / 10**decimals
+    usable = (low <= short) & (short <= high) & ~whole[column]
+    inputs[row, column] = np.where(usable, short + 0.0, nearest)
+    return inputs
+
+
+def constant_region(ensemble: Ensemble, point: Ints, trees: Ints) -> tuple[Ints, Ints]:
+    """The first and last cells of the box around `point` in which `trees` keep their leaves."""
+    forest = ensemble.forest
+    lower, upper = ensemble.first_cell[:-1].copy(), ensemble.first_cell[1:] - 1
+    at = forest.roots[trees]
+    while len(at := at[forest.nodes["column"][at] != LEAF]):
+        node = forest.nodes[at]
+        cell = point[node["column"]]
+        left = np.where(cell == MISSING, forest.missing_left[at], cell <= node["cut"])
+        np.minimum.at(upper, node["column"][left], node["cut"][left])
+        np.maximum.at(lower, node["column"][~left], node["cut"][~left] + 1)
+        at = np.where(left, node["left"], node["right"])
+    gap = point == MISSING
+    return np.where(gap, MISSING, lower), np.where(gap, MISSING, upper)

@@ -1,0 +1,152 @@
+"""The containers that rows come in: arrays, pandas and polars frames, and sparse matrices."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from boxwood.arrays import Array, Bools
+from boxwood.errors import InputError
+from boxwood.model.model import InputHabits
+
+MAX_SPARSE_ENTRIES = 500_000_000
+"""Rows x columns: sparse rows are made dense."""
+
+
+@dataclass(frozen=True, eq=False)
+class Container:
+    """Holds a `frame`, or else an `array` of flattened rows."""
+
+    shape: tuple[int, ...]
+    array: Array
+    frame: pd.DataFrame | None = None
+    is_polars: bool = False
+
+    @property
+    def is_numeric_array(self) -> bool:
+        return self.frame is None and self.array.dtype.kind in "biuf"
+
+    def column(self, place: int) -> pd.Series:
+        if self.frame is not None:
+            return self.frame.iloc[:, place]
+        return pd.Series(self.array[:, place], dtype=None if self.is_numeric_array else object)
+
+    def boolean(self, places: Sequence[int | None]) -> Bools:
+        if self.frame is None:
+            return np.full(len(places), self.array.dtype == bool)
+        kinds = [dtype.kind for dtype in self.frame.dtypes]
+
+        def holds_booleans(place: int) -> bool:
+            if kinds[place] == "O":  # True and False with gaps
+                return bool(pd.api.types.infer_dtype(self.column(place).dropna()) == "boolean")
+            return bool(kinds[place] == "b")
+
+        return np.array([place is not None and holds_booleans(place) for place in places], dtype=bool)
+
+    def without(self, places: set[int]) -> pd.DataFrame:
+        if self.frame is None:
+            return pd.DataFrame(index=pd.RangeIndex(self.shape[0]))
+        return self.frame.iloc[:, [place for place in range(self.shape[1]) if place not in places]]
+
+    def rebuild(self, replaced: Mapping[int, Any], present: Bools) -> Any:
+        """A container like this one with some columns replaced, and only gaps where not `present`."""
+        if self.frame is None:
+            array = self.array.astype(np.float64 if self.is_numeric_array else object)
+            for place, values in replaced.items():
+                array[:, place] = values
+            array[~present] = np.nan
+            return array.reshape(self.shape)
+        columns = {}
+        for place in range(self.shape[1]):
+            original = self.column(place).reset_index(drop=True)
+            column = _in_dtype_of(original, replaced[place]) if place in replaced else original
+            if not present.all():
+                is_whole = column.dtype.kind in "biu"
+                column = (column.convert_dtypes() if is_whole else column).where(present)
+            columns[place] = column
+        frame = (
+            pd.DataFrame(columns, copy=False).set_axis(self.frame.columns, axis=1).set_axis(self.frame.index)
+        )
+        return _to_polars(frame) if self.is_polars else frame
+
+
+def unpack(data: Any, habits: InputHabits) -> Container:
+    is_polars = type(data).__module__.partition(".")[0] == "polars" and hasattr(data, "get_columns")
+    if is_polars:
+        data = _from_polars(data)
+    if isinstance(data, pd.DataFrame):
+        return Container(data.shape, np.empty((0, 0)), data, is_polars)
+    array = _dense(data, habits) if sparse.issparse(data) else _array(data)
+    return Container(array.shape, array.reshape(len(array), math.prod(array.shape[1:])))
+
+
+def _array(data: Any) -> Array:
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError("the rows differ in length") from None
+    if array.ndim == 0:
+        raise InputError(f"expected a table or an array of rows, not a {type(data).__name__}")
+    if isinstance(data, np.ma.MaskedArray):
+        raise InputError("masked arrays are not supported; pass X.filled(np.nan)")
+    return np.asarray(data, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _dense(matrix: Any, habits: InputHabits) -> Array:
+    if habits.refuses_sparse:
+        raise InputError(
+            "this model computes differently on sparse rows, which is not mirrored; use .toarray()"
+        )
+    if math.prod(matrix.shape) > MAX_SPARSE_ENTRIES:
+        raise InputError(
+            f"sparse rows are made dense, up to {MAX_SPARSE_ENTRIES:,} entries; pass fewer at a time"
+        )
+    if not habits.absent_is_missing:
+        return np.asarray(matrix.toarray())
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
+    array = np.full(matrix.shape, np.nan)
+    array[entries.coords] = entries.data
+    return array
+
+
+def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
+    if isinstance(values, pd.Categorical):
+        return pd.Series(values.as_ordered() if getattr(original.dtype, "ordered", False) else values)
+    if values.dtype != object:
+        return pd.Series(values, copy=False)
+    column = pd.Series(values, dtype=object)
+    if isinstance(original.dtype, pd.CategoricalDtype):
+        new = [value for value in column.dropna().unique() if value not in original.cat.categories]
+        return column.astype(original.cat.add_categories(new).dtype)
+    if original.dtype.kind in "biu":
+        return column.convert_dtypes()
+    return column if original.dtype == object else column.infer_objects()
+
+
+def _from_polars(frame: Any) -> pd.DataFrame:
+    """Column by column, because `to_pandas` needs pyarrow."""
+    import polars
+
+    def convert(column: Any) -> pd.Series:
+        values = column.to_numpy()
+        series = pd.Series(values, dtype=values.dtype)
+        return series.astype("category") if column.dtype in (polars.Categorical, polars.Enum) else series
+
+    return pd.DataFrame({column.name: convert(column) for column in frame.get_columns()})
+
+
+def _to_polars(frame: pd.DataFrame) -> Any:
+    import polars
+
+    def convert(name: str, column: pd.Series) -> Any:
+        series = polars.Series(name, column.astype(object).where(column.notna(), None).tolist(), strict=False)
+        if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
+            return series.cast(polars.Enum(list(column.cat.categories)))
+        return series.cast(polars.Float64) if column.dtype.kind == "f" else series
+
+    return polars.DataFrame([convert(name, column) for name, column in frame.items()])

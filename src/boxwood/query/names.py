@@ -1,0 +1,103 @@
+"""Finding columns by name, and options that give a value for each column."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Bools, Floats
+from boxwood.errors import InputError
+
+_MOST_LISTED = 8
+
+
+def listing(items: Iterable[Any]) -> str:
+    shown = list(items)
+    more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""
+    return ", ".join(repr(item) for item in shown[:_MOST_LISTED]) + more
+
+
+def loose_name(name: Any) -> str:
+    """A name without what spreadsheets and LightGBM change in it: letter case and spaces."""
+    return "_".join(str(name).split()).casefold()
+
+
+class Names:
+    """Column names. `places` says where the user's table has each, if not in this order."""
+
+    def __init__(self, names: Sequence[Hashable], places: Sequence[int] | None = None) -> None:
+        self._names = names
+        self._places = places
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._names)
+
+    def __getitem__(self, index: int) -> Hashable:
+        return self._names[index]
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[int]]:
+        indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self._names):
+            indices.setdefault(loose_name(name), []).append(index)
+        return indices
+
+    def find(self, name: Hashable) -> int | None:
+        similar = self._by_loose_name.get(loose_name(name), [])
+        matches = [index for index in similar if str(self._names[index]) == str(name)] or similar
+        if len(matches) > 1:
+            raise InputError(f"{name!r} could be any of the columns {listing(self[i] for i in matches)}")
+        return matches[0] if matches else None
+
+    def index(self, name: Hashable, option: str) -> int:
+        """The column with this name or, failing that, at this position."""
+        index = self.find(name)
+        if index is None and isinstance(name, int | np.integer) and 0 <= name < len(self._in_table_order):
+            return self._in_table_order[name]
+        if index is None:
+            raise InputError(f"{option} names the column {name!r}, which is not one of {listing(self)}")
+        return index
+
+    def mask(self, names: Iterable[Hashable] | None, option: str) -> Bools:
+        chosen = np.zeros(len(self), dtype=bool)
+        for name in [names] if isinstance(names, str) else () if names is None else names:
+            chosen[self.index(name, option)] = True
+        return chosen
+
+    def spread(self, given: Any, option: str, default: float) -> Floats:
+        """One number a column, from a number, a sequence in the table's order, or a mapping by name."""
+        values = np.full(len(self), default)
+        try:
+            if is_mapping(given):
+                for name, value in given.items():
+                    values[self.index(name, option)] = float(value)
+                return values
+            numbers = np.asarray(given, dtype=np.float64)
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{option} must be a number, one number a column, or a mapping by name"
+            ) from None
+        if numbers.ndim and numbers.size != len(self._in_table_order):
+            raise InputError(f"{option} has {numbers.size} values for {len(self._in_table_order)} columns")
+        values[self._in_table_order] = numbers.ravel()
+        return values
+
+    def refuse(self, faulty: Bools, fault: str) -> None:
+        if faulty.any():
+            raise InputError(f"column {self[int(faulty.argmax())]!r}: {fault}")
+
+    @cached_property
+    def _in_table_order(self) -> list[int]:
+        places = self._places or range(len(self))
+        return sorted((index for index, place in enumerate(places) if place >= 0), key=places.__getitem__)
+
+
+def is_mapping(value: Any) -> bool:
+    return isinstance(value, Mapping | pd.Series)

@@ -1,0 +1,95 @@
+"""The question that backends answer."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from boxwood.arrays import Array, Floats, Ints
+from boxwood.compiled import entry_point
+from boxwood.query.margins import OUT_OF_REACH
+
+END = 0
+"""The child of an edge that ends in a leaf. Entry 0 of a list of splits is a placeholder."""
+FORBIDDEN = -4 * OUT_OF_REACH
+"""The gain of a leaf that no solution may reach."""
+
+SPLIT = np.dtype(
+    [("column", np.uint32), ("cut", np.uint32), ("child", np.uint32, 2), ("gain", np.int64, 2)], align=True
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TreeQuery:
+    """Is there a point with `lower <= point <= upper` whose margin is zero or more?
+
+    A point has one cell a column. Its margin is `constant` plus one gain from each tree: start at
+    the tree's root, and take side 0 if `point[column] <= cut`, else side 1, until that side's child
+    is `END`; the side's `gain` is then the leaf. All numbers are integers.
+    """
+
+    splits: Array
+    """`SPLIT` records, children before parents. The box leaves each one open. A child may be shared."""
+    roots: Ints
+    constant: int
+    lower: Ints
+    upper: Ints
+    anchor: Ints
+    """The point to stay at, in columns that do not matter."""
+    doubt: int = 0
+    """A point whose margin is at least this is a safer find than one that only reaches zero."""
+    cost: Floats | None = None
+    """If given, one entry a cell. The point's cells may then cost `budget` in all, and less is better."""
+    budget: float = np.inf
+    point_kinds: ClassVar[str] = "iu"
+
+    def margin(self, point: Ints) -> int:
+        return self.constant + total_gain(self.splits, self.roots, np.require(point, np.int32, "CW"))
+
+    def cost_of(self, point: Ints) -> float:
+        return 0.0 if self.cost is None else float(self.cost[point[point != self.anchor]].sum())
+
+    def is_solved_by(self, point: Ints) -> bool:
+        return self.margin(point) >= 0 and self.cost_of(point) <= self.budget
+
+    def best_gains(self) -> Ints:
+        """The best leaf under each split."""
+        best = np.zeros(len(self.splits), dtype=np.int64)
+        _find_best_gains(self.splits, best)
+        return best
+
+    def bound(self) -> int:
+        """The margin if every tree reached its best leaf."""
+        return self.constant + int(self.best_gains()[self.roots].sum())
+
+    def excluding(self, lower: Ints, upper: Ints) -> "TreeQuery":
+        """The same question without the points of a smaller box: one more tree, which forbids them."""
+        tests = [(column, lower[column] - 1, 1) for column in np.flatnonzero(lower > self.lower)]
+        tests += [(column, upper[column], 0) for column in np.flatnonzero(upper < self.upper)]
+        if not tests:
+            return replace(self, constant=FORBIDDEN)
+        chain = np.zeros(len(tests), dtype=SPLIT)
+        chain["column"], chain["cut"], inward = np.transpose(tests)
+        chain["gain"][0, inward[0]] = FORBIDDEN
+        chain["child"][np.arange(1, len(tests)), inward[1:]] = len(self.splits) + np.arange(len(tests) - 1)
+        splits = np.concatenate([self.splits, chain], dtype=SPLIT)
+        return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
+
+
+@entry_point
+def total_gain(splits: Array, roots: Ints, point: Ints) -> int:
+    total = 0
+    for index in roots:
+        while index != END:
+            split = splits[index]
+            side = np.uint32(point[split.column] > split.cut)
+            total += split.gain[side]
+            index = split.child[side]
+    return total
+
+
+@entry_point
+def _find_best_gains(splits: Array, best: Ints) -> None:
+    for index in range(1, len(splits)):
+        split = splits[index]
+        best[index] = max(best[split.child[0]] + split.gain[0], best[split.child[1]] + split.gain[1])
