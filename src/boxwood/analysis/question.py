@@ -1,5 +1,6 @@
 """From a public call's arguments to a model, its boxes and its labels."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,8 @@ class Question:
 def read_rows(model: Any, data: Any, labels: Any) -> tuple[Model, Table, Ints | None]:
     loaded = load_model(model, like=data)
     label_column = labels if isinstance(labels, str | int) else None
+    if loaded.habits.takes_more_columns:
+        loaded = loaded.widened(math.prod(unpack(data, loaded.habits).shape[1:]) - (label_column is not None))
     table = read_table(data, loaded.columns, loaded.habits, label=label_column)
     return loaded, table, _class_indices(loaded, table, labels)
 

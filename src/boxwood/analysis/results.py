@@ -91,6 +91,19 @@ class RowResults(ABC):
         }
         return pd.DataFrame({"row": chosen[row], "column": names[column], **values})
 
+    def full_frame(self, *, examples: bool = True) -> pd.DataFrame:
+        """`to_frame()` with each row's number first, and its example last, under the features' names."""
+        frame = self.to_frame()
+        frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
+        frame = frame.rename(columns={"row": "input_row"})
+        frame.insert(0, "row", np.arange(len(self)))
+        if not examples:
+            return frame
+        features = self._table.features(self._fields["example"])
+        return pd.concat(
+            [frame.rename(columns={name: f"result_{name}" for name in features}), features], axis=1
+        )
+
     @abstractmethod
     def summary(self) -> Any: ...
 

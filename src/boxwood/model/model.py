@@ -1,7 +1,7 @@
 """An imported model: what `load_model` returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class InputHabits:
     computes_in_input_precision: bool = False
     """float32 columns would be scaled in float32, which the trees' thresholds do not describe."""
     casts_integer_arrays_to_float32: bool = False
+    takes_more_columns: bool = False
+    """The file does not say how many columns there are, only which ones the trees use."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +71,16 @@ class Model:
             whole = [i in integer or column.categories is not None for i, column in enumerate(self.columns)]
             self._ensembles[integer] = Ensemble.rank(self.trees, self.scoring, np.array(whole))
         return self._ensembles[integer]
+
+    def widened(self, width: int) -> "Model":
+        """The model for rows of this width, if its file left the width open."""
+        if (
+            not self.habits.takes_more_columns
+            or width <= len(self.columns)
+            or self.columns[0].name is not None
+        ):
+            return self
+        return replace(self, columns=self.columns + (Column(),) * (width - len(self.columns)))
 
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Ints:
         """Each encoded row's class index, from the user's own object if there is one."""

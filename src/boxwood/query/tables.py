@@ -69,6 +69,12 @@ class Table:
                 replaced[place] = self._decoded(index, rows[:, index])
         return self.container.rebuild(replaced, present)
 
+    def features(self, rows: Floats) -> pd.DataFrame:
+        """Encoded rows under the names of the columns that the model reads."""
+        read = [index for index, column in enumerate(self.columns) if not column.ignored]
+        decoded = {index: self._decoded(index, rows[:, index]) for index in read}
+        return pd.DataFrame(decoded).set_axis([self.names[index] for index in read], axis=1)
+
     def values_of(self, columns: Ints, encoded: Floats) -> Array:
         """Single encoded values, each from its own column, as the user would write them."""
         discrete = np.flatnonzero(self.categorical | self.boolean)

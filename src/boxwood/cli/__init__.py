@@ -1,0 +1,40 @@
+"""The `boxwood` command. Its modules import the rest of the package only once a command runs."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from boxwood import __version__
+from boxwood.cli import commands
+from boxwood.cli.groups import with_option_groups
+from boxwood.errors import BoxwoodError, InputError, ModelError
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 4, 130
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+for command in commands.ALL:
+    app.command()(with_option_groups(command))
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+    """Prove that a classifier keeps its label throughout a box of inputs, or find an input that breaks it."""
+    if version:
+        print(f"boxwood {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that solvers are stopped and files removed
+    try:
+        app(prog_name="boxwood")
+    except Exception as error:  # Python would exit with 1, which means "violated"
+        if os.environ.get("BOXWOOD_TRACEBACK"):
+            raise
+        cause = error if isinstance(error, BoxwoodError) else f"{error!r}; BOXWOOD_TRACEBACK=1 shows where"
+        print(f"error: {cause}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, InputError | ModelError) else FAILED)

@@ -1,0 +1,116 @@
+"""The options that commands share, in groups."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def _repeated(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=f"{text} Repeatable.")
+
+
+@dataclass
+class Source:
+    model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Rows: CSV, Parquet, .npy or .libsvm.")] = (
+        None
+    )
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The labels. Without them, the prediction must be stable.")
+    ] = None
+    ignore: Annotated[
+        list[str] | None, _repeated("COLUMN", "Not a feature, for a model that has no column names.")
+    ] = None
+    trust_pickle: Annotated[
+        bool, Option("--trust-pickle", help="Allow a pickle or joblib model, which runs code when loaded.")
+    ] = False
+    base_score: Annotated[
+        float | None, Option(help="For an XGBoost dump: the base_score of its training.")
+    ] = None
+    classes: Annotated[int | None, Option(help="For an XGBoost dump: how many classes it has.")] = None
+    decimal: Annotated[str | None, Option(metavar="MARK", help="A CSV's decimal mark, if it is unclear.")] = (
+        None
+    )
+    header: Annotated[bool | None, Option(help="Whether a CSV has a header, if it is unclear.")] = None
+    absent: Annotated[
+        str | None, Option(metavar="zero|missing", help="What the entries that a LIBSVM file leaves out are.")
+    ] = None
+    first_index: Annotated[
+        int | None, Option(help="0 or 1: a LIBSVM file's first index, if it is unclear.")
+    ] = None
+
+
+@dataclass
+class Extent:
+    epsilon: Annotated[
+        list[str] | None, _repeated("[COLUMN=]RADIUS", "How far all columns, or this one, may move.")
+    ] = None
+    lower: Annotated[
+        Path | None, Option(metavar="FILE", help="Lower bounds, in place of DATA and --epsilon.")
+    ] = None
+    upper: Annotated[Path | None, Option(metavar="FILE", help="Upper bounds.")] = None
+
+
+@dataclass
+class Moves:
+    clip: Annotated[
+        tuple[float, float] | None, Option(metavar="LOW HIGH", help="Limits for all columns.")
+    ] = None
+    clip_column: Annotated[list[str] | None, _repeated("COLUMN=LOW:HIGH", "Limits for one column.")] = None
+    scale: Annotated[
+        list[str] | None, _repeated("iqr|std|range|COLUMN=UNIT", "The unit of distance in each column.")
+    ] = None
+    reference: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to measure --scale; DATA by default.")
+    ] = None
+    only_up: Annotated[list[str] | None, _repeated("COLUMN", "It may only rise.")] = None
+    only_down: Annotated[list[str] | None, _repeated("COLUMN", "It may only fall.")] = None
+    fixed: Annotated[list[str] | None, _repeated("COLUMN", "It does not move.")] = None
+    free: Annotated[list[str] | None, _repeated("COLUMN", "It may take any known category.")] = None
+    integer: Annotated[list[str] | None, _repeated("COLUMN", "It takes whole values only.")] = None
+
+
+@dataclass
+class Running:
+    backend: Annotated[str, Option(metavar="NAME", help="auto, box, highs, cbc or z3.")] = "auto"
+    timeout: Annotated[float, Option(metavar="SECONDS", help="The limit for each row.")] = 60
+    jobs: Annotated[int, Option(help="Threads; -1 for one a core.")] = 1
+    progress: Annotated[
+        bool | None, Option(help="Show a bar. By default, on a terminal once a run is slow.")
+    ] = None
+
+
+@dataclass
+class Output:
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write one CSV line a row here.")] = None
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace what is there.")] = False
+    json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer wants one parameter an option, so spread each group's fields out, and gather them again."""
+    own = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
+
+    @functools.wraps(command)
+    def gathered(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(
+                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            )  # type: ignore[operator]
+        command(**values)
+
+    spread = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, whole in own.items()
+        for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [whole])  # type: ignore[arg-type]
+    ]
+    gathered.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
+    return gathered

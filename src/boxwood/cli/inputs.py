@@ -1,0 +1,121 @@
+"""From command-line options to a model, its rows and the arguments of the Python calls."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxwood.analysis.question import Question, question_around, question_between
+from boxwood.cli.groups import Extent, Moves, Source
+from boxwood.errors import InputError
+from boxwood.files.csv_reader import CsvDialect
+from boxwood.files.read import Reading, read_data
+from boxwood.importers import load_model
+from boxwood.model.model import Model
+
+
+class Inputs:
+    """The model and the rows of `path`, or of DATA."""
+
+    def __init__(self, source: Source, path: Path | None = None) -> None:
+        path = path or source.data
+        if path is None:
+            raise InputError("give a DATA file after the model")
+        dialect = CsvDialect(source.decimal, source.header)
+        self._reading = Reading(source.label, source.ignore or (), dialect, source.absent, source.first_index)
+        self.model = _load(source, like=None)
+        self.rows, self.labels = read_data(path, self.model, self._reading)
+        if not all(column.knows_all_categories for column in self.model.columns):
+            self.model = _load(source, like=self.rows)
+
+    def read_another(self, path: Path) -> tuple[Any, Any]:
+        """A second table with the same columns, whose labels may be left out."""
+        try:
+            return read_data(path, self.model, self._reading)
+        except InputError:
+            if self._reading.label is None:
+                raise
+            return read_data(path, self.model, replace(self._reading, label=None))
+
+    def move_arguments(self, moves: Moves) -> dict[str, Any]:
+        if both := set(moves.only_up or ()) & set(moves.only_down or ()):
+            raise InputError(f"{both.pop()!r} is both --only-up and --only-down; use --fixed to hold it")
+        if moves.clip and moves.clip_column:
+            raise InputError("give --clip or --clip-column, not both")
+        scale: Any = moves.scale
+        if scale:
+            scale = (
+                scale[0] if len(scale) == 1 and "=" not in scale[0] else _by_column(scale, "--scale", float)
+            )
+        return {
+            "clip": _by_column(moves.clip_column, "--clip-column", _limits)
+            if moves.clip_column
+            else moves.clip,
+            "scale": scale or None,
+            "reference": moves.reference and self.read_another(moves.reference)[0],
+            "direction": dict.fromkeys(moves.only_up or (), "up")
+            | dict.fromkeys(moves.only_down or (), "down"),
+            "fixed": moves.fixed,
+            "free": moves.free,
+            "integer": moves.integer,
+        }
+
+
+def read_question(source: Source, extent: Extent, moves: Moves) -> Question:
+    if extent.lower is None and extent.upper is None:
+        epsilon = read_epsilon(extent, moves)
+        inputs = Inputs(source)
+        return question_around(
+            inputs.model, inputs.rows, inputs.labels, epsilon, **inputs.move_arguments(moves)
+        )
+    if extent.lower is None or extent.upper is None:
+        raise InputError("--lower and --upper go together")
+    if source.data or extent.epsilon or replace(moves, free=None, integer=None) != Moves():
+        raise InputError("--lower and --upper are the whole box; only --free and --integer add to them")
+    inputs = Inputs(source, extent.lower)
+    upper, _ = inputs.read_another(extent.upper)
+    return question_between(inputs.model, inputs.rows, upper, inputs.labels, moves.free, moves.integer)
+
+
+def read_epsilon(extent: Extent, moves: Moves) -> Any:
+    if not extent.epsilon:
+        if moves.free:
+            return 0.0
+        raise InputError("say how far the rows may move with --epsilon, or give --lower and --upper")
+    try:
+        (radius,) = extent.epsilon
+        return float(radius)
+    except ValueError:
+        return _by_column(extent.epsilon, "--epsilon", float)
+
+
+def _load(source: Source, like: Any) -> Model:
+    return load_model(
+        source.model,
+        like=like,
+        trust_pickle=source.trust_pickle,
+        base_score=source.base_score,
+        n_classes=source.classes,
+    )
+
+
+def _by_column(settings: list[str], option: str, parse: Callable[[str], Any]) -> dict[str, Any]:
+    values = {}
+    for setting in settings:
+        name, _, text = setting.rpartition("=")
+        try:
+            if not name or name in values:
+                raise ValueError
+            values[name] = parse(text)
+        except ValueError:
+            raise InputError(
+                f"cannot read {option} {setting!r}; --help shows the form, once a column"
+            ) from None
+    return values
+
+
+def _limits(text: str) -> tuple[float, float]:
+    low, high = text.split(":")
+    return float(low or -np.inf), float(high or np.inf)

@@ -1,0 +1,1 @@
+"""Tables on disk: reading them for a model, and writing results."""

@@ -1,0 +1,48 @@
+"""LIBSVM rows: a label, then `index:value` pairs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Array
+from boxwood.errors import InputError
+from boxwood.model.model import InputHabits, Model
+from boxwood.model.trees import LEAF
+from boxwood.query.containers import unpack
+
+
+def read_libsvm(path: Path, model: Model, absent: str | None, first_index: int | None) -> tuple[Array, Array]:
+    from sklearn.datasets import load_svmlight_file
+
+    matrix, labels = load_svmlight_file(str(path), zero_based=True)
+    width = len(model.columns)
+    if first_index is None:
+        first_index = _first_index(matrix, model)
+    if first_index not in (0, 1) or (matrix.indices < first_index).any():
+        raise InputError("--first-index must be 0 or 1, and no greater than any index in the file")
+    matrix = matrix[:, first_index:]
+    if matrix.shape[1] > width and not model.habits.takes_more_columns:
+        raise InputError(f"it has {matrix.shape[1]} features, but the model has {width}")
+    matrix.resize(matrix.shape[0], max(width, matrix.shape[1]))
+
+    used = np.unique(model.trees.column[model.trees.column != LEAF])
+    leaves_out = (np.bincount(matrix.indices, minlength=width)[used] < matrix.shape[0]).any()
+    if absent not in ("zero", "missing") and (absent or (leaves_out and model.habits.absent_is_missing)):
+        raise InputError(
+            "XGBoost reads the entries that it leaves out as missing, but most benchmarks mean zero; "
+            "say which with --absent zero or --absent missing"
+        )
+    rows = unpack(matrix, InputHabits(absent_is_missing=absent == "missing")).array
+    if model.classes is not None and model.classes.tolist() == [0, 1] and set(labels) <= {-1, 1}:
+        labels = np.maximum(labels, 0)  # the format's usual names for two classes
+    return rows, labels
+
+
+def _first_index(matrix: Any, model: Model) -> int:
+    width = len(model.columns)
+    if model.habits.takes_more_columns or not matrix.nnz or matrix.indices.min() == 0:
+        return 0  # a dump's features are the file's own indices
+    if matrix.shape[1] > width:
+        return 1
+    raise InputError("its indices could count from 0 or from 1; say which with --first-index")

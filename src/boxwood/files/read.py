@@ -1,0 +1,68 @@
+"""Reads a table file by its suffix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.errors import BoxwoodError, InputError
+from boxwood.files.csv_reader import CsvDialect, read_csv
+from boxwood.files.libsvm import read_libsvm
+from boxwood.model.model import Model
+from boxwood.query.names import Names
+
+LIBSVM_SUFFIXES = (".libsvm", ".svm", ".svmlight")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a file cannot say about itself."""
+
+    label: str | None = None
+    ignore: Sequence[str] = ()
+    dialect: CsvDialect = CsvDialect()  # noqa: RUF009
+    absent: str | None = None
+    first_index: int | None = None
+
+
+def read_data(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
+    """The rows, and their labels: a column's name, an array, or None."""
+    try:
+        return _read(path, model, reading)
+    except BoxwoodError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is damaged, or not what its suffix says: {error}") from error
+
+
+def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
+    suffix, label = path.suffix.lower(), reading.label
+    if suffix in LIBSVM_SUFFIXES:
+        return read_libsvm(path, model, reading.absent, reading.first_index)
+    if suffix == ".npy":
+        return np.load(path), None if label is None else _read_label_file(Path(label))
+    if suffix in (".xls", ".xlsx", ".ods"):
+        raise InputError("spreadsheets are not read; save the sheet as CSV (UTF-8)")
+    if suffix in (".parquet", ".pq"):
+        try:
+            frame = pd.read_parquet(path)
+        except ImportError:
+            raise InputError("reading Parquet needs pyarrow; install it with `pip install pyarrow`") from None
+    else:
+        frame = read_csv(path, model, label, reading.ignore, reading.dialect)
+    if reading.ignore and model.columns[0].name is None:
+        # A model without names takes every column as a feature, but the index is carried through.
+        header = Names(list(frame.columns))
+        frame = frame.set_index([header[header.index(name, "--ignore")] for name in reading.ignore])
+    return frame, label
+
+
+def _read_label_file(path: Path) -> Any:
+    if path.suffix.lower() != ".npy" or not path.exists():
+        raise InputError("an array has no column names, so --label must be a .npy file of labels")
+    return np.load(path)
