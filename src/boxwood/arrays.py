@@ -2,10 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Bools = NDArray[np.bool_]
+Bools = NDArray[Any]
 Floats = NDArray[Any]
 Ints = NDArray[Any]
+Record = Any
+"""One entry of a structured array. In a kernel its fields are attributes."""

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
@@ -15,6 +16,8 @@ from boxwood.query.boxes import Block, Boxes
 
 _BLOCK_ENTRIES = 1 << 19
 _BLOCKS_A_WORKER = 8
+_POLL_SECONDS = 0.05
+_REPORT_SECONDS = 0.25
 
 
 class Finished(NamedTuple):
@@ -26,6 +29,24 @@ class Finished(NamedTuple):
 
 class Job(Protocol):
     def __call__(self, block: Block, cancelled: threading.Event) -> Iterator[Finished]: ...
+
+
+def in_batches(decided: Iterator[Ints], replay: Callable[[Ints], Finished]) -> Iterator[Finished]:
+    """Replaying costs much the same for one row as for many, so decided rows wait briefly for company."""
+    waiting: list[Ints] = []
+    due = time.monotonic() + _REPORT_SECONDS
+    try:
+        for rows in decided:
+            waiting.append(rows)
+            if time.monotonic() > due:
+                yield replay(np.concatenate(waiting))
+                waiting, due = [], time.monotonic() + _REPORT_SECONDS
+    except KeyboardInterrupt:
+        if waiting:
+            yield replay(np.concatenate(waiting))
+        raise
+    if waiting:
+        yield replay(np.concatenate(waiting))
 
 
 def run(job: Job, boxes: Boxes, rows: Ints, n_jobs: int | None, collect: Callable[[Finished], None]) -> None:
@@ -63,7 +84,10 @@ def _run_on_threads(
             future.add_done_callback(inbox.put)
         running = len(futures)
         while running:
-            message = inbox.get()
+            try:  # a wait without a timeout can sleep through Ctrl-C
+                message = inbox.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                continue
             if isinstance(message, Finished):
                 collect(message)
             else:

@@ -11,7 +11,7 @@ import numpy as np
 from boxwood.analysis.asking import PRESOLVE
 from boxwood.analysis.flips import ORDER_DEPENDENT, Attempt, Finding, FlipSearch, reconcile
 from boxwood.analysis.options import Options
-from boxwood.analysis.runner import Finished
+from boxwood.analysis.runner import Finished, in_batches
 from boxwood.analysis.verification import UNPROVEN, VERIFIED, VIOLATED, blank_fields
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.auto import AutoBackend
@@ -25,7 +25,6 @@ from boxwood.model.model import Model
 from boxwood.query.boxes import Block
 from boxwood.query.cells import CellBox, plain_inputs
 
-_REPORT_SECONDS = 0.25
 _VERDICTS = {Status.NONE: VERIFIED, Status.FOUND: VIOLATED, Status.UNKNOWN: UNPROVEN}
 
 
@@ -38,22 +37,8 @@ class VerifyJob:
     options: Options
 
     def __call__(self, block: Block, cancelled: threading.Event) -> Iterator[Finished]:
-        """Replaying costs much the same for one row as for many, so decided rows wait for company."""
         work = _BlockWork(self, block, cancelled)
-        waiting: list[Ints] = []
-        due = time.monotonic() + _REPORT_SECONDS
-        try:
-            for rows in work.decide():
-                waiting.append(rows)
-                if time.monotonic() > due:
-                    yield work.replay(np.concatenate(waiting))
-                    waiting, due = [], time.monotonic() + _REPORT_SECONDS
-        except KeyboardInterrupt:
-            if waiting:
-                yield work.replay(np.concatenate(waiting))
-            raise
-        if waiting:
-            yield work.replay(np.concatenate(waiting))
+        return in_batches(work.decide(), work.replay)
 
 
 class _BlockWork:
@@ -89,7 +74,7 @@ class _BlockWork:
         if len(rows):
             options.prepare()
             self.search.pruner.prepare()
-        for row in rows:
+        for row in rows.tolist():
             self._decide_alone(row, trust_mirror=True)
             if self.cancelled.is_set():
                 return

@@ -13,7 +13,6 @@ from boxwood.errors import InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
 from boxwood.importers import load_model
-from boxwood.model.model import Model
 
 
 class Inputs:
@@ -25,10 +24,13 @@ class Inputs:
             raise InputError("give a DATA file after the model")
         dialect = CsvDialect(source.decimal, source.header)
         self._reading = Reading(source.label, source.ignore or (), dialect, source.absent, source.first_index)
-        self.model = _load(source, like=None)
+        self.model = load_model(
+            source.model,
+            trust_pickle=source.trust_pickle,
+            base_score=source.base_score,
+            n_classes=source.classes,
+        )
         self.rows, self.labels = read_data(path, self.model, self._reading)
-        if not all(column.knows_all_categories for column in self.model.columns):
-            self.model = _load(source, like=self.rows)
 
     def read_another(self, path: Path) -> tuple[Any, Any]:
         """A second table with the same columns, whose labels may be left out."""
@@ -89,16 +91,6 @@ def read_epsilon(extent: Extent, moves: Moves) -> Any:
         return float(radius)
     except ValueError:
         return _by_column(extent.epsilon, "--epsilon", float)
-
-
-def _load(source: Source, like: Any) -> Model:
-    return load_model(
-        source.model,
-        like=like,
-        trust_pickle=source.trust_pickle,
-        base_score=source.base_score,
-        n_classes=source.classes,
-    )
 
 
 def _by_column(settings: list[str], option: str, parse: Callable[[str], Any]) -> dict[str, Any]:

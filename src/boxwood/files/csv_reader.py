@@ -10,9 +10,9 @@ import pandas as pd
 
 from boxwood.errors import InputError
 from boxwood.files.csv_cells import Cells, decimal_mark, is_value, parse_column, unescape
-from boxwood.model.columns import Column
+from boxwood.model.columns import Column, loose_name
 from boxwood.model.model import Model
-from boxwood.query.names import Names, listing, loose_name
+from boxwood.query.names import Names, listing
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50

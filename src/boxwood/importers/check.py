@@ -18,7 +18,7 @@ _GAP_SHARE = 0.1
 def check_against_library(model: Model) -> None:
     """Refuse a model whose scores or labels differ from the library's in any bit."""
     ensemble = model.ensemble()
-    if model.library is None:
+    if model.library is None or any(column.categories == () for column in model.columns):
         return
     rows = probe_rows(model)
     sums = ensemble.sums(ensemble.cells(rows))

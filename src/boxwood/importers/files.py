@@ -1,19 +1,40 @@
 """Recognises a model file by its content and reads it."""
 
+import codecs
 import json
 import os
 from pathlib import Path
 from typing import Any
 
 from boxwood.errors import BoxwoodError, ModelError
-from boxwood.importers import ubjson, xgboost
+from boxwood.importers import catboost, lightgbm, ubjson, xgboost
+from boxwood.importers.hints import Hints
+from boxwood.importers.xgboost_dump import import_dump
+from boxwood.model.model import Model
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
-# skops asks about these because a damaged one can crash scikit-learn. `Trees.join` checks them first.
-_TRUSTED_BY_CHECKING = ("sklearn.tree._tree.Tree",)
+# skops asks about the first two because a damaged one can crash scikit-learn. `Trees.join` checks them first.
+_TRUSTED = (
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    # Plain data, and a check on arrays, that scikit-learn's own estimators hold.
+    "numpy.dtype",
+    "functools.partial",
+    "sklearn.utils.validation.check_array",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.compose._column_transformer._RemainderColsList",
+    "sklearn.metrics._scorer._CurveScorer",
+    "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.metrics._scorer._Scorer",
+)
+_TRUSTED_SCORES = (
+    "sklearn.metrics._classification.",
+    "sklearn.metrics._ranking.",
+    "sklearn.model_selection._split.",
+)
 
 
-def read_model_file(source: str | os.PathLike[str], *, trust_pickle: bool) -> Any:
+def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
     """A `Model`, or the estimator that the file holds."""
     path = Path(source)
     try:
@@ -24,11 +45,16 @@ def read_model_file(source: str | os.PathLike[str], *, trust_pickle: bool) -> An
         if content.startswith(b"PK"):
             return _read_skops(path)
         if content.startswith(b"\x80") or path.suffix.lower() in _PICKLE_SUFFIXES:
-            return _read_pickle(path, trust_pickle)
+            return _read_pickle(path, hints.trust_pickle)
         if ubjson.looks_like_object(content):
             return xgboost.import_document(ubjson.loads(content))
-        if b"{" in content[:64]:
-            return xgboost.import_document(json.loads(content))
+        if content.startswith(b"CBM1"):
+            return catboost.read_cbm(path)
+        start = content[:256].removeprefix(codecs.BOM_UTF8).lstrip()
+        if start.startswith(b"tree"):
+            return lightgbm.import_text(content.decode("utf-8-sig"), hints)
+        if start.startswith((b"{", b"[")):
+            return _import_json(json.loads(content), hints)
     except BoxwoodError as error:
         raise ModelError(f"{path}: {error}") from error
     except Exception as error:  # parsers and unpicklers fail in every way on damaged bytes
@@ -36,11 +62,21 @@ def read_model_file(source: str | os.PathLike[str], *, trust_pickle: bool) -> An
     raise ModelError(f"{path} is not a model file that Boxwood reads; docs/models.md lists the formats")
 
 
+def _import_json(document: Any, hints: Hints) -> Model:
+    if isinstance(document, list):
+        return import_dump(document, hints)
+    if "learner" in document:
+        return xgboost.import_document(document)
+    if "features_info" in document:
+        return catboost.import_document(document, hints)
+    raise ModelError("this JSON is not an XGBoost or CatBoost model; write the file with save_model()")
+
+
 def _read_skops(path: Path) -> Any:
     import skops.io
 
     needed = skops.io.get_untrusted_types(file=path)
-    if foreign := [name for name in needed if name not in _TRUSTED_BY_CHECKING]:
+    if foreign := [name for name in needed if name not in _TRUSTED and not name.startswith(_TRUSTED_SCORES)]:
         raise ModelError(
             f"loading it could run code from {', '.join(foreign)}, which Boxwood does not mirror"
         )

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from boxwood.errors import ModelError
+from boxwood.importers.hints import Hints
 from boxwood.model.model import Model
 
 # By package and exact class: a subclass may predict in some other way.
@@ -15,18 +16,37 @@ _IMPORTERS = {
     ("sklearn", "sklearn_boosting.import_gradient_boosting"): (
         "GradientBoostingClassifier GradientBoostingRegressor"
     ),
+    ("sklearn", "sklearn_forests.import_bagging"): "BaggingClassifier BaggingRegressor",
+    (
+        "sklearn",
+        "sklearn_boosting.import_hist_gradient_boosting",
+    ): "HistGradientBoostingClassifier HistGradientBoostingRegressor",
+    ("sklearn", "sklearn_boosting.import_ada_boost"): "AdaBoostClassifier",
+    (
+        "sklearn",
+        "sklearn_wrappers.import_search",
+    ): "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSearchCV",
+    (
+        "sklearn",
+        "sklearn_wrappers.import_threshold_classifier",
+    ): "FixedThresholdClassifier TunedThresholdClassifierCV",
+    ("sklearn", "sklearn_wrappers.import_frozen"): "FrozenEstimator",
+    ("sklearn", "pipeline.import_pipeline"): "Pipeline",
     ("xgboost", "xgboost.import_wrapper"): "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
     ("xgboost", "xgboost.import_booster"): "Booster",
+    ("lightgbm", "lightgbm.import_wrapper"): "LGBMClassifier LGBMRegressor",
+    ("lightgbm", "lightgbm.import_booster"): "Booster",
+    ("catboost", "catboost.import_estimator"): "CatBoost CatBoostClassifier CatBoostRegressor",
 }
 
 
-def import_object(estimator: Any, like: Any = None) -> Model:
+def import_object(estimator: Any, hints: Hints) -> Model:
     kind = type(estimator)
     for (package, importer), classes in _IMPORTERS.items():
         if kind.__module__.partition(".")[0] == package and kind.__name__ in classes.split():
             _check_fitted(estimator)
             module, function = importer.split(".")
-            model: Model = getattr(import_module(f"{__package__}.{module}"), function)(estimator, like)
+            model: Model = getattr(import_module(f"{__package__}.{module}"), function)(estimator, hints)
             return model
     raise ModelError(f"{kind.__name__} is not a supported model; docs/models.md lists those that are")
 
@@ -37,7 +57,8 @@ def _check_fitted(estimator: Any) -> None:
     from sklearn.utils.validation import check_is_fitted
 
     try:
-        if isinstance(estimator, BaseEstimator):
+        # A FixedThresholdClassifier predicts without being fitted, if its own estimator is.
+        if isinstance(estimator, BaseEstimator) and type(estimator).__name__ != "FixedThresholdClassifier":
             check_is_fitted(estimator)
     except NotFittedError:
         raise ModelError(f"this {type(estimator).__name__} is not fitted; call fit() first") from None

@@ -10,11 +10,12 @@ import numpy as np
 from boxwood.arrays import Floats
 from boxwood.errors import ModelError
 from boxwood.importers import ubjson
-from boxwood.model.columns import numeric_columns
+from boxwood.importers.hints import Hints
+from boxwood.importers.xgboost_categories import category_routes, read_columns
 from boxwood.model.floats import FLOAT32_MAX, cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
-from boxwood.model.trees import LEAF, Tree, Trees
+from boxwood.model.trees import LEAF, Tree, Trees, split_columns
 
 _OBJECTIVES: dict[str, tuple[Link, Argmax | Cut | None]] = {
     "binary:logistic": (Link(squash="sigmoid"), Cut(0.5, on="probability")),
@@ -28,22 +29,29 @@ _OBJECTIVES: dict[str, tuple[Link, Argmax | Cut | None]] = {
 }
 
 
-def import_wrapper(wrapper: Any, like: Any) -> Model:
+def import_wrapper(wrapper: Any, hints: Hints) -> Model:
     kind = type(wrapper).__name__
     if callable(wrapper.objective):
         raise ModelError(f"this {kind} has a custom objective, which is not supported")
-    if wrapper.missing is not None and not np.isnan(wrapper.missing):
-        raise ModelError(f"missing={wrapper.missing} is not supported")
     model = import_document(_document_of(wrapper.get_booster()), as_wrapper=True)
     if (model.classes is None) != kind.endswith("Regressor"):
         raise ModelError(f"an {kind} with the objective {wrapper.objective} is not supported")
     if wrapper.objective == "multi:softprob" and len(model.scoring.base) == 2:
         raise ModelError("multi:softprob with two classes predicts a matrix, not labels; use binary:logistic")
+    if wrapper.missing is not None and not np.isnan(wrapper.missing):
+        if any(column.categories is not None for column in model.columns):
+            raise ModelError(f"missing={wrapper.missing} together with categorical columns is not supported")
+        below, top = (
+            float(cut_after_float32_cast(np.float32(wrapper.missing), strict=s)) for s in (True, False)
+        )
+        model = replace(
+            model, trees=model.trees.with_gap_at(below, top, np.flatnonzero(model.trees.column != LEAF))
+        )
     library = Library(wrapper.predict, partial(wrapper.predict, output_margin=True))
     return replace(model, kind=kind, library=library)
 
 
-def import_booster(booster: Any, like: Any) -> Model:
+def import_booster(booster: Any, hints: Hints) -> Model:
     document = _document_of(booster)
     model = import_document(document, as_wrapper=False)
     objective = document["learner"]["objective"]["name"]
@@ -54,68 +62,88 @@ def import_booster(booster: Any, like: Any) -> Model:
 
 def import_document(document: Any, *, as_wrapper: bool | None = None) -> Model:
     """A saved model. By default it predicts as the kind of object that saved it."""
-    if not isinstance(document, dict) or "learner" not in document:
-        raise ModelError("this JSON is not a saved XGBoost model; write one with save_model()")
     learner = document["learner"]
     booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
-    objective = learner["objective"]["name"]
-    if objective not in _OBJECTIVES:
-        raise ModelError(f"the XGBoost objective {objective} is not supported")
-    if booster["name"] != "gbtree" or "weight_drop" in booster["model"]:
+    if booster["name"] not in ("gbtree", "dart"):
         raise ModelError(f"the XGBoost booster {booster['name']} is not supported")
     if int(parameters.get("num_target", 1)) != 1:
         raise ModelError("this XGBoost model has several targets; fit one model for each")
     if as_wrapper is None:
         as_wrapper = "scikit_learn" in learner["attributes"]
-
-    stored = booster["model"]
-    n_trees = len(stored["trees"])
-    if as_wrapper and "best_iteration" in learner["attributes"]:
-        n_trees = int(stored["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1])
-    columns = numeric_columns(int(parameters["num_feature"]), learner.get("feature_names") or None)
-    members = [_read_tree(stored["trees"][i], int(stored["tree_info"][i])) for i in range(n_trees)]
-
     n_outputs = max(1, int(parameters["num_class"]))
-    link, rule = _OBJECTIVES[objective]
-    base = _base_margin(parameters["base_score"], objective, n_outputs)
+    base_score = np.array(parameters["base_score"].strip("[]").split(","), dtype=np.float64)
+    scoring = read_scoring(learner["objective"]["name"], base_score, n_outputs)
+
+    stored = booster.get("gbtree", booster)["model"]
+    n_trees = int(stored["gbtree_model_param"]["num_trees"])
+    if as_wrapper and "best_iteration" in learner["attributes"]:
+        a_round = n_outputs * int(stored["gbtree_model_param"].get("num_parallel_tree", 1))
+        n_trees = int(
+            stored.get("iteration_indptr", range(0, n_trees + 1, a_round))[
+                int(learner["attributes"]["best_iteration"]) + 1
+            ]
+        )
+    columns = read_columns(document, stored)
+    dart_weights = booster.get("weight_drop", stored.get("weight_drop", ()))
+    members = []
+    for index in range(n_trees):
+        tree = read_tree(stored["trees"][index], int(stored["tree_info"][index]))
+        value = tree.value
+        if (
+            booster["name"] == "dart" and as_wrapper
+        ):  # predicts each tree with the base, and takes it off again
+            value = (scoring.base[tree.output] + value) - scoring.base[tree.output]
+        if len(dart_weights):
+            value = value * np.float32(dart_weights[index])
+        members.append(replace(tree, value=value, routes=category_routes(stored["trees"][index], columns)))
     return Model(
         kind="XGBoost model",
         columns=columns,
-        classes=None if rule is None else np.arange(max(2, n_outputs)),
+        classes=None if scoring.rule is None else np.arange(max(2, n_outputs)),
         trees=Trees.join(members, len(columns)),
-        scoring=Scoring(base, link, rule),
+        scoring=scoring,
         habits=InputHabits(absent_is_missing=True, reads_category_codes=True),
     )
 
 
-def _read_tree(tree: Any, output: int) -> Tree:
-    if np.any(tree.get("split_type", 0)):
-        raise ModelError("XGBoost categorical splits are not supported")
-    if int(tree["tree_param"].get("size_leaf_vector", 1)) > 1:
-        raise ModelError("XGBoost vector leaves are not supported")
-    left = np.asarray(tree["left_children"], dtype=np.int64)
+def read_tree(tree: Any, output: int) -> Tree:
+    left, right, features = (
+        np.asarray(tree[key], dtype=np.int64) for key in ("left_children", "right_children", "split_indices")
+    )
     conditions = np.asarray(tree["split_conditions"], dtype=np.float32)
-    features = np.asarray(tree["split_indices"], dtype=np.int64)
-    right = np.asarray(tree["right_children"], dtype=np.int64)
+    if any(len(part) != len(left) for part in (right, features, conditions, tree["default_left"])):
+        raise ModelError("a tree is damaged: its arrays differ in length")
+    value, is_leaf = conditions[:, None], left == -1
+    if (width := int(tree.get("tree_param", {}).get("size_leaf_vector", 1))) > 1:
+        if "leaf_weights" not in tree:
+            raise ModelError(
+                "vector leaves from this XGBoost release are not supported; load and save it with 3.2"
+            )
+        value = np.asarray(tree["leaf_weights"], dtype=np.float32).reshape(-1, width)[
+            np.where(is_leaf, right, 0)
+        ]
+    is_numeric = np.asarray(tree.get("split_type", 0)) == 0
     # Nothing is below -inf, which `<=` can say only with the sides swapped.
-    swap = conditions == -np.inf
+    swap = (conditions == -np.inf) & is_numeric
     return Tree(
-        column=np.where(left == -1, LEAF, np.where(features < 0, -2, features)),
-        threshold=np.where(swap, np.inf, cut_after_float32_cast(conditions, strict=True)),
+        column=split_columns(is_leaf, features),
+        threshold=np.where(swap | ~is_numeric, np.inf, cut_after_float32_cast(conditions, strict=True)),
         left=np.where(swap, right, left),
         right=np.where(swap, left, right),
         missing_left=np.asarray(tree["default_left"], dtype=bool) != swap,
-        value=conditions[:, None],
+        value=value,
         output=output,
     )
 
 
-def _base_margin(base_score: str, objective: str, n_outputs: int) -> Floats:
-    base = np.array(base_score.strip("[]").split(","), dtype=np.float64).astype(np.float32)
+def read_scoring(objective: str, base_score: Floats, n_outputs: int) -> Scoring:
+    if objective not in _OBJECTIVES:
+        raise ModelError(f"the XGBoost objective {objective} is not supported")
+    base = base_score.astype(np.float32)
     if objective == "binary:logistic":
         probability = np.clip(base, np.float32(1e-6), 1 - np.float32(1e-6))
         base = np.array([-math.log(odds) for odds in 1 / probability - 1], dtype=np.float32)
-    return np.broadcast_to(base, n_outputs).copy()
+    return Scoring(np.broadcast_to(base, n_outputs).copy(), *_OBJECTIVES[objective])
 
 
 def _document_of(booster: Any) -> Any:

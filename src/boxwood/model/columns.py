@@ -16,6 +16,7 @@ from boxwood.arrays import Array, Floats
 MISSING_CODE = 0
 FIRST_CATEGORY_CODE = 1
 
+PassedAs = Literal["values", "objects", "codes", "pandas category"]
 Unseen = Mapping[int, Sequence[Any]]
 """By column index, the values behind the codes past that column's categories."""
 
@@ -25,8 +26,8 @@ class Column:
     name: str | None = None
     categories: tuple[Hashable, ...] | None = None
     """None for a numeric column."""
-    passed_as: Literal["values", "codes", "pandas category"] = "values"
-    """How the library wants categories: as they are, as whole numbers, or in a `category` column."""
+    passed_as: PassedAs = "values"
+    """How the library wants categories: as they are, as objects, as codes, or in a `category` column."""
     accepts_missing: bool = True
     accepts_unseen: bool = True
     none_is_a_value: bool = False
@@ -48,6 +49,11 @@ class Column:
         return np.fromiter(levels, dtype=object, count=len(levels))[np.nan_to_num(codes).astype(np.intp)]
 
 
+def loose_name(name: Any) -> str:
+    """A name without what spreadsheets and LightGBM change in it: letter case and spaces."""
+    return "_".join(str(name).split()).casefold()
+
+
 def numeric_columns(count: int, names: Sequence[Any] | None = None, **traits: Any) -> tuple[Column, ...]:
     if names is None:
         return (Column(**traits),) * count
@@ -56,6 +62,7 @@ def numeric_columns(count: int, names: Sequence[Any] | None = None, **traits: An
 
 def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None = None) -> Any:
     """Encoded rows as the library's `predict()` wants them: a DataFrame if it knows column names."""
+    rows = rows.copy()  # CatBoost makes its input read-only, and a scaler may write into it
     names = [column.name for column in columns]
     named = names[0] is not None
     categorical = [index for index, column in enumerate(columns) if column.categories is not None]
@@ -69,7 +76,9 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
             known = pd.Index(list(column.categories or ()))
             codes = np.where(rows[:, index] > len(known), MISSING_CODE, rows[:, index]).astype(np.intp)
             data[index] = pd.Categorical.from_codes(codes - FIRST_CATEGORY_CODE, categories=known)
-        elif all(_is_number(level) for level in (*(column.categories or ()), *others)):
+        elif column.passed_as != "objects" and all(
+            _is_number(level) for level in (*(column.categories or ()), *others)
+        ):
             data[index] = pd.Series(values, dtype=object).infer_objects()
         else:
             data[index] = pd.Series(values, dtype=object)

@@ -84,13 +84,13 @@ class Ensemble:
     def cells(self, rows: Floats) -> Ints:
         """The point of each encoded row."""
         points = np.empty(rows.shape, dtype=np.int32)
-        _find_cells(self.first_cell, self.cell_top, np.require(rows, np.float64, "CWE"), points)
+        _find_cells(self.first_cell, self.cell_top, np.require(rows, np.float64, ["C", "W", "E"]), points)
         return points
 
     def leaves(self, points: Ints) -> Ints:
         """Points x trees: the row in `forest.values` that each point reaches."""
         leaves = np.empty((len(points), len(self.forest.roots)), dtype=np.uint32)
-        _find_leaves(self.forest, np.require(points, np.int32, "CW"), leaves)
+        _find_leaves(self.forest, np.require(points, np.int32, ["C", "W"]), leaves)
         return leaves
 
     def sums(self, points: Ints) -> Floats:

@@ -1,6 +1,7 @@
 """Exact answers about the float64 number line."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def last_true(holds: Callable[[Floats], Bools], count: int) -> Floats:
         return np.where(holds(highest), np.inf, np.where(holds(lowest), _float_at(passing), -np.inf))
 
 
-def cut_after_float32_cast(threshold: Floats, *, strict: bool = False) -> Floats:
+def cut_after_float32_cast(threshold: Any, *, strict: bool = False) -> Floats:
     """The largest float64 `x` with `float32(x) <= threshold`, or `<` if `strict`."""
     threshold = np.asarray(threshold, dtype=np.float64)
     with np.errstate(over="ignore", invalid="ignore"):

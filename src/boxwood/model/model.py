@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,12 +34,26 @@ class InputHabits:
     """Entries that a sparse matrix leaves out are gaps, not zeros."""
     reads_category_codes: bool = False
     """A pandas `category` column is read by its codes, not its values."""
-    refuses_sparse: bool = False
+    sparse_rows: Literal["allowed", "refused", "required"] = "allowed"
+    """A pipeline's arithmetic differs between dense and sparse rows, and only one is mirrored."""
+    sparse_rows_need_no_gaps: bool = False
+    depends_on_table: bool = False
+    """The import took something from the user's table, so it must be redone for another."""
     computes_in_input_precision: bool = False
     """float32 columns would be scaled in float32, which the trees' thresholds do not describe."""
     casts_integer_arrays_to_float32: bool = False
     takes_more_columns: bool = False
     """The file does not say how many columns there are, only which ones the trees use."""
+
+    def dense(self, matrix: Any) -> Array:
+        """A sparse matrix, as the library reads it."""
+        if not self.absent_is_missing:
+            return np.asarray(matrix.toarray())
+        entries = matrix.tocoo(copy=True)
+        entries.sum_duplicates()
+        array = np.full(matrix.shape, np.nan)
+        array[entries.coords] = entries.data
+        return array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +68,8 @@ class Model:
     library: Library | None = None
     """None if only a file was given."""
     habits: InputHabits = field(default_factory=InputHabits)
+    with_table: Callable[[Any], "Model"] | None = None
+    """Imports the model again for another table, where the table matters."""
     _ensembles: dict[frozenset[int], Ensemble] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:

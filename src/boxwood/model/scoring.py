@@ -110,7 +110,11 @@ class Cut:
             return self._passes(link, spread, -shift if self.complement else shift) == self.complement
 
         # Another platform's exp may move a probability by a few ulps, but never the one at zero.
-        doubt = 4 * float(np.finfo(dtype).eps) if self.on == "probability" and link.squash != "none" else 0.0
+        doubt = (
+            max(4 * float(np.finfo(dtype).eps), 1e-13)
+            if self.on == "probability" and link.squash != "none"
+            else 0.0
+        )
         surely_low = float(last_true(lambda sums: is_low(sums, doubt), 1)[0])
         possibly_low = float(last_true(lambda sums: is_low(sums, -doubt), 1)[0])
         if not np.any(link.bias):

@@ -7,13 +7,13 @@ the same two children. So a node may have several parents, but there is never a 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from boxwood.arrays import Bools, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.floats import FLOAT32_MAX
 
@@ -36,6 +36,8 @@ class Tree:
     """Nodes x width; read at leaves only."""
     output: int = 0
     """The leaves add to the sums `output .. output + width - 1`."""
+    routes: Sequence[tuple[Any, "Route"]] = ()
+    """Splits that follow a route instead of their threshold."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Trees:
         refuse(split & np.isnan(threshold), "has no threshold")
         refuse(leaf & ~np.isfinite(value).all(axis=1), "has a value that is not finite")
         refuse(leaf & (np.abs(value) > FLOAT32_MAX).any(axis=1), "has a value beyond float32's range")
-        return cls(
+        joined = cls(
             column=np.where(split, column, LEAF),
             threshold=np.where(split, threshold, 0.0),
             left=np.where(split, left, np.where(leaf, np.cumsum(leaf) - 1, 0)),
@@ -114,6 +116,34 @@ class Trees:
             outputs=np.array([tree.output for tree in trees]),
             first_leaf=(np.cumsum(leaf) - leaf)[roots],
         )
+        routed: dict[tuple[int, bytes], tuple[list[int], Route]] = {}
+        for root, tree in zip(roots.tolist(), trees, strict=True):
+            for node, route in tree.routes:
+                if split[root + node]:
+                    key = (route.column, route.goes_left.tobytes())
+                    routed.setdefault(key, ([], route))[0].append(root + node)
+        return (
+            joined.rerouted((np.array(nodes), route) for nodes, route in routed.values())
+            if routed
+            else joined
+        )
+
+    def with_gap_at(self, below: float, top: float, nodes: Ints) -> Self:
+        """Make these splits send the values above `below`, up to `top`, the way of a missing value."""
+        threshold, missing_left = self.threshold[nodes], self.missing_left[nodes]
+        affected = nodes[
+            np.where(missing_left, threshold < top, threshold > below) & (self.column[nodes] != LEAF)
+        ]
+
+        def route(node: int) -> Route:
+            cuts = np.unique([below, top, self.threshold[node]])
+            tops = np.append(cuts, np.inf)
+            is_gap, missing_left = (below < tops) & (tops <= top), bool(self.missing_left[node])
+            goes_left = np.where(is_gap, missing_left, tops <= self.threshold[node])
+            return Route(self.column[node], cuts, goes_left, missing_left)
+
+        groups = groups_of(affected, self.column, self.threshold, self.missing_left)
+        return self.rerouted((group, route(group[0])) for group in groups)
 
     def rerouted(self, changes: Iterable[tuple[Ints, Route]]) -> Self:
         """Make each group of split nodes follow its route, to the children that they have now."""
@@ -135,6 +165,18 @@ class Trees:
         if n_nodes > MAX_NODES:
             raise ModelError(f"the model's splits come to {n_nodes:,} nodes; the limit is {MAX_NODES:,}")
         return replace(self, **{field: np.concatenate(parts[field]) for field in fields})
+
+
+def split_columns(is_leaf: Bools, features: Ints) -> Ints:
+    """`Tree.column`, in which a damaged split cannot pass for a leaf."""
+    return np.where(is_leaf, LEAF, np.where(features < 0, LEAF - 1, features.astype(np.int64)))
+
+
+def groups_of(nodes: Ints, *keys: Array) -> list[Ints]:
+    """The nodes, in groups that agree on every key."""
+    nodes = nodes[np.lexsort([key[nodes] for key in keys])]
+    differs = np.any([key[nodes[1:]] != key[nodes[:-1]] for key in keys], axis=0)
+    return np.split(nodes, np.flatnonzero(differs) + 1) if len(nodes) else []
 
 
 def _explore(splits: Ints, left: Ints, right: Ints, roots: Ints) -> tuple[Bools, Bools]:

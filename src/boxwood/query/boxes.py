@@ -38,7 +38,7 @@ class Boxes:
 
     def block(self, rows: Ints) -> Block:
         lower, upper, anchor = self.bounds(rows)
-        for index in np.flatnonzero(self.free):
+        for index in np.flatnonzero(self.free).tolist():
             # The row's own value stays in the box even if it is a gap or was never seen in training.
             categories, own = self.table.columns[index].categories, anchor[:, index]
             first, last = (0, 1) if categories is None else (FIRST_CATEGORY_CODE, len(categories))

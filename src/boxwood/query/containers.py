@@ -97,7 +97,7 @@ def _array(data: Any) -> Array:
 
 
 def _dense(matrix: Any, habits: InputHabits) -> Array:
-    if habits.refuses_sparse:
+    if habits.sparse_rows == "refused":
         raise InputError(
             "this model computes differently on sparse rows, which is not mirrored; use .toarray()"
         )
@@ -105,13 +105,7 @@ def _dense(matrix: Any, habits: InputHabits) -> Array:
         raise InputError(
             f"sparse rows are made dense, up to {MAX_SPARSE_ENTRIES:,} entries; pass fewer at a time"
         )
-    if not habits.absent_is_missing:
-        return np.asarray(matrix.toarray())
-    entries = matrix.tocoo(copy=True)
-    entries.sum_duplicates()
-    array = np.full(matrix.shape, np.nan)
-    array[entries.coords] = entries.data
-    return array
+    return habits.dense(matrix)
 
 
 def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:

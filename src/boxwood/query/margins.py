@@ -54,7 +54,7 @@ class Margins:
             allowance = np.zeros(len(base)) if adds_exactly else np.ceil(error * scale)
 
         scoring = ensemble.scoring
-        self.contest = scoring.rule and scoring.rule.contest(scoring.link, scoring, self.largest_sum)
+        self.contest = scoring.rule.contest(scoring.link, scoring, self.largest_sum) if scoring.rule else None
 
         # One more entry, of zero, for NO_OUTPUT to index.
         assert NO_OUTPUT == -1

@@ -9,6 +9,7 @@ import pandas as pd
 
 from boxwood.arrays import Bools, Floats
 from boxwood.errors import InputError
+from boxwood.model.columns import loose_name
 
 _MOST_LISTED = 8
 
@@ -17,11 +18,6 @@ def listing(items: Iterable[Any]) -> str:
     shown = list(items)
     more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""
     return ", ".join(repr(item) for item in shown[:_MOST_LISTED]) + more
-
-
-def loose_name(name: Any) -> str:
-    """A name without what spreadsheets and LightGBM change in it: letter case and spaces."""
-    return "_".join(str(name).split()).casefold()
 
 
 class Names:

@@ -109,6 +109,8 @@ def _non_negative(table: Table, given: Any, option: str) -> Floats:
 
 
 def _clip_limits(table: Table, clip: Any) -> tuple[Floats, Floats]:
+    low: Any
+    high: Any
     try:
         if is_mapping(clip):
             lows = {name: -np.inf if low is None else low for name, (low, _) in clip.items()}

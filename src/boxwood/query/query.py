@@ -44,7 +44,7 @@ class TreeQuery:
     point_kinds: ClassVar[str] = "iu"
 
     def margin(self, point: Ints) -> int:
-        return self.constant + total_gain(self.splits, self.roots, np.require(point, np.int32, "CW"))
+        return self.constant + total_gain(self.splits, self.roots, np.require(point, np.int32, ["C", "W"]))
 
     def cost_of(self, point: Ints) -> float:
         return 0.0 if self.cost is None else float(self.cost[point[point != self.anchor]].sum())
@@ -69,7 +69,7 @@ class TreeQuery:
         if not tests:
             return replace(self, constant=FORBIDDEN)
         chain = np.zeros(len(tests), dtype=SPLIT)
-        chain["column"], chain["cut"], inward = np.transpose(tests)
+        chain["column"], chain["cut"], inward = np.array(tests).T
         chain["gain"][0, inward[0]] = FORBIDDEN
         chain["child"][np.arange(1, len(tests)), inward[1:]] = len(self.splits) + np.arange(len(tests) - 1)
         splits = np.concatenate([self.splits, chain], dtype=SPLIT)

@@ -148,7 +148,7 @@ def score_leaves(
     placeholder = splits[END]
     placeholder.column = placeholder.cut = placeholder.child[0] = placeholder.child[1] = 0
     placeholder.gain[0] = placeholder.gain[1] = 0
-    n_splits, n_roots, best_total = 1, 0, 0
+    n_splits, n_roots, best_total, differences = 1, 0, 0, 0
     for tree in range(len(forest.roots)):
         up, down = plus - forest.outputs[tree], minus - forest.outputs[tree]
         if not (0 <= up < width or 0 <= down < width):
@@ -159,6 +159,7 @@ def score_leaves(
             left, left_gain, left_best = _edge(forest.values, scaling, up, down, edges, source.child[0])
             right, right_gain, right_best = _edge(forest.values, scaling, up, down, edges, source.child[1])
             edge.best = max(left_best, right_best)
+            differences |= left_best - right_best
             if left == right and left_gain == right_gain:
                 edge.child, edge.gain = left, left_gain
                 continue
@@ -173,6 +174,11 @@ def score_leaves(
             pruning.roots[n_roots] = root
             n_roots += 1
             best_total += best
+    # Margins differ by multiples of this, as whole votes do. Putting zero among them spares the
+    # bounds from having to tell a tie from a win by one unit.
+    step = differences & -differences
+    if step:
+        constant -= (constant + best_total) & (step - 1)
     return n_splits, n_roots, constant, constant + best_total
 
 

@@ -79,7 +79,7 @@ class Table:
         """Single encoded values, each from its own column, as the user would write them."""
         discrete = np.flatnonzero(self.categorical | self.boolean)
         values = encoded.astype(object) if len(discrete) else encoded
-        for index in discrete:
+        for index in discrete.tolist():
             values[columns == index] = np.asarray(
                 self._decoded(index, encoded[columns == index]), dtype=object
             )
@@ -199,7 +199,7 @@ def _check_precision(values: Array, habits: InputHabits, where: str, *, is_array
     way_out = "convert it to float64, both here and where the model runs"
     if habits.computes_in_input_precision and values.dtype.kind == "f" and values.dtype.itemsize < 8:
         raise InputError(
-            f"{where} is {values.dtype}, in which the model's scaler rounds differently; {way_out}"
+            f"{where} is {values.dtype}, in which the model's pipeline rounds differently; {way_out}"
         )
     if values.dtype.kind in "iu" and values.size:
         bits = 24 if is_array and habits.casts_integer_arrays_to_float32 else 53

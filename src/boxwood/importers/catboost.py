@@ -1,0 +1,203 @@
+"""CatBoost: its objects, its .cbm files and its JSON export, all through the JSON."""
+
+import json
+import math
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Array, Floats
+from boxwood.errors import ModelError
+from boxwood.importers.city_hash import city_hash
+from boxwood.importers.hints import Hints
+from boxwood.model.columns import Column
+from boxwood.model.floats import cut_after_float32_cast
+from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.trees import LEAF, Route, Tree, Trees
+
+_REGRESSIONS = ("RMSE", "MAE", "Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh")
+_HASH_MASK = 2**32 - 1
+
+
+def read_cbm(path: Path) -> Any:
+    try:
+        import catboost
+    except ImportError:
+        raise ModelError(
+            "a .cbm file needs CatBoost; install it, or save the model with format='json'"
+        ) from None
+    return catboost.CatBoost().load_model(str(path))
+
+
+def import_estimator(estimator: Any, hints: Hints) -> Model:
+    kind = type(estimator).__name__
+    if not estimator.is_fitted():
+        raise ModelError(f"this {kind} is not fitted; call fit() first")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        try:
+            estimator.save_model(str(path), format="json")
+        except Exception as error:
+            raise ModelError(
+                f"CatBoost cannot export this model, so it cannot be mirrored: {error}"
+            ) from error
+        model = import_document(json.loads(path.read_bytes()), hints)
+    scores = partial(estimator.predict, prediction_type="RawFormulaVal")
+    return replace(model, kind=kind, library=Library(partial(_labels, estimator, model.classes), scores))
+
+
+def import_document(document: Any, hints: Hints) -> Model:
+    info, features = document["model_info"], document["features_info"]
+    if features.get("ctrs"):
+        raise ModelError(
+            "CatBoost's category statistics (OnlineCtr) are not supported; raise one_hot_max_size"
+        )
+    if features.get("text_features") or features.get("embedding_features"):
+        raise ModelError("CatBoost's text and embedding features are not supported")
+    scale, bias = document["scale_and_bias"]
+    bias = np.array(bias, dtype=np.float64).ravel()
+    if not scale:
+        raise ModelError("this CatBoost model has a scale of 0, so its trees have no effect")
+    splits = _Splits(features, hints)
+    if "oblivious_trees" in document:
+        members = [_read_symmetric(tree, splits) for tree in document["oblivious_trees"]]
+    else:
+        members = [_read_nested(tree, splits) for tree in document["trees"]]
+    trees = Trees.join(members, len(splits.columns))
+    trees = replace(trees, values=trees.values * math.copysign(1, scale))
+    width, link = trees.values.shape[1], Link(scale=abs(scale), bias=bias)
+
+    loss = info["params"]["loss_function"]["type"]
+    if loss in ("Logloss", "CrossEntropy"):
+        probability = float(info.get("binclass_probability_threshold", 0.5))
+        cut = (
+            -math.log(1 / probability - 1)
+            if 0 < probability < 1
+            else math.copysign(math.inf, probability - 0.5)
+        )
+        scoring = Scoring(np.zeros(1), replace(link, squash="sigmoid"), Cut(cut))
+    elif loss in ("MultiClass", "MultiClassOneVsAll"):
+        scoring = Scoring(np.zeros(width), replace(link, squash="softmax"), Argmax())
+    elif loss in _REGRESSIONS:
+        scoring = Scoring(np.zeros(1), link, None)
+    else:
+        raise ModelError(f"the CatBoost loss {loss} is not supported")
+    classes = None if scoring.rule is None else _read_classes(info, max(2, width))
+    habits = InputHabits(depends_on_table=bool(features.get("categorical_features")))
+    return Model("CatBoost model", splits.columns, classes, trees, scoring, habits=habits)
+
+
+def _read_classes(info: Any, count: int) -> Array:
+    stored = info.get("class_params", {})
+    names, labels = (
+        stored.get("class_names"),
+        [int(label) for label in stored.get("class_to_label", range(count))],
+    )
+    classes = np.array([names[label] for label in labels] if names else labels)
+    if len(classes) != count or stored.get("classes_count", 0) > count:
+        raise ModelError("a CatBoost model with classes that were absent in training is not supported")
+    if stored.get("class_label_type") == "Boolean" and classes.dtype.kind == "U":
+        return np.asarray(np.char.lower(classes) == "true")
+    return classes
+
+
+class _Splits:
+    """Reads a split as (column, threshold, missing_left, route); a set bit goes right."""
+
+    def __init__(self, features: Any, hints: Hints) -> None:
+        self._floats, self._categorical = (
+            {feature["feature_index"]: feature for feature in features.get(key, ())}
+            for key in ("float_features", "categorical_features")
+        )
+        flat = {f["flat_feature_index"]: f for f in (*self._floats.values(), *self._categorical.values())}
+        names = [flat[index].get("feature_id") for index in range(len(flat))]
+        if not all(names) or names == [str(index) for index in range(len(names))]:
+            names = [None] * len(names)
+        columns, self._hashes = [Column(name) for name in names], {}
+        exported = [entry["value"] for entry in features.get("cat_features_hash", ())]
+        for feature in self._categorical.values():
+            index = feature["flat_feature_index"]
+            columns[index], self._hashes[index] = _categorical_column(feature, names[index], exported, hints)
+        self.columns = tuple(columns)
+
+    def read(self, split: Any) -> tuple[int, float, bool, Route | None]:
+        if split["split_type"] == "FloatFeature":
+            feature = self._floats[split["float_feature_index"]]
+            missing_left = not (feature["nan_value_treatment"] == "AsTrue" and feature["has_nans"])
+            return feature["flat_feature_index"], split["border"], missing_left, None
+        if split["split_type"] != "OneHotFeature":
+            raise ModelError(f"CatBoost's {split['split_type']} splits are not supported")
+        column = self._categorical[split["cat_feature_index"]]["flat_feature_index"]
+        differs = self._hashes[column] != split["value"] & _HASH_MASK
+        return column, 0.0, True, Route.of_codes(column, np.array([True, *differs, True]))
+
+
+def _categorical_column(
+    feature: Any, name: str | None, exported: list[str], hints: Hints
+) -> tuple[Column, Array]:
+    """The model keeps only hashes, so the categories are those of the tables, or of the exported pool."""
+    tested = {value & _HASH_MASK for value in feature.get("values", ())}
+    seen = [
+        v
+        for column in hints.columns(name, feature["flat_feature_index"])
+        for v in column.dropna().unique().tolist()
+    ]
+    hash_of = {value: _hash(value) for value in seen if isinstance(value, str | int)}
+    hash_of.update({text: _hash(text) for text in exported if _hash(text) in tested - set(hash_of.values())})
+    complete = not tested or (tested <= set(hash_of.values()) and len(hash_of) > 1)
+    column = Column(
+        name,
+        tuple(hash_of),
+        accepts_missing=False,
+        accepts_unseen=False,
+        knows_all_categories=complete and bool(hash_of),
+    )
+    return column, np.array(list(hash_of.values()), dtype=np.int64)
+
+
+def _hash(category: str | int) -> int:
+    text = category if isinstance(category, str) else str(category)
+    return city_hash(text.encode()) & _HASH_MASK
+
+
+def _read_symmetric(tree: Any, splits: _Splits) -> Tree:
+    """Split `d` sets bit `d` of the leaf's index, so the last split is the root of a heap."""
+    levels = [splits.read(split) for split in reversed(tree["splits"] or ())]
+    tests = [test for depth, test in enumerate(levels) for _ in range(2**depth)]
+    leaves = np.array(tree["leaf_values"], dtype=np.float64).reshape(len(tests) + 1, -1)
+    left = 2 * np.arange(2 * len(tests) + 1) + 1
+    return _tree([*tests, *[None] * len(leaves)], left, np.pad(leaves, ((len(tests), 0), (0, 0))))
+
+
+def _read_nested(root: Any, splits: _Splits) -> Tree:
+    nodes, left = [root], []
+    for node in nodes:
+        left.append(len(nodes))
+        nodes.extend((node["left"], node["right"]) if "split" in node else ())
+    value = np.zeros((len(nodes), np.size(nodes[-1]["value"])))
+    for index, node in enumerate(nodes):
+        value[index] = node.get("value", 0.0)
+    return _tree(
+        [splits.read(node["split"]) if "split" in node else None for node in nodes], np.array(left), value
+    )
+
+
+def _tree(tests: list[Any], left: Array, value: Floats) -> Tree:
+    column, border, missing_left, routes = zip(
+        *(test or (LEAF, 0.0, True, None) for test in tests), strict=True
+    )
+    threshold = cut_after_float32_cast(np.array(border, dtype=np.float32))
+    routed = [(node, route) for node, route in enumerate(routes) if route is not None]
+    return Tree(np.array(column), threshold, left, left + 1, np.array(missing_left), value, routes=routed)
+
+
+def _labels(estimator: Any, classes: Any, rows: Any) -> Any:
+    labels = np.ravel(estimator.predict(rows, prediction_type="Class"))
+    if classes.dtype == bool and labels.dtype != bool:  # some releases spell them out
+        return np.char.lower(labels.astype(str)) == "true"
+    return labels

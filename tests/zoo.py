@@ -1,0 +1,238 @@
+"""Small models of every family, and hand-made ones with chosen leaves."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
+from sklearn import ensemble, tree
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from xgboost import XGBClassifier, XGBRFClassifier
+
+
+def xgb(**options):
+    return XGBClassifier(
+        **{"n_estimators": 5, "max_depth": 3, "min_child_weight": 0.2, "n_jobs": 1} | options
+    )
+
+
+def lgbm(**options):
+    small = {"n_estimators": 5, "num_leaves": 6, "min_child_samples": 3, "learning_rate": 0.5}
+    return LGBMClassifier(**small | {"verbose": -1, "n_jobs": 1} | options)
+
+
+def catboost(**options):
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    return CatBoostClassifier(**{"iterations": 5, "depth": 3, "learning_rate": 0.5} | quiet | options)
+
+
+def forest(**options):
+    return ensemble.RandomForestClassifier(**{"n_estimators": 4, "random_state": 0} | options)
+
+
+def boosting(**options):
+    small = {"n_estimators": 5, "learning_rate": 0.5, "random_state": 0}
+    return ensemble.GradientBoostingClassifier(**small | options)
+
+
+def hist(**options):
+    small = {"max_iter": 5, "max_depth": 3, "min_samples_leaf": 3, "learning_rate": 0.5}
+    return ensemble.HistGradientBoostingClassifier(**small | options)
+
+
+# name: (make it, takes gaps, takes three classes)
+FAMILIES = {
+    "tree": (lambda: tree.DecisionTreeClassifier(random_state=0), True, True),
+    "extra tree": (lambda: tree.ExtraTreeClassifier(max_depth=5, random_state=0), True, True),
+    "forest": (forest, True, True),
+    "shallow forest": (lambda: forest(n_estimators=6, max_depth=3), True, True),
+    "extra trees": (lambda: ensemble.ExtraTreesClassifier(4, max_depth=4, random_state=0), True, True),
+    "boosting": (boosting, False, True),
+    "boosting, exponential": (lambda: boosting(loss="exponential"), False, False),
+    "boosting from zero": (lambda: boosting(init="zero"), False, True),
+    "histogram": (hist, True, True),
+    "ada": (
+        lambda: ensemble.AdaBoostClassifier(tree.DecisionTreeClassifier(max_depth=2), n_estimators=6),
+        False,
+        True,
+    ),
+    "bagging": (
+        lambda: ensemble.BaggingClassifier(
+            n_estimators=4, max_samples=12, bootstrap_features=True, random_state=0
+        ),
+        True,
+        True,
+    ),
+    "xgboost": (xgb, True, True),
+    "xgboost softmax": (lambda: xgb(objective="multi:softmax", num_class=3), True, "only"),
+    "xgboost logitraw": (lambda: xgb(objective="binary:logitraw"), True, False),
+    "xgboost hinge": (lambda: xgb(objective="binary:hinge"), True, False),
+    "xgboost dart": (lambda: xgb(booster="dart", rate_drop=0.3), True, True),
+    "xgboost parallel": (lambda: xgb(n_estimators=3, num_parallel_tree=2, subsample=0.7), True, True),
+    "xgboost forest": (lambda: XGBRFClassifier(n_estimators=4, max_depth=3, n_jobs=1), True, True),
+    "xgboost vector leaves": (lambda: xgb(multi_strategy="multi_output_tree"), True, "only"),
+    "xgboost missing=1": (lambda: xgb(missing=1.0), True, True),
+    "lightgbm": (lgbm, True, True),
+    "lightgbm zero as missing": (lambda: lgbm(zero_as_missing=True), True, True),
+    "lightgbm forest": (lambda: lgbm(boosting_type="rf", subsample=0.7, subsample_freq=1), True, True),
+    "lightgbm dart": (lambda: lgbm(boosting_type="dart"), True, True),
+    "lightgbm one against all": (lambda: lgbm(objective="multiclassova"), True, "only"),
+    "catboost": (catboost, True, True),
+    "catboost nested": (lambda: catboost(grow_policy="Depthwise", nan_mode="Max"), True, True),
+    "search": (lambda: GridSearchCV(forest(), {"max_depth": [2, 3]}, cv=2), True, True),
+    "threshold, forest": (lambda: FixedThresholdClassifier(forest(), threshold=0.25), True, False),
+    "threshold, first class": (
+        lambda: FixedThresholdClassifier(forest(), threshold=0.75, pos_label=0),
+        True,
+        False,
+    ),
+    "threshold, xgboost": (lambda: FixedThresholdClassifier(xgb(), threshold=0.3, pos_label=0), True, False),
+    "threshold, catboost": (lambda: FixedThresholdClassifier(catboost(), threshold=0.6), True, False),
+    "threshold on scores": (
+        lambda: FixedThresholdClassifier(
+            boosting(), threshold=0.4, pos_label=0, response_method="decision_function"
+        ),
+        False,
+        False,
+    ),
+    "tuned threshold": (lambda: TunedThresholdClassifierCV(hist(), cv=2), True, False),
+    "standard scaler": (lambda: make_pipeline(StandardScaler(), forest()), True, True),
+    "two scalers": (
+        lambda: make_pipeline(RobustScaler(), MaxAbsScaler(), lgbm(zero_as_missing=True)),
+        True,
+        True,
+    ),
+    "clipping scaler": (lambda: make_pipeline(MinMaxScaler(clip=True), xgb()), True, True),
+    "imputer": (
+        lambda: make_pipeline(SimpleImputer(add_indicator=True), StandardScaler(), boosting()),
+        True,
+        True,
+    ),
+    "imputer of ones": (
+        lambda: make_pipeline(SimpleImputer(missing_values=1, add_indicator=True), hist()),
+        False,
+        True,
+    ),
+}
+
+
+def numeric_data(seed, n_classes=2, gaps=False, n_rows=60):
+    """Three columns on a coarse grid, so that votes tie and zero is a common value."""
+    random = np.random.default_rng(seed)
+    X = random.integers(-4, 5, size=(n_rows, 3)) / 2
+    score = X[:, 0] + X[:, 1] * np.sign(X[:, 2]) + random.normal(0, 0.7, n_rows)
+    y = np.argsort(np.argsort(score)) * n_classes // n_rows
+    if gaps:
+        X[random.random(X.shape) < 0.1] = np.nan
+    return X, y
+
+
+def people(seed=0, n_rows=300, gaps=True):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": random.integers(20, 30, n_rows),
+            "job": random.choice(["clerk", "cook", "nurse", "pilot", "smith"], n_rows),
+            "pay": random.integers(0, 5, n_rows) / 2,
+            "zone": random.choice([10, 20, 30], n_rows),
+            "owner": random.random(n_rows) < 0.5,
+        }
+    )
+    score = (
+        (frame.age - 25) / 3
+        + frame.job.isin(["cook", "pilot"])
+        + frame.pay
+        + (frame.zone == 20)
+        + frame.owner
+    )
+    labels = (score + random.normal(0, 0.4, n_rows) > 2).astype(int)
+    if gaps:
+        frame.loc[random.random(n_rows) < 0.1, "job"] = np.nan
+        frame.loc[random.random(n_rows) < 0.1, "pay"] = np.nan
+    return frame, labels
+
+
+def xgboost_document(trees, n_features=1, objective="binary:logistic", base_score=0.5, n_classes=0):
+    """Each tree is a leaf's value or (feature, threshold, left, right). Classes take turns."""
+
+    def flat(index, root):
+        nodes, left = [root], []
+        for node in nodes:
+            left.append(len(nodes) if isinstance(node, tuple) else -1)
+            nodes.extend(node[2:] if isinstance(node, tuple) else ())
+        parents = [2**31 - 1] * len(nodes)
+        for parent, child in enumerate(left):
+            if child > 0:
+                parents[child] = parents[child + 1] = parent
+        return {
+            "id": index,
+            "left_children": left,
+            "right_children": [child + (child > 0) for child in left],
+            "parents": parents,
+            "split_indices": [node[0] if isinstance(node, tuple) else 0 for node in nodes],
+            "split_conditions": [float(node[1] if isinstance(node, tuple) else node) for node in nodes],
+            **{key: [0] * len(nodes) for key in ("default_left", "split_type")},
+            **{key: [0.0] * len(nodes) for key in ("base_weights", "loss_changes", "sum_hessian")},
+            **{f"categories{key}": [] for key in ("", "_nodes", "_segments", "_sizes")},
+            "tree_param": {
+                "num_deleted": "0",
+                "num_feature": str(n_features),
+                "num_nodes": str(len(nodes)),
+                "size_leaf_vector": "1",
+            },
+        }
+
+    a_round = max(1, n_classes)
+    model = {
+        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
+        "iteration_indptr": list(range(0, len(trees) + 1, a_round)),
+        "tree_info": [index % a_round for index in range(len(trees))],
+        "trees": [flat(index, root) for index, root in enumerate(trees)],
+    }
+    parameters = {
+        "base_score": base_score,
+        "num_class": n_classes,
+        "num_feature": n_features,
+        "num_target": 1,
+    }
+    learner = {
+        "attributes": {},
+        "feature_names": [],
+        "feature_types": [],
+        "gradient_booster": {"name": "gbtree", "model": model},
+        "learner_model_param": {key: str(value) for key, value in parameters.items()},
+        "objective": {
+            "name": objective,
+            "reg_loss_param": {"scale_pos_weight": "1"},
+            "softmax_multiclass_param": {"num_class": str(n_classes)},
+        },
+    }
+    return {"learner": learner, "version": [3, 0, 0]}
+
+
+def hand_made(trees, **options):
+    model = XGBClassifier(n_jobs=1)
+    model.load_model(bytearray(json.dumps(xgboost_document(trees, **options)).encode()))
+    return model
+
+
+def hard_case(seed=0, n_trees=300, depth=6, n_features=30):
+    """Random trees whose best sum is far below the sum of their best leaves: no backend decides it soon."""
+    random = np.random.default_rng(seed)
+
+    def grow(levels):
+        if not levels:
+            return random.normal()
+        return (
+            int(random.integers(n_features)),
+            random.integers(1, 16) / 16,
+            grow(levels - 1),
+            grow(levels - 1),
+        )
+
+    model = hand_made([-1.25 * n_trees, *(grow(depth) for _ in range(n_trees))], n_features=n_features)
+    return model, np.zeros((1, n_features)), np.ones((1, n_features))
