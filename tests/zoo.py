@@ -220,7 +220,7 @@ def hand_made(trees, **options):
     return model
 
 
-def hard_case(seed=0, n_trees=300, depth=6, n_features=30):
+def hard_case(seed=0, n_trees=300, depth=6, n_features=30, offset=1.25):
     """Random trees whose best sum is far below the sum of their best leaves: no backend decides it soon."""
     random = np.random.default_rng(seed)
 
@@ -234,5 +234,5 @@ def hard_case(seed=0, n_trees=300, depth=6, n_features=30):
             grow(levels - 1),
         )
 
-    model = hand_made([-1.25 * n_trees, *(grow(depth) for _ in range(n_trees))], n_features=n_features)
+    model = hand_made([-offset * n_trees, *(grow(depth) for _ in range(n_trees))], n_features=n_features)
     return model, np.zeros((1, n_features)), np.ones((1, n_features))

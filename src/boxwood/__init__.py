@@ -1,10 +1,14 @@
-"""Boxwood proves that a classifier keeps its label throughout a box of inputs, or finds an input that breaks it."""
+"""Proves that a classifier keeps its label throughout a box of inputs, or finds an input that breaks it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boxwood.analysis.adversarials import Adversarials as Adversarials
+    from boxwood.analysis.minimal import minimal_adversarial as minimal_adversarial
     from boxwood.analysis.question import boxes_around as boxes_around
+    from boxwood.analysis.ranges import ScoreRanges as ScoreRanges
+    from boxwood.analysis.ranges import score_ranges as score_ranges
     from boxwood.analysis.verification import Verification as Verification
     from boxwood.analysis.verify import verify as verify
     from boxwood.analysis.verify import verify_boxes as verify_boxes
@@ -27,6 +31,9 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `boxwood --help` does not wait for Numba and pandas.
 _EXPORTS = {
+    "analysis.adversarials": "Adversarials",
+    "analysis.minimal": "minimal_adversarial",
+    "analysis.ranges": "ScoreRanges score_ranges",
     "analysis.question": "boxes_around",
     "analysis.verification": "Verification",
     "analysis.verify": "verify verify_boxes",

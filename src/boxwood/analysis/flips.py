@@ -38,7 +38,15 @@ class Attempt:
     label_at: Callable[[Ints], int]
     """The model's class index at a point."""
     presolve: bool = True
+    target: int | None = None
+    """The class to reach; any other than the label, if None."""
     effort: Effort = field(default_factory=Effort)
+
+    def is_goal(self, point: Ints, label: int) -> bool:
+        return self.accepts(self.label_at(point), label)
+
+    def accepts(self, winner: int, label: int) -> bool:
+        return winner != label if self.target is None else winner == self.target
 
 
 class FlipSearch:
@@ -81,31 +89,39 @@ class FlipSearch:
                 finding = duel
         return finding
 
-    def settle(self, query: TreeQuery, label: int, rival: int, attempt: Attempt) -> Finding:
-        """Ask until a point really loses the label. Around one that keeps it, the sums are the same: skip those."""
-        doubt = ""
+    def settle(
+        self, query: TreeQuery, label: int, rival: int, attempt: Attempt, cheaper_than: float = np.inf
+    ) -> Finding:
+        """Ask until a point really does it, ruling out the region around each one that does not."""
+        doubt, beaten = "", {label}
         while True:
             answer = ask(attempt.backend, query, attempt.deadline, attempt.effort, presolve=attempt.presolve)
-            if answer.point is None:
+            point = answer.point
+            if point is None:
                 return Finding(Status.UNKNOWN if doubt else answer.status, reason=answer.reason or doubt)
-            if attempt.label_at(answer.point) != label:
-                return Finding(Status.FOUND, answer.point, query)
-            margin = query.margin(answer.point)
-            if margin < -2 * OUT_OF_REACH:
+            if query.margin(point) < -2 * OUT_OF_REACH:
                 raise BackendError(
                     f"the backend {attempt.effort.backend!r} returned a point that was ruled out"
                 )
-            if margin >= 0 and not self.ensemble.scoring.fixed_order:
-                doubt = ORDER_DEPENDENT
-            query = query.excluding(
-                *constant_region(self.ensemble, answer.point, self._deciding(label, rival))
-            )
-
-    def _deciding(self, label: int, rival: int) -> Ints:
-        forest = self.ensemble.forest
-        if not self.contest.pairwise or forest.values.shape[1] > 1:
-            return np.arange(len(forest.roots))
-        return np.flatnonzero(np.isin(forest.outputs, self.contest.output[[label, rival]]))
+            winner = attempt.label_at(point)
+            if query.cost_of(point) >= cheaper_than:  # and so is every point farther out
+                lower = np.where(point > query.anchor, point, query.lower)
+                query = query.excluding(lower, np.where(point < query.anchor, point, query.upper))
+            elif attempt.accepts(winner, label):
+                return Finding(Status.FOUND, point, query)
+            elif winner not in beaten:  # a target has to beat this class too
+                beaten.add(winner)
+                box = CellBox(query.lower, query.upper, query.anchor)
+                query = replace(query, also=(*query.also, self.query(box, winner, rival)))
+            else:  # a near-tie, which ends the same way wherever the trees keep these leaves
+                if not self.ensemble.scoring.fixed_order and query.is_solved_by(point):
+                    doubt = ORDER_DEPENDENT
+                outputs = (
+                    self.contest.output[[winner, rival]] if self.contest.pairwise else self.contest.output
+                )
+                query = query.excluding(
+                    *constant_region(self.ensemble, point, self.ensemble.trees_of(outputs))
+                )
 
 
 def reconcile(first: Finding, second: Finding, names: tuple[str, str], row: int) -> Finding:

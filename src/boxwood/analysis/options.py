@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from boxwood.backends import get_backend
-from boxwood.backends.auto import AutoBackend
+from boxwood.backends.auto import box_backend_of
 from boxwood.backends.base import Backend
 from boxwood.backends.box import BoxBackend
 from boxwood.errors import InputError
@@ -33,7 +33,7 @@ class Options:
         if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
             raise InputError(f"timeout must be a positive number of seconds, or None; got {timeout!r}")
         chosen = get_backend(backend)
-        is_box = isinstance(chosen, AutoBackend | BoxBackend)
+        is_box = box_backend_of(chosen) is not None
         if not exact:
             if not is_box:
                 raise InputError("exact=False runs no solver, so leave `backend` at 'auto'")

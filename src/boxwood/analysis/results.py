@@ -3,22 +3,85 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
 from html import escape
-from typing import Any, Self
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from boxwood.analysis.asking import PRESOLVE, Effort
 from boxwood.analysis.progress import ProgressBar
 from boxwood.analysis.question import Question
 from boxwood.analysis.runner import Finished, Job, run
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import Interrupted
 
+NOT_REACHED = "interrupted"
+SIZE_MEASURES = ("variables", "constraints", "nonzeros")
 _ROWS_SHOWN = 10
+_ROWS_AT_A_TIME = 2000
+
+
+def blank_effort(n_rows: int, *, reached: bool = True) -> dict[str, Array]:
+    return {
+        "backend": np.full(n_rows, PRESOLVE if reached else "", dtype=object),
+        "reason": np.full(n_rows, "" if reached else NOT_REACHED, dtype=object),
+        **{name: np.zeros(n_rows) for name in ("seconds", "encode_seconds", "solve_seconds")},
+        **{name: np.zeros(n_rows, dtype=np.int64) for name in SIZE_MEASURES},
+    }
+
+
+def record_effort(fields: dict[str, Array], row: int, effort: Effort, seconds: float) -> None:
+    fields["backend"][row] = effort.backend
+    fields["seconds"][row] += seconds
+    fields["encode_seconds"][row] += effort.encode_seconds
+    fields["solve_seconds"][row] += effort.solve_seconds
+    for measure in SIZE_MEASURES:
+        fields[measure][row] = effort.size.get(measure, 0)
+
+
+def blank_examples(question: Question) -> dict[str, Array]:
+    """The fields of `LabelResults`, before any row is reached."""
+    shape = question.boxes.table.values.shape
+    return {
+        "label": np.full(shape[0], -1) if question.labels is None else question.labels.copy(),
+        "prediction": np.full(shape[0], -1),
+        "example_label": np.full(shape[0], -1),
+        "example": np.full(shape, np.nan),
+        **blank_effort(shape[0], reached=False),
+    }
+
+
+@dataclass(frozen=True, repr=False)
+class Counts(ABC):
+    """A summary. Its fields can also be read by name, as from a dictionary."""
+
+    rows: int
+    seconds: float
+
+    @abstractmethod
+    def lines(self) -> list[tuple[str, int, str]]:
+        """Each outcome, its count and a note."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.to_dict()[name]
+
+    def __repr__(self) -> str:
+        width = len(f"{self.rows:,}")
+        lines = [
+            f"  {name:<9}{count:>{width},}  {count / max(1, self.rows):>6.1%}" + f"  ({note})" * bool(note)
+            for name, count, note in self.lines()
+        ]
+        return "\n".join([f"{self.rows:,} row{'s' * (self.rows != 1)} in {self.seconds:.2f} s", *lines])
 
 
 class RowResults(ABC):
+    """Every attribute is in the order of the rows."""
+
     def __init__(self, question: Question, fields: dict[str, Array]) -> None:
         self.model = question.model
         self.elapsed = 0.0
@@ -27,42 +90,8 @@ class RowResults(ABC):
         self._table = question.boxes.table
         self._fields = fields
 
-    def fill(
-        self,
-        job: Job,
-        n_jobs: int | None,
-        progress: bool | None,
-        outcomes: Callable[[Finished], Iterable[str]],
-    ) -> Self:
-        """Run the job over every row."""
-        started = time.perf_counter()
-
-        def collect(finished: Finished) -> None:
-            for name, values in finished.fields.items():
-                self._fields[name][finished.rows] = values
-            bar.advance(outcomes(finished))
-
-        try:
-            with ProgressBar(len(self), progress) as bar:
-                run(job, self._question.boxes, np.arange(len(self)), n_jobs, collect)
-        except KeyboardInterrupt:
-            raise Interrupted(self) from None
-        finally:
-            self.elapsed += time.perf_counter() - started
-        return self
-
     def __len__(self) -> int:
         return len(self._table)
-
-    @property
-    def labels(self) -> Array:
-        """The label that each row should keep."""
-        return self._classes_of("label")
-
-    @property
-    def predictions(self) -> Array:
-        """The model's label at each row, or at each box's centre."""
-        return self._classes_of("prediction")
 
     @property
     def backends(self) -> Array:
@@ -78,37 +107,22 @@ class RowResults(ABC):
         """Why a row was left undecided; empty for the others."""
         return self._fields["reason"]
 
-    def changes(self, rows: int | Iterable[int] | None = None) -> pd.DataFrame:
-        """One line for each value that an example changes: `row` (from 0), `column`, `from` and `to`."""
-        chosen = np.arange(len(self))[slice(None) if rows is None else np.atleast_1d(rows)]  # type: ignore[arg-type]
-        chosen = chosen[self._fields["example_label"][chosen] >= 0]
-        before, after = self._question.boxes.block(chosen).anchor, self._fields["example"][chosen]
-        row, column = np.nonzero((before < after) | (before > after))
-        names = np.fromiter(self._table.names, dtype=object)
-        values = {
-            side: self._table.values_of(column, rows[row, column])
-            for side, rows in (("from", before), ("to", after))
-        }
-        return pd.DataFrame({"row": chosen[row], "column": names[column], **values})
-
-    def full_frame(self, *, examples: bool = True) -> pd.DataFrame:
-        """`to_frame()` with each row's number first, and its example last, under the features' names."""
-        frame = self.to_frame()
-        frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
-        frame = frame.rename(columns={"row": "input_row"})
-        frame.insert(0, "row", np.arange(len(self)))
-        if not examples:
-            return frame
-        features = self._table.features(self._fields["example"])
-        return pd.concat(
-            [frame.rename(columns={name: f"result_{name}" for name in features}), features], axis=1
+    def effort(self) -> pd.DataFrame:
+        """For each row, the time to encode and to solve, and the size of its largest encoding."""
+        return pd.DataFrame(
+            {name: self._fields[name] for name in ("encode_seconds", "solve_seconds", *SIZE_MEASURES)}
         )
 
     @abstractmethod
-    def summary(self) -> Any: ...
+    def outcomes(self, fields: Any) -> Array:
+        """One word for each row of these fields."""
 
     @abstractmethod
-    def to_frame(self) -> pd.DataFrame: ...
+    def summary(self) -> Counts: ...
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """One line a row, after the table's own extra columns."""
 
     def __repr__(self) -> str:
         if not len(self):
@@ -132,9 +146,113 @@ class RowResults(ABC):
         )
         return extras.assign(**columns)
 
+
+class LabelResults(RowResults):
+    """Results in which each row has a label to keep, and perhaps an example that loses it."""
+
+    @property
+    def labels(self) -> Array:
+        """The label that each row should keep."""
+        return self._classes_of("label")
+
+    @property
+    def predictions(self) -> Array:
+        """The model's label at each row, or at each box's centre."""
+        return self._classes_of("prediction")
+
+    @property
+    def misclassified(self) -> Bools:
+        """The rows whose prediction differs from their label before any change."""
+        return np.asarray(
+            (self._fields["prediction"] != self._fields["label"]) & (self._fields["prediction"] >= 0)
+        )
+
+    def original(self, row: int) -> Floats:
+        """A row, or its box's centre, as numbers in the model's column order."""
+        return np.asarray(self._question.boxes.block(np.array([row])).anchor[0])
+
+    def changes(self, rows: int | Iterable[int] | None = None) -> pd.DataFrame:
+        """One line for each value that an example changes: `row` (from 0), `column`, `from` and `to`."""
+        every = np.arange(len(self))
+        chosen = every if rows is None else every[np.array(rows, dtype=np.int64, ndmin=1)]
+        row, column, before, after = (
+            np.concatenate(part) for part in zip(*self._changed(chosen), strict=True)
+        )
+        values = {"from": self._table.values_of(column, before), "to": self._table.values_of(column, after)}
+        return pd.DataFrame(
+            {"row": row, "column": np.fromiter(self._table.names, dtype=object)[column], **values}
+        )
+
+    def column_counts(self) -> pd.Series:
+        """How many examples change each column, most used first. Columns that none changes are left out."""
+        width = len(self._table.columns)
+        counts = sum(
+            np.bincount(column, minlength=width) for _, column, _, _ in self._changed(np.arange(len(self)))
+        )
+        series = pd.Series(counts, index=pd.Index(list(self._table.names), name="column"), name="examples")
+        return series[series > 0].sort_values(ascending=False, kind="stable")
+
+    def full_frame(self, rows: Any = slice(None), *, examples: bool = True) -> pd.DataFrame:
+        """`to_frame()` with each row's number first, and its example last, under the features' names."""
+        frame = self.to_frame().iloc[rows]
+        frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
+        frame = frame.rename(columns={"row": "input_row"})
+        frame.insert(0, "row", np.arange(len(self))[rows])
+        if not examples:
+            return frame
+        features = self._table.features(self._fields["example"][rows])
+        return pd.concat(
+            [frame.rename(columns={name: f"result_{name}" for name in features}), features], axis=1
+        )
+
+    def _changed(self, rows: Ints) -> Iterable[tuple[Ints, Ints, Floats, Floats]]:
+        rows = rows[self._fields["example_label"][rows] >= 0]
+        for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME):
+            before, after = self._question.boxes.block(part).anchor, self._fields["example"][part]
+            row, column = np.nonzero((before < after) | (before > after))
+            yield part[row], column, before[row, column], after[row, column]
+
     def _classes_of(self, field: str) -> Array:
         indices: Ints = self._fields[field]
         assert self.model.classes is not None
         if field != "example_label" and (indices >= 0).all():
             return self.model.classes[indices]
         return np.array([*self.model.classes.tolist(), None], dtype=object)[indices]
+
+
+Result = TypeVar("Result", bound=RowResults)
+
+
+@dataclass(frozen=True, eq=False)
+class Pending(Generic[Result]):
+    """A result with no row reached yet, and the job that fills it."""
+
+    result: Result
+    job: Job
+
+    def store(self, finished: Finished) -> None:
+        for name, values in finished.fields.items():
+            self.result._fields[name][finished.rows] = values
+
+    def run(
+        self, n_jobs: int | None, progress: bool | None, on_finished: Callable[[Finished], None] | None = None
+    ) -> Result:
+        """Do the rows that have not been stored yet."""
+        result, started = self.result, time.perf_counter()
+        is_open = result.reasons == NOT_REACHED
+
+        def collect(finished: Finished) -> None:
+            self.store(finished)
+            if on_finished is not None:
+                on_finished(finished)
+            bar.advance(result.outcomes(finished.fields))
+
+        try:
+            with ProgressBar(len(result), progress) as bar:
+                bar.advance(result.outcomes(result._fields)[~is_open])
+                run(self.job, result._question.boxes, np.flatnonzero(is_open), n_jobs, collect)
+        except KeyboardInterrupt:
+            raise Interrupted(result) from None
+        finally:
+            result.elapsed += time.perf_counter() - started
+        return result

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from boxwood.analysis.block import Setting
 from boxwood.analysis.options import Options
 from boxwood.analysis.question import Columns, Question, question_around, question_between, require_classifier
-from boxwood.analysis.verification import NOT_REACHED, Verification, blank_fields
+from boxwood.analysis.results import Pending, blank_examples
+from boxwood.analysis.verification import UNPROVEN, Verification
 from boxwood.analysis.verify_job import VerifyJob
 from boxwood.backends.base import Backend
 
@@ -75,7 +77,7 @@ def verify(
         free=free,
         integer=integer,
     )
-    return run_verification(question, options, n_jobs, progress)
+    return plan_verification(question, options).run(n_jobs, progress)
 
 
 def verify_boxes(
@@ -100,19 +102,10 @@ def verify_boxes(
     """
     options = Options.check(backend, timeout, presolve=presolve, cross_check=cross_check, exact=exact)
     question = question_between(model, lower, upper, labels, free, integer)
-    return run_verification(question, options, n_jobs, progress)
+    return plan_verification(question, options).run(n_jobs, progress)
 
 
-def run_verification(
-    question: Question, options: Options, n_jobs: int | None, progress: bool | None
-) -> Verification:
+def plan_verification(question: Question, options: Options) -> Pending[Verification]:
     require_classifier(question.model)
-    table = question.boxes.table
-    fields = blank_fields(len(table))
-    fields["reason"][:] = NOT_REACHED
-    fields.update({name: np.full(len(table), -1) for name in ("label", "prediction", "example_label")})
-    fields["example"] = np.full(table.values.shape, np.nan)
-    job = VerifyJob(question.model, question.boxes.integer, table.unseen, question.labels, options)
-    return Verification(question, fields).fill(
-        job, n_jobs, progress, lambda finished: finished.fields["verdict"]
-    )
+    fields = {"verdict": np.full(len(question.boxes.table), UNPROVEN), **blank_examples(question)}
+    return Pending(Verification(question, fields), VerifyJob(Setting.of(question, options)))

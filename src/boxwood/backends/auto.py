@@ -27,3 +27,9 @@ class AutoBackend:
 
     def solve(self, query: Any, deadline: Deadline) -> Answer:
         return self.choose(query).solve(query, deadline)
+
+
+def box_backend_of(backend: Backend) -> BoxBackend | None:
+    """The box search, if that is what decides plain queries, so that its faster entrances may be used."""
+    backend = backend.box if type(backend) is AutoBackend else backend
+    return backend if type(backend) is BoxBackend else None

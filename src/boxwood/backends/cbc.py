@@ -22,6 +22,7 @@ from boxwood.errors import BackendError, InputError
 _SAFE_CBC_OPTIONS = ("preprocess off",)
 # A solver's own limit only stops an orphan. Set later than ours, it cannot colour an answer that we accept.
 _OWN_LIMIT_DELAY = 2
+_SHARE_TO_OPTIMISE = 0.8
 
 
 class PulpBackend(MilpBackend):
@@ -48,6 +49,11 @@ class PulpBackend(MilpBackend):
         solver.optionsDict = dict(solver.optionsDict)
         seconds = deadline.remaining()
         solver.timeLimit = math.ceil(seconds) + _OWN_LIMIT_DELAY if math.isfinite(seconds) else None
+        if milp.objective.any() and math.isfinite(
+            seconds
+        ):  # so that it stops in time to write its best point
+            solver.timeLimit = max(0.01, _SHARE_TO_OPTIMISE * seconds)
+        own_deadline = Deadline(solver.timeLimit or math.inf)
         with tempfile.TemporaryDirectory(prefix="boxwood-", ignore_cleanup_errors=True) as folder:
             # A fresh folder each time: some CBC builds append to an old solution file.
             solver.tmpDir, solver.keepFiles = folder, False
@@ -57,10 +63,14 @@ class PulpBackend(MilpBackend):
             except (pulp.PulpSolverError, OSError) as error:
                 raise BackendError(f"{self.name} failed: {error}") from error
         if status == pulp.LpStatusInfeasible:
-            return Status.NONE
+            return TIME_LIMIT if own_deadline.expired() else Status.NONE
         if status == pulp.LpStatusOptimal and problem.sol_status in (1, 2):
             return np.array([variable.varValue or 0.0 for variable in variables])
-        return TIME_LIMIT if deadline.expired() else f"{self.name} stopped with {pulp.LpStatus.get(status)!r}"
+        return (
+            TIME_LIMIT
+            if deadline.expired() or own_deadline.expired()
+            else f"{self.name} stopped with {pulp.LpStatus.get(status)!r}"
+        )
 
 
 class CbcBackend(PulpBackend):

@@ -36,7 +36,7 @@ def verify(
     Exit status: 0 all verified, 1 some violated, 2 bad input, 3 none violated but some unproven.
     """
     from boxwood.analysis.options import Options
-    from boxwood.analysis.verify import run_verification
+    from boxwood.analysis.verify import plan_verification
     from boxwood.cli.inputs import read_question
     from boxwood.cli.outputs import deliver, prepare
 
@@ -44,10 +44,47 @@ def verify(
         running.backend, running.timeout, presolve=presolve, cross_check=cross_check, exact=exact
     )
     prepare(output)
-    result = run_verification(read_question(source, extent, moves), options, running.jobs, running.progress)
+    result = plan_verification(read_question(source, extent, moves), options).run(
+        running.jobs, running.progress
+    )
     deliver(result, output)
     summary = result.summary()
     raise Exit(SOME_VIOLATED if summary.violated else SOME_UNPROVEN if summary.unproven else 0)
+
+
+def attack(
+    source: Source,
+    moves: Moves,
+    running: Running,
+    output: Output,
+    norm: Annotated[str, Option(metavar="inf|0|1|2", help="How distance is measured.")] = "inf",
+    target: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that each example must get.")
+    ] = None,
+    cross_check: Annotated[
+        bool, Option("--cross-check", help="Solve each row on a second backend too.")
+    ] = False,
+) -> None:
+    """Find the closest input with another label for each row, and prove that none is closer.
+
+    Exit status: 0 all solved, 2 bad input, 3 some only bounded.
+    """
+    from boxwood.analysis.minimal import plan_attack
+    from boxwood.analysis.options import Options
+    from boxwood.cli.inputs import Inputs
+    from boxwood.cli.outputs import deliver, prepare, print_changes
+
+    options = Options.check(running.backend, running.timeout, cross_check=cross_check)
+    prepare(output)
+    inputs = Inputs(source)
+    arguments = {"norm": norm, "target": inputs.class_named(target), **inputs.move_arguments(moves)}
+    result = plan_attack(inputs.model, inputs.rows, inputs.labels, options, **arguments).run(
+        running.jobs, running.progress
+    )
+    deliver(result, output)
+    if not output.json:
+        print_changes(result)
+    raise Exit(SOME_UNPROVEN if result.summary().bounded else 0)
 
 
 def export(
@@ -71,4 +108,4 @@ def export(
         print(path)
 
 
-ALL = (demo, verify, export)
+ALL = (demo, verify, attack, export)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.analysis.question import Question, question_around, question_between
+from boxwood.analysis.question import Question, question_around, question_between, require_classifier
 from boxwood.cli.groups import Extent, Moves, Source
 from boxwood.errors import InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
 from boxwood.importers import load_model
+from boxwood.query.names import listing
 
 
 class Inputs:
@@ -40,6 +41,12 @@ class Inputs:
             if self._reading.label is None:
                 raise
             return read_data(path, self.model, replace(self._reading, label=None))
+
+    def class_named(self, name: str | None) -> Any:
+        classes = require_classifier(self.model).tolist()
+        if name is not None and name not in map(str, classes):
+            raise InputError(f"{name!r} is not one of the model's classes, {listing(classes)}")
+        return next((label for label in classes if str(label) == name), None)
 
     def move_arguments(self, moves: Moves) -> dict[str, Any]:
         if both := set(moves.only_up or ()) & set(moves.only_down or ()):

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.analysis.results import RowResults
+from boxwood.analysis.results import LabelResults
 from boxwood.cli.groups import Output
 from boxwood.files.write import check_destination, csv_text, write_text
+
+_MOST_SHOWN = 10
 
 
 def prepare(output: Output) -> None:
@@ -16,7 +18,7 @@ def prepare(output: Output) -> None:
         check_destination(output.out, overwrite=output.overwrite)
 
 
-def deliver(result: RowResults, output: Output) -> None:
+def deliver(result: LabelResults, output: Output) -> None:
     if output.out is not None:
         write_text(output.out, csv_text(result.full_frame()))
     if output.json:
@@ -25,11 +27,19 @@ def deliver(result: RowResults, output: Output) -> None:
         print(result)
 
 
+def print_changes(result: LabelResults) -> None:
+    counts = result.column_counts()
+    if len(counts):
+        changes = result.changes(np.flatnonzero(~result.misclassified)[:_MOST_SHOWN])
+        print(f"\nWhat changed, in the first rows:\n{changes[:_MOST_SHOWN].to_string(index=False)}")
+        print(f"\nColumns that the examples use most:\n{counts[:_MOST_SHOWN].to_string(header=False)}")
+
+
 def print_json(document: Any) -> None:
     print(json.dumps(_plain(document), indent=1, allow_nan=False))
 
 
-def _rows_with_changes(result: RowResults) -> list[dict[str, Any]]:
+def _rows_with_changes(result: LabelResults) -> list[dict[str, Any]]:
     rows = [row | {"changes": []} for row in result.full_frame(examples=False).to_dict("records")]
     for change in result.changes().to_dict("records"):
         rows[change.pop("row")]["changes"].append(change)

@@ -1,5 +1,7 @@
 """A mixed-integer linear program as sparse arrays, and its LP file."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -114,4 +116,5 @@ def lp_text(milp: Milp, comments: Sequence[str] = ()) -> str:
 
 
 def _numbered(groups: Sequence[tuple[str, int]]) -> Iterator[str]:
-    return (f"{name}{index}" for name, count in groups for index in range(count))
+    counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+    return (f"{name}{next(counters[name])}" for name, count in groups for _ in range(count))

@@ -16,10 +16,10 @@ class Thresholds:
 
     def __init__(self, query: TreeQuery) -> None:
         self._query = query
-        cut, first, inverse = np.unique(query.splits["cut"][1:], return_index=True, return_inverse=True)
+        splits = np.concatenate([part.splits[1:] for part in query.parts])
+        cut, first = np.unique(splits["cut"], return_index=True)
         self.cut = cut.astype(np.int64)
-        self.column = query.splits["column"][1:][first].astype(np.int64)
-        self.of_split = np.concatenate([[0], inverse])
+        self.column = splits["column"][first].astype(np.int64)
         self.implying = np.flatnonzero(self.column[:-1] == self.column[1:])
         """Each `j` here implies `j + 1`."""
 
@@ -61,9 +61,10 @@ class Paths:
     *ends* are the edges that lead to a leaf or into another part. Most trees are one part.
     """
 
-    def __init__(self, query: TreeQuery) -> None:
+    def __init__(self, query: TreeQuery, thresholds: Thresholds) -> None:
         self._query = query
-        self.thresholds = Thresholds(query)
+        self._n_thresholds = len(thresholds)
+        self._threshold = np.searchsorted(thresholds.cut, query.splits["cut"])
         child = query.splits["child"].ravel().astype(np.int64)  # edge e is side e % 2 of split e // 2
         is_head = np.bincount(child, minlength=len(query.splits)) != 1
         is_head[END] = True
@@ -102,11 +103,11 @@ class Paths:
         end, edge = np.arange(len(self.ends)), self.ends
         while len(end):
             ends.append(end)
-            literals.append(2 * self.thresholds.of_split[edge // 2] + edge % 2)
+            literals.append(2 * self._threshold[edge // 2] + edge % 2)
             inner = ~self._is_head[edge // 2]
             end, edge = end[inner], self._parent_edge[edge[inner] // 2]
         entries = (np.concatenate(ends), np.concatenate(literals))
-        shape = (len(self.ends), 2 * len(self.thresholds))
+        shape = (len(self.ends), 2 * self._n_thresholds)
         return sparse.csr_array((np.ones(len(entries[0]), dtype=bool), entries), shape=shape)
 
     def losses(self, bits: int | None = None) -> tuple[Ints, int]:
@@ -122,8 +123,14 @@ class Paths:
         if allowed < 0:
             return np.zeros_like(loss), -1
         possible = loss <= allowed
-        shift = 0 if bits is None else max(0, int(loss[possible].max(initial=0)).bit_length() - bits)
-        loss, allowed = loss >> shift, allowed >> shift
-        step = int(np.gcd.reduce(loss[possible])) or 1
-        allowed = min(allowed // step, len(best) * int(loss[possible].max(initial=0)) // step)
-        return np.where(possible, loss // step, allowed + 1), allowed
+        loss, allowed = _in_lowest_terms(np.where(possible, loss, 0), allowed)
+        if bits is not None:
+            shift = max(0, int(loss.max(initial=0)).bit_length() - bits)
+            loss, allowed = _in_lowest_terms(loss >> shift, allowed >> shift)
+        allowed = min(allowed, len(best) * int(loss.max(initial=0)))
+        return np.where(possible, loss, allowed + 1), allowed
+
+
+def _in_lowest_terms(loss: Ints, allowed: int) -> tuple[Ints, int]:
+    step = int(np.gcd.reduce(loss)) or 1
+    return loss // step, allowed // step

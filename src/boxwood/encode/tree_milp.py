@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from boxwood.arrays import Floats, Ints
 from boxwood.encode.milp import Milp, MilpBuilder
-from boxwood.encode.paths import Paths
+from boxwood.encode.paths import Paths, Thresholds
 from boxwood.query.query import TreeQuery
 
 # Solvers call feasible models infeasible when tiny and large coefficients meet at a tight bound.
@@ -14,21 +15,26 @@ _BUDGET_SLACK = 1e-8
 
 
 def encode_tree_milp(query: TreeQuery) -> Milp:
-    paths = Paths(query)
-    thresholds = paths.thresholds
-    loss, allowed = paths.losses(_LOSS_BITS)
-    possible = (loss <= allowed) | (allowed < 0)
-    step, cost_of_all_false = _cost_steps(query, paths)
-
+    thresholds = Thresholds(query)
+    step, cost_of_all_false = _cost_steps(query, thresholds)
     milp = MilpBuilder()
     # Solvers and LP files need at least one variable, even where the box decides every split.
     below = milp.variables("p", max(1, len(thresholds)), integer=True, cost=step if len(thresholds) else 0)
-    leaf = milp.variables("leaf", len(paths.ends), upper=possible)
-
     implying = thresholds.implying
     each = np.arange(len(implying))
     milp.rows("order", len(implying), (each, below[implying], 1), (each, below[implying + 1], -1), upper=0)
+    for part in query.parts:
+        _add_margin(milp, Paths(part, thresholds), below)
+    if query.cost is not None:
+        spendable = _SCALED_BUDGET * (1 + _BUDGET_SLACK) - cost_of_all_false
+        milp.rows("budget", 1, (0, below[: len(thresholds)], step), upper=spendable)
+    return milp.build(lambda solution: thresholds.point(solution[: len(thresholds)] > 0.5))
 
+
+def _add_margin(milp: MilpBuilder, paths: Paths, below: Ints) -> None:
+    loss, allowed = paths.losses(_LOSS_BITS)
+    possible = (loss <= allowed) | (allowed < 0)
+    leaf = milp.variables("leaf", len(paths.ends), upper=possible)
     enters = ~paths.is_leaf
     inflow = (paths.next_part[enters], leaf[enters], -1)
     milp.rows(
@@ -38,26 +44,18 @@ def encode_tree_milp(query: TreeQuery) -> Milp:
     # One row for each side of each threshold in a tree: equal splits share it, which tightens the LP.
     end, literal = paths.conditions.nonzero()
     end, literal = end[possible[end]], literal[possible[end]]
-    n_literals = 2 * len(thresholds)
-    keys, row = np.unique(paths.part[end] * n_literals + literal, return_inverse=True)
-    threshold, is_right = np.divmod(keys % max(1, n_literals), 2)
+    keys, row = np.unique(paths.part[end] * 2 * len(below) + literal, return_inverse=True)
+    threshold, is_right = np.divmod(keys % (2 * len(below)), 2)
     binary = (np.arange(len(keys)), below[threshold], 2 * is_right - 1)
     milp.rows("side", len(keys), (row, leaf[end], 1), binary, upper=is_right)
-
     milp.rows("margin", 1, (0, leaf[possible], loss[possible]), upper=allowed + 0.5)
-    if query.cost is not None:
-        spendable = _SCALED_BUDGET * (1 + _BUDGET_SLACK) - cost_of_all_false
-        milp.rows("budget", 1, (0, below[: len(thresholds)], step), upper=spendable)
-    return milp.build(lambda solution: thresholds.point(solution[: len(thresholds)] > 0.5))
 
 
-def _cost_steps(query: TreeQuery, paths: Paths) -> tuple[np.ndarray, float]:
+def _cost_steps(query: TreeQuery, thresholds: Thresholds) -> tuple[Floats, float]:
     """What making each threshold true adds to the cost, and the cost with all of them false."""
     if query.cost is None:
-        return np.zeros(len(paths.thresholds)), 0.0
-    below, above = (
-        np.minimum(cost / query.budget, 2.0) * _SCALED_BUDGET for cost in paths.thresholds.costs()
-    )
+        return np.zeros(len(thresholds)), 0.0
+    below, above = (np.minimum(cost / query.budget, 2.0) * _SCALED_BUDGET for cost in thresholds.costs())
     is_last = np.ones(len(above), dtype=bool)
-    is_last[paths.thresholds.implying] = False
+    is_last[thresholds.implying] = False
     return below - above, float(above[is_last].sum())

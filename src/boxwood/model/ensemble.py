@@ -6,7 +6,7 @@ Nothing after this compares input floats.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class Ensemble:
     """The largest value in each cell."""
     cell_bottom: Floats
     first_leaf: Ints
+    integer: Bools
 
     @classmethod
     def rank(cls, trees: Trees, scoring: Scoring, integer: Bools) -> Self:
@@ -79,7 +80,7 @@ class Ensemble:
             trees.outputs.astype(np.int32),
             bool(parents.max() > 1),
         )
-        return cls(forest, scoring, first_cell, cell_top, cell_bottom, trees.first_leaf)
+        return cls(forest, scoring, first_cell, cell_top, cell_bottom, trees.first_leaf, integer)
 
     def cells(self, rows: Floats) -> Ints:
         """The point of each encoded row."""
@@ -99,6 +100,10 @@ class Ensemble:
         sums = np.tile(base.astype(np.float64), (len(points), 1))
         _add_leaves(self.forest, self.leaves(points), base.dtype == np.float32, sums)
         return sums.astype(base.dtype)
+
+    def trees_of(self, outputs: Any) -> Ints:
+        """The trees that add to any of these sums."""
+        return np.flatnonzero(np.isin(self.forest.outputs, outputs) | (self.forest.values.shape[1] > 1))
 
     def labels(self, points: Ints) -> Ints:
         return self.scoring.labels(self.sums(points))

@@ -10,7 +10,7 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column, Unseen, library_input
 from boxwood.model.ensemble import Ensemble
-from boxwood.model.scoring import Scoring
+from boxwood.model.scoring import Link, Scoring
 from boxwood.model.trees import Trees
 
 MAX_CLASSES = 4096
@@ -80,6 +80,14 @@ class Model:
             raise ModelError("the model is damaged: its base score is not finite")
         if n_outputs > MAX_CLASSES:
             raise ModelError(f"the model has {n_outputs:,} classes; the limit is {MAX_CLASSES:,}")
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.scoring.base)
+
+    @property
+    def link(self) -> Link:
+        return self.scoring.link
 
     def ensemble(self, integer: frozenset[int] = frozenset()) -> Ensemble:
         """The ranked trees, when the columns in `integer` take whole values only."""

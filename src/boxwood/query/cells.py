@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Bools, Floats, Ints
+from boxwood.arrays import Floats, Ints
 from boxwood.model.ensemble import MISSING, Ensemble
 from boxwood.model.trees import LEAF
 from boxwood.query.boxes import Block
@@ -32,7 +32,7 @@ def nearest_inputs(ensemble: Ensemble, points: Ints, anchor: Floats) -> Floats:
     return np.clip(anchor, ensemble.cell_bottom[points], ensemble.cell_top[points])
 
 
-def plain_inputs(ensemble: Ensemble, points: Ints, block: Block, which: Ints, whole: Bools) -> Floats:
+def plain_inputs(ensemble: Ensemble, points: Ints, block: Block, which: Ints) -> Floats:
     """An input in each point's cells and in the box of the block's row `which`, fit to be written down.
 
     A value that must change becomes a short decimal well inside its cell, so that it survives a
@@ -49,7 +49,7 @@ def plain_inputs(ensemble: Ensemble, points: Ints, block: Block, which: Ints, wh
         middle = np.where(nearest == low, low + width / 2, high - width / 2)
         decimals = np.clip(np.ceil(-np.log10(width / 2)), 0, _EXACT_POWERS_OF_TEN)
         short = np.round(middle * 10**decimals) / 10**decimals
-    usable = (low <= short) & (short <= high) & ~whole[column]
+    usable = (low <= short) & (short <= high) & ~ensemble.integer[column]
     inputs[row, column] = np.where(usable, short + 0.0, nearest)
     return inputs
 

@@ -60,8 +60,10 @@ def _radius_to_reach(start: float, unit: float, target: float) -> float:
         low = 0.0
     while start + high * unit < target:
         high *= 2
-    while low < (middle := low + (high - low) / 2) < high:
+    middle = low + (high - low) / 2
+    while low < middle < high:
         low, high = (low, middle) if start + middle * unit >= target else (middle, high)
+        middle = low + (high - low) / 2
     return high  # type: ignore[no-any-return]
 
 

@@ -41,7 +41,14 @@ class TreeQuery:
     cost: Floats | None = None
     """If given, one entry a cell. The point's cells may then cost `budget` in all, and less is better."""
     budget: float = np.inf
+    also: tuple["TreeQuery", ...] = ()
+    """More margins over the same box, which the point must satisfy too."""
     point_kinds: ClassVar[str] = "iu"
+
+    @property
+    def parts(self) -> tuple["TreeQuery", ...]:
+        """One query for each margin."""
+        return (replace(self, also=()), *self.also) if self.also else (self,)
 
     def margin(self, point: Ints) -> int:
         return self.constant + total_gain(self.splits, self.roots, np.require(point, np.int32, ["C", "W"]))
@@ -50,7 +57,7 @@ class TreeQuery:
         return 0.0 if self.cost is None else float(self.cost[point[point != self.anchor]].sum())
 
     def is_solved_by(self, point: Ints) -> bool:
-        return self.margin(point) >= 0 and self.cost_of(point) <= self.budget
+        return all(part.margin(point) >= 0 for part in self.parts) and self.cost_of(point) <= self.budget
 
     def best_gains(self) -> Ints:
         """The best leaf under each split."""
@@ -60,7 +67,7 @@ class TreeQuery:
 
     def bound(self) -> int:
         """The margin if every tree reached its best leaf."""
-        return self.constant + int(self.best_gains()[self.roots].sum())
+        return min(part.constant + int(part.best_gains()[part.roots].sum()) for part in self.parts)
 
     def excluding(self, lower: Ints, upper: Ints) -> "TreeQuery":
         """The same question without the points of a smaller box: one more tree, which forbids them."""

@@ -66,15 +66,15 @@ class Pruner:
         """Call after using `pruning` for another box."""
         self._box = None
 
-    def query(self, box: CellBox, plus: int, minus: int, lead: float) -> TreeQuery:
-        """Can `sum[plus] - sum[minus]` reach `lead` in the box?"""
+    def query(self, box: CellBox, plus: int, minus: int, lead: float, *, align: bool = True) -> TreeQuery:
+        """Can `sum[plus] - sum[minus]` reach `lead` in the box? Without `align`, margins also bound it."""
         forest, pruning = self.ensemble.forest, self.pruning
         if box is not self._box:
             prune_to_box(forest, box.lower, box.upper, pruning)
             self._box = box
         constant = int(self.margins.constant(plus, minus, lead))
         n_splits, n_roots, constant, _ = score_leaves(
-            forest, self.margins.scaling, int(plus), int(minus), constant, pruning
+            forest, self.margins.scaling, int(plus), int(minus), constant, align, pruning
         )
         splits, roots = pruning.splits[:n_splits].copy(), pruning.roots[:n_roots].copy()
         return TreeQuery(splits, roots, constant, *box, doubt=int(self.margins.doubt(plus, minus)))
@@ -138,7 +138,7 @@ def _is_copied(pruning: Pruning, index: int, count: int) -> bool:
 
 @entry_point
 def score_leaves(
-    forest: Forest, scaling: Scaling, plus: int, minus: int, constant: int, pruning: Pruning
+    forest: Forest, scaling: Scaling, plus: int, minus: int, constant: int, align: bool, pruning: Pruning
 ) -> tuple[int, int, int, int]:
     """Write the query for `sum[plus] - sum[minus]`, merging equal leaves and folding one-leaf trees.
 
@@ -177,7 +177,7 @@ def score_leaves(
     # Margins differ by multiples of this, as whole votes do. Putting zero among them spares the
     # bounds from having to tell a tie from a win by one unit.
     step = differences & -differences
-    if step:
+    if align and step:
         constant -= (constant + best_total) & (step - 1)
     return n_splits, n_roots, constant, constant + best_total
 

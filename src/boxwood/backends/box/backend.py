@@ -1,6 +1,7 @@
 """Runs the compiled search in slices, between which Python sees the clock and Ctrl-C."""
 
 import time
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
-from boxwood.backends.box.renumber import load_query, read_point
+from boxwood.backends.box.conjunction import solve_conjunction
+from boxwood.backends.box.renumber import load_query, narrow_limits, read_point
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search
 from boxwood.backends.box.sweep import Duels, Swept, sweep
@@ -24,6 +26,7 @@ _SWEEP_ROW_SECONDS = 0.2
 _FIRST_DEPTH = 16
 _SWEEP_SPLITS = 1 << 22
 _MOST_BYTES = 8 << 30
+_REASONS = {OPEN: TIME_LIMIT, OUT_OF_SPACE: "memory limit", GAVE_UP: NEEDS_SEARCH}
 
 
 class BoxBackend:
@@ -41,25 +44,44 @@ class BoxBackend:
         return isinstance(query, TreeQuery) and query.cost is None
 
     def solve(self, query: TreeQuery, deadline: Deadline) -> Answer:
-        size = {"variables": len(query.splits) - 1}
-        depth = _FIRST_DEPTH
-        while (outcome := self._search(search := _loaded(query, depth), deadline)) == OUT_OF_SPACE:
-            depth *= 4
-            if 4 * sum(array.nbytes for array in search) > _MOST_BYTES:
-                return Answer(Status.UNKNOWN, reason="memory limit", size=size)
+        def solve_within(single: TreeQuery, lower: Ints, upper: Ints) -> Answer:
+            descent = Descent(replace(single, anchor=np.clip(single.anchor, lower, upper)), exact=self.exact)
+            if (lower > single.lower).any() or (upper < single.upper).any():
+                descent.narrow(lower, upper)
+            return descent.next(deadline)
+
+        if not query.also:
+            return Descent(query, exact=self.exact).next(deadline)
+        return solve_conjunction(
+            query, solve_within, None if self.exact else Answer(Status.UNKNOWN, reason=NEEDS_SEARCH)
+        )
+
+
+class Descent:
+    """A search that, having found a point, can go on in a smaller box without proving anything twice."""
+
+    def __init__(self, query: TreeQuery, *, exact: bool = True) -> None:
+        self._query, self._exact = query, exact
+        self._search = loaded(query, query.anchor)
+
+    def narrow(self, lower: Ints, upper: Ints) -> None:
+        """The new box must hold the query's anchor."""
+        narrow_limits(self._search, lower, upper)
+
+    def next(self, deadline: Deadline) -> Answer:
+        size = {"variables": len(self._query.splits) - 1}
+        outcome = OPEN
+        while outcome == OPEN and not deadline.expired():
+            outcome = advance(self._search, int(self._search.state["work"][0]) + _SLICE_WORK, self._exact)
+            if outcome == OUT_OF_SPACE and 4 * sum(array.nbytes for array in self._search) < _MOST_BYTES:
+                self._search, outcome = self._search.grown(4), OPEN
         if outcome == FOUND:
-            point = query.anchor.copy()
-            read_point(search, point)
+            point = self._query.anchor.copy()
+            read_point(self._search, point)
             return Answer(Status.FOUND, point, size=size)
         if outcome == PROVED:
             return Answer(Status.NONE, size=size)
-        return Answer(Status.UNKNOWN, reason=NEEDS_SEARCH if outcome == GAVE_UP else TIME_LIMIT, size=size)
-
-    def _search(self, search: Search, deadline: Deadline) -> int:
-        outcome = OPEN
-        while outcome == OPEN and not deadline.expired():
-            outcome = advance(search, int(search.state["work"][0]) + _SLICE_WORK, self.exact)
-        return outcome
+        return Answer(Status.UNKNOWN, reason=_REASONS[outcome], size=size)
 
 
 class Sweep:
@@ -82,7 +104,7 @@ class Sweep:
         )
         self._pruner = pruner
         self.swept = Swept(
-            np.full(n_rows, OPEN), boxes.anchor.copy(), np.zeros(n_rows, np.int64), np.zeros(n_rows, bool)
+            np.full(n_rows, OPEN), boxes.anchor.copy(), np.zeros(n_rows, np.int64), np.zeros(n_rows, np.int64)
         )
         self.advance(np.empty(0, dtype=np.int64))  # compile before any clock starts
 
@@ -95,11 +117,11 @@ class Sweep:
         return rows[:count], (time.perf_counter() - started) * work / max(1, work.sum())
 
 
-def _loaded(query: TreeQuery, depth: int) -> Search:
+def loaded(query: TreeQuery, start: Ints) -> Search:
     n_cells = int(query.upper.max(initial=0)) + 1
-    search = Search.allocate(len(query.splits), len(query.roots), len(query.lower), n_cells, depth)
+    search = Search.allocate(len(query.splits), len(query.roots), len(query.lower), n_cells, _FIRST_DEPTH)
     load_query(
-        search, query.splits, query.roots, query.constant, query.doubt, query.lower, query.upper, query.anchor
+        search, query.splits, query.roots, query.constant, query.doubt, query.lower, query.upper, start
     )
     return search
 
@@ -108,4 +130,6 @@ def _loaded(query: TreeQuery, depth: int) -> Search:
 def _compile() -> None:
     cells = np.zeros(1, dtype=np.int32)
     query = TreeQuery(np.zeros(1, dtype=SPLIT), np.zeros(0, dtype=np.uint32), 0, cells, cells, cells)
-    BoxBackend().solve(query, Deadline(np.inf))
+    descent = Descent(query)
+    descent.next(Deadline(np.inf))
+    descent.narrow(cells, cells)

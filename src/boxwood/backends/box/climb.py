@@ -10,32 +10,37 @@ from boxwood.query.query import END, total_gain
 @kernel
 def climb(search: Search, box: Box) -> bool:
     """Move the point until its margin is beyond doubt or no move gains. Is the margin then reached?"""
-    state, point, steps = search.state[0], search.point, search.steps
-    margin = box.frame.constant + total_gain(box.splits, box.roots, point)
-    for column in range(len(box.ranges)):
-        search.narrowed[column] = box.ranges[column]
-    while margin < state.doubt:
-        for root in box.roots:
-            _score_moves(search, box, root)
-        best_change = best_column = best_cell = change = 0
+    margin = box.frame.constant + total_gain(box.splits, box.roots, search.point)
+    while margin < search.state[0].doubt:
+        score_moves(search, box)
+        best_change = best_column = best_cell = 0
         for column in range(len(box.ranges)):
+            change = 0
             for cell in range(np.int64(box.ranges[column].low), np.int64(box.ranges[column].high) + 1):
-                change += steps[cell]
-                steps[cell] = 0
+                change += search.steps[cell]
+                search.steps[cell] = 0
                 if change > best_change:
                     best_change, best_column, best_cell = change, column, cell
-        steps[state.n_cells] = 0
-        state.work += state.n_cells
         if best_change == 0:
             break
-        point[best_column] = best_cell
+        search.point[best_column] = best_cell
         margin += best_change
     return margin >= 0  # type: ignore[no-any-return]
 
 
 @kernel
-def _score_moves(search: Search, box: Box, root: int) -> None:
-    """Add to `steps`, a difference array over cells, what this tree gains from each single move."""
+def score_moves(search: Search, box: Box) -> None:
+    """Fill `steps`, a difference array over each column's cells, with what each single move gains."""
+    for column in range(len(box.ranges)):
+        search.narrowed[column] = box.ranges[column]
+    for root in box.roots:
+        _score_tree(search, box, root)
+    search.state[0].work += search.state[0].n_cells
+
+
+@kernel
+def _score_tree(search: Search, box: Box, root: int) -> None:
+    """Along the point's path, follow each side not taken, for every cell of that split's column."""
     splits, point, stack, steps = box.splits, search.point, search.stack, search.steps
     index, current = root, 0
     while index != END:
@@ -59,7 +64,9 @@ def _score_moves(search: Search, box: Box, root: int) -> None:
             child = splits[at].child[way]
             if child == END:
                 steps[np.uint32(low)] += splits[at].gain[way] - current
-                steps[np.uint32(high + 1)] -= splits[at].gain[way] - current
+                steps[np.uint32(high + 1)] -= (splits[at].gain[way] - current) * (
+                    high < box.ranges[column].high
+                )
                 if waiting == 0:
                     break
                 waiting -= 1

@@ -1,10 +1,8 @@
 """Dividing a box in two, and copying the trees into one half."""
 
-from typing import Any
-
 import numpy as np
 
-from boxwood.arrays import Array
+from boxwood.arrays import Array, Record
 from boxwood.backends.box.prices import worth
 from boxwood.backends.box.state import OPEN, OUT_OF_SPACE, PROVED, Box, Search
 from boxwood.compiled import kernel
@@ -56,11 +54,13 @@ def enter_half(search: Search, box: Box) -> int:
         return OUT_OF_SPACE
     ranges = search.ranges[depth * width : (depth + 1) * width]
     for column in range(width):
-        ranges[column] = box.ranges[column]
-    if frame.side == 0:
-        ranges[frame.column].high = frame.cut
-    else:
-        ranges[frame.column].low = frame.cut + 1
+        span, limit = box.ranges[column], search.limits[column]
+        low, high = np.int64(max(span.low, limit.low)), np.int64(min(span.high, limit.high))
+        if column == frame.column:
+            low, high = (low, min(high, frame.cut)) if frame.side == 0 else (max(low, frame.cut + 1), high)
+        if low > high:
+            return PROVED
+        ranges[column].low, ranges[column].high = low, high
     state.work += 3 * len(box.splits)
     state.boxes += 1
 
@@ -114,7 +114,7 @@ def enter_half(search: Search, box: Box) -> int:
 
 
 @kernel
-def _is_open(ranges: Array, split: Any, side: int) -> bool:
+def _is_open(ranges: Array, split: Record, side: int) -> bool:
     span = ranges[split.column]
     return span.low <= split.cut if side == 0 else span.high > split.cut  # type: ignore
 

@@ -5,6 +5,7 @@ import numpy as np
 from boxwood.arrays import Array, Ints
 from boxwood.backends.box.state import Search
 from boxwood.compiled import entry_point
+from boxwood.query.margins import OUT_OF_REACH
 
 
 @entry_point
@@ -33,7 +34,7 @@ def load_query(
             search.query_cell[n_cells] = upper[column]
             search.query_column[n_columns], search.search_column[column] = column, n_columns
             search.ranges[n_columns].low, search.ranges[n_columns].high = first, n_cells
-            search.point[n_columns] = start
+            search.limits[n_columns], search.point[n_columns] = search.ranges[n_columns], start
             n_columns += 1
             n_cells += 1
 
@@ -43,6 +44,10 @@ def load_query(
         for side in range(2):
             split.child[side], split.gain[side], split.price[side] = source.child[side], source.gain[side], 0
         split.best = 0
+        split.best = max(
+            search.splits[source.child[0]].best + source.gain[0],
+            search.splits[source.child[1]].best + source.gain[1],
+        )
     for cell in range(n_cells):
         search.search_cell[np.uint32(search.query_cell[cell])] = 0
     for tree in range(len(roots)):
@@ -52,7 +57,7 @@ def load_query(
     state.depth, state.n_columns, state.n_cells, state.doubt = 0, n_columns, n_cells, doubt
     state.work, state.boxes = len(splits), 1
     frame.first_split, frame.end_split, frame.first_root, frame.end_root = 0, len(splits), 0, len(roots)
-    frame.constant, frame.rounds, frame.sides_left = constant, 0, -1
+    frame.constant, frame.rounds, frame.sides_left, frame.gap = constant, 0, -1, 2 * OUT_OF_REACH
 
 
 @entry_point
@@ -63,3 +68,17 @@ def read_point(search: Search, point: Ints) -> None:
         point[target] = min(point[target], search.query_cell[cell])
         if cell > search.ranges[column].low:
             point[target] = max(point[target], search.query_cell[cell - 1] + 1)
+
+
+@entry_point
+def narrow_limits(search: Search, lower: Ints, upper: Ints) -> None:
+    """Go on, after FOUND, inside a smaller box. What has been proved stays proved."""
+    for column in range(search.state[0].n_columns):
+        limit, target = search.limits[column], search.query_column[column]
+        while search.query_cell[limit.low] < lower[target]:
+            limit.low += 1
+        while limit.high > limit.low and search.query_cell[limit.high - 1] >= upper[target]:
+            limit.high -= 1
+    # The box in which the point was found is searched again, as the only half of itself.
+    frame = search.frames[search.state[0].depth]
+    frame.column, frame.cut, frame.side, frame.sides_left = 0, search.state[0].n_cells, 0, 1

@@ -3,7 +3,7 @@
 from boxwood.backends.box.climb import climb
 from boxwood.backends.box.divide import choose_division, clear_credit, enter_half
 from boxwood.backends.box.prices import improve_prices
-from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search, box_at
+from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search, box_at, whole_box
 from boxwood.compiled import entry_point
 
 _ROUNDS_AT_ROOT = 40
@@ -38,7 +38,7 @@ def advance(search: Search, work_limit: int, may_divide: bool) -> int:
                 choose_division(search, box)
             clear_credit(search, box)
             if outcome == FOUND:
-                climb(search, box_at(search, 0))
+                climb(search, whole_box(search))
                 return FOUND
             if outcome == PROVED:
                 state.depth -= 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Floats, Ints, Record
 from boxwood.compiled import inlined
 
 # What the search and its steps return.
@@ -61,6 +61,8 @@ class Search(NamedTuple):
     query_column: Ints
     search_column: Ints
     point: Ints
+    limits: Array
+    """The part of the query's box that is still of interest."""
     narrowed: Array
     # One entry a cell.
     query_cell: Ints
@@ -87,6 +89,7 @@ class Search(NamedTuple):
             query_column=np.empty(n_columns, dtype=np.uint32),
             search_column=np.empty(n_columns, dtype=np.uint32),
             point=np.empty(n_columns, dtype=np.int32),
+            limits=np.empty(n_columns, dtype=RANGE),
             narrowed=np.empty(n_columns, dtype=RANGE),
             query_cell=np.empty(n_cells + 1, dtype=np.int32),
             search_cell=np.zeros(n_cells + 1, dtype=np.uint32),
@@ -99,11 +102,20 @@ class Search(NamedTuple):
             stack=np.empty((n_splits + 1, 3), dtype=np.uint32),
         )
 
+    def grown(self, factor: int) -> "Search":
+        """The same search, with a deeper stack."""
+        stack = {}
+        for name in ("frames", "splits", "roots", "ranges"):
+            old = getattr(self, name)
+            stack[name] = np.empty(factor * len(old), dtype=old.dtype)
+            stack[name][: len(old)] = old
+        return self._replace(**stack)
+
 
 class Box(NamedTuple):
     """One frame's share of the stack."""
 
-    frame: Array
+    frame: Record
     splits: Array
     roots: Ints
     ranges: Array
@@ -118,3 +130,11 @@ def box_at(search: Search, depth: int) -> Box:
         search.roots[frame.first_root : frame.end_root],
         search.ranges[depth * width : (depth + 1) * width],
     )
+
+
+@inlined
+def whole_box(search: Search) -> Box:
+    """The query's own trees, in which no leaf has been forbidden, inside the limits."""
+    frame = search.frames[0]
+    splits, roots = search.splits[: frame.end_split], search.roots[: frame.end_root]
+    return Box(frame, splits, roots, search.limits[: search.state[0].n_columns])

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from boxwood.arrays import Ints
 from boxwood.backends.box.renumber import load_query, read_point
 from boxwood.backends.box.search import advance
@@ -28,8 +30,8 @@ class Swept(NamedTuple):
     outcome: Ints
     point: Ints
     work: Ints
-    searched: Ints
-    """Whether it took more than each tree's best leaf."""
+    splits: Ints
+    """In the largest query that each tree's best leaf did not decide."""
 
 
 @entry_point
@@ -63,6 +65,7 @@ def sweep(
                 duels.plus[row, rival],
                 duels.minus[row, rival],
                 duels.constant[row, rival],
+                np.bool_(True),
                 pruning,
             )
             work += n_splits
@@ -72,7 +75,7 @@ def sweep(
             load_query(search, splits, roots, constant, doubt, lower, upper, boxes.anchor[row])
             answer = advance(search, row_work - work, may_divide)
             work += search.state[0].work
-            swept.searched[row] = True
+            swept.splits[row] = max(swept.splits[row], n_splits - 1)
             if answer == FOUND:
                 read_point(search, swept.point[row])
                 outcome = FOUND

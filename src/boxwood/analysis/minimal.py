@@ -1,0 +1,105 @@
+"""What is the closest input with another label?"""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from boxwood.analysis.adversarials import Adversarials
+from boxwood.analysis.block import Setting
+from boxwood.analysis.minimal_job import MinimalJob
+from boxwood.analysis.options import Options
+from boxwood.analysis.question import Columns, Question, read_rows, require_classifier
+from boxwood.analysis.results import Pending, blank_examples
+from boxwood.backends import get_backend
+from boxwood.backends.base import Backend
+from boxwood.backends.box import BoxBackend
+from boxwood.errors import InputError
+from boxwood.query.boxes import boxes_around_rows
+from boxwood.query.perturbation import Perturbation, column_units
+from boxwood.query.tables import read_labels
+
+_NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}
+
+
+def minimal_adversarial(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    norm: str | float = "inf",
+    target: Any = None,
+    clip: Any = None,
+    scale: Any = None,
+    reference: Any = None,
+    direction: Mapping[Hashable, str] | None = None,
+    fixed: Columns = None,
+    free: Columns = None,
+    integer: Columns = None,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    presolve: bool = True,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+) -> Adversarials:
+    """For each row, the closest input that the model gives another label, with a proof that none is closer.
+
+    Args:
+        norm: `"inf"`, 0, 1 or 2.
+        target: The class that the example must get: one for all rows, or one a row.
+        scale: A column's change is divided by this. Columns that a mapping leaves out stay fixed.
+        free: Changing one of these counts in the L0 norm, and costs nothing in the others.
+
+    The other arguments are `verify`'s.
+    """
+    options = Options.check(backend, timeout, presolve=presolve, cross_check=cross_check)
+    moves = {"clip": clip, "scale": scale, "reference": reference, "direction": direction, "fixed": fixed}
+    pending = plan_attack(model, X, y, options, norm=norm, target=target, free=free, integer=integer, **moves)
+    return pending.run(n_jobs, progress)
+
+
+def plan_attack(
+    model: Any,
+    X: Any,
+    y: Any,
+    options: Options,
+    *,
+    norm: str | float,
+    target: Any = None,
+    clip: Any = None,
+    scale: Any = None,
+    reference: Any = None,
+    direction: Mapping[Hashable, str] | None = None,
+    fixed: Columns = None,
+    free: Columns = None,
+    integer: Columns = None,
+) -> Pending[Adversarials]:
+    order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
+    if order is None:
+        raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
+    if order != np.inf:
+        options = _for_costs(options)
+    loaded, table, labels = read_rows(model, X, y)
+    classes = require_classifier(loaded)
+    units = np.where(table.movable, column_units(table, scale, reference), 0.0)
+    reach = np.where(units > 0, np.inf, 0.0)
+    perturbation = Perturbation.resolve(table, reach, clip=clip, direction=direction, fixed=fixed)
+    question = Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
+    targets = None
+    if target is not None:
+        targets = read_labels(target if np.ndim(target) else [target] * len(table), classes, len(table))
+    fields = {"lower": np.zeros(len(table)), "upper": np.full(len(table), np.inf), **blank_examples(question)}
+    job = MinimalJob(Setting.of(question, options), order, units, targets)
+    return Pending(Adversarials(question, fields, order), job)
+
+
+def _for_costs(options: Options) -> Options:
+    if isinstance(options.backend, BoxBackend):
+        raise InputError(
+            "the box backend finds L-infinity distances only; use 'auto', 'highs', 'cbc' or 'z3'"
+        )
+    second = options.second_backend
+    if second is not None and second.name in ("box", "highs"):
+        second = get_backend("cbc" if options.backend.name in ("auto", "highs") else "highs")
+    return Options(options.backend, options.timeout, options.presolve, second)

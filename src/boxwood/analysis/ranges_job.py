@@ -1,0 +1,84 @@
+"""Finds the score ranges of a block of rows of a tree model, and replays the inputs that reach them."""
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from boxwood.analysis.asking import Effort
+from boxwood.analysis.block import Setting, TreeBlock
+from boxwood.analysis.extremes import ExtremeSearch
+from boxwood.analysis.results import blank_effort, record_effort
+from boxwood.analysis.runner import Finished, in_batches
+from boxwood.arrays import Ints
+from boxwood.backends.base import Deadline
+from boxwood.model.columns import library_input
+from boxwood.query.boxes import Block
+from boxwood.query.margins import Margins
+from boxwood.query.restrict import Pruner
+
+_SIGNS = (-1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class RangesJob:
+    setting: Setting
+
+    def __call__(self, block: Block, cancelled: threading.Event) -> Iterator[Finished]:
+        work = _RangesBlock(self.setting, block, cancelled)
+        return in_batches(work.decide(), work.replay)
+
+
+class _RangesBlock(TreeBlock):
+    """Arrays are rows x sides (lowest, highest) x outputs."""
+
+    def __init__(self, setting: Setting, block: Block, cancelled: threading.Event) -> None:
+        super().__init__(setting, block, cancelled)
+        self.bounds = np.zeros((len(block.rows), len(_SIGNS), self.sums.shape[1]))
+        self.points: dict[int, Ints] = {}
+        self.fields = blank_effort(len(block.rows))
+
+    def decide(self) -> Iterator[Ints]:
+        pruner = Pruner(self.ensemble, Margins.of(self.ensemble))
+        self.options.prepare()
+        pruner.prepare()
+        ends = list(np.ndindex(self.bounds.shape[1:]))
+        for row in range(len(self.bounds)):
+            started, box, effort = time.perf_counter(), self.boxes.row(row), Effort()
+            deadline, points = Deadline(self.options.timeout, self.cancelled), []
+            for done, (side, output) in enumerate(ends):
+                search = ExtremeSearch(pruner, box, output, _SIGNS[side], self.options.backend, effort)
+                extreme = search.solve(deadline.sooner(deadline.remaining() / (len(ends) - done)))
+                self.bounds[row, side, output] = _SIGNS[side] * extreme.bound
+                self.fields["reason"][row] = self.fields["reason"][row] or extreme.reason
+                points.append(extreme.point)
+            if self.cancelled.is_set():
+                return
+            self.points[row] = np.array(points)
+            record_effort(self.fields, row, effort, time.perf_counter() - started)
+            yield np.array([row])
+
+    def replay(self, rows: Ints) -> Finished:
+        link, shape = self.ensemble.scoring.link, (len(rows), *self.bounds.shape[1:])
+        points = np.concatenate([self.points.pop(row) for row in rows.tolist()])
+        owners = np.repeat(rows, len(points) // len(rows))
+        inputs, scores = self.inputs(points, owners), link.scores(self.ensemble.sums(points))
+        if self.model.library is not None:
+            replayed = self.model.library.scores(
+                library_input(self.model.columns, inputs, self.setting.unseen)
+            )
+            wrong = ~np.isclose(np.reshape(replayed, scores.shape), scores, rtol=1e-12, atol=1e-12).all(
+                axis=1
+            )
+            if wrong.any():
+                raise self.contradiction(owners[wrong.argmax()])
+        fields = {name: values[rows] for name, values in self.fields.items()}
+        fields.update(
+            bounds=link.scores(self.bounds[rows]),
+            reached=np.diagonal(scores.reshape(*shape, -1), axis1=2, axis2=3),
+            inputs=inputs.reshape(*shape, -1),
+            at_anchor=link.scores(self.sums[rows]),
+        )
+        return Finished(self.block.rows[rows], fields)
