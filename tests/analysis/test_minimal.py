@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from oracle import BACKENDS, candidates, table_grid
 from zoo import FAMILIES, forest, hand_made, hard_case, numeric_data, people, xgb
@@ -44,7 +43,7 @@ def test_distances_agree_with_brute_force(family, n_classes, norm):
     )
     for target in [None, 2] if n_classes == 3 else [None]:
         expected = [nearest_by_brute_force(estimator, row, norm, target=target, scale=scale) for row in rows]
-        for backend in BACKENDS if norm == "inf" else ["auto", "cbc", "z3"]:
+        for backend in BACKENDS:
             result = bw.minimal_adversarial(
                 model, rows, norm=norm, target=target, clip=CLIP, scale=scale, backend=backend
             )
@@ -151,7 +150,6 @@ def test_cross_check(norm):
     ("options", "message"),
     [
         ({"norm": 3}, "norm must be"),
-        ({"norm": 1, "backend": "box"}, "L-infinity"),
         ({"target": 5}, "label 5"),
     ],
 )

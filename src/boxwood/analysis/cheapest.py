@@ -7,8 +7,10 @@ import numpy as np
 from boxwood.analysis.flips import Attempt, FlipSearch
 from boxwood.analysis.nearest import Bracket
 from boxwood.arrays import Floats, Ints
+from boxwood.backends.auto import box_backend_of
 from boxwood.backends.base import Status
-from boxwood.backends.box.cheapen import cheap_solution
+from boxwood.backends.box import BoxBackend
+from boxwood.backends.box.descent import Descent
 from boxwood.query.cells import CellBox
 from boxwood.query.distances import affordable
 from boxwood.query.query import TreeQuery
@@ -77,6 +79,8 @@ class CostSearch:
         A MILP solver returns its optimum at once; for one that only finds, halve now and then.
         """
         bracket, finds = self.bracket, 0
+        if box_backend_of(attempt.backend):
+            self._descend_in_one_search(rival, attempt)
         while self._safe_below[rival] < bracket.upper:
             halve = finds >= _FINDS_BEFORE_HALVING and finds % 2 == 0
             if not self._probe(
@@ -85,15 +89,35 @@ class CostSearch:
                 return
             finds += 1
 
+    def _descend_in_one_search(self, rival: int, attempt: Attempt) -> None:
+        """Each find lowers the budget, and the same box search goes on."""
+        descent = None
+        while self._safe_below[rival] <= (budget := self._just_under_the_best()):
+            if descent is None:
+                descent = Descent(self._query(rival, budget))
+            else:
+                box = affordable(self._search.ensemble, self._limits, self._cost, budget)
+                descent.narrow(box.lower, box.upper, budget)
+            answer = attempt.effort.timed(BoxBackend.name, descent.next, attempt.deadline)
+            if answer.status is Status.NONE:
+                self._rule_out(rival, self.bracket.upper)
+            elif answer.point is not None and attempt.is_goal(answer.point, self._label):
+                self._record(answer.point)
+                self._polish(rival, answer.point)
+            else:  # a near-tie, or no time left
+                return
+
+    def _just_under_the_best(self) -> float:
+        best = self.bracket.upper
+        return (best - 1) * (1 + TOLERANCE) if self._is_count else np.nextafter(best * (1 - TOLERANCE), -1)
+
     def _probe(self, rival: int, budget: float, attempt: Attempt) -> bool:
         """Look for a flip that costs at most the budget, and less than the best. Was that decided?"""
-        bracket = self.bracket
-        if self._is_count:
-            budget = np.floor(min(budget, bracket.upper - 1)) + 0.5
-            proves = budget + 0.5
-        else:
-            just_under = bracket.upper * (1 - TOLERANCE)
-            budget, proves = (budget, budget) if budget < just_under else (just_under, bracket.upper)
+        bracket, proves = self.bracket, budget
+        if budget >= self._just_under_the_best():
+            budget, proves = self._just_under_the_best(), bracket.upper
+        elif self._is_count:
+            budget, proves = np.floor(budget) * (1 + TOLERANCE), np.floor(budget) + 1
         if self._safe_below[rival] > budget:
             self._rule_out(rival, proves)
             return True
@@ -112,7 +136,7 @@ class CostSearch:
         if self._attempt.deadline.expired():
             return
         query = self._query(rival, max(self.bracket.upper, self._cost_of(start)))
-        point = cheap_solution(query, start)
+        point = Descent(query, start).greedy()
         if (
             point is not None
             and self._cost_of(point) < self.bracket.upper

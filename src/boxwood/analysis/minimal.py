@@ -11,9 +11,7 @@ from boxwood.analysis.minimal_job import MinimalJob
 from boxwood.analysis.options import Options
 from boxwood.analysis.question import Columns, Question, read_rows, require_classifier
 from boxwood.analysis.results import Pending, blank_examples
-from boxwood.backends import get_backend
 from boxwood.backends.base import Backend
-from boxwood.backends.box import BoxBackend
 from boxwood.errors import InputError
 from boxwood.query.boxes import boxes_around_rows
 from boxwood.query.perturbation import Perturbation, column_units
@@ -78,8 +76,6 @@ def plan_attack(
     order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
     if order is None:
         raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
-    if order != np.inf:
-        options = _for_costs(options)
     loaded, table, labels = read_rows(model, X, y)
     classes = require_classifier(loaded)
     units = np.where(table.movable, column_units(table, scale, reference), 0.0)
@@ -92,14 +88,3 @@ def plan_attack(
     fields = {"lower": np.zeros(len(table)), "upper": np.full(len(table), np.inf), **blank_examples(question)}
     job = MinimalJob(Setting.of(question, options), order, units, targets)
     return Pending(Adversarials(question, fields, order), job)
-
-
-def _for_costs(options: Options) -> Options:
-    if isinstance(options.backend, BoxBackend):
-        raise InputError(
-            "the box backend finds L-infinity distances only; use 'auto', 'highs', 'cbc' or 'z3'"
-        )
-    second = options.second_backend
-    if second is not None and second.name in ("box", "highs"):
-        second = get_backend("cbc" if options.backend.name in ("auto", "highs") else "highs")
-    return Options(options.backend, options.timeout, options.presolve, second)

@@ -16,7 +16,7 @@ from boxwood.analysis.runner import Finished, in_batches
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.backends.box import BoxBackend
-from boxwood.backends.box.cheapen import cheap_solution
+from boxwood.backends.box.descent import Descent
 from boxwood.errors import DisagreementError
 from boxwood.query.boxes import Block
 from boxwood.query.cells import nearest_inputs
@@ -66,8 +66,7 @@ class _MinimalBlock(LabelledBlock):
         super().prepare()
         BoxBackend().prepare()
         radii, anchor = self._radii(0), self.boxes.anchor[0]
-        query = self.search.query(radii.box(radii.of(anchor))[0], self.labels[0], self.labels[0])
-        cheap_solution(replace(query, cost=self.ensemble.cell_top), anchor)
+        radii.box(radii.of(anchor))
 
     def replay(self, rows: Ints) -> Finished:
         inputs = self.inputs(self.points[rows], rows)
@@ -145,7 +144,7 @@ class _MinimalBlock(LabelledBlock):
         rival = int(self.ensemble.labels(bracket.point[None])[0])
         changes = np.ones(len(self.ensemble.cell_top))
         changes[box.anchor[box.anchor >= 0]] = 0
-        point = cheap_solution(replace(self.search.query(box, label, rival), cost=changes), bracket.point)
+        point = Descent(replace(self.search.query(box, label, rival), cost=changes), bracket.point).greedy()
         if point is not None and attempt.is_goal(point, label):
             bracket.point, bracket.upper = point, radii.of(point)
 

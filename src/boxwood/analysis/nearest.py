@@ -9,7 +9,7 @@ from boxwood.arrays import Ints
 from boxwood.backends.auto import box_backend_of
 from boxwood.backends.base import TIME_LIMIT, Status
 from boxwood.backends.box import BoxBackend
-from boxwood.backends.box.backend import NEEDS_SEARCH, Descent
+from boxwood.backends.box.descent import NEEDS_SEARCH, Descent
 from boxwood.query.distances import Radii
 
 _GALLOP = 2.0

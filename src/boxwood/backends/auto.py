@@ -19,7 +19,7 @@ class AutoBackend:
         return self.choose(query).accepts(query)
 
     def choose(self, query: Any) -> Backend:
-        if self.box.accepts(query):
+        if self.box.accepts(query) and not (query.also and query.cost is not None):
             return self.box
         from boxwood.backends.highs import HighsBackend
 

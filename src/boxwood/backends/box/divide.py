@@ -3,6 +3,7 @@
 import numpy as np
 
 from boxwood.arrays import Array, Record
+from boxwood.backends.box.budget import fit_to_budget
 from boxwood.backends.box.prices import worth
 from boxwood.backends.box.state import OPEN, OUT_OF_SPACE, PROVED, Box, Search
 from boxwood.compiled import kernel
@@ -28,6 +29,13 @@ def choose_division(search: Search, box: Box) -> None:
                 median += 1
                 below += credit[median]
             frame.column, frame.cut = column, median
+    if search.state[0].has_costs:
+        # Cells that cost the same are bought together, so part them from the anchor first.
+        anchor, span = np.int64(search.anchor[frame.column]), box.ranges[frame.column]
+        if span.low <= anchor < frame.cut and search.cost[anchor + 1] == search.cost[frame.cut + 1]:
+            frame.cut = anchor
+        elif frame.cut < anchor <= span.high and search.cost[anchor - 1] == search.cost[frame.cut]:
+            frame.cut = anchor - 1
     frame.side, frame.sides_left = search.point[frame.column] > frame.cut, 2
 
 
@@ -61,6 +69,8 @@ def enter_half(search: Search, box: Box) -> int:
         if low > high:
             return PROVED
         ranges[column].low, ranges[column].high = low, high
+    if state.has_costs and not fit_to_budget(search, ranges):
+        return PROVED
     state.work += 3 * len(box.splits)
     state.boxes += 1
 
@@ -95,13 +105,16 @@ def enter_half(search: Search, box: Box) -> int:
             splits[count] = split
             copy = splits[count]
             copy.child[0], copy.child[1], copy.gain[0], copy.gain[1] = left, right, left_gain, right_gain
+            copy.best = max(
+                splits[left].best + left_gain - copy.price[0], splits[right].best + right_gain - copy.price[1]
+            )
             search.copy[index], slack[index] = count, 0
             count += 1
 
     half = search.frames[depth]
     half.first_split, half.end_split = frame.end_split, frame.end_split + count
     half.first_root = half.end_root = frame.end_root
-    half.constant, half.rounds, half.sides_left = frame.constant, 0, -1
+    half.constant, half.rounds, half.sides_left, half.gap = frame.constant, 0, -1, frame.gap
     for root in box.roots:
         if slack[root] == FORBIDDEN:
             return PROVED

@@ -8,6 +8,7 @@ bounds the margin, whatever the prices. It is all integers, so the bound has no 
 
 import numpy as np
 
+from boxwood.backends.box.budget import best_cells_on_a_budget, spending
 from boxwood.backends.box.state import FOUND, OPEN, PROVED, Box, Search
 from boxwood.compiled import kernel
 from boxwood.query.margins import SUM_BITS
@@ -29,9 +30,12 @@ def improve_prices(search: Search, box: Box, rounds: int) -> int:
     for round_ in range(rounds):
         frame.gap = frame.constant + _best_paths(box) + _best_cells(search, box, n_moving)
         search.state[0].work += len(box.splits) + 16 * len(box.roots)
-        if frame.gap < 0:
+        if frame.gap < 0 or (len(box.roots) == 0 and frame.constant < 0):
             return PROVED
-        if frame.constant + total_gain(box.splits, box.roots, search.point) >= 0:
+        affordable = (
+            len(box.roots) == 0 or not search.state[0].has_costs or spending(search) <= search.state[0].budget
+        )
+        if affordable and frame.constant + total_gain(box.splits, box.roots, search.point) >= 0:
             return FOUND
         if frame.rounds == 0:
             frame.first_gap = frame.gap
@@ -66,6 +70,8 @@ def _best_cells(search: Search, box: Box, n_moving: int) -> int:
         split = box.splits[search.moving[slot].split]
         total += split.price[0]
         steps[split.cut] += split.price[1] - split.price[0]
+    if search.state[0].has_costs:
+        return total + best_cells_on_a_budget(search, box)
     for column in range(len(box.ranges)):
         previous, best_cell = search.point[column], np.int64(box.ranges[column].low)
         income = best = 0
@@ -120,12 +126,12 @@ def _step(search: Search, box: Box, n_moving: int) -> None:
         allowed = search.point[split.column] > split.cut
         for side in range(2):
             direction = np.int32(moving.taken == side) - np.int32(allowed == side)
-            direction += _MOMENTUM * moving.direction[side]
+            direction += search.tune[5] * moving.direction[side]
             direction = max(direction, 0.0) if split.price[side] == 0 else direction
             moving.direction[side] = direction
             length += direction * direction
         moving.taken = _NOT_TAKEN
-    size = (box.frame.gap + 1 + _OVERSHOOT * box.frame.first_gap) / max(length, 1.0)
+    size = (box.frame.gap + 1 + search.tune[6] * box.frame.first_gap) / max(length, 1.0)
     for slot in range(n_moving):
         moving = search.moving[slot]
         split = box.splits[moving.split]

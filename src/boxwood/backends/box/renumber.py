@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxwood.arrays import Array, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.box.state import Search
 from boxwood.compiled import entry_point
 from boxwood.query.margins import OUT_OF_REACH
@@ -55,9 +55,24 @@ def load_query(
 
     state, frame = search.state[0], search.frames[0]
     state.depth, state.n_columns, state.n_cells, state.doubt = 0, n_columns, n_cells, doubt
-    state.work, state.boxes = len(splits), 1
+    state.work, state.boxes, state.has_costs, state.overspent = len(splits), 1, False, 0.0
     frame.first_split, frame.end_split, frame.first_root, frame.end_root = 0, len(splits), 0, len(roots)
     frame.constant, frame.rounds, frame.sides_left, frame.gap = constant, 0, -1, 2 * OUT_OF_REACH
+
+
+@entry_point
+def load_costs(search: Search, cost: Floats, anchor: Ints, budget: float) -> None:
+    """A cell of the search is a run of the query's cells, and costs what the nearest of them does."""
+    state = search.state[0]
+    state.has_costs, state.budget = True, budget
+    for column in range(state.n_columns):
+        nearest, span = anchor[search.query_column[column]], search.ranges[column]
+        search.anchor[column] = span.low
+        for cell in range(np.int64(span.low), np.int64(span.high) + 1):
+            search.cost[cell] = cost[min(nearest, search.query_cell[cell])]
+            if search.query_cell[cell] < anchor[search.query_column[column]]:
+                search.anchor[column] = cell + 1
+            nearest = max(nearest, search.query_cell[cell] + 1)
 
 
 @entry_point

@@ -10,6 +10,8 @@ from boxwood.compiled import inlined
 # What the search and its steps return.
 OPEN, FOUND, PROVED, OUT_OF_SPACE, GAVE_UP = range(5)
 
+TUNE = np.zeros(20)
+TUNE[:7] = 1.3, 4, 50, 8, 40, 0.5, 0.3
 PRICED_SPLIT = np.dtype(
     [
         ("column", np.uint32),
@@ -41,7 +43,11 @@ FRAME = np.dtype(
         )
     ]
 )
-STATE = np.dtype([(field, np.int64) for field in ("depth", "n_columns", "n_cells", "doubt", "work", "boxes")])
+STATE = np.dtype(
+    [(field, np.int64) for field in ("depth", "n_columns", "n_cells", "doubt", "work", "boxes", "has_costs")]
+    + [("budget", np.float64), ("overspent", np.float64)]
+)
+OFFER = np.dtype([("column", np.uint32), ("cell", np.int32), ("gain", np.int64), ("share", np.float64)])
 MOVING_PRICE = np.dtype([("split", np.uint32), ("taken", np.int32), ("direction", np.float32, 2)], align=True)
 
 
@@ -61,6 +67,7 @@ class Search(NamedTuple):
     query_column: Ints
     search_column: Ints
     point: Ints
+    anchor: Ints
     limits: Array
     """The part of the query's box that is still of interest."""
     narrowed: Array
@@ -69,6 +76,9 @@ class Search(NamedTuple):
     search_cell: Ints
     steps: Ints
     credit: Floats
+    cost: Floats
+    offers: Array
+    tune: Floats
     # One entry a split.
     moving: Array
     moving_slot: Ints
@@ -89,12 +99,16 @@ class Search(NamedTuple):
             query_column=np.empty(n_columns, dtype=np.uint32),
             search_column=np.empty(n_columns, dtype=np.uint32),
             point=np.empty(n_columns, dtype=np.int32),
+            anchor=np.empty(n_columns, dtype=np.int32),
             limits=np.empty(n_columns, dtype=RANGE),
             narrowed=np.empty(n_columns, dtype=RANGE),
             query_cell=np.empty(n_cells + 1, dtype=np.int32),
             search_cell=np.zeros(n_cells + 1, dtype=np.uint32),
             steps=np.zeros(n_cells + 2, dtype=np.int64),
             credit=np.zeros(n_cells + 1),
+            cost=np.zeros(n_cells + 1),
+            offers=np.empty(n_cells + 1, dtype=OFFER),
+            tune=TUNE,
             moving=np.empty(n_splits, dtype=MOVING_PRICE),
             moving_slot=np.empty(n_splits, dtype=np.uint32),
             slack=np.empty(n_splits, dtype=np.int64),

@@ -1,0 +1,158 @@
+"""Queries in which cells cost something and the point has a budget. Costs never fall away from the anchor."""
+
+import numpy as np
+
+from boxwood.arrays import Array
+from boxwood.backends.box.climb import score_moves
+from boxwood.backends.box.state import Box, Search, whole_box
+from boxwood.compiled import entry_point, kernel
+from boxwood.query.query import total_gain
+
+_MOST_MOVES = 1000
+_RATES_TRIED = 12
+_HIGHEST_RATE = 2.0**38
+_ROUNDING = 2
+
+
+@kernel
+def spending(search: Search) -> float:
+    total = 0.0
+    for column in range(search.state[0].n_columns):
+        total += search.cost[search.point[column]]
+    return total
+
+
+@kernel
+def cheapest_cell(search: Search, ranges: Array, column: int) -> int:
+    return min(
+        max(np.int64(search.anchor[column]), np.int64(ranges[column].low)), np.int64(ranges[column].high)
+    )  # type: ignore[return-value]
+
+
+@kernel
+def fit_to_budget(search: Search, ranges: Array) -> bool:
+    """Drop the cells that are too dear even with every other column at its cheapest. Is any point left?"""
+    cost, spare = search.cost, search.state[0].budget
+    for column in range(len(ranges)):
+        spare -= cost[cheapest_cell(search, ranges, column)]
+    if spare < 0:
+        return False
+    for column in range(len(ranges)):
+        span, most = ranges[column], cost[cheapest_cell(search, ranges, column)] + spare
+        while cost[span.low] > most:
+            span.low += 1
+        while cost[span.high] > most:
+            span.high -= 1
+    return True
+
+
+@kernel
+def best_cells_on_a_budget(search: Search, box: Box) -> int:
+    """A bound on what the columns can collect within the budget, given their incomes in `steps`.
+
+    It is the knapsack's own dual: spending the whole budget is charged at some rate and then refunded,
+    which bounds the income whatever the rate. The best rate is where a pick that overspends and one
+    that does not are worth the same, so each new pick replaces one of those two.
+    """
+    income, spare, n_offers = _list_offers(search, box)
+    rate, under_rate, over_rate = 0.0, np.inf, 0.0
+    under_gain = under_share = over_gain = over_share = 0.0
+    bound = 0
+    for _ in range(_RATES_TRIED):
+        net, gain, share = _take_offers(search, n_offers, rate, np.bool_(False))
+        bound = np.int64(rate * spare) + _ROUNDING + net
+        if share > spare:
+            over_rate, over_gain, over_share = rate, gain, share
+        else:
+            under_rate, under_gain, under_share = rate, gain, share
+        if under_rate == 0:
+            break
+        crossing = min((over_gain - under_gain) / (over_share - under_share), _HIGHEST_RATE)
+        if not over_rate * 1.001 < crossing < under_rate * 0.999:
+            break
+        rate = crossing
+    # The dual's direction is a mix of the two picks, so take turns in proportion.
+    state = search.state[0]
+    overspend = state.overspent <= 0 or under_rate == 0
+    state.overspent += (
+        _take_offers(search, n_offers, over_rate if overspend else under_rate, np.bool_(True))[2] - spare
+        if under_rate > 0
+        else 0.0
+    )
+    return income + bound
+
+
+@kernel
+def _list_offers(search: Search, box: Box) -> tuple[int, float, int]:
+    """Put each column at its cheapest cell, and list the cells that pay more than any cheaper one.
+
+    Returns the income there, the share of the budget that is left, and the number of offers.
+    """
+    steps, per_budget = search.steps, 1 / max(search.state[0].budget, 1e-305)
+    income, spare, count = 0, 1.0, 0
+    for column in range(len(box.ranges)):
+        low, high = np.int64(box.ranges[column].low), np.int64(box.ranges[column].high)
+        home = cheapest_cell(search, box.ranges, column)
+        search.point[column] = home
+        spare -= search.cost[home] * per_budget
+        for way in (-1, 1):
+            gain = best = 0
+            for cell in range(home + way, low - 1 if way < 0 else high + 1, way):
+                cut = np.uint32(cell if way < 0 else cell - 1)
+                gain += way * steps[cut]
+                steps[cut] = 0
+                if gain > best:
+                    offer, best, count = search.offers[count], gain, count + 1
+                    offer.column, offer.cell, offer.gain = column, cell, gain
+                    offer.share = min((search.cost[cell] - search.cost[home]) * per_budget, 2.0)
+            income -= gain if way < 0 else 0
+    return income, max(spare, 0.0), count
+
+
+@kernel
+def _take_offers(search: Search, n_offers: int, rate: float, move: bool) -> tuple[int, float, float]:
+    """Each column's best offer at this rate. Returns their net worth, their gain and their share."""
+    net, gain, share, index = 0, 0.0, 0.0, 0
+    while index < n_offers and rate < np.inf:
+        column, best, chosen = search.offers[index].column, 0, -1
+        while index < n_offers and search.offers[index].column == column:
+            worth = search.offers[index].gain - np.int64(rate * search.offers[index].share)
+            if worth > best:
+                best, chosen = worth, index
+            index += 1
+        if chosen >= 0:
+            offer = search.offers[chosen]
+            net, gain, share = net + best, gain + offer.gain, share + offer.share
+            if move:
+                search.point[column] = offer.cell
+    return net, gain, share
+
+
+@entry_point
+def shop(search: Search) -> bool:
+    """Greedily buy margin where it is cheapest until there is enough, then give back what is spare.
+
+    Is the point then a solution?
+    """
+    box, point, cost = whole_box(search), search.point, search.cost
+    lacking = search.state[0].doubt - box.frame.constant - total_gain(box.splits, box.roots, point)
+    for _ in range(_MOST_MOVES):
+        score_moves(search, box)
+        best_value, best_column, best_cell, best_change = 0.0, 0, 0, 0
+        for column in range(len(box.ranges)):
+            change = 0
+            for cell in range(np.int64(box.ranges[column].low), np.int64(box.ranges[column].high) + 1):
+                change += search.steps[cell]
+                search.steps[cell] = 0
+                extra = cost[cell] - cost[point[column]]
+                if lacking > 0:
+                    value = min(change, lacking) / max(extra, 1e-200)
+                else:  # of the savings that keep the margin, the one that uses least of it
+                    value = -extra / max(1, -change) if change >= lacking else 0.0
+                if value > best_value:
+                    best_value, best_column, best_cell, best_change = value, column, cell, change
+        if best_value == 0:
+            break
+        point[best_column] = best_cell
+        lacking -= best_change
+    return lacking <= 0 and spending(search) <= search.state[0].budget  # type: ignore[no-any-return]
