@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boxwood.analysis.adversarials import Adversarials as Adversarials
+    from boxwood.analysis.compare import Comparison as Comparison
+    from boxwood.analysis.compare import compare_backends as compare_backends
     from boxwood.analysis.minimal import minimal_adversarial as minimal_adversarial
     from boxwood.analysis.question import boxes_around as boxes_around
     from boxwood.analysis.ranges import ScoreRanges as ScoreRanges
@@ -32,6 +34,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `boxwood --help` does not wait for Numba and pandas.
 _EXPORTS = {
     "analysis.adversarials": "Adversarials",
+    "analysis.compare": "Comparison compare_backends",
     "analysis.minimal": "minimal_adversarial",
     "analysis.ranges": "ScoreRanges score_ranges",
     "analysis.question": "boxes_around",
@@ -50,6 +53,8 @@ _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in nam
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return sorted(_MODULE_OF)
+    if name == "plot":
+        return import_module("boxwood.plot")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'boxwood' has no attribute {name!r}")
     return getattr(import_module(f"boxwood.{_MODULE_OF[name]}"), name)

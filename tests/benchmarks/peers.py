@@ -18,6 +18,29 @@ def rivals_by_score(case, rows):
     ]
 
 
+def veritas_trees(model):
+    """Built from Boxwood's import, because Veritas's own misreads some models and would search other trees."""
+    import veritas
+
+    trees, values, base = model.trees, model.trees.values, model.scoring.base
+    if values.shape[1] == 2:
+        values, base = values[:, 1:] - values[:, :1], base[1:] - base[:1]
+    result = veritas.AddTree(len(base), veritas.AddTreeType.REGR)
+    for output, score in enumerate(base):
+        result.set_base_score(output, float(score))
+    for root, output in zip(trees.roots, trees.outputs, strict=True):
+        tree = result.add_tree()
+        pending = [(root, tree.root())]
+        for ours, theirs in pending:
+            if trees.column[ours] == LEAF:
+                for slot, value in enumerate(values[trees.left[ours]]):
+                    tree.set_leaf_value(theirs, output + slot, value)
+            else:
+                tree.split(theirs, trees.column[ours], np.nextafter(trees.threshold[ours], np.inf))
+                pending += [(trees.left[ours], tree.left(theirs)), (trees.right[ours], tree.right(theirs))]
+    return result
+
+
 def run_veritas(case, rows, limit):
     """The better of two focal settings: pruned to the box, stopping at the first solution.
 
@@ -25,7 +48,7 @@ def run_veritas(case, rows, limit):
     """
     import veritas
 
-    trees = veritas.get_addtree(case.model, silent=True)
+    trees = veritas_trees(bw.load_model(case.model))
     duels = {}
 
     def duel(label, rival):
@@ -57,9 +80,7 @@ def run_veritas(case, rows, limit):
     lower, upper = bw.boxes_around(case.X[:rows], epsilon=case.epsilon, clip=(0, 1))
     boxes = [
         [veritas.Interval(low, high) for low, high in zip(*box, strict=True)]
-        for box in zip(
-            lower.astype(np.float32).tolist(), np.nextafter(upper.astype(np.float32), 2).tolist(), strict=True
-        )
+        for box in zip(lower.tolist(), np.nextafter(upper, 2).tolist(), strict=True)
     ]
     queries = list(zip(boxes, case.y.tolist(), rivals_by_score(case, rows), strict=False))
     runs = [[decide(*query, focal_eps) for query in queries] for focal_eps in (0.2, 0.8)]

@@ -63,7 +63,7 @@ TABLE_MODELS = {
         {},
     ),
     "sparse into a forest": (
-        lambda: encoded(OneHotEncoder(), forest(), sparse=True, numbers=SimpleImputer()),
+        lambda: encoded(OneHotEncoder(), forest(max_depth=4), sparse=True, numbers=SimpleImputer()),
         {},
     ),
     "sparse into xgboost": (lambda: encoded(OneHotEncoder(), xgb(), sparse=True), {}),

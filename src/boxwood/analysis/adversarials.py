@@ -73,10 +73,6 @@ class Adversarials(LabelResults):
         """Shaped like the rows and in their columns, with missing values where a row has none."""
         return self._table.restore(self._fields["example"], np.isfinite(self.upper))
 
-    @property
-    def example_labels(self) -> Array:
-        return self._classes_of("example_label")
-
     def accuracy_at(self, epsilons: Any) -> tuple[Floats, Floats]:
         """Bounds on the share of rows that no example within each epsilon flips. Boxes are closed."""
         radii = np.asarray(epsilons, dtype=np.float64)

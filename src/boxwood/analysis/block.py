@@ -13,6 +13,7 @@ from boxwood.backends.base import Backend, Deadline
 from boxwood.errors import ModelError
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
 from boxwood.query.boxes import Block
 from boxwood.query.cells import CellBox, plain_inputs
 
@@ -38,12 +39,13 @@ class TreeBlock:
     def __init__(self, setting: Setting, block: Block, cancelled: threading.Event) -> None:
         self.setting, self.block, self.cancelled = setting, block, cancelled
         self.model, self.options = setting.model, setting.options
+        assert isinstance(setting.model, TreeModel)
         self.ensemble = setting.model.ensemble(setting.integer)
         self.boxes = CellBox.of(self.ensemble, block)
         self.sums = self.ensemble.sums(self.boxes.anchor)
 
     def inputs(self, points: Ints, rows: Ints) -> Floats:
-        return plain_inputs(self.ensemble, points, self.block, rows)
+        return plain_inputs(self.ensemble, points, self.block, rows, self.boxes.anchor)
 
     def contradiction(self, row: int) -> ModelError:
         return ModelError(

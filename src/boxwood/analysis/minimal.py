@@ -1,6 +1,7 @@
 """What is the closest input with another label?"""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from boxwood.analysis.minimal_job import MinimalJob
 from boxwood.analysis.options import Options
 from boxwood.analysis.question import Columns, Question, read_rows, require_classifier
 from boxwood.analysis.results import Pending, blank_examples
+from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError
 from boxwood.query.boxes import boxes_around_rows
@@ -53,15 +55,32 @@ def minimal_adversarial(
     """
     options = Options.check(backend, timeout, presolve=presolve, cross_check=cross_check)
     moves = {"clip": clip, "scale": scale, "reference": reference, "direction": direction, "fixed": fixed}
-    pending = plan_attack(model, X, y, options, norm=norm, target=target, free=free, integer=integer, **moves)
-    return pending.run(n_jobs, progress)
+    attack = attack_on(model, X, y, norm=norm, target=target, free=free, integer=integer, **moves)
+    return plan_attack(attack, options).run(n_jobs, progress)
 
 
-def plan_attack(
+@dataclass(frozen=True, eq=False)
+class Attack:
+    question: Question
+    """Its boxes reach as far as the rows may move at all."""
+    norm: float
+    units: Floats
+    targets: Ints | None
+    within: Callable[[float], Question]
+    """The same rows, in boxes of this radius."""
+
+
+def plan_attack(attack: Attack, options: Options) -> Pending[Adversarials]:
+    question, n_rows = attack.question, len(attack.question.boxes.table)
+    fields = {"lower": np.zeros(n_rows), "upper": np.full(n_rows, np.inf), **blank_examples(question)}
+    job = MinimalJob(Setting.of(question, options), attack.norm, attack.units, attack.targets)
+    return Pending(Adversarials(question, fields, attack.norm), job)
+
+
+def attack_on(
     model: Any,
     X: Any,
     y: Any,
-    options: Options,
     *,
     norm: str | float,
     target: Any = None,
@@ -72,19 +91,20 @@ def plan_attack(
     fixed: Columns = None,
     free: Columns = None,
     integer: Columns = None,
-) -> Pending[Adversarials]:
+) -> Attack:
     order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
     if order is None:
         raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
     loaded, table, labels = read_rows(model, X, y)
     classes = require_classifier(loaded)
     units = np.where(table.movable, column_units(table, scale, reference), 0.0)
-    reach = np.where(units > 0, np.inf, 0.0)
-    perturbation = Perturbation.resolve(table, reach, clip=clip, direction=direction, fixed=fixed)
-    question = Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
+
+    def within(radius: float) -> Question:
+        reach = np.where(units > 0, radius, 0.0) * units
+        perturbation = Perturbation.resolve(table, reach, clip=clip, direction=direction, fixed=fixed)
+        return Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
+
     targets = None
     if target is not None:
         targets = read_labels(target if np.ndim(target) else [target] * len(table), classes, len(table))
-    fields = {"lower": np.zeros(len(table)), "upper": np.full(len(table), np.inf), **blank_examples(question)}
-    job = MinimalJob(Setting.of(question, options), order, units, targets)
-    return Pending(Adversarials(question, fields, order), job)
+    return Attack(within(np.inf), order, units, targets, within)

@@ -22,7 +22,7 @@ from boxwood.query.boxes import Block
 from boxwood.query.cells import nearest_inputs
 from boxwood.query.distances import Radii, cell_costs
 
-_AGREEMENT = 1e-5
+AGREEMENT = 1e-5
 _SHARE_FOR_THE_ESTIMATE = 0.25
 
 
@@ -155,7 +155,7 @@ class _MinimalBlock(LabelledBlock):
 def _reconcile(first: Bracket, second: Bracket, first_name: str, second_name: str, row: int) -> Bracket:
     """The nearer example, and the lower bound that both proved."""
     nearer = min(first, second, key=lambda bracket: bracket.upper)
-    if max(first.lower, second.lower) > nearer.upper * (1 + _AGREEMENT):
+    if max(first.lower, second.lower) > nearer.upper * (1 + AGREEMENT):
         raise DisagreementError(
             f"row {row}: {first_name} puts the distance in [{first.lower}, {first.upper}], "
             f"but {second_name} puts it in [{second.lower}, {second.upper}]"

@@ -19,6 +19,8 @@ class Options:
     presolve: bool = True
     second_backend: Backend | None = None
     """Decides everything again, for `cross_check`."""
+    times_each_row: bool = False
+    """Keep rows out of the box search's batches, in which their times are estimates."""
 
     @classmethod
     def check(

@@ -29,6 +29,9 @@ class Question:
     labels: Ints | None
     """Class indices. None asks about the model's own prediction at each anchor."""
 
+    def take(self, rows: Ints) -> "Question":
+        return Question(self.model, self.boxes.take(rows), None if self.labels is None else self.labels[rows])
+
 
 def read_rows(model: Any, data: Any, labels: Any) -> tuple[Model, Table, Ints | None]:
     loaded = load_model(model, like=data)
@@ -60,12 +63,15 @@ def question_around(
 
 
 def question_between(
-    model: Any, lower: Any, upper: Any, labels: Any, free: Columns, integer: Columns
+    model: Any, lower: Any, upper: Any, labels: Any, free: Columns, integer: Columns, anchors: Any = None
 ) -> Question:
     loaded, low, indices = read_rows(model, lower, labels)
     label_column = labels if isinstance(labels, str | int) else None
     high = read_table(upper, loaded.columns, loaded.habits, label=label_column, unseen=low.unseen)
-    return Question(loaded, boxes_between(low, high, free, integer), indices)
+    inside = (
+        None if anchors is None else read_table(anchors, loaded.columns, loaded.habits, unseen=high.unseen)
+    )
+    return Question(loaded, boxes_between(low, high, free, integer, inside), indices)
 
 
 def require_classifier(model: Model) -> np.ndarray:

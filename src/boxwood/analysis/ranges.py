@@ -24,6 +24,7 @@ def score_ranges(
     lower: Any,
     upper: Any,
     *,
+    unperturbed: Any = None,
     free: Columns = None,
     integer: Columns = None,
     backend: str | Backend = "auto",
@@ -36,10 +37,11 @@ def score_ranges(
 
     Scores are probabilities for trees and forests, raw margins for boosted models, and predictions
     for regressors. At a time limit, or with `exact=False`, the ranges are sound but may be too wide.
-    The arguments are `verify_boxes`'s.
+    `unperturbed` is the rows that the boxes were drawn around, if those are not their centres.
+    The other arguments are `verify_boxes`'s.
     """
     options = Options.check(backend, timeout, exact=exact)
-    question = question_between(model, lower, upper, None, free, integer)
+    question = question_between(model, lower, upper, None, free, integer, unperturbed)
     (n_rows, n_columns), n_outputs = question.boxes.table.values.shape, question.model.n_outputs
     fields = {
         "bounds": np.tile([[-np.inf], [np.inf]], (n_rows, 1, n_outputs)),
@@ -77,6 +79,12 @@ class ScoreRanges(RowResults):
         return ["prediction"] if self.model.classes is None else list(self.model.classes.tolist())
 
     @property
+    def score_name(self) -> str:
+        if self.model.classes is None:
+            return "prediction"
+        return "probability" if self.model.link.squash == "none" and not self._has_one_margin else "raw score"
+
+    @property
     def lower(self) -> Floats:
         """No input in the box scores less."""
         return self._by_class("bounds")[:, _LOWEST]
@@ -95,8 +103,8 @@ class ScoreRanges(RowResults):
         return self._by_class("reached")[:, _HIGHEST]
 
     @property
-    def centre(self) -> Floats:
-        """The scores at each box's centre."""
+    def unperturbed(self) -> Floats:
+        """The scores at the unperturbed rows, or else at the boxes' centres."""
         scores = self._fields["at_anchor"]
         return np.hstack([-scores, scores]) if self._has_one_margin else scores
 
@@ -111,7 +119,7 @@ class ScoreRanges(RowResults):
         link = self.model.link
         if self._has_one_margin and link.squash == "sigmoid":
             return expit(link.steepness * self.lower), expit(link.steepness * self.upper)
-        if self.model.classes is None or self._has_one_margin or link.squash != "none":
+        if self.score_name != "probability":
             raise InputError(f"the scores of this {self.model.kind} do not each stand for a probability")
         return self.lower, self.upper
 

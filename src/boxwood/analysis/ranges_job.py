@@ -14,7 +14,6 @@ from boxwood.analysis.results import blank_effort, record_effort
 from boxwood.analysis.runner import Finished, in_batches
 from boxwood.arrays import Ints
 from boxwood.backends.base import Deadline
-from boxwood.model.columns import library_input
 from boxwood.query.boxes import Block
 from boxwood.query.margins import Margins
 from boxwood.query.restrict import Pruner
@@ -66,12 +65,8 @@ class _RangesBlock(TreeBlock):
         owners = np.repeat(rows, len(points) // len(rows))
         inputs, scores = self.inputs(points, owners), link.scores(self.ensemble.sums(points))
         if self.model.library is not None:
-            replayed = self.model.library.scores(
-                library_input(self.model.columns, inputs, self.setting.unseen)
-            )
-            wrong = ~np.isclose(np.reshape(replayed, scores.shape), scores, rtol=1e-12, atol=1e-12).all(
-                axis=1
-            )
+            replayed = self.model.replay_scores(inputs, self.setting.unseen)
+            wrong = ~np.isclose(replayed, scores, rtol=1e-12, atol=1e-12).all(axis=1)
             if wrong.any():
                 raise self.contradiction(owners[wrong.argmax()])
         fields = {name: values[rows] for name, values in self.fields.items()}

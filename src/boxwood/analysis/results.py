@@ -86,7 +86,7 @@ class RowResults(ABC):
         self.model = question.model
         self.elapsed = 0.0
         """Seconds for the whole run."""
-        self._question = question
+        self.question = question
         self._table = question.boxes.table
         self._fields = fields
 
@@ -169,7 +169,16 @@ class LabelResults(RowResults):
 
     def original(self, row: int) -> Floats:
         """A row, or its box's centre, as numbers in the model's column order."""
-        return np.asarray(self._question.boxes.block(np.array([row])).anchor[0])
+        return np.asarray(self.question.boxes.block(np.array([row])).anchor[0])
+
+    def example(self, row: int) -> Floats | None:
+        """A row's example in the form of `original`, if it has one."""
+        return self._fields["example"][row] if self._fields["example_label"][row] >= 0 else None
+
+    @property
+    def example_labels(self) -> Array:
+        """The model's label at each example, or None."""
+        return self._classes_of("example_label")
 
     def changes(self, rows: int | Iterable[int] | None = None) -> pd.DataFrame:
         """One line for each value that an example changes: `row` (from 0), `column`, `from` and `to`."""
@@ -208,7 +217,7 @@ class LabelResults(RowResults):
     def _changed(self, rows: Ints) -> Iterable[tuple[Ints, Ints, Floats, Floats]]:
         rows = rows[self._fields["example_label"][rows] >= 0]
         for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME):
-            before, after = self._question.boxes.block(part).anchor, self._fields["example"][part]
+            before, after = self.question.boxes.block(part).anchor, self._fields["example"][part]
             row, column = np.nonzero((before < after) | (before > after))
             yield part[row], column, before[row, column], after[row, column]
 
@@ -250,7 +259,7 @@ class Pending(Generic[Result]):
         try:
             with ProgressBar(len(result), progress) as bar:
                 bar.advance(result.outcomes(result._fields)[~is_open])
-                run(self.job, result._question.boxes, np.flatnonzero(is_open), n_jobs, collect)
+                run(self.job, result.question.boxes, np.flatnonzero(is_open), n_jobs, collect)
         except KeyboardInterrupt:
             raise Interrupted(result) from None
         finally:

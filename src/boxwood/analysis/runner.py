@@ -1,4 +1,4 @@
-"""Runs a job over blocks of rows: on threads, with a progress bar, and keeping what Ctrl-C leaves."""
+"""Runs a job over blocks of rows: here, on threads or on a cluster, keeping what Ctrl-C leaves."""
 
 import queue
 import threading
@@ -10,12 +10,15 @@ from typing import Any, NamedTuple, Protocol
 import joblib
 import numpy as np
 
+from boxwood.analysis.cluster import active_client, run_on_cluster, thread_count
 from boxwood.arrays import Array, Ints
 from boxwood.errors import InputError
 from boxwood.query.boxes import Block, Boxes
 
 _BLOCK_ENTRIES = 1 << 19
+_BLOCK_ROWS = 4096
 _BLOCKS_A_WORKER = 8
+_CLUSTER_ROWS = 500  # a block's results come back only when all of it is done
 _POLL_SECONDS = 0.05
 _REPORT_SECONDS = 0.25
 
@@ -53,11 +56,15 @@ def run(job: Job, boxes: Boxes, rows: Ints, n_jobs: int | None, collect: Callabl
     """Call `collect`, on this thread, with each batch of rows as it is finished."""
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs must be a whole number other than 0 (-1 uses every core); got {n_jobs!r}")
-    workers = joblib.effective_n_jobs(n_jobs)
-    size = max(1, _BLOCK_ENTRIES // len(boxes.table.columns))
-    if workers > 1:
-        size = max(1, min(size, len(rows) // (workers * _BLOCKS_A_WORKER)))
+    client = active_client()
+    workers = thread_count(client) if client else joblib.effective_n_jobs(n_jobs)
+    size = max(1, min(_BLOCK_ROWS, _BLOCK_ENTRIES // len(boxes.table.columns)))
+    if client or workers > 1:
+        size = max(1, min(size, len(rows) // (workers * _BLOCKS_A_WORKER), _CLUSTER_ROWS if client else size))
     parts = [rows[start : start + size] for start in range(0, len(rows), size)]
+    if client:
+        run_on_cluster(client, job, map(boxes.block, parts), collect)
+        return
     if workers > 1:
         _run_on_threads(job, boxes, parts, workers, collect)
         return

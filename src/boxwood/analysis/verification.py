@@ -48,7 +48,7 @@ class Verification(LabelResults):
     @property
     def counterexample_labels(self) -> Array:
         """The model's label at each counterexample, or None."""
-        return self._classes_of("example_label")
+        return self.example_labels
 
     @property
     def adversarial_accuracy(self) -> tuple[float, float]:

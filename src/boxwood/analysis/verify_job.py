@@ -46,7 +46,8 @@ class _VerifyBlock(LabelledBlock):
             self.fields["verdict"][wrong] = VIOLATED
             yield rows[wrong]
             rows = rows[~wrong]
-            if options.second_backend is None and (backend := box_backend_of(options.backend)):
+            backend = box_backend_of(options.backend)
+            if backend and options.second_backend is None and not options.times_each_row:
                 rows = yield from self._sweep(backend, rows)
         if len(rows):
             self.prepare()

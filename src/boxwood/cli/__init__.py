@@ -11,8 +11,6 @@ from boxwood.cli import commands
 from boxwood.cli.groups import with_option_groups
 from boxwood.errors import BoxwoodError, InputError, ModelError
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 4, 130
-
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
@@ -37,4 +35,4 @@ def main() -> None:
             raise
         cause = error if isinstance(error, BoxwoodError) else f"{error!r}; BOXWOOD_TRACEBACK=1 shows where"
         print(f"error: {cause}", file=sys.stderr)
-        sys.exit(BAD_INPUT if isinstance(error, InputError | ModelError) else FAILED)
+        sys.exit(commands.BAD_INPUT if isinstance(error, InputError | ModelError) else commands.FAILED)

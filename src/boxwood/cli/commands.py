@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Exit, Option
 
 from boxwood.cli.groups import Extent, Moves, Output, Running, Source
+from boxwood.errors import InputError
 
-SOME_VIOLATED, SOME_UNPROVEN = 1, 3
+SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
 
@@ -37,18 +38,27 @@ def verify(
     """
     from boxwood.analysis.options import Options
     from boxwood.analysis.verify import plan_verification
-    from boxwood.cli.inputs import read_question
-    from boxwood.cli.outputs import deliver, prepare
+    from boxwood.cli.inputs import read_backend, read_question
+    from boxwood.cli.outputs import run_and_deliver
 
     options = Options.check(
-        running.backend, running.timeout, presolve=presolve, cross_check=cross_check, exact=exact
+        read_backend(running.backend),
+        running.timeout,
+        presolve=presolve,
+        cross_check=cross_check,
+        exact=exact,
     )
-    prepare(output)
-    result = plan_verification(read_question(source, extent, moves), options).run(
-        running.jobs, running.progress
-    )
-    deliver(result, output)
-    summary = result.summary()
+    choices = {"cross_check": cross_check, "exact": exact, "presolve": presolve}
+    summary = run_and_deliver(
+        lambda: plan_verification(read_question(source, extent, moves), options),
+        running,
+        output,
+        source,
+        extent,
+        moves,
+        command="verify",
+        **choices,
+    ).summary()
     raise Exit(SOME_VIOLATED if summary.violated else SOME_UNPROVEN if summary.unproven else 0)
 
 
@@ -71,20 +81,69 @@ def attack(
     """
     from boxwood.analysis.minimal import plan_attack
     from boxwood.analysis.options import Options
-    from boxwood.cli.inputs import Inputs
-    from boxwood.cli.outputs import deliver, prepare, print_changes
+    from boxwood.cli.inputs import read_attack, read_backend
+    from boxwood.cli.outputs import print_changes, run_and_deliver
 
-    options = Options.check(running.backend, running.timeout, cross_check=cross_check)
-    prepare(output)
-    inputs = Inputs(source)
-    arguments = {"norm": norm, "target": inputs.class_named(target), **inputs.move_arguments(moves)}
-    result = plan_attack(inputs.model, inputs.rows, inputs.labels, options, **arguments).run(
-        running.jobs, running.progress
+    options = Options.check(read_backend(running.backend), running.timeout, cross_check=cross_check)
+    choices = {"norm": norm, "target": target, "cross_check": cross_check}
+    result = run_and_deliver(
+        lambda: plan_attack(read_attack(source, moves, norm, target), options),
+        running,
+        output,
+        source,
+        moves,
+        command="attack",
+        **choices,
     )
-    deliver(result, output)
     if not output.json:
         print_changes(result)
     raise Exit(SOME_UNPROVEN if result.summary().bounded else 0)
+
+
+def compare(
+    source: Source,
+    extent: Extent,
+    moves: Moves,
+    backends: Annotated[
+        list[str] | None,
+        Option(
+            "--backend",
+            metavar="NAME",
+            help="Repeatable; box, cbc, highs and z3 by default. MODULE:OBJECT names your own.",
+        ),
+    ] = None,
+    norm: Annotated[
+        str | None, Option(metavar="inf|0|1|2", help="Compare minimal distances, not verdicts.")
+    ] = None,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="The limit for each row.")] = 60,
+    presolve: Annotated[bool, Option(help="--no-presolve sends the backends even the easy rows.")] = True,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Write the table, the pictures and any disputed query here."),
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
+) -> None:
+    """Put the same queries to several backends, and compare their answers and times.
+
+    Exit status: 0 they agree, 2 bad input, 4 they disagree.
+    """
+    from boxwood.analysis.compare import DEFAULT_BACKENDS, Contenders
+    from boxwood.cli.comparison import check_folder, deliver_comparison
+    from boxwood.cli.inputs import read_attack, read_backend, read_question
+
+    if norm is not None and extent != Extent():
+        raise InputError("--norm compares distances, which need no --epsilon, --lower or --upper")
+    check_folder(out, overwrite=overwrite)
+    run = Contenders(
+        [read_backend(name) for name in backends or DEFAULT_BACKENDS], timeout, presolve, out, None
+    )
+    if norm is None:
+        comparison = run.on_boxes(read_question(source, extent, moves))
+    else:
+        comparison = run.on_distances(read_attack(source, moves, norm, None))
+    deliver_comparison(comparison, out, as_json=json)
+    raise Exit(FAILED if comparison.disagreements else 0)
 
 
 def export(
@@ -101,11 +160,11 @@ def export(
     """Write one row's MILP and SMT files, one for each rival class, for other solvers to read."""
     from boxwood.analysis.export import row_files
     from boxwood.cli.inputs import read_question
-    from boxwood.files.write import write_files
+    from boxwood.writing import write_files
 
     files = dict(row_files(read_question(source, extent, moves), row, formats or ["lp", "smt2"]))
     for path in write_files(out, files, overwrite=overwrite):
         print(path)
 
 
-ALL = (demo, verify, attack, export)
+ALL = (demo, verify, attack, compare, export)

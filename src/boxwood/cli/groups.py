@@ -78,9 +78,12 @@ class Moves:
 
 @dataclass
 class Running:
-    backend: Annotated[str, Option(metavar="NAME", help="auto, box, highs, cbc or z3.")] = "auto"
+    backend: Annotated[
+        str, Option(metavar="NAME", help="auto, box, highs, cbc, z3, or MODULE:OBJECT for your own.")
+    ] = "auto"
     timeout: Annotated[float, Option(metavar="SECONDS", help="The limit for each row.")] = 60
     jobs: Annotated[int, Option(help="Threads; -1 for one a core.")] = 1
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None
     progress: Annotated[
         bool | None, Option(help="Show a bar. By default, on a terminal once a run is slow.")
     ] = None
@@ -88,8 +91,11 @@ class Running:
 
 @dataclass
 class Output:
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write one CSV line a row here.")] = None
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write one CSV line a row here, as they finish.")
+    ] = None
     overwrite: Annotated[bool, Option("--overwrite", help="Replace what is there.")] = False
+    resume: Annotated[bool, Option("--resume", help="Finish the run that was writing to --out.")] = False
     json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False
 
 

@@ -1,5 +1,6 @@
 """From command-line options to a model, its rows and the arguments of the Python calls."""
 
+import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from boxwood.analysis.minimal import Attack, attack_on
 from boxwood.analysis.question import Question, question_around, question_between, require_classifier
 from boxwood.cli.groups import Extent, Moves, Source
 from boxwood.errors import InputError
@@ -86,6 +88,25 @@ def read_question(source: Source, extent: Extent, moves: Moves) -> Question:
     inputs = Inputs(source, extent.lower)
     upper, _ = inputs.read_another(extent.upper)
     return question_between(inputs.model, inputs.rows, upper, inputs.labels, moves.free, moves.integer)
+
+
+def read_attack(source: Source, moves: Moves, norm: str, target: str | None) -> Attack:
+    inputs = Inputs(source)
+    arguments = {"norm": norm, "target": inputs.class_named(target), **inputs.move_arguments(moves)}
+    return attack_on(inputs.model, inputs.rows, inputs.labels, **arguments)
+
+
+def read_backend(name: str) -> Any:
+    """A built-in name, or the user's own backend, or its class, as MODULE:OBJECT."""
+    if ":" not in name:
+        return name
+    try:
+        found = pkgutil.resolve_name(name)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise InputError(
+            f"cannot import the backend {name} ({error}); is its folder on PYTHONPATH?"
+        ) from error
+    return found() if isinstance(found, type) else found
 
 
 def read_epsilon(extent: Extent, moves: Moves) -> Any:

@@ -1,30 +1,80 @@
-"""Results to the terminal, to JSON and to a CSV file."""
+"""Running a command's rows, and its results to the terminal, to JSON and to a CSV file."""
 
-import json
-from typing import Any
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
 
+import joblib
 import numpy as np
-import pandas as pd
 
-from boxwood.analysis.results import LabelResults
-from boxwood.cli.groups import Output
-from boxwood.files.write import check_destination, csv_text, write_text
+from boxwood.analysis.results import NOT_REACHED, LabelResults, Pending
+from boxwood.cli.groups import Output, Running
+from boxwood.errors import InputError, Interrupted
+from boxwood.files.results_file import FORMAT, ResultsFile, file_digest
+from boxwood.writing import json_text
+
+Result = TypeVar("Result", bound=LabelResults)
 
 _MOST_SHOWN = 10
+_CONNECT_SECONDS = 10
 
 
-def prepare(output: Output) -> None:
+def run_and_deliver(
+    plan: Callable[[], Pending[Result]], running: Running, output: Output, *groups: Any, **options: Any
+) -> Result:
+    """`groups` and `options` are whatever else decides the results."""
+    if output.resume and output.out is None:
+        raise InputError("--resume needs the --out file of the earlier run")
+    stored = None
     if output.out is not None:
-        check_destination(output.out, overwrite=output.overwrite)
-
-
-def deliver(result: LabelResults, output: Output) -> None:
-    if output.out is not None:
-        write_text(output.out, csv_text(result.full_frame()))
+        identity = _identity(groups, {"backend": running.backend, "timeout": running.timeout, **options})
+        stored = ResultsFile(output.out, identity, resume=output.resume, overwrite=output.overwrite)
+    pending = plan()
+    try:
+        with workers(running):
+            if stored is None:
+                result = pending.run(running.jobs, running.progress)
+            else:
+                result = stored.run(
+                    pending, lambda append: pending.run(running.jobs, running.progress, append)
+                )
+    except Interrupted:
+        done = f"Stopped after {np.sum(pending.result.reasons != NOT_REACHED):,} of {len(pending.result):,} rows."
+        print(
+            done,
+            "Add --resume to finish." if stored else "With --out, a run can be resumed.",
+            file=sys.stderr,
+        )
+        raise
     if output.json:
-        print_json({"summary": result.summary().to_dict(), "rows": _rows_with_changes(result)})
+        print(
+            json_text(
+                {"format": FORMAT, "summary": result.summary().to_dict(), "rows": _rows_with_changes(result)}
+            )
+        )
     else:
         print(result)
+    return result
+
+
+@contextlib.contextmanager
+def workers(running: Running) -> Iterator[None]:
+    if running.scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(running.scheduler, timeout=_CONNECT_SECONDS)
+    except ImportError:
+        raise InputError("--scheduler needs Dask; install Boxwood with its `dask` extra") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {running.scheduler}: {error}") from error
+    with client, joblib.parallel_config(backend="dask"):
+        yield
 
 
 def print_changes(result: LabelResults) -> None:
@@ -35,8 +85,19 @@ def print_changes(result: LabelResults) -> None:
         print(f"\nColumns that the examples use most:\n{counts[:_MOST_SHOWN].to_string(header=False)}")
 
 
-def print_json(document: Any) -> None:
-    print(json.dumps(_plain(document), indent=1, allow_nan=False))
+def _identity(groups: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """Files count by their content. Options that were not given are left out, so that new ones can be added."""
+    given = {name: value for group in groups for name, value in dataclasses.asdict(group).items()} | options
+    if str(given["data"]).endswith(".npy") and given["label"]:
+        given["label"] = Path(given["label"])
+    del given["trust_pickle"]
+    return {
+        (f"the {name} file" if isinstance(value, Path) else f"--{name.replace('_', '-')}"): (
+            file_digest(value) if isinstance(value, Path) else value
+        )
+        for name, value in given.items()
+        if value is not None
+    }
 
 
 def _rows_with_changes(result: LabelResults) -> list[dict[str, Any]]:
@@ -44,19 +105,3 @@ def _rows_with_changes(result: LabelResults) -> list[dict[str, Any]]:
     for change in result.changes().to_dict("records"):
         rows[change.pop("row")]["changes"].append(change)
     return rows
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN and no infinity: a gap becomes null, and infinity a string."""
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    if pd.isna(value):
-        return None
-    return (
-        value
-        if isinstance(value, int | str) or (isinstance(value, float) and np.isfinite(value))
-        else str(value)
-    )

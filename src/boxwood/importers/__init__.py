@@ -14,6 +14,7 @@ from boxwood.importers.files import read_model_file
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
 
 
 def load_model(
@@ -60,5 +61,6 @@ def _load(source: Any, hints: Hints, like: Any) -> Model:
         ) from error
     if model.habits.depends_on_table or model.habits.sparse_rows != "allowed":
         model = replace(model, with_table=partial(_load, source, hints))
-    check_against_library(model)
+    if isinstance(model, TreeModel):
+        check_against_library(model)
     return model

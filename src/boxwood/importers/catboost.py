@@ -16,8 +16,9 @@ from boxwood.importers.city_hash import city_hash
 from boxwood.importers.hints import Hints
 from boxwood.model.columns import Column
 from boxwood.model.floats import cut_after_float32_cast
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Route, Tree, Trees
 
 _REGRESSIONS = ("RMSE", "MAE", "Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh")
@@ -34,7 +35,7 @@ def read_cbm(path: Path) -> Any:
     return catboost.CatBoost().load_model(str(path))
 
 
-def import_estimator(estimator: Any, hints: Hints) -> Model:
+def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
     kind = type(estimator).__name__
     if not estimator.is_fitted():
         raise ModelError(f"this {kind} is not fitted; call fit() first")
@@ -51,7 +52,7 @@ def import_estimator(estimator: Any, hints: Hints) -> Model:
     return replace(model, kind=kind, library=Library(partial(_labels, estimator, model.classes), scores))
 
 
-def import_document(document: Any, hints: Hints) -> Model:
+def import_document(document: Any, hints: Hints) -> TreeModel:
     info, features = document["model_info"], document["features_info"]
     if features.get("ctrs"):
         raise ModelError(
@@ -89,7 +90,7 @@ def import_document(document: Any, hints: Hints) -> Model:
         raise ModelError(f"the CatBoost loss {loss} is not supported")
     classes = None if scoring.rule is None else _read_classes(info, max(2, width))
     habits = InputHabits(depends_on_table=bool(features.get("categorical_features")))
-    return Model("CatBoost model", splits.columns, classes, trees, scoring, habits=habits)
+    return TreeModel("CatBoost model", splits.columns, classes, trees, scoring, habits=habits)
 
 
 def _read_classes(info: Any, count: int) -> Array:

@@ -4,10 +4,10 @@ import numpy as np
 
 from boxwood.arrays import Floats
 from boxwood.errors import ModelError
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, library_input
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE
 from boxwood.model.ensemble import MISSING
 from boxwood.model.floats import FLOAT32_MAX
-from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF
 
 _PROBES = 256
@@ -15,7 +15,7 @@ _PROBE_CELLS = 2_000_000
 _GAP_SHARE = 0.1
 
 
-def check_against_library(model: Model) -> None:
+def check_against_library(model: TreeModel) -> None:
     """Refuse a model whose scores or labels differ from the library's in any bit."""
     ensemble = model.ensemble()
     if model.library is None or any(column.categories == () for column in model.columns):
@@ -23,10 +23,11 @@ def check_against_library(model: Model) -> None:
     rows = probe_rows(model)
     sums = ensemble.sums(ensemble.cells(rows))
     ours = model.scoring.link.scores(sums)
-    try:
-        theirs = np.reshape(model.library.scores(library_input(model.columns, rows)), ours.shape)
-    except Exception as error:
-        raise ModelError(f"the {model.kind} fails on inputs that it should accept: {error}") from error
+    theirs = model.replay_scores(rows)
+    if theirs.shape != ours.shape:
+        raise ModelError(
+            f"this {model.kind} has {theirs.shape[1]} scores, but its trees have {ours.shape[1]}"
+        )
     if not model.scoring.fixed_order:
         differs = ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
     else:
@@ -40,7 +41,7 @@ def check_against_library(model: Model) -> None:
         )
 
 
-def probe_rows(model: Model) -> Floats:
+def probe_rows(model: TreeModel) -> Floats:
     """Pairs of encoded rows, one float apart, on either side of a split that they reach."""
     random = np.random.default_rng(0)
     count = max(8, min(_PROBES, _PROBE_CELLS // len(model.columns)))
@@ -70,7 +71,7 @@ def probe_rows(model: Model) -> Floats:
     return np.concatenate([below, above])
 
 
-def _random_rows(model: Model, count: int, random: np.random.Generator) -> Floats:
+def _random_rows(model: TreeModel, count: int, random: np.random.Generator) -> Floats:
     ensemble = model.ensemble()
     cells = random.integers(ensemble.first_cell[:-1], ensemble.first_cell[1:], (count, len(model.columns)))
     rows = np.where(random.random(cells.shape) < 0.5, ensemble.cell_top[cells], ensemble.cell_bottom[cells])

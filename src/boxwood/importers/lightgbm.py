@@ -13,8 +13,9 @@ from boxwood.arrays import Array
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.model.columns import Column
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Route, Tree, Trees, split_columns
 
 _ZERO = float(np.float32(1e-35))
@@ -25,7 +26,7 @@ _REGRESSIONS = ("regression", "regression_l1", "huber", "fair", "quantile", "map
 _LARGEST_OVA_SCORE = 24.0
 
 
-def import_wrapper(wrapper: Any, hints: Hints) -> Model:
+def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
     kind = type(wrapper).__name__
     if wrapper.get_params().get("pred_early_stop"):
         raise ModelError("LightGBM's pred_early_stop is not supported")
@@ -41,7 +42,7 @@ def import_wrapper(wrapper: Any, hints: Hints) -> Model:
     return replace(model, kind=kind, classes=getattr(wrapper, "classes_", None), library=library)
 
 
-def import_booster(booster: Any, hints: Hints) -> Model:
+def import_booster(booster: Any, hints: Hints) -> TreeModel:
     model = import_text(booster.model_to_string(), hints)
     library = Library(
         partial(_booster_labels, booster), partial(_scores, booster, model.scoring.link.divisor)
@@ -49,7 +50,7 @@ def import_booster(booster: Any, hints: Hints) -> Model:
     return replace(model, kind="LightGBM Booster", library=library)
 
 
-def import_text(text: str, hints: Hints) -> Model:
+def import_text(text: str, hints: Hints) -> TreeModel:
     body, ended, footer = text.replace("\r\n", "\n").partition("\nend of trees")
     if not ended or ("\nparameters:" in footer and "\nend of parameters" not in footer):
         raise ModelError("the LightGBM model is truncated")
@@ -65,7 +66,7 @@ def import_text(text: str, hints: Hints) -> Model:
     scoring = _read_scoring(header, trees, n_outputs)
     classes = None if scoring.rule is None else np.arange(max(2, n_outputs))
     habits = InputHabits(reads_category_codes=True, casts_integer_arrays_to_float32=True)
-    return Model("LightGBM model", columns, classes, trees, scoring, habits=habits)
+    return TreeModel("LightGBM model", columns, classes, trees, scoring, habits=habits)
 
 
 def _fields(block: str) -> dict[str, str]:

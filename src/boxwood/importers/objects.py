@@ -5,7 +5,6 @@ from typing import Any
 
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
-from boxwood.model.model import Model
 
 # By package and exact class: a subclass may predict in some other way.
 _IMPORTERS = {
@@ -40,14 +39,13 @@ _IMPORTERS = {
 }
 
 
-def import_object(estimator: Any, hints: Hints) -> Model:
+def import_object(estimator: Any, hints: Hints) -> Any:
     kind = type(estimator)
     for (package, importer), classes in _IMPORTERS.items():
         if kind.__module__.partition(".")[0] == package and kind.__name__ in classes.split():
             _check_fitted(estimator)
             module, function = importer.split(".")
-            model: Model = getattr(import_module(f"{__package__}.{module}"), function)(estimator, hints)
-            return model
+            return getattr(import_module(f"{__package__}.{module}"), function)(estimator, hints)
     raise ModelError(f"{kind.__name__} is not a supported model; docs/models.md lists those that are")
 
 

@@ -16,11 +16,12 @@ from boxwood.importers.objects import import_object
 from boxwood.importers.tabulate import tabulate
 from boxwood.model.columns import Column, PassedAs
 from boxwood.model.floats import FLOAT32_MAX, FLOAT64_MAX, last_true
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import InputHabits, Library
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Route, Trees, groups_of
 
 
-def import_pipeline(pipeline: Any, hints: Hints) -> Model:
+def import_pipeline(pipeline: Any, hints: Hints) -> TreeModel:
     steps = [step for _, step in pipeline.steps[:-1] if step is not None and step != "passthrough"]
     inner = import_object(pipeline.steps[-1][1], replace(hints, tables=()) if steps else hints)
     if not steps:
@@ -63,7 +64,9 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
         partial(_after, inner.library.predict, transform), partial(_after, inner.library.scores, transform)
     )
     trees = _on_input_columns(inner, features, tables)
-    return Model(f"Pipeline of {inner.kind}", columns, inner.classes, trees, inner.scoring, library, habits)
+    return TreeModel(
+        f"Pipeline of {inner.kind}", columns, inner.classes, trees, inner.scoring, library, habits
+    )
 
 
 def _transform(steps: Sequence[Any], as_sparse: bool, rows: Any) -> Any:
@@ -78,7 +81,7 @@ def _after(function: Any, transform: Any, rows: Any) -> Any:
 
 
 def _input_columns(
-    names: Any, count: int, lineage: Lineage, features: list[Feature], inner: Model
+    names: Any, count: int, lineage: Lineage, features: list[Feature], inner: TreeModel
 ) -> list[Column]:
     uses: list[list[tuple[Feature, Column]]] = [[] for _ in range(count)]
     for feature, target in zip(features, inner.columns, strict=True):
@@ -114,7 +117,7 @@ def _input_columns(
     return columns
 
 
-def _on_input_columns(inner: Model, features: list[Feature], tables: dict[int, Floats]) -> Trees:
+def _on_input_columns(inner: TreeModel, features: list[Feature], tables: dict[int, Floats]) -> Trees:
     trees = inner.trees
     column, threshold, missing_left = trees.column.copy(), trees.threshold.copy(), trees.missing_left.copy()
     changes: list[tuple[Ints, Route]] = []

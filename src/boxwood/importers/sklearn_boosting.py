@@ -12,12 +12,13 @@ from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.sklearn_trees import bits_set, category_route, plain_members, read_columns, read_tree
 from boxwood.model.columns import Column
-from boxwood.model.model import Library, Model
+from boxwood.model.model import Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import Tree, Trees, split_columns
 
 
-def import_gradient_boosting(estimator: Any, hints: Hints) -> Model:
+def import_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
     init = estimator.init_
     is_dummy = type(init) in (DummyClassifier, DummyRegressor)
     if init != "zero" and not (is_dummy and init.strategy != "stratified"):
@@ -37,7 +38,7 @@ def import_gradient_boosting(estimator: Any, hints: Hints) -> Model:
     return _boosted(estimator, columns, members, base, link, Cut(inclusive=True))
 
 
-def import_hist_gradient_boosting(estimator: Any, hints: Hints) -> Model:
+def import_hist_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
     if estimator.loss not in ("log_loss", "squared_error", "absolute_error", "quantile"):
         raise ModelError(f"HistGradientBoosting with loss={estimator.loss!r} is not supported")
     columns = read_columns(estimator, largest=np.inf)
@@ -51,7 +52,7 @@ def import_hist_gradient_boosting(estimator: Any, hints: Hints) -> Model:
     return _boosted(estimator, columns, members, base, Link(squash="sigmoid"), Cut())
 
 
-def import_ada_boost(estimator: Any, hints: Hints) -> Model:
+def import_ada_boost(estimator: Any, hints: Hints) -> TreeModel:
     n_classes, weights = estimator.n_classes_, estimator.estimator_weights_
     if n_classes < 2:
         raise ModelError("this AdaBoostClassifier has only one class")
@@ -68,7 +69,7 @@ def import_ada_boost(estimator: Any, hints: Hints) -> Model:
         scoring = Scoring(np.zeros(n_classes), link, Argmax())
     library = Library(estimator.predict, estimator.decision_function)
     trees = Trees.join(members, len(columns))
-    return Model(type(estimator).__name__, columns, estimator.classes_, trees, scoring, library)
+    return TreeModel(type(estimator).__name__, columns, estimator.classes_, trees, scoring, library)
 
 
 def _boosted(
@@ -78,11 +79,11 @@ def _boosted(
     base: Floats,
     binary_link: Link,
     binary_rule: Cut,
-) -> Model:
+) -> TreeModel:
     kind, trees = type(estimator).__name__, Trees.join(members, len(columns))
     if not is_classifier(estimator):
         library = Library(estimator.predict, estimator.predict)
-        return Model(kind, columns, None, trees, Scoring(base, Link(), None), library)
+        return TreeModel(kind, columns, None, trees, Scoring(base, Link(), None), library)
     if len(estimator.classes_) < 2:
         raise ModelError(f"this {kind} has only one class")
     if len(base) == 1:
@@ -90,7 +91,7 @@ def _boosted(
     else:
         scoring = Scoring(base, Link(squash="softmax"), Argmax())
     library = Library(estimator.predict, estimator.decision_function)
-    return Model(kind, columns, estimator.classes_, trees, scoring, library)
+    return TreeModel(kind, columns, estimator.classes_, trees, scoring, library)
 
 
 def _read_predictor(predictor: Any, columns: Sequence[Column], column_of_feature: Ints, output: int) -> Tree:

@@ -10,12 +10,13 @@ from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.sklearn_trees import plain_members, read_columns, read_tree
 from boxwood.model.columns import Column
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Link, Scoring
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Tree, Trees
 
 
-def import_forest(estimator: Any, hints: Hints) -> Model:
+def import_forest(estimator: Any, hints: Hints) -> TreeModel:
     if estimator.n_outputs_ != 1:
         raise ModelError(f"this {type(estimator).__name__} has several outputs; fit one model for each")
     columns = read_columns(estimator)
@@ -23,7 +24,7 @@ def import_forest(estimator: Any, hints: Hints) -> Model:
     return _mean_of(estimator, columns, [read_tree(m, columns, m.tree_.value[:, 0]) for m in members])
 
 
-def import_bagging(estimator: Any, hints: Hints) -> Model:
+def import_bagging(estimator: Any, hints: Hints) -> TreeModel:
     columns, trees = read_columns(estimator), []
     for member, features in zip(plain_members(estimator), estimator.estimators_features_, strict=True):
         value = member.tree_.value[:, 0]
@@ -35,7 +36,7 @@ def import_bagging(estimator: Any, hints: Hints) -> Model:
     return _mean_of(estimator, columns, trees)
 
 
-def _mean_of(estimator: Any, columns: tuple[Column, ...], members: list[Tree]) -> Model:
+def _mean_of(estimator: Any, columns: tuple[Column, ...], members: list[Tree]) -> TreeModel:
     trees, classifies = Trees.join(members, len(columns)), is_classifier(estimator)
     scoring = Scoring(
         base=np.zeros(trees.values.shape[1]),
@@ -46,7 +47,7 @@ def _mean_of(estimator: Any, columns: tuple[Column, ...], members: list[Tree]) -
     )
     library = Library(estimator.predict, estimator.predict_proba if classifies else estimator.predict)
     classes = estimator.classes_ if classifies else None
-    return Model(
+    return TreeModel(
         type(estimator).__name__,
         columns,
         classes,

@@ -8,21 +8,21 @@ import numpy as np
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
-from boxwood.model.model import Model
 from boxwood.model.scoring import Cut
+from boxwood.model.tree_model import TreeModel
 
 
-def import_search(search: Any, hints: Hints) -> Model:
+def import_search(search: Any, hints: Hints) -> TreeModel:
     if not hasattr(search, "best_estimator_"):
         raise ModelError(f"this {type(search).__name__} kept no model; fit it with refit=True")
     return import_object(search.best_estimator_, hints)
 
 
-def import_frozen(frozen: Any, hints: Hints) -> Model:
+def import_frozen(frozen: Any, hints: Hints) -> TreeModel:
     return import_object(frozen.estimator, hints)
 
 
-def import_threshold_classifier(wrapper: Any, hints: Hints) -> Model:
+def import_threshold_classifier(wrapper: Any, hints: Hints) -> TreeModel:
     estimator = getattr(wrapper, "estimator_", wrapper.estimator)
     model = import_object(estimator, hints)
     kind, scoring = f"{type(wrapper).__name__} of {model.kind}", model.scoring

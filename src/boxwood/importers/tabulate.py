@@ -13,11 +13,11 @@ from boxwood.arrays import Floats
 from boxwood.errors import ModelError
 from boxwood.importers.features import Feature
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, library_input
-from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
 
 
 def tabulate(
-    transform: Callable[[Any], Any], columns: list[Column], features: list[Feature], inner: Model
+    transform: Callable[[Any], Any], columns: list[Column], features: list[Feature], inner: TreeModel
 ) -> tuple[tuple[Column, ...], dict[int, Floats]]:
     """The columns, knowing which of them accept gaps and unseen values, and each feature's value by code."""
     sizes = {
@@ -78,7 +78,7 @@ def _unseen_value(column: Column) -> Any:
     return max(map(str, known)) + "?"
 
 
-def _values(output: Any, feature: int, inner: Model) -> Floats:
+def _values(output: Any, feature: int, inner: TreeModel) -> Floats:
     """One feature of the transformed rows, encoded as the model's trees read it."""
     if sparse.issparse(output):
         values = inner.habits.dense(output[:, [feature]])[:, 0].astype(np.float64)

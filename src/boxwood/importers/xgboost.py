@@ -13,8 +13,9 @@ from boxwood.importers import ubjson
 from boxwood.importers.hints import Hints
 from boxwood.importers.xgboost_categories import category_routes, read_columns
 from boxwood.model.floats import FLOAT32_MAX, cut_after_float32_cast
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Tree, Trees, split_columns
 
 _OBJECTIVES: dict[str, tuple[Link, Argmax | Cut | None]] = {
@@ -29,7 +30,7 @@ _OBJECTIVES: dict[str, tuple[Link, Argmax | Cut | None]] = {
 }
 
 
-def import_wrapper(wrapper: Any, hints: Hints) -> Model:
+def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
     kind = type(wrapper).__name__
     if callable(wrapper.objective):
         raise ModelError(f"this {kind} has a custom objective, which is not supported")
@@ -51,7 +52,7 @@ def import_wrapper(wrapper: Any, hints: Hints) -> Model:
     return replace(model, kind=kind, library=library)
 
 
-def import_booster(booster: Any, hints: Hints) -> Model:
+def import_booster(booster: Any, hints: Hints) -> TreeModel:
     document = _document_of(booster)
     model = import_document(document, as_wrapper=False)
     objective = document["learner"]["objective"]["name"]
@@ -60,7 +61,7 @@ def import_booster(booster: Any, hints: Hints) -> Model:
     return replace(model, kind="XGBoost Booster", columns=columns, library=library)
 
 
-def import_document(document: Any, *, as_wrapper: bool | None = None) -> Model:
+def import_document(document: Any, *, as_wrapper: bool | None = None) -> TreeModel:
     """A saved model. By default it predicts as the kind of object that saved it."""
     learner = document["learner"]
     booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
@@ -96,7 +97,7 @@ def import_document(document: Any, *, as_wrapper: bool | None = None) -> Model:
         if len(dart_weights):
             value = value * np.float32(dart_weights[index])
         members.append(replace(tree, value=value, routes=category_routes(stored["trees"][index], columns)))
-    return Model(
+    return TreeModel(
         kind="XGBoost model",
         columns=columns,
         classes=None if scoring.rule is None else np.arange(max(2, n_outputs)),

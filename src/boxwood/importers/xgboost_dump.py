@@ -10,11 +10,12 @@ from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.xgboost import read_scoring, read_tree
 from boxwood.model.columns import numeric_columns
-from boxwood.model.model import InputHabits, Model
+from boxwood.model.model import InputHabits
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import Tree, Trees
 
 
-def import_dump(dump: list[Any], hints: Hints) -> Model:
+def import_dump(dump: list[Any], hints: Hints) -> TreeModel:
     """Two classes are read as binary:logistic; more as multi:softprob, with one tree a class a round."""
     if hints.base_score is None or hints.n_classes is None:
         raise ModelError(
@@ -37,7 +38,7 @@ def import_dump(dump: list[Any], hints: Hints) -> Model:
     trees = Trees.join([_read(nodes, index_of, i % n_outputs) for i, nodes in enumerate(flat)], len(columns))
     scoring = read_scoring("binary:logistic" if n_outputs == 1 else "multi:softprob", base_score, n_outputs)
     habits = InputHabits(absent_is_missing=True, reads_category_codes=True, takes_more_columns=True)
-    return Model("XGBoost dump", columns, np.arange(hints.n_classes), trees, scoring, habits=habits)
+    return TreeModel("XGBoost dump", columns, np.arange(hints.n_classes), trees, scoring, habits=habits)
 
 
 def _flatten(root: Any) -> list[Any]:

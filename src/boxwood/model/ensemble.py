@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.compiled import entry_point, kernel
+from boxwood.compiled import entry_point
 from boxwood.model.scoring import Scoring
 from boxwood.model.trees import LEAF, Trees
 
 MISSING = -1
 """The cell of a missing number."""
+
+_ROWS_IN_STEP = 8
 
 NODE = np.dtype([("column", np.int32), ("cut", np.int32), ("left", np.uint32), ("right", np.uint32)])
 
@@ -91,7 +93,12 @@ class Ensemble:
     def leaves(self, points: Ints) -> Ints:
         """Points x trees: the row in `forest.values` that each point reaches."""
         leaves = np.empty((len(points), len(self.forest.roots)), dtype=np.uint32)
-        _find_leaves(self.forest, np.require(points, np.int32, ["C", "W"]), leaves)
+        _find_leaves(
+            self.forest,
+            np.require(points, np.int32, ["C", "W"]),
+            leaves,
+            np.empty(leaves.shape[1], np.uint32),
+        )
         return leaves
 
     def sums(self, points: Ints) -> Floats:
@@ -111,33 +118,44 @@ class Ensemble:
 
 @entry_point
 def _find_cells(first_cell: Ints, cell_top: Floats, rows: Floats, points: Ints) -> None:
-    for row in range(rows.shape[0]):
+    """Binary searches without branches, for several rows in step, so that their loads overlap."""
+    for start in range(0, len(rows), _ROWS_IN_STEP):
+        batch = range(np.uint32(start), np.uint32(min(start + _ROWS_IN_STEP, len(rows))))
         for column in range(rows.shape[1]):
-            value = rows[row, column]
-            cell = np.int64(first_cell[column])
-            candidates = first_cell[column + 1] - cell
+            for row in batch:
+                points[row, column] = first_cell[column]
+            candidates = first_cell[column + 1] - first_cell[column]
             while candidates > 1:
                 half = candidates >> 1
-                cell += half * (cell_top[np.uint32(cell + half - 1)] < value)
+                for row in batch:
+                    points[row, column] += half * (
+                        cell_top[np.uint32(points[row, column] + half - 1)] < rows[row, column]
+                    )
                 candidates -= half
-            points[row, column] = cell if value == value else MISSING
-
-
-@kernel
-def child_taken(forest: Forest, index: int, cell: int) -> int:
-    node = forest.nodes[index]
-    goes_left = forest.missing_left[index] if cell == MISSING else cell <= node.cut
-    return node.left if goes_left else node.right  # type: ignore[no-any-return]
+            for row in batch:
+                if np.isnan(rows[row, column]):
+                    points[row, column] = MISSING
 
 
 @entry_point
-def _find_leaves(forest: Forest, points: Ints, leaves: Ints) -> None:
-    for tree in range(len(forest.roots)):
-        for row in range(len(points)):
-            index = forest.roots[tree]
-            while forest.nodes[index].column != LEAF:
-                index = child_taken(forest, index, points[row, np.uint32(forest.nodes[index].column)])
-            leaves[row, tree] = forest.nodes[index].left
+def _find_leaves(forest: Forest, points: Ints, leaves: Ints, walking: Ints) -> None:
+    """A row goes down all the trees in step, so that their loads overlap and no branch is mispredicted."""
+    nodes = forest.nodes
+    for row in range(len(points)):
+        point, at, count = points[row], leaves[row], 0
+        for tree in range(len(at)):
+            at[tree], walking[count] = forest.roots[tree], tree
+            count += nodes[at[tree]].column != LEAF
+        while count:
+            trees, count = walking[:count], 0
+            for tree in trees:
+                node = nodes[at[tree]]
+                cell = point[np.uint32(node.column)]
+                goes_left = forest.missing_left[at[tree]] if cell == MISSING else cell <= node.cut
+                at[tree], walking[count] = node.right + (np.int64(node.left) - node.right) * goes_left, tree
+                count += nodes[at[tree]].column != LEAF
+        for tree in range(len(at)):
+            at[tree] = nodes[at[tree]].left
 
 
 @entry_point

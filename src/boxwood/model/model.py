@@ -1,19 +1,18 @@
-"""An imported model: what `load_model` returns."""
+"""What all imported models have in common."""
 
+import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
+import joblib
 import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column, Unseen, library_input
-from boxwood.model.ensemble import Ensemble
-from boxwood.model.scoring import Link, Scoring
-from boxwood.model.trees import Trees
-
-MAX_CLASSES = 4096
+from boxwood.model.scoring import Link
 
 
 @dataclass(frozen=True)
@@ -56,69 +55,73 @@ class InputHabits:
         return array
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(ABC):
+    """A fitted model, imported: what `load_model` returns."""
+
     kind: str
     """The model's class or file type, for people."""
     columns: tuple[Column, ...]
     classes: Array | None
     """None for a regressor."""
-    trees: Trees
-    scoring: Scoring
-    library: Library | None = None
+    library: Library | None
     """None if only a file was given."""
-    habits: InputHabits = field(default_factory=InputHabits)
-    with_table: Callable[[Any], "Model"] | None = None
+    habits: InputHabits
+    with_table: Callable[[Any], "Model"] | None
     """Imports the model again for another table, where the table matters."""
-    _ensembles: dict[frozenset[int], Ensemble] = field(default_factory=dict, init=False)
-
-    def __post_init__(self) -> None:
-        n_outputs, outputs = len(self.scoring.base), self.trees.outputs
-        if outputs.min() < 0 or outputs.max() + self.trees.values.shape[1] > n_outputs:
-            raise ModelError("the model is damaged: a tree scores a class that the model lacks")
-        if not np.isfinite(self.scoring.base).all():
-            raise ModelError("the model is damaged: its base score is not finite")
-        if n_outputs > MAX_CLASSES:
-            raise ModelError(f"the model has {n_outputs:,} classes; the limit is {MAX_CLASSES:,}")
 
     @property
-    def n_outputs(self) -> int:
-        return len(self.scoring.base)
+    @abstractmethod
+    def n_outputs(self) -> int: ...
 
     @property
-    def link(self) -> Link:
-        return self.scoring.link
+    @abstractmethod
+    def link(self) -> Link: ...
 
-    def ensemble(self, integer: frozenset[int] = frozenset()) -> Ensemble:
-        """The ranked trees, when the columns in `integer` take whole values only."""
-        if integer not in self._ensembles:
-            whole = [i in integer or column.categories is not None for i, column in enumerate(self.columns)]
-            self._ensembles[integer] = Ensemble.rank(self.trees, self.scoring, np.array(whole))
-        return self._ensembles[integer]
+    @abstractmethod
+    def mirror(self, rows: Floats) -> Ints:
+        """Each encoded row's class index, by Boxwood's own evaluator."""
+
+    @abstractmethod
+    def size(self) -> str: ...
+
+    @abstractmethod
+    def parameters(self) -> list[Array]:
+        """All the numbers that decide its predictions."""
 
     def widened(self, width: int) -> "Model":
         """The model for rows of this width, if its file left the width open."""
-        if (
-            not self.habits.takes_more_columns
-            or width <= len(self.columns)
-            or self.columns[0].name is not None
-        ):
-            return self
-        return replace(self, columns=self.columns + (Column(),) * (width - len(self.columns)))
+        return self
 
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Ints:
         """Each encoded row's class index, from the user's own object if there is one."""
         assert self.classes is not None
         if self.library is None or not len(rows):
-            return self.ensemble().labels(self.ensemble().cells(rows))
-        try:
-            labels = np.ravel(self.library.predict(library_input(self.columns, rows, unseen)))
-        except Exception as error:
-            raise ModelError(f"the {self.kind}'s own predict() failed on these rows: {error}") from error
-        order = np.argsort(self.classes)
+            return self.mirror(rows)
+        labels, order = np.ravel(self._call(self.library.predict, rows, unseen)), np.argsort(self.classes)
         return order[np.searchsorted(self.classes, labels.astype(self.classes.dtype), sorter=order)]
+
+    def replay_scores(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
+        assert self.library is not None
+        return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
+
+    def digest(self) -> str:
+        """A SHA-256 of the imported model."""
+        described = repr((self.columns, None if self.classes is None else self.classes.tolist()))
+        digest = hashlib.sha256(described.encode())
+        for numbers in self.parameters():
+            digest.update(np.asarray(numbers, dtype="<f8").tobytes())
+        return digest.hexdigest()
 
     def __repr__(self) -> str:
         task = "regressor" if self.classes is None else f"{len(self.classes)} classes"
-        size = f"{len(self.trees.roots):,} trees, {len(self.trees.values):,} leaves"
-        return f"<boxwood.Model: {self.kind}, {size}, {len(self.columns)} columns, {task}>"
+        return f"<boxwood.Model: {self.kind}, {self.size()}, {len(self.columns)} columns, {task}>"
+
+    def _call(self, function: Callable[[Any], Any], rows: Floats, unseen: Unseen | None) -> Any:
+        try:
+            # A forest with n_jobs=None would take the caller's setting, and add its trees in another order.
+            with joblib.parallel_config(backend="threading", n_jobs=1):
+                return function(library_input(self.columns, rows, unseen))
+        except Exception as error:
+            raise ModelError(
+                f"the {self.kind} itself fails on inputs that it should accept: {error}"
+            ) from error

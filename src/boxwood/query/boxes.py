@@ -12,7 +12,7 @@ from boxwood.model.columns import FIRST_CATEGORY_CODE
 from boxwood.query.perturbation import Perturbation
 from boxwood.query.tables import Table
 
-Bounds = Callable[[slice | Ints], tuple[Floats, Floats, Floats]]
+Bounds = Callable[[Ints], tuple[Floats, Floats, Floats]]
 
 
 class Block(NamedTuple):
@@ -35,6 +35,10 @@ class Boxes:
     @property
     def integer(self) -> frozenset[int]:
         return frozenset(np.flatnonzero(self.whole).tolist())
+
+    def take(self, rows: Ints) -> "Boxes":
+        table = replace(self.table, values=self.table.values[rows], container=self.table.container.take(rows))
+        return replace(self, table=table, bounds=lambda chosen: self.bounds(rows[chosen]))
 
     def block(self, rows: Ints) -> Block:
         lower, upper, anchor = self.bounds(rows)
@@ -68,7 +72,7 @@ def boxes_around_rows(
             whole & (table.values % 1 > 0), "the column is named in `integer`, but this is not whole"
         )
 
-    def bounds(rows: slice | Ints) -> tuple[Floats, Floats, Floats]:
+    def bounds(rows: Ints) -> tuple[Floats, Floats, Floats]:
         anchor = table.rows(rows)
         return *perturbation.bounds(anchor), anchor
 
@@ -76,7 +80,11 @@ def boxes_around_rows(
 
 
 def boxes_between(
-    lower: Table, upper: Table, free: Iterable[Hashable] | None, integer: Iterable[Hashable] | None
+    lower: Table,
+    upper: Table,
+    free: Iterable[Hashable] | None,
+    integer: Iterable[Hashable] | None,
+    anchors: Table | None = None,
 ) -> Boxes:
     if len(lower) != len(upper):
         raise InputError(f"the lower bounds have {len(lower)} rows, but the upper bounds have {len(upper)}")
@@ -92,13 +100,24 @@ def boxes_between(
     _check_range(lower, low, high)
     if whole.any():
         lower.refuse(whole & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
+    if anchors is not None:
+        if len(anchors) != len(lower):
+            raise InputError(f"there are {len(lower)} boxes, but {len(anchors)} unperturbed rows")
+        outside = (
+            (anchors.values < low) | (anchors.values > high) | (np.isnan(anchors.values) != np.isnan(low))
+        )
+        lower.refuse(outside & ~is_free, "the unperturbed row lies outside its box")
     largest = _largest(lower)
 
-    def bounds(rows: slice | Ints) -> tuple[Floats, Floats, Floats]:
+    def bounds(rows: Ints) -> tuple[Floats, Floats, Floats]:
         low, high = lower.rows(rows).copy(), upper.rows(rows).copy()
         with np.errstate(invalid="ignore"):
             centre = np.where(np.isinf(low) | np.isinf(high), 0.0, low / 2 + high / 2)
-        centre = np.clip(centre, np.maximum(low, -largest), np.minimum(high, largest))
+        centre = np.clip(
+            centre if anchors is None else anchors.rows(rows),
+            np.maximum(low, -largest),
+            np.minimum(high, largest),
+        )
         if whole.any():
             centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
         return low, high, np.where(is_free, low, centre) if is_free.any() else centre

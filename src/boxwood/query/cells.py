@@ -32,14 +32,14 @@ def nearest_inputs(ensemble: Ensemble, points: Ints, anchor: Floats) -> Floats:
     return np.clip(anchor, ensemble.cell_bottom[points], ensemble.cell_top[points])
 
 
-def plain_inputs(ensemble: Ensemble, points: Ints, block: Block, which: Ints) -> Floats:
+def plain_inputs(ensemble: Ensemble, points: Ints, block: Block, which: Ints, anchors: Ints) -> Floats:
     """An input in each point's cells and in the box of the block's row `which`, fit to be written down.
 
     A value that must change becomes a short decimal well inside its cell, so that it survives a
     CSV reader that is off by an ulp, and a cast to float32.
     """
     inputs = block.anchor[which]
-    row, column = np.nonzero((inputs < ensemble.cell_bottom[points]) | (inputs > ensemble.cell_top[points]))
+    row, column = np.divmod(np.flatnonzero(points != anchors[which]), points.shape[1])
     cell = points[row, column]
     low = np.maximum(ensemble.cell_bottom[cell], block.lower[which[row], column])
     high = np.minimum(ensemble.cell_top[cell], block.upper[which[row], column])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from boxwood.arrays import Array, Bools
+from boxwood.arrays import Array, Bools, Ints
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
 
@@ -29,6 +29,11 @@ class Container:
     @property
     def is_numeric_array(self) -> bool:
         return self.frame is None and self.array.dtype.kind in "biuf"
+
+    def take(self, rows: Ints) -> "Container":
+        if self.frame is None:
+            return Container((len(rows), *self.shape[1:]), self.array[rows])
+        return Container((len(rows), *self.shape[1:]), self.array, self.frame.iloc[rows], self.is_polars)
 
     def column(self, place: int) -> pd.Series:
         if self.frame is not None:

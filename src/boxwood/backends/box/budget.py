@@ -47,6 +47,17 @@ def fit_to_budget(search: Search, ranges: Array) -> bool:
 
 
 @kernel
+def dearer_cut(search: Search, ranges: Array, column: int, cut: int) -> int:
+    """Dividing between cells of equal cost spends nothing, so cut next to the anchor instead."""
+    anchor, cost = search.anchor[column], search.cost
+    if ranges[column].low <= anchor < cut and cost[anchor + 1] == cost[cut + 1]:
+        return anchor  # type: ignore[no-any-return]
+    if cut < anchor <= ranges[column].high and cost[anchor - 1] == cost[cut]:
+        return anchor - 1  # type: ignore[no-any-return]
+    return cut
+
+
+@kernel
 def best_cells_on_a_budget(search: Search, box: Box) -> int:
     """A bound on what the columns can collect within the budget, given their incomes in `steps`.
 
@@ -73,12 +84,11 @@ def best_cells_on_a_budget(search: Search, box: Box) -> int:
         rate = crossing
     # The dual's direction is a mix of the two picks, so take turns in proportion.
     state = search.state[0]
-    overspend = state.overspent <= 0 or under_rate == 0
-    state.overspent += (
-        _take_offers(search, n_offers, over_rate if overspend else under_rate, np.bool_(True))[2] - spare
-        if under_rate > 0
-        else 0.0
-    )
+    if under_rate == 0:
+        _take_offers(search, n_offers, 0.0, np.bool_(True))
+    else:
+        rate = over_rate if state.overspent <= 0 else under_rate
+        state.overspent += _take_offers(search, n_offers, rate, np.bool_(True))[2] - spare
     return income + bound
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.backends.box.state import Search
+from boxwood.backends.box.state import UNDIVIDED, Search
 from boxwood.compiled import entry_point
-from boxwood.query.margins import OUT_OF_REACH
 
 
 @entry_point
@@ -42,12 +41,8 @@ def load_query(
         source, split = splits[index], search.splits[index]
         split.column, split.cut = search.search_column[source.column], search.search_cell[source.cut]
         for side in range(2):
-            split.child[side], split.gain[side], split.price[side] = source.child[side], source.gain[side], 0
+            split.child[side], split.gain[side] = source.child[side], source.gain[side]
         split.best = 0
-        split.best = max(
-            search.splits[source.child[0]].best + source.gain[0],
-            search.splits[source.child[1]].best + source.gain[1],
-        )
     for cell in range(n_cells):
         search.search_cell[np.uint32(search.query_cell[cell])] = 0
     for tree in range(len(roots)):
@@ -57,7 +52,8 @@ def load_query(
     state.depth, state.n_columns, state.n_cells, state.doubt = 0, n_columns, n_cells, doubt
     state.work, state.boxes, state.has_costs, state.overspent = len(splits), 1, False, 0.0
     frame.first_split, frame.end_split, frame.first_root, frame.end_root = 0, len(splits), 0, len(roots)
-    frame.constant, frame.rounds, frame.sides_left, frame.gap = constant, 0, -1, 2 * OUT_OF_REACH
+    frame.constant, frame.rounds, frame.sides_left = constant, 0, UNDIVIDED
+    frame.first_rung = frame.end_rung = 0
 
 
 @entry_point

@@ -1,12 +1,15 @@
 """Writing files whole, and never over something unasked."""
 
+import json
+import math
 import os
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from boxwood.errors import InputError
-from boxwood.files.csv_cells import escape
 
 
 def check_destination(path: Path, *, overwrite: bool) -> None:
@@ -32,13 +35,20 @@ def write_text(path: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def csv_text(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """Floats are written in full, and text that a spreadsheet would run as a formula gets a quote."""
-    safe = frame.set_axis([escape(name) for name in frame.columns], axis=1)
-    for place, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(place, pd.array([escape(value) for value in frame.iloc[:, place]], dtype=object))
-    return str(safe.to_csv(index=False, header=header, lineterminator="\r\n"))
+def json_text(document: Any) -> str:
+    """Standard JSON, which has no NaN and no infinity: a gap becomes null, and infinity a string."""
+    return json.dumps(_plain(document), allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return None if pd.isna(value) else str(value)
 
 
 def write_files(folder: Path, texts: dict[str, str], *, overwrite: bool) -> list[Path]:

@@ -1,0 +1,51 @@
+"""A comparison to the terminal and to a folder."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from boxwood.analysis.compare import Comparison
+from boxwood.files.results_file import FORMAT, csv_text
+from boxwood.writing import check_destination, json_text, write_files
+
+_FILES = ("comparison.csv", "environment.json", "cactus.png", "scatter.png")
+
+
+def check_folder(folder: Path | None, *, overwrite: bool) -> None:
+    if folder is not None:
+        write_files(folder, {}, overwrite=overwrite)
+        for name in _FILES:
+            check_destination(folder / name, overwrite=overwrite)
+
+
+def deliver_comparison(comparison: Comparison, folder: Path | None, *, as_json: bool) -> None:
+    frame = comparison.to_frame()
+    if folder is not None:
+        texts = csv_text(frame.assign(boxwood_format=FORMAT)), json_text(comparison.environment)
+        write_files(folder, dict(zip(_FILES, texts, strict=False)), overwrite=True)
+        _draw(comparison, *(folder / name for name in _FILES[len(texts) :]))
+    if not as_json:
+        print(comparison)
+        return
+    summary, rows = (table.to_dict("records") for table in (comparison.summary().reset_index(), frame))
+    details = {"disagreements": comparison.disagreements, "environment": comparison.environment}
+    print(json_text({"format": FORMAT, "summary": summary, **details, "rows": rows}))
+
+
+def _draw(comparison: Comparison, cactus_path: Path, scatter_path: Path) -> None:
+    if find_spec("matplotlib") is None:
+        print("No pictures were drawn: they need Boxwood's `plot` extra.", file=sys.stderr)
+        return
+    from matplotlib.figure import Figure
+
+    from boxwood import plot
+
+    names = list(comparison.results)
+    figure = Figure((6, 4), layout="constrained")
+    plot.cactus(comparison, ax=figure.subplots())
+    figure.savefig(cactus_path, dpi=130)
+    if len(names) > 1:
+        figure = Figure((4.4 * (len(names) - 1), 4.4), layout="constrained")
+        for ax, other in zip(figure.subplots(1, len(names) - 1, squeeze=False)[0], names[1:], strict=True):
+            plot.scatter(comparison, names[0], other, ax=ax)
+        figure.savefig(scatter_path, dpi=130)

@@ -1,0 +1,114 @@
+"""A run's CSV file, written as rows finish, and the journal beside it from which the run can resume.
+
+docs/command-line.md describes both formats.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from boxwood.analysis.journal import from_record, to_record
+from boxwood.analysis.results import NOT_REACHED, LabelResults, Pending
+from boxwood.analysis.runner import Finished
+from boxwood.errors import InputError
+from boxwood.files.csv_cells import escape
+from boxwood.writing import check_destination, json_text, write_text
+
+FORMAT = 1
+
+Result = TypeVar("Result", bound=LabelResults)
+
+
+class ResultsFile:
+    """`identity` is all that the results depend on, as plain data under names that a user would know."""
+
+    def __init__(self, path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool) -> None:
+        self.path, self.journal = path, path.with_name(f"{path.name}.journal")
+        self._header = {"format": FORMAT, **json.loads(json_text(identity))}
+        self._lines: list[str] = []
+        if resume and overwrite:
+            raise InputError("give --resume or --overwrite, not both")
+        if resume and (self.journal.exists() or path.exists()):
+            self._lines = self._read_journal()
+        elif self.journal.exists() and not overwrite:
+            raise InputError(f"{path} belongs to an earlier run; pass --resume, --overwrite or another name")
+        check_destination(path, overwrite=overwrite or resume)
+
+    def run(self, pending: Pending[Result], start: Callable[[Callable[[Finished], None]], Result]) -> Result:
+        """Restore the rows that are done, and `start` the rest."""
+        result, boxes = pending.result, pending.result.question.boxes
+        try:
+            for line in self._lines:
+                pending.store(from_record(json.loads(line), boxes))
+        except (IndexError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{self.journal} is damaged ({error}); start again with --overwrite") from error
+        write_text(self.journal, "".join(f"{line}\n" for line in (json_text(self._header), *self._lines)))
+        self._write_finished_rows(result)
+
+        def append(finished: Finished) -> None:
+            if len(finished.rows):
+                _append(self.journal, json_text(to_record(finished, boxes)) + "\n")
+                _append(self.path, csv_text(_stamped(result, finished.rows), header=False))
+
+        try:
+            return start(append)
+        finally:
+            self._write_finished_rows(result)
+
+    def _write_finished_rows(self, result: LabelResults) -> None:
+        write_text(self.path, csv_text(_stamped(result, np.flatnonzero(result.reasons != NOT_REACHED))))
+
+    def _read_journal(self) -> list[str]:
+        try:
+            # A kill may have cut the last line short. Its rows are done again.
+            first, *lines = self.journal.read_text(encoding="utf-8").split("\n")[:-1]
+            header = dict(json.loads(first))
+        except (OSError, TypeError, ValueError):
+            raise InputError(
+                f"cannot resume: {self.journal} is missing or damaged; start again with --overwrite"
+            ) from None
+        if header.get("format") != FORMAT:
+            raise InputError(
+                f"{self.journal} has format {header.get('format')}; upgrade Boxwood to resume it"
+            )
+        if changed := [
+            name for name in {**header, **self._header} if header.get(name) != self._header.get(name)
+        ]:
+            raise InputError(f"cannot resume {self.path}: {', '.join(changed)} changed since it was started")
+        return lines
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def csv_text(frame: pd.DataFrame, *, header: bool = True) -> str:
+    """Floats are written in full, and text that a spreadsheet would run as a formula gets a quote."""
+    safe = frame.set_axis([escape(name) for name in frame.columns], axis=1)
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            safe.isetitem(place, pd.array([escape(value) for value in frame.iloc[:, place]], dtype=object))
+    return str(safe.to_csv(index=False, header=header, lineterminator="\r\n"))
+
+
+def _stamped(result: LabelResults, rows: Any) -> pd.DataFrame:
+    frame = result.full_frame(rows)
+    frame.insert(frame.shape[1], "boxwood_format", FORMAT, allow_duplicates=True)
+    return frame
+
+
+def _append(path: Path, text: str) -> None:
+    try:
+        with path.open("a", encoding="utf-8", newline="") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,74 @@
+"""A model made of trees."""
+
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Array, Floats, Ints
+from boxwood.errors import ModelError
+from boxwood.model.columns import Column
+from boxwood.model.ensemble import Ensemble
+from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.scoring import Argmax, Link, Scoring
+from boxwood.model.trees import Trees
+
+MAX_CLASSES = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TreeModel(Model):
+    kind: str
+    columns: tuple[Column, ...]
+    classes: Array | None
+    trees: Trees
+    scoring: Scoring
+    library: Library | None = None
+    habits: InputHabits = field(default_factory=InputHabits)
+    with_table: Callable[[Any], Model] | None = None
+    _ensembles: dict[frozenset[int], Ensemble] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        n_outputs, outputs = len(self.scoring.base), self.trees.outputs
+        if outputs.min() < 0 or outputs.max() + self.trees.values.shape[1] > n_outputs:
+            raise ModelError("the model is damaged: a tree scores a class that the model lacks")
+        if not np.isfinite(self.scoring.base).all():
+            raise ModelError("the model is damaged: its base score is not finite")
+        if n_outputs > MAX_CLASSES:
+            raise ModelError(f"the model has {n_outputs:,} classes; the limit is {MAX_CLASSES:,}")
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.scoring.base)
+
+    @property
+    def link(self) -> Link:
+        return self.scoring.link
+
+    def ensemble(self, integer: frozenset[int] = frozenset()) -> Ensemble:
+        """The ranked trees, when the columns in `integer` take whole values only."""
+        if integer not in self._ensembles:
+            whole = [i in integer or column.categories is not None for i, column in enumerate(self.columns)]
+            self._ensembles[integer] = Ensemble.rank(self.trees, self.scoring, np.array(whole))
+        return self._ensembles[integer]
+
+    def mirror(self, rows: Floats) -> Ints:
+        return self.ensemble().labels(self.ensemble().cells(rows))
+
+    def size(self) -> str:
+        return f"{len(self.trees.roots):,} tree{'s' * (len(self.trees.roots) > 1)}, {len(self.trees.values):,} leaves"
+
+    def parameters(self) -> list[Array]:
+        rule = [number for number in astuple(self.scoring.rule or Argmax()) if not isinstance(number, str)]
+        link = [self.link.divisor, self.link.scale, self.link.steepness, *np.ravel(self.link.bias)]
+        return [*vars(self.trees).values(), self.scoring.base, np.array([*rule, *link])]
+
+    def widened(self, width: int) -> Model:
+        if (
+            not self.habits.takes_more_columns
+            or width <= len(self.columns)
+            or self.columns[0].name is not None
+        ):
+            return self
+        return replace(self, columns=self.columns + (Column(),) * (width - len(self.columns)))
