@@ -19,7 +19,7 @@ def rivals_by_score(case, rows):
 
 
 def veritas_trees(model):
-    """Built from Boxwood's import, because Veritas's own misreads some models and would search other trees."""
+    """Built from Boxwood's import, because Veritas's own would search other trees for some models."""
     import veritas
 
     trees, values, base = model.trees, model.trees.values, model.scoring.base
@@ -90,7 +90,7 @@ def run_veritas(case, rows, limit):
 
 
 def run_plain_milp(case, rows, limit):
-    """Kantchelian's MILP as it is usually written: pruned to the box, built in Python, solved by SciPy's HiGHS."""
+    """Kantchelian's MILP as usually written: pruned to the box, built in Python, solved by SciPy's HiGHS."""
     model = bw.load_model(case.model)
     trees = model.trees
     nodes = list(

@@ -24,7 +24,7 @@ def thread_count(client: Any) -> int:
 def run_on_cluster(client: Any, job: Any, blocks: Iterable[Any], collect: Callable[[Any], None]) -> None:
     from distributed import as_completed
 
-    # As a task's result the job reaches each worker once, and the scheduler can make it again if they all die.
+    # As a task's result, the job reaches each worker once, and can be made again if they all die.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         shared = client.submit(_Parcel(job).open, pure=False)

@@ -112,7 +112,7 @@ class Comparison:
         self.environment = environment()
 
     def to_frame(self) -> pd.DataFrame:
-        """One line for each backend and row. A size of 0 means that nothing was encoded, or it does not apply."""
+        """One line for each backend and row. A size is 0 where nothing was encoded."""
         frames = []
         for name, result in self.results.items():
             verdicts = result.outcomes(result._fields)

@@ -12,6 +12,7 @@ from boxwood.encode.smt import encode_exact, encode_order
 from boxwood.encode.tree_milp import encode_tree_milp
 from boxwood.errors import InputError
 from boxwood.model.ensemble import Ensemble
+from boxwood.model.tree_model import TreeModel
 from boxwood.query.cells import CellBox
 from boxwood.query.query import TreeQuery
 from boxwood.query.tables import Table
@@ -27,6 +28,7 @@ def row_files(question: Question, row: int, formats: Sequence[str]) -> Iterator[
         raise InputError(f"there is no row {row}: the table has {len(boxes.table)}, counted from 0")
     if unknown := set(formats) - set(FORMATS):
         raise InputError(f"there is no format {unknown.pop()!r}; choose from {', '.join(FORMATS)}")
+    assert isinstance(question.model, TreeModel)
     ensemble = question.model.ensemble(boxes.integer)
     box = CellBox.of(ensemble, boxes.block(np.array([row]))).row(0)
     label = int(ensemble.labels(box.anchor[None])[0] if question.labels is None else question.labels[row])
@@ -35,7 +37,8 @@ def row_files(question: Question, row: int, formats: Sequence[str]) -> Iterator[
         if rival != label:
             query = search.query(box, label, rival)
             comments = [
-                f"Can class {_quoted(classes[rival])} beat class {_quoted(classes[label])} in the box of row {row}?",
+                f"Can class {_quoted(classes[rival])} beat class {_quoted(classes[label])} "
+                f"in the box of row {row}?",
                 "No solution proves that it cannot. A solution is a candidate to replay on the model.",
                 *_legend(query, ensemble, boxes.table),
             ]

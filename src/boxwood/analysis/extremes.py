@@ -43,7 +43,7 @@ class ExtremeSearch:
         self.best = Extreme(box.anchor, self._value(box.anchor), self._relaxed.bound() / self._scale)
 
     def solve(self, deadline: Deadline) -> Extreme:
-        """Ask for a better point until there is none. Failing that, prove the lowest bound that time allows."""
+        """Ask for a better point until there is none. Failing that, lower the bound as time allows."""
         best, proof, finds = self.best, deadline.sooner(_SHARE_FOR_THE_PROOF * deadline.remaining()), 0
         while best.reached < best.bound and not best.reason:
             if len(self._ruled_out) >= _MOST_NEAR_TIES:

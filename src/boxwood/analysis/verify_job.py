@@ -93,7 +93,7 @@ class _VerifyBlock(LabelledBlock):
             decided = tried[swept.outcome[tried] != OPEN]
             fields["verdict"][decided] = np.where(swept.outcome[decided] == FOUND, VIOLATED, VERIFIED)
             yield decided
-        return rows[swept.outcome[rows] == OPEN]
+        return np.asarray(rows[swept.outcome[rows] == OPEN])
 
     def _decide_alone(self, row: int, *, trust_mirror: bool) -> None:
         options, fields, started = self.options, self.fields, time.perf_counter()

@@ -19,9 +19,8 @@ def run_demo() -> None:
         wine.data, labels, test_size=0.4, random_state=0
     )
     forest = RandomForestClassifier(n_estimators=50, random_state=0).fit(train, train_labels)
-    print(
-        f"A forest of 50 trees tells three wine cultivars apart with {forest.score(test, test_labels):.1%} accuracy."
-    )
+    accuracy = forest.score(test, test_labels)
+    print(f"A forest of 50 trees tells three wine cultivars apart with {accuracy:.1%} accuracy.")
     print(
         f"Does it still, if each measurement may be off by {_SHARE_OF_IQR:.0%} of its interquartile range?\n"
     )

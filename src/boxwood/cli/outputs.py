@@ -42,12 +42,9 @@ def run_and_deliver(
                     pending, lambda append: pending.run(running.jobs, running.progress, append)
                 )
     except Interrupted:
-        done = f"Stopped after {np.sum(pending.result.reasons != NOT_REACHED):,} of {len(pending.result):,} rows."
-        print(
-            done,
-            "Add --resume to finish." if stored else "With --out, a run can be resumed.",
-            file=sys.stderr,
-        )
+        done = pending.result.reasons != NOT_REACHED
+        advice = "Add --resume to finish." if stored else "With --out, a run can be resumed."
+        print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
         raise
     if output.json:
         print(
@@ -86,7 +83,7 @@ def print_changes(result: LabelResults) -> None:
 
 
 def _identity(groups: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
-    """Files count by their content. Options that were not given are left out, so that new ones can be added."""
+    """Files count by their content. Options not given are left out, so that new ones can be added."""
     given = {name: value for group in groups for name, value in dataclasses.asdict(group).items()} | options
     if str(given["data"]).endswith(".npy") and given["label"]:
         given["label"] = Path(given["label"])

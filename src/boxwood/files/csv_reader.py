@@ -131,7 +131,8 @@ def _layout_by_width(starts: dict[str, list[Record]], model: Model, has_header: 
     )
     if not rest or len(rest[0][1]) > width:
         raise InputError(
-            f"the model has {width} features, but the rows have {len((rest or starts[separator])[0][1])} cells; "
+            f"the model has {width} features, "
+            f"but the rows have {len((rest or starts[separator])[0][1])} cells; "
             "name other columns with --label or --ignore"
         )
     line, cells = rest[0]

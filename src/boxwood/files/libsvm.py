@@ -8,6 +8,7 @@ import numpy as np
 from boxwood.arrays import Array
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits, Model
+from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF
 from boxwood.query.containers import unpack
 
@@ -26,9 +27,7 @@ def read_libsvm(path: Path, model: Model, absent: str | None, first_index: int |
         raise InputError(f"it has {matrix.shape[1]} features, but the model has {width}")
     matrix.resize(matrix.shape[0], max(width, matrix.shape[1]))
 
-    used = np.unique(model.trees.column[model.trees.column != LEAF])
-    leaves_out = (np.bincount(matrix.indices, minlength=width)[used] < matrix.shape[0]).any()
-    if absent not in ("zero", "missing") and (absent or (leaves_out and model.habits.absent_is_missing)):
+    if absent not in ("zero", "missing") and (absent or _absences_matter(matrix, model)):
         raise InputError(
             "XGBoost reads the entries that it leaves out as missing, but most benchmarks mean zero; "
             "say which with --absent zero or --absent missing"
@@ -37,6 +36,13 @@ def read_libsvm(path: Path, model: Model, absent: str | None, first_index: int |
     if model.classes is not None and model.classes.tolist() == [0, 1] and set(labels) <= {-1, 1}:
         labels = np.maximum(labels, 0)  # the format's usual names for two classes
     return rows, labels
+
+
+def _absences_matter(matrix: Any, model: Model) -> bool:
+    if not (isinstance(model, TreeModel) and model.habits.absent_is_missing):
+        return False
+    used = np.unique(model.trees.column[model.trees.column != LEAF])
+    return bool((np.bincount(matrix.indices, minlength=matrix.shape[1])[used] < matrix.shape[0]).any())
 
 
 def _first_index(matrix: Any, model: Model) -> int:

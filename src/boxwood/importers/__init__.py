@@ -59,8 +59,8 @@ def _load(source: Any, hints: Hints, like: Any) -> Model:
         raise ModelError(
             f"this {type(found).__name__} is damaged or comes from an unsupported release: {error!r}"
         ) from error
-    if model.habits.depends_on_table or model.habits.sparse_rows != "allowed":
-        model = replace(model, with_table=partial(_load, source, hints))
     if isinstance(model, TreeModel):
+        if model.habits.depends_on_table or model.habits.sparse_rows != "allowed":
+            model = replace(model, with_table=partial(_load, source, hints))
         check_against_library(model)
     return model

@@ -5,6 +5,7 @@ from typing import Any
 
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
+from boxwood.model.model import Model
 
 # By package and exact class: a subclass may predict in some other way.
 _IMPORTERS = {
@@ -39,13 +40,14 @@ _IMPORTERS = {
 }
 
 
-def import_object(estimator: Any, hints: Hints) -> Any:
+def import_object(estimator: Any, hints: Hints) -> Model:
     kind = type(estimator)
     for (package, importer), classes in _IMPORTERS.items():
         if kind.__module__.partition(".")[0] == package and kind.__name__ in classes.split():
             _check_fitted(estimator)
             module, function = importer.split(".")
-            return getattr(import_module(f"{__package__}.{module}"), function)(estimator, hints)
+            model: Model = getattr(import_module(f"{__package__}.{module}"), function)(estimator, hints)
+            return model
     raise ModelError(f"{kind.__name__} is not a supported model; docs/models.md lists those that are")
 
 

@@ -16,16 +16,17 @@ from boxwood.importers.objects import import_object
 from boxwood.importers.tabulate import tabulate
 from boxwood.model.columns import Column, PassedAs
 from boxwood.model.floats import FLOAT32_MAX, FLOAT64_MAX, last_true
-from boxwood.model.model import InputHabits, Library
+from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Route, Trees, groups_of
 
 
-def import_pipeline(pipeline: Any, hints: Hints) -> TreeModel:
+def import_pipeline(pipeline: Any, hints: Hints) -> Model:
     steps = [step for _, step in pipeline.steps[:-1] if step is not None and step != "passthrough"]
     inner = import_object(pipeline.steps[-1][1], replace(hints, tables=()) if steps else hints)
     if not steps:
         return inner
+    assert isinstance(inner, TreeModel)
     if any(not column.knows_all_categories for column in inner.columns):
         raise ModelError(f"a {inner.kind} with cat_features is not supported inside a Pipeline")
     # On sparse rows the scalers multiply where they would divide. XGBoost would also lose their zeros.
@@ -147,7 +148,9 @@ def _cuts(feature: Feature, thresholds: Floats, n_steps: int | None = None) -> F
     if not feature.steps[:n_steps]:
         return thresholds
     distinct, inverse = np.unique(thresholds, return_inverse=True)
-    return last_true(lambda inputs: feature.trend(inputs, n_steps) <= distinct, len(distinct))[inverse]
+    return np.take(
+        last_true(lambda inputs: feature.trend(inputs, n_steps) <= distinct, len(distinct)), inverse
+    )
 
 
 def _routes_with_exceptions(

@@ -8,24 +8,28 @@ import numpy as np
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
+from boxwood.model.model import Model
 from boxwood.model.scoring import Cut
 from boxwood.model.tree_model import TreeModel
 
 
-def import_search(search: Any, hints: Hints) -> TreeModel:
+def import_search(search: Any, hints: Hints) -> Model:
     if not hasattr(search, "best_estimator_"):
         raise ModelError(f"this {type(search).__name__} kept no model; fit it with refit=True")
     return import_object(search.best_estimator_, hints)
 
 
-def import_frozen(frozen: Any, hints: Hints) -> TreeModel:
+def import_frozen(frozen: Any, hints: Hints) -> Model:
     return import_object(frozen.estimator, hints)
 
 
 def import_threshold_classifier(wrapper: Any, hints: Hints) -> TreeModel:
     estimator = getattr(wrapper, "estimator_", wrapper.estimator)
     model = import_object(estimator, hints)
-    kind, scoring = f"{type(wrapper).__name__} of {model.kind}", model.scoring
+    kind = f"{type(wrapper).__name__} of {model.kind}"
+    if not isinstance(model, TreeModel):
+        raise ModelError(f"a {kind} is not supported: only tree models take a threshold")
+    scoring = model.scoring
     if model.classes is None or len(model.classes) != 2 or model.library is None:
         raise ModelError(f"a {kind} needs exactly two classes")
     on_probability = wrapper.response_method == "predict_proba" or (

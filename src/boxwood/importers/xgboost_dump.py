@@ -53,7 +53,7 @@ def _read(nodes: list[Any], index_of: dict[str, int], output: int) -> Tree:
     conditions = [node.get("leaf", node.get("split_condition")) for node in nodes]
     if not all(isinstance(condition, int | float) for condition in conditions):
         raise ModelError(
-            "a dump with categorical or indicator splits, or vector leaves, is not supported; use save_model()"
+            "a dump with categorical or indicator splits or vector leaves is not supported; use save_model()"
         )
     stored = {
         "left_children": [position[node["yes"]] if "split" in node else -1 for node in nodes],

@@ -29,16 +29,17 @@ class Link:
     steepness: float = 1.0
 
     def scores(self, sums: Floats) -> Floats:
-        return self.scale * (sums / self.divisor) + self.bias
+        return np.asarray(self.scale * (sums / self.divisor) + self.bias)
 
     def probabilities(self, sums: Floats) -> Floats:
         """One column an output, in the sums' precision."""
         scores = self.steepness * self.scores(sums)
         if self.squash == "sigmoid":
-            return 1 / (1 + _exp(-scores)) if scores.dtype == np.float32 else expit(scores)
+            return np.asarray(1 / (1 + _exp(-scores)) if scores.dtype == np.float32 else expit(scores))
         if self.squash == "softmax":
             powers = _exp(scores - scores.max(axis=1, keepdims=True))
-            return powers / np.cumsum(powers, axis=1, dtype=np.float64)[:, -1:].astype(powers.dtype)
+            total = np.cumsum(powers, axis=1, dtype=np.float64)[:, -1:]
+            return np.asarray(powers / total.astype(powers.dtype))
         return scores
 
 
@@ -49,7 +50,7 @@ def _exp(values: Floats) -> Floats:
 
 
 class Contest(NamedTuple):
-    """`rival` can take `label`'s place only if `sum[output[rival]] - sum[output[label]] >= lead[label, rival]`.
+    """`rival` can displace `label` only if `sum[output[rival]] - sum[output[label]] >= lead[label, rival]`.
 
     The sum of `NO_OUTPUT` is zero. `pairwise` says that those two sums alone settle which of the two
     classes is ahead.
@@ -107,7 +108,7 @@ class Cut:
 
         def is_low(sums: Floats, shift: float = 0.0) -> Bools:
             spread = np.repeat(sums.astype(dtype)[:, None], len(scoring.base), axis=1)
-            return self._passes(link, spread, -shift if self.complement else shift) == self.complement
+            return np.equal(self._passes(link, spread, -shift if self.complement else shift), self.complement)
 
         # Another platform's exp may move a probability by a few ulps, but never the one at zero.
         doubt = (

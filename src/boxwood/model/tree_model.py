@@ -57,7 +57,8 @@ class TreeModel(Model):
         return self.ensemble().labels(self.ensemble().cells(rows))
 
     def size(self) -> str:
-        return f"{len(self.trees.roots):,} tree{'s' * (len(self.trees.roots) > 1)}, {len(self.trees.values):,} leaves"
+        n_trees = len(self.trees.roots)
+        return f"{n_trees:,} tree{'s' * (n_trees > 1)}, {len(self.trees.values):,} leaves"
 
     def parameters(self) -> list[Array]:
         rule = [number for number in astuple(self.scoring.rule or Argmax()) if not isinstance(number, str)]

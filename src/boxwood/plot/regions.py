@@ -54,10 +54,8 @@ def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | No
 
     handles: list[Any] = []
     for index, name in enumerate(model.classes):
-        marker = MARKERS[index % len(MARKERS)]
-        ax.scatter(
-            *block.anchor[result.labels == name].T, marker=marker, s=11, color=INK, linewidths=0, zorder=4
-        )
+        marker, own = MARKERS[index % len(MARKERS)], block.anchor[result.labels == name]
+        ax.scatter(own[:, 0], own[:, 1], marker=marker, s=11, color=INK, linewidths=0, zorder=4)
         handles.append(Patch(facecolor=fills[index], label=f"predicts {plain(name)}"))
         handles.append(
             Line2D([], [], color=INK, marker=marker, markersize=4, linestyle="", label=f"label {plain(name)}")

@@ -32,7 +32,7 @@ def cell_costs(ensemble: Ensemble, row: Floats, anchor: Ints, units: Floats, nor
     """What each cell adds to the L0 or L1 distance from the row, or to the square of the L2 distance."""
     column = np.repeat(np.arange(len(row)), np.diff(ensemble.first_cell))
     if norm == 0:
-        return (np.arange(len(column)) != anchor[column]).astype(np.float64)
+        return np.asarray(np.arange(len(column)) != anchor[column], dtype=np.float64)
     with np.errstate(all="ignore"):
         gap = np.abs(np.clip(row[column], ensemble.cell_bottom, ensemble.cell_top) - row[column])
         # A floor, so that squaring cannot make a change free.

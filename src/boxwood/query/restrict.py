@@ -107,7 +107,7 @@ def prune_to_box(forest: Forest, lower: Ints, upper: Ints, pruning: Pruning) -> 
                 split.child[0], split.child[1] = stack[depth, 1], copy
                 if forest.shares_nodes:
                     pruning.source[count], pruning.copy_of[index] = index, count
-                copy = count
+                copy = np.int64(count)
                 count += 1
             if depth == 0:
                 break
@@ -138,7 +138,13 @@ def _is_copied(pruning: Pruning, index: int, count: int) -> bool:
 
 @entry_point
 def score_leaves(
-    forest: Forest, scaling: Scaling, plus: int, minus: int, constant: int, align: bool, pruning: Pruning
+    forest: Forest,
+    scaling: Scaling,
+    plus: int,
+    minus: int,
+    constant: int,
+    align: bool | np.bool_,
+    pruning: Pruning,
 ) -> tuple[int, int, int, int]:
     """Write the query for `sum[plus] - sum[minus]`, merging equal leaves and folding one-leaf trees.
 

@@ -42,7 +42,8 @@ class Table:
     @cached_property
     def movable(self) -> Bools:
         """The columns to which a distance applies."""
-        return ~(self.categorical | self.boolean | np.array([column.ignored for column in self.columns]))
+        ignored = np.array([column.ignored for column in self.columns])
+        return np.asarray(~(self.categorical | self.boolean | ignored))
 
     def rows(self, which: Any) -> Floats:
         return np.ascontiguousarray(self.values[which], dtype=np.float64)
@@ -166,7 +167,8 @@ def _match(container: Container, columns: Sequence[Column], label: Hashable | No
         if len(places) != len(columns):
             raise InputError(
                 f"the model has {len(columns)} features and no names for them, so the table must have just "
-                f"those, in order; it has {len(places)}: {listing(header[p] for p in places if p is not None)}"
+                f"those, in order; it has {len(places)}: "
+                + listing(header[place] for place in places if place is not None)
             )
         return places
     places = [header.find(column.name) for column in columns]
@@ -233,7 +235,7 @@ def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> 
 
     positions, distinct = pd.factorize(series)
     codes = [code_of.get(value) or code(value, positions == i) for i, value in enumerate(distinct.tolist())]
-    encoded = np.array([*codes, MISSING_CODE], dtype=np.float64)[positions]
+    encoded: Floats = np.array([*codes, MISSING_CODE], dtype=np.float64)[positions]
     if column.none_is_a_value and series.dtype == object:
         is_none = np.array([value is None for value in series], dtype=bool)
         if is_none.any():
@@ -261,6 +263,7 @@ def read_labels(labels: Any, classes: Array, n_rows: int) -> Array:
     if (indices < 0).any():
         row = int(indices.argmin())
         raise InputError(
-            f"row {row}: the label {values.tolist()[row]!r} is not one of the model's classes, {listing(index_of)}"
+            f"row {row}: the label {values.tolist()[row]!r} is not one of the model's classes, "
+            + listing(index_of)
         )
     return indices

@@ -71,7 +71,7 @@ def best_cells_on_a_budget(search: Search, box: Box) -> int:
     bound = 0
     for _ in range(_RATES_TRIED):
         net, gain, share = _take_offers(search, n_offers, rate, np.bool_(False))
-        bound = np.int64(rate * spare) + _ROUNDING + net
+        bound = int(rate * spare) + _ROUNDING + net
         if share > spare:
             over_rate, over_gain, over_share = rate, gain, share
         else:
@@ -120,7 +120,7 @@ def _list_offers(search: Search, box: Box) -> tuple[int, float, int]:
 
 
 @kernel
-def _take_offers(search: Search, n_offers: int, rate: float, move: bool) -> tuple[int, float, float]:
+def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> tuple[int, float, float]:
     """Each column's best offer at this rate. Returns their net worth, their gain and their share."""
     net, gain, share, index = 0, 0.0, 0.0, 0
     while index < n_offers and rate < np.inf:

@@ -114,7 +114,7 @@ def _share_out_slack(search: Search, box: Box, ranges: Array) -> None:
 
 @kernel
 def _copy_splits(search: Search, box: Box, ranges: Array) -> int:
-    """Copy the splits that are reached and still open. Each leaves its new index in `copy`, and its gain in `slack`."""
+    """Copy the splits that are reached and open. Each leaves its new index in `copy`, its gain in `slack`."""
     splits, count = search.splits[box.frame.end_split :], 1
     splits[END] = box.splits[END]
     for index in range(1, len(box.splits)):

@@ -28,7 +28,7 @@ def build_ladders(search: Search, box: Box) -> None:
 
 @kernel
 def _trace_families(search: Search, box: Box) -> None:
-    """Find each split's parent and tree. Where paths merge, the level reached is unknown: no ladders there."""
+    """Find each split's parent and tree. Where paths merge, the level reached is unknown: no ladders."""
     splits, family = box.splits, search.family
     for index in range(len(splits)):
         family[index].parent = family[index].tree = 0
