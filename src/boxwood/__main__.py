@@ -1,3 +1,3 @@
-from boxwood.cli import main
+from boxwood.cli import run
 
-main()
+run()

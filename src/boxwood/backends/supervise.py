@@ -1,7 +1,6 @@
 """Runs a solver so that the time limit and Ctrl-C both reach it."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
@@ -12,6 +11,8 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 0.5
+STOPPER = "boxwood-stopper"
+"""The name of a thread that waits for a solver which has been told to stop."""
 
 
 def supervise(solve: Callable[[], Result], stop: Callable[[], None], deadline: Deadline) -> Result | None:
@@ -28,14 +29,20 @@ def supervise(solve: Callable[[], Result], stop: Callable[[], None], deadline: D
         except BaseException as error:
             outcome.set_exception(error)
 
+    def insist() -> None:
+        while not outcome.done():
+            stop()  # again and again: a solver that has not yet started would miss a single call
+            wait([outcome], _POLL_SECONDS)
+
+    threading.Thread(target=run, daemon=True).start()
     try:
-        threading.Thread(target=run, daemon=True).start()
         while not deadline.expired():
             if wait([outcome], min(_POLL_SECONDS, deadline.remaining())).done:
                 return outcome.result()
     finally:
-        give_up = time.monotonic() + _GRACE_SECONDS
-        while not outcome.done() and time.monotonic() < give_up:
-            stop()  # again and again: a solver that has not yet started would miss a single call
-            wait([outcome], _POLL_SECONDS)
+        if not outcome.done():
+            # Not a daemon: Python aborts if it shuts down under a solver that is still in native code.
+            stopper = threading.Thread(target=insist, name=STOPPER, daemon=False)
+            stopper.start()
+            stopper.join(_GRACE_SECONDS)
     return outcome.result() if outcome.done() and outcome.exception() is None else None

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 
 import typer
 
@@ -36,3 +37,15 @@ def main() -> None:
         cause = error if isinstance(error, BoxwoodError) else f"{error!r}; BOXWOOD_TRACEBACK=1 shows where"
         print(f"error: {cause}", file=sys.stderr)
         sys.exit(commands.BAD_INPUT if isinstance(error, InputError | ModelError) else commands.FAILED)
+
+
+def run() -> None:
+    """`main`, as a program. It does not wait for a solver that is slow to notice that it was stopped."""
+    try:
+        main()
+    except SystemExit as stop:
+        supervise = sys.modules.get("boxwood.backends.supervise")
+        if supervise and any(thread.name == supervise.STOPPER for thread in threading.enumerate()):
+            sys.stdout.flush()
+            os._exit(int(stop.code or 0))
+        raise

@@ -3,8 +3,8 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,15 @@ from scipy import sparse
 from boxwood.arrays import Array, Bools, Floats
 
 _TERMS_A_LINE = 6
+
+
+class Shortcut(NamedTuple):
+    """How the linear relaxation alone may find a solution."""
+
+    objective: Floats
+    """Minimising this steers the relaxation towards one."""
+    round: Callable[[Floats], Floats | None]
+    """From the relaxation's optimum to values that decode to a point that solves the query, or None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +39,10 @@ class Milp:
     """Names and counts, in order."""
     decode: Callable[[Floats], Array]
     """From a solution to the query's point."""
+    shortcut: Shortcut | None = None
+
+    def relaxed(self, objective: Floats) -> "Milp":
+        return replace(self, is_integer=np.zeros_like(self.is_integer), objective=objective, shortcut=None)
 
     def size(self) -> dict[str, int]:
         constraints, variables = self.matrix.shape
@@ -56,13 +69,14 @@ class MilpBuilder:
 
     def rows(
         self, name: str, count: int, *terms: tuple[Any, Any, Any], lower: Any = -np.inf, upper: Any = np.inf
-    ) -> None:
-        """Add `count` rows. Each term is (rows, variables, coefficients), which broadcast together."""
+    ) -> int:
+        """Add `count` rows and return the first. A term is (rows, variables, coefficients), broadcast."""
         for rows, variables, coefficients in terms:
             entries = np.broadcast_arrays(np.add(rows, self._n_rows), variables, coefficients)
             self._entries.append([entry.ravel() for entry in entries])
         self._rows.append((name, np.full(count, lower, dtype=float), np.full(count, upper, dtype=float)))
         self._n_rows += count
+        return self._n_rows - count
 
     def build(self, decode: Callable[[Floats], Array]) -> Milp:
         rows, variables, coefficients = (np.concatenate(part) for part in zip(*self._entries, strict=True))

@@ -1,9 +1,11 @@
 """Kantchelian's MILP for a query about trees. encodings/milp.md has the mathematics."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.encode.milp import Milp, MilpBuilder
+from boxwood.encode.milp import Milp, MilpBuilder, Shortcut
 from boxwood.encode.paths import Paths, Thresholds
 from boxwood.query.query import TreeQuery
 
@@ -12,6 +14,7 @@ from boxwood.query.query import TreeQuery
 _LOSS_BITS = 14
 _SCALED_BUDGET = 2.0**14
 _BUDGET_SLACK = 1e-8
+_ROUNDING_CUTS = (0.5, 0.3, 0.7, 0.1, 0.9)
 
 
 def encode_tree_milp(query: TreeQuery) -> Milp:
@@ -23,15 +26,23 @@ def encode_tree_milp(query: TreeQuery) -> Milp:
     implying = thresholds.implying
     each = np.arange(len(implying))
     milp.rows("order", len(implying), (each, below[implying], 1), (each, below[implying + 1], -1), upper=0)
-    for part in query.parts:
-        _add_margin(milp, Paths(part, thresholds), below)
+    margin_rows = [_add_margin(milp, Paths(part, thresholds), below) for part in query.parts]
     if query.cost is not None:
         spendable = _SCALED_BUDGET * (1 + _BUDGET_SLACK) - cost_of_all_false
         milp.rows("budget", 1, (0, below[: len(thresholds)], step), upper=spendable)
-    return milp.build(lambda solution: thresholds.point(solution[: len(thresholds)] > 0.5))
+    program = milp.build(lambda solution: thresholds.point(solution[: len(thresholds)] > 0.5))
+    if query.cost is not None:
+        return program
+
+    def rounded(relaxed: Floats) -> Floats | None:
+        candidates = (np.where(relaxed > cut, 1.0, 0.0) for cut in _ROUNDING_CUTS)
+        return next((values for values in candidates if query.is_solved_by(program.decode(values))), None)
+
+    return replace(program, shortcut=Shortcut(program.matrix[margin_rows].sum(axis=0), rounded))
 
 
-def _add_margin(milp: MilpBuilder, paths: Paths, below: Ints) -> None:
+def _add_margin(milp: MilpBuilder, paths: Paths, below: Ints) -> int:
+    """Returns the row that adds up the losses."""
     loss, allowed = paths.losses(_LOSS_BITS)
     possible = (loss <= allowed) | (allowed < 0)
     leaf = milp.variables("leaf", len(paths.ends), upper=possible)
@@ -48,7 +59,7 @@ def _add_margin(milp: MilpBuilder, paths: Paths, below: Ints) -> None:
     threshold, is_right = np.divmod(keys % (2 * len(below)), 2)
     binary = (np.arange(len(keys)), below[threshold], 2 * is_right - 1)
     milp.rows("side", len(keys), (row, leaf[end], 1), binary, upper=is_right)
-    milp.rows("margin", 1, (0, leaf[possible], loss[possible]), upper=allowed + 0.5)
+    return milp.rows("margin", 1, (0, leaf[possible], loss[possible]), upper=allowed + 0.5)
 
 
 def _cost_steps(query: TreeQuery, thresholds: Thresholds) -> tuple[Floats, float]:

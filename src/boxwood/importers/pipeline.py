@@ -140,7 +140,8 @@ def _on_input_columns(inner: TreeModel, features: list[Feature], tables: dict[in
 
 
 def _goes_left(trees: Trees, nodes: Any, values: Floats) -> Bools:
-    return np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])
+    goes_left: Bools = np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])
+    return goes_left
 
 
 def _cuts(feature: Feature, thresholds: Floats, n_steps: int | None = None) -> Floats:
@@ -148,9 +149,8 @@ def _cuts(feature: Feature, thresholds: Floats, n_steps: int | None = None) -> F
     if not feature.steps[:n_steps]:
         return thresholds
     distinct, inverse = np.unique(thresholds, return_inverse=True)
-    return np.take(
-        last_true(lambda inputs: feature.trend(inputs, n_steps) <= distinct, len(distinct)), inverse
-    )
+    cuts = last_true(lambda inputs: feature.trend(inputs, n_steps) <= distinct, len(distinct))
+    return np.asarray(cuts[inverse])
 
 
 def _routes_with_exceptions(
