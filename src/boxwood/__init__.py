@@ -25,9 +25,14 @@ if TYPE_CHECKING:
     from boxwood.errors import InputError as InputError
     from boxwood.errors import Interrupted as Interrupted
     from boxwood.errors import ModelError as ModelError
+    from boxwood.explain.precision import precision_curves as precision_curves
+    from boxwood.explain.trepan import TrepanClassifier as TrepanClassifier
+    from boxwood.explain.trust import TrustScore as TrustScore
     from boxwood.importers import load_model as load_model
     from boxwood.model.model import Model as Model
     from boxwood.query.query import TreeQuery as TreeQuery
+    from boxwood.report.audit import Audit as Audit
+    from boxwood.report.page import write_report as write_report
 
 __version__ = "0.1.0"
 
@@ -43,9 +48,14 @@ _EXPORTS = {
     "backends.base": "Answer Backend Deadline Status",
     "backends.cbc": "PulpBackend",
     "errors": "BackendError BoxwoodError DisagreementError InputError Interrupted ModelError",
+    "explain.precision": "precision_curves",
+    "explain.trepan": "TrepanClassifier",
+    "explain.trust": "TrustScore",
     "importers": "load_model",
     "model.model": "Model",
     "query.query": "TreeQuery",
+    "report.audit": "Audit",
+    "report.page": "write_report",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -1,7 +1,7 @@
 """What is the closest input with another label?"""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError
 from boxwood.query.boxes import boxes_around_rows
-from boxwood.query.perturbation import Perturbation, column_units
+from boxwood.query.perturbation import Perturbation, column_radii
 from boxwood.query.tables import read_labels
 
 _NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}
@@ -69,6 +69,14 @@ class Attack:
     within: Callable[[float], Question]
     """The same rows, in boxes of this radius."""
 
+    def take(self, rows: Ints) -> "Attack":
+        return replace(
+            self,
+            question=self.question.take(rows),
+            targets=None if self.targets is None else self.targets[rows],
+            within=lambda radius: self.within(radius).take(rows),
+        )
+
 
 def plan_attack(attack: Attack, options: Options) -> Pending[Adversarials]:
     question, n_rows = attack.question, len(attack.question.boxes.table)
@@ -83,6 +91,7 @@ def attack_on(
     y: Any,
     *,
     norm: str | float,
+    epsilon: Any = 1.0,
     target: Any = None,
     clip: Any = None,
     scale: Any = None,
@@ -92,15 +101,17 @@ def attack_on(
     free: Columns = None,
     integer: Columns = None,
 ) -> Attack:
+    """A distance of 1 reaches the edge of the box that `verify` would draw with this `epsilon`."""
     order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
     if order is None:
         raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
     loaded, table, labels = read_rows(model, X, y)
     classes = require_classifier(loaded)
-    units = np.where(table.movable, column_units(table, scale, reference), 0.0)
+    radii = column_radii(table, epsilon, scale, reference)
+    units = np.where(table.movable & np.isfinite(radii), radii, 0.0)
 
     def within(radius: float) -> Question:
-        reach = np.where(units > 0, radius, 0.0) * units
+        reach = np.where(np.isinf(radii), np.inf, np.where(units > 0, radius, 0.0) * units)
         perturbation = Perturbation.resolve(table, reach, clip=clip, direction=direction, fixed=fixed)
         return Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from boxwood.arrays import Ints
 from boxwood.errors import InputError, ModelError
@@ -15,7 +14,7 @@ from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Model
 from boxwood.query.boxes import Boxes, boxes_around_rows, boxes_between
 from boxwood.query.containers import unpack
-from boxwood.query.names import Names
+from boxwood.query.names import Names, is_per_column
 from boxwood.query.perturbation import Perturbation, column_radii
 from boxwood.query.tables import Table, read_labels, read_table
 
@@ -116,7 +115,7 @@ def boxes_around(
         raise InputError("the table has no columns")
     table = read_table(X, columns, InputHabits())
     radius = column_radii(table, epsilon, scale, reference)
-    table.names.refuse((radius > 0) & ~table.movable & _is_per_column(epsilon), "it is not numeric")
+    table.names.refuse((radius > 0) & ~table.movable & is_per_column(epsilon), "it is not numeric")
     perturbation = Perturbation.resolve(table, radius, clip=clip, direction=direction, fixed=fixed)
     block = boxes_around_rows(table, perturbation, None, None).block(np.arange(len(table)))
     everywhere = np.ones(len(table), dtype=bool)
@@ -125,7 +124,3 @@ def boxes_around(
     moving = np.flatnonzero(perturbation.down + perturbation.up > 0).tolist()
     lower, upper = ({index: bound[:, index] for index in moving} for bound in (block.lower, block.upper))
     return container.rebuild(lower, everywhere), container.rebuild(upper, everywhere)
-
-
-def _is_per_column(epsilon: Any) -> bool:
-    return isinstance(epsilon, Mapping | pd.Series) or np.ndim(epsilon) > 0

@@ -167,4 +167,66 @@ def export(
         print(path)
 
 
-ALL = (demo, verify, attack, compare, export)
+def report(
+    source: Source,
+    extent: Extent,
+    moves: Moves,
+    running: Running,
+    out: Annotated[Path, Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
+    overwrite: Overwrite = False,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+    training: Annotated[
+        Path | None, Option(metavar="FILE", help="Labelled training rows, for a column of trust scores.")
+    ] = None,
+    curve_rows: Annotated[int, Option(help="Draw the curve from a sample of at most this many rows.")] = 1000,
+) -> None:
+    """Verify the rows, and write one self-contained HTML page about them.
+
+    Exit status: 0 the page was written, whatever its verdicts; 2 bad input.
+    """
+    from boxwood.cli.inputs import Inputs, read_backend, read_epsilon
+    from boxwood.cli.outputs import workers
+    from boxwood.report.page import write_report
+
+    if extent.lower or extent.upper:
+        raise InputError("a report measures distances from rows, so give DATA and --epsilon")
+    epsilon, inputs = read_epsilon(extent, moves), Inputs(source)
+    with workers(running):
+        audit = write_report(
+            inputs.model,
+            inputs.rows,
+            inputs.labels,
+            out=out,
+            epsilon=epsilon,
+            training=inputs.read_another(training) if training else None,
+            title=title,
+            curve_rows=curve_rows,
+            overwrite=overwrite,
+            backend=read_backend(running.backend),
+            timeout=running.timeout,
+            n_jobs=running.jobs,
+            progress=running.progress,
+            **inputs.move_arguments(moves),
+        )
+    print(f"{audit.verification.summary()}\n\nWrote {out}")
+
+
+def surrogate(
+    source: Source,
+    max_nodes: Annotated[int, Option(help="The most tests that the tree may have.")] = 15,
+    max_terms: Annotated[int, Option(help="The most conditions in one m-of-n test.")] = 5,
+    min_samples: Annotated[int, Option(help="The rows, real and drawn, behind each test.")] = 1000,
+    seed: Annotated[int, Option(help="For the drawn rows and the held-out ones.")] = 0,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the tree to this .png, .svg or .pdf file.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit one readable tree that imitates the model, and print its rules and its fidelity."""
+    from boxwood.cli.surrogate import run_surrogate
+
+    sizes = {"max_nodes": max_nodes, "max_terms": max_terms, "min_samples": min_samples}
+    run_surrogate(source, sizes, seed, out, overwrite=overwrite)
+
+
+ALL = (demo, verify, attack, compare, export, report, surrogate)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from boxwood.analysis.compare import Comparison
 from boxwood.files.results_file import FORMAT, csv_text
-from boxwood.writing import check_destination, json_text, write_files
+from boxwood.writing import check_destination, json_text, write_bytes, write_files
 
 _FILES = ("comparison.csv", "environment.json", "cactus.png", "scatter.png")
 
@@ -36,16 +36,15 @@ def _draw(comparison: Comparison, cactus_path: Path, scatter_path: Path) -> None
     if find_spec("matplotlib") is None:
         print("No pictures were drawn: they need Boxwood's `plot` extra.", file=sys.stderr)
         return
-    from matplotlib.figure import Figure
-
     from boxwood import plot
+    from boxwood.plot.style import new_figure, picture_bytes
 
     names = list(comparison.results)
-    figure = Figure((6, 4), layout="constrained")
+    figure = new_figure(6, 4)
     plot.cactus(comparison, ax=figure.subplots())
-    figure.savefig(cactus_path, dpi=130)
+    write_bytes(cactus_path, picture_bytes(figure, "png"))
     if len(names) > 1:
-        figure = Figure((4.4 * (len(names) - 1), 4.4), layout="constrained")
+        figure = new_figure(4.4 * (len(names) - 1), 4.4)
         for ax, other in zip(figure.subplots(1, len(names) - 1, squeeze=False)[0], names[1:], strict=True):
             plot.scatter(comparison, names[0], other, ax=ax)
-        figure.savefig(scatter_path, dpi=130)
+        write_bytes(scatter_path, picture_bytes(figure, "png"))

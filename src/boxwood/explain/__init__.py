@@ -1,1 +1,1 @@
-"""Companions to verification: which predictions to believe, and a readable tree for a black box."""
+"""Companions to verification: which predictions to believe, and one readable tree for a black box."""

@@ -36,6 +36,7 @@ _IMPORTERS = {
     ("xgboost", "xgboost.import_booster"): "Booster",
     ("lightgbm", "lightgbm.import_wrapper"): "LGBMClassifier LGBMRegressor",
     ("lightgbm", "lightgbm.import_booster"): "Booster",
+    ("boxwood", "trepan.import_trepan"): "TrepanClassifier",
     ("catboost", "catboost.import_estimator"): "CatBoost CatBoostClassifier CatBoostRegressor",
 }
 

@@ -116,11 +116,11 @@ class Trees:
             outputs=np.array([tree.output for tree in trees]),
             first_leaf=(np.cumsum(leaf) - leaf)[roots],
         )
-        routed: dict[tuple[int, bytes], tuple[list[int], Route]] = {}
+        routed: dict[tuple[int, bytes, bytes, bool], tuple[list[int], Route]] = {}
         for root, tree in zip(roots.tolist(), trees, strict=True):
             for node, route in tree.routes:
                 if split[root + node]:
-                    key = (route.column, route.goes_left.tobytes())
+                    key = (route.column, route.cuts.tobytes(), route.goes_left.tobytes(), route.missing_left)
                     routed.setdefault(key, ([], route))[0].append(root + node)
         return (
             joined.rerouted((np.array(nodes), route) for nodes, route in routed.values())

@@ -6,6 +6,7 @@ except ImportError as error:
     raise ImportError("boxwood.plot needs matplotlib; install Boxwood with its `plot` extra") from error
 
 from boxwood.plot.backends import cactus, scatter
+from boxwood.plot.explanations import precision_curves, surrogate_tree
 from boxwood.plot.regions import decision_regions
 from boxwood.plot.robustness import accuracy_curve, column_use, image_example, score_ranges
 
@@ -15,6 +16,8 @@ __all__ = [
     "column_use",
     "decision_regions",
     "image_example",
+    "precision_curves",
     "scatter",
     "score_ranges",
+    "surrogate_tree",
 ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import ListedColormap, to_rgb
+from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -14,23 +14,9 @@ from boxwood.arrays import Floats
 from boxwood.errors import InputError
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
-from boxwood.plot.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    MARKERS,
-    ORANGE,
-    PURPLE,
-    SKY,
-    VERMILION,
-    YELLOW,
-    axes,
-    plain,
-)
+from boxwood.plot.style import BLUE, INK, MARKERS, VERMILION, axes, class_fill, plain
 
 _VERDICT_STYLES = {VERIFIED: (BLUE, "-", 0.8), VIOLATED: (VERMILION, "-", 1.5), UNPROVEN: (INK, ":", 1.2)}
-_FILLS = (SKY, YELLOW, PURPLE, GREEN, ORANGE, GREY, BLUE, VERMILION)
 _MOST_STRIPS = 800
 """Thresholds that are closer together than this resolution are drawn as one."""
 
@@ -46,7 +32,7 @@ def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | No
         [block.anchor[row] if (e := result.example(row)) is None else e for row in block.rows]
     )
     limits = [_limits(np.concatenate([block.lower, block.upper, examples])[:, axis]) for axis in (0, 1)]
-    fills = [0.65 + 0.35 * np.array(to_rgb(_FILLS[i % len(_FILLS)])) for i in range(len(model.classes))]
+    fills = [class_fill(index) for index in range(len(model.classes))]
     x, y = (_edges(model, axis, *limits[axis]) for axis in (0, 1))
     across, up = ((edges[:-1] + edges[1:]) / 2 for edges in (x, y))
     labels = [model.mirror(np.column_stack([across, np.full(len(across), height)])) for height in up]

@@ -31,6 +31,8 @@ class Boxes:
     free: Bools
     whole: Bools
     """Numeric columns that take whole values only."""
+    perturbation: Perturbation | None = None
+    """None if the bounds were given."""
 
     @property
     def integer(self) -> frozenset[int]:
@@ -76,7 +78,7 @@ def boxes_around_rows(
         anchor = table.rows(rows)
         return *perturbation.bounds(anchor), anchor
 
-    return Boxes(table, bounds, is_free, whole)
+    return Boxes(table, bounds, is_free, whole, perturbation)
 
 
 def boxes_between(

@@ -97,3 +97,7 @@ class Names:
 
 def is_mapping(value: Any) -> bool:
     return isinstance(value, Mapping | pd.Series)
+
+
+def is_per_column(value: Any) -> bool:
+    return is_mapping(value) or np.ndim(value) > 0

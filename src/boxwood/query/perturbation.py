@@ -10,7 +10,7 @@ import numpy as np
 from boxwood.arrays import Floats
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
-from boxwood.query.names import is_mapping
+from boxwood.query.names import is_mapping, is_per_column
 from boxwood.query.tables import Table, read_table
 
 _STAYS_FIXED = "it is categorical or boolean, so no distance applies; name it in `free` to let it change"
@@ -62,12 +62,12 @@ class Perturbation:
 def column_radii(table: Table, epsilon: Any, scale: Any, reference: Any) -> Floats:
     """Epsilon in each column's own units."""
     radius = _non_negative(table, epsilon, "epsilon")
-    unit = column_units(table, scale, reference)
+    unit = _column_units(table, scale, reference)
     with np.errstate(invalid="ignore"):
         return np.where((radius == 0) | (unit == 0), 0.0, radius * unit)
 
 
-def column_units(table: Table, scale: Any, reference: Any) -> Floats:
+def _column_units(table: Table, scale: Any, reference: Any) -> Floats:
     """What a distance of 1 is in each column. Zero fixes the column."""
     if not isinstance(scale, str):
         if reference is not None:
@@ -100,7 +100,7 @@ _SPREADS: dict[str, Any] = {
 
 def _non_negative(table: Table, given: Any, option: str) -> Floats:
     values = table.names.spread(given, option, default=0.0)
-    if is_mapping(given) or np.ndim(given):
+    if is_per_column(given):
         table.names.refuse(~(values >= 0), f"{option} must be zero or more, not negative or NaN")
         table.names.refuse((values > 0) & (table.categorical | table.boolean), _STAYS_FIXED)
     elif not (values >= 0).all():

@@ -1,0 +1,61 @@
+"""A TrepanClassifier, as one tree whose paths merge."""
+
+from typing import Any
+
+import numpy as np
+
+from boxwood.importers.hints import Hints
+from boxwood.model.columns import Column
+from boxwood.model.model import Library
+from boxwood.model.rules import Condition, Node
+from boxwood.model.scoring import Argmax, Link, Scoring
+from boxwood.model.tree_model import TreeModel
+from boxwood.model.trees import LEAF, Route, Tree, Trees
+
+
+def import_trepan(surrogate: Any, hints: Hints) -> TreeModel:
+    columns, classes = surrogate.columns_, surrogate.classes_
+    trees = Trees.join([_lowered(surrogate.tree_, columns)], len(columns))
+    scoring = Scoring(np.zeros(len(classes)), Link(), Argmax())
+    library = Library(surrogate.predict, surrogate.predict_proba)
+    return TreeModel(type(surrogate).__name__, columns, classes, trees, scoring, library)
+
+
+def _lowered(root: Node, columns: tuple[Column, ...]) -> Tree:
+    """An m-of-n test becomes one split for each state: so many conditions tried, and so many met."""
+    states = [(root, 0, 0)]
+    place_of = {states[0]: 0}
+
+    def place(node: Node, tried: int, met: int) -> int:
+        assert node.test is not None
+        state = (node, tried, met)
+        if met == node.test.needed:
+            state = (node.children[0], 0, 0)
+        elif met + len(node.test.conditions) - tried < node.test.needed:
+            state = (node.children[1], 0, 0)
+        if state not in place_of:
+            place_of[state] = len(states)
+            states.append(state)
+        return place_of[state]
+
+    splits, routes = [], []
+    for index, (node, tried, met) in enumerate(states):
+        if node.test is None:
+            splits.append((LEAF, 0, 0))
+        else:
+            condition = node.test.conditions[tried]
+            splits.append((condition.column, place(node, tried + 1, met + 1), place(node, tried + 1, met)))
+            routes.append((index, _left_if_met(condition, columns[condition.column])))
+    column, left, right = np.array(splits).T
+    blank = np.zeros(len(states))
+    return Tree(
+        column, blank, left, right, blank, np.array([node.shares for node, _, _ in states]), 0, routes
+    )
+
+
+def _left_if_met(condition: Condition, column: Column) -> Route:
+    if column.categories is None:
+        is_below = condition.relation == "<="
+        return Route(condition.column, np.array([condition.value]), np.array([is_below, not is_below]))
+    is_it = np.arange(column.n_codes) == condition.value
+    return Route.of_codes(condition.column, is_it if condition.relation == "is" else ~is_it)

@@ -1,0 +1,86 @@
+"""The queries behind a report."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from boxwood.analysis.adversarials import Adversarials
+from boxwood.analysis.minimal import Attack, attack_on, plan_attack
+from boxwood.analysis.options import Options
+from boxwood.analysis.question import question_around
+from boxwood.analysis.verification import VIOLATED, Verification
+from boxwood.analysis.verify import plan_verification
+from boxwood.arrays import Floats, Ints
+from boxwood.errors import InputError
+from boxwood.explain.table_trust import TableTrust
+from boxwood.query.names import is_per_column
+
+FRAGILE_ROWS = 20
+_MOST_CANDIDATES = 200
+_HALVINGS = 16
+_SECONDS_FOR_A_DISTANCE = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """What a report shows."""
+
+    verification: Verification
+    radius: float
+    """The distance of the box's edge: epsilon, or 1 if each column has its own."""
+    sample: Ints
+    curve: Adversarials
+    """L-infinity distances of the rows in `sample`."""
+    candidates: Ints
+    fragile: Adversarials
+    """Those of the rows in `candidates`, which include the ones nearest to a flip."""
+    trust: Floats | None
+
+
+@dataclass(frozen=True)
+class Auditor:
+    options: Options
+    n_jobs: int | None
+    progress: bool | None
+    curve_rows: int
+
+    def audit(self, model: Any, X: Any, y: Any, epsilon: Any, training: Any, **moves: Any) -> Audit:
+        if not (isinstance(self.curve_rows, int) and self.curve_rows > 0):
+            raise InputError(f"curve_rows must be a whole number above 0, not {self.curve_rows!r}")
+        question = question_around(model, X, y, epsilon, **moves)
+        n_rows = len(question.boxes.table)
+        if not n_rows:
+            raise InputError("the table has no rows, so there is nothing to report")
+        trust = None if training is None else TableTrust(question.model, training)
+        verification = plan_verification(question, self.options).run(self.n_jobs, self.progress)
+
+        radius, steps = (1.0, epsilon) if is_per_column(epsilon) else (float(epsilon), 1.0)
+        attack = attack_on(question.model, X, y, norm="inf", epsilon=steps, **moves)
+        sample = candidates = np.sort(np.random.default_rng(0).permutation(n_rows)[: self.curve_rows])
+        curve = fragile = self._distances(attack, sample)
+        if len(sample) < n_rows:
+            flipped = np.flatnonzero((verification.verdicts == VIOLATED) & ~verification.misclassified)
+            candidates = self._nearest_to_a_flip(attack, flipped, radius)
+            fragile = self._distances(attack, candidates)
+        scores = None if trust is None else trust.scores(question.boxes.table, verification.predictions)
+        return Audit(verification, radius, sample, curve, candidates, fragile, scores)
+
+    def _distances(self, attack: Attack, rows: Ints) -> Adversarials:
+        brief = replace(self.options, timeout=min(self.options.timeout, _SECONDS_FOR_A_DISTANCE))
+        return plan_attack(attack.take(rows), brief).run(self.n_jobs, self.progress)
+
+    def _nearest_to_a_flip(self, attack: Attack, rows: Ints, radius: float) -> Ints:
+        """Verifying is much cheaper than measuring, so shrink the box until few of the rows flip."""
+        low, high, nearer = 0.0, radius, rows[:0]
+        for _ in range(_HALVINGS if 0 < radius < np.inf else 0):
+            if len(rows) <= _MOST_CANDIDATES:
+                break
+            middle = (low + high) / 2
+            result = plan_verification(attack.within(middle).take(rows), self.options).run(self.n_jobs, False)
+            flipped = rows[result.verdicts == VIOLATED]
+            if len(flipped) >= FRAGILE_ROWS:
+                rows, high = flipped, middle
+            else:
+                nearer, low = flipped, middle
+        return np.union1d(nearer, rows[:_MOST_CANDIDATES])

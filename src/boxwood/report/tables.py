@@ -1,0 +1,144 @@
+"""An audit as the plain tables of the page."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.analysis.results import LabelResults
+from boxwood.analysis.verification import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.arrays import Floats, Ints
+from boxwood.report.audit import FRAGILE_ROWS, Audit
+
+_CHANGES_IN_A_CELL = 4
+_EXTRA_COLUMNS = 3
+_ROWS_AT_A_TIME = 2000
+_MOST_COLUMNS_LISTED = 40
+
+
+def allowed_changes(audit: Audit) -> list[tuple[str, str]]:
+    """What each column may do, with the columns that may do the same on one line."""
+    boxes = audit.verification.question.boxes
+    table, moves = boxes.table, boxes.perturbation
+    assert moves is not None
+    groups: dict[str, list[str]] = {}
+    for index, (column, name) in enumerate(zip(table.columns, table.names, strict=True)):
+        down, up, floor, ceiling = (
+            side[index] for side in (moves.down, moves.up, moves.floor, moves.ceiling)
+        )
+        if boxes.free[index]:
+            words = ["any known category"]
+        elif down + up == 0:
+            words = ["stays fixed"]
+        else:
+            way = "either way" if down == up else "up" if up else "down"
+            words = [f"{way} by {'any amount' if np.isinf(down + up) else f'up to {max(down, up):.4g}'}"]
+            words += [f"not below {floor:g}"] * bool(np.isfinite(floor))
+            words += [f"not above {ceiling:g}"] * bool(np.isfinite(ceiling))
+            words += ["whole values only"] * bool(boxes.whole[index])
+        if not column.ignored:
+            groups.setdefault(", ".join(words), []).append(str(name))
+    lines = [(_shortened(names, 12, ", "), words) for words, names in groups.items()]
+    if rest := sum(map(len, list(groups.values())[_MOST_COLUMNS_LISTED:])):
+        lines[_MOST_COLUMNS_LISTED:] = [(f"{rest:,} more columns", "each by its own amount")]
+    return lines
+
+
+def by_class(audit: Audit) -> list[dict[str, Any]]:
+    result = audit.verification
+    outcomes = pd.DataFrame(
+        {
+            "rows": 1,
+            VERIFIED: result.verdicts == VERIFIED,
+            "flipped": (result.verdicts == VIOLATED) & ~result.misclassified,
+            "misclassified": result.misclassified,
+            UNPROVEN: result.verdicts == UNPROVEN,
+        }
+    )
+    totals = outcomes.groupby(result.labels).sum().rename_axis("label").reset_index()
+    return list(totals.to_dict("records"))
+
+
+def most_fragile(audit: Audit) -> list[dict[str, Any]]:
+    result = audit.fragile
+    usable = np.flatnonzero(np.isfinite(result.upper) & ~result.misclassified)
+    nearest = usable[np.argsort(result.upper[usable], kind="stable")][:FRAGILE_ROWS]
+    changes, labels, flipped_to = _change_texts(result, nearest), result.labels, result.example_labels
+    return [
+        {
+            "row": audit.candidates[row],
+            "distance": "at most " * bool(result.reasons[row]) + f"{result.upper[row]:.3g}",
+            "label": labels[row],
+            "flipped_to": flipped_to[row],
+            "changes": changes.get(row, ""),
+        }
+        for row in nearest.tolist()
+    ]
+
+
+def all_rows(audit: Audit) -> list[dict[str, Any]]:
+    """Column by column, with each distinct text stored once."""
+    result = audit.verification
+    frame = result.full_frame(examples=False)
+    extras = frame.iloc[:, 1 : frame.columns.get_loc("verdict")]
+    labels = result.labels.astype(str)
+    columns = [_numbers("Row", np.arange(len(result)))]
+    others = [(name, values) for name, values in extras.items() if (values.astype(str) != labels).any()]
+    columns += [_texts(str(name), values) for name, values in others[:_EXTRA_COLUMNS]]
+    columns.append(_texts("Verdict", result.verdicts, choice=True))
+    if result.question.labels is not None:
+        columns.append(_texts("Label", labels, choice=True))
+    columns.append(_texts("Prediction", result.predictions, choice=True))
+    if len(audit.sample) == len(result):
+        columns.append(_numbers("Distance", np.where(audit.curve.reasons == "", audit.curve.upper, np.nan)))
+    if audit.trust is not None:
+        columns.append(_numbers("Trust", audit.trust))
+    changes = _change_texts(result, np.arange(len(result)))
+    outcomes = zip(result.misclassified, result.example_labels, result.reasons, strict=True)
+    details = [
+        "misclassified" if wrong else f"becomes {label} with {changes[row]}" if row in changes else reason
+        for row, (wrong, label, reason) in enumerate(outcomes)
+    ]
+    return [*columns, _texts("Details", details)]
+
+
+def _numbers(name: str, values: Floats) -> dict[str, Any]:
+    shown = values.tolist() if values.dtype.kind == "i" else [float(f"{value:.3g}") for value in values]
+    return {"name": name, "values": shown}
+
+
+def _texts(name: str, values: Any, *, choice: bool = False) -> dict[str, Any]:
+    texts = ["" if value is None or value is pd.NA or value != value else str(value) for value in values]
+    codes, levels = pd.factorize(np.array(texts, dtype=object), sort=True)
+    return {"name": name, "values": codes.tolist(), "levels": levels.tolist(), "choice": choice}
+
+
+def _change_texts(result: LabelResults, rows: Ints) -> dict[int, str]:
+    texts = {}
+    for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME):
+        changes = result.changes(part)
+        counts, listed = changes["row"].value_counts().to_dict(), dict[int, list[str]]()
+        for row, column, before, after in changes.groupby("row").head(_CHANGES_IN_A_CELL).itertuples(False):
+            name = f"column {column}" if isinstance(column, int) else column
+            listed.setdefault(row, []).append(f"{name} {_change(before, after)}")
+        for row, items in listed.items():
+            texts[row] = "; ".join(items) + f" and {counts[row] - len(items):,} more" * (
+                counts[row] > len(items)
+            )
+    return texts
+
+
+def _change(before: Any, after: Any) -> str:
+    """An example may lie one float past a threshold, so numbers that were rounded say so."""
+
+    def text(value: Any) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        short = f"{value:.6g}"
+        return "missing" if np.isnan(value) else short if float(short) == value else f"≈{short}"
+
+    return f"{text(before)} → {text(after)}"
+
+
+def _shortened(items: list[str], most: int, separator: str) -> str:
+    return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
