@@ -9,7 +9,8 @@ import numpy as np
 from boxwood.backends.base import TIME_LIMIT, Deadline, Status
 from boxwood.backends.milp import MilpBackend, Solution
 from boxwood.backends.supervise import supervise
-from boxwood.encode.milp import Milp
+from boxwood.encode.milp import Milp, Shortcut
+from boxwood.arrays import Floats, Ints
 from boxwood.errors import BackendError
 
 _OPTIONS: dict[str, Any] = {
@@ -17,6 +18,7 @@ _OPTIONS: dict[str, Any] = {
     "mip_rel_gap": 0.0,
     # The programs come pruned and their relaxations are tight, so these cost more than they save.
     "presolve": "off",
+    "simplex_dual_edge_weight_strategy": 1,  # Devex, in place of steepest edge
     "mip_allow_restart": False,
     "mip_detect_symmetry": False,
     "mip_heuristic_run_feasibility_jump": False,
@@ -29,46 +31,70 @@ _OPTIONS: dict[str, Any] = {
     "mip_allow_cut_separation_at_nodes": False,
 }
 _NONZEROS_OF_A_SLOW_LP = 30_000
+_SHARE_TO_FIX = 0.1
+_WHOLE = 1e-6
 
 
 class HighsBackend(MilpBackend):
-    """Solves the linear relaxation first, which decides most queries."""
+    """Starts with the linear relaxation, which decides most queries."""
 
     name = "highs"
 
     def solve_milp(self, milp: Milp, deadline: Deadline) -> Solution:
-        if milp.shortcut is not None:
-            relaxed = _run(milp.relaxed(milp.shortcut.objective), deadline)
-            if relaxed is Status.NONE:
-                return relaxed
-            if isinstance(relaxed, np.ndarray) and (rounded := milp.shortcut.round(relaxed)) is not None:
-                return rounded
-        return TIME_LIMIT if deadline.expired() else _run(milp, deadline)
+        solution = None if milp.shortcut is None else _dive(milp, milp.shortcut, deadline)
+        return _Solver(milp).solve(deadline) if solution is None else solution
 
 
-def _run(milp: Milp, deadline: Deadline) -> Solution:
-    highs = highspy.Highs()
-    for option, value in {**_OPTIONS, "time_limit": deadline.remaining()}.items():
-        highs.setOptionValue(option, value)
-    _load(highs, milp)
-    stopped = threading.Event()
+def _dive(milp: Milp, shortcut: Shortcut, deadline: Deadline) -> Solution | None:
+    """Round the relaxation's optimum. While that fails, fix its surest fractions and solve it again."""
+    solver = _Solver(milp.relaxed(shortcut.objective))
+    relaxed = solver.solve(deadline)
+    if relaxed is Status.NONE:
+        return relaxed
+    while isinstance(relaxed, np.ndarray):
+        if (rounded := shortcut.round(relaxed)) is not None:
+            return rounded
+        doubt = np.abs(relaxed - np.round(relaxed))
+        fractional = np.flatnonzero(milp.is_integer & (doubt > _WHOLE))
+        if not len(fractional):
+            break
+        surest = fractional[np.argsort(doubt[fractional])[: 1 + int(_SHARE_TO_FIX * len(fractional))]]
+        solver.fix(surest, np.round(relaxed[surest]))
+        relaxed = solver.solve(deadline)
+    return None
 
-    def interrupt_if_stopped(event: Any) -> None:
-        event.interrupt(stopped.is_set())
 
-    highs.cbMipInterrupt.subscribe(interrupt_if_stopped)
-    if milp.matrix.nnz > _NONZEROS_OF_A_SLOW_LP:  # this one calls Python at every pivot
-        highs.cbSimplexInterrupt.subscribe(interrupt_if_stopped)
-    if supervise(highs.run, stopped.set, deadline) is None:
-        return TIME_LIMIT
-    status = highs.getModelStatus()
-    if highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible:
-        return np.array(highs.getSolution().col_value)
-    if status == highspy.HighsModelStatus.kInfeasible:
-        return Status.NONE
-    if status in (highspy.HighsModelStatus.kTimeLimit, highspy.HighsModelStatus.kInterrupt):
-        return TIME_LIMIT
-    return f"HiGHS stopped with the status {highs.modelStatusToString(status)!r}"
+class _Solver:
+    def __init__(self, milp: Milp) -> None:
+        self._highs = highs = highspy.Highs()
+        self._stopped = stopped = threading.Event()
+        for option, value in _OPTIONS.items():
+            highs.setOptionValue(option, value)
+        _load(highs, milp)
+
+        def interrupt_if_stopped(event: Any) -> None:
+            event.interrupt(stopped.is_set())
+
+        highs.cbMipInterrupt.subscribe(interrupt_if_stopped)
+        if milp.matrix.nnz > _NONZEROS_OF_A_SLOW_LP:  # this one calls Python at every pivot
+            highs.cbSimplexInterrupt.subscribe(interrupt_if_stopped)
+
+    def fix(self, variables: Ints, values: Floats) -> None:
+        self._highs.changeColsBounds(len(variables), variables.astype(np.int32), values, values)
+
+    def solve(self, deadline: Deadline) -> Solution:
+        highs = self._highs
+        highs.setOptionValue("time_limit", highs.getRunTime() + deadline.remaining())  # its clock runs on
+        if deadline.expired() or supervise(highs.run, self._stopped.set, deadline) is None:
+            return TIME_LIMIT
+        status = highs.getModelStatus()
+        if status == highspy.HighsModelStatus.kInfeasible:
+            return Status.NONE
+        if highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible:
+            return np.array(highs.getSolution().col_value)
+        if status in (highspy.HighsModelStatus.kTimeLimit, highspy.HighsModelStatus.kInterrupt):
+            return TIME_LIMIT
+        return f"HiGHS stopped with the status {highs.modelStatusToString(status)!r}"
 
 
 def _load(highs: Any, milp: Milp) -> None:
