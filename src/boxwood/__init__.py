@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from boxwood.explain.trust import TrustScore as TrustScore
     from boxwood.importers import load_model as load_model
     from boxwood.model.model import Model as Model
+    from boxwood.query.network_query import NetworkQuery as NetworkQuery
     from boxwood.query.query import TreeQuery as TreeQuery
     from boxwood.report.audit import Audit as Audit
     from boxwood.report.page import write_report as write_report
@@ -53,6 +54,7 @@ _EXPORTS = {
     "explain.trust": "TrustScore",
     "importers": "load_model",
     "model.model": "Model",
+    "query.network_query": "NetworkQuery",
     "query.query": "TreeQuery",
     "report.audit": "Audit",
     "report.page": "write_report",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.backends.auto import AutoBackend
+from boxwood.backends.auto import AutoBackend, StagedBackend
 from boxwood.backends.base import TIME_LIMIT, Answer, Backend, Deadline, Status
 from boxwood.errors import BackendError, InputError
 
@@ -41,6 +41,8 @@ class Effort:
 def ask(backend: Backend, query: Any, deadline: Deadline, effort: Effort, *, presolve: bool = True) -> Answer:
     if isinstance(backend, AutoBackend):
         backend = backend.choose(query)
+    if isinstance(backend, StagedBackend) and backend.solver is not None:
+        backend = backend.solver
     if not backend.accepts(query):
         raise InputError(f"the backend {backend.name!r} does not take this kind of query; use backend='auto'")
     if presolve and query.bound() < 0:

@@ -1,21 +1,23 @@
-"""What every job on a tree model needs for a block of rows. Rows here are positions in the block."""
+"""What every job needs for a block of rows. Rows here are positions in the block."""
 
 import threading
 from dataclasses import dataclass
 
 import numpy as np
 
-from boxwood.analysis.flips import Attempt, FlipSearch
+from boxwood.analysis.networks.searcher import NetworkSearcher
 from boxwood.analysis.options import Options
-from boxwood.analysis.question import Question
-from boxwood.arrays import Floats, Ints
+from boxwood.analysis.question import Question, require_classifier
+from boxwood.analysis.searcher import Attempt, Searcher
+from boxwood.analysis.trees.searcher import TreeSearcher
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend, Deadline
 from boxwood.errors import ModelError
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.boxes import Block
-from boxwood.query.cells import CellBox, plain_inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +32,30 @@ class Setting:
 
     @classmethod
     def of(cls, question: Question, options: Options) -> "Setting":
-        return cls(
-            question.model, question.boxes.integer, question.boxes.table.unseen, question.labels, options
-        )
+        model, boxes = question.model, question.boxes
+        options = options.for_networks() if isinstance(model, NetworkModel) else options
+        return cls(model, boxes.integer, boxes.table.unseen, question.labels, options)
 
 
-class TreeBlock:
+def searcher_for(model: Model, integer: frozenset[int], block: Block) -> Searcher:
+    if isinstance(model, NetworkModel):
+        return NetworkSearcher(model, integer, block)
+    assert isinstance(model, TreeModel)
+    return TreeSearcher(model.ensemble(integer), block)
+
+
+class BlockWork:
     def __init__(self, setting: Setting, block: Block, cancelled: threading.Event) -> None:
         self.setting, self.block, self.cancelled = setting, block, cancelled
         self.model, self.options = setting.model, setting.options
-        assert isinstance(setting.model, TreeModel)
-        self.ensemble = setting.model.ensemble(setting.integer)
-        self.boxes = CellBox.of(self.ensemble, block)
-        self.sums = self.ensemble.sums(self.boxes.anchor)
+        self.searcher = searcher_for(setting.model, setting.integer, block)
 
-    def inputs(self, points: Ints, rows: Ints) -> Floats:
-        return plain_inputs(self.ensemble, points, self.block, rows, self.boxes.anchor)
+    def prepare(self) -> None:
+        self.options.prepare()
+        self.searcher.prepare()
+
+    def inputs(self, points: Array, rows: Ints) -> Floats:
+        return self.searcher.inputs(points, rows)
 
     def contradiction(self, row: int) -> ModelError:
         return ModelError(
@@ -54,26 +64,30 @@ class TreeBlock:
         )
 
 
-class LabelledBlock(TreeBlock):
+class LabelledWork(BlockWork):
     def __init__(self, setting: Setting, block: Block, cancelled: threading.Event) -> None:
         super().__init__(setting, block, cancelled)
-        self.search = FlipSearch(self.ensemble)
-        self.predictions = self.ensemble.scoring.labels(self.sums)
+        self.predictions = self.searcher.predictions()
         self.labels = self.predictions if setting.labels is None else setting.labels[block.rows]
-        self.rivals = self.search.rivals(self.sums, self.labels)
-
-    def prepare(self) -> None:
-        self.options.prepare()
-        self.search.pruner.prepare()
+        self.rivals = _rivals(self.searcher.sums, self.labels, len(require_classifier(self.model)))
 
     def attempt(
         self, row: int, backend: Backend, seconds: float, *, trust_mirror: bool, target: int | None = None
     ) -> Attempt:
-        def label_at(point: Ints) -> int:
+        def label_at(point: Array) -> int:
             # A success is replayed later, with the others. Only the model itself may rule a point out.
-            mirrored = int(self.ensemble.labels(point[None])[0])
+            mirrored = int(self.searcher.labels(point[None])[0])
             if trust_mirror and (mirrored != self.labels[row] if target is None else mirrored == target):
                 return mirrored
             return int(self.model.replay(self.inputs(point[None], np.array([row])), self.setting.unseen)[0])
 
         return Attempt(backend, Deadline(seconds, self.cancelled), label_at, self.options.presolve, target)
+
+
+def _rivals(sums: Floats, labels: Ints, n_classes: int) -> Ints:
+    """Each row's other classes, the most promising first."""
+    if n_classes == 2:
+        return 1 - labels[:, None]
+    behind = -sums.astype(np.float64)
+    behind[np.arange(len(labels)), labels] = np.inf
+    return np.argsort(behind, axis=1, kind="stable")[:, :-1]

@@ -14,7 +14,7 @@ import pandas as pd
 from boxwood.analysis.adversarials import BOUNDED, Adversarials
 from boxwood.analysis.asking import PRESOLVE
 from boxwood.analysis.environment import environment
-from boxwood.analysis.export import row_files
+from boxwood.analysis.export import row_files, usual_formats
 from boxwood.analysis.minimal import Attack, attack_on, plan_attack
 from boxwood.analysis.minimal_job import AGREEMENT
 from boxwood.analysis.options import Options
@@ -24,9 +24,11 @@ from boxwood.analysis.verification import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.analysis.verify import plan_verification
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError
+from boxwood.model.network_model import NetworkModel
 from boxwood.writing import write_files
 
-DEFAULT_BACKENDS = ("box", "cbc", "highs", "z3")
+_FOR_TREES = ("box", "cbc", "highs", "z3")
+_FOR_NETWORKS = ("auto", "cbc", "highs")
 
 
 def compare_backends(
@@ -35,7 +37,7 @@ def compare_backends(
     upper: Any = None,
     labels: Any = None,
     *,
-    backends: Sequence[str | Backend] = DEFAULT_BACKENDS,
+    backends: Sequence[str | Backend] | None = None,
     norm: str | float | None = None,
     free: Columns = None,
     integer: Columns = None,
@@ -49,6 +51,7 @@ def compare_backends(
 
     With `lower` and `upper`, the queries are `verify_boxes`'s. With `norm`, they are
     `minimal_adversarial`'s: pass the rows in place of `lower`, and any of its other options.
+    The default backends are box, cbc, highs and z3 for trees, and auto, cbc and highs for a network.
     The query behind a disagreement is written to `export_to`, or else to a temporary folder.
     """
     if (norm is None) == (upper is None) or (attack and norm is None):
@@ -63,29 +66,31 @@ def compare_backends(
 
 @dataclass(frozen=True)
 class Contenders:
-    backends: Sequence[str | Backend]
+    backends: Sequence[str | Backend] | None
     timeout: float | None
     presolve: bool
     export_to: str | Path | None
     progress: bool | None
 
     def on_boxes(self, question: Question) -> "Comparison":
-        results = self._run(lambda options: plan_verification(question, options))
+        results = self._run(question, lambda options: plan_verification(question, options))
         verdicts = np.array([result.verdicts for result in results.values()])
         disputed = np.flatnonzero((verdicts == VERIFIED).any(axis=0) & (verdicts == VIOLATED).any(axis=0))
         return Comparison(results, self._export(dict.fromkeys(disputed.tolist(), question)))
 
     def on_distances(self, attack: Attack) -> "Comparison":
-        results = self._run(lambda options: plan_attack(attack, options))
+        results = self._run(attack.question, lambda options: plan_attack(attack, options))
         proved = np.max([result.lower for result in results.values()], axis=0)
         reached = np.min([result.upper for result in results.values()], axis=0)
         disputed = np.flatnonzero(proved > reached * (1 + AGREEMENT)).tolist()
         return Comparison(results, self._export({row: attack.within(reached[row]) for row in disputed}))
 
-    def _run(self, plan: Callable[[Options], Pending[Any]]) -> dict[str, Any]:
-        if isinstance(self.backends, str) or not self.backends:
+    def _run(self, question: Question, plan: Callable[[Options], Pending[Any]]) -> dict[str, Any]:
+        usual = _FOR_NETWORKS if isinstance(question.model, NetworkModel) else _FOR_TREES
+        backends = usual if self.backends is None else self.backends
+        if isinstance(backends, str) or not backends:
             raise InputError("backends must be a list of names or backend objects")
-        checked = [Options.check(backend, self.timeout, presolve=self.presolve) for backend in self.backends]
+        checked = [Options.check(backend, self.timeout, presolve=self.presolve) for backend in backends]
         results: dict[str, Any] = {}
         for position, options in enumerate(checked, start=1):
             name = options.backend.name
@@ -98,7 +103,7 @@ class Contenders:
             return {}
         folder = Path(self.export_to or tempfile.mkdtemp(prefix="boxwood-disagreements-"))
         return {
-            row: write_files(folder, dict(row_files(question, row, ["lp", "smt2"])), overwrite=True)
+            row: write_files(folder, dict(row_files(question, row, usual_formats(question))), overwrite=True)
             for row, question in disputed.items()
         }
 

@@ -12,13 +12,16 @@ from boxwood.analysis.minimal_job import MinimalJob
 from boxwood.analysis.options import Options
 from boxwood.analysis.question import Columns, Question, read_rows, require_classifier
 from boxwood.analysis.results import Pending, blank_examples
-from boxwood.arrays import Floats, Ints
+from boxwood.analysis.searcher import Metric
+from boxwood.arrays import Ints
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError
+from boxwood.model.network_model import NetworkModel
 from boxwood.query.boxes import boxes_around_rows
 from boxwood.query.perturbation import Perturbation, column_radii
 from boxwood.query.tables import read_labels
 
+TOLERANCE = 0.01
 _NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}
 
 
@@ -29,6 +32,7 @@ def minimal_adversarial(
     *,
     norm: str | float = "inf",
     target: Any = None,
+    tolerance: float = TOLERANCE,
     clip: Any = None,
     scale: Any = None,
     reference: Any = None,
@@ -48,6 +52,7 @@ def minimal_adversarial(
     Args:
         norm: `"inf"`, 0, 1 or 2.
         target: The class that the example must get: one for all rows, or one a row.
+        tolerance: For a network, a row is solved once `lower` is within this share of `upper`.
         scale: A column's change is divided by this. Columns that a mapping leaves out stay fixed.
         free: Changing one of these counts in the L0 norm, and costs nothing in the others.
 
@@ -55,7 +60,9 @@ def minimal_adversarial(
     """
     options = Options.check(backend, timeout, presolve=presolve, cross_check=cross_check)
     moves = {"clip": clip, "scale": scale, "reference": reference, "direction": direction, "fixed": fixed}
-    attack = attack_on(model, X, y, norm=norm, target=target, free=free, integer=integer, **moves)
+    attack = attack_on(
+        model, X, y, norm=norm, target=target, tolerance=tolerance, free=free, integer=integer, **moves
+    )
     return plan_attack(attack, options).run(n_jobs, progress)
 
 
@@ -63,8 +70,7 @@ def minimal_adversarial(
 class Attack:
     question: Question
     """Its boxes reach as far as the rows may move at all."""
-    norm: float
-    units: Floats
+    metric: Metric
     targets: Ints | None
     within: Callable[[float], Question]
     """The same rows, in boxes of this radius."""
@@ -81,8 +87,8 @@ class Attack:
 def plan_attack(attack: Attack, options: Options) -> Pending[Adversarials]:
     question, n_rows = attack.question, len(attack.question.boxes.table)
     fields = {"lower": np.zeros(n_rows), "upper": np.full(n_rows, np.inf), **blank_examples(question)}
-    job = MinimalJob(Setting.of(question, options), attack.norm, attack.units, attack.targets)
-    return Pending(Adversarials(question, fields, attack.norm), job)
+    job = MinimalJob(Setting.of(question, options), attack.metric, attack.targets)
+    return Pending(Adversarials(question, fields, attack.metric.norm), job)
 
 
 def attack_on(
@@ -93,6 +99,7 @@ def attack_on(
     norm: str | float,
     epsilon: Any = 1.0,
     target: Any = None,
+    tolerance: float = TOLERANCE,
     clip: Any = None,
     scale: Any = None,
     reference: Any = None,
@@ -105,8 +112,12 @@ def attack_on(
     order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
     if order is None:
         raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
+    if not (isinstance(tolerance, float) and 0 < tolerance < 1):
+        raise InputError(f"tolerance must be a share between 0 and 1, not {tolerance!r}")
     loaded, table, labels = read_rows(model, X, y)
     classes = require_classifier(loaded)
+    if isinstance(loaded, NetworkModel) and order != np.inf:
+        raise InputError("for a network, distances are found in the L-infinity norm only; use norm='inf'")
     radii = column_radii(table, epsilon, scale, reference)
     units = np.where(table.movable & np.isfinite(radii), radii, 0.0)
 
@@ -118,4 +129,4 @@ def attack_on(
     targets = None
     if target is not None:
         targets = read_labels(target if np.ndim(target) else [target] * len(table), classes, len(table))
-    return Attack(within(np.inf), order, units, targets, within)
+    return Attack(within(np.inf), Metric(order, units, tolerance), targets, within)

@@ -1,36 +1,28 @@
-"""Finds the nearest flip for a block of rows of a tree model, and replays each on the model itself."""
+"""Finds the nearest flip for a block of rows, and replays each on the model itself."""
 
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from boxwood.analysis.block import LabelledBlock, Setting
-from boxwood.analysis.cheapest import CostSearch
-from boxwood.analysis.flips import Attempt
-from boxwood.analysis.nearest import Bracket, RadiusSearch
+from boxwood.analysis.block import LabelledWork, Setting
 from boxwood.analysis.results import blank_effort, record_effort
 from boxwood.analysis.runner import Finished, in_batches
-from boxwood.arrays import Floats, Ints
+from boxwood.analysis.searcher import Attempt, Bracket, Metric
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
-from boxwood.backends.box import BoxBackend
-from boxwood.backends.box.descent import Descent
 from boxwood.errors import DisagreementError
 from boxwood.query.boxes import Block
-from boxwood.query.cells import nearest_inputs
-from boxwood.query.distances import Radii, cell_costs
 
 AGREEMENT = 1e-5
-_SHARE_FOR_THE_ESTIMATE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class MinimalJob:
     setting: Setting
-    norm: float
-    units: Floats
+    metric: Metric
     targets: Ints | None
 
     def __call__(self, block: Block, cancelled: threading.Event) -> Iterator[Finished]:
@@ -38,35 +30,29 @@ class MinimalJob:
         return in_batches(work.decide(), work.replay)
 
 
-class _MinimalBlock(LabelledBlock):
+class _MinimalBlock(LabelledWork):
     def __init__(self, job: MinimalJob, block: Block, cancelled: threading.Event) -> None:
         super().__init__(job.setting, block, cancelled)
-        self.norm, self.units = job.norm, job.units
+        self.metric = job.metric
         self.targets = None if job.targets is None else job.targets[block.rows]
         count = len(block.rows)
         self.fields = {"lower": np.zeros(count), "upper": np.zeros(count), **blank_effort(count)}
-        self.points = self.boxes.anchor.copy()
-        self._first_radius = 0.0
+        self.points = self.searcher.anchors.copy()
 
-    def inputs(self, points: Ints, rows: Ints) -> Floats:
-        return nearest_inputs(self.ensemble, points, self.block.anchor[rows])
+    def inputs(self, points: Array, rows: Ints) -> Floats:
+        return self.searcher.inputs(points, rows, nearest=True)
 
     def decide(self) -> Iterator[Ints]:
         rows = np.arange(len(self.labels))
         already = self._succeeds(self.predictions, rows)
         yield rows[already]
         self.prepare()
+        self.searcher.prepare_distances()
         for row in rows[~already].tolist():
             self._decide(row, trust_mirror=True)
             if self.cancelled.is_set():
                 return
             yield np.array([row])
-
-    def prepare(self) -> None:
-        super().prepare()
-        BoxBackend().prepare()
-        radii, anchor = self._radii(0), self.boxes.anchor[0]
-        radii.box(radii.of(anchor))
 
     def replay(self, rows: Ints) -> Finished:
         inputs = self.inputs(self.points[rows], rows)
@@ -106,7 +92,7 @@ class _MinimalBlock(LabelledBlock):
                 bracket, second, attempt.effort.backend, check.effort.backend, self.block.rows[row]
             )
             attempt.effort.backend += f"+{check.effort.backend}"
-        self.points[row] = self.boxes.anchor[row] if bracket.point is None else bracket.point
+        self.points[row] = self.searcher.anchors[row] if bracket.point is None else bracket.point
         self.fields["lower"][row], self.fields["upper"][row] = bracket.lower, bracket.upper
         self.fields["reason"][row] = "" if bracket.is_closed else bracket.reason
         record_effort(self.fields, row, attempt.effort, time.perf_counter() - started)
@@ -115,41 +101,7 @@ class _MinimalBlock(LabelledBlock):
         label, rivals = int(self.labels[row]), self.rivals[row]
         if attempt.target is not None:
             label, rivals = int(self.predictions[row]), np.array([attempt.target])
-        radii, limits, anchor = self._radii(row), self.boxes.row(row), self.block.anchor[row]
-        if self.norm == np.inf:
-            bracket = RadiusSearch(self.search, radii, label, rivals, attempt, self._first_radius).solve()
-            if bracket.point is not None:
-                self._first_radius = bracket.upper / 2
-                self._drop_needless_changes(bracket, row, radii, label, attempt)
-            return bracket
-        deadline = attempt.deadline.sooner(_SHARE_FOR_THE_ESTIMATE * attempt.deadline.remaining())
-        radius = RadiusSearch(
-            self.search, radii, label, rivals, replace(attempt, deadline=deadline), 0.0
-        ).estimate()
-        cost = cell_costs(self.ensemble, anchor, limits.anchor, self.units, int(self.norm))
-        floor = radius.lower**self.norm if np.isfinite(radius.lower) else np.inf
-        bracket = CostSearch(self.search, limits, cost, self.norm == 0, label, rivals, attempt).solve(
-            floor, radius.point
-        )
-        if self.norm == 2:
-            bracket.lower, bracket.upper = np.sqrt(bracket.lower), np.sqrt(bracket.upper)
-        return bracket
-
-    def _drop_needless_changes(
-        self, bracket: Bracket, row: int, radii: Radii, label: int, attempt: Attempt
-    ) -> None:
-        """Within the radius any number of columns may change, but the reader wants those that matter."""
-        assert bracket.point is not None
-        box, _ = radii.box(bracket.upper)
-        rival = int(self.ensemble.labels(bracket.point[None])[0])
-        changes = np.ones(len(self.ensemble.cell_top))
-        changes[box.anchor[box.anchor >= 0]] = 0
-        point = Descent(replace(self.search.query(box, label, rival), cost=changes), bracket.point).greedy()
-        if point is not None and attempt.is_goal(point, label):
-            bracket.point, bracket.upper = point, radii.of(point)
-
-    def _radii(self, row: int) -> Radii:
-        return Radii(self.ensemble, self.boxes.row(row), np.array(self.block.anchor[row]), self.units)
+        return self.searcher.find_nearest(row, label, rivals, attempt, self.metric)
 
 
 def _reconcile(first: Bracket, second: Bracket, first_name: str, second_name: str, row: int) -> Bracket:

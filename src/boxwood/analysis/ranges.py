@@ -82,7 +82,7 @@ class ScoreRanges(RowResults):
     def score_name(self) -> str:
         if self.model.classes is None:
             return "prediction"
-        return "probability" if self.model.link.squash == "none" and not self._has_one_margin else "raw score"
+        return "probability" if self.model.scores_are_probabilities else "raw score"
 
     @property
     def lower(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Finds the score ranges of a block of rows of a tree model, and replays the inputs that reach them."""
+"""Finds the score ranges of a block of rows, and replays the inputs that reach them."""
 
 import threading
 import time
@@ -8,15 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxwood.analysis.asking import Effort
-from boxwood.analysis.block import Setting, TreeBlock
-from boxwood.analysis.extremes import ExtremeSearch
+from boxwood.analysis.block import BlockWork, Setting
 from boxwood.analysis.results import blank_effort, record_effort
 from boxwood.analysis.runner import Finished, in_batches
-from boxwood.arrays import Ints
+from boxwood.arrays import Array, Ints
 from boxwood.backends.base import Deadline
 from boxwood.query.boxes import Block
-from boxwood.query.margins import Margins
-from boxwood.query.restrict import Pruner
 
 _SIGNS = (-1, 1)
 
@@ -30,26 +27,26 @@ class RangesJob:
         return in_batches(work.decide(), work.replay)
 
 
-class _RangesBlock(TreeBlock):
+class _RangesBlock(BlockWork):
     """Arrays are rows x sides (lowest, highest) x outputs."""
 
     def __init__(self, setting: Setting, block: Block, cancelled: threading.Event) -> None:
         super().__init__(setting, block, cancelled)
-        self.bounds = np.zeros((len(block.rows), len(_SIGNS), self.sums.shape[1]))
-        self.points: dict[int, Ints] = {}
+        self.bounds = np.zeros((len(block.rows), len(_SIGNS), self.model.n_outputs))
+        self.points: dict[int, Array] = {}
         self.fields = blank_effort(len(block.rows))
 
     def decide(self) -> Iterator[Ints]:
-        pruner = Pruner(self.ensemble, Margins.of(self.ensemble))
-        self.options.prepare()
-        pruner.prepare()
+        self.prepare()
         ends = list(np.ndindex(self.bounds.shape[1:]))
         for row in range(len(self.bounds)):
-            started, box, effort = time.perf_counter(), self.boxes.row(row), Effort()
+            started, effort = time.perf_counter(), Effort()
             deadline, points = Deadline(self.options.timeout, self.cancelled), []
             for done, (side, output) in enumerate(ends):
-                search = ExtremeSearch(pruner, box, output, _SIGNS[side], self.options.backend, effort)
-                extreme = search.solve(deadline.sooner(deadline.remaining() / (len(ends) - done)))
+                share = deadline.sooner(deadline.remaining() / (len(ends) - done))
+                extreme = self.searcher.find_extreme(
+                    row, output, _SIGNS[side], self.options.backend, effort, share
+                )
                 self.bounds[row, side, output] = _SIGNS[side] * extreme.bound
                 self.fields["reason"][row] = self.fields["reason"][row] or extreme.reason
                 points.append(extreme.point)
@@ -60,20 +57,17 @@ class _RangesBlock(TreeBlock):
             yield np.array([row])
 
     def replay(self, rows: Ints) -> Finished:
-        link, shape = self.ensemble.scoring.link, (len(rows), *self.bounds.shape[1:])
+        link, shape = self.model.link, (len(rows), *self.bounds.shape[1:])
         points = np.concatenate([self.points.pop(row) for row in rows.tolist()])
         owners = np.repeat(rows, len(points) // len(rows))
-        inputs, scores = self.inputs(points, owners), link.scores(self.ensemble.sums(points))
-        if self.model.library is not None:
-            replayed = self.model.replay_scores(inputs, self.setting.unseen)
-            wrong = ~np.isclose(replayed, scores, rtol=1e-12, atol=1e-12).all(axis=1)
-            if wrong.any():
-                raise self.contradiction(owners[wrong.argmax()])
+        inputs, scores = self.inputs(points, owners), link.scores(self.searcher.sums_at(points))
+        if self.model.library and (wrong := self.model.contradicts(inputs, self.setting.unseen)).any():
+            raise self.contradiction(owners[wrong.argmax()])
         fields = {name: values[rows] for name, values in self.fields.items()}
         fields.update(
             bounds=link.scores(self.bounds[rows]),
             reached=np.diagonal(scores.reshape(*shape, -1), axis1=2, axis2=3),
             inputs=inputs.reshape(*shape, -1),
-            at_anchor=link.scores(self.sums[rows]),
+            at_anchor=link.scores(self.searcher.sums[rows]),
         )
         return Finished(self.block.rows[rows], fields)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from boxwood.backends.base import Answer, Backend, Deadline
+from boxwood.backends.base import NEEDS_SEARCH, Answer, Backend, Deadline, Status
 from boxwood.backends.box import BoxBackend
 
 
@@ -33,3 +33,23 @@ def box_backend_of(backend: Backend) -> BoxBackend | None:
     """The box search, if that is what decides plain queries, so that its faster entrances may be used."""
     backend = backend.box if type(backend) is AutoBackend else backend
     return backend if type(backend) is BoxBackend else None
+
+
+class StagedBackend:
+    """What `auto` is for a network: the driver tries gradient steps and tuned bounds before this solver.
+
+    With `exact=False` there is no solver.
+    """
+
+    name = "auto"
+
+    def __init__(self, solver: Backend | None) -> None:
+        self.solver = solver
+
+    def accepts(self, query: Any) -> bool:
+        return self.solver is None or self.solver.accepts(query)
+
+    def solve(self, query: Any, deadline: Deadline) -> Answer:
+        if self.solver is None:
+            return Answer(Status.UNKNOWN, reason=NEEDS_SEARCH)
+        return self.solver.solve(query, deadline)

@@ -17,6 +17,7 @@ class Status(enum.Enum):
 
 
 TIME_LIMIT = "time limit"
+NEEDS_SEARCH = "the bounds do not decide it, and exact=False"
 
 
 @dataclass(frozen=True, eq=False)

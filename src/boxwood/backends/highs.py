@@ -6,11 +6,11 @@ from typing import Any
 import highspy
 import numpy as np
 
+from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Deadline, Status
 from boxwood.backends.milp import MilpBackend, Solution
 from boxwood.backends.supervise import supervise
 from boxwood.encode.milp import Milp, Shortcut
-from boxwood.arrays import Floats, Ints
 from boxwood.errors import BackendError
 
 _OPTIONS: dict[str, Any] = {

@@ -6,9 +6,8 @@ from typing import Any
 
 from boxwood.arrays import Floats
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
+from boxwood.encode import MILP_ENCODERS
 from boxwood.encode.milp import Milp
-from boxwood.encode.tree_milp import encode_tree_milp
-from boxwood.query.query import TreeQuery
 
 Solution = Floats | Status | str
 """The variables' values, or `Status.NONE`, or why there is neither."""
@@ -16,11 +15,11 @@ Solution = Floats | Status | str
 
 class MilpBackend(ABC):
     def accepts(self, query: Any) -> bool:
-        return isinstance(query, TreeQuery)
+        return type(query) in MILP_ENCODERS
 
-    def solve(self, query: TreeQuery, deadline: Deadline) -> Answer:
+    def solve(self, query: Any, deadline: Deadline) -> Answer:
         started = time.perf_counter()
-        milp = encode_tree_milp(query)
+        milp = MILP_ENCODERS[type(query)](query)
         effort: dict[str, Any] = {"encode_seconds": time.perf_counter() - started, "size": milp.size()}
         solution = TIME_LIMIT if deadline.expired() else self.solve_milp(milp, deadline)
         if isinstance(solution, str):

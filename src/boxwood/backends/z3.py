@@ -9,28 +9,28 @@ import z3
 
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.backends.supervise import supervise
-from boxwood.encode.smt import Formula, encode_exact, encode_order
-from boxwood.query.query import TreeQuery
+from boxwood.encode import SMT_ENCODERS
+from boxwood.encode.smt import Formula
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 
 
 class Z3Backend:
-    """Tries the rounded Boolean encoding, which is faster, and the exact one if that finds a near miss."""
+    """Tries a query's encodings in turn, for as long as each finds only a near miss."""
 
     name = "z3"
 
     def accepts(self, query: Any) -> bool:
-        return isinstance(query, TreeQuery)
+        return type(query) in SMT_ENCODERS
 
-    def solve(self, query: TreeQuery, deadline: Deadline) -> Answer:
+    def solve(self, query: Any, deadline: Deadline) -> Answer:
         encode_seconds = 0.0
-        for encode in (encode_order, encode_exact):
+        for encode in (encoders := SMT_ENCODERS[type(query)]):
             started = time.perf_counter()
             formula = encode(query)
             encode_seconds += time.perf_counter() - started
             answer = solve_formula(formula, deadline)
-            if answer.point is None or query.is_solved_by(answer.point):
+            if answer.point is None or encode is encoders[-1] or query.is_solved_by(answer.point):
                 break
         return replace(answer, encode_seconds=encode_seconds, size=formula.size())
 

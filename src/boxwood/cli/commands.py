@@ -71,6 +71,10 @@ def attack(
     target: Annotated[
         str | None, Option(metavar="CLASS", help="The class that each example must get.")
     ] = None,
+    tolerance: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="For a network: how close the bounds must come; 0.01 by default."),
+    ] = None,
     cross_check: Annotated[
         bool, Option("--cross-check", help="Solve each row on a second backend too.")
     ] = False,
@@ -85,9 +89,9 @@ def attack(
     from boxwood.cli.outputs import print_changes, run_and_deliver
 
     options = Options.check(read_backend(running.backend), running.timeout, cross_check=cross_check)
-    choices = {"norm": norm, "target": target, "cross_check": cross_check}
+    choices = {"norm": norm, "target": target, "tolerance": tolerance, "cross_check": cross_check}
     result = run_and_deliver(
-        lambda: plan_attack(read_attack(source, moves, norm, target), options),
+        lambda: plan_attack(read_attack(source, moves, norm, target, tolerance), options),
         running,
         output,
         source,
@@ -109,7 +113,7 @@ def compare(
         Option(
             "--backend",
             metavar="NAME",
-            help="Repeatable; box, cbc, highs and z3 by default. MODULE:OBJECT names your own.",
+            help="Repeatable; for trees box, cbc, highs and z3 by default. MODULE:OBJECT names your own.",
         ),
     ] = None,
     norm: Annotated[
@@ -128,7 +132,7 @@ def compare(
 
     Exit status: 0 they agree, 2 bad input, 4 they disagree.
     """
-    from boxwood.analysis.compare import DEFAULT_BACKENDS, Contenders
+    from boxwood.analysis.compare import Contenders
     from boxwood.cli.comparison import check_folder, deliver_comparison
     from boxwood.cli.inputs import read_attack, read_backend, read_question
 
@@ -136,12 +140,12 @@ def compare(
         raise InputError("--norm compares distances, which need no --epsilon, --lower or --upper")
     check_folder(out, overwrite=overwrite)
     run = Contenders(
-        [read_backend(name) for name in backends or DEFAULT_BACKENDS], timeout, presolve, out, None
+        [read_backend(name) for name in backends] if backends else None, timeout, presolve, out, None
     )
     if norm is None:
         comparison = run.on_boxes(read_question(source, extent, moves))
     else:
-        comparison = run.on_distances(read_attack(source, moves, norm, None))
+        comparison = run.on_distances(read_attack(source, moves, norm))
     deliver_comparison(comparison, out, as_json=json)
     raise Exit(FAILED if comparison.disagreements else 0)
 
@@ -152,17 +156,19 @@ def export(
     moves: Moves,
     row: Annotated[int, Option(help="Which row, counted from 0.")] = 0,
     formats: Annotated[
-        list[str] | None, Option("--format", metavar="lp|smt2|z3", help="Repeatable; lp and smt2 by default.")
+        list[str] | None,
+        Option("--format", metavar="lp|smt2|z3", help="Repeatable; lp, and for trees smt2, by default."),
     ] = None,
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path(),
     overwrite: Overwrite = False,
 ) -> None:
     """Write one row's MILP and SMT files, one for each rival class, for other solvers to read."""
-    from boxwood.analysis.export import row_files
+    from boxwood.analysis.export import row_files, usual_formats
     from boxwood.cli.inputs import read_question
     from boxwood.writing import write_files
 
-    files = dict(row_files(read_question(source, extent, moves), row, formats or ["lp", "smt2"]))
+    question = read_question(source, extent, moves)
+    files = dict(row_files(question, row, formats or usual_formats(question)))
     for path in write_files(out, files, overwrite=overwrite):
         print(path)
 

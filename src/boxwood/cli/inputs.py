@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.analysis.minimal import Attack, attack_on
+from boxwood.analysis.minimal import TOLERANCE, Attack, attack_on
 from boxwood.analysis.question import Question, question_around, question_between, require_classifier
 from boxwood.cli.groups import Extent, Moves, Source
 from boxwood.errors import InputError
@@ -90,10 +90,18 @@ def read_question(source: Source, extent: Extent, moves: Moves) -> Question:
     return question_between(inputs.model, inputs.rows, upper, inputs.labels, moves.free, moves.integer)
 
 
-def read_attack(source: Source, moves: Moves, norm: str, target: str | None) -> Attack:
+def read_attack(
+    source: Source, moves: Moves, norm: str, target: str | None = None, tolerance: float | None = None
+) -> Attack:
     inputs = Inputs(source)
     arguments = {"norm": norm, "target": inputs.class_named(target), **inputs.move_arguments(moves)}
-    return attack_on(inputs.model, inputs.rows, inputs.labels, **arguments)
+    return attack_on(
+        inputs.model,
+        inputs.rows,
+        inputs.labels,
+        tolerance=TOLERANCE if tolerance is None else tolerance,
+        **arguments,
+    )
 
 
 def read_backend(name: str) -> Any:

@@ -59,7 +59,7 @@ class MilpBuilder:
         self._n_variables = self._n_rows = 0
 
     def variables(
-        self, name: str, count: int, lower: Any = 0, upper: Any = 1, *, integer: bool = False, cost: Any = 0
+        self, name: str, count: int, lower: Any = 0, upper: Any = 1, *, integer: Any = False, cost: Any = 0
     ) -> Array:
         """Add `count` variables and return their indices."""
         low, high, weight = (np.full(count, value, dtype=np.float64) for value in (lower, upper, cost))

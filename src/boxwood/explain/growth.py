@@ -91,5 +91,7 @@ def merge_agreeing(root: Node) -> None:
             and not any(c.children for c in children)
             and len({c.shares.argmax() for c in children}) == 1
         ):
-            node.shares = np.average([c.shares for c in children], axis=0, weights=[c.reach for c in children])
+            node.shares = np.average(
+                [c.shares for c in children], axis=0, weights=[c.reach for c in children]
+            )
             node.test, node.children = None, ()

@@ -63,8 +63,7 @@ class Splitter:
         gains = self._gains(np.zeros(len(self._rows)), 1)
         starts = [*self._first_bin, len(gains)]
         best = [
-            start + int(gains[start:end].max(axis=1).argmax())
-            for start, end in itertools.pairwise(starts)
+            start + int(gains[start:end].max(axis=1).argmax()) for start, end in itertools.pairwise(starts)
         ]
         tests = [
             Test(1, (self._condition(i, int(gains[i].argmax())),)) for i in best if gains[i].max() > 1e-9

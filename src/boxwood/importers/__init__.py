@@ -9,11 +9,12 @@ from typing import Any
 from scipy import sparse
 
 from boxwood.errors import ModelError
-from boxwood.importers.check import check_against_library
+from boxwood.importers.check import check_against_library, check_network
 from boxwood.importers.files import read_model_file
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
 
 
@@ -63,4 +64,6 @@ def _load(source: Any, hints: Hints, like: Any) -> Model:
         if model.habits.depends_on_table or model.habits.sparse_rows != "allowed":
             model = replace(model, with_table=partial(_load, source, hints))
         check_against_library(model)
+    elif isinstance(model, NetworkModel):
+        check_network(model)
     return model

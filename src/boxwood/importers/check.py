@@ -1,16 +1,19 @@
-"""Checks an import against the library's own object, on rows that sit on thresholds."""
+"""Checks an import against the library's own object. For trees, the probe rows sit on thresholds."""
 
 import numpy as np
 
-from boxwood.arrays import Floats
+from boxwood.arrays import Bools, Floats
 from boxwood.errors import ModelError
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE
 from boxwood.model.ensemble import MISSING
 from boxwood.model.floats import FLOAT32_MAX
+from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF
 
 _PROBES = 256
+_NETWORK_PROBES = 32
 _PROBE_CELLS = 2_000_000
 _GAP_SHARE = 0.1
 
@@ -34,10 +37,21 @@ def check_against_library(model: TreeModel) -> None:
         differs = (ours != theirs).any(axis=1)
         if model.classes is not None:
             differs |= model.scoring.labels(sums) != model.replay(rows)
+    _refuse_if_any(np.asarray(differs), model)
+
+
+def check_network(model: NetworkModel) -> None:
+    """Rows of many sizes, because a softmax hides all else where one score runs away."""
+    sizes = np.geomspace(0.01, 100, _NETWORK_PROBES)[:, None]
+    rows = sizes * np.random.default_rng(0).uniform(-0.5, 1, (len(sizes), len(model.columns)))
+    _refuse_if_any(model.contradicts(rows), model)
+
+
+def _refuse_if_any(differs: Bools, model: Model) -> None:
     if differs.any():
         raise ModelError(
             f"Boxwood cannot mirror this {model.kind}: its reading differs from the library's on "
-            f"{differs.sum()} of {len(rows)} test rows, so nothing could be proved about it"
+            f"{differs.sum()} of {len(differs)} test rows, so nothing could be proved about it"
         )
 
 

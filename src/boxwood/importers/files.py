@@ -24,6 +24,8 @@ _TRUSTED = (
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.compose._column_transformer._RemainderColsList",
     "sklearn.metrics._scorer._CurveScorer",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.metrics._scorer._PassthroughScorer",
     "sklearn.metrics._scorer._Scorer",
 )
@@ -50,6 +52,10 @@ def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
             return xgboost.import_document(ubjson.loads(content))
         if content.startswith(b"CBM1"):
             return catboost.read_cbm(path)
+        if content.startswith(b"\x08") or path.suffix.lower() == ".onnx":
+            from boxwood.importers.onnx import read_onnx
+
+            return read_onnx(path, hints)
         start = content[:256].removeprefix(codecs.BOM_UTF8).lstrip()
         if start.startswith(b"tree"):
             return lightgbm.import_text(content.decode("utf-8-sig"), hints)

@@ -36,6 +36,8 @@ _IMPORTERS = {
     ("xgboost", "xgboost.import_booster"): "Booster",
     ("lightgbm", "lightgbm.import_wrapper"): "LGBMClassifier LGBMRegressor",
     ("lightgbm", "lightgbm.import_booster"): "Booster",
+    ("sklearn", "sklearn_networks.import_perceptron"): "MLPClassifier MLPRegressor",
+    ("onnx", "onnx.import_onnx"): "ModelProto",
     ("boxwood", "trepan.import_trepan"): "TrepanClassifier",
     ("catboost", "catboost.import_estimator"): "CatBoost CatBoostClassifier CatBoostRegressor",
 }

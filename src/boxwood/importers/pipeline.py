@@ -13,10 +13,12 @@ from boxwood.errors import ModelError
 from boxwood.importers.features import Feature, Lineage
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
+from boxwood.importers.sklearn_networks import after_scalers
 from boxwood.importers.tabulate import tabulate
 from boxwood.model.columns import Column, PassedAs
 from boxwood.model.floats import FLOAT32_MAX, FLOAT64_MAX, last_true
 from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Route, Trees, groups_of
 
@@ -26,6 +28,8 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
     inner = import_object(pipeline.steps[-1][1], replace(hints, tables=()) if steps else hints)
     if not steps:
         return inner
+    if isinstance(inner, NetworkModel):
+        return after_scalers(inner, steps, _library_after(partial(_transform, steps, False), inner))
     assert isinstance(inner, TreeModel)
     if any(not column.knows_all_categories for column in inner.columns):
         raise ModelError(f"a {inner.kind} with cat_features is not supported inside a Pipeline")
@@ -53,7 +57,6 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
         getattr(steps[0], "feature_names_in_", None), steps[0].n_features_in_, lineage, features, inner
     )
     columns, tables = tabulate(transform, draft, features, inner)
-    assert inner.library is not None
     habits = InputHabits(
         sparse_rows="required" if takes_sparse else "refused",
         computes_in_input_precision=any(f.steps and columns[f.column].categories is None for f in features),
@@ -61,9 +64,7 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
         and any(column.name for column in inner.columns),
         casts_integer_arrays_to_float32=inner.habits.casts_integer_arrays_to_float32,
     )
-    library = Library(
-        partial(_after, inner.library.predict, transform), partial(_after, inner.library.scores, transform)
-    )
+    library = _library_after(transform, inner)
     trees = _on_input_columns(inner, features, tables)
     return TreeModel(
         f"Pipeline of {inner.kind}", columns, inner.classes, trees, inner.scoring, library, habits
@@ -75,6 +76,13 @@ def _transform(steps: Sequence[Any], as_sparse: bool, rows: Any) -> Any:
     for step in steps:
         rows = step.transform(rows)
     return rows
+
+
+def _library_after(transform: Any, inner: Model) -> Library:
+    assert inner.library is not None
+    return Library(
+        partial(_after, inner.library.predict, transform), partial(_after, inner.library.scores, transform)
+    )
 
 
 def _after(function: Any, transform: Any, rows: Any) -> Any:

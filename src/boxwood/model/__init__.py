@@ -1,1 +1,1 @@
-"""A fitted model in library-free form: its columns, its trees and how their leaves become a label."""
+"""A fitted model in library-free form: its columns, its trees or layers, and its rule for the label."""

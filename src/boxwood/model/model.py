@@ -9,7 +9,7 @@ from typing import Any, Literal
 import joblib
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column, Unseen, library_input
 from boxwood.model.scoring import Link
@@ -82,11 +82,19 @@ class Model(ABC):
         """Each encoded row's class index, by Boxwood's own evaluator."""
 
     @abstractmethod
+    def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
+        """The encoded rows on which the library's scores are not what Boxwood's evaluator gives."""
+
+    @abstractmethod
     def size(self) -> str: ...
 
     @abstractmethod
     def parameters(self) -> list[Array]:
         """All the numbers that decide its predictions."""
+
+    @property
+    def scores_are_probabilities(self) -> bool:
+        return False
 
     def widened(self, width: int) -> "Model":
         """The model for rows of this width, if its file left the width open."""

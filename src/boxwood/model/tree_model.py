@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
-from boxwood.model.columns import Column
+from boxwood.model.columns import Column, Unseen
 from boxwood.model.ensemble import Ensemble
 from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.scoring import Argmax, Link, Scoring
@@ -55,6 +55,16 @@ class TreeModel(Model):
 
     def mirror(self, rows: Floats) -> Ints:
         return self.ensemble().labels(self.ensemble().cells(rows))
+
+    @property
+    def scores_are_probabilities(self) -> bool:
+        return self.classes is not None and self.link.squash == "none" and self.n_outputs == len(self.classes)
+
+    def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
+        ours = self.link.scores(self.ensemble().sums(self.ensemble().cells(rows)))
+        return np.asarray(
+            ~np.isclose(self.replay_scores(rows, unseen), ours, rtol=1e-12, atol=1e-12).all(axis=1)
+        )
 
     def size(self) -> str:
         n_trees = len(self.trees.roots)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.backends.base import Answer, Deadline, Status
+from boxwood.backends.base import NEEDS_SEARCH, Answer, Deadline, Status
 from boxwood.backends.box.conjunction import solve_conjunction
-from boxwood.backends.box.descent import NEEDS_SEARCH, WORK_A_SECOND, Descent
+from boxwood.backends.box.descent import WORK_A_SECOND, Descent
 from boxwood.backends.box.state import OPEN, Search
 from boxwood.backends.box.sweep import Duels, Swept, sweep
 from boxwood.query.cells import CellBox

@@ -3,14 +3,13 @@
 import numpy as np
 
 from boxwood.arrays import Ints
-from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
+from boxwood.backends.base import NEEDS_SEARCH, TIME_LIMIT, Answer, Deadline, Status
 from boxwood.backends.box.budget import shop
 from boxwood.backends.box.renumber import load_costs, load_query, narrow_limits, read_point
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search
 from boxwood.query.query import TreeQuery
 
-NEEDS_SEARCH = "the bounds do not decide it, and exact=False"
 WORK_A_SECOND = 100_000_000
 """A low estimate. A unit of work is about one visit to one split."""
 

@@ -1,10 +1,11 @@
 """The highest or lowest value of one output's sum over a box."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from boxwood.analysis.asking import Effort, ask
+from boxwood.analysis.searcher import Extreme
 from boxwood.arrays import Ints
 from boxwood.backends.base import Backend, Deadline, Status
 from boxwood.model.scoring import NO_OUTPUT
@@ -17,16 +18,6 @@ _MOST_NEAR_TIES = 32
 _FINDS_BEFORE_HALVING = 3
 _HALVINGS_OF_THE_BOUND = 8
 _SHARE_FOR_THE_PROOF = 0.8
-
-
-@dataclass
-class Extreme:
-    """In terms of `sign * sum`, which `point` takes to `reached` and nothing takes above `bound`."""
-
-    point: Ints
-    reached: float
-    bound: float
-    reason: str = ""
 
 
 class ExtremeSearch:

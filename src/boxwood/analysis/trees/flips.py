@@ -1,71 +1,31 @@
 """Looks for another label in one box: rival by rival, and past near-ties."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from boxwood.analysis.asking import Effort, ask
-from boxwood.arrays import Floats, Ints
-from boxwood.backends.base import Backend, Deadline, Status
+from boxwood.analysis.asking import ask
+from boxwood.analysis.searcher import Attempt, Finding
+from boxwood.arrays import Ints
+from boxwood.backends.base import Status
 from boxwood.backends.box.sweep import Duels
-from boxwood.errors import BackendError, DisagreementError
-from boxwood.model.ensemble import Ensemble
+from boxwood.errors import BackendError
 from boxwood.query.cells import CellBox, constant_region
-from boxwood.query.margins import OUT_OF_REACH, Margins
+from boxwood.query.margins import OUT_OF_REACH
 from boxwood.query.query import TreeQuery
 from boxwood.query.restrict import Pruner
 
 ORDER_DEPENDENT = "a near-tie depends on the order in which the model's threads add; set its n_jobs to 1"
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
-    status: Status
-    point: Ints | None = None
-    query: Any = None
-    """The one that gave the point."""
-    reason: str = ""
-
-
-@dataclass(eq=False)
-class Attempt:
-    """One backend's work on one row."""
-
-    backend: Backend
-    deadline: Deadline
-    label_at: Callable[[Ints], int]
-    """The model's class index at a point."""
-    presolve: bool = True
-    target: int | None = None
-    """The class to reach; any other than the label, if None."""
-    effort: Effort = field(default_factory=Effort)
-
-    def is_goal(self, point: Ints, label: int) -> bool:
-        return self.accepts(self.label_at(point), label)
-
-    def accepts(self, winner: int, label: int) -> bool:
-        return winner != label if self.target is None else winner == self.target
-
-
 class FlipSearch:
     """Not to be shared between threads."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
-        self.ensemble = ensemble
-        self.margins = Margins.of(ensemble)
-        self.pruner = Pruner(ensemble, self.margins)
+    def __init__(self, pruner: Pruner) -> None:
+        self.ensemble, self.margins, self.pruner = pruner.ensemble, pruner.margins, pruner
         assert self.margins.contest is not None
         self.contest = self.margins.contest
-
-    def rivals(self, sums: Floats, labels: Ints) -> Ints:
-        """Each row's other classes, the most promising first."""
-        if len(self.contest.output) == 2:
-            return 1 - labels[:, None]
-        behind = -sums.astype(np.float64)
-        behind[np.arange(len(labels)), labels] = np.inf
-        return np.argsort(behind, axis=1, kind="stable")[:, :-1]
 
     def duels(self, labels: Ints, rivals: Ints) -> Duels:
         plus = self.contest.output[rivals]
@@ -122,18 +82,3 @@ class FlipSearch:
                 query = query.excluding(
                     *constant_region(self.ensemble, point, self.ensemble.trees_of(outputs))
                 )
-
-
-def reconcile(first: Finding, second: Finding, names: tuple[str, str], row: int) -> Finding:
-    """One finding from two backends'. A proof needs both; a replayed point needs one."""
-    if {first.status, second.status} == {Status.FOUND, Status.NONE}:
-        finder, prover = names if first.status is Status.FOUND else names[::-1]
-        raise DisagreementError(
-            f"row {row}: {prover} proved that the label holds, but {finder} found an input that changes it",
-            first.query or second.query,
-        )
-    if Status.FOUND in (first.status, second.status):
-        return first if first.status is Status.FOUND else second
-    if first.status is Status.NONE and second.status is Status.UNKNOWN:
-        return replace(second, reason=f"{names[0]} proved it, but the cross-check did not: {second.reason}")
-    return first

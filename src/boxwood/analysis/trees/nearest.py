@@ -1,35 +1,22 @@
 """The nearest flip in the L-infinity norm: a search over the radii at which the box crosses a threshold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from boxwood.analysis.flips import Attempt, Finding, FlipSearch
+from boxwood.analysis.searcher import Attempt, Bracket, Finding
+from boxwood.analysis.trees.flips import FlipSearch
 from boxwood.arrays import Ints
 from boxwood.backends.auto import box_backend_of
-from boxwood.backends.base import TIME_LIMIT, Status
+from boxwood.backends.base import NEEDS_SEARCH, TIME_LIMIT, Status
 from boxwood.backends.box import BoxBackend
-from boxwood.backends.box.descent import NEEDS_SEARCH, Descent
+from boxwood.backends.box.descent import Descent
 from boxwood.query.distances import Radii
 
 _GALLOP = 2.0
 _CLOSE_ENOUGH = 0.05
 """Cheap probes stop once they have the radius to within this share."""
 _SHARE_FOR_THE_PROOF = 0.95
-
-
-@dataclass
-class Bracket:
-    """No flip is nearer than `lower`, and `point` is one at `upper`."""
-
-    lower: float = 0.0
-    upper: float = np.inf
-    point: Ints | None = None
-    reason: str = ""
-
-    @property
-    def is_closed(self) -> bool:
-        return self.lower >= self.upper
 
 
 class RadiusSearch:

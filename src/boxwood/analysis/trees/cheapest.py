@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from boxwood.analysis.flips import Attempt, FlipSearch
-from boxwood.analysis.nearest import Bracket
+from boxwood.analysis.searcher import Attempt, Bracket
+from boxwood.analysis.trees.flips import FlipSearch
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.auto import box_backend_of
 from boxwood.backends.base import Status

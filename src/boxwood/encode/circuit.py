@@ -1,0 +1,133 @@
+"""What both encodings need of a network query: only the gates that the box leaves open.
+
+The variables are the columns that can move and the open gates, each scaled to run from 0. Everything
+between them is linear, and is multiplied out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.model.network import Matrix
+from boxwood.query.linear_bounds import Relaxation
+from boxwood.query.network_query import NetworkQuery
+
+_NEGLIGIBLE = 1e-8  # solvers drop smaller coefficients, so count them as slack
+
+
+class Forms(NamedTuple):
+    """Values that each lie within `slack` of `matrix @ variables + offset`."""
+
+    matrix: sparse.csr_array
+    offset: Floats
+    slack: Floats
+
+
+class Contenders(NamedTuple):
+    """One entry for each value that may be an open gate's maximum, in that gate's scale, gate by gate."""
+
+    gate: Ints
+    """Its variable."""
+    forms: Forms
+    shortfall: Floats
+    """How far below the gate it can be."""
+    holds_up: Bools
+    """The gate has to be at least this."""
+    holds_down: Bools
+    """The gate has to be at most one of its contenders. Only this takes a choice."""
+
+
+class Circuit:
+    def __init__(self, query: NetworkQuery) -> None:
+        region = self._region = query.region
+        self._bounds = region.bounds
+        relaxations = self._bounds.relaxations
+        self._moving = np.flatnonzero(region.lower < region.upper)
+        self.is_whole = region.whole[self._moving]
+        widths = (region.upper - region.lower)[self._moving]
+        self._units = np.where(self.is_whole, 1.0, widths)
+        self.n_inputs, n_gates = len(widths), sum(int(r.is_open.sum()) for r in relaxations)
+        self.upper = np.concatenate([widths / self._units, np.ones(n_gates)])
+        """Of each variable."""
+
+        # What goes into layer `d` is `feeds[d] @ variables + bases[d]`, and what the linear gates pass on.
+        self._first = np.cumsum([0, self.n_inputs, *(r.is_open.sum() for r in relaxations)])
+        self._feeds = [self._feed(0, self._moving, self._units, len(region.lower))]
+        self._bases, self._passes = [region.lower], []
+        for depth, r in enumerate(relaxations, start=1):
+            self._feeds.append(
+                self._feed(depth, np.flatnonzero(r.is_open), (r.high - r.low)[r.is_open], len(r.low))
+            )
+            self._bases.append(np.where(r.is_open, r.low, 0.0))
+            self._passes.append(r.floor_for(r.contenders & ~r.is_open[:, None]))
+
+        margins = self._forms(query.directions, len(relaxations))
+        spread = np.maximum(abs(margins.matrix) @ self.upper + margins.slack, 1e-300)
+        self.margins = self._scaled(margins, -query.constants, spread)
+        self.layers = [
+            self._contenders(depth, relaxation, *pulls)
+            for depth, (relaxation, pulls) in enumerate(
+                zip(relaxations, self._pulls(query.directions), strict=True)
+            )
+            if relaxation.is_open.any()
+        ]
+
+    def point(self, variables: Floats) -> Floats:
+        point = self._region.lower.copy()
+        point[self._moving] += variables[: self.n_inputs] * self._units
+        return self._region.nearest(point)
+
+    def _feed(self, depth: int, which: Ints, units: Floats, size: int) -> sparse.csr_array:
+        variables = np.arange(self._first[depth], self._first[depth + 1])
+        return sparse.csr_array((units, (which, variables)), shape=(size, len(self.upper)))
+
+    def _forms(self, coefficients: Matrix, last: int) -> Forms:
+        """`coefficients @ (the results of layer last)`, in the variables."""
+        count = coefficients.shape[0]
+        matrix, offset, slack = sparse.csr_array((count, len(self.upper))), np.zeros(count), np.zeros(count)
+        for depth in range(last, -1, -1):
+            layer = self._region.network.layers[depth]
+            offset += coefficients @ layer.bias
+            slack += abs(coefficients) @ self._bounds.errors[depth]
+            coefficients = coefficients @ layer.weights
+            offset += coefficients @ self._bases[depth]
+            matrix += sparse.csr_array(coefficients @ self._feeds[depth])
+            if depth:
+                coefficients = coefficients @ self._passes[depth - 1]
+        return Forms(matrix, offset, slack)
+
+    def _scaled(self, forms: Forms, origin: Floats, unit: Floats) -> Forms:
+        matrix = sparse.csr_array(sparse.diags_array(1 / unit) @ forms.matrix)
+        negligible = matrix.copy()
+        negligible.data *= np.abs(matrix.data) < _NEGLIGIBLE
+        slack = forms.slack / unit + abs(negligible) @ self.upper
+        return Forms(matrix - negligible, (forms.offset - origin) / unit, slack)
+
+    def _pulls(self, directions: Floats) -> list[tuple[Bools, Bools]]:
+        """For each layer of gates, the ones whose rising could help a margin, and whose falling could."""
+        up, down, pulls = (directions > 0).any(axis=0), (directions < 0).any(axis=0), []
+        for layer, relaxation in zip(
+            self._region.network.layers[:0:-1], self._bounds.relaxations[::-1], strict=True
+        ):
+            with_it, against = (1.0 * (layer.weights > 0)).T, (1.0 * (layer.weights < 0)).T
+            up, down = with_it @ up + against @ down > 0, with_it @ down + against @ up > 0
+            pulls.append((up, down))
+            members = relaxation.floor_for(relaxation.contenders).T
+            up, down = members @ up > 0, members @ down > 0
+        return pulls[::-1]
+
+    def _contenders(self, depth: int, relaxation: Relaxation, up: Bools, down: Bools) -> Contenders:
+        gate, place = np.nonzero(relaxation.contenders & relaxation.is_open[:, None])
+        neuron, unit = relaxation.gates.windows[gate, place], (relaxation.high - relaxation.low)[gate]
+        is_neuron = neuron >= 0  # a variable's own lower bound already covers the constant zero
+        entries = (np.ones(is_neuron.sum()), (np.flatnonzero(is_neuron), neuron[is_neuron]))
+        forms = self._forms(sparse.csr_array(entries, shape=(len(gate), relaxation.n_values)), depth)
+        return Contenders(
+            self._first[depth + 1] + np.cumsum(relaxation.is_open)[gate] - 1,
+            self._scaled(forms, relaxation.low[gate], unit),
+            (relaxation.others_high[gate, place] - relaxation.lows[gate, place]) / unit,
+            down[gate] & is_neuron,
+            up[gate],
+        )

@@ -1,0 +1,56 @@
+"""The big-M MILP for a query about a network. encodings/networks.md has the mathematics."""
+
+import numpy as np
+from scipy import sparse
+
+from boxwood.arrays import Array, Ints
+from boxwood.encode.circuit import Circuit, Contenders
+from boxwood.encode.milp import Milp, MilpBuilder
+from boxwood.query.network_query import NetworkQuery
+
+# As a share of a margin's spread, so that no solver's tolerance has a tight bound to decide.
+_MARGIN_SLACK = 1e-6
+
+
+def encode_network_milp(query: NetworkQuery) -> Milp:
+    circuit, milp = Circuit(query), MilpBuilder()
+    milp.variables("x", circuit.n_inputs, upper=circuit.upper[: circuit.n_inputs], integer=circuit.is_whole)
+    # Solvers and LP files need at least one variable, even where the box is a point.
+    milp.variables("gate", len(circuit.upper) - circuit.n_inputs if len(circuit.upper) else 1)
+    for contenders in circuit.layers:
+        _hold_up(milp, contenders)
+        _hold_down(milp, contenders)
+    matrix, offset, slack = circuit.margins
+    milp.rows("margin", len(offset), _terms(matrix), lower=-np.clip(offset + slack + _MARGIN_SLACK, -2, 2))
+    return milp.build(circuit.point)
+
+
+def _hold_up(milp: MilpBuilder, contenders: Contenders) -> None:
+    chosen = np.flatnonzero(contenders.holds_up)
+    matrix, offset, slack = (part[chosen] for part in contenders.forms)
+    gates = (np.arange(len(chosen)), contenders.gate[chosen], 1)
+    milp.rows("above", len(chosen), gates, _terms(-matrix), lower=offset - slack)
+
+
+def _hold_down(milp: MilpBuilder, contenders: Contenders) -> None:
+    """A binary for each contender but a gate's last, which is the pick when no other is."""
+    chosen = np.flatnonzero(contenders.holds_down)
+    matrix, offset, slack = (part[chosen] for part in contenders.forms)
+    gate, shortfall = contenders.gate[chosen], contenders.shortfall[chosen]
+    is_last = np.diff(gate, append=-1) != 0
+    own = np.flatnonzero(~is_last)
+    last = np.flatnonzero(is_last)[np.cumsum(is_last)[own]]
+    pick = milp.variables("pick", len(own), integer=True)
+    picks = (own, pick, shortfall[own]), (last, pick, -shortfall[last])
+    gates = (np.arange(len(chosen)), gate, 1)
+    milp.rows(
+        "below", len(chosen), gates, _terms(-matrix), *picks, upper=offset + slack + shortfall * ~is_last
+    )
+    several = np.bincount(last)[last] > 1
+    pools, row = np.unique(last[several], return_inverse=True)
+    milp.rows("one", len(pools), (row, pick[several], 1), upper=1)
+
+
+def _terms(matrix: sparse.csr_array) -> tuple[Ints, Ints, Array]:
+    entries = matrix.tocoo()
+    return entries.row, entries.col, entries.data

@@ -1,0 +1,159 @@
+"""A ReLU network as affine layers with one kind of gate between them: the maximum of some values.
+
+A ReLU is the maximum of a value and zero, and a max-pool that of a window. Each affine layer also
+knows how far the library's floating-point arithmetic can stray from it; docs/networks.md has the bound.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from boxwood.arrays import Floats, Ints
+from boxwood.errors import ModelError
+
+ZERO, ABSENT = -1, -2
+"""Places in a window: the constant 0, and nothing."""
+MAX_WEIGHTS = 50_000_000
+"""In one layer, with a convolution's counted once for each position."""
+
+Matrix = Any
+"""A NumPy array or a SciPy sparse one."""
+
+_UNDERFLOW = 1e-30  # times any precision's unit roundoff, more than a value loses by being flushed to zero
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """`weights @ x + bias`, which the library computes in one or more steps."""
+
+    weights: Matrix
+    bias: Floats
+    weight_sizes: Matrix
+    bias_sizes: Floats
+    """What the same steps give with the magnitude of every number in them."""
+    roundings: int
+    """The most that any one term goes through on its way into the result."""
+
+    @classmethod
+    def of(cls, weights: Matrix, bias: Any = 0.0) -> Self:
+        """One step, whose terms may be added in any order."""
+        weights = (sparse.csr_array if sparse.issparse(weights) else np.array)(weights, dtype=np.float64)
+        bias = np.full(weights.shape[0], bias, dtype=np.float64)
+        if not (np.isfinite(weights.sum()) and np.isfinite(bias).all()):
+            raise ModelError("the model is damaged: a weight is not finite")
+        # Adding zero is exact. The extra ones are for a product, a scale, and a weight that was worked out.
+        terms = int(np.max((weights != 0).sum(axis=1), initial=0))
+        return cls(weights, bias, abs(weights), np.abs(bias), terms + 6)
+
+    @classmethod
+    def identity(cls, size: int) -> Self:
+        return cls.of(sparse.eye_array(size))
+
+    def then(self, other: "Affine") -> "Affine":
+        """Both as one layer. Its error bound also holds if the library fuses the steps."""
+        return Affine(
+            other.weights @ self.weights,
+            other.apply(self.bias),
+            other.weight_sizes @ self.weight_sizes,
+            other.sizes(self.bias_sizes),
+            self.roundings + other.roundings,
+        )
+
+    def apply(self, values: Floats) -> Floats:
+        """For one vector, or one a line."""
+        return np.asarray((self.weights @ values.T).T + self.bias)
+
+    def sizes(self, magnitudes: Floats) -> Floats:
+        """The sum of the magnitudes of each result's terms."""
+        return np.asarray((self.weight_sizes @ (magnitudes + _UNDERFLOW).T).T + self.bias_sizes + _UNDERFLOW)
+
+
+@dataclass(frozen=True, eq=False)
+class Gates:
+    windows: Ints
+    """Gates x places: each gate is the maximum of the values at its places."""
+
+    @classmethod
+    def of(cls, windows: Ints) -> Self:
+        """Without repeated places."""
+        windows = np.sort(windows, axis=1)
+        windows[:, 1:][windows[:, 1:] == windows[:, :-1]] = ABSENT
+        windows = np.sort(windows, axis=1)[:, ::-1]
+        return cls(np.ascontiguousarray(windows[:, (windows != ABSENT).any(axis=0)]))
+
+    @classmethod
+    def relu(cls, places: Ints) -> Self:
+        return cls.of(np.column_stack([places, np.full(len(places), ZERO)]))
+
+    def then(self, other: "Gates") -> "Gates":
+        width = self.windows.shape[1]
+        windows = np.vstack([self.windows, np.full(width, ABSENT), np.full(width, ZERO)])
+        return Gates.of(windows[other.windows].reshape(len(other.windows), -1))
+
+    def entries(self, values: Floats) -> Floats:
+        """The values at each place of each window; minus infinity where there is none."""
+        constants = np.broadcast_to([-np.inf, 0.0], (*values.shape[:-1], 2))
+        return np.take(np.concatenate([values, constants], axis=-1), self.windows, axis=-1)
+
+    def matrix(self, shares: Floats, n_values: int) -> Matrix:
+        """The linear map in which each gate takes these shares of its window."""
+        gate, place = np.nonzero((shares != 0) & (self.windows >= 0))
+        entries = (shares[gate, place], (gate, self.windows[gate, place]))
+        return sparse.csr_array(entries, shape=(len(self.windows), n_values), dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`layers[0]`, `gates[0]`, `layers[1]`, and so on to the last layer, which gives the scores."""
+
+    layers: tuple[Affine, ...]
+    gates: tuple[Gates, ...]
+    precision: np.dtype[Any]
+    """The coarsest in which the library may compute."""
+
+    @classmethod
+    def chain(cls, n_inputs: int, steps: Iterable[Affine | Gates], precision: Any) -> Self:
+        merged: list[Any] = [Affine.identity(n_inputs)]  # stands for the cast of the input
+        for step in steps:
+            merged.append(merged.pop().then(step) if type(step) is type(merged[-1]) else step)
+        if isinstance(merged[-1], Gates):
+            merged.append(Affine.identity(len(merged[-1].windows)))
+        return cls(tuple(merged[::2]), tuple(merged[1::2]), np.dtype(precision))
+
+    @property
+    def widest(self) -> int:
+        return int(max(max(layer.weights.shape) for layer in self.layers))
+
+    @property
+    def own_rounding(self) -> float:
+        """A relative bound on the error of Boxwood's own float64 sums over a layer."""
+        return 4 * (self.widest + 8 * len(self.layers)) * 2.0**-53
+
+    def error(self, depth: int, magnitudes: Floats) -> Floats:
+        """How far a layer's computed results can be from its exact ones, for inputs up to these sizes."""
+        layer = self.layers[depth]
+        drift = layer.roundings * float(np.finfo(self.precision).eps) / 2
+        return (drift / (1 - drift) + self.own_rounding if drift < 1 else np.inf) * layer.sizes(magnitudes)
+
+    def forward(self, rows: Floats) -> tuple[Floats, list[Ints]]:
+        """Each row's scores, and for each layer of gates, the place that each gate took its value from."""
+        values, winners = self.layers[0].apply(rows), []
+        for gates, layer in zip(self.gates, self.layers[1:], strict=True):
+            entries = gates.entries(values)
+            best = entries.argmax(axis=-1)
+            winners.append(gates.windows[np.arange(len(gates.windows)), best])
+            values = layer.apply(np.take_along_axis(entries, best[..., None], axis=-1)[..., 0])
+        return values, winners
+
+    def gradients(self, directions: Floats, winners: list[Ints]) -> Floats:
+        """Of each row's `direction @ scores` by its input, given what `forward` found."""
+        slopes = directions @ self.layers[-1].weights
+        for layer, places in zip(self.layers[-2::-1], winners[::-1], strict=True):
+            width = len(layer.bias) + 1
+            slots = places % width + width * np.arange(len(slopes))[:, None]
+            summed = np.bincount(slots.ravel(), slopes.ravel(), width * len(slopes)).reshape(-1, width)
+            slopes = summed[:, :-1] @ layer.weights
+        return np.asarray(slopes)

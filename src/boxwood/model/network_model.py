@@ -1,0 +1,88 @@
+"""A model that is a ReLU network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.model.columns import Column, Unseen
+from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.network import Network
+from boxwood.model.scoring import Link
+
+_VALUES_AT_A_TIME = 1 << 21
+_CREDIBLE_ERROR = 1e-3
+_SQUASH_ULPS = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkModel(Model):
+    """Its library's `scores` are what the network puts out, after any softmax or sigmoid."""
+
+    kind: str
+    columns: tuple[Column, ...]
+    classes: Array | None
+    network: Network
+    squash: Link
+    library: Library | None
+    habits: InputHabits = field(default_factory=InputHabits)
+    with_table: Callable[[Any], Model] | None = None
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.network.layers[-1].bias)
+
+    @property
+    def link(self) -> Link:
+        return self.squash
+
+    @property
+    def tie_band(self) -> float:
+        """Scores this close may have equal probabilities, or even reversed ones."""
+        return (
+            0.0 if self.link.squash == "none" else _SQUASH_ULPS * float(np.finfo(self.network.precision).eps)
+        )
+
+    def sums(self, rows: Floats) -> Floats:
+        """Rows x outputs, in float64."""
+        with np.errstate(all="ignore"):
+            return np.concatenate([self.network.forward(part)[0] for part in self._parts(rows)])
+
+    def mirror(self, rows: Floats) -> Ints:
+        sums = self.sums(rows)
+        return (sums[:, 0] > 0).astype(np.intp) if self.n_outputs == 1 else np.asarray(sums.argmax(axis=1))
+
+    def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
+        ours, theirs = self.link.probabilities(self.sums(rows)), self.replay_scores(rows, unseen)
+        allowed = np.concatenate([self._credible_error(part) for part in self._parts(rows)])
+        return np.asarray(~(np.abs(ours - theirs[:, -self.n_outputs :]).max(axis=1) <= allowed))
+
+    def size(self) -> str:
+        n_gates = sum(len(gates.windows) for gates in self.network.gates)
+        return f"{len(self.network.layers)} affine layers, {n_gates:,} gates"
+
+    def parameters(self) -> list[Array]:
+        matrices = [sparse.csr_array(layer.weights).sorted_indices() for layer in self.network.layers]
+        weights = [part for matrix in matrices for part in (matrix.indptr, matrix.indices, matrix.data)]
+        return [
+            *weights,
+            *(layer.bias for layer in self.network.layers),
+            *(g.windows for g in self.network.gates),
+        ]
+
+    def _credible_error(self, rows: Floats) -> Floats:
+        """The worst case of rounding, unless that is so wide that a misread model could hide in it."""
+        network, values, error = self.network, rows, np.zeros_like(rows)
+        for depth, layer in enumerate(network.layers):
+            if depth:
+                values, error = (network.gates[depth - 1].entries(v).max(axis=-1) for v in (values, error))
+            sizes = layer.sizes(np.abs(values))
+            error = (layer.weight_sizes @ error.T).T + network.error(depth, np.abs(values) + error)
+            values = layer.apply(values)
+        return np.asarray(np.minimum(2 * error, _CREDIBLE_ERROR * sizes).max(axis=1) + self.tie_band)
+
+    def _parts(self, rows: Floats) -> list[Floats]:
+        return np.array_split(rows, 1 + min(len(rows), len(rows) * self.network.widest // _VALUES_AT_A_TIME))
