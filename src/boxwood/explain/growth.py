@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import binom
@@ -15,16 +16,23 @@ _SIGNIFICANCE = 0.05
 _ROWS_FOR_OWN_DENSITIES = 10
 
 
+class _Sample(NamedTuple):
+    rows: Floats
+    labels: Ints
+
+    def take(self, which: Any) -> "_Sample":
+        return _Sample(self.rows[which], self.labels[which])
+
+
 @dataclass(eq=False)
 class _Leaf:
     node: Node
     path: Path
-    rows: Floats
-    labels: Ints
+    sample: _Sample
     n_real: int
     """The real rows come first."""
-    density_rows: Floats
-    """Its own real rows or, if it has too few, the nearest ancestor's."""
+    model_rows: _Sample
+    """What its densities are made of: its own real rows or, if it has too few, the nearest ancestor's."""
 
 
 @dataclass(frozen=True)
@@ -40,19 +48,20 @@ class Grower:
 
     def grow(self, rows: Floats) -> Node:
         densities = Densities(rows, self.categorical, self.random)
-        root = self._leaf(densities, 1.0, (), rows, self.oracle(rows), len(rows), rows)
+        real = _Sample(rows, self.oracle(rows))
+        root = self._leaf(densities, 1.0, (), real, len(rows), real)
         leaves, n_tests = [root], 0
         while leaves and n_tests < self.max_nodes:
             leaf = max(leaves, key=lambda leaf: leaf.node.reach * (1 - leaf.node.shares.max()))
             leaves.remove(leaf)
-            if self._is_pure(leaf.labels):
+            if self._is_pure(leaf.sample.labels):
                 continue
-            if (test := Splitter(leaf.rows, leaf.labels, self.categorical).best_test(self.max_terms)) is None:
+            if (test := Splitter(*leaf.sample, self.categorical).best_test(self.max_terms)) is None:
                 continue
-            passes, children = test.holds(leaf.rows), []
+            passes, children = test.holds(leaf.sample.rows), []
             for outcome in (True, False):
                 own = passes == outcome
-                sample = (leaf.rows[own], leaf.labels[own], int(own[: leaf.n_real].sum()), leaf.density_rows)
+                sample = (leaf.sample.take(own), int(own[: leaf.n_real].sum()), leaf.model_rows)
                 path = (*leaf.path, (test, outcome))
                 children.append(self._leaf(densities, leaf.node.reach * own.mean(), path, *sample))
             leaf.node.test, leaf.node.children = test, tuple(child.node for child in children)
@@ -61,21 +70,22 @@ class Grower:
         return root.node
 
     def _leaf(
-        self,
-        densities: Densities,
-        reach: float,
-        path: Path,
-        rows: Floats,
-        labels: Ints,
-        n_real: int,
-        fallback: Floats,
+        self, densities: Densities, reach: float, path: Path, sample: _Sample, n_real: int, fallback: _Sample
     ) -> _Leaf:
         """Make up the rows to `min_samples`, with one call to the oracle."""
-        density_rows = rows[:n_real] if n_real >= _ROWS_FOR_OWN_DENSITIES else fallback
-        if len(rows) < self.min_samples:
-            drawn = densities.draw(self.min_samples - len(rows), density_rows, path, rows)
-            rows, labels = np.concatenate([rows, drawn]), np.concatenate([labels, self.oracle(drawn)])
-        return _Leaf(Node(np.bincount(labels) / len(labels), reach), path, rows, labels, n_real, density_rows)
+        model_rows = sample.take(slice(n_real)) if n_real >= _ROWS_FOR_OWN_DENSITIES else fallback
+        if (lacking := self.min_samples - len(sample.rows)) > 0:
+            # Columns drawn independently lose their correlations. Drawing class by class keeps those
+            # that come from the classes, so that the rows stay near the data.
+            counts = self.random.multinomial(lacking, np.bincount(sample.labels) / len(sample.labels))
+            parts = []
+            for label in np.flatnonzero(counts):
+                own = model_rows.rows[model_rows.labels == label]
+                real = own if len(own) >= _ROWS_FOR_OWN_DENSITIES else model_rows.rows
+                parts.append(densities.draw(counts[label], real, path, sample.rows[sample.labels == label]))
+            drawn = np.concatenate(parts)
+            sample = _Sample(np.concatenate([sample.rows, drawn]), np.append(sample.labels, self.oracle(drawn)))
+        return _Leaf(Node(np.bincount(sample.labels) / len(sample.labels), reach), path, sample, n_real, model_rows)
 
     def _is_pure(self, labels: Ints) -> bool:
         """Would so large a majority be unlikely if one class had only a share `purity` of the node?"""
