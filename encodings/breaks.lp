@@ -5,7 +5,7 @@
 \ p2: column 1 <= 0.9999999701976775
 \ p3: column 1 <= 2.99999988079071
 Minimize
- distance: 0 p0
+ objective: 0 p0
 Subject To
  order0: +1 p0 -1 p1 <= 0
  order1: +1 p2 -1 p3 <= 0

@@ -4,7 +4,7 @@
 \ p1: column 0 <= 3.99999988079071
 \ p2: column 1 <= 0.9999999701976775
 Minimize
- distance: 0 p0
+ objective: 0 p0
 Subject To
  order0: +1 p0 -1 p1 <= 0
  tree0: +1 leaf0 +1 leaf1 +1 leaf2 = 1

@@ -18,8 +18,9 @@ from boxwood.backends.supervise import supervise
 from boxwood.encode.milp import Milp
 from boxwood.errors import BackendError, InputError
 
-# CBC reports "infeasible" if its time runs out while it is preprocessing.
-_SAFE_CBC_OPTIONS = ("preprocess off",)
+# CBC reports "infeasible" if its time runs out while it is preprocessing, so that is off. Without it,
+# CBC 2.10.3 crashes on a program that its bounds alone refute, and only then is it tried.
+_PREPROCESSING_IN_TURN = (["preprocess off"], [])
 # A solver's own limit only stops an orphan. Set later than ours, it cannot colour an answer that we accept.
 _OWN_LIMIT_DELAY = 2
 _SHARE_TO_OPTIMISE = 0.8
@@ -117,15 +118,19 @@ def _run_cbc(solver: Any, problem: Any) -> int:
     """As PuLP would, except that PuLP splits the command at each space in the folder's path."""
     model, solution = Path(solver.tmpDir, "model.mps"), Path(solver.tmpDir, "model.sol")
     variables, variable_names, row_names, _ = problem.writeMPS(str(model), rename=1)
-    options = [*solver.options, *solver.getOptions(), *_SAFE_CBC_OPTIONS]
+    options = [*solver.options, *solver.getOptions()]
     if solver.timeLimit is not None:
         options += [f"sec {solver.timeLimit}", "timeMode elapsed"]
-    options += ["solve", "printingOptions all"]
-    words = [word for option in options for word in f"-{option}".split()]
     output = None if solver.msg else subprocess.DEVNULL
-    command = [solver.path, str(model), *words, "-solution", str(solution)]
-    finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False)
-    if finished.returncode or not solution.exists():
+    for preprocessing in _PREPROCESSING_IN_TURN:
+        steps = [*options, *preprocessing, "solve", "printingOptions all"]
+        words = [word for step in steps for word in f"-{step}".split()]
+        command = [solver.path, str(model), *words, "-solution", str(solution)]
+        solution.unlink(missing_ok=True)
+        finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False)
+        if finished.returncode == 0 and solution.exists():
+            break
+    else:
         return int(pulp.LpStatusUndefined)
     status, values, *_, solution_status = solver.readsol_MPS(
         str(solution), problem, variables, variable_names, row_names

@@ -109,7 +109,7 @@ def lp_text(milp: Milp, comments: Sequence[str] = ()) -> str:
 
     costly = np.flatnonzero(milp.objective)
     lines = [f"\\ {comment}" for comment in comments]
-    lines += ["Minimize", f" distance: {expression(costly, milp.objective[costly])}", "Subject To"]
+    lines += ["Minimize", f" objective: {expression(costly, milp.objective[costly])}", "Subject To"]
     matrix = milp.matrix
     for row, name in enumerate(_numbered(milp.row_groups)):
         entries = slice(matrix.indptr[row], matrix.indptr[row + 1])

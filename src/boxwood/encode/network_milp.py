@@ -14,13 +14,15 @@ _MARGIN_SLACK = 1e-6
 
 def encode_network_milp(query: NetworkQuery) -> Milp:
     circuit, milp = Circuit(query), MilpBuilder()
-    milp.variables("x", circuit.n_inputs, upper=circuit.upper[: circuit.n_inputs], integer=circuit.is_whole)
-    # Solvers and LP files need at least one variable, even where the box is a point.
-    milp.variables("gate", len(circuit.upper) - circuit.n_inputs if len(circuit.upper) else 1)
+    matrix, offset, slack = circuit.margins
+    inputs, gates = np.split(-matrix[[0]].toarray()[0] * query.wants_best, [circuit.n_inputs])
+    milp.variables("x", len(inputs), upper=circuit.upper[: len(inputs)], integer=circuit.is_whole, cost=inputs)
+    milp.variables("gate", len(gates), cost=gates)
+    if not len(circuit.upper):  # solvers and LP files need a variable, even where the box is a point
+        milp.variables("unused", 1)
     for contenders in circuit.layers:
         _hold_up(milp, contenders)
         _hold_down(milp, contenders)
-    matrix, offset, slack = circuit.margins
     milp.rows("margin", len(offset), _terms(matrix), lower=-np.clip(offset + slack + _MARGIN_SLACK, -2, 2))
     return milp.build(circuit.point)
 

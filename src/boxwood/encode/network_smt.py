@@ -9,6 +9,7 @@ from boxwood.errors import InputError
 from boxwood.query.network_query import NetworkQuery
 
 MAX_TERMS = 100_000
+_GRID = 2.0**-24
 
 
 def encode_network_smt(query: NetworkQuery) -> Formula:
@@ -27,10 +28,14 @@ def encode_network_smt(query: NetworkQuery) -> Formula:
     commands += [f"(assert (is_int {inputs[index]}))" for index in np.flatnonzero(circuit.is_whole)]
 
     def form(forms: Forms, row: int, sign: int) -> str:
+        """With short fractions, which a solver's exact arithmetic handles much faster, and slack for that."""
         entries = slice(forms.matrix.indptr[row], forms.matrix.indptr[row + 1])
-        pairs = zip(forms.matrix.data[entries].tolist(), forms.matrix.indices[entries], strict=True)
-        constants = [real(float(value)) for value in (forms.offset[row], sign * forms.slack[row]) if value]
-        return total([*(f"(* {real(weight)} {names[variable]})" for weight, variable in pairs), *constants])
+        exact, variables = forms.matrix.data[entries], forms.matrix.indices[entries]
+        weights = np.round(exact / _GRID) * _GRID
+        slack = forms.slack[row] + np.abs(exact - weights) @ circuit.upper[variables]
+        constant = sign * (np.floor((sign * forms.offset[row] + slack) / _GRID) + 1) * _GRID
+        terms = [f"(* {real(w)} {names[v]})" for w, v in zip(weights.tolist(), variables, strict=True) if w]
+        return total([*terms, real(float(constant))])
 
     for layer in circuit.layers:
         for row in np.flatnonzero(layer.holds_up).tolist():

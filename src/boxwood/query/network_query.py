@@ -49,6 +49,8 @@ class NetworkQuery:
     region: Region
     directions: Floats
     constants: Floats
+    wants_best: bool = False
+    """A point with a higher first entry is of more use."""
     point_kinds: ClassVar[str] = "f"
 
     @property

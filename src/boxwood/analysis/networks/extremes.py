@@ -13,13 +13,14 @@ from boxwood.query.network_query import NetworkQuery, Region
 _FIRST_GAP = 1e-4
 """As a share of how far the score can move."""
 _GAP_GROWTH = 4.0
+_FINDS_BEFORE_HALVING = 3
 
 
 def find_extreme(
     region: Region, direction: Floats, backend: Backend, effort: Effort, deadline: Deadline
 ) -> Extreme:
     """Ask for a point that is better by a small gap, which grows only as far as rounding forces it to."""
-    score = NetworkQuery(region, direction[None], np.zeros(1))
+    score = NetworkQuery(region, direction[None], np.zeros(1), wants_best=True)
     effort.backend = BOUNDS if effort.backend == Effort.backend else effort.backend
     point, reached = climb(score, plain_starts(region), deadline, to_the_top=True)
     best = Extreme(point, reached, region.bounds.tuned_highest(direction, reached, deadline.expired))
@@ -27,16 +28,20 @@ def find_extreme(
         best.reason = TOO_WIDE
         return best
     gap = max(_FIRST_GAP * (best.bound - score.margin(region.anchor)), 2 * region.rounding(direction, point))
+    finds = 0
     while best.reached + gap < best.bound:
-        answer = ask(backend, score.needing(best.reached + gap), deadline, effort, presolve=False)
+        # A MILP solver returns its optimum at once; for one that finds only what is asked for, halve.
+        goal = max(best.reached + gap, (best.reached + best.bound) / 2 if finds >= _FINDS_BEFORE_HALVING else -np.inf)
+        answer = ask(backend, score.needing(goal), deadline, effort, presolve=False)
+        finds += answer.point is not None
         if answer.status is Status.NONE:
-            best.bound = best.reached + gap
+            best.bound = goal
         elif answer.point is None:
             best.reason = answer.reason
             break
         else:
             point, reached = climb(score, answer.point[None], deadline, to_the_top=True)
-            if reached < best.reached + gap / 2:
+            if reached < goal - gap / 2:
                 gap *= _GAP_GROWTH
             if reached > best.reached:
                 best.point, best.reached = point, reached
