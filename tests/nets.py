@@ -29,7 +29,10 @@ def chain(shape, *operators, opset=17):
                 constants.append(numpy_helper.from_array(array, f"c{len(constants)}"))
             inputs.append(current if operand is ... else constants[-1].name)
         nodes.append(helper.make_node(name, inputs, [current := f"t{index}"], **attributes))
-    ends = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, s)] for n, s in (("input", shape), (current, None))]
+    ends = [
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, s)]
+        for n, s in (("input", shape), (current, None))
+    ]
     graph = helper.make_graph(nodes, "chain", *ends, constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
 
@@ -40,7 +43,9 @@ def run(proto, rows):
 
     session = onnxruntime.InferenceSession(proto.SerializeToString())
     shape = [size if isinstance(size, int) else 1 for size in session.get_inputs()[0].shape]
-    return np.array([session.run(None, {"input": row.reshape(shape)})[0].ravel() for row in rows.astype(np.float32)])
+    return np.array(
+        [session.run(None, {"input": row.reshape(shape)})[0].ravel() for row in rows.astype(np.float32)]
+    )
 
 
 def convnet(seed=0, pool="MaxPool"):

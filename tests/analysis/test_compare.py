@@ -57,7 +57,12 @@ def test_the_command_takes_a_users_backend_and_writes_its_folder(boxwood, monkey
     words = ["compare", "model.json", "rows.csv", "--epsilon", 1, "--backend", "box", "--backend"]
     finished = boxwood(*words, "z3", "--out", "out", "--json")
     assert (finished.returncode, len(json.loads(finished.stdout)["rows"])) == (0, 20)
-    assert {path.name for path in Path("out").iterdir()} == {"comparison.csv", "environment.json", "cactus.png", "scatter.png"}
+    assert {path.name for path in Path("out").iterdir()} == {
+        "comparison.csv",
+        "environment.json",
+        "cactus.png",
+        "scatter.png",
+    }
     assert "--overwrite" in boxwood(*words, "z3", "--out", "out").stderr
     monkeypatch.setattr(bw, "Liar", Liar, raising=False)
     assert boxwood(*words, "boxwood:Liar", "--out", "disputed").returncode == 4

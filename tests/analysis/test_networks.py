@@ -17,7 +17,11 @@ def tiny(kind, seed):
     """A model, some rows, and the library's own labels for any rows."""
     if kind in ("MaxPool", "AveragePool"):
         proto = convnet(seed, kind)
-        return proto, np.random.default_rng(seed).normal(size=(6, 16)), lambda rows: run(proto, rows).argmax(axis=1)
+        return (
+            proto,
+            np.random.default_rng(seed).normal(size=(6, 16)),
+            lambda rows: run(proto, rows).argmax(axis=1),
+        )
     estimator, X = perceptron(seed, *{"binary": (2,), "three": (3,), "float32": (3, np.float32)}[kind])
     return estimator, X[:10], estimator.predict
 
@@ -53,12 +57,16 @@ def test_the_solvers_agree_with_each_other_and_with_sampling(kind, seed):
     results = [bw.verify(model, rows, epsilon=epsilon, backend=b, presolve=False) for b in ("auto", *SOLVERS)]
     for result in results:
         assert result.verdicts.tolist() == results[0].verdicts.tolist()
-        for row, verdict, label, example in zip(rows, result.verdicts, result.labels, result.counterexamples, strict=True):
+        for row, verdict, label, example in zip(
+            rows, result.verdicts, result.labels, result.counterexamples, strict=True
+        ):
             assert verdict != "unproven"
             if verdict == "violated":
                 assert predict(example[None])[0] != label
                 assert ((row - epsilon <= example) & (example <= row + epsilon)).all()
-    for row, label in zip(rows[proved := results[0].verdicts == "verified"], results[0].labels[proved], strict=True):
+    for row, label in zip(
+        rows[proved := results[0].verdicts == "verified"], results[0].labels[proved], strict=True
+    ):
         assert (predict(samples(row - epsilon, row + epsilon)) == label).all()
     cheap = bw.verify(model, rows, epsilon=epsilon, exact=False).verdicts
     assert ((cheap == results[0].verdicts) | (cheap == "unproven")).all()
@@ -76,7 +84,11 @@ def test_whole_numbers_agree_with_brute_force(backend):
 
 @pytest.mark.parametrize("backend", ["auto", *SOLVERS])
 def test_finds_a_narrow_spike_that_no_gradient_points_to(backend):
-    spike = ("Gemm", [[1.0] * 3], [-0.699, -0.7, -0.701]), ("Relu",), ("Gemm", [[0, 2e3], [0, -4e3], [0, 2e3]], [1.0, 0])
+    spike = (
+        ("Gemm", [[1.0] * 3], [-0.699, -0.7, -0.701]),
+        ("Relu",),
+        ("Gemm", [[0, 2e3], [0, -4e3], [0, 2e3]], [1.0, 0]),
+    )
     result = bw.verify_boxes(chain([1, 1], *spike), [[0], [0]], [[1], [0.6994]], [0, 0], backend=backend)
     assert result.verdicts.tolist() == ["violated", "verified"]
 
@@ -102,7 +114,9 @@ def test_distances_bracket_a_fine_grid(backend, target):
     assert set(result.statuses) == {"minimal"}
     assert (result.lower >= 0.99 * result.upper).all()
     for row, label, low, high in zip(rows, result.labels, result.lower, result.upper, strict=True):
-        nearest = np.abs(grid[labels != label if target is None else labels == target] - row).max(axis=1).min()
+        nearest = (
+            np.abs(grid[labels != label if target is None else labels == target] - row).max(axis=1).min()
+        )
         assert low <= nearest and high <= (nearest + 1e-9) / 0.99
     assert np.abs(result.examples - rows).max(axis=1) == pytest.approx(result.upper)
     assert estimator.predict(result.examples).tolist() == result.example_labels.tolist()
@@ -121,7 +135,9 @@ def test_no_flip_within_the_clip_and_no_other_norm():
 def test_score_ranges_hold_every_sample_and_are_reached(backend):
     proto, rows, _ = tiny("MaxPool", 0)
     lower, upper = rows[:2] - 0.15, rows[:2] + 0.15
-    ranges, outer = (bw.score_ranges(proto, lower, upper, **o) for o in ({"backend": backend}, {"exact": False}))
+    ranges, outer = (
+        bw.score_ranges(proto, lower, upper, **o) for o in ({"backend": backend}, {"exact": False})
+    )
     assert ranges.exact.all() and ranges.score_name == "raw score"
     for row in range(2):
         scores = run(proto, samples(lower[row], upper[row]))
@@ -133,7 +149,9 @@ def test_score_ranges_hold_every_sample_and_are_reached(backend):
 
 def test_images_keep_their_shape_and_limits_are_named():
     model, images = bw.load_model(convnet()), np.random.default_rng(0).random((3, 1, 4, 4))
-    assert bw.verify(model, images, epsilon=1, cross_check=True, n_jobs=2).counterexamples.shape == images.shape
+    assert (
+        bw.verify(model, images, epsilon=1, cross_check=True, n_jobs=2).counterexamples.shape == images.shape
+    )
     assert set(bw.verify(model, images, epsilon=0.5, timeout=1e-9).reasons) == {"time limit"}
     assert len(bw.verify(model, images[:0], epsilon=1)) == 0
     constant = chain([1, 1], ("Gemm", [[1e3, 1e3]], [1e9, 0]))

@@ -36,12 +36,16 @@ def load_cases(folder, names=None):
     yield from map(module.load, names or module.names())
 
 
+def synthetic_rows(count):
+    X, y = make_classification(count, 20, n_informative=10, random_state=0)
+    return minmax_scale(X).clip(0, 1), y
+
+
 def _fitted_here():
-    synthetic = make_classification(6000, 20, n_informative=10, random_state=0)
     for name, (X, y), epsilon in [
         ("cancer", load_breast_cancer(return_X_y=True), 0.08),
         ("digits", load_digits(return_X_y=True), 0.05),
-        ("synthetic", synthetic, 0.03),
+        ("synthetic", synthetic_rows(6000), 0.03),
     ]:
         order = np.random.default_rng(0).permutation(len(X))
         X, y = minmax_scale(X[order], axis=0).clip(0, 1), y[order]

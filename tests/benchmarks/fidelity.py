@@ -37,7 +37,9 @@ def one_seed(X, y, seed):
 
 def main():
     runs = pd.DataFrame(
-        {"data": name, **one_seed(*load(return_X_y=True), seed)} for name, load in DATA.items() for seed in range(5)
+        {"data": name, **one_seed(*load(return_X_y=True), seed)}
+        for name, load in DATA.items()
+        for seed in range(5)
     )
     print(runs.groupby("data", sort=False).agg(["mean", "std"]).round(3).to_string())
 

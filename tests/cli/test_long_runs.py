@@ -54,7 +54,9 @@ def wait_until(condition):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-@pytest.mark.parametrize(("command", "stop"), [(VERIFY, "SIGINT"), (VERIFY, "SIGKILL"), ("attack model.json rows.csv", "SIGTERM")])
+@pytest.mark.parametrize(
+    ("command", "stop"), [(VERIFY, "SIGINT"), (VERIFY, "SIGKILL"), ("attack model.json rows.csv", "SIGTERM")]
+)
 def test_a_stopped_run_resumes_to_the_same_results(boxwood, command, stop, tmp_path, monkeypatch):
     Path("stalling.py").write_text(STALLING)
     monkeypatch.syspath_prepend(tmp_path)
@@ -62,7 +64,10 @@ def test_a_stopped_run_resumes_to_the_same_results(boxwood, command, stop, tmp_p
     unbroken = boxwood(*words, "whole.csv")
     environment = os.environ | {"STALL": "1", "PYTHONPATH": str(tmp_path)}
     with subprocess.Popen(
-        [sys.executable, "-m", "boxwood", *words, "cut.csv"], env=environment, stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "boxwood", *words, "cut.csv"],
+        env=environment,
+        stderr=subprocess.PIPE,
+        text=True,
     ) as process:
         wait_until(lambda: Path("cut.csv").exists() and Path("cut.csv").read_text().count("\n") > 1)
         process.send_signal(getattr(signal, stop))
@@ -81,7 +86,11 @@ def test_a_stopped_run_resumes_to_the_same_results(boxwood, command, stop, tmp_p
 @pytest.mark.parametrize(
     ("change", "more", "named"),
     [
-        (lambda: xgb(enable_categorical=True).fit(FRAME, LABELS).save_model("model.json"), [], "the model file"),
+        (
+            lambda: xgb(enable_categorical=True).fit(FRAME, LABELS).save_model("model.json"),
+            [],
+            "the model file",
+        ),
         (lambda: FRAME.assign(outcome=0).to_csv("rows.csv", index=False), [], "the data file"),
         (lambda: None, ["--integer", "age"], "--integer"),
         (lambda: Path("results.csv.journal").write_text('{"format": 2}\n'), [], "upgrade"),
@@ -111,7 +120,9 @@ def test_a_run_stored_in_format_1_resumes(boxwood):
 def test_the_bar_counts_verdicts(boxwood):
     finished = boxwood(*VERIFY.split(), "--progress", "--out", "results.csv")
     counts = read("results.csv").verdict.value_counts()
-    assert f"{counts['verified']} verified, {counts['violated']} violated" in " ".join(finished.stderr.split())
+    assert f"{counts['verified']} verified, {counts['violated']} violated" in " ".join(
+        finished.stderr.split()
+    )
     assert "verified" not in boxwood(*VERIFY.split()).stderr
 
 
@@ -145,14 +156,23 @@ def test_a_cluster_gives_the_same_verdicts_though_a_worker_is_killed(boxwood):
         psutil.Process(int(Path("asked").read_text().split()[0])).kill()
 
     expected, model = bw.verify(MODEL, FRAME, epsilon=1), bw.load_model("model.json")
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         killer = threading.Thread(target=kill_a_busy_worker)
         with Client(cluster), joblib.parallel_config(backend="dask"):
             killer.start()
             result = bw.verify(model, FRAME, epsilon=1, backend=Slow())
         killer.join()
-        assert boxwood(*VERIFY.split(), "--scheduler", cluster.scheduler_address, "--out", "there.csv").returncode == 1
+        assert (
+            boxwood(
+                *VERIFY.split(), "--scheduler", cluster.scheduler_address, "--out", "there.csv"
+            ).returncode
+            == 1
+        )
     assert result.verdicts.tolist() == expected.verdicts.tolist()
     workers, arrivals = (Path(name).read_text().split() for name in ("asked", "arrived"))
     assert len(set(workers)) > 1 and str(os.getpid()) not in workers

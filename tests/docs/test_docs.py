@@ -42,10 +42,14 @@ def run_page(text, command):
 
 def words_and_numbers(output):
     output = re.sub(r" in [\d.]+ s", "", output)
-    return NUMBER.sub("#", output).split(), [float(number.replace(",", "")) for number in NUMBER.findall(output)]
+    return NUMBER.sub("#", output).split(), [
+        float(number.replace(",", "")) for number in NUMBER.findall(output)
+    ]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
+)
 def test_the_examples_print_what_the_page_says(page, boxwood):
     for block, output in run_page(page.read_text("utf-8"), boxwood):
         if block[3] is not None:
@@ -62,7 +66,9 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-            assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
+            ]
 
 
 def rewrite(page):

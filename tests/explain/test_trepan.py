@@ -1,7 +1,6 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from oracle import BACKENDS, assert_matches_brute_force, awkward_boxes, table_grid
 from sklearn.base import clone
@@ -84,7 +83,9 @@ def test_verdicts_about_a_surrogate_agree_with_brute_force(seed):
 
 
 def test_the_nearest_flip_of_an_m_of_n_test():
-    tree = bw.TrepanClassifier(two_of_three, random_state=0).fit(np.random.default_rng(0).integers(0, 2, (99, 4)))
+    tree = bw.TrepanClassifier(two_of_three, random_state=0).fit(
+        np.random.default_rng(0).integers(0, 2, (99, 4))
+    )
     for backend in BACKENDS:
         for norm, expected in (("inf", 0.3), (0, 2), (1, 0.4)):
             result = bw.minimal_adversarial(tree, [[0.4, 0.5, 0.0, 0.2]], norm=norm, backend=backend)

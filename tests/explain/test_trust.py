@@ -12,7 +12,17 @@ import boxwood as bw
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 IRIS = scale(IRIS)
-KNOWN = [2.57427128, 2.1630335, 3.16294054, 2.72584945, 2.54174803, 1.40287828, 1.94107306, 2.06017254, 2.17811215]
+KNOWN = [
+    2.57427128,
+    2.1630335,
+    3.16294054,
+    2.72584945,
+    2.54174803,
+    1.40287828,
+    1.94107306,
+    2.06017254,
+    2.17811215,
+]
 
 
 @pytest.mark.parametrize("predicted", [[2] * 9, np.eye(3)[[2] * 9], np.tile([0.1, 0.3, 0.6], (9, 1))])
@@ -29,7 +39,9 @@ def test_the_known_answer(labels, predicted):
 def test_agrees_with_all_pairs_distances_far_from_the_origin(dist_type, metric, width):
     random = np.random.default_rng(0)
     rows, labels = 1e9 + random.normal(size=(90, width)), random.choice(["b", "a", "c"], 90)
-    scores, closest = bw.TrustScore(metric=metric).fit(rows[:60], labels[:60]).score(rows[60:], labels[60:], 3, dist_type)
+    scores, closest = (
+        bw.TrustScore(metric=metric).fit(rows[:60], labels[:60]).score(rows[60:], labels[60:], 3, dist_type)
+    )
     for row, own, score, other in zip(rows[60:], labels[60:], scores, closest, strict=True):
         near = {c: np.sort(cdist([row], rows[:60][labels[:60] == c], metric)[0])[:3] for c in "abc"}
         to = {c: d[-1] if dist_type == "point" else d.mean() for c, d in near.items()}
@@ -65,8 +77,14 @@ def test_frames_match_by_name_and_dummies_name_the_classes():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: bw.TrustScore().fit(IRIS[:51], SPECIES[:51]).score(IRIS[:1], [0]), "class 1 has 1 training rows"),
-        (lambda: bw.TrustScore(alpha=0.1, filter_type="distance_knn").fit(IRIS[:60], SPECIES[:60]), "k_filter=10"),
+        (
+            lambda: bw.TrustScore().fit(IRIS[:51], SPECIES[:51]).score(IRIS[:1], [0]),
+            "class 1 has 1 training rows",
+        ),
+        (
+            lambda: bw.TrustScore(alpha=0.1, filter_type="distance_knn").fit(IRIS[:60], SPECIES[:60]),
+            "k_filter=10",
+        ),
         (lambda: bw.TrustScore().fit(IRIS, SPECIES).score(IRIS[:1], [7]), "label 7"),
         (lambda: bw.TrustScore().fit(IRIS[:50], SPECIES[:50]), "1 classes"),
         (lambda: bw.TrustScore().fit(IRIS * np.nan, SPECIES), "row 0, column 0"),

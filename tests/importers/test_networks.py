@@ -27,7 +27,9 @@ CHAINS = {
     "gemm, transposed input": chain([1, 4], ("Transpose",), ("Gemm", w(4, 3), {"transA": 1})),
     "matmul": chain([1, 2, 4], ("MatMul", w(4, 3)), ("Relu",), ("MatMul", w(5, 2), ...), ("Flatten",)),
     "no batch": chain([4], ("MatMul", w(4, 3)), ("Relu",), ("MatMul", w(2, 3), ...), ("Softmax",)),
-    "arithmetic": chain(IMAGE, ("Sub", w(4, 1, 1)), ("Div", w(6)), ("Sub", w(1), ...), ("Mul", w(5, 1), ...), ("Add", 1.5)),
+    "arithmetic": chain(
+        IMAGE, ("Sub", w(4, 1, 1)), ("Div", w(6)), ("Sub", w(1), ...), ("Mul", w(5, 1), ...), ("Add", 1.5)
+    ),
     "broadcast": chain([1, 3], ("Add", w(2, 1)), ("Relu",), ("Relu",)),
     "conv": chain(IMAGE, ("Conv", w(3, 4, 2, 3), w(3), {"strides": [2, 1], "pads": [1, 0, 0, 2]})),
     "conv in groups": chain(IMAGE, ("Conv", w(6, 2, 2, 2), {"group": 2, "dilations": [2, 1]})),
@@ -36,15 +38,25 @@ CHAINS = {
     "conv on a line": chain([1, 2, 7], ("Conv", w(3, 2, 3)), ("MaxPool", {"kernel_shape": [2]})),
     "batch norm": chain(IMAGE, ("Conv", w(2, 4, 1, 1)), ("BatchNormalization", w(2), w(2), w(2), w(2) ** 2)),
     "max pool": chain(IMAGE, ("MaxPool", {"kernel_shape": [3, 2], "pads": [1, 1, 1, 0], "strides": [2, 2]})),
-    "zeros before a max pool": chain(IMAGE, ("Pad", [0, 0, 1, 1, 0, 0, 1, 0]), ("MaxPool", {"kernel_shape": [2, 2]})),
-    "two max pools": chain(IMAGE, *[("MaxPool", {"kernel_shape": [2, 2], "pads": [1, 0, 0, 0]}), ("Relu",)] * 2),
+    "zeros before a max pool": chain(
+        IMAGE, ("Pad", [0, 0, 1, 1, 0, 0, 1, 0]), ("MaxPool", {"kernel_shape": [2, 2]})
+    ),
+    "two max pools": chain(
+        IMAGE, *[("MaxPool", {"kernel_shape": [2, 2], "pads": [1, 0, 0, 0]}), ("Relu",)] * 2
+    ),
     "average pool": chain(IMAGE, ("AveragePool", {"kernel_shape": [3, 3], "pads": [1] * 4})),
-    "average of pads": chain(IMAGE, ("AveragePool", {"kernel_shape": [3, 3], "pads": [1] * 4, "count_include_pad": 1})),
+    "average of pads": chain(
+        IMAGE, ("AveragePool", {"kernel_shape": [3, 3], "pads": [1] * 4, "count_include_pad": 1})
+    ),
     "pad with a value": chain(IMAGE, ("Pad", [0, 0, 1, -1, 0, 0, 0, 2], 2.5)),
     "reflect": chain(IMAGE, ("Pad", [0, 0, 1, 1, 0, 0, 1, 1], {"mode": "reflect"}), ("Conv", w(1, 4, 3, 3))),
     "old pad": chain(IMAGE, ("Pad", {"pads": [0, 0, 1, 1, 0, 0, 1, 0], "value": 1.0}), opset=9),
     "shapes": chain(
-        IMAGE, ("Transpose", {"perm": [0, 3, 1, 2]}), ("Reshape", [0, 6, -1]), ("Unsqueeze", [0, -1]), ("Squeeze", [1])
+        IMAGE,
+        ("Transpose", {"perm": [0, 3, 1, 2]}),
+        ("Reshape", [0, 6, -1]),
+        ("Unsqueeze", [0, -1]),
+        ("Squeeze", [1]),
     ),
     "old shapes": chain([1, 3], ("Unsqueeze", {"axes": [2]}), ("Softmax",), opset=9),
     "convnet": convnet(),
@@ -64,11 +76,15 @@ def test_each_operator_is_onnx_runtimes_to_within_the_stated_rounding(proto):
 
 
 def test_convolutions_stay_sparse():
-    model = bw.load_model(chain([1, 1, 28, 28], ("Conv", w(8, 1, 3, 3)), ("Relu",), ("Conv", w(4, 8, 3, 3)), ("Relu",)))
+    model = bw.load_model(
+        chain([1, 1, 28, 28], ("Conv", w(8, 1, 3, 3)), ("Relu",), ("Conv", w(4, 8, 3, 3)), ("Relu",))
+    )
     assert all(sparse.issparse(layer.weights) for layer in model.network.layers)
 
 
-@pytest.mark.parametrize("scaler", [StandardScaler(), RobustScaler(), MaxAbsScaler(), MinMaxScaler(), "passthrough"])
+@pytest.mark.parametrize(
+    "scaler", [StandardScaler(), RobustScaler(), MaxAbsScaler(), MinMaxScaler(), "passthrough"]
+)
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_perceptron_after_a_scaler_from_a_file(scaler, n_classes, tmp_path):
     estimator, X = perceptron(0, n_classes, before=lambda mlp: make_pipeline(scaler, mlp))
@@ -99,7 +115,10 @@ def branching():
         (lambda: chain([2, 3], ("Relu",)), "batch size"),
         (lambda: chain([1, 3], ("Gemm", w(4, 4))), "cannot run"),
         (lambda: chain([1, 3], ("Add", np.inf)), "not finite"),
-        (lambda: chain(IMAGE, ("MaxPool", {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1})), "ceil_mode"),
+        (
+            lambda: chain(IMAGE, ("MaxPool", {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1})),
+            "ceil_mode",
+        ),
         (branching, "plain chain"),
         (lambda: fitted(MLPClassifier(2, "tanh", max_iter=2)), "tanh"),
         (lambda: fitted(MLPClassifier(2, max_iter=2), np.tri(4)), "several outputs"),

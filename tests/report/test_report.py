@@ -35,17 +35,31 @@ def in_browser(page, script):
     copy = page.with_name("probed.html")
     copy.write_text(page.read_text(encoding="utf-8") + probe, encoding="utf-8")
     as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [CHROMIUM, *FLAGS.split(), *as_root, f"--user-data-dir={page.parent / 'profile'}", copy.as_uri()]
+    command = [
+        CHROMIUM,
+        *FLAGS.split(),
+        *as_root,
+        f"--user-data-dir={page.parent / 'profile'}",
+        copy.as_uri(),
+    ]
     document = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     return json.loads(html.unescape(re.search("<body>(.*)</body>", document, re.S)[1]))
 
 
 def test_markup_in_names_labels_and_cells_stays_text(tmp_path):
     frame, labels = people(gaps=False)
-    frame, labels = frame.drop(columns="job").rename(columns={"age": MARKUP}), np.array(["no", MARKUP])[labels]
+    frame, labels = (
+        frame.drop(columns="job").rename(columns={"age": MARKUP}),
+        np.array(["no", MARKUP])[labels],
+    )
     model = forest().fit(frame, labels)
     audit = bw.write_report(
-        model, frame.assign(**{f"id {MARKUP}": MARKUP})[:40], labels[:40], epsilon=1, title=MARKUP, out=tmp_path / "r.html"
+        model,
+        frame.assign(**{f"id {MARKUP}": MARKUP})[:40],
+        labels[:40],
+        epsilon=1,
+        title=MARKUP,
+        out=tmp_path / "r.html",
     )
     seen = in_browser(
         tmp_path / "r.html",
@@ -56,14 +70,18 @@ def test_markup_in_names_labels_and_cells_stays_text(tmp_path):
     assert (seen["title"], seen["drawn"], seen["scripts"]) == (MARKUP, [True, True], 3)
     assert seen["rows"][0][:4] == ["0", MARKUP, audit.verification.verdicts[0], labels[0]]
     assert any(MARKUP in line[3] for line in seen["fragile"])
-    assert [line[:2] for line in seen["classes"]] == [[c, str(np.sum(labels[:40] == c))] for c in (MARKUP, "no")]
+    assert [line[:2] for line in seen["classes"]] == [
+        [c, str(np.sum(labels[:40] == c))] for c in (MARKUP, "no")
+    ]
     assert audit.verification.model.digest() in seen["text"]
 
 
 def test_100000_rows_sort_filter_and_page(tmp_path):
     X, y = numeric_data(0, 3)
     model, rows = forest().fit(X, y), np.random.default_rng(0).uniform(-2, 2, (100_000, 3))
-    audit = bw.write_report(model, rows, epsilon=0.1, training=(X, y), curve_rows=100, out=tmp_path / "r.html")
+    audit = bw.write_report(
+        model, rows, epsilon=0.1, training=(X, y), curve_rows=100, out=tmp_path / "r.html"
+    )
     seen = in_browser(
         tmp_path / "r.html",
         """const seen = {first: position(), elements: all("*").length, fragile: cells("fragile")};
@@ -76,11 +94,15 @@ def test_100000_rows_sort_filter_and_page(tmp_path):
     assert (seen["first"], seen["next"]) == ("1 to 25 of 100,000", f"26 to 50 of {violated.sum():,}")
     assert (seen["last"], seen["none"]) == ("99999", "No row matches.")
     assert seen["elements"] < 1000
-    assert [float(line[3]) for line in seen["sorted"]] == pytest.approx(np.sort(audit.trust[violated])[:25], rel=1e-2)
+    assert [float(line[3]) for line in seen["sorted"]] == pytest.approx(
+        np.sort(audit.trust[violated])[:25], rel=1e-2
+    )
     # The fragile rows are the nearest of all rows, though only a sample was measured for the curve.
     nearest = [int(line[0]) for line in seen["fragile"]]
     farthest = bw.minimal_adversarial(model, rows[nearest]).upper.max()
-    assert np.flatnonzero(bw.verify(model, rows, epsilon=farthest).verdicts == "violated").tolist() == sorted(nearest)
+    assert np.flatnonzero(bw.verify(model, rows, epsilon=farthest).verdicts == "violated").tolist() == sorted(
+        nearest
+    )
 
 
 def test_the_command_writes_one_file_and_keeps_an_earlier_one(boxwood, tmp_path):
@@ -91,7 +113,13 @@ def test_the_command_writes_one_file_and_keeps_an_earlier_one(boxwood, tmp_path)
     words = "report model.json rows.csv --label outcome --epsilon age=2 --epsilon pay=inf --only-up pay --free job"
     assert boxwood(*words.split(), "--training", "rows.csv").returncode == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for text in ("either way by up to 2", "up by any amount", "any known category", "zone, owner", '"Trust"'):
+    for text in (
+        "may move by up to 2",
+        "may rise by any amount",
+        "any known category",
+        "zone, owner",
+        '"Trust"',
+    ):
         assert text in page
     assert not re.search(r"""(src|href)=["'](?!data:)""", page)
     assert "--overwrite" in boxwood(*words.split()).stderr

@@ -127,7 +127,9 @@ def _run_cbc(solver: Any, problem: Any) -> int:
         words = [word for step in steps for word in f"-{step}".split()]
         command = [solver.path, str(model), *words, "-solution", str(solution)]
         solution.unlink(missing_ok=True)
-        finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False)
+        finished = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False
+        )
         if finished.returncode == 0 and solution.exists():
             break
     else:

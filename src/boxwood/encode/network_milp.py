@@ -16,7 +16,9 @@ def encode_network_milp(query: NetworkQuery) -> Milp:
     circuit, milp = Circuit(query), MilpBuilder()
     matrix, offset, slack = circuit.margins
     inputs, gates = np.split(-matrix[[0]].toarray()[0] * query.wants_best, [circuit.n_inputs])
-    milp.variables("x", len(inputs), upper=circuit.upper[: len(inputs)], integer=circuit.is_whole, cost=inputs)
+    milp.variables(
+        "x", len(inputs), upper=circuit.upper[: len(inputs)], integer=circuit.is_whole, cost=inputs
+    )
     milp.variables("gate", len(gates), cost=gates)
     if not len(circuit.upper):  # solvers and LP files need a variable, even where the box is a point
         milp.variables("unused", 1)

@@ -84,8 +84,12 @@ class Grower:
                 real = own if len(own) >= _ROWS_FOR_OWN_DENSITIES else model_rows.rows
                 parts.append(densities.draw(counts[label], real, path, sample.rows[sample.labels == label]))
             drawn = np.concatenate(parts)
-            sample = _Sample(np.concatenate([sample.rows, drawn]), np.append(sample.labels, self.oracle(drawn)))
-        return _Leaf(Node(np.bincount(sample.labels) / len(sample.labels), reach), path, sample, n_real, model_rows)
+            sample = _Sample(
+                np.concatenate([sample.rows, drawn]), np.append(sample.labels, self.oracle(drawn))
+            )
+        return _Leaf(
+            Node(np.bincount(sample.labels) / len(sample.labels), reach), path, sample, n_real, model_rows
+        )
 
     def _is_pure(self, labels: Ints) -> bool:
         """Would so large a majority be unlikely if one class had only a share `purity` of the node?"""

@@ -110,6 +110,7 @@ def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -
     """Each class's range over one box. Where a range is not exact, a pale bar shows its outer bounds."""
     places = np.arange(len(ranges.classes))
     ax = axes(ax, (6, 1.5 + 0.3 * len(places)))
+    ax.use_sticky_edges = False
     bars: list[Any] = [(ranges.reached_lower, ranges.reached_upper, BLUE, "reached in the box")]
     if not ranges.exact[row]:
         bars.insert(0, (ranges.lower, ranges.upper, SKY + "80", "not ruled out"))
@@ -126,7 +127,6 @@ def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -
         label="unperturbed",
     )
     ax.set_yticks(places, [plain(name) for name in ranges.classes])
-    ax.use_sticky_edges = False
     ax.set(xlabel=ranges.score_name.capitalize(), ylabel="" if ranges.model.classes is None else "Class")
     ax.set_ylim(len(places) - 0.5, -0.5)
     ax.grid(axis="x", alpha=0.25)

@@ -31,7 +31,7 @@ def allowed_changes(audit: Audit) -> list[tuple[str, str]]:
         elif down + up == 0:
             words = ["stays fixed"]
         else:
-            way = "either way" if down == up else "up" if up else "down"
+            way = "may move" if down == up else "may rise" if up else "may fall"
             words = [f"{way} by {'any amount' if np.isinf(down + up) else f'up to {max(down, up):.4g}'}"]
             words += [f"not below {floor:g}"] * bool(np.isfinite(floor))
             words += [f"not above {ceiling:g}"] * bool(np.isfinite(ceiling))

@@ -31,7 +31,9 @@ def find_extreme(
     finds = 0
     while best.reached + gap < best.bound:
         # A MILP solver returns its optimum at once; for one that finds only what is asked for, halve.
-        goal = max(best.reached + gap, (best.reached + best.bound) / 2 if finds >= _FINDS_BEFORE_HALVING else -np.inf)
+        goal = max(
+            best.reached + gap, (best.reached + best.bound) / 2 if finds >= _FINDS_BEFORE_HALVING else -np.inf
+        )
         answer = ask(backend, score.needing(goal), deadline, effort, presolve=False)
         finds += answer.point is not None
         if answer.status is Status.NONE:
