@@ -17,7 +17,7 @@ def perceptron(seed=0, n_classes=3, dtype=np.float64, before=lambda mlp: mlp, wi
 
 
 def chain(shape, *operators, opset=17):
-    """Each operator is (name, operands..., attributes). `...` is the previous result; it is first by default."""
+    """Each operator is (name, operands..., attributes). The previous result goes first, or at `...`."""
     nodes, constants, current = [], [], "input"
     for index, (name, *operands) in enumerate(operators):
         attributes = operands.pop() if operands and isinstance(operands[-1], dict) else {}

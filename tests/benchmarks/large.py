@@ -54,7 +54,7 @@ def long_batches():
             lambda count=count: timed(bw.verify, model, rows[:count], **box)
         )
         print(
-            f"{count:>7,} rows: {seconds:.2f} s, {peak / 1e6:,.0f} MB beside an input of {rows[:count].nbytes / 1e6:,.0f} MB"
+            f"{count:>7,} rows of {rows[:count].nbytes / 1e6:.0f} MB: {seconds:.2f} s, +{peak / 1e6:.0f} MB"
         )
     print(f"two threads: {seconds / timed(bw.verify, model, rows, **box, n_jobs=2)[1]:.2f} times as fast")
 

@@ -31,7 +31,8 @@ def in_browser(page, script):
     """What the script returns once the page has loaded."""
     if CHROMIUM is None:
         pytest.skip("needs Chromium")
-    probe = f"<script>{HELPERS} onload = () => {{ document.body.textContent = JSON.stringify((() => {{ {script} }})()); }}</script>"
+    result = f"JSON.stringify((() => {{ {script} }})())"
+    probe = f"<script>{HELPERS} onload = () => {{ document.body.textContent = {result}; }}</script>"
     copy = page.with_name("probed.html")
     copy.write_text(page.read_text(encoding="utf-8") + probe, encoding="utf-8")
     as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
@@ -64,8 +65,8 @@ def test_markup_in_names_labels_and_cells_stays_text(tmp_path):
     seen = in_browser(
         tmp_path / "r.html",
         """return {title: document.title, drawn: all("img").map((image) => image.naturalWidth > 0),
-        scripts: all("script").length, rows: cells("rows"), fragile: cells("fragile"), classes: cells("classes"),
-        text: document.querySelector("footer").textContent}""",
+        scripts: all("script").length, rows: cells("rows"), fragile: cells("fragile"),
+        classes: cells("classes"), text: document.querySelector("footer").textContent}""",
     )
     assert (seen["title"], seen["drawn"], seen["scripts"]) == (MARKUP, [True, True], 3)
     assert seen["rows"][0][:4] == ["0", MARKUP, audit.verification.verdicts[0], labels[0]]
@@ -110,7 +111,8 @@ def test_the_command_writes_one_file_and_keeps_an_earlier_one(boxwood, tmp_path)
     frame = frame.astype({"job": "category"})
     xgb(enable_categorical=True).fit(frame, labels).save_model("model.json")
     frame.assign(outcome=labels).to_csv("rows.csv", index=False)
-    words = "report model.json rows.csv --label outcome --epsilon age=2 --epsilon pay=inf --only-up pay --free job"
+    words = "report model.json rows.csv --label outcome --epsilon age=2 --epsilon pay=inf"
+    words += " --only-up pay --free job"
     assert boxwood(*words.split(), "--training", "rows.csv").returncode == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for text in (

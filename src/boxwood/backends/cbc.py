@@ -20,7 +20,7 @@ from boxwood.errors import BackendError, InputError
 
 # CBC reports "infeasible" if its time runs out while it is preprocessing, so that is off. Without it,
 # CBC 2.10.3 crashes on a program that its bounds alone refute, and only then is it tried.
-_PREPROCESSING_IN_TURN = (["preprocess off"], [])
+_PREPROCESSING_IN_TURN = (("preprocess off",), ())
 # A solver's own limit only stops an orphan. Set later than ours, it cannot colour an answer that we accept.
 _OWN_LIMIT_DELAY = 2
 _SHARE_TO_OPTIMISE = 0.8
