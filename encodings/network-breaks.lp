@@ -1,0 +1,18 @@
+\ Can class 1 beat class 0 in the box of row 0?
+\ No solution proves that it cannot. A solution is a candidate to replay on the model.
+\ column 0 is -1.0 + 2.0 * x0
+Minimize
+ objective: 0 x0
+Subject To
+ above0: -3.9999899864362938 x0 +1 gate1 >= -2.9999949932181469
+ below0: -1.9999983310699303 x0 +1 gate0 +1 pick0 <= 1.6689300696981491e-06
+ below1: +1 gate0 -1 pick0 <= 0
+ margin0: +0.66666589313142011 gate0 -0.33333350287508778 gate1 >= 0.2666645347089599
+Bounds
+ 0 <= x0 <= 1
+ 0 <= gate0 <= 1
+ 0 <= gate1 <= 1
+ 0 <= pick0 <= 1
+Generals
+ pick0
+End
