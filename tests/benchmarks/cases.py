@@ -27,7 +27,7 @@ class Case:
 def load_cases(folder, names=None):
     """A folder holds a `cases.py` with `names()` and `load(name)`, which returns something like a `Case`."""
     if folder is None:
-        yield from (case for case in _fitted_here() if not names or case.name in names)
+        yield from _fitted_here(names)
         return
     sys.dont_write_bytecode = True
     spec = importlib.util.spec_from_file_location("folder_of_cases", folder / "cases.py")
@@ -41,7 +41,7 @@ def synthetic_rows(count):
     return minmax_scale(X).clip(0, 1), y
 
 
-def _fitted_here():
+def _fitted_here(names):
     for name, (X, y), epsilon in [
         ("cancer", load_breast_cancer(return_X_y=True), 0.08),
         ("digits", load_digits(return_X_y=True), 0.05),
@@ -51,4 +51,5 @@ def _fitted_here():
         X, y = minmax_scale(X[order], axis=0).clip(0, 1), y[order]
         forest = RandomForestClassifier(100, max_depth=10, random_state=0)
         for kind, model in (("rf", forest), ("xgb", XGBClassifier(n_estimators=100, max_depth=5))):
-            yield Case(f"{name}-{kind}", model.fit(X[200:], y[200:]), X[:200], y[:200], epsilon)
+            if not names or f"{name}-{kind}" in names:
+                yield Case(f"{name}-{kind}", model.fit(X[200:], y[200:]), X[:200], y[:200], epsilon)

@@ -18,11 +18,11 @@ from xgboost import XGBClassifier
 import boxwood as bw
 from boxwood.plot.style import line_style
 
-USUAL = {"trees": 100, "depth": 5, "radius": 0.02}
+USUAL = {"trees": 100, "depth": 5, "radius": 0.05}
 VARIED = {
     "trees": [10, 30, 100, 300, 1000],
     "depth": [2, 3, 5, 7, 9],
-    "radius": [0.005, 0.01, 0.02, 0.04, 0.08],
+    "radius": [0.01, 0.02, 0.05, 0.1, 0.2],
 }
 
 

@@ -7,6 +7,8 @@ best that they can do apart bounds the margin, whatever the prices. It is all in
 has no rounding error.
 """
 
+from typing import Any
+
 import numpy as np
 
 from boxwood.arrays import Record
@@ -29,7 +31,8 @@ _CREDIT_WHEN_AGREED = 0.5
 @kernel
 def improve_prices(search: Search, box: Box, rounds: int) -> int:
     """Lower the box's bound. Leaves the columns' pick in `point`, and credit on the cuts that matter."""
-    state, frame, n_moving = search.state[0], box.frame, 0
+    state, frame = search.state[0], box.frame
+    n_moving: Any = np.int64(0)  # a literal 0 would make Numba compile each callee twice
     for rung in box.rungs:
         if rung.price[0] | rung.price[1] and not _is_moving(search, rung.ladder, n_moving):
             n_moving = _let_move(search, box, rung.ladder, n_moving)
