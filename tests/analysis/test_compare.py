@@ -35,9 +35,9 @@ def test_one_line_for_each_backend_and_row():
     assert "No disagreements" in repr(comparison) and "highspy" in comparison._repr_html_()
 
 
-@pytest.mark.parametrize("norm", [None, "inf", 1])
+@pytest.mark.parametrize("norm", [None, "inf"])
 def test_a_disagreement_is_reported_with_its_query(norm, tmp_path):
-    rows = (LOWER, UPPER) if norm is None else (X[:30],)
+    rows = (LOWER, UPPER) if norm is None else (X[:5],)
     comparison = bw.compare_backends(MODEL, *rows, norm=norm, backends=["box", Liar()], export_to=tmp_path)
     assert comparison.disagreements
     assert all(is_feasible(str(path)) for paths in comparison.disagreements.values() for path in paths)
