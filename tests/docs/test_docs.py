@@ -1,5 +1,6 @@
 """Runs each page's `python` and `console` blocks in order. A `text` block right after one is its output.
 
+Output that depends on a library's release is marked `text varies`, and is not compared.
 Run this file, with the names of pages or without, to write their outputs and pictures again.
 """
 
@@ -17,7 +18,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("encodings/*.md")])
-BLOCK = re.compile(r"```(python|console)\n(.*?)```\n(?:\n```text\n(.*?)```\n)?", re.S)
+BLOCK = re.compile(r"```(python|console)\n(.*?)```\n(?:\n```text(?: varies)?\n(.*?)```\n)?", re.S)
 PICTURE = re.compile(r"!\[.*?\]\((.*?)\)")
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e-?\d+)?")
 
@@ -52,7 +53,7 @@ def words_and_numbers(output):
 )
 def test_the_examples_print_what_the_page_says(page, boxwood):
     for block, output in run_page(page.read_text("utf-8"), boxwood):
-        if block[3] is not None:
+        if block[3] is not None and "```text varies" not in block[0]:
             (words, numbers), (stated_words, stated) = map(words_and_numbers, (output, block[3]))
             assert words == stated_words
             # Another release of a library may fit a slightly different model.

@@ -5,6 +5,7 @@ import copy
 import math
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -50,17 +51,24 @@ class PulpBackend(MilpBackend):
         solver.optionsDict = dict(solver.optionsDict)
         seconds = deadline.remaining()
         solver.timeLimit = math.ceil(seconds) + _OWN_LIMIT_DELAY if math.isfinite(seconds) else None
-        if milp.objective.any() and math.isfinite(
-            seconds
-        ):  # so that it stops in time to write its best point
-            solver.timeLimit = max(0.01, _SHARE_TO_OPTIMISE * seconds)
+        if milp.objective.any() and math.isfinite(seconds):
+            solver.timeLimit = max(0.01, _SHARE_TO_OPTIMISE * seconds)  # in time to write its best point
         own_deadline = Deadline(solver.timeLimit or math.inf)
         with tempfile.TemporaryDirectory(prefix="boxwood-", ignore_cleanup_errors=True) as folder:
             # A fresh folder each time: some CBC builds append to an old solution file.
             solver.tmpDir, solver.keepFiles = folder, False
-            solve = _run_cbc if isinstance(solver, pulp.COIN_CMD) else _run_through_pulp
+            stopped = threading.Event()
+
+            def solve() -> int:
+                is_cbc = isinstance(solver, pulp.COIN_CMD)
+                return _run_cbc(solver, problem, stopped) if is_cbc else int(problem.solve(solver))
+
+            def stop() -> None:
+                stopped.set()
+                _kill_users_of(folder)
+
             try:
-                status = supervise(lambda: solve(solver, problem), lambda: _kill_users_of(folder), deadline)
+                status = supervise(solve, stop, deadline)
             except (pulp.PulpSolverError, OSError) as error:
                 raise BackendError(f"{self.name} failed: {error}") from error
         if status == pulp.LpStatusInfeasible:
@@ -110,11 +118,7 @@ def _to_pulp(milp: Milp, deadline: Deadline) -> tuple[Any, list[Any]]:
     return problem, variables
 
 
-def _run_through_pulp(solver: Any, problem: Any) -> int:
-    return int(problem.solve(solver))
-
-
-def _run_cbc(solver: Any, problem: Any) -> int:
+def _run_cbc(solver: Any, problem: Any, stopped: threading.Event) -> int:
     """As PuLP would, except that PuLP splits the command at each space in the folder's path."""
     model, solution = Path(solver.tmpDir, "model.mps"), Path(solver.tmpDir, "model.sol")
     variables, variable_names, row_names, _ = problem.writeMPS(str(model), rename=1)
@@ -123,6 +127,8 @@ def _run_cbc(solver: Any, problem: Any) -> int:
         options += [f"sec {solver.timeLimit}", "timeMode elapsed"]
     output = None if solver.msg else subprocess.DEVNULL
     for preprocessing in _PREPROCESSING_IN_TURN:
+        if stopped.is_set():
+            return int(pulp.LpStatusUndefined)
         steps = [*options, *preprocessing, "solve", "printingOptions all"]
         words = [word for step in steps for word in f"-{step}".split()]
         command = [solver.path, str(model), *words, "-solution", str(solution)]
