@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -212,3 +214,17 @@ def test_bad_boxes_name_their_row_and_column(upper, message):
 def test_a_regressor_has_no_label_to_verify():
     with pytest.raises(bw.ModelError, match="regressor"):
         bw.verify(RandomForestRegressor(2).fit(X, y), X, epsilon=1)
+
+
+def test_changes_take_a_mask_and_results_can_be_pickled():
+    X, y = numeric_data(0)
+    model = forest().fit(X, y)
+    for result in (bw.verify(model, X, epsilon=0.6), bw.verify_boxes(model, X - 0.6, X + 0.6)):
+        late = (result.verdicts == "violated") & (np.arange(len(X)) > 30)
+        assert (
+            pickle.loads(pickle.dumps(result)).changes(late).row.unique().tolist()
+            == np.flatnonzero(late).tolist()
+        )
+        assert dict(result.summary())["rows"] == len(X)
+        with pytest.raises(bw.InputError, match="by position"):
+            result.changes(len(X))

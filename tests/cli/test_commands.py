@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from solvers import is_feasible
-from zoo import hard_case, people, xgb
+from zoo import catboost, hard_case, people, xgb
 
 import boxwood as bw
 
@@ -115,6 +115,8 @@ def test_text_stays_text_in_csv_cells(boxwood):
         ("verify model.json rows.csv --epsilon 1 --label class", "lacks 'class'"),
         ("verify model.json --lower rows.csv", "go together"),
         ("verify model.json rows.csv --epsilon 1 --out no/results.csv", "folder does not exist"),
+        ("verify model.json rows.csv --epsilon 1 --out rows.csv --overwrite", "one of the inputs"),
+        ("verify model.json rows.csv --epsilon 1 --out results.parquet", "written as CSV"),
         ("export model.json rows.csv --epsilon 1 --row 30", "no row 30"),
     ],
 )
@@ -135,3 +137,17 @@ def test_exported_files_have_the_verdicts_answer_whatever_the_column_names(boxwo
         options = f"--epsilon 1 --free job --row {row} --format lp --format smt2 --format z3"
         paths = boxwood("export", "model.json", "rows.parquet", *options.split()).stdout.split()
         assert [is_feasible(path) for path in paths] == [verdict == "violated"] * 3
+
+
+def test_catboost_learns_its_categories_from_another_table(boxwood):
+    frame = people()[0].fillna({"job": "NA"})
+    model = catboost(cat_features=["job"], one_hot_max_size=9, iterations=30).fit(frame, LABELS)
+    model.save_model("model.cbm")
+    frame.to_csv("all.csv", index=False)
+    (rows := frame[frame.job == "NA"]).to_csv("rows.csv", index=False)
+    words = ("verify", "model.cbm", "rows.csv", "--free", "job", "--json")
+    assert "--like" in boxwood(*words).stderr
+    expected = bw.verify(bw.load_model(model, like=frame), rows, epsilon=0, free=["job"]).verdicts.tolist()
+    assert [
+        row["verdict"] for row in json.loads(boxwood(*words, "--like", "all.csv").stdout)["rows"]
+    ] == expected

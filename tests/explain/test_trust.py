@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
-from zoo import forest, numeric_data
+from zoo import forest, numeric_data, people, xgb
 
 import boxwood as bw
 
@@ -108,3 +108,12 @@ def test_precision_curves_start_at_the_accuracy_and_rise():
         assert (precision.loc[finding, 70] > precision.loc[finding, 0]).all()
     assert (curves.standard_error[curves.percentile == 0] > 0).all()
     assert set(bw.precision_curves(LogisticRegression(), X, y).signal) == {"trust score", "model confidence"}
+
+
+def test_precision_curves_on_categories_and_gaps():
+    frame, labels = people()
+    curves = bw.precision_curves(
+        xgb(enable_categorical=True), frame.astype({"job": "category"}), labels, folds=2
+    )
+    trust = curves.query("finding == 'correct' and signal == 'trust score'").precision
+    assert curves.signal.nunique() == 3 and trust.iloc[10] > trust.iloc[0]

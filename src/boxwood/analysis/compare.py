@@ -86,6 +86,8 @@ class Contenders:
         return Comparison(results, self._export({row: attack.within(reached[row]) for row in disputed}))
 
     def _run(self, question: Question, plan: Callable[[Options], Pending[Any]]) -> dict[str, Any]:
+        if not len(question.boxes.table):
+            raise InputError("the table has no rows, so there is nothing to compare")
         usual = _FOR_NETWORKS if isinstance(question.model, NetworkModel) else _FOR_TREES
         backends = usual if self.backends is None else self.backends
         if isinstance(backends, str) or not backends:

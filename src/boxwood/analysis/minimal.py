@@ -118,7 +118,7 @@ def attack_on(
     classes = require_classifier(loaded)
     if isinstance(loaded, NetworkModel) and order != np.inf:
         raise InputError("for a network, distances are found in the L-infinity norm only; use norm='inf'")
-    radii = column_radii(table, epsilon, scale, reference)
+    radii = column_radii(table, epsilon, scale, reference, fixed)
     units = np.where(table.movable & np.isfinite(radii), radii, 0.0)
 
     def within(radius: float) -> Question:

@@ -56,7 +56,7 @@ def question_around(
     integer: Columns = None,
 ) -> Question:
     loaded, table, labels = read_rows(model, X, y)
-    radius = column_radii(table, epsilon, scale, reference)
+    radius = column_radii(table, epsilon, scale, reference, fixed)
     perturbation = Perturbation.resolve(table, radius, clip=clip, direction=direction, fixed=fixed)
     return Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
 
@@ -114,7 +114,7 @@ def boxes_around(
     if not columns:
         raise InputError("the table has no columns")
     table = read_table(X, columns, InputHabits())
-    radius = column_radii(table, epsilon, scale, reference)
+    radius = column_radii(table, epsilon, scale, reference, fixed)
     table.names.refuse((radius > 0) & ~table.movable & is_per_column(epsilon), "it is not numeric")
     perturbation = Perturbation.resolve(table, radius, clip=clip, direction=direction, fixed=fixed)
     block = boxes_around_rows(table, perturbation, None, None).block(np.arange(len(table)))

@@ -15,7 +15,7 @@ from boxwood.analysis.progress import ProgressBar
 from boxwood.analysis.question import Question
 from boxwood.analysis.runner import Finished, Job, run
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.errors import Interrupted
+from boxwood.errors import InputError, Interrupted
 
 NOT_REACHED = "interrupted"
 SIZE_MEASURES = ("variables", "constraints", "nonzeros")
@@ -67,6 +67,9 @@ class Counts(ABC):
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def keys(self) -> list[str]:
+        return list(self.to_dict())
+
     def __getitem__(self, name: str) -> Any:
         return self.to_dict()[name]
 
@@ -106,6 +109,16 @@ class RowResults(ABC):
     def reasons(self) -> Array:
         """Why a row was left undecided; empty for the others."""
         return self._fields["reason"]
+
+    def positions(self, rows: Any) -> Ints:
+        """The rows that a position, several positions or a mask picks."""
+        picked = np.array(rows, ndmin=1)
+        try:
+            return np.asarray(np.arange(len(self))[picked if picked.size else []])
+        except IndexError:
+            raise InputError(
+                f"pick from the {len(self):,} rows by position, from 0, or with a mask"
+            ) from None
 
     def effort(self) -> pd.DataFrame:
         """For each row, the time to encode and to solve, and the size of its largest encoding."""
@@ -169,10 +182,11 @@ class LabelResults(RowResults):
 
     def original(self, row: int) -> Floats:
         """A row, or its box's centre, as numbers in the model's column order."""
-        return np.asarray(self.question.boxes.block(np.array([row])).anchor[0])
+        return np.asarray(self.question.boxes.block(self.positions(row)).anchor[0])
 
     def example(self, row: int) -> Floats | None:
         """A row's example in the form of `original`, if it has one."""
+        (row,) = self.positions(row)
         return self._fields["example"][row] if self._fields["example_label"][row] >= 0 else None
 
     @property
@@ -181,9 +195,11 @@ class LabelResults(RowResults):
         return self._classes_of("example_label")
 
     def changes(self, rows: int | Iterable[int] | None = None) -> pd.DataFrame:
-        """One line for each value that an example changes: `row` (from 0), `column`, `from` and `to`."""
-        every = np.arange(len(self))
-        chosen = every if rows is None else every[np.array(rows, dtype=np.int64, ndmin=1)]
+        """One line for each value that an example changes: `row`, `column`, `from` and `to`.
+
+        Rows are given, and returned, as positions from 0. They may also be given as a mask.
+        """
+        chosen = np.arange(len(self)) if rows is None else self.positions(rows)
         row, column, before, after = (
             np.concatenate(part) for part in zip(*self._changed(chosen), strict=True)
         )

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 
 import typer
 
@@ -41,6 +42,7 @@ def main() -> None:
 
 def run() -> None:
     """`main`, as a program. It does not wait for a solver that is slow to notice that it was stopped."""
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         main()
     except SystemExit as stop:

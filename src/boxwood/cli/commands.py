@@ -191,11 +191,12 @@ def report(
     Exit status: 0 the page was written, whatever its verdicts; 2 bad input.
     """
     from boxwood.cli.inputs import Inputs, read_backend, read_epsilon
-    from boxwood.cli.outputs import workers
+    from boxwood.cli.outputs import refuse_to_replace_an_input, workers
     from boxwood.report.page import write_report
 
     if extent.lower or extent.upper:
         raise InputError("a report measures distances from rows, so give DATA and --epsilon")
+    refuse_to_replace_an_input(out, source, moves)
     epsilon, inputs = read_epsilon(extent, moves), Inputs(source)
     with workers(running):
         audit = write_report(

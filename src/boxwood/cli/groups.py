@@ -30,6 +30,9 @@ class Source:
     trust_pickle: Annotated[
         bool, Option("--trust-pickle", help="Allow a pickle or joblib model, which runs code when loaded.")
     ] = False
+    like: Annotated[
+        Path | None, Option(metavar="FILE", help="For CatBoost: a table that has all the categories.")
+    ] = None
     base_score: Annotated[
         float | None, Option(help="For an XGBoost dump: the base_score of its training.")
     ] = None

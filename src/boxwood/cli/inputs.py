@@ -33,6 +33,8 @@ class Inputs:
             base_score=source.base_score,
             n_classes=source.classes,
         )
+        if source.like is not None:
+            self.model = load_model(self.model, like=self.read_another(source.like)[0])
         self.rows, self.labels = read_data(path, self.model, self._reading)
 
     def read_another(self, path: Path) -> tuple[Any, Any]:

@@ -20,6 +20,7 @@ Result = TypeVar("Result", bound=LabelResults)
 
 _MOST_SHOWN = 10
 _CONNECT_SECONDS = 10
+_NOT_CSV = (".html", ".json", ".npy", ".parquet", ".pq", ".xls", ".xlsx")
 
 
 def run_and_deliver(
@@ -30,6 +31,9 @@ def run_and_deliver(
         raise InputError("--resume needs the --out file of the earlier run")
     stored = None
     if output.out is not None:
+        if output.out.suffix.lower() in _NOT_CSV:
+            raise InputError(f"--out is written as CSV, so do not name it {output.out.suffix}")
+        refuse_to_replace_an_input(output.out, *groups)
         identity = _identity(groups, {"backend": running.backend, "timeout": running.timeout, **options})
         stored = ResultsFile(output.out, identity, resume=output.resume, overwrite=output.overwrite)
     pending = plan()
@@ -55,6 +59,13 @@ def run_and_deliver(
     else:
         print(result)
     return result
+
+
+def refuse_to_replace_an_input(out: Path, *groups: Any) -> None:
+    """Not even with --overwrite, which is meant for earlier results."""
+    for value in (value for group in groups for value in vars(group).values()):
+        if isinstance(value, Path) and value.exists() and out.exists() and out.samefile(value):
+            raise InputError(f"{out} is one of the inputs; choose another name for --out")
 
 
 @contextlib.contextmanager

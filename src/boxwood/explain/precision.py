@@ -12,6 +12,8 @@ from sklearn.utils import _safe_indexing
 from boxwood.analysis.minimal import minimal_adversarial
 from boxwood.arrays import Array, Floats
 from boxwood.errors import InputError, ModelError
+from boxwood.explain.any_table import read_without_a_model
+from boxwood.explain.table_trust import TableTrust
 from boxwood.explain.trust import TrustScore
 from boxwood.importers import load_model
 from boxwood.model.tree_model import TreeModel
@@ -39,20 +41,25 @@ def precision_curves(
     folds and its `standard_error`.
     """
     labels, levels = np.ravel(y), np.array(list(percentiles), dtype=np.float64)
+    if not hasattr(estimator, "get_params"):
+        raise InputError("precision curves fit the model again on each fold, so pass the estimator itself")
     if not ((levels >= 0) & (levels <= 100)).all() or not len(levels):
         raise InputError("percentiles must be numbers from 0 to 100")
     try:
         splits = list(StratifiedKFold(folds, shuffle=True, random_state=random_state).split(X, labels))
     except ValueError as error:
         raise InputError(f"cannot make {folds!r} stratified folds: {error}") from error
-    lines = []
+    table, lines = read_without_a_model(X), []
     for train, test in splits:
         known, rows = _safe_indexing(X, train), _safe_indexing(X, test)
         model = clone(estimator).fit(known, labels[train])
         predicted = np.ravel(model.predict(rows))
-        signals = {
-            "trust score": clone(trust or TrustScore()).fit(known, labels[train]).score(rows, predicted)[0]
-        }
+        scorer = clone(trust or TrustScore())
+        if table.categorical.any() or not np.isfinite(table.values).all():
+            scores = TableTrust(table.take(train), labels[train], scorer).scores(table.take(test), predicted)
+        else:
+            scores = scorer.fit(known, labels[train]).score(rows, predicted)[0]
+        signals = {"trust score": scores}
         signals.update(_own_signals(model, rows, scale, known, timeout))
         for finding, sign, hits in (
             ("correct", 1, predicted == labels[test]),

@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from boxwood.analysis.question import read_rows, require_classifier
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.errors import InputError
+from boxwood.explain.any_table import read_without_a_model
 from boxwood.explain.growth import Grower, merge_agreeing
-from boxwood.model.columns import MISSING_CODE, Column, numeric_columns
+from boxwood.model.columns import MISSING_CODE
 from boxwood.model.model import InputHabits, Model
 from boxwood.model.rules import Condition, Node, Test
-from boxwood.query.containers import Container, unpack
 from boxwood.query.tables import Table, read_table
 
 MAX_NODES = 200
@@ -58,11 +58,8 @@ class TrepanClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored: the labels are the oracle's."""
         self._check_parameters()
-        container = unpack(X, InputHabits())
-        columns = _columns_of(container)
-        if not container.shape[0] or not columns:
-            raise InputError("the table has no rows or no columns")
-        table = read_table(X, columns, InputHabits())
+        table = read_without_a_model(X)
+        columns = tuple(table.columns)
         table.refuse(np.isinf(table.values), "the value is infinite")
         index_of: dict[Any, int] = {}
 
@@ -124,7 +121,8 @@ class TrepanClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _condition_text(self, condition: Condition) -> str:
         column = self.columns_[condition.column]
-        name = f"x[{condition.column}]" if column.name is None else column.name
+        name = str(condition.column) if column.name is None else column.name
+        name = f"x[{name}]" if name.isdigit() else name
         if self._is_boolean[condition.column]:
             return f"{name} is {condition.relation == '>'}"
         if column.categories is None:
@@ -152,19 +150,6 @@ class TrepanClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
         if not (isinstance(self.purity, numbers.Real) and 0 < self.purity <= 1):
             raise InputError(f"purity must be a share above 0 and up to 1, not {self.purity!r}")
-
-
-def _columns_of(container: Container) -> tuple[Column, ...]:
-    """Whatever does not hold numbers or booleans is categorical."""
-    if container.is_numeric_array:
-        return numeric_columns(container.array.shape[1])
-    frame = pd.DataFrame(container.array) if container.frame is None else container.frame
-    columns = []
-    for name, values in frame.items():
-        is_numeric = values.dropna().infer_objects().dtype.kind in "biuf"
-        categories = None if is_numeric else tuple(values.dropna().unique().tolist())
-        columns.append(Column(None if container.frame is None else str(name), categories))
-    return tuple(columns)
 
 
 def _like(table: Table, rows: Floats) -> Any:

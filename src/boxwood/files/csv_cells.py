@@ -98,7 +98,8 @@ def _category(cells: Cells, text: str, column: Column, decimal: str) -> Any:
         raise cells.error(
             text, f"differs from the model's {similar[0]!r} in case or spaces only; spell it that way"
         )
-    if bare.casefold() in _GAPS:
+    # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
+    if bare.casefold() in _GAPS and (column.accepts_missing or not bare):
         return None if None in known else np.nan
     value = _BOOLEANS.get(bare.casefold(), _number(bare, decimal))
     if value is None or (value not in known and (names or not known)):

@@ -108,6 +108,7 @@ def _as_image(values: Floats, shape: Sequence[int]) -> Floats:
 
 def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -> Axes:
     """Each class's range over one box. Where a range is not exact, a pale bar shows its outer bounds."""
+    (row,) = ranges.positions(row)
     places = np.arange(len(ranges.classes))
     ax = axes(ax, (6, 1.5 + 0.3 * len(places)))
     ax.use_sticky_edges = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +40,7 @@ class Boxes:
         return frozenset(np.flatnonzero(self.whole).tolist())
 
     def take(self, rows: Ints) -> "Boxes":
-        table = replace(self.table, values=self.table.values[rows], container=self.table.container.take(rows))
-        return replace(self, table=table, bounds=lambda chosen: self.bounds(rows[chosen]))
+        return replace(self, table=self.table.take(rows), bounds=partial(_of_some, self.bounds, rows))
 
     def block(self, rows: Ints) -> Block:
         lower, upper, anchor = self.bounds(rows)
@@ -73,12 +73,7 @@ def boxes_around_rows(
         table.refuse(
             whole & (table.values % 1 > 0), "the column is named in `integer`, but this is not whole"
         )
-
-    def bounds(rows: Ints) -> tuple[Floats, Floats, Floats]:
-        anchor = table.rows(rows)
-        return *perturbation.bounds(anchor), anchor
-
-    return Boxes(table, bounds, is_free, whole, perturbation)
+    return Boxes(table, partial(_around, table, perturbation), is_free, whole, perturbation)
 
 
 def boxes_between(
@@ -109,22 +104,31 @@ def boxes_between(
             (anchors.values < low) | (anchors.values > high) | (np.isnan(anchors.values) != np.isnan(low))
         )
         lower.refuse(outside & ~is_free, "the unperturbed row lies outside its box")
-    largest = _largest(lower)
-
-    def bounds(rows: Ints) -> tuple[Floats, Floats, Floats]:
-        low, high = lower.rows(rows).copy(), upper.rows(rows).copy()
-        with np.errstate(invalid="ignore"):
-            centre = np.where(np.isinf(low) | np.isinf(high), 0.0, low / 2 + high / 2)
-        centre = np.clip(
-            centre if anchors is None else anchors.rows(rows),
-            np.maximum(low, -largest),
-            np.minimum(high, largest),
-        )
-        if whole.any():
-            centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
-        return low, high, np.where(is_free, low, centre) if is_free.any() else centre
-
+    bounds = partial(_between, lower, upper, anchors, is_free, whole)
     return Boxes(replace(lower, unseen=upper.unseen), bounds, is_free, whole)
+
+
+# These are not closures, so that a result can be pickled.
+def _of_some(bounds: Bounds, some: Ints, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    return bounds(some[rows])
+
+
+def _around(table: Table, perturbation: Perturbation, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    anchor = table.rows(rows)
+    return *perturbation.bounds(anchor), anchor
+
+
+def _between(
+    lower: Table, upper: Table, anchors: Table | None, is_free: Bools, whole: Bools, rows: Ints
+) -> tuple[Floats, Floats, Floats]:
+    low, high, largest = lower.rows(rows).copy(), upper.rows(rows).copy(), _largest(lower)
+    with np.errstate(invalid="ignore"):
+        centre = np.where(np.isinf(low) | np.isinf(high), 0.0, low / 2 + high / 2)
+    centre = centre if anchors is None else anchors.rows(rows)
+    centre = np.clip(centre, np.maximum(low, -largest), np.minimum(high, largest))
+    if whole.any():
+        centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
+    return low, high, np.where(is_free, low, centre) if is_free.any() else centre
 
 
 def _discrete_columns(
@@ -139,7 +143,7 @@ def _discrete_columns(
     incomplete = np.array([not column.knows_all_categories for column in table.columns])
     table.names.refuse(
         is_free & incomplete,
-        "the model does not store its categories' names; load it with like=a table that has them all",
+        "the model does not store its categories' names; give a table with them all as like=, or --like",
     )
     is_free &= table.categorical | table.boolean
     return is_free, (table.names.mask(integer, "integer") & table.movable) | (is_free & table.boolean)

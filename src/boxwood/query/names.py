@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -52,16 +52,19 @@ class Names:
 
     def index(self, name: Hashable, option: str) -> int:
         """The column with this name or, failing that, at this position."""
-        index = self.find(name)
-        if index is None and isinstance(name, int | np.integer) and 0 <= name < len(self._in_table_order):
-            return self._in_table_order[name]
+        index, is_position = (
+            self.find(name),
+            isinstance(name, int | np.integer) and not isinstance(name, bool),
+        )
+        if index is None and is_position and name in range(len(self._in_table_order)):
+            return self._in_table_order[cast(int, name)]
         if index is None:
             raise InputError(f"{option} names the column {name!r}, which is not one of {listing(self)}")
         return index
 
-    def mask(self, names: Iterable[Hashable] | None, option: str) -> Bools:
+    def mask(self, names: Any, option: str) -> Bools:
         chosen = np.zeros(len(self), dtype=bool)
-        for name in [names] if isinstance(names, str) else () if names is None else names:
+        for name in () if names is None else names if pd.api.types.is_list_like(names) else [names]:
             chosen[self.index(name, option)] = True
         return chosen
 

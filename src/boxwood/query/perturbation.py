@@ -10,7 +10,7 @@ import numpy as np
 from boxwood.arrays import Floats
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
-from boxwood.query.names import is_mapping, is_per_column
+from boxwood.query.names import is_mapping, is_per_column, listing
 from boxwood.query.tables import Table, read_table
 
 _STAYS_FIXED = "it is categorical or boolean, so no distance applies; name it in `free` to let it change"
@@ -59,10 +59,24 @@ class Perturbation:
         return np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
 
 
-def column_radii(table: Table, epsilon: Any, scale: Any, reference: Any) -> Floats:
+def column_radii(
+    table: Table, epsilon: Any, scale: Any, reference: Any, fixed: Iterable[Hashable] | None
+) -> Floats:
     """Epsilon in each column's own units."""
     radius = _non_negative(table, epsilon, "epsilon")
     unit = _column_units(table, scale, reference)
+    frozen = (radius > 0) & (unit == 0) & table.movable & ~table.names.mask(fixed, "fixed") & (len(table) > 0)
+    if is_per_column(epsilon):
+        table.names.refuse(
+            frozen, "it has an epsilon, but its scale is 0, so it could not move; use another scale"
+        )
+    elif isinstance(scale, str) and frozen.any():
+        warnings.warn(
+            f"these columns stay fixed, because their {scale} is 0: "
+            f"{listing(table.names[index] for index in np.flatnonzero(frozen).tolist())}; "
+            "use another scale to let them move, or name them in `fixed`",
+            stacklevel=4,
+        )
     with np.errstate(invalid="ignore"):
         return np.where((radius == 0) | (unit == 0), 0.0, radius * unit)
 

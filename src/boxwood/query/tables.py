@@ -1,7 +1,7 @@
 """A user's table, matched to a model's columns and encoded as numbers."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,9 @@ class Table:
         """The columns to which a distance applies."""
         ignored = np.array([column.ignored for column in self.columns])
         return np.asarray(~(self.categorical | self.boolean | ignored))
+
+    def take(self, rows: Ints) -> "Table":
+        return replace(self, values=self.values[rows], container=self.container.take(rows))
 
     def rows(self, which: Any) -> Floats:
         return np.ascontiguousarray(self.values[which], dtype=np.float64)
@@ -265,5 +268,6 @@ def read_labels(labels: Any, classes: Array, n_rows: int) -> Array:
         raise InputError(
             f"row {row}: the label {values.tolist()[row]!r} is not one of the model's classes, "
             + listing(index_of)
+            + "; it knows them by number only" * (classes.dtype.kind in "iuf" and values.dtype.kind in "OU")
         )
     return indices

@@ -8,12 +8,14 @@ import numpy as np
 from boxwood.analysis.adversarials import Adversarials
 from boxwood.analysis.minimal import Attack, attack_on, plan_attack
 from boxwood.analysis.options import Options
-from boxwood.analysis.question import question_around
+from boxwood.analysis.question import question_around, read_rows, require_classifier
 from boxwood.analysis.verification import VIOLATED, Verification
 from boxwood.analysis.verify import plan_verification
 from boxwood.arrays import Floats, Ints
 from boxwood.errors import InputError
 from boxwood.explain.table_trust import TableTrust
+from boxwood.explain.trust import TrustScore
+from boxwood.model.model import Model
 from boxwood.query.names import is_per_column
 
 FRAGILE_ROWS = 20
@@ -52,7 +54,7 @@ class Auditor:
         n_rows = len(question.boxes.table)
         if not n_rows:
             raise InputError("the table has no rows, so there is nothing to report")
-        trust = None if training is None else TableTrust(question.model, training)
+        trust = None if training is None else _fit_trust(question.model, training)
         verification = plan_verification(question, self.options).run(self.n_jobs, self.progress)
 
         radius, steps = (1.0, epsilon) if is_per_column(epsilon) else (float(epsilon), 1.0)
@@ -84,3 +86,14 @@ class Auditor:
             else:
                 nearer, low = flipped, middle
         return np.union1d(nearer, rows[:_MOST_CANDIDATES])
+
+
+def _fit_trust(model: Model, training: Any) -> TableTrust:
+    if not (isinstance(training, tuple | list) and len(training) == 2 and training[1] is not None):
+        raise InputError("trust scores need labelled training rows: training=(rows, labels), or --label")
+    _, table, labels = read_rows(model, *training)
+    assert labels is not None
+    classes = require_classifier(model)
+    if not (counts := np.bincount(labels, minlength=len(classes))).all():
+        raise InputError(f"the training rows have none of class {classes.tolist()[counts.argmin()]!r}")
+    return TableTrust(table, classes[labels], TrustScore())
