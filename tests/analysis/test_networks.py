@@ -170,3 +170,49 @@ def test_exported_files_have_the_verdicts_answer(tmp_path):
         for name, text in row_files(question_around(estimator, X, None, 0.5), row, ["lp", "smt2"]):
             (tmp_path / name).write_text(text)
             assert is_feasible(str(tmp_path / name)) == (verdict == "violated")
+
+
+@pytest.mark.parametrize("backend", ["auto", *SOLVERS])
+def test_gates_that_only_rounding_leaves_open_do_not_upset_a_solver(backend):
+    mlp, _ = perceptron(0, 2, width=1)
+    middle = [[-1, -2, 2, -1, -1, 0, 0], [1, -1, 1, 0, 1, 0, 1], [0, -3, 0, 0, 0, -1, 0]]
+    mlp.coefs_ = [
+        np.array(weights, float) for weights in ([[1, 1, 0]], middle, [[0], [0], [1], [0], [1], [1], [1]])
+    ]
+    mlp.intercepts_ = [np.array(bias, float) for bias in ([1, 1, -1], [1, 0, -2, 1, 0, 1, 0], [-6.9996])]
+    assert mlp.predict([[0.0], [1.0]]).tolist() == [0, 1]
+    assert bw.verify(mlp, [[0.0]], epsilon=1, backend=backend).verdicts[0] == "violated"
+
+
+def test_an_overflow_between_two_linear_steps_is_not_verified():
+    proto = chain([1, 1], ("Mul", 1e30), ("Gemm", [[0, -1e-30]], [0, 1e10]))
+    assert run(proto, np.array([[0.0], [1e9]])).argmax(axis=1).tolist() == [1, 0]
+    assert bw.verify(proto, [[0.0]], epsilon=1e9).verdicts[0] != "verified"
+
+
+def test_a_network_that_changed_after_loading_is_caught():
+    mlp, X = perceptron()
+    model = bw.load_model(mlp)
+    mlp.intercepts_[-1][0] += 0.01
+    with pytest.raises(bw.ModelError, match="load it again"):
+        bw.verify(model, X, epsilon=0.1)
+
+
+@pytest.mark.parametrize("backend", ["highs", "cbc"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_planted_flip_in_a_badly_conditioned_network_is_never_verified(backend, seed):
+    """Neurons that barely cross zero, in boxes up to ten million wide."""
+    random, (mlp, _) = np.random.default_rng(seed), perceptron(0, 2)
+    for _ in range(20):
+        width = 10.0 ** random.integers(0, 8)
+        mlp.coefs_ = [random.normal(size=weights.shape) for weights in mlp.coefs_]
+        edge = width * np.abs(mlp.coefs_[0]).sum(axis=0) * (1 - 10.0 ** random.integers(-12, 0, 6))
+        mlp.intercepts_ = [random.choice([-1, 0, 1], 6) * edge, random.normal(size=5), np.zeros(1)]
+        lower, upper = np.full(3, -width), np.full(3, width)
+        scores = bw.load_model(mlp).sums(samples(lower, upper))
+        mlp.intercepts_[-1] += (1 + np.ptp(scores)) * 10.0 ** random.integers(-6, 0) - scores.max()
+        assert mlp.predict(samples(lower, upper)).max() == 1
+        assert (
+            bw.verify_boxes(mlp, [lower], [upper], [0], backend=backend, presolve=False).verdicts[0]
+            != "verified"
+        )

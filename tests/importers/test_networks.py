@@ -35,6 +35,12 @@ CHAINS = {
     "conv in groups": chain(IMAGE, ("Conv", w(6, 2, 2, 2), {"group": 2, "dilations": [2, 1]})),
     "conv, same upper": chain(IMAGE, ("Conv", w(2, 4, 2, 3), {"auto_pad": "SAME_UPPER", "strides": [2, 2]})),
     "conv, same lower": chain(IMAGE, ("Conv", w(2, 4, 2, 3), {"auto_pad": "SAME_LOWER", "strides": [2, 2]})),
+    **{
+        f"strided 1 by 1 conv, {mode}": chain(
+            IMAGE, ("Conv", w(2, 4, 1, 1), {"auto_pad": mode, "strides": [2, 2]})
+        )
+        for mode in ("SAME_UPPER", "SAME_LOWER", "VALID")
+    },
     "conv on a line": chain([1, 2, 7], ("Conv", w(3, 2, 3)), ("MaxPool", {"kernel_shape": [2]})),
     "batch norm": chain(IMAGE, ("Conv", w(2, 4, 1, 1)), ("BatchNormalization", w(2), w(2), w(2), w(2) ** 2)),
     "max pool": chain(IMAGE, ("MaxPool", {"kernel_shape": [3, 2], "pads": [1, 1, 1, 0], "strides": [2, 2]})),
@@ -119,6 +125,17 @@ def branching():
             lambda: chain(IMAGE, ("MaxPool", {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1})),
             "ceil_mode",
         ),
+        (
+            lambda: chain([1, 1, 8], ("Conv", w(1, 1, 1), {"strides": [4], "auto_pad": "SAME_UPPER"})),
+            "stride",
+        ),
+        (
+            lambda: chain(
+                [1, 1, 7], ("MaxPool", {"kernel_shape": [2], "dilations": [2], "auto_pad": "SAME_LOWER"})
+            ),
+            "dilations",
+        ),
+        (lambda: chain([1, 1, 2], ("MaxPool", {"kernel_shape": [3], "strides": [4]})), "larger than"),
         (branching, "plain chain"),
         (lambda: fitted(MLPClassifier(2, "tanh", max_iter=2)), "tanh"),
         (lambda: fitted(MLPClassifier(2, max_iter=2), np.tri(4)), "several outputs"),

@@ -12,7 +12,6 @@ from boxwood.analysis.searcher import Attempt, Searcher
 from boxwood.analysis.trees.searcher import TreeSearcher
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend, Deadline
-from boxwood.errors import ModelError
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
@@ -56,12 +55,6 @@ class BlockWork:
 
     def inputs(self, points: Array, rows: Ints) -> Floats:
         return self.searcher.inputs(points, rows)
-
-    def contradiction(self, row: int) -> ModelError:
-        return ModelError(
-            f"row {self.block.rows[row]}: the {self.model.kind} contradicts Boxwood's reading of it; "
-            "if the model has changed, load it again"
-        )
 
 
 class LabelledWork(BlockWork):

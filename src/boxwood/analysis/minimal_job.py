@@ -65,7 +65,7 @@ class _MinimalBlock(LabelledWork):
             inputs[position] = self.inputs(self.points[row], row)[0]
             replayed[position] = self.model.replay(inputs[position][None], self.setting.unseen)[0]
             if self._succeeds(replayed[position], row) != np.isfinite(self.fields["upper"][row]):
-                raise self.contradiction(int(row[0]))
+                raise self.model.contradiction(self.block.rows[row[0]])
         found = np.isfinite(self.fields["upper"][rows])
         inputs[~found] = np.nan
         fields = {name: values[rows] for name, values in self.fields.items()}

@@ -62,7 +62,7 @@ class _RangesBlock(BlockWork):
         owners = np.repeat(rows, len(points) // len(rows))
         inputs, scores = self.inputs(points, owners), link.scores(self.searcher.sums_at(points))
         if self.model.library and (wrong := self.model.contradicts(inputs, self.setting.unseen)).any():
-            raise self.contradiction(owners[wrong.argmax()])
+            raise self.model.contradiction(self.block.rows[owners[wrong.argmax()]])
         fields = {name: values[rows] for name, values in self.fields.items()}
         fields.update(
             bounds=link.scores(self.bounds[rows]),

@@ -71,7 +71,7 @@ class _VerifyBlock(LabelledWork):
                 replayed[position] = self.model.replay(inputs[position][None], unseen)[0]
             if (replayed[position] != self.labels[row]) != (verdicts[row] == VIOLATED):
                 if verdicts[row] == VERIFIED or not self.searcher.near_tie:
-                    raise self.contradiction(row)
+                    raise self.model.contradiction(self.block.rows[row])
                 verdicts[row], self.fields["reason"][row] = UNPROVEN, self.searcher.near_tie
         violated = verdicts[rows] == VIOLATED
         inputs[~violated] = np.nan

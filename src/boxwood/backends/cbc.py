@@ -60,8 +60,15 @@ class PulpBackend(MilpBackend):
             stopped = threading.Event()
 
             def solve() -> int:
-                is_cbc = isinstance(solver, pulp.COIN_CMD)
-                return _run_cbc(solver, problem, stopped) if is_cbc else int(problem.solve(solver))
+                if not isinstance(solver, pulp.COIN_CMD):
+                    return int(problem.solve(solver))
+                status = _run_cbc(solver, problem, stopped)
+                if milp.is_delicate and status == pulp.LpStatusInfeasible:
+                    # CBC says that of about one such feasible program in a few thousand, with its
+                    # scaling on or off; but not of the same ones.
+                    solver.options = [*solver.options, "scaling off"]
+                    status = _run_cbc(solver, problem, stopped)
+                return status
 
             def stop() -> None:
                 stopped.set()

@@ -15,6 +15,10 @@ from boxwood.query.linear_bounds import Relaxation
 from boxwood.query.network_query import NetworkQuery
 
 _NEGLIGIBLE = 1e-8  # solvers drop smaller coefficients, so count them as slack
+# A gate that is only just open would have coefficients from 1e-14 to 1e14, at which CBC reports false
+# infeasibility. So its unit is at least this share of what feeds it, and each big-M this share of its unit.
+_LEAST_SHARE = 1e-3
+_WIDEST_WHOLE = 1024  # a wider column would need tiny coefficients, so it is relaxed, and rounded afterwards
 
 
 class Forms(NamedTuple):
@@ -45,8 +49,8 @@ class Circuit:
         self._bounds = region.bounds
         relaxations = self._bounds.relaxations
         self._moving = np.flatnonzero(region.lower < region.upper)
-        self.is_whole = region.whole[self._moving]
         widths = (region.upper - region.lower)[self._moving]
+        self.is_whole = region.whole[self._moving] & (widths <= _WIDEST_WHOLE)
         self._units = np.where(self.is_whole, 1.0, widths)
         self.n_inputs, n_gates = len(widths), sum(int(r.is_open.sum()) for r in relaxations)
         self.upper = np.concatenate([widths / self._units, np.ones(n_gates)])
@@ -55,24 +59,12 @@ class Circuit:
         # What goes into layer `d` is `feeds[d] @ variables + bases[d]`, and what the linear gates pass on.
         self._first = np.cumsum([0, self.n_inputs, *(r.is_open.sum() for r in relaxations)])
         self._feeds = [self._feed(0, self._moving, self._units, len(region.lower))]
-        self._bases, self._passes = [region.lower], []
-        for depth, r in enumerate(relaxations, start=1):
-            self._feeds.append(
-                self._feed(depth, np.flatnonzero(r.is_open), (r.high - r.low)[r.is_open], len(r.low))
-            )
-            self._bases.append(np.where(r.is_open, r.low, 0.0))
-            self._passes.append(r.floor_for(r.contenders & ~r.is_open[:, None]))
+        self._bases, self._passes = [region.lower], list[Matrix]()
+        pulls = self._pulls(query.directions)
+        self.layers = [self._add_gates(depth, r, *pulls[depth]) for depth, r in enumerate(relaxations)]
 
         margins = self._forms(query.directions, len(relaxations))
-        spread = np.maximum(abs(margins.matrix) @ self.upper + margins.slack, 1e-300)
-        self.margins = self._scaled(margins, -query.constants, spread)
-        self.layers = [
-            self._contenders(depth, relaxation, *pulls)
-            for depth, (relaxation, pulls) in enumerate(
-                zip(relaxations, self._pulls(query.directions), strict=True)
-            )
-            if relaxation.is_open.any()
-        ]
+        self.margins = self._scaled(margins, -query.constants, np.maximum(self._spread(margins), 1e-300))
 
     def point(self, variables: Floats) -> Floats:
         point = self._region.lower.copy()
@@ -118,16 +110,27 @@ class Circuit:
             up, down = members @ up > 0, members @ down > 0
         return pulls[::-1]
 
-    def _contenders(self, depth: int, relaxation: Relaxation, up: Bools, down: Bools) -> Contenders:
-        gate, place = np.nonzero(relaxation.contenders & relaxation.is_open[:, None])
-        neuron, unit = relaxation.gates.windows[gate, place], (relaxation.high - relaxation.low)[gate]
+    def _add_gates(self, depth: int, relaxation: Relaxation, up: Bools, down: Bools) -> Contenders:
+        is_open = relaxation.is_open
+        gate, place = np.nonzero(relaxation.contenders & is_open[:, None])
+        neuron = relaxation.gates.windows[gate, place]
         is_neuron = neuron >= 0  # a variable's own lower bound already covers the constant zero
         entries = (np.ones(is_neuron.sum()), (np.flatnonzero(is_neuron), neuron[is_neuron]))
         forms = self._forms(sparse.csr_array(entries, shape=(len(gate), relaxation.n_values)), depth)
+        shortfall = relaxation.others_high[gate, place] - relaxation.lows[gate, place]
+        unit = relaxation.high - relaxation.low
+        np.maximum.at(unit, gate, _LEAST_SHARE * np.maximum(shortfall, self._spread(forms)))
+
+        self._feeds.append(self._feed(depth + 1, np.flatnonzero(is_open), unit[is_open], len(unit)))
+        self._bases.append(np.where(is_open, relaxation.low, 0.0))
+        self._passes.append(relaxation.floor_for(relaxation.contenders & ~is_open[:, None]))
         return Contenders(
-            self._first[depth + 1] + np.cumsum(relaxation.is_open)[gate] - 1,
-            self._scaled(forms, relaxation.low[gate], unit),
-            (relaxation.others_high[gate, place] - relaxation.lows[gate, place]) / unit,
+            self._first[depth + 1] + np.cumsum(is_open)[gate] - 1,
+            self._scaled(forms, relaxation.low[gate], unit[gate]),
+            np.maximum(shortfall / unit[gate], _LEAST_SHARE),
             down[gate] & is_neuron,
             up[gate],
         )
+
+    def _spread(self, forms: Forms) -> Floats:
+        return np.asarray(abs(forms.matrix) @ self.upper + forms.slack)

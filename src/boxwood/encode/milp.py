@@ -40,6 +40,8 @@ class Milp:
     decode: Callable[[Floats], Array]
     """From a solution to the query's point."""
     shortcut: Shortcut | None = None
+    is_delicate: bool = False
+    """Its coefficients are reals of very different sizes, not small integers."""
 
     def relaxed(self, objective: Floats) -> "Milp":
         return replace(self, is_integer=np.zeros_like(self.is_integer), objective=objective, shortcut=None)

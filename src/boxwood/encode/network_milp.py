@@ -1,5 +1,7 @@
 """The big-M MILP for a query about a network. encodings/networks.md has the mathematics."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -8,8 +10,8 @@ from boxwood.encode.circuit import Circuit, Contenders
 from boxwood.encode.milp import Milp, MilpBuilder
 from boxwood.query.network_query import NetworkQuery
 
-# As a share of a margin's spread, so that no solver's tolerance has a tight bound to decide.
-_MARGIN_SLACK = 1e-6
+# In each row's own scale, so that no solver's tolerance has a tight bound to decide.
+_SOLVER_SLACK = 1e-6
 
 
 def encode_network_milp(query: NetworkQuery) -> Milp:
@@ -25,15 +27,15 @@ def encode_network_milp(query: NetworkQuery) -> Milp:
     for contenders in circuit.layers:
         _hold_up(milp, contenders)
         _hold_down(milp, contenders)
-    milp.rows("margin", len(offset), _terms(matrix), lower=-np.clip(offset + slack + _MARGIN_SLACK, -2, 2))
-    return milp.build(circuit.point)
+    milp.rows("margin", len(offset), _terms(matrix), lower=-np.clip(offset + slack + _SOLVER_SLACK, -2, 2))
+    return replace(milp.build(circuit.point), is_delicate=True)
 
 
 def _hold_up(milp: MilpBuilder, contenders: Contenders) -> None:
     chosen = np.flatnonzero(contenders.holds_up)
     matrix, offset, slack = (part[chosen] for part in contenders.forms)
     gates = (np.arange(len(chosen)), contenders.gate[chosen], 1)
-    milp.rows("above", len(chosen), gates, _terms(-matrix), lower=offset - slack)
+    milp.rows("above", len(chosen), gates, _terms(-matrix), lower=offset - slack - _SOLVER_SLACK)
 
 
 def _hold_down(milp: MilpBuilder, contenders: Contenders) -> None:
@@ -48,7 +50,12 @@ def _hold_down(milp: MilpBuilder, contenders: Contenders) -> None:
     picks = (own, pick, shortfall[own]), (last, pick, -shortfall[last])
     gates = (np.arange(len(chosen)), gate, 1)
     milp.rows(
-        "below", len(chosen), gates, _terms(-matrix), *picks, upper=offset + slack + shortfall * ~is_last
+        "below",
+        len(chosen),
+        gates,
+        _terms(-matrix),
+        *picks,
+        upper=offset + slack + _SOLVER_SLACK + shortfall * ~is_last,
     )
     several = np.bincount(last)[last] > 1
     pools, row = np.unique(last[several], return_inverse=True)

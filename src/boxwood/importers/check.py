@@ -42,7 +42,7 @@ def check_against_library(model: TreeModel) -> None:
 
 def check_network(model: NetworkModel) -> None:
     """Rows of many sizes, because a softmax hides all else where one score runs away."""
-    sizes = np.geomspace(0.01, 100, _NETWORK_PROBES)[:, None]
+    sizes = np.geomspace(0.01, 1000, _NETWORK_PROBES)[:, None]
     rows = sizes * np.random.default_rng(0).uniform(-0.5, 1, (len(sizes), len(model.columns)))
     _refuse_if_any(model.contradicts(rows), model)
 

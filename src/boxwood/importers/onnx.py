@@ -49,7 +49,7 @@ def import_onnx(proto: Any, hints: Hints) -> NetworkModel:
         raise ModelError("an ONNX model must have one input and one output")
     shape, precision = _input_type(inputs[0])
     runtime = _Runtime(proto.SerializeToString(), inputs[0].name, shape, precision)
-    runtime.check()
+    n_outputs = runtime.count_outputs()
 
     chain, current = Chain(shape, opset), inputs[0].name
     for node in graph.node:
@@ -72,7 +72,10 @@ def import_onnx(proto: Any, hints: Hints) -> NetworkModel:
         raise ModelError("the ONNX model's output must be that of its last operator")
 
     network = Network.chain(math.prod(shape), chain.finish(), precision)
-    n_outputs = len(network.layers[-1].bias)
+    if len(network.layers[-1].bias) != n_outputs:
+        raise ModelError(
+            "Boxwood cannot mirror this ONNX network: ONNX Runtime gives its output another size"
+        )
     return NetworkModel(
         "ONNX network",
         numeric_columns(math.prod(shape), accepts_missing=False, largest=FLOAT32_MAX),
@@ -125,10 +128,10 @@ class _Runtime:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         return onnxruntime.InferenceSession(self._source[0], options, ["CPUExecutionProvider"])
 
-    def check(self) -> None:
-        """So that the importer meets only graphs whose shapes and attributes are valid."""
+    def count_outputs(self) -> int:
+        """By a trial run, so that the importer meets only graphs whose shapes and attributes are valid."""
         try:
-            self.outputs(np.zeros((1, math.prod(self._source[2]))))
+            return self.outputs(np.zeros((1, math.prod(self._source[2])))).size
         except Exception as error:
             raise ModelError(f"ONNX Runtime cannot run the model: {' '.join(str(error).split())}") from error
 

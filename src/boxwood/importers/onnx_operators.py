@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,7 +54,8 @@ class Chain:
         )
         if matrix.nnz < len(row):  # padding has repeated a value, whose weights may cancel here but not there
             sizes = sparse.csr_array((np.abs(entries[0]), entries[1]), shape=matrix.shape)
-            step = Affine(step.weights, step.bias, sizes, step.bias_sizes, step.roundings + shape[-1])
+            growth = step.growth + float(sizes.sum(axis=1).max())
+            step = replace(step, weight_sizes=sizes, roundings=step.roundings + shape[-1], growth=growth)
         self._steps.append(step)
         self._start(shape[:-1])
 
@@ -129,10 +131,20 @@ def _windows(places: Ints, kernel: list[int], attributes: Attributes, padding: i
     strides, dilations = (np.array(attributes.get(name, [1] * rank)) for name in ("strides", "dilations"))
     extents = (np.array(kernel) - 1) * dilations + 1
     before, after = np.reshape(attributes.get("pads", [0] * 2 * rank), (2, rank))
-    if (mode := attributes.get("auto_pad", "NOTSET")).startswith("SAME"):
-        total = np.maximum((-(-sizes // strides) - 1) * strides + extents - sizes, 0)
+    mode = attributes.get("auto_pad", "NOTSET")
+    if mode != "NOTSET" and (before.any() or after.any() or (mode != "VALID" and (dilations > 1).any())):
+        raise ModelError(f"auto_pad={mode} together with pads or dilations is not supported; use pads alone")
+    if mode.startswith("SAME"):
+        total = (-(-sizes // strides) - 1) * strides + extents - sizes
+        if (total < -1).any():  # ONNX Runtime then crops the start, which the standard does not say
+            raise ModelError(
+                f"auto_pad={mode} with a stride so far beyond the kernel is not supported; use pads"
+            )
+        total = np.maximum(total, 0)
         before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         after = total - before
+    if (extents > sizes + before + after).any():
+        raise ModelError("a kernel that is larger than its padded input is not supported")
     if attributes.get("ceil_mode") and ((sizes + before + after - extents) % strides).any():
         raise ModelError("pooling with ceil_mode=1 over a partial window is not supported")
     padded = np.pad(places, [(0, 0), (0, 0), *zip(before, after, strict=True)], constant_values=padding)

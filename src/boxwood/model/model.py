@@ -112,6 +112,12 @@ class Model(ABC):
         assert self.library is not None
         return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
 
+    def contradiction(self, row: int) -> ModelError:
+        return ModelError(
+            f"row {row}: the {self.kind} contradicts Boxwood's reading of it; "
+            "if the model has changed, load it again"
+        )
+
     def digest(self) -> str:
         """A SHA-256 of the imported model."""
         described = repr((self.columns, None if self.classes is None else self.classes.tolist()))

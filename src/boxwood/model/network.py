@@ -36,6 +36,8 @@ class Affine:
     """What the same steps give with the magnitude of every number in them."""
     roundings: int
     """The most that any one term goes through on its way into the result."""
+    growth: float
+    """No value within the steps is more than this many times the largest input, or than this."""
 
     @classmethod
     def of(cls, weights: Matrix, bias: Any = 0.0) -> Self:
@@ -46,7 +48,8 @@ class Affine:
             raise ModelError("the model is damaged: a weight is not finite")
         # Adding zero is exact. The extra ones are for a product, a scale, and a weight that was worked out.
         terms = int(np.max((weights != 0).sum(axis=1), initial=0))
-        return cls(weights, bias, abs(weights), np.abs(bias), terms + 6)
+        growth = float(np.max(abs(weights).sum(axis=1) + np.abs(bias), initial=1))
+        return cls(weights, bias, abs(weights), np.abs(bias), terms + 6, growth)
 
     @classmethod
     def identity(cls, size: int) -> Self:
@@ -60,6 +63,7 @@ class Affine:
             other.weight_sizes @ self.weight_sizes,
             other.sizes(self.bias_sizes),
             self.roundings + other.roundings,
+            self.growth * other.growth,
         )
 
     def apply(self, values: Floats) -> Floats:

@@ -70,7 +70,7 @@ class LinearBounds:
         low, high = lower, upper
         for depth, layer in enumerate(network.layers):
             magnitude = np.maximum(high, -low)
-            if not layer.sizes(magnitude).max() < float(np.finfo(np.float32).max) / 2:
+            if not layer.growth * max(1.0, float(magnitude.max())) < float(np.finfo(np.float32).max) / 2:
                 self.may_overflow = True
                 return
             self.errors.append(network.error(depth, magnitude))

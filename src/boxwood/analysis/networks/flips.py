@@ -16,7 +16,7 @@ from boxwood.model.network_model import NetworkModel
 from boxwood.query.network_query import NetworkQuery, Region
 
 GRADIENT, BOUNDS = "gradient", "bounds"
-NEAR_TIE = "the margin is within the network's rounding error of zero"
+NEAR_TIE = "the margin is so near zero that rounding could decide it"
 TOO_WIDE = "the box is so wide that the network may overflow; give it limits with `clip`"
 
 _RANDOM_STARTS = 12

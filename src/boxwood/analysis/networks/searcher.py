@@ -27,6 +27,9 @@ class NetworkSearcher(Searcher):
         self._whole = np.isin(np.arange(len(model.columns)), list(integer))
         self._last: tuple[int, Region] | None = None
         self.anchors, self.sums = block.anchor, model.sums(block.anchor)
+        # The import was checked on random rows, at which other neurons may be active than at the user's.
+        if (wrong := model.contradicts(block.anchor)).any():
+            raise model.contradiction(block.rows[wrong.argmax()])
 
     def sums_at(self, points: Floats) -> Floats:
         return self._model.sums(points)
