@@ -22,6 +22,9 @@ from boxwood.errors import BackendError, InputError
 # CBC reports "infeasible" if its time runs out while it is preprocessing, so that is off. Without it,
 # CBC 2.10.3 crashes on a program that its bounds alone refute, and only then is it tried.
 _PREPROCESSING_IN_TURN = (("preprocess off",), ())
+# CBC drops a node whose binaries look whole but fail once rounded, and its scaling distorts its tolerances.
+# With real coefficients, either can give a false "infeasible", so it has to say so again with these.
+_SECOND_OPINION = ("scaling off", "integerTolerance 1e-10", "primalTolerance 1e-9")
 # A solver's own limit only stops an orphan. Set later than ours, it cannot colour an answer that we accept.
 _OWN_LIMIT_DELAY = 2
 _SHARE_TO_OPTIMISE = 0.8
@@ -64,9 +67,7 @@ class PulpBackend(MilpBackend):
                     return int(problem.solve(solver))
                 status = _run_cbc(solver, problem, stopped)
                 if milp.is_delicate and status == pulp.LpStatusInfeasible:
-                    # CBC says that of about one such feasible program in a few thousand, with its
-                    # scaling on or off; but not of the same ones.
-                    solver.options = [*solver.options, "scaling off"]
+                    solver.options = [*solver.options, *_SECOND_OPINION]
                     status = _run_cbc(solver, problem, stopped)
                 return status
 

@@ -1,16 +1,17 @@
 """The big-M MILP for a query about a network. encodings/networks.md has the mathematics."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from boxwood.arrays import Array, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.encode.circuit import Circuit, Contenders
 from boxwood.encode.milp import Milp, MilpBuilder
 from boxwood.query.network_query import NetworkQuery
 
-# In each row's own scale, so that no solver's tolerance has a tight bound to decide.
+# As a share of each row's size, so that no solver's tolerance has a tight bound to decide.
 _SOLVER_SLACK = 1e-6
 
 
@@ -35,7 +36,7 @@ def _hold_up(milp: MilpBuilder, contenders: Contenders) -> None:
     chosen = np.flatnonzero(contenders.holds_up)
     matrix, offset, slack = (part[chosen] for part in contenders.forms)
     gates = (np.arange(len(chosen)), contenders.gate[chosen], 1)
-    milp.rows("above", len(chosen), gates, _terms(-matrix), lower=offset - slack - _SOLVER_SLACK)
+    milp.rows("above", len(chosen), gates, _terms(-matrix), lower=offset - slack - _room(matrix, 1.0))
 
 
 def _hold_down(milp: MilpBuilder, contenders: Contenders) -> None:
@@ -55,11 +56,15 @@ def _hold_down(milp: MilpBuilder, contenders: Contenders) -> None:
         gates,
         _terms(-matrix),
         *picks,
-        upper=offset + slack + _SOLVER_SLACK + shortfall * ~is_last,
+        upper=offset + slack + _room(matrix, shortfall) + shortfall * ~is_last,
     )
     several = np.bincount(last)[last] > 1
     pools, row = np.unique(last[several], return_inverse=True)
     milp.rows("one", len(pools), (row, pick[several], 1), upper=1)
+
+
+def _room(matrix: sparse.csr_array, other_term: Any) -> Floats:
+    return np.asarray(_SOLVER_SLACK * np.maximum(abs(matrix).sum(axis=1), np.maximum(other_term, 1.0)))
 
 
 def _terms(matrix: sparse.csr_array) -> tuple[Ints, Ints, Array]:
