@@ -216,3 +216,11 @@ def test_a_planted_flip_in_a_badly_conditioned_network_is_never_verified(backend
             bw.verify_boxes(mlp, [lower], [upper], [0], backend=backend, presolve=False).verdicts[0]
             != "verified"
         )
+
+
+def test_an_exported_legend_gives_each_variables_real_unit():
+    question = question_around(perceptron(0, 2)[0], np.zeros((1, 3)), None, [2, 3, 4000], integer=[1, 2])
+    _, text = next(row_files(question, 0, ["lp"]))
+    for index, (low, unit, top) in enumerate([(-2.0, 4.0, 1), (-3.0, 1.0, 6), (-4000.0, 8000.0, 1)]):
+        assert f"column {index} is {low} + {unit} * x{index}" in text
+        assert f" 0 <= x{index} <= {top}\n" in text

@@ -12,7 +12,7 @@ from scipy import sparse
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.network import Matrix
 from boxwood.query.linear_bounds import Relaxation
-from boxwood.query.network_query import NetworkQuery
+from boxwood.query.network_query import NetworkQuery, Region
 
 _NEGLIGIBLE = 1e-8  # solvers drop smaller coefficients, so count them as slack
 # A gate that is only just open would have coefficients from 1e-14 to 1e14, at which CBC reports false
@@ -43,15 +43,21 @@ class Contenders(NamedTuple):
     """The gate has to be at most one of its contenders. Only this takes a choice."""
 
 
+def input_variables(region: Region) -> tuple[Ints, Floats, Bools]:
+    """The columns that can move, what 1 stands for in each one's variable, and which of those are whole."""
+    moving = np.flatnonzero(region.lower < region.upper)
+    widths = (region.upper - region.lower)[moving]
+    is_whole = region.whole[moving] & (widths <= _WIDEST_WHOLE)
+    return moving, np.where(is_whole, 1.0, widths), is_whole
+
+
 class Circuit:
     def __init__(self, query: NetworkQuery) -> None:
         region = self._region = query.region
         self._bounds = region.bounds
         relaxations = self._bounds.relaxations
-        self._moving = np.flatnonzero(region.lower < region.upper)
+        self._moving, self._units, self.is_whole = input_variables(region)
         widths = (region.upper - region.lower)[self._moving]
-        self.is_whole = region.whole[self._moving] & (widths <= _WIDEST_WHOLE)
-        self._units = np.where(self.is_whole, 1.0, widths)
         self.n_inputs, n_gates = len(widths), sum(int(r.is_open.sum()) for r in relaxations)
         self.upper = np.concatenate([widths / self._units, np.ones(n_gates)])
         """Of each variable."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxwood.analysis.asking import Effort, ask
+from boxwood.analysis.asking import PRESOLVE, Effort, ask
 from boxwood.analysis.networks.climb import climb, plain_starts
 from boxwood.analysis.networks.flips import BOUNDS, TOO_WIDE
 from boxwood.analysis.searcher import Extreme
@@ -21,7 +21,7 @@ def find_extreme(
 ) -> Extreme:
     """Ask for a point that is better by a small gap, which grows only as far as rounding forces it to."""
     score = NetworkQuery(region, direction[None], np.zeros(1), wants_best=True)
-    effort.backend = BOUNDS if effort.backend == Effort.backend else effort.backend
+    effort.backend = BOUNDS if effort.backend == PRESOLVE else effort.backend
     point, reached = climb(score, plain_starts(region), deadline, to_the_top=True)
     best = Extreme(point, reached, region.bounds.tuned_highest(direction, reached, deadline.expired))
     if region.bounds.may_overflow:

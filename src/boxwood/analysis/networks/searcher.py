@@ -12,6 +12,7 @@ from boxwood.analysis.networks.nearest import NetworkNearest
 from boxwood.analysis.searcher import Attempt, Bracket, Extreme, Finding, Metric, Searcher, quoted
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import Backend, Deadline
+from boxwood.encode.circuit import input_variables
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
 from boxwood.query.boxes import Block
@@ -66,9 +67,9 @@ class NetworkSearcher(Searcher):
         return duel(self._model, region, [label], [rival])
 
     def legend(self, query: NetworkQuery, table: Table) -> Iterator[str]:
-        for index, column in enumerate(np.flatnonzero(query.lower < query.upper).tolist()):
+        moving, units, _ = input_variables(query.region)
+        for index, (column, unit) in enumerate(zip(moving.tolist(), units.tolist(), strict=True)):
             low = float(query.lower[column])
-            unit = 1.0 if self._whole[column] else float(query.upper[column]) - low
             yield f"column {quoted(table.names[column])} is {low!r} + {unit!r} * x{index}"
 
     def _region(self, row: int) -> Region:
