@@ -156,7 +156,7 @@ def _categorical_column(
         tuple(hash_of),
         accepts_missing=False,
         accepts_unseen=False,
-        knows_all_categories=complete and bool(hash_of),
+        names_all_categories=complete and bool(hash_of),
     )
     return column, np.array(list(hash_of.values()), dtype=np.int64)
 

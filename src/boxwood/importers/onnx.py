@@ -12,7 +12,7 @@ from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.onnx_operators import OPERATORS, Chain, Operands
 from boxwood.model.columns import numeric_columns
-from boxwood.model.floats import FLOAT32_MAX
+from boxwood.model.floats import FLOAT32_RANGE
 from boxwood.model.model import Library
 from boxwood.model.network import MAX_WEIGHTS, Network
 from boxwood.model.network_model import NetworkModel
@@ -78,7 +78,7 @@ def import_onnx(proto: Any, hints: Hints) -> NetworkModel:
         )
     return NetworkModel(
         "ONNX network",
-        numeric_columns(math.prod(shape), accepts_missing=False, largest=FLOAT32_MAX),
+        numeric_columns(math.prod(shape), accepts_missing=False, limits=FLOAT32_RANGE),
         np.arange(n_outputs) if n_outputs > 1 else None,
         network,
         Link(squash="softmax" if chain.is_squashed else "none"),

@@ -16,7 +16,7 @@ from boxwood.importers.objects import import_object
 from boxwood.importers.sklearn_networks import after_scalers
 from boxwood.importers.tabulate import tabulate
 from boxwood.model.columns import Column, PassedAs
-from boxwood.model.floats import FLOAT32_MAX, FLOAT64_MAX, last_true
+from boxwood.model.floats import FLOAT64_MAX, last_true
 from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
@@ -31,7 +31,7 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
     if isinstance(inner, NetworkModel):
         return after_scalers(inner, steps, _library_after(partial(_transform, steps, False), inner))
     assert isinstance(inner, TreeModel)
-    if any(not column.knows_all_categories for column in inner.columns):
+    if any(not column.names_all_categories for column in inner.columns):
         raise ModelError(f"a {inner.kind} with cat_features is not supported inside a Pipeline")
     # On sparse rows the scalers multiply where they would divide. XGBoost would also lose their zeros.
     takes_sparse = hints.rows_are_sparse and not inner.habits.absent_is_missing
@@ -120,10 +120,24 @@ def _input_columns(
                 not feature.sentinels and (target.accepts_missing or not np.isnan(feature.values(gap)[0]))
                 for feature, target in used
             )
-            largest = min((FLOAT32_MAX if f.steps else target.largest for f, target in used), default=np.inf)
-            column = replace(column, accepts_missing=accepts_missing, largest=largest)
+            lows, highs = zip((-np.inf, np.inf), *(_limits(*use) for use in used), strict=True)
+            column = replace(column, accepts_missing=accepts_missing, limits=(max(lows), min(highs)))
         columns.append(column)
     return columns
+
+
+def _limits(feature: Feature, target: Column) -> tuple[float, float]:
+    """The inputs at which no step overflows, and which the last one leaves within the model's own limits."""
+    if not feature.steps:
+        return target.limits
+    finite = [(-FLOAT64_MAX, FLOAT64_MAX)] * (len(feature.steps) - 1)
+    lowest, highest = -FLOAT64_MAX, FLOAT64_MAX
+    for n_steps, (low, high) in enumerate([*finite, target.limits], start=1):
+        ends = feature.trend(np.array([lowest, highest]), n_steps)
+        if ends[0] < low or ends[1] > high:
+            below, top = _cuts(feature, np.array([np.nextafter(low, -np.inf), high]), n_steps)
+            lowest, highest = max(lowest, float(np.nextafter(below, np.inf))), min(highest, float(top))
+    return lowest, highest
 
 
 def _on_input_columns(inner: TreeModel, features: list[Feature], tables: dict[int, Floats]) -> Trees:

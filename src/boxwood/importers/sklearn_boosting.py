@@ -41,7 +41,7 @@ def import_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
 def import_hist_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
     if estimator.loss not in ("log_loss", "squared_error", "absolute_error", "quantile"):
         raise ModelError(f"HistGradientBoosting with loss={estimator.loss!r} is not supported")
-    columns = read_columns(estimator, largest=np.inf)
+    columns = read_columns(estimator, limits=(-np.inf, np.inf))
     categorical_first = np.argsort([column.categories is None for column in columns], kind="stable")
     members = [
         _read_predictor(predictor, columns, categorical_first, output)

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.model.columns import numeric_columns
-from boxwood.model.floats import FLOAT32_MAX
+from boxwood.model.floats import FLOAT32_RANGE
 from boxwood.model.model import InputHabits, Library
 from boxwood.model.network import Affine, Gates, Network
 from boxwood.model.network_model import NetworkModel
@@ -65,7 +65,7 @@ def after_scalers(inner: NetworkModel, scalers: Sequence[Any], library: Library)
 
 def _columns(estimator: Any) -> Any:
     names = getattr(estimator, "feature_names_in_", None)
-    return numeric_columns(estimator.n_features_in_, names, accepts_missing=False, largest=FLOAT32_MAX)
+    return numeric_columns(estimator.n_features_in_, names, accepts_missing=False, limits=FLOAT32_RANGE)
 
 
 def _steps_of(scaler: Any) -> Iterator[Affine]:

@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column, numeric_columns
-from boxwood.model.floats import FLOAT32_MAX, cut_after_float32_cast
+from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
 from boxwood.model.trees import Route, Tree, split_columns
 
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
@@ -50,11 +50,11 @@ def plain_members(ensemble: Any) -> list[Any]:
     return list(ensemble.estimators_)
 
 
-def read_columns(estimator: Any, *, largest: float = FLOAT32_MAX) -> tuple[Column, ...]:
+def read_columns(estimator: Any, *, limits: tuple[float, float] = FLOAT32_RANGE) -> tuple[Column, ...]:
     names = getattr(estimator, "feature_names_in_", None)
     accepts_missing = get_tags(estimator).input_tags.allow_nan
     columns = list(
-        numeric_columns(estimator.n_features_in_, names, accepts_missing=accepts_missing, largest=largest)
+        numeric_columns(estimator.n_features_in_, names, accepts_missing=accepts_missing, limits=limits)
     )
     if np.any(getattr(estimator, "is_categorical_", None)):
         encoder = next(

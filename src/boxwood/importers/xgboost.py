@@ -12,7 +12,7 @@ from boxwood.errors import ModelError
 from boxwood.importers import ubjson
 from boxwood.importers.hints import Hints
 from boxwood.importers.xgboost_categories import category_routes, read_columns
-from boxwood.model.floats import FLOAT32_MAX, cut_after_float32_cast
+from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
 from boxwood.model.tree_model import TreeModel
@@ -57,7 +57,7 @@ def import_booster(booster: Any, hints: Hints) -> TreeModel:
     model = import_document(document, as_wrapper=False)
     objective = document["learner"]["objective"]["name"]
     library = Library(partial(_booster_labels, booster, objective), partial(_predict, booster, margin=True))
-    columns = tuple(replace(column, largest=FLOAT32_MAX) for column in model.columns)
+    columns = tuple(replace(column, limits=FLOAT32_RANGE) for column in model.columns)
     return replace(model, kind="XGBoost Booster", columns=columns, library=library)
 
 

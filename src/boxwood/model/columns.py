@@ -32,9 +32,14 @@ class Column:
     accepts_unseen: bool = True
     none_is_a_value: bool = False
     """scikit-learn's encoders and imputers tell None from NaN."""
-    knows_all_categories: bool = True
-    largest: float = np.inf
-    """The library refuses greater magnitudes."""
+    gap_is_category: bool | None = False
+    """Whether the model met gaps here in training, and knows them as a category. None if it cannot say."""
+    stores_categories: bool = True
+    """False if training may have had more categories than these, all of which act as an unseen one does."""
+    names_all_categories: bool = True
+    """False if the trees test a category that is known only by its hash."""
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """The library refuses values outside these."""
     ignored: bool = False
     """The model drops this column unread, so it may hold anything or be absent."""
 

@@ -9,6 +9,7 @@ from boxwood.arrays import Array, Bools, Floats
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 FLOAT64_MAX = float(np.finfo(np.float64).max)
+FLOAT32_RANGE = (-FLOAT32_MAX, FLOAT32_MAX)
 TINY = 5e-324  # `x >= TINY` is `x > 0`
 
 _SIGN = np.uint64(1 << 63)

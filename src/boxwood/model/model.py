@@ -68,6 +68,8 @@ class Model(ABC):
     habits: InputHabits
     with_table: Callable[[Any], "Model"] | None
     """Imports the model again for another table, where the table matters."""
+    stated: tuple[str, ...] = ()
+    """What its file cannot show and the user stated, such as `base_score=0.5`. Results repeat it."""
 
     @property
     @abstractmethod

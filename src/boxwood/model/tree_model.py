@@ -27,6 +27,7 @@ class TreeModel(Model):
     library: Library | None = None
     habits: InputHabits = field(default_factory=InputHabits)
     with_table: Callable[[Any], Model] | None = None
+    stated: tuple[str, ...] = ()
     _ensembles: dict[frozenset[int], Ensemble] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:

@@ -54,10 +54,9 @@ class Boxes:
                 np.ceil(lower[:, self.whole]),
                 np.floor(upper[:, self.whole]),
             )
-        largest = _largest(self.table)
-        if np.isfinite(largest).any():
-            np.maximum(lower, -largest, out=lower)
-            np.minimum(upper, largest, out=upper)
+        if np.isfinite(limits := self.table.limits).any():
+            np.maximum(lower, limits[0], out=lower)
+            np.minimum(upper, limits[1], out=upper)
         return Block(rows, lower, upper, anchor)
 
 
@@ -121,11 +120,11 @@ def _around(table: Table, perturbation: Perturbation, rows: Ints) -> tuple[Float
 def _between(
     lower: Table, upper: Table, anchors: Table | None, is_free: Bools, whole: Bools, rows: Ints
 ) -> tuple[Floats, Floats, Floats]:
-    low, high, largest = lower.rows(rows).copy(), upper.rows(rows).copy(), _largest(lower)
+    low, high = lower.rows(rows).copy(), upper.rows(rows).copy()
     with np.errstate(invalid="ignore"):
         centre = np.where(np.isinf(low) | np.isinf(high), 0.0, low / 2 + high / 2)
     centre = centre if anchors is None else anchors.rows(rows)
-    centre = np.clip(centre, np.maximum(low, -largest), np.minimum(high, largest))
+    centre = np.clip(centre, np.maximum(low, lower.limits[0]), np.minimum(high, lower.limits[1]))
     if whole.any():
         centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
     return low, high, np.where(is_free, low, centre) if is_free.any() else centre
@@ -140,7 +139,7 @@ def _discrete_columns(
         "`free` is for categorical and boolean columns, and the model takes this one as a number; "
         "give it an epsilon, and name it in `integer` if it holds codes",
     )
-    incomplete = np.array([not column.knows_all_categories for column in table.columns])
+    incomplete = np.array([not column.names_all_categories for column in table.columns])
     table.names.refuse(
         is_free & incomplete,
         "the model does not store its categories' names; give a table with them all as like=, or --like",
@@ -149,13 +148,8 @@ def _discrete_columns(
     return is_free, (table.names.mask(integer, "integer") & table.movable) | (is_free & table.boolean)
 
 
-def _largest(table: Table) -> Floats:
-    return np.array([column.largest for column in table.columns])
-
-
 def _check_range(table: Table, lower: Floats, upper: Floats) -> None:
-    largest = _largest(table)
-    if np.isfinite(largest).any():
+    if np.isfinite(limits := table.limits).any():
         table.refuse(
-            (lower > largest) | (upper < -largest), "the value is infinite or too large for the model"
+            (lower > limits[1]) | (upper < limits[0]), "the value is infinite or too large for the model"
         )

@@ -45,6 +45,11 @@ class Table:
         ignored = np.array([column.ignored for column in self.columns])
         return np.asarray(~(self.categorical | self.boolean | ignored))
 
+    @cached_property
+    def limits(self) -> Floats:
+        """The least and the greatest value that the model accepts in each column."""
+        return np.array(list(zip(*(column.limits for column in self.columns), strict=True)))
+
     def take(self, rows: Ints) -> "Table":
         return replace(self, values=self.values[rows], container=self.container.take(rows))
 

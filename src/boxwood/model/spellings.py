@@ -1,0 +1,32 @@
+"""Categories as spreadsheets and wrong encodings mangle them."""
+
+import contextlib
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
+
+
+class Lookalikes:
+    """Finds the known categories that a value equals but for leading zeros, Unicode form or mojibake."""
+
+    def __init__(self, known: Iterable[Hashable]) -> None:
+        self._by_key: dict[str, list[Hashable]] = {}
+        for category in known:
+            self._by_key.setdefault(plain_spelling(category), []).append(category)
+
+    def of(self, value: Any) -> list[Hashable]:
+        return self._by_key.get(plain_spelling(value), [])
+
+
+def plain_spelling(value: Any) -> str:
+    """One text for all the mangled forms of a value."""
+    text = str(value)
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return number[1]
+    for encoding in ("cp1252", "latin-1"):  # in which its UTF-8 bytes may have been read
+        with contextlib.suppress(UnicodeError):
+            text = text.encode(encoding).decode()
+    return unicodedata.normalize("NFKC", text)
