@@ -7,10 +7,18 @@ import pandas as pd
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn import ensemble, tree
+from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 from xgboost import XGBClassifier, XGBRFClassifier
 
 
@@ -236,3 +244,67 @@ def hard_case(seed=0, n_trees=300, depth=6, n_features=30, offset=1.25):
 
     model = hand_made([-offset * n_trees, *(grow(depth) for _ in range(n_trees))], n_features=n_features)
     return model, np.zeros((1, n_features)), np.ones((1, n_features))
+
+
+def encoded(encoder, model, *, sparse=False, numbers="passthrough"):
+    columns = make_column_transformer(
+        (encoder, ["job", "zone"]),
+        (numbers, ["age", "pay"]),
+        remainder="passthrough",
+        sparse_threshold=float(sparse),
+    )
+    return make_pipeline(columns, model)
+
+
+NAMED = ["job", "zone"]
+AS_CATEGORY = dict.fromkeys(NAMED, "category")
+TABLE_MODELS = {
+    "one-hot forest": (lambda: encoded(OneHotEncoder(), forest(max_depth=7), numbers=StandardScaler()), {}),
+    "one-hot, dropped and rare levels": (
+        lambda: encoded(
+            OneHotEncoder(drop="first", max_categories=4, handle_unknown="infrequent_if_exist"), hist()
+        ),
+        {},
+    ),
+    "sparse into a forest": (
+        lambda: encoded(OneHotEncoder(), forest(max_depth=4), sparse=True, numbers=SimpleImputer()),
+        {},
+    ),
+    "sparse into xgboost": (lambda: encoded(OneHotEncoder(), xgb(), sparse=True), {}),
+    "sparse, scaled, into xgboost": (
+        lambda: make_pipeline(encoded(OneHotEncoder(), MaxAbsScaler(), sparse=True), xgb()),
+        {},
+    ),
+    "imputed ordinal": (
+        lambda: encoded(
+            make_pipeline(SimpleImputer(strategy="most_frequent"), OrdinalEncoder()),
+            lgbm(),
+            numbers=SimpleImputer(),
+        ),
+        {},
+    ),
+    "ordinal into native": (lambda: encoded(OrdinalEncoder(), hist(categorical_features=[0, 1])), {}),
+    "pandas output into native": (
+        lambda: encoded("passthrough", xgb(enable_categorical=True), numbers=StandardScaler()).set_output(
+            transform="pandas"
+        ),
+        AS_CATEGORY,
+    ),
+    "xgboost": (lambda: xgb(enable_categorical=True, max_cat_to_onehot=1), AS_CATEGORY),
+    "xgboost one-hot": (lambda: xgb(enable_categorical=True, max_cat_to_onehot=9), AS_CATEGORY),
+    "lightgbm": (lambda: lgbm(min_data_per_group=2, cat_smooth=1, max_cat_to_onehot=1), AS_CATEGORY),
+    "lightgbm ordered": (lgbm, {"job": "category", "zone": pd.CategoricalDtype([30, 10, 20], ordered=True)}),
+    "histogram": (lambda: hist(categorical_features="from_dtype"), AS_CATEGORY),
+    "catboost": (lambda: catboost(cat_features=NAMED, one_hot_max_size=9, iterations=10), {}),
+    "native tree": (
+        lambda: tree.DecisionTreeClassifier(categorical_features=NAMED, max_depth=6),
+        AS_CATEGORY,
+    ),
+    "native forest": (lambda: forest(categorical_features=NAMED, max_depth=4, n_estimators=8), AS_CATEGORY),
+    "native extra trees": (
+        lambda: ensemble.ExtraTreesClassifier(4, categorical_features=NAMED, max_depth=5, random_state=0),
+        {},
+    ),
+}
+if "categorical_features" not in tree.DecisionTreeClassifier().get_params():  # before scikit-learn 1.10
+    TABLE_MODELS = {name: entry for name, entry in TABLE_MODELS.items() if not name.startswith("native")}

@@ -1,17 +1,9 @@
 """Every model family against brute force."""
 
 import numpy as np
-import pandas as pd
 import pytest
-import sklearn
 from oracle import BACKENDS, assert_matches_brute_force, awkward_boxes, candidates, table_grid
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
-from zoo import FAMILIES, catboost, forest, hist, lgbm, numeric_data, people, xgb
+from zoo import FAMILIES, TABLE_MODELS, numeric_data, people
 
 import boxwood as bw
 
@@ -38,76 +30,7 @@ def test_numeric_models_agree_with_brute_force(name, n_classes):
     assert seen == {"verified", "violated"}
 
 
-def encoded(encoder, model, *, sparse=False, numbers="passthrough"):
-    columns = make_column_transformer(
-        (encoder, ["job", "zone"]),
-        (numbers, ["age", "pay"]),
-        remainder="passthrough",
-        sparse_threshold=float(sparse),
-    )
-    return make_pipeline(columns, model)
-
-
-NAMED = ["job", "zone"]
-AS_CATEGORY = dict.fromkeys(NAMED, "category")
-needs_native_categories = pytest.mark.skipif(
-    "categorical_features" not in DecisionTreeClassifier().get_params(),
-    reason=f"not in scikit-learn {sklearn.__version__}",
-)
-TABLE_MODELS = {
-    "one-hot forest": (lambda: encoded(OneHotEncoder(), forest(max_depth=7), numbers=StandardScaler()), {}),
-    "one-hot, dropped and rare levels": (
-        lambda: encoded(
-            OneHotEncoder(drop="first", max_categories=4, handle_unknown="infrequent_if_exist"), hist()
-        ),
-        {},
-    ),
-    "sparse into a forest": (
-        lambda: encoded(OneHotEncoder(), forest(max_depth=4), sparse=True, numbers=SimpleImputer()),
-        {},
-    ),
-    "sparse into xgboost": (lambda: encoded(OneHotEncoder(), xgb(), sparse=True), {}),
-    "sparse, scaled, into xgboost": (
-        lambda: make_pipeline(encoded(OneHotEncoder(), MaxAbsScaler(), sparse=True), xgb()),
-        {},
-    ),
-    "imputed ordinal": (
-        lambda: encoded(
-            make_pipeline(SimpleImputer(strategy="most_frequent"), OrdinalEncoder()),
-            lgbm(),
-            numbers=SimpleImputer(),
-        ),
-        {},
-    ),
-    "ordinal into native": (lambda: encoded(OrdinalEncoder(), hist(categorical_features=[0, 1])), {}),
-    "pandas output into native": (
-        lambda: encoded("passthrough", xgb(enable_categorical=True), numbers=StandardScaler()).set_output(
-            transform="pandas"
-        ),
-        AS_CATEGORY,
-    ),
-    "xgboost": (lambda: xgb(enable_categorical=True, max_cat_to_onehot=1), AS_CATEGORY),
-    "xgboost one-hot": (lambda: xgb(enable_categorical=True, max_cat_to_onehot=9), AS_CATEGORY),
-    "lightgbm": (lambda: lgbm(min_data_per_group=2, cat_smooth=1, max_cat_to_onehot=1), AS_CATEGORY),
-    "lightgbm ordered": (lgbm, {"job": "category", "zone": pd.CategoricalDtype([30, 10, 20], ordered=True)}),
-    "histogram": (lambda: hist(categorical_features="from_dtype"), AS_CATEGORY),
-    "catboost": (lambda: catboost(cat_features=NAMED, one_hot_max_size=9, iterations=10), {}),
-    "native tree": (lambda: DecisionTreeClassifier(categorical_features=NAMED, max_depth=6), AS_CATEGORY),
-    "native forest": (lambda: forest(categorical_features=NAMED, max_depth=4, n_estimators=8), AS_CATEGORY),
-    "native extra trees": (
-        lambda: ExtraTreesClassifier(4, categorical_features=NAMED, max_depth=5, random_state=0),
-        {},
-    ),
-}
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[needs_native_categories] * name.startswith("native"))
-        for name in TABLE_MODELS
-    ],
-)
+@pytest.mark.parametrize("name", TABLE_MODELS)
 @pytest.mark.parametrize("free", [[], ["job"], ["job", "zone", "owner"]], ids=len)
 def test_table_models_agree_with_brute_force(name, free):
     make, dtypes = TABLE_MODELS[name]
@@ -115,12 +38,15 @@ def test_table_models_agree_with_brute_force(name, free):
     frame = frame.astype(dtypes)
     estimator = make().fit(frame, labels)
     model, rows = bw.load_model(estimator, like=frame), frame[:24]
+    knows_gap = name not in ("imputed ordinal", "catboost")
     predicted, expected = np.ravel(estimator.predict(rows)), []
     for index in range(len(rows)):
         row = rows.iloc[[index]]
         age, pay = row.age.item(), row.pay.item()
         choices = {"age": range(age - 1, age + 2), "pay": candidates(model, 2, pay - 0.5, pay + 0.5)}
         choices |= {column: [*frame[column].dropna().unique(), row[column].item()] for column in free}
+        if "job" in free and knows_gap:
+            choices["job"].append(np.nan)
         expected.append(
             "verified"
             if (np.ravel(estimator.predict(table_grid(row, choices))) == predicted[index]).all()

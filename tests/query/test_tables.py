@@ -1,5 +1,4 @@
 import io
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -156,26 +155,19 @@ def test_boxes_are_computed_in_float64():
 
 
 @pytest.mark.parametrize(("scale", "unit"), [("iqr", 2), ("range", 4), ("std", 2.5**0.5), ({"a": 3}, 3)])
-@pytest.mark.filterwarnings("ignore:these columns stay fixed")
 def test_scale_direction_and_clip_by_column(scale, unit):
     reference = pd.DataFrame({"b": 1.0, "a": [0, 1, 2, 3, 4, np.nan]}) if isinstance(scale, str) else None
     row = pd.DataFrame({"a": [10.0], "b": [5.0], "note": ["kept"]})
     lower, upper = bw.boxes_around(
-        row, epsilon=0.5, scale=scale, reference=reference, direction={"a": "up"}, clip={"b": (0, None)}
+        row,
+        epsilon=0.5,
+        scale=scale,
+        reference=reference,
+        direction={"a": "up"},
+        clip={"b": (0, None)},
+        fixed=["b"],
     )
     assert (lower.iloc[0].tolist(), upper.iloc[0].tolist()) == ([10, 5, "kept"], [10 + unit / 2, 5, "kept"])
-
-
-def test_a_column_without_spread_is_never_frozen_in_silence():
-    frame = pd.DataFrame({"gain": [0.0] * 19 + [9.0], "age": np.arange(20.0)})
-    model = forest(bootstrap=False).fit(frame, frame.gain > 0)
-    for scale in ("iqr", {"age": 1}):
-        with pytest.raises(bw.InputError, match=r"'gain'.*scale is 0"):
-            bw.verify(model, frame, epsilon={"gain": np.inf}, scale=scale)
-    with pytest.warns(UserWarning, match="iqr is 0: 'gain'"):
-        bw.minimal_adversarial(model, frame, scale="iqr")
-    with warnings.catch_warnings(action="error"):
-        bw.verify(model, frame, epsilon=1, scale="iqr", fixed="gain")
 
 
 @pytest.mark.parametrize("fixed", [[False, True], True])

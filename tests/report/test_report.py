@@ -118,7 +118,7 @@ def test_the_command_writes_one_file_and_keeps_an_earlier_one(boxwood, tmp_path)
     for text in (
         "may move by up to 2",
         "may rise by any amount",
-        "any known category",
+        "may become any of: ",
         "zone, owner",
         '"Trust"',
     ):

@@ -93,8 +93,7 @@ class Adversarials(LabelResults):
         statuses = self.statuses
         distances = self.upper[(statuses == MINIMAL) & ~self.misclassified]
         return DistanceSummary(
-            len(self),
-            self.elapsed,
+            *self._extent(),
             self.norm_name,
             minimal=int(np.sum(statuses == MINIMAL)),
             no_flip=int(np.sum(statuses == NO_FLIP)),

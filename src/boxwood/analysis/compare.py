@@ -39,7 +39,7 @@ def compare_backends(
     *,
     backends: Sequence[str | Backend] | None = None,
     norm: str | float | None = None,
-    free: Columns = None,
+    free: Any = None,
     integer: Columns = None,
     timeout: float | None = 60,
     presolve: bool = True,
@@ -149,6 +149,11 @@ class Comparison:
             disagreements=("disputed", "sum"),
         )
 
+    def coverage(self) -> dict[str, Any]:
+        """The counts of gaps and unseen categories, and what was stated, which all the backends share."""
+        summary = next(iter(self.results.values())).summary()
+        return {name: summary[name] for name in ("held_by_gaps", "unseen_categories", "stated")}
+
     def __repr__(self) -> str:
         return (
             f"{self.summary().rename_axis(None).to_string(float_format='{:.3g}'.format)}\n\n{self._notes()}"
@@ -163,4 +168,5 @@ class Comparison:
             for row, paths in self.disagreements.items()
         ]
         versions = ", ".join(f"{name} {version}" for name, version in self.environment.items())
-        return "\n".join([*(disputes or ["No disagreements."]), textwrap.fill(versions, 100)])
+        caveats = next(iter(self.results.values())).summary().caveats()
+        return "\n".join([*(disputes or ["No disagreements."]), *caveats, textwrap.fill(versions, 100)])

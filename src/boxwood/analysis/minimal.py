@@ -1,7 +1,8 @@
 """What is the closest input with another label?"""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,13 @@ from boxwood.analysis.adversarials import Adversarials
 from boxwood.analysis.block import Setting
 from boxwood.analysis.minimal_job import MinimalJob
 from boxwood.analysis.options import Options
-from boxwood.analysis.question import Columns, Question, read_rows, require_classifier
+from boxwood.analysis.question import Columns, Question, question_around, require_classifier
 from boxwood.analysis.results import Pending, blank_examples
 from boxwood.analysis.searcher import Metric
 from boxwood.arrays import Ints
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
-from boxwood.query.boxes import boxes_around_rows
-from boxwood.query.perturbation import Perturbation, column_radii
 from boxwood.query.tables import read_labels
 
 TOLERANCE = 0.01
@@ -38,7 +37,7 @@ def minimal_adversarial(
     reference: Any = None,
     direction: Mapping[Hashable, str] | None = None,
     fixed: Columns = None,
-    free: Columns = None,
+    free: Any = None,
     integer: Columns = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
@@ -68,20 +67,21 @@ def minimal_adversarial(
 
 @dataclass(frozen=True, eq=False)
 class Attack:
-    question: Question
-    """Its boxes reach as far as the rows may move at all."""
+    unit: Question
+    """The rows in their boxes of radius 1."""
     metric: Metric
     targets: Ints | None
-    within: Callable[[float], Question]
-    """The same rows, in boxes of this radius."""
+
+    @cached_property
+    def question(self) -> Question:
+        """Its boxes reach as far as the rows may move at all."""
+        return self.within(np.inf)
+
+    def within(self, radius: float) -> Question:
+        return self.unit.within(radius)
 
     def take(self, rows: Ints) -> "Attack":
-        return replace(
-            self,
-            question=self.question.take(rows),
-            targets=None if self.targets is None else self.targets[rows],
-            within=lambda radius: self.within(radius).take(rows),
-        )
+        return Attack(self.unit.take(rows), self.metric, None if self.targets is None else self.targets[rows])
 
 
 def plan_attack(attack: Attack, options: Options) -> Pending[Adversarials]:
@@ -97,36 +97,25 @@ def attack_on(
     y: Any,
     *,
     norm: str | float,
-    epsilon: Any = 1.0,
     target: Any = None,
     tolerance: float = TOLERANCE,
-    clip: Any = None,
-    scale: Any = None,
-    reference: Any = None,
-    direction: Mapping[Hashable, str] | None = None,
-    fixed: Columns = None,
-    free: Columns = None,
-    integer: Columns = None,
+    **moves: Any,
 ) -> Attack:
-    """A distance of 1 reaches the edge of the box that `verify` would draw with this `epsilon`."""
+    return attack_in(question_around(model, X, y, None, **moves), norm, target, tolerance)
+
+
+def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: float = TOLERANCE) -> Attack:
+    """A distance of 1 reaches the edge of the question's boxes."""
     order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
     if order is None:
         raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
     if not (isinstance(tolerance, float) and 0 < tolerance < 1):
         raise InputError(f"tolerance must be a share between 0 and 1, not {tolerance!r}")
-    loaded, table, labels = read_rows(model, X, y)
-    classes = require_classifier(loaded)
-    if isinstance(loaded, NetworkModel) and order != np.inf:
+    classes, n_rows = require_classifier(unit.model), len(unit.boxes.table)
+    if isinstance(unit.model, NetworkModel) and order != np.inf:
         raise InputError("for a network, distances are found in the L-infinity norm only; use norm='inf'")
-    radii = column_radii(table, epsilon, scale, reference, fixed)
-    units = np.where(table.movable & np.isfinite(radii), radii, 0.0)
-
-    def within(radius: float) -> Question:
-        reach = np.where(np.isinf(radii), np.inf, np.where(units > 0, radius, 0.0) * units)
-        perturbation = Perturbation.resolve(table, reach, clip=clip, direction=direction, fixed=fixed)
-        return Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
-
     targets = None
     if target is not None:
-        targets = read_labels(target if np.ndim(target) else [target] * len(table), classes, len(table))
-    return Attack(within(np.inf), Metric(order, units, tolerance), targets, within)
+        targets = read_labels(target if np.ndim(target) else [target] * n_rows, classes, n_rows)
+    assert unit.boxes.perturbation is not None
+    return Attack(unit, Metric(order, unit.boxes.perturbation.units, tolerance), targets)

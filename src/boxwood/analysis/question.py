@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from boxwood.arrays import Ints
 from boxwood.errors import InputError, ModelError
-from boxwood.importers import load_model
-from boxwood.model.columns import Column
+from boxwood.importers import model_for_table
+from boxwood.importers.hints import ListedCategories
+from boxwood.model.columns import Column, Unseen
 from boxwood.model.model import InputHabits, Model
-from boxwood.query.boxes import Boxes, boxes_around_rows, boxes_between
+from boxwood.model.tree_model import TreeModel
+from boxwood.query.as_given import check_reading
+from boxwood.query.boxes import Boxes, boxes_around_rows, boxes_between, whole_columns
 from boxwood.query.containers import unpack
+from boxwood.query.free import Allowed, allowed_values, read_free
 from boxwood.query.names import Names, is_per_column
-from boxwood.query.perturbation import Perturbation, column_radii
+from boxwood.query.perturbation import Perturbation
 from boxwood.query.tables import Table, read_labels, read_table
 
 Columns = Iterable[Hashable] | None
@@ -31,46 +36,73 @@ class Question:
     def take(self, rows: Ints) -> "Question":
         return Question(self.model, self.boxes.take(rows), None if self.labels is None else self.labels[rows])
 
+    def within(self, radius: float) -> "Question":
+        """The same rows, in boxes that are this many times as wide."""
+        boxes = self.boxes
+        assert boxes.perturbation is not None
+        scaled = boxes_around_rows(boxes.table, boxes.perturbation.times(radius), boxes.allowed, boxes.whole)
+        return replace(self, boxes=scaled)
+
 
 def read_rows(model: Any, data: Any, labels: Any) -> tuple[Model, Table, Ints | None]:
-    loaded = load_model(model, like=data)
-    label_column = labels if isinstance(labels, str | int) else None
+    loaded = model_for_table(model, data)
     if loaded.habits.takes_more_columns:
-        loaded = loaded.widened(math.prod(unpack(data, loaded.habits).shape[1:]) - (label_column is not None))
-    table = read_table(data, loaded.columns, loaded.habits, label=label_column)
+        width = math.prod(unpack(data, loaded.habits).shape[1:])
+        loaded = loaded.widened(width - (_label_column(labels) is not None))
+    table = _read_table(loaded, data, labels)
     return loaded, table, _class_indices(loaded, table, labels)
 
 
+def read_free_rows(
+    model: Any, data: Any, labels: Any, free: Any
+) -> tuple[Model, Table, Ints | None, Allowed]:
+    """The model comes back with a code for each value that `free` allows."""
+    loaded, table, indices = read_rows(model, data, labels)
+    asked, coded = read_free(table, free), loaded
+    listed = {index: values for index, values in asked.items() if values}
+    if listed and loaded.habits.depends_on_table and loaded.with_table:
+        coded = loaded.with_table(ListedCategories(listed))
+    blank_booleans = [
+        index for index in asked if not table.categorical[index] and np.isnan(table.values[:, index]).any()
+    ]
+    if blank_booleans and isinstance(coded, TreeModel):
+        coded = coded.with_boolean_categories(blank_booleans)
+    table, allowed = allowed_values(table if coded is loaded else _read_table(coded, data, labels), asked)
+    return coded, table, indices, allowed
+
+
 def question_around(
-    model: Any,
-    X: Any,
-    y: Any,
-    epsilon: Any,
-    *,
-    scale: Any = None,
-    reference: Any = None,
-    clip: Any = None,
-    direction: Mapping[Hashable, str] | None = None,
-    fixed: Columns = None,
-    free: Columns = None,
-    integer: Columns = None,
+    model: Any, X: Any, y: Any, epsilon: Any, *, free: Any = None, integer: Columns = None, **moves: Any
 ) -> Question:
-    loaded, table, labels = read_rows(model, X, y)
-    radius = column_radii(table, epsilon, scale, reference, fixed)
-    perturbation = Perturbation.resolve(table, radius, clip=clip, direction=direction, fixed=fixed)
-    return Question(loaded, boxes_around_rows(table, perturbation, free, integer), labels)
+    """`moves` are the other options of `Perturbation.resolve`."""
+    loaded, table, labels, allowed = read_free_rows(model, X, y, free)
+    perturbation = Perturbation.resolve(table, loaded.habits, allowed, epsilon, **moves)
+    whole = whole_columns(table, allowed, integer)
+    return Question(loaded, boxes_around_rows(table, perturbation, allowed, whole), labels)
 
 
 def question_between(
-    model: Any, lower: Any, upper: Any, labels: Any, free: Columns, integer: Columns, anchors: Any = None
+    model: Any, lower: Any, upper: Any, labels: Any, free: Any, integer: Columns, unperturbed: Any = None
 ) -> Question:
-    loaded, low, indices = read_rows(model, lower, labels)
-    label_column = labels if isinstance(labels, str | int) else None
-    high = read_table(upper, loaded.columns, loaded.habits, label=label_column, unseen=low.unseen)
-    inside = (
-        None if anchors is None else read_table(anchors, loaded.columns, loaded.habits, unseen=high.unseen)
+    loaded, low, indices, allowed = read_free_rows(model, lower, labels, free)
+    high = _read_table(loaded, upper, labels, low.unseen)
+    rows = None if unperturbed is None else _read_table(loaded, unperturbed, labels, high.unseen)
+    return Question(
+        loaded, boxes_between(low, high, allowed, whole_columns(low, allowed, integer), rows), indices
     )
-    return Question(loaded, boxes_between(low, high, free, integer, inside), indices)
+
+
+def _read_table(model: Model, data: Any, labels: Any, unseen: Unseen | None = None) -> Table:
+    label = _label_column(labels)
+    table = read_table(
+        data, model.columns, model.habits, label=label, unseen=unseen, used=model.used_columns()
+    )
+    check_reading(model, table, label)
+    return table
+
+
+def _label_column(labels: Any) -> Hashable | None:
+    return labels if isinstance(labels, str | int) else None
 
 
 def require_classifier(model: Model) -> np.ndarray:
@@ -99,28 +131,53 @@ def boxes_around(
     reference: Any = None,
     direction: Mapping[Hashable, str] | None = None,
     fixed: Columns = None,
+    model: Any = None,
 ) -> tuple[Any, Any]:
     """The lower and upper bounds of the box around each row, computed in float64 and shaped like `X`.
 
-    The options are `verify`'s. Columns that are not numeric are copied. With no model to say which
-    numeric columns are features, name a label, an id or a column of codes in `fixed`.
+    The options are `verify`'s. Columns that are not numeric are copied. With no `model` to say which
+    numeric columns are features, name a label, an id or a column of codes in `fixed`. Sparse rows need
+    the `model`, which decides whether the entries that they leave out are zeros or gaps.
     """
-    container = unpack(X, InputHabits())
-    if container.frame is None:
-        columns = [Column()] * container.array.shape[1]
+    if model is None:
+        habits, table = InputHabits(), _read_without_a_model(X, reference)
     else:
-        dtypes = container.frame.dtypes
-        columns = [Column(str(name), ignored=dtype.kind not in "iuf") for name, dtype in dtypes.items()]
-    if not columns:
-        raise InputError("the table has no columns")
-    table = read_table(X, columns, InputHabits())
-    radius = column_radii(table, epsilon, scale, reference, fixed)
-    table.names.refuse((radius > 0) & ~table.movable & is_per_column(epsilon), "it is not numeric")
-    perturbation = Perturbation.resolve(table, radius, clip=clip, direction=direction, fixed=fixed)
-    block = boxes_around_rows(table, perturbation, None, None).block(np.arange(len(table)))
-    everywhere = np.ones(len(table), dtype=bool)
-    if container.frame is None:
+        loaded, table, _ = read_rows(model, X, None)
+        habits = loaded.habits
+    moves = {"clip": clip, "scale": scale, "reference": reference, "direction": direction, "fixed": fixed}
+    perturbation = Perturbation.resolve(table, habits, {}, required(epsilon), **moves)
+    if model is None and is_per_column(epsilon):
+        table.names.refuse(
+            (table.names.spread(epsilon, "epsilon", 0) > 0) & ~table.movable, "it is not numeric"
+        )
+    everywhere, container = np.ones(len(table), dtype=bool), table.container
+    block = boxes_around_rows(table, perturbation, {}, np.zeros_like(table.used)).block(np.arange(len(table)))
+    if container.is_numeric_array:
         return table.restore(block.lower, everywhere), table.restore(block.upper, everywhere)
     moving = np.flatnonzero(perturbation.down + perturbation.up > 0).tolist()
-    lower, upper = ({index: bound[:, index] for index in moving} for bound in (block.lower, block.upper))
+    lower, upper = (
+        {table.places[i] or 0: bound[:, i] for i in moving} for bound in (block.lower, block.upper)
+    )
     return container.rebuild(lower, everywhere), container.rebuild(upper, everywhere)
+
+
+def required(epsilon: Any) -> Any:
+    if epsilon is None:
+        raise InputError("epsilon must be a number, one number a column, or a mapping by name")
+    return epsilon
+
+
+def _read_without_a_model(X: Any, reference: Any) -> Table:
+    if sparse.issparse(X) or sparse.issparse(reference):
+        raise InputError(
+            "XGBoost reads the entries that sparse rows leave out as gaps, and other libraries as zeros; "
+            "pass model=, or X.toarray() for zeros"
+        )
+    container = unpack(X, InputHabits())
+    names = [None] * len(container.kinds) if container.frame is None else map(str, container.frame.columns)
+    columns = [
+        Column(name, ignored=kind not in "iuf") for name, kind in zip(names, container.kinds, strict=True)
+    ]
+    if not columns:
+        raise InputError("the table has no columns")
+    return read_table(X, columns, InputHabits())

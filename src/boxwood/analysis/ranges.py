@@ -25,7 +25,7 @@ def score_ranges(
     upper: Any,
     *,
     unperturbed: Any = None,
-    free: Columns = None,
+    free: Any = None,
     integer: Columns = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
@@ -134,7 +134,7 @@ class ScoreRanges(RowResults):
         return np.where(fields["reason"] == "", "exact", "bounded")
 
     def summary(self) -> RangeSummary:
-        return RangeSummary(len(self), self.elapsed, int(self.exact.sum()), int((~self.exact).sum()))
+        return RangeSummary(*self._extent(), int(self.exact.sum()), int((~self.exact).sum()))
 
     def to_frame(self) -> pd.DataFrame:
         ends = {"lower": self.lower, "upper": self.upper}

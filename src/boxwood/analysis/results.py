@@ -1,5 +1,6 @@
 """What every result with one entry a row has in common."""
 
+import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -59,13 +60,29 @@ class Counts(ABC):
 
     rows: int
     seconds: float
+    held_by_gaps: int
+    """The rows in which a gap kept a column from moving."""
+    unseen_categories: int
+    """The distinct values in the rows that the model never saw in training."""
+    stated: tuple[str, ...]
+    """What the model's file cannot show, and the user stated."""
 
     @abstractmethod
     def lines(self) -> list[tuple[str, int, str]]:
         """Each outcome, its count and a note."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if not name.startswith("_")}
+
+    def caveats(self) -> list[str]:
+        """What a reader must know about the inputs that were covered."""
+        gaps, unseen = self.held_by_gaps, self.unseen_categories
+        lines = [
+            f"In {gaps:,} row{'s' * (gaps != 1)} a gap kept a column from moving.",
+            f"The rows hold {unseen:,} unseen categor{'y' if unseen == 1 else 'ies'}.",
+            f"Stated about the model, and not checked: {', '.join(self.stated)}.",
+        ]
+        return list(itertools.compress(lines, (gaps, unseen, self.stated)))
 
     def keys(self) -> list[str]:
         return list(self.to_dict())
@@ -79,7 +96,9 @@ class Counts(ABC):
             f"  {name:<9}{count:>{width},}  {count / max(1, self.rows):>6.1%}" + f"  ({note})" * bool(note)
             for name, count, note in self.lines()
         ]
-        return "\n".join([f"{self.rows:,} row{'s' * (self.rows != 1)} in {self.seconds:.2f} s", *lines])
+        return "\n".join(
+            [f"{self.rows:,} row{'s' * (self.rows != 1)} in {self.seconds:.2f} s", *lines, *self.caveats()]
+        )
 
 
 class RowResults(ABC):
@@ -109,6 +128,33 @@ class RowResults(ABC):
     def reasons(self) -> Array:
         """Why a row was left undecided; empty for the others."""
         return self._fields["reason"]
+
+    @property
+    def held_by_gaps(self) -> Bools:
+        """The rows in which a gap kept a column from moving."""
+        return self.question.boxes.held_by_gaps()
+
+    def covered(self, row: int) -> pd.DataFrame:
+        """A row's box, one line a column: a number's `lower` and `upper`, or a column's `categories`."""
+        table, block = self._table, self.question.boxes.block(self.positions(row))
+        is_discrete = table.categorical | table.boolean
+        frame = pd.DataFrame({"lower": block.lower[0], "upper": block.upper[0]}, index=list(table.names))
+        categories = np.full(len(frame), None)
+        for index in np.flatnonzero(is_discrete).tolist():
+            codes = np.union1d(block.allowed.get(index, []), block.anchor[:1, index])
+            categories[index] = table.values_of(np.full(len(codes), index), codes).tolist()
+        frame.iloc[is_discrete] = np.nan
+        return frame.assign(categories=categories)[[not column.ignored for column in table.columns]]
+
+    def _extent(self) -> tuple[int, float, int, int, tuple[str, ...]]:
+        """The fields that all summaries start with."""
+        return (
+            len(self),
+            self.elapsed,
+            int(self.held_by_gaps.sum()),
+            self._table.count_unseen(),
+            self.model.stated,
+        )
 
     def positions(self, rows: Any) -> Ints:
         """The rows that a position, several positions or a mask picks."""
@@ -170,18 +216,19 @@ class LabelResults(RowResults):
 
     @property
     def predictions(self) -> Array:
-        """The model's label at each row, or at each box's centre."""
+        """The model's label at each row or, for boxes without rows, at each centre."""
         return self._classes_of("prediction")
 
     @property
     def misclassified(self) -> Bools:
         """The rows whose prediction differs from their label before any change."""
-        return np.asarray(
-            (self._fields["prediction"] != self._fields["label"]) & (self._fields["prediction"] >= 0)
-        )
+        prediction, label = self._fields["prediction"], self._fields["label"]
+        return np.asarray((prediction != label) & (prediction >= 0) & self.question.boxes.has_rows)
 
     def original(self, row: int) -> Floats:
-        """A row, or its box's centre, as numbers in the model's column order."""
+        """A row, as numbers in the model's column order."""
+        if not self.question.boxes.has_rows:
+            raise InputError("these boxes came without their rows; pass the rows as unperturbed=")
         return np.asarray(self.question.boxes.block(self.positions(row)).anchor[0])
 
     def example(self, row: int) -> Floats | None:
@@ -197,7 +244,8 @@ class LabelResults(RowResults):
     def changes(self, rows: int | Iterable[int] | None = None) -> pd.DataFrame:
         """One line for each value that an example changes: `row`, `column`, `from` and `to`.
 
-        Rows are given, and returned, as positions from 0. They may also be given as a mask.
+        Rows are given, and returned, as positions from 0. They may also be given as a mask. For boxes
+        without unperturbed rows, these are the example's values wherever its box has room, with no `from`.
         """
         chosen = np.arange(len(self)) if rows is None else self.positions(rows)
         row, column, before, after = (
@@ -233,8 +281,12 @@ class LabelResults(RowResults):
     def _changed(self, rows: Ints) -> Iterable[tuple[Ints, Ints, Floats, Floats]]:
         rows = rows[self._fields["example_label"][rows] >= 0]
         for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME):
-            before, after = self.question.boxes.block(part).anchor, self._fields["example"][part]
-            row, column = np.nonzero((before < after) | (before > after))
+            block, after = self.question.boxes.block(part), self._fields["example"][part]
+            if self.question.boxes.has_rows:
+                before, changed = block.anchor, (block.anchor < after) | (block.anchor > after)
+            else:
+                before, changed = np.full_like(after, np.nan), block.lower < block.upper
+            row, column = np.nonzero(changed)
             yield part[row], column, before[row, column], after[row, column]
 
     def _classes_of(self, field: str) -> Array:

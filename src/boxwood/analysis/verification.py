@@ -22,12 +22,13 @@ class Summary(Counts):
     unproven: int
     misclassified: int
     flipped: int
+    _has_rows: bool
 
     def lines(self) -> list[tuple[str, int, str]]:
         causes = f"{self.flipped:,} flipped by a change, {self.misclassified:,} misclassified to begin with"
         return [
             (VERIFIED, self.verified, ""),
-            (VIOLATED, self.violated, causes * bool(self.violated)),
+            (VIOLATED, self.violated, causes * bool(self.violated and self._has_rows)),
             (UNPROVEN, self.unproven, ""),
         ]
 
@@ -65,7 +66,8 @@ class Verification(LabelResults):
             self.verdicts == verdict for verdict in (VERIFIED, VIOLATED, UNPROVEN)
         )
         counts = (verified, violated, unproven, violated & self.misclassified, violated & ~self.misclassified)
-        return Summary(len(self), self.elapsed, *(int(count.sum()) for count in counts))
+        tally: Any = [int(count.sum()) for count in counts]
+        return Summary(*self._extent(), *tally, _has_rows=self.question.boxes.has_rows)  # type: ignore[misc]
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame(

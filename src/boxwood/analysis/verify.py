@@ -7,7 +7,14 @@ import numpy as np
 
 from boxwood.analysis.block import Setting
 from boxwood.analysis.options import Options
-from boxwood.analysis.question import Columns, Question, question_around, question_between, require_classifier
+from boxwood.analysis.question import (
+    Columns,
+    Question,
+    question_around,
+    question_between,
+    require_classifier,
+    required,
+)
 from boxwood.analysis.results import Pending, blank_examples
 from boxwood.analysis.verification import UNPROVEN, Verification
 from boxwood.analysis.verify_job import VerifyJob
@@ -25,7 +32,7 @@ def verify(
     reference: Any = None,
     direction: Mapping[Hashable, str] | None = None,
     fixed: Columns = None,
-    free: Columns = None,
+    free: Any = None,
     integer: Columns = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
@@ -47,7 +54,8 @@ def verify(
         reference: The table in which a named `scale` is measured; `X` by default.
         direction: Maps the columns that may move one way only to `"up"` or `"down"`.
         fixed: Numeric columns that do not move.
-        free: Categorical or boolean columns that may take any known category.
+        free: Categorical or boolean columns that may take any category, or a mapping from such columns
+            to the categories that they may take besides the row's own.
         integer: Numeric columns that take whole values only.
         backend: `"auto"`, `"box"`, `"highs"`, `"cbc"`, `"z3"`, or a backend object.
         timeout: Seconds a row, after which it is unproven.
@@ -68,7 +76,7 @@ def verify(
         model,
         X,
         y,
-        epsilon,
+        required(epsilon),
         clip=clip,
         scale=scale,
         reference=reference,
@@ -86,7 +94,8 @@ def verify_boxes(
     upper: Any,
     labels: Any = None,
     *,
-    free: Columns = None,
+    unperturbed: Any = None,
+    free: Any = None,
     integer: Columns = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
@@ -98,10 +107,12 @@ def verify_boxes(
 ) -> Verification:
     """Like `verify`, for the closed boxes between two tables of bounds, which may be infinite.
 
-    `labels` may name a column of `lower`. None asks about the prediction at each box's centre.
+    `unperturbed` is the rows that the boxes were drawn around. Without them, no box counts as
+    misclassified, and changes have no `from`. `labels` may name a column of `lower`. None asks about
+    the prediction at each unperturbed row, or else at each box's centre.
     """
     options = Options.check(backend, timeout, presolve=presolve, cross_check=cross_check, exact=exact)
-    question = question_between(model, lower, upper, labels, free, integer)
+    question = question_between(model, lower, upper, labels, free, integer, unperturbed)
     return plan_verification(question, options).run(n_jobs, progress)
 
 

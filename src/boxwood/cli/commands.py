@@ -194,7 +194,7 @@ def report(
     from boxwood.cli.outputs import refuse_to_replace_an_input, workers
     from boxwood.report.page import write_report
 
-    if extent.lower or extent.upper:
+    if extent.lower or extent.upper or extent.unperturbed:
         raise InputError("a report measures distances from rows, so give DATA and --epsilon")
     refuse_to_replace_an_input(out, source, moves)
     epsilon, inputs = read_epsilon(extent, moves), Inputs(source)

@@ -29,7 +29,7 @@ def deliver_comparison(comparison: Comparison, folder: Path | None, *, as_json: 
         return
     summary, rows = (table.to_dict("records") for table in (comparison.summary().reset_index(), frame))
     details = {"disagreements": comparison.disagreements, "environment": comparison.environment}
-    print(json_text({"format": FORMAT, "summary": summary, **details, "rows": rows}))
+    print(json_text({"format": FORMAT, "summary": summary, **comparison.coverage(), **details, "rows": rows}))
 
 
 def _draw(comparison: Comparison, cactus_path: Path, scatter_path: Path) -> None:

@@ -58,6 +58,9 @@ class Extent:
         Path | None, Option(metavar="FILE", help="Lower bounds, in place of DATA and --epsilon.")
     ] = None
     upper: Annotated[Path | None, Option(metavar="FILE", help="Upper bounds.")] = None
+    unperturbed: Annotated[
+        Path | None, Option(metavar="FILE", help="The rows that those bounds were drawn around.")
+    ] = None
 
 
 @dataclass
@@ -75,7 +78,9 @@ class Moves:
     only_up: Annotated[list[str] | None, _repeated("COLUMN", "It may only rise.")] = None
     only_down: Annotated[list[str] | None, _repeated("COLUMN", "It may only fall.")] = None
     fixed: Annotated[list[str] | None, _repeated("COLUMN", "It does not move.")] = None
-    free: Annotated[list[str] | None, _repeated("COLUMN", "It may take any known category.")] = None
+    free: Annotated[
+        list[str] | None, _repeated("COLUMN[=CATEGORY]", "It may take any category, or this one.")
+    ] = None
     integer: Annotated[list[str] | None, _repeated("COLUMN", "It takes whole values only.")] = None
 
 

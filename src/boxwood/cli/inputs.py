@@ -15,6 +15,7 @@ from boxwood.errors import InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
 from boxwood.importers import load_model
+from boxwood.model.columns import loose_name
 from boxwood.query.names import listing
 
 
@@ -52,6 +53,19 @@ class Inputs:
             raise InputError(f"{name!r} is not one of the model's classes, {listing(classes)}")
         return next((label for label in classes if str(label) == name), None)
 
+    def free_columns(self, moves: Moves) -> dict[str, list[str] | None]:
+        """A category may hold `=`, and so may a column's name."""
+        names = {loose_name(column.name) for column in self.model.columns}
+        free: dict[str, Any] = {}
+        for setting in moves.free or ():
+            ends = [end for end, mark in enumerate(f"{setting}=") if mark == "="]
+            end = max((end for end in ends if loose_name(setting[:end]) in names), default=ends[0])
+            name, category = setting[:end], None if end == len(setting) else setting[end + 1 :] or np.nan
+            if name in free and None in (category, free[name]) and category != free[name]:
+                raise InputError(f"--free gives {name!r} both all its categories and a list; choose one")
+            free[name] = category and [*free.get(name, ()), category]
+        return free
+
     def move_arguments(self, moves: Moves) -> dict[str, Any]:
         if both := set(moves.only_up or ()) & set(moves.only_down or ()):
             raise InputError(f"{both.pop()!r} is both --only-up and --only-down; use --fixed to hold it")
@@ -71,13 +85,15 @@ class Inputs:
             "direction": dict.fromkeys(moves.only_up or (), "up")
             | dict.fromkeys(moves.only_down or (), "down"),
             "fixed": moves.fixed,
-            "free": moves.free,
+            "free": self.free_columns(moves),
             "integer": moves.integer,
         }
 
 
 def read_question(source: Source, extent: Extent, moves: Moves) -> Question:
     if extent.lower is None and extent.upper is None:
+        if extent.unperturbed:
+            raise InputError("--unperturbed goes with --lower and --upper")
         epsilon = read_epsilon(extent, moves)
         inputs = Inputs(source)
         return question_around(
@@ -89,7 +105,9 @@ def read_question(source: Source, extent: Extent, moves: Moves) -> Question:
         raise InputError("--lower and --upper are the whole box; only --free and --integer add to them")
     inputs = Inputs(source, extent.lower)
     upper, _ = inputs.read_another(extent.upper)
-    return question_between(inputs.model, inputs.rows, upper, inputs.labels, moves.free, moves.integer)
+    rows = inputs.read_another(extent.unperturbed)[0] if extent.unperturbed else None
+    free = inputs.free_columns(moves)
+    return question_between(inputs.model, inputs.rows, upper, inputs.labels, free, moves.integer, rows)
 
 
 def read_attack(

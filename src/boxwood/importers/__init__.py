@@ -44,6 +44,10 @@ def load_model(
     return _load(source, hints, like)
 
 
+def model_for_table(source: Any, table: Any) -> Model:
+    return load_model(source, like=table)
+
+
 def _changes_import(table: Any, model: Model) -> bool:
     if table is None:
         return False

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array, Floats
-from boxwood.errors import ModelError
+from boxwood.errors import InputError, ModelError
 from boxwood.importers.city_hash import city_hash
 from boxwood.importers.hints import Hints
 from boxwood.model.columns import Column
 from boxwood.model.floats import cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.spellings import likely_originals
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, Route, Tree, Trees
 
@@ -64,7 +65,7 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
     bias = np.array(bias, dtype=np.float64).ravel()
     if not scale:
         raise ModelError("this CatBoost model has a scale of 0, so its trees have no effect")
-    splits = _Splits(features, hints)
+    splits = _Splits(features, info.get("params", {}), hints)
     if "oblivious_trees" in document:
         members = [_read_symmetric(tree, splits) for tree in document["oblivious_trees"]]
     else:
@@ -73,7 +74,10 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
     trees = replace(trees, values=trees.values * math.copysign(1, scale))
     width, link = trees.values.shape[1], Link(scale=abs(scale), bias=bias)
 
-    loss = info["params"]["loss_function"]["type"]
+    # A sum of models has no `params` of its own.
+    loss = (info["params"]["loss_function"] if "params" in info else json.loads(info["loss_function"]))[
+        "type"
+    ]
     if loss in ("Logloss", "CrossEntropy"):
         probability = float(info.get("binclass_probability_threshold", 0.5))
         cut = (
@@ -110,7 +114,7 @@ def _read_classes(info: Any, count: int) -> Array:
 class _Splits:
     """Reads a split as (column, threshold, missing_left, route); a set bit goes right."""
 
-    def __init__(self, features: Any, hints: Hints) -> None:
+    def __init__(self, features: Any, parameters: Any, hints: Hints) -> None:
         self._floats, self._categorical = (
             {feature["feature_index"]: feature for feature in features.get(key, ())}
             for key in ("float_features", "categorical_features")
@@ -121,9 +125,15 @@ class _Splits:
             names = [None] * len(names)
         columns, self._hashes = [Column(name) for name in names], {}
         exported = [entry["value"] for entry in features.get("cat_features_hash", ())]
+        most = parameters.get("cat_feature_params", {}).get("one_hot_max_size", math.inf)
         for feature in self._categorical.values():
             index = feature["flat_feature_index"]
-            columns[index], self._hashes[index] = _categorical_column(feature, names[index], exported, hints)
+            seen = [
+                v for column in hints.columns(names[index], index) for v in column.dropna().unique().tolist()
+            ]
+            columns[index], self._hashes[index] = _categorical_column(
+                feature, names[index], seen, exported, most
+            )
         self.columns = tuple(columns)
 
     def read(self, split: Any) -> tuple[int, float, bool, Route | None]:
@@ -139,30 +149,40 @@ class _Splits:
 
 
 def _categorical_column(
-    feature: Any, name: str | None, exported: list[str], hints: Hints
+    feature: Any, name: str | None, seen: list[Any], exported: list[str], most_categories: float
 ) -> tuple[Column, Array]:
     """The model keeps only hashes, so the categories are those of the tables, or of the exported pool."""
     tested = {value & _HASH_MASK for value in feature.get("values", ())}
-    seen = [
-        v
-        for column in hints.columns(name, feature["flat_feature_index"])
-        for v in column.dropna().unique().tolist()
-    ]
-    hash_of = {value: _hash(value) for value in seen if isinstance(value, str | int)}
-    hash_of.update({text: _hash(text) for text in exported if _hash(text) in tested - set(hash_of.values())})
-    complete = not tested or (tested <= set(hash_of.values()) and len(hash_of) > 1)
+    is_boolean = bool(seen) and all(isinstance(value, bool) for value in seen)
+    hash_of = {v: _hash(v) for v in ((False, True) if is_boolean else seen) if isinstance(v, str | int)}
+    if unnamed := tested - set(hash_of.values()):
+        where = f"column {feature['flat_feature_index'] if name is None else name!r}"
+        _refuse_mangled([value for value, hashed in hash_of.items() if hashed not in tested], unnamed, where)
+        hash_of.update({text: _hash(text) for text in exported if _hash(text) in unnamed})
+    named = set(hash_of.values())
     column = Column(
         name,
         tuple(hash_of),
         accepts_missing=False,
         accepts_unseen=False,
-        names_all_categories=complete and bool(hash_of),
+        # A category that no split tests acts as any other would.
+        stores_categories=is_boolean or len(tested) >= most_categories or not named <= tested,
+        names_all_categories=bool(named) and tested <= named,
     )
     return column, np.array(list(hash_of.values()), dtype=np.int64)
 
 
+def _refuse_mangled(values: list[Any], unnamed: set[int], where: str) -> None:
+    for value in values:
+        if meant := [text for text in likely_originals(value) if _hash(text) in unnamed]:
+            raise InputError(
+                f"{where}: the model does not test the category {value!r}, but it tests {meant[0]!r}; "
+                "spell it that way or, if both exist, give a table with both as like=, or --like"
+            )
+
+
 def _hash(category: str | int) -> int:
-    text = category if isinstance(category, str) else str(category)
+    text = category if isinstance(category, str) else str(int(category))  # True is 1
     return city_hash(text.encode()) & _HASH_MASK
 
 

@@ -51,6 +51,9 @@ class Lineage:
     """For each encoded column of the input, the categories that its encoders know, in order."""
     as_objects: set[int] = field(default_factory=set)
     """The columns whose encoder was fitted on objects, and fails on plain numbers."""
+    knows_gap: set[int] = field(default_factory=set)
+    """The columns in which an encoder or a missing indicator met gaps in training."""
+    truncates_fills: bool = False
     read: set[int] = field(default_factory=set)
     """The columns that some transformer looks at."""
 
@@ -72,7 +75,7 @@ class Lineage:
         if kind in ("OneHotEncoder", "OrdinalEncoder"):
             return list(self._encode(transformer, features))
         if kind == "SimpleImputer":
-            return _impute(transformer, features)
+            return self._impute(transformer, features)
         if kind in _SCALERS:
             return [
                 feature.then(
@@ -97,11 +100,23 @@ class Lineage:
             for f in outputs
         ]
 
+    def _impute(self, imputer: Any, features: list[Feature]) -> list[Feature]:
+        outputs = _imputed(imputer, features)
+        if imputer.missing_values != imputer.missing_values:
+            marked = imputer.indicator_.features_ if imputer.add_indicator else ()
+            self.knows_gap.update(features[index].column for index in marked)
+        elif imputer.strategy in ("most_frequent", "constant"):  # the others convert their rows to floats
+            fills = imputer.statistics_.tolist()
+            self.truncates_fills |= any(isinstance(fill, float) and fill % 1 > 0 for fill in fills)
+        return outputs
+
     def _encode(self, encoder: Any, features: list[Feature]) -> Iterator[Feature]:
         widths = getattr(encoder, "_n_features_outs", [1] * len(features))
         for feature, known, width in zip(features, encoder.categories_, widths, strict=True):
             if not feature.is_encoded:
                 self.add_categories(feature, without_nan(known))
+                if len(without_nan(known)) < len(known):
+                    self.knows_gap.add(feature.column)
                 if known.dtype == object:
                     self.as_objects.add(feature.column)
             yield from [Feature(feature.column, is_encoded=True)] * width
@@ -114,7 +129,7 @@ class Lineage:
         self.categories.setdefault(feature.column, {}).update(dict.fromkeys((*known, *feature.sentinels)))
 
 
-def _impute(imputer: Any, features: list[Feature]) -> list[Feature]:
+def _imputed(imputer: Any, features: list[Feature]) -> list[Feature]:
     gap = imputer.missing_values
     is_nan = isinstance(gap, float) and np.isnan(gap)
     if type(gap).__name__ == "NAType":

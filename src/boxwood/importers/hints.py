@@ -11,6 +11,10 @@ from scipy import sparse
 from boxwood.model.columns import loose_name
 
 
+class ListedCategories(dict[int, list[Any]]):
+    """In place of a table: some categories of the columns at these positions."""
+
+
 @dataclass(frozen=True, eq=False)
 class Hints:
     tables: tuple[Any, ...] = ()
@@ -27,7 +31,9 @@ class Hints:
         """The column from each table that has it."""
         found = []
         for table in self.tables:
-            if hasattr(table, "columns"):
+            if isinstance(table, ListedCategories):
+                found += [pd.Series(table.get(position, ()), dtype=object)]
+            elif hasattr(table, "columns"):
                 names = list(table.columns)
                 matching = [n for n in names if loose_name(n) == loose_name(name)]
                 for match in names[position : position + 1] if name is None else matching:

@@ -62,6 +62,7 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
         computes_in_input_precision=any(f.steps and columns[f.column].categories is None for f in features),
         reads_category_codes=inner.habits.reads_category_codes
         and any(column.name for column in inner.columns),
+        truncates_fills_to_integers=lineage.truncates_fills,
         casts_integer_arrays_to_float32=inner.habits.casts_integer_arrays_to_float32,
     )
     library = _library_after(transform, inner)
@@ -113,6 +114,9 @@ def _input_columns(
                 none_is_a_value=passed_as == plain,
                 # As a number, each unseen value would act in its own way.
                 accepts_unseen=all(target.categories is not None for target in direct),
+                gap_is_category=index in lineage.knows_gap
+                or next((t.gap_is_category for t in direct if t.gap_is_category is not False), False),
+                stores_categories=all(target.stores_categories for target in direct),
             )
         else:
             gap = np.array([np.nan])

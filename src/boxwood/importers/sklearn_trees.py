@@ -66,6 +66,7 @@ def read_columns(estimator: Any, *, limits: tuple[float, float] = FLOAT32_RANGE)
                 categories=without_nan(known),
                 accepts_unseen=accepts_missing,
                 none_is_a_value=True,
+                gap_is_category=len(without_nan(known)) < len(known),
             )
     return tuple(columns)
 

@@ -54,7 +54,7 @@ def tabulate(
             probe = rows[:2].copy()
             probe[0, index] = code
             try:
-                output = run(probe, {index: [_unseen_value(columns[index])]})
+                output = run(probe, {index: [columns[index].unseen_value()]})
                 for j in own:
                     tables[j][code] = _values(output, j, inner)[0]
                 accepted[code] = all(
@@ -69,13 +69,6 @@ def tabulate(
             accepts_unseen=accepts_unseen and columns[index].accepts_unseen,
         )
     return tuple(described), tables
-
-
-def _unseen_value(column: Column) -> Any:
-    known = [value for value in column.categories or () if value is not None]
-    if all(isinstance(value, int | float) for value in known):
-        return max(known, default=0) + 1  # type: ignore[operator,type-var]
-    return max(map(str, known)) + "?"
 
 
 def _values(output: Any, feature: int, inner: TreeModel) -> Floats:

@@ -16,7 +16,7 @@ from boxwood.arrays import Array, Floats
 MISSING_CODE = 0
 FIRST_CATEGORY_CODE = 1
 
-PassedAs = Literal["values", "objects", "codes", "pandas category"]
+PassedAs = Literal["values", "objects", "codes", "pandas category", "booleans"]
 Unseen = Mapping[int, Sequence[Any]]
 """By column index, the values behind the codes past that column's categories."""
 
@@ -27,7 +27,7 @@ class Column:
     categories: tuple[Hashable, ...] | None = None
     """None for a numeric column."""
     passed_as: PassedAs = "values"
-    """How the library wants categories: as they are, as objects, as codes, or in a `category` column."""
+    """How the library wants categories: as they are, as objects, as codes, as a `category`, or as 0 and 1."""
     accepts_missing: bool = True
     accepts_unseen: bool = True
     none_is_a_value: bool = False
@@ -47,6 +47,13 @@ class Column:
     def n_codes(self) -> int:
         """A gap, each category, and one code for all unseen values."""
         return len(self.categories or ()) + 2
+
+    def unseen_value(self) -> Any:
+        """A value of the categories' type that is none of them."""
+        known: list[Any] = [value for value in self.categories or () if value is not None]
+        if all(_is_number(value) for value in known):
+            return max(known, default=0) + 1
+        return next(name for n in range(len(known) + 1) if (name := "(any other)" + "?" * n) not in known)
 
     def decode(self, codes: Floats, unseen: Sequence[Any] = ()) -> Array:
         """The categories behind `codes`, as objects."""
@@ -81,6 +88,8 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
             known = pd.Index(list(column.categories or ()))
             codes = np.where(rows[:, index] > len(known), MISSING_CODE, rows[:, index]).astype(np.intp)
             data[index] = pd.Categorical.from_codes(codes - FIRST_CATEGORY_CODE, categories=known)
+        elif column.passed_as == "booleans":
+            data[index] = values.astype(np.float64)
         elif column.passed_as != "objects" and all(
             _is_number(level) for level in (*(column.categories or ()), *others)
         ):

@@ -41,6 +41,10 @@ class InputHabits:
     computes_in_input_precision: bool = False
     """float32 columns would be scaled in float32, which the trees' thresholds do not describe."""
     casts_integer_arrays_to_float32: bool = False
+    truncates_fills_to_integers: bool = False
+    """An imputer writes a fraction into the rows, which an integer column cannot hold."""
+    reads_by_position: bool = False
+    """It takes a frame's columns in their order, whatever their names."""
     takes_more_columns: bool = False
     """The file does not say how many columns there are, only which ones the trees use."""
 
@@ -84,8 +88,12 @@ class Model(ABC):
         """Each encoded row's class index, by Boxwood's own evaluator."""
 
     @abstractmethod
-    def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
-        """The encoded rows on which the library's scores are not what Boxwood's evaluator gives."""
+    def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
+        """The encoded rows on which these scores of the library's are not what Boxwood's evaluator gives."""
+
+    @abstractmethod
+    def used_columns(self) -> Bools:
+        """The columns in which a change of value can change a score."""
 
     @abstractmethod
     def size(self) -> str: ...
@@ -104,15 +112,21 @@ class Model(ABC):
 
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Ints:
         """Each encoded row's class index, from the user's own object if there is one."""
-        assert self.classes is not None
         if self.library is None or not len(rows):
             return self.mirror(rows)
-        labels, order = np.ravel(self._call(self.library.predict, rows, unseen)), np.argsort(self.classes)
-        return order[np.searchsorted(self.classes, labels.astype(self.classes.dtype), sorter=order)]
+        return self.class_indices(self._call(self.library.predict, rows, unseen))
+
+    def class_indices(self, labels: Any) -> Ints:
+        assert self.classes is not None
+        order = np.argsort(self.classes)
+        return order[np.searchsorted(self.classes, np.ravel(labels).astype(self.classes.dtype), sorter=order)]
 
     def replay_scores(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
         assert self.library is not None
         return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
+
+    def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
+        return self.scores_differ(rows, self.replay_scores(rows, unseen))
 
     def contradiction(self, row: int) -> ModelError:
         return ModelError(
@@ -134,10 +148,14 @@ class Model(ABC):
 
     def _call(self, function: Callable[[Any], Any], rows: Floats, unseen: Unseen | None) -> Any:
         try:
-            # A forest with n_jobs=None would take the caller's setting, and add its trees in another order.
-            with joblib.parallel_config(backend="threading", n_jobs=1):
-                return function(library_input(self.columns, rows, unseen))
+            return call_library(function, library_input(self.columns, rows, unseen))
         except Exception as error:
             raise ModelError(
                 f"the {self.kind} itself fails on inputs that it should accept: {error}"
             ) from error
+
+
+def call_library(function: Callable[[Any], Any], table: Any) -> Any:
+    # A forest with n_jobs=None would take the caller's setting, and add its trees in another order.
+    with joblib.parallel_config(backend="threading", n_jobs=1):
+        return function(table)

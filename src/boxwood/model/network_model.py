@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.model.columns import Column, Unseen
+from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.network import Network
 from boxwood.model.scoring import Link
@@ -55,10 +55,13 @@ class NetworkModel(Model):
         sums = self.sums(rows)
         return (sums[:, 0] > 0).astype(np.intp) if self.n_outputs == 1 else np.asarray(sums.argmax(axis=1))
 
-    def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
-        ours, theirs = self.link.probabilities(self.sums(rows)), self.replay_scores(rows, unseen)
+    def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
+        ours = self.link.probabilities(self.sums(rows))
         allowed = np.concatenate([self._credible_error(part) for part in self._parts(rows)])
-        return np.asarray(~(np.abs(ours - theirs[:, -self.n_outputs :]).max(axis=1) <= allowed))
+        return np.asarray(~(np.abs(ours - scores[:, -self.n_outputs :]).max(axis=1) <= allowed))
+
+    def used_columns(self) -> Bools:
+        return np.asarray(self.network.layers[0].weight_sizes.sum(axis=0) > 0)
 
     def size(self) -> str:
         n_gates = sum(len(gates.windows) for gates in self.network.gates)

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
+_MOST_DIGITS = 16
 
 
 class Lookalikes:
@@ -19,6 +20,15 @@ class Lookalikes:
 
     def of(self, value: Any) -> list[Hashable]:
         return self._by_key.get(plain_spelling(value), [])
+
+
+def likely_originals(value: Any) -> list[str]:
+    """What a value may have been mangled from, for a model that knows only hashes."""
+    plain = plain_spelling(value)
+    if plain.isdecimal():
+        return [plain.zfill(width) for width in range(len(plain), _MOST_DIGITS + 1)] + [f"{plain}.0"]
+    booleans = {"true": ["1"], "false": ["0"]}
+    return [plain, unicodedata.normalize("NFD", plain), *booleans.get(plain.casefold(), ())]
 
 
 def plain_spelling(value: Any) -> str:

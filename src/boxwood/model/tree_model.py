@@ -1,6 +1,6 @@
 """A model made of trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
@@ -8,11 +8,11 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
-from boxwood.model.columns import Column, Unseen
+from boxwood.model.columns import Column
 from boxwood.model.ensemble import Ensemble
 from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.scoring import Argmax, Link, Scoring
-from boxwood.model.trees import Trees
+from boxwood.model.trees import Route, Trees, groups_of
 
 MAX_CLASSES = 4096
 
@@ -61,11 +61,30 @@ class TreeModel(Model):
     def scores_are_probabilities(self) -> bool:
         return self.classes is not None and self.link.squash == "none" and self.n_outputs == len(self.classes)
 
-    def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
+    def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
         ours = self.link.scores(self.ensemble().sums(self.ensemble().cells(rows)))
-        return np.asarray(
-            ~np.isclose(self.replay_scores(rows, unseen), ours, rtol=1e-12, atol=1e-12).all(axis=1)
-        )
+        return np.asarray(~np.isclose(scores, ours, rtol=1e-12, atol=1e-12).all(axis=1))
+
+    def used_columns(self) -> Bools:
+        return np.diff(self.ensemble().first_cell) > 1
+
+    def with_boolean_categories(self, indices: Sequence[int]) -> "TreeModel":
+        """The model with False and True as these columns' categories, so that a gap has a code too."""
+        trees, columns, changes = self.trees, list(self.columns), []
+        for index in indices:
+            columns[index] = replace(
+                columns[index],
+                categories=(False, True),
+                passed_as="booleans",
+                accepts_unseen=False,
+                limits=Column().limits,
+            )
+            for alike in groups_of(
+                np.flatnonzero(trees.column == index), trees.threshold, trees.missing_left
+            ):
+                sides = [trees.missing_left[alike[0]], *(np.arange(2) <= trees.threshold[alike[0]])]
+                changes.append((alike, Route.of_codes(index, np.array(sides))))
+        return replace(self, columns=tuple(columns), trees=trees.rerouted(changes))
 
     def size(self) -> str:
         n_trees = len(self.trees.roots)

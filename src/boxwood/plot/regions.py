@@ -40,7 +40,10 @@ def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | No
 
     handles: list[Any] = []
     for index, name in enumerate(model.classes):
-        marker, own = MARKERS[index % len(MARKERS)], block.anchor[result.labels == name]
+        marker, own = (
+            MARKERS[index % len(MARKERS)],
+            (block.anchor if boxes.has_rows else examples)[result.labels == name],
+        )
         ax.scatter(own[:, 0], own[:, 1], marker=marker, s=11, color=INK, linewidths=0, zorder=4)
         handles.append(Patch(facecolor=fills[index], label=f"predicts {plain(name)}"))
         handles.append(
@@ -61,7 +64,7 @@ def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | No
             ax.add_collection(PolyCollection(list(corners[chosen]), **style), autolim=False)
             handles.append(Patch(**style, label=f"{verdict} ({chosen.sum()})"))
     for start, end in zip(block.anchor, examples, strict=True):
-        if (np.abs(start - end) > 0).any():
+        if boxes.has_rows and (np.abs(start - end) > 0).any():
             arrow = {
                 "arrowstyle": "-|>",
                 "color": INK,

@@ -125,7 +125,7 @@ def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -
         color="white",
         edgecolors=INK,
         zorder=3,
-        label="unperturbed",
+        label="unperturbed" if ranges.question.boxes.has_rows else "at the box's centre",
     )
     ax.set_yticks(places, [plain(name) for name in ranges.classes])
     ax.set(xlabel=ranges.score_name.capitalize(), ylabel="" if ranges.model.classes is None else "Class")

@@ -9,7 +9,7 @@ import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.errors import InputError
-from boxwood.model.columns import FIRST_CATEGORY_CODE
+from boxwood.query.free import Allowed
 from boxwood.query.perturbation import Perturbation
 from boxwood.query.tables import Table
 
@@ -23,32 +23,41 @@ class Block(NamedTuple):
     lower: Floats
     upper: Floats
     anchor: Floats
+    allowed: Allowed
+    """A free column takes only these values between its bounds, and the anchor's."""
 
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
     table: Table
+    """The rows or, if there are none, the lower bounds."""
     bounds: Bounds
-    free: Bools
+    allowed: Allowed
     whole: Bools
     """Numeric columns that take whole values only."""
     perturbation: Perturbation | None = None
     """None if the bounds were given."""
+    has_rows: bool = True
+    """False if the anchors are only the boxes' centres."""
 
     @property
     def integer(self) -> frozenset[int]:
         return frozenset(np.flatnonzero(self.whole).tolist())
+
+    def held_by_gaps(self) -> Bools:
+        """The rows in which a column that the model uses would move, but is blank."""
+        table, moves = self.table, self.perturbation
+        would_move = table.movable if moves is None else moves.down + moves.up > 0
+        return np.asarray((np.isnan(table.values) & (would_move & table.used)).any(axis=1))
 
     def take(self, rows: Ints) -> "Boxes":
         return replace(self, table=self.table.take(rows), bounds=partial(_of_some, self.bounds, rows))
 
     def block(self, rows: Ints) -> Block:
         lower, upper, anchor = self.bounds(rows)
-        for index in np.flatnonzero(self.free).tolist():
-            # The row's own value stays in the box even if it is a gap or was never seen in training.
-            categories, own = self.table.columns[index].categories, anchor[:, index]
-            first, last = (0, 1) if categories is None else (FIRST_CATEGORY_CODE, len(categories))
-            lower[:, index], upper[:, index] = np.minimum(own, first), np.maximum(own, last)
+        for index, values in self.allowed.items():
+            own = anchor[:, index]
+            lower[:, index], upper[:, index] = np.minimum(own, values[0]), np.maximum(own, values[-1])
         if self.whole.any():
             lower[:, self.whole], upper[:, self.whole] = (
                 np.ceil(lower[:, self.whole]),
@@ -57,54 +66,53 @@ class Boxes:
         if np.isfinite(limits := self.table.limits).any():
             np.maximum(lower, limits[0], out=lower)
             np.minimum(upper, limits[1], out=upper)
-        return Block(rows, lower, upper, anchor)
+        return Block(rows, lower, upper, anchor, self.allowed)
 
 
-def boxes_around_rows(
-    table: Table,
-    perturbation: Perturbation,
-    free: Iterable[Hashable] | None,
-    integer: Iterable[Hashable] | None,
-) -> Boxes:
-    is_free, whole = _discrete_columns(table, free, integer)
-    _check_range(table, table.values, table.values)
-    if whole.any():
-        table.refuse(
-            whole & (table.values % 1 > 0), "the column is named in `integer`, but this is not whole"
-        )
-    return Boxes(table, partial(_around, table, perturbation), is_free, whole, perturbation)
+def whole_columns(table: Table, allowed: Allowed, integer: Iterable[Hashable] | None) -> Bools:
+    is_free = np.isin(np.arange(len(table.columns)), list(allowed))
+    return np.asarray((table.names.mask(integer, "integer") & table.movable) | (is_free & table.boolean))
+
+
+def boxes_around_rows(table: Table, perturbation: Perturbation, allowed: Allowed, whole: Bools) -> Boxes:
+    _check_rows(table, whole)
+    return Boxes(table, partial(_around, table, perturbation), allowed, whole, perturbation)
 
 
 def boxes_between(
-    lower: Table,
-    upper: Table,
-    free: Iterable[Hashable] | None,
-    integer: Iterable[Hashable] | None,
-    anchors: Table | None = None,
+    lower: Table, upper: Table, allowed: Allowed, whole: Bools, unperturbed: Table | None
 ) -> Boxes:
     if len(lower) != len(upper):
         raise InputError(f"the lower bounds have {len(lower)} rows, but the upper bounds have {len(upper)}")
-    if list(lower.names) != list(upper.names) and lower.columns[0].name is None:
-        raise InputError("the lower and upper bounds must have the same columns, in the same order")
-    is_free, whole = _discrete_columns(lower, free, integer)
-    low, high = lower.values, upper.values
+    if unperturbed is not None and len(unperturbed) != len(lower):
+        raise InputError(f"there are {len(lower)} boxes, but {len(unperturbed)} unperturbed rows")
+    frames = [t for t in (lower, upper, unperturbed) if t is not None and t.container.frame is not None]
+    if lower.columns[0].name is None and any(list(table.names) != list(frames[0].names) for table in frames):
+        raise InputError("the model has no column names, so the tables must have the same columns, in order")
+    is_free = np.isin(np.arange(len(lower.columns)), list(allowed))
+    low, high, own = lower.values, upper.values, (lower if unperturbed is None else unperturbed).values
+    for bounds in (lower, upper):
+        _check_numbers(bounds)
     lower.refuse(np.isnan(low) != np.isnan(high), "one bound is missing; a gap must be in both or in neither")
     if (discrete := (lower.categorical | lower.boolean) & ~is_free).any():
         differ = discrete & ((low < high) | (low > high))
         lower.refuse(differ, "the bounds differ on a categorical column; name it in `free` to let it change")
     lower.refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
+    for index, values in allowed.items():
+        ends = np.array([low[:, index], high[:, index]])
+        uncovered = ((ends != own[:, index]) & ~np.isin(ends, values)).any(axis=0)
+        is_column = np.arange(len(is_free)) == index
+        lower.refuse(np.outer(uncovered, is_column), "a bound is not one of the values that `free` allows")
     _check_range(lower, low, high)
     if whole.any():
-        lower.refuse(whole & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
-    if anchors is not None:
-        if len(anchors) != len(lower):
-            raise InputError(f"there are {len(lower)} boxes, but {len(anchors)} unperturbed rows")
-        outside = (
-            (anchors.values < low) | (anchors.values > high) | (np.isnan(anchors.values) != np.isnan(low))
-        )
+        lower.refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
+    if unperturbed is not None:
+        outside = (own < low) | (own > high) | (np.isnan(own) != np.isnan(low))
         lower.refuse(outside & ~is_free, "the unperturbed row lies outside its box")
-    bounds = partial(_between, lower, upper, anchors, is_free, whole)
-    return Boxes(replace(lower, unseen=upper.unseen), bounds, is_free, whole)
+        _check_rows(unperturbed, whole)
+    table = replace(lower, unseen=(upper if unperturbed is None else unperturbed).unseen)
+    bounds_of = partial(_between, lower, upper, unperturbed, is_free, whole)
+    return Boxes(table, bounds_of, allowed, whole, has_rows=unperturbed is not None)
 
 
 # These are not closures, so that a result can be pickled.
@@ -118,34 +126,37 @@ def _around(table: Table, perturbation: Perturbation, rows: Ints) -> tuple[Float
 
 
 def _between(
-    lower: Table, upper: Table, anchors: Table | None, is_free: Bools, whole: Bools, rows: Ints
+    lower: Table, upper: Table, unperturbed: Table | None, is_free: Bools, whole: Bools, rows: Ints
 ) -> tuple[Floats, Floats, Floats]:
     low, high = lower.rows(rows).copy(), upper.rows(rows).copy()
+    if unperturbed is not None:
+        return low, high, unperturbed.rows(rows)
     with np.errstate(invalid="ignore"):
         centre = np.where(np.isinf(low) | np.isinf(high), 0.0, low / 2 + high / 2)
-    centre = centre if anchors is None else anchors.rows(rows)
     centre = np.clip(centre, np.maximum(low, lower.limits[0]), np.minimum(high, lower.limits[1]))
     if whole.any():
         centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
     return low, high, np.where(is_free, low, centre) if is_free.any() else centre
 
 
-def _discrete_columns(
-    table: Table, free: Iterable[Hashable] | None, integer: Iterable[Hashable] | None
-) -> tuple[Bools, Bools]:
-    is_free = table.names.mask(free, "free")
-    table.names.refuse(
-        is_free & table.movable,
-        "`free` is for categorical and boolean columns, and the model takes this one as a number; "
-        "give it an epsilon, and name it in `integer` if it holds codes",
-    )
-    incomplete = np.array([not column.names_all_categories for column in table.columns])
-    table.names.refuse(
-        is_free & incomplete,
-        "the model does not store its categories' names; give a table with them all as like=, or --like",
-    )
-    is_free &= table.categorical | table.boolean
-    return is_free, (table.names.mask(integer, "integer") & table.movable) | (is_free & table.boolean)
+def _check_rows(table: Table, whole: Bools) -> None:
+    _check_range(table, table.values, table.values)
+    if whole.any():
+        table.refuse(
+            whole & (table.values % 1 > 0), "the column is named in `integer`, but this is not whole"
+        )
+
+
+def _check_numbers(bounds: Table) -> None:
+    """`boxes_around` copies text, so its bounds would hold such a column still."""
+    if not bounds.container.is_numeric_array:
+        is_text = np.array(
+            [place is not None and bounds.container.kinds[place] == "O" for place in bounds.places]
+        )
+        bounds.names.refuse(
+            is_text & bounds.movable & ~bounds.gaps.all(axis=0),
+            "the bounds hold text, but the model takes numbers; convert it before drawing the boxes",
+        )
 
 
 def _check_range(table: Table, lower: Floats, upper: Floats) -> None:

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Floats, Ints
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.model.columns import MISSING_CODE
 from boxwood.model.ensemble import MISSING, Ensemble
 from boxwood.model.trees import LEAF
 from boxwood.query.boxes import Block
+from boxwood.query.free import Allowed
 
 _EXACT_POWERS_OF_TEN = 22
 
@@ -25,6 +27,39 @@ class CellBox(NamedTuple):
 
     def row(self, index: int) -> "CellBox":
         return CellBox(self.lower[index], self.upper[index], self.anchor[index])
+
+
+class Holes:
+    """The cells of free columns that hold no allowed value. A row's own cell is never a hole to it."""
+
+    def __init__(self, ensemble: Ensemble, allowed: Allowed) -> None:
+        self.is_hole = np.zeros(len(ensemble.cell_top), dtype=bool)
+        self._allowed, self._value = allowed, np.zeros(len(ensemble.cell_top))
+        for column, values in allowed.items():
+            first, end = ensemble.first_cell[column : column + 2]
+            # A cell's example is its first category, and a gap only if it has none.
+            values = values[np.argsort(values == MISSING_CODE, kind="stable")]
+            cells, which = np.unique(
+                first + np.searchsorted(ensemble.cell_top[first:end], values), return_index=True
+            )
+            self.is_hole[first:end] = True
+            self.is_hole[cells], self._value[cells] = False, values[which]
+        self.columns = [
+            column
+            for column in allowed
+            if self.is_hole[slice(*ensemble.first_cell[column : column + 2])].any()
+        ]
+
+    def hold(self, points: Ints, anchors: Ints) -> Bools:
+        """Which of the points lie in a hole."""
+        cells = points[:, self.columns]
+        return np.asarray((self.is_hole[cells] & (cells != anchors[:, self.columns])).any(axis=1))
+
+    def with_allowed_values(self, inputs: Floats, points: Ints, anchors: Ints) -> Floats:
+        for column in self._allowed:
+            moved = points[:, column] != anchors[:, column]
+            inputs[moved, column] = self._value[points[moved, column]]
+        return inputs
 
 
 def nearest_inputs(ensemble: Ensemble, points: Ints, anchor: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from boxwood.model.model import InputHabits
 
 MAX_SPARSE_ENTRIES = 500_000_000
 """Rows x columns: sparse rows are made dense."""
+_KINDS = {"boolean": "b", "integer": "i", "floating": "f", "mixed-integer-float": "f", "decimal": "f"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,8 @@ class Container:
     array: Array
     frame: pd.DataFrame | None = None
     is_polars: bool = False
+    source: Any = None
+    """What the user passed."""
 
     @property
     def is_numeric_array(self) -> bool:
@@ -41,16 +45,20 @@ class Container:
         return pd.Series(self.array[:, place], dtype=None if self.is_numeric_array else object)
 
     def boolean(self, places: Sequence[int | None]) -> Bools:
-        if self.frame is None:
-            return np.full(len(places), self.array.dtype == bool)
-        kinds = [dtype.kind for dtype in self.frame.dtypes]
+        return np.array([place is not None and self.kinds[place] == "b" for place in places], dtype=bool)
 
-        def holds_booleans(place: int) -> bool:
-            if kinds[place] == "O":  # True and False with gaps
-                return bool(pd.api.types.infer_dtype(self.column(place).dropna()) == "boolean")
-            return bool(kinds[place] == "b")
-
-        return np.array([place is not None and holds_booleans(place) for place in places], dtype=bool)
+    @cached_property
+    def kinds(self) -> list[str]:
+        """NumPy's letter for what each column holds, even if it holds them as objects or categories."""
+        if self.is_numeric_array:
+            return [self.array.dtype.kind] * self.array.shape[1]
+        dtypes = [self.array.dtype] * self.array.shape[1] if self.frame is None else self.frame.dtypes
+        return [
+            _KINDS.get(pd.api.types.infer_dtype(self.column(place).dropna().astype(object)), "O")
+            if dtype.kind == "O"
+            else dtype.kind
+            for place, dtype in enumerate(dtypes)
+        ]
 
     def without(self, places: set[int]) -> pd.DataFrame:
         if self.frame is None:
@@ -62,7 +70,11 @@ class Container:
         if self.frame is None:
             array = self.array.astype(np.float64 if self.is_numeric_array else object)
             for place, values in replaced.items():
-                array[:, place] = values
+                array[:, place] = (
+                    values.to_numpy(object, na_value=np.nan)
+                    if isinstance(values, pd.arrays.BooleanArray)
+                    else values
+                )
             array[~present] = np.nan
             return array.reshape(self.shape)
         columns = {}
@@ -81,12 +93,12 @@ class Container:
 
 def unpack(data: Any, habits: InputHabits) -> Container:
     is_polars = type(data).__module__.partition(".")[0] == "polars" and hasattr(data, "get_columns")
-    if is_polars:
-        data = _from_polars(data)
-    if isinstance(data, pd.DataFrame):
-        return Container(data.shape, np.empty((0, 0)), data, is_polars)
+    if is_polars or isinstance(data, pd.DataFrame):
+        return Container(
+            data.shape, np.empty((0, 0)), _from_polars(data) if is_polars else data, is_polars, data
+        )
     array = _dense(data, habits) if sparse.issparse(data) else _array(data)
-    return Container(array.shape, array.reshape(len(array), math.prod(array.shape[1:])))
+    return Container(array.shape, array.reshape(len(array), math.prod(array.shape[1:])), source=data)
 
 
 def _array(data: Any) -> Array:
@@ -98,7 +110,14 @@ def _array(data: Any) -> Array:
         raise InputError(f"expected a table or an array of rows, not a {type(data).__name__}")
     if isinstance(data, np.ma.MaskedArray):
         raise InputError("masked arrays are not supported; pass X.filled(np.nan)")
-    return np.asarray(data, dtype=object) if array.dtype.kind in "US" else array
+    is_mixed = array.dtype.kind in "US" or (isinstance(data, list | tuple) and _holds_booleans(data, array))
+    return np.asarray(data, dtype=object) if is_mixed else array
+
+
+def _holds_booleans(rows: Sequence[Any], array: Array) -> bool:
+    """NumPy would make numbers of the booleans in lists of mixed values."""
+    lists = (row for row in rows if isinstance(row, list | tuple))
+    return array.dtype != bool and any(isinstance(value, bool | np.bool_) for row in lists for value in row)
 
 
 def _dense(matrix: Any, habits: InputHabits) -> Array:
@@ -133,7 +152,8 @@ def _from_polars(frame: Any) -> pd.DataFrame:
 
     def convert(column: Any) -> pd.Series:
         values = column.to_numpy()
-        series = pd.Series(values, dtype=values.dtype)
+        is_nullable = column.dtype == polars.Boolean and column.null_count()
+        series = pd.Series(values, dtype="boolean" if is_nullable else values.dtype)
         return series.astype("category") if column.dtype in (polars.Categorical, polars.Enum) else series
 
     return pd.DataFrame({column.name: convert(column) for column in frame.get_columns()})

@@ -23,9 +23,12 @@ def listing(items: Iterable[Any]) -> str:
 class Names:
     """Column names. `places` says where the user's table has each, if not in this order."""
 
-    def __init__(self, names: Sequence[Hashable], places: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, names: Sequence[Hashable], places: Sequence[int] | None = None, row_shape: Sequence[int] = ()
+    ) -> None:
         self._names = names
         self._places = places
+        self._row_shape = tuple(size for size in row_shape if size > 1)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -63,29 +66,43 @@ class Names:
         return index
 
     def mask(self, names: Any, option: str) -> Bools:
+        if is_keyed_by_name(names) or isinstance(names, pd.DataFrame):
+            raise InputError(
+                f"{option} takes a list of columns, and would not read the values given with them"
+            )
         chosen = np.zeros(len(self), dtype=bool)
         for name in () if names is None else names if pd.api.types.is_list_like(names) else [names]:
             chosen[self.index(name, option)] = True
         return chosen
 
+    def items(self, given: Any, option: str) -> dict[int, Any]:
+        """A mapping's values, by column."""
+        values = {}
+        for name, value in given.items():
+            if (index := self.index(name, option)) in values:
+                raise InputError(f"{option} names the column {self[index]!r} twice")
+            values[index] = value
+        return values
+
     def spread(self, given: Any, option: str, default: float) -> Floats:
         """One number a column, from a number, a sequence in the table's order, or a mapping by name."""
-        values = np.full(len(self), default)
+        by_column = self.items(given, option) if is_mapping(given) else None
         try:
-            if is_mapping(given):
-                for name, value in given.items():
-                    values[self.index(name, option)] = float(value)
-                return values
-            numbers = np.asarray(given, dtype=np.float64)
-        except InputError:
-            raise
+            numbers = np.asarray(given if by_column is None else list(by_column.values()))
+            if numbers.dtype.kind in "bcmM" or (by_column is not None and numbers.ndim != 1):
+                raise TypeError
+            numbers = numbers.astype(np.float64)
         except (TypeError, ValueError):
             raise InputError(
                 f"{option} must be a number, one number a column, or a mapping by name"
             ) from None
-        if numbers.ndim and numbers.size != len(self._in_table_order):
-            raise InputError(f"{option} has {numbers.size} values for {len(self._in_table_order)} columns")
-        values[self._in_table_order] = numbers.ravel()
+        columns = self._in_table_order if by_column is None else list(by_column)
+        if numbers.ndim and numbers.size != len(columns):
+            raise InputError(f"{option} has {numbers.size} values for {len(columns)} columns")
+        if len(shape := numbers.squeeze().shape) > 1 and self._row_shape not in (shape, (numbers.size,)):
+            raise InputError(f"{option} has the shape {shape}, but each row has the shape {self._row_shape}")
+        values = np.full(len(self), default)
+        values[columns] = numbers.ravel()
         return values
 
     def refuse(self, faulty: Bools, fault: str) -> None:
@@ -100,6 +117,11 @@ class Names:
 
 def is_mapping(value: Any) -> bool:
     return isinstance(value, Mapping | pd.Series)
+
+
+def is_keyed_by_name(value: Any) -> bool:
+    """A mapping, as against a Series that is just a list."""
+    return is_mapping(value) and not (isinstance(value, pd.Series) and value.index.dtype.kind in "iu")
 
 
 def is_per_column(value: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.compiled import entry_point
 from boxwood.query.margins import OUT_OF_REACH
 
@@ -69,6 +69,20 @@ class TreeQuery:
         """The margin if every tree reached its best leaf."""
         return min(part.constant + int(part.best_gains()[part.roots].sum()) for part in self.parts)
 
+    def forbidding(self, column: int, forbidden: Bools) -> "TreeQuery":
+        """The same question without some cells of a column, marked from its first in the box to its last."""
+        last_of_run = np.flatnonzero(forbidden[:-1] != forbidden[1:])[::-1]
+        if not len(last_of_run):
+            return self
+        chain = np.zeros(len(last_of_run), dtype=SPLIT)
+        chain["column"], chain["cut"] = column, self.lower[column] + last_of_run
+        chain["gain"][:, 0], chain["gain"][0, 1] = (
+            FORBIDDEN * forbidden[last_of_run],
+            FORBIDDEN * forbidden[-1],
+        )
+        chain["child"][1:, 1] = len(self.splits) + np.arange(len(chain) - 1)
+        return self._with_tree(chain)
+
     def excluding(self, lower: Ints, upper: Ints) -> "TreeQuery":
         """The same question without the points of a smaller box: one more tree, which forbids them."""
         tests = [(column, lower[column] - 1, 1) for column in np.flatnonzero(lower > self.lower)]
@@ -79,6 +93,9 @@ class TreeQuery:
         chain["column"], chain["cut"], inward = np.array(tests).T
         chain["gain"][0, inward[0]] = FORBIDDEN
         chain["child"][np.arange(1, len(tests)), inward[1:]] = len(self.splits) + np.arange(len(tests) - 1)
+        return self._with_tree(chain)
+
+    def _with_tree(self, chain: Array) -> "TreeQuery":
         splits = np.concatenate([self.splits, chain], dtype=SPLIT)
         return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
 

@@ -8,7 +8,7 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.compiled import entry_point, kernel
 from boxwood.model.ensemble import MISSING, Ensemble, Forest
 from boxwood.model.trees import LEAF
-from boxwood.query.cells import CellBox
+from boxwood.query.cells import CellBox, Holes
 from boxwood.query.margins import Margins, Scaling
 from boxwood.query.query import END, SPLIT, TreeQuery
 
@@ -49,7 +49,8 @@ class Pruning(NamedTuple):
 class Pruner:
     """Makes queries about one box at a time. Not to be shared between threads."""
 
-    def __init__(self, ensemble: Ensemble, margins: Margins) -> None:
+    def __init__(self, ensemble: Ensemble, margins: Margins, holes: Holes) -> None:
+        self.holes = holes
         self.ensemble = ensemble
         self.margins = margins
         self.pruning = Pruning.allocate(ensemble.forest)
@@ -77,7 +78,11 @@ class Pruner:
             forest, self.margins.scaling, int(plus), int(minus), constant, align, pruning
         )
         splits, roots = pruning.splits[:n_splits].copy(), pruning.roots[:n_roots].copy()
-        return TreeQuery(splits, roots, constant, *box, doubt=int(self.margins.doubt(plus, minus)))
+        query = TreeQuery(splits, roots, constant, *box, doubt=int(self.margins.doubt(plus, minus)))
+        for column in self.holes.columns:
+            cells = np.arange(box.lower[column], box.upper[column] + 1)
+            query = query.forbidding(column, self.holes.is_hole[cells] & (cells != box.anchor[column]))
+        return query
 
 
 @entry_point

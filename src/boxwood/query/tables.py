@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import InputError
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
 from boxwood.model.model import InputHabits
+from boxwood.model.spellings import Lookalikes
 from boxwood.query.containers import Container, unpack
 from boxwood.query.names import Names, listing
 
@@ -26,6 +27,8 @@ class Table:
     places: list[int | None]
     """Where the user's table has each of the model's columns."""
     names: Names
+    used: Bools
+    """The columns that matter to the model; all that it reads, unless a model says otherwise."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -49,6 +52,19 @@ class Table:
     def limits(self) -> Floats:
         """The least and the greatest value that the model accepts in each column."""
         return np.array(list(zip(*(column.limits for column in self.columns), strict=True)))
+
+    @property
+    def gaps(self) -> Bools:
+        return np.where(self.categorical, self.values == MISSING_CODE, np.isnan(self.values))
+
+    def count_unseen(self) -> int:
+        """The distinct values in the rows that the model knows it has never seen."""
+        pairs = ((self.values[:, index], self.columns[index]) for index in self.unseen)
+        return sum(
+            len(np.unique(codes[codes > len(column.categories or ())]))
+            for codes, column in pairs
+            if column.stores_categories
+        )
 
     def take(self, rows: Ints) -> "Table":
         return replace(self, values=self.values[rows], container=self.container.take(rows))
@@ -105,6 +121,8 @@ class Table:
         if column.categories is None:
             return pd.array(encoded, dtype="Float64").astype("boolean") if self.boolean[index] else encoded
         values = column.decode(encoded, unseen)
+        if column.passed_as == "booleans":
+            return pd.array(values, dtype="boolean")
         if column.passed_as == "pandas category":
             return pd.Categorical(values, categories=[*column.categories, *unseen])
         return values
@@ -121,6 +139,7 @@ def read_table(
     *,
     label: Hashable | None = None,
     unseen: Unseen | None = None,
+    used: Bools | None = None,
 ) -> Table:
     """Match `data` to the columns. `label` names a column that is not a feature.
 
@@ -134,6 +153,7 @@ def read_table(
             for i, (column, place) in enumerate(zip(columns, places, strict=True))
         ],
         [place if place is not None else -1 for place in places],
+        container.shape[1:],
     )
     others = {index: list(values) for index, values in (unseen or {}).items()}
     if container.is_numeric_array and all(column.categories is None for column in columns):
@@ -150,7 +170,8 @@ def read_table(
             else:
                 _check_category_container(series, column, container, where)
                 values[:, index] = _codes(series, column, others.setdefault(index, []), where)
-    table = Table(columns, values, others, container, places, names)
+    used = np.array([not column.ignored for column in columns]) if used is None else used
+    table = Table(columns, values, others, container, places, names, used)
     _check_gaps(table)
     return table
 
@@ -212,6 +233,10 @@ def _check_precision(values: Array, habits: InputHabits, where: str, *, is_array
             f"{where} is {values.dtype}, in which the model's pipeline rounds differently; {way_out}"
         )
     if values.dtype.kind in "iu" and values.size:
+        if habits.truncates_fills_to_integers:
+            raise InputError(
+                f"{where} has integers, to which the model's imputer would cut its fill; {way_out}"
+            )
         bits = 24 if is_array and habits.casts_integer_arrays_to_float32 else 53
         if max(int(values.max()), -int(values.min())) > 2**bits:
             raise InputError(f"{where} has integers beyond 2**{bits}, which the model rounds; {way_out}")
@@ -230,9 +255,16 @@ def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> 
     known = column.categories or ()
     code_of = {value: FIRST_CATEGORY_CODE + i for i, value in enumerate((*known, *unseen))}
 
-    def code(value: Any, rows: Bools) -> int:
+    lookalikes = cache(lambda: Lookalikes(known))
+
+    def code(value: Any, row: int) -> int:
         if value not in code_of:
-            at = f"row {rows.argmax()}, {where}"
+            at = f"row {row}, {where}"
+            if similar := lookalikes().of(value):
+                raise InputError(
+                    f"{at}: the model would read {value!r} as an unseen category, "
+                    f"but it knows {similar[0]!r}; spell it that way"
+                )
             if not column.accepts_unseen:
                 raise InputError(f"{at}: the model refuses the category {value!r}; it knows {listing(known)}")
             if column.passed_as == "codes" and not (isinstance(value, int | float) and value % 1 == 0):
@@ -242,20 +274,20 @@ def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> 
         return code_of[value]
 
     positions, distinct = pd.factorize(series)
-    codes = [code_of.get(value) or code(value, positions == i) for i, value in enumerate(distinct.tolist())]
+    first_rows = np.unique(positions, return_index=True)[1][-len(distinct) :].tolist()
+    codes = [code(value, row) for value, row in zip(distinct.tolist(), first_rows, strict=False)]
     encoded: Floats = np.array([*codes, MISSING_CODE], dtype=np.float64)[positions]
     if column.none_is_a_value and series.dtype == object:
         is_none = np.array([value is None for value in series], dtype=bool)
         if is_none.any():
-            encoded[is_none] = code(None, is_none)
+            encoded[is_none] = code(None, int(is_none.argmax()))
     return encoded
 
 
 def _check_gaps(table: Table) -> None:
     strict = np.array([not (column.accepts_missing or column.ignored) for column in table.columns])
     if strict.any():
-        gaps = np.where(table.categorical, table.values == MISSING_CODE, np.isnan(table.values))
-        table.refuse(gaps & strict, "the value is missing, and the model refuses missing values there")
+        table.refuse(table.gaps & strict, "the value is missing, and the model refuses missing values there")
 
 
 def read_labels(labels: Any, classes: Array, n_rows: int) -> Array:

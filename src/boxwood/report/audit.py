@@ -1,14 +1,15 @@
 """The queries behind a report."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from boxwood.analysis.adversarials import Adversarials
-from boxwood.analysis.minimal import Attack, attack_on, plan_attack
+from boxwood.analysis.minimal import Attack, attack_in, plan_attack
 from boxwood.analysis.options import Options
-from boxwood.analysis.question import question_around, read_rows, require_classifier
+from boxwood.analysis.question import question_around, read_rows, require_classifier, required
 from boxwood.analysis.verification import VIOLATED, Verification
 from boxwood.analysis.verify import plan_verification
 from boxwood.arrays import Floats, Ints
@@ -50,15 +51,18 @@ class Auditor:
     def audit(self, model: Any, X: Any, y: Any, epsilon: Any, training: Any, **moves: Any) -> Audit:
         if not (isinstance(self.curve_rows, int) and self.curve_rows > 0):
             raise InputError(f"curve_rows must be a whole number above 0, not {self.curve_rows!r}")
-        question = question_around(model, X, y, epsilon, **moves)
+        moves = {name: list(value) if isinstance(value, Iterator) else value for name, value in moves.items()}
+        question = question_around(model, X, y, required(epsilon), **moves)
         n_rows = len(question.boxes.table)
         if not n_rows:
             raise InputError("the table has no rows, so there is nothing to report")
         trust = None if training is None else _fit_trust(question.model, training)
         verification = plan_verification(question, self.options).run(self.n_jobs, self.progress)
 
-        radius, steps = (1.0, epsilon) if is_per_column(epsilon) else (float(epsilon), 1.0)
-        attack = attack_on(question.model, X, y, norm="inf", epsilon=steps, **moves)
+        # With an epsilon of 0 no number moves, at any distance.
+        radius = 1.0 if is_per_column(epsilon) else float(epsilon)
+        unit = question if radius in (0, 1) else question_around(question.model, X, y, 1.0, **moves)
+        attack = attack_in(unit, "inf")
         sample = candidates = np.sort(np.random.default_rng(0).permutation(n_rows)[: self.curve_rows])
         curve = fragile = self._distances(attack, sample)
         if len(sample) < n_rows:

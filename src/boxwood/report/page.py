@@ -35,7 +35,7 @@ def write_report(
     reference: Any = None,
     direction: Mapping[Hashable, str] | None = None,
     fixed: Columns = None,
-    free: Columns = None,
+    free: Any = None,
     integer: Columns = None,
     training: tuple[Any, Any] | None = None,
     title: str | None = None,

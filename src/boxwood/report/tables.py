@@ -26,8 +26,13 @@ def allowed_changes(audit: Audit) -> list[tuple[str, str]]:
         down, up, floor, ceiling = (
             side[index] for side in (moves.down, moves.up, moves.floor, moves.ceiling)
         )
-        if boxes.free[index]:
-            words = ["any known category"]
+        if index in boxes.allowed:
+            codes = boxes.allowed[index].astype(np.float64)
+            values = [
+                "missing" if pd.isna(v) else str(v)
+                for v in table.values_of(np.full(len(codes), index), codes)
+            ]
+            words = [f"may become any of: {_shortened(values, 12, ', ')}"]
         elif down + up == 0:
             words = ["stays fixed"]
         else:

@@ -7,6 +7,7 @@ from boxwood.analysis.networks.climb import climb, plain_starts
 from boxwood.analysis.networks.flips import BOUNDS, TOO_WIDE
 from boxwood.analysis.searcher import Extreme
 from boxwood.arrays import Floats
+from boxwood.backends.auto import StagedBackend
 from boxwood.backends.base import Backend, Deadline, Status
 from boxwood.query.network_query import NetworkQuery, Region
 
@@ -23,7 +24,9 @@ def find_extreme(
     score = NetworkQuery(region, direction[None], np.zeros(1), wants_best=True)
     effort.backend = BOUNDS if effort.backend == PRESOLVE else effort.backend
     point, reached = climb(score, plain_starts(region), deadline, to_the_top=True)
-    best = Extreme(point, reached, region.bounds.tuned_highest(direction, reached, deadline.expired))
+    best = Extreme(point, reached, score.bound())
+    if isinstance(backend, StagedBackend):
+        best.bound = region.bounds.tuned_highest(direction, reached, deadline.expired)
     if region.bounds.may_overflow:
         best.reason = TOO_WIDE
         return best

@@ -71,8 +71,11 @@ class NetworkFlips:
         return self._climb(self._queries(region)[0], starts, deadline)
 
     def bound(self, region: Region, deadline: Deadline) -> Finding:
-        """The linear bounds alone. They can only prove."""
-        is_proved = not any(self._left_open([query], deadline) for query in self._queries(region))
+        """The tuned bounds alone. They can only prove, and only for `auto`, of which they are a stage."""
+        is_staged = isinstance(self._attempt.backend, StagedBackend)
+        is_proved = is_staged and not any(
+            self._left_open([query], deadline) for query in self._queries(region)
+        )
         return Finding(Status.NONE) if is_proved else Finding(Status.UNKNOWN, reason=NEEDS_SEARCH)
 
     def _queries(self, region: Region) -> list[NetworkQuery]:

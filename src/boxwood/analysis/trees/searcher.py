@@ -13,6 +13,7 @@ from boxwood.analysis.trees.extremes import ExtremeSearch
 from boxwood.analysis.trees.flips import ORDER_DEPENDENT, FlipSearch
 from boxwood.analysis.trees.nearest import RadiusSearch
 from boxwood.arrays import Floats, Ints
+from boxwood.backends.auto import box_backend_of
 from boxwood.backends.base import Backend, Deadline
 from boxwood.backends.box import BoxBackend
 from boxwood.backends.box.backend import Sweep
@@ -20,7 +21,7 @@ from boxwood.backends.box.descent import Descent
 from boxwood.encode.paths import Thresholds
 from boxwood.model.ensemble import Ensemble
 from boxwood.query.boxes import Block
-from boxwood.query.cells import CellBox, nearest_inputs, plain_inputs
+from boxwood.query.cells import CellBox, Holes, nearest_inputs, plain_inputs
 from boxwood.query.distances import Radii, cell_costs
 from boxwood.query.margins import Margins
 from boxwood.query.query import TreeQuery
@@ -34,7 +35,7 @@ class TreeSearcher(Searcher):
     def __init__(self, ensemble: Ensemble, block: Block) -> None:
         self._ensemble, self._block = ensemble, block
         self._boxes = CellBox.of(ensemble, block)
-        self._pruner = Pruner(ensemble, Margins.of(ensemble))
+        self._pruner = Pruner(ensemble, Margins.of(ensemble), Holes(ensemble, block.allowed))
         self._first_radius = 0.0
         self.anchors, self.sums = self._boxes.anchor, ensemble.sums(self._boxes.anchor)
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
@@ -58,8 +59,10 @@ class TreeSearcher(Searcher):
 
     def inputs(self, points: Ints, rows: Ints, *, nearest: bool = False) -> Floats:
         if nearest:
-            return nearest_inputs(self._ensemble, points, self._block.anchor[rows])
-        return plain_inputs(self._ensemble, points, self._block, rows, self.anchors)
+            inputs = nearest_inputs(self._ensemble, points, self._block.anchor[rows])
+        else:
+            inputs = plain_inputs(self._ensemble, points, self._block, rows, self.anchors)
+        return self._pruner.holes.with_allowed_values(inputs, points, self.anchors[rows])
 
     def sweep(self, backend: BoxBackend, labels: Ints, rivals: Ints, timeout: float) -> Sweep:
         return Sweep(backend, self._pruner, self._boxes, self._flips.duels(labels, rivals), timeout)
@@ -80,7 +83,9 @@ class TreeSearcher(Searcher):
             self._flips, radii, label, rivals, replace(attempt, deadline=deadline), 0.0
         ).estimate()
         cost = cell_costs(self._ensemble, self._block.anchor[row], limits.anchor, metric.units, int(norm))
-        floor = radius.lower**norm if np.isfinite(radius.lower) else np.inf
+        # Anything may suggest a point, but only the backend that was named may supply a lower bound.
+        proved = radius.lower if box_backend_of(attempt.backend) else 0.0
+        floor = proved**norm if np.isfinite(proved) else np.inf
         search = CostSearch(self._flips, limits, cost, norm == 0, label, rivals, attempt)
         bracket = search.solve(floor, radius.point)
         if norm == 2:

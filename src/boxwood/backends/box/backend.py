@@ -69,7 +69,7 @@ class Sweep:
             _SLICE_WORK,
             backend.exact,
         )
-        self._pruner = pruner
+        self._pruner, self._anchors = pruner, boxes.anchor
         self.swept = Swept(
             np.full(n_rows, OPEN), boxes.anchor.copy(), np.zeros(n_rows, np.int64), np.zeros(n_rows, np.int64)
         )
@@ -81,6 +81,9 @@ class Sweep:
         self._pruner.forget()
         count = sweep(*self._problem, rows, *self._limits, self._pruner.pruning, self._search, self.swept)
         work = self.swept.work[rows[:count]]
+        if (holes := self._pruner.holes).columns:  # the kernel searches each column's whole range
+            tried = rows[:count]
+            self.swept.outcome[tried[holes.hold(self.swept.point[tried], self._anchors[tried])]] = OPEN
         return rows[:count], (time.perf_counter() - started) * work / max(1, work.sum())
 
 
