@@ -1,4 +1,4 @@
-"""Backends share the importer and the boxes, so only an oracle that starts from the options can judge those."""
+"""Backends share the importer and the boxes, so only an oracle that starts from the options judges those."""
 
 import zlib
 
@@ -13,6 +13,10 @@ from zoo import FAMILIES, TABLE_MODELS, people
 import boxwood as bw
 
 ROWS = 12
+# With gaps among its booleans, the library itself takes a table only as objects, or not at all.
+NO_BLANK_BOOLEANS = [
+    f"table {name}" for name in TABLE_MODELS if name.startswith(("sparse", "ordinal", "native"))
+]
 
 
 def training_rows(name):
@@ -20,7 +24,7 @@ def training_rows(name):
         n_rows=200, gaps=(name != "table catboost") if name.startswith("table") else FAMILIES[name][1]
     )
     frame = frame.astype({"age": float, "owner": "boolean"})
-    if frame.pay.isna().any():
+    if frame.pay.isna().any() and name not in NO_BLANK_BOOLEANS:
         frame.loc[::7, "owner"] = pd.NA
     if name.startswith("table"):
         return frame.astype(TABLE_MODELS[name.removeprefix("table ")][1]), labels
@@ -55,7 +59,7 @@ def faults(name, container, folder):
         return
     random = np.random.default_rng(zlib.crc32(f"{name} {container}".encode()))
     path, stated = saved(estimator, folder)
-    knows_gap = training.get("job", training.age).isna().any() and "imputed" not in name
+    knows_gap = bool(training.get("job", training.age).isna().any()) and "imputed" not in name
     for source, options in [(estimator, {}), (path, stated)]:
         rows = training.iloc[random.choice(len(training), ROWS)].reset_index(drop=True)
         asked = Asked.draw(random, training, has_booleans=container not in WITHOUT_BOOLEANS)
@@ -97,6 +101,8 @@ NAMES = [*FAMILIES, *(f"table {name}" for name in TABLE_MODELS)]
 @pytest.mark.parametrize("name", NAMES)
 def test_verdicts_hold_for_the_inputs_that_were_asked_for(name, tmp_path):
     usable = [c for c in CONTAINERS if not (name.startswith("table") and c in WITHOUT_BOOLEANS)]
+    if name.startswith("table lightgbm"):  # it aborts if it is fitted on polars' strings
+        usable.remove("polars")
     outcomes = {container: list(faults(name, container, tmp_path)) for container in usable}
     answers = [outcome for each in outcomes.values() for outcome in each if isinstance(outcome, list)]
     assert not any(answers), outcomes

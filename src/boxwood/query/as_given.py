@@ -33,7 +33,10 @@ def check_reading(model: Model, table: Table, label: Hashable | None) -> None:
                 f"the {model.kind} takes columns by position, whatever their names; "
                 f"put them in its order, here and where it runs: {listing(table.names)}"
             )
-        ways = [given] if given == read else [given, read]
+        if model.habits.reads_by_position:  # LightGBM would print its refusal of anything else
+            ways = [] if table.container.is_polars and table.categorical.any() else [read]
+        else:
+            ways = [given] if given == read else [given, read]
     step = 1 + _VALUES_AT_A_TIME // len(table.columns)
     for start in range(0, len(table), step):
         rows = slice(start, start + step)

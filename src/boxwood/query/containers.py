@@ -70,11 +70,7 @@ class Container:
         if self.frame is None:
             array = self.array.astype(np.float64 if self.is_numeric_array else object)
             for place, values in replaced.items():
-                array[:, place] = (
-                    values.to_numpy(object, na_value=np.nan)
-                    if isinstance(values, pd.arrays.BooleanArray)
-                    else values
-                )
+                array[:, place] = _with_nan(values)
             array[~present] = np.nan
             return array.reshape(self.shape)
         columns = {}
@@ -132,9 +128,16 @@ def _dense(matrix: Any, habits: InputHabits) -> Array:
     return habits.dense(matrix)
 
 
+def _with_nan(values: Any) -> Any:
+    """Libraries that take booleans as objects take NaN in their gaps, but not `pd.NA`."""
+    return values.to_numpy(object, na_value=np.nan) if isinstance(values, pd.arrays.BooleanArray) else values
+
+
 def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
     if isinstance(values, pd.Categorical):
         return pd.Series(values.as_ordered() if getattr(original.dtype, "ordered", False) else values)
+    if original.dtype == object:
+        values = _with_nan(values)
     if values.dtype != object:
         return pd.Series(values, copy=False)
     column = pd.Series(values, dtype=object)

@@ -84,8 +84,9 @@ class TreeSearcher(Searcher):
         ).estimate()
         cost = cell_costs(self._ensemble, self._block.anchor[row], limits.anchor, metric.units, int(norm))
         # Anything may suggest a point, but only the backend that was named may supply a lower bound.
-        proved = radius.lower if box_backend_of(attempt.backend) else 0.0
-        floor = proved**norm if np.isfinite(proved) else np.inf
+        floor = 0.0
+        if box_backend_of(attempt.backend):
+            floor = radius.lower**norm if np.isfinite(radius.lower) else np.inf
         search = CostSearch(self._flips, limits, cost, norm == 0, label, rivals, attempt)
         bracket = search.solve(floor, radius.point)
         if norm == 2:
