@@ -2,17 +2,33 @@
 
 from typing import Any
 
+_LONGEST_MESSAGE = 800
+
 
 class BoxwoodError(Exception):
     """The base of Boxwood's errors."""
 
 
-class InputError(BoxwoodError, ValueError):
+class _Refusal(BoxwoodError, ValueError):
+    """A message may quote a file or another error of any length, so only its start and end are kept."""
+
+    def __init__(self, message: str = "") -> None:
+        if len(message) > _LONGEST_MESSAGE:
+            kept = _LONGEST_MESSAGE // 2 - 5
+            message = f"{message[:kept]} [...] {message[-kept:]}"
+        super().__init__(message)
+
+
+class InputError(_Refusal):
     """A table, box, label or option is wrong."""
 
 
-class ModelError(BoxwoodError, ValueError):
+class ModelError(_Refusal):
     """A model is unfitted, damaged, or has a feature that Boxwood cannot mirror exactly."""
+
+
+class DtypesNeededError(ModelError):
+    """A model can be read only beside a table with the dtypes of its training."""
 
 
 class BackendError(BoxwoodError, RuntimeError):
