@@ -1,10 +1,13 @@
 """Checks an import against the library's own object. For trees, the probe rows sit on thresholds."""
 
+import warnings
+from typing import Any
+
 import numpy as np
 
 from boxwood.arrays import Bools, Floats
 from boxwood.errors import ModelError
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
 from boxwood.model.ensemble import MISSING
 from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.model import Model
@@ -16,17 +19,23 @@ _PROBES = 256
 _NETWORK_PROBES = 32
 _PROBE_CELLS = 2_000_000
 _GAP_SHARE = 0.1
+_UNSEEN_SHARE = 0.2
+_UNSEEN_CODES = 16
 
 
 def check_against_library(model: TreeModel) -> None:
     """Refuse a model whose scores or labels differ from the library's in any bit."""
-    ensemble = model.ensemble()
     if model.library is None or any(column.categories == () for column in model.columns):
         return
-    rows = probe_rows(model)
+    ensemble = model.ensemble()
+    unseen = {i: values for i, column in enumerate(model.columns) if (values := _unseen_values(column))}
+    rows = probe_rows(model, unseen)
     sums = ensemble.sums(ensemble.cells(rows))
     ours = model.scoring.link.scores(sums)
-    theirs = model.replay_scores(rows)
+    has_labels = model.scoring.fixed_order and model.classes is not None
+    with warnings.catch_warnings(action="ignore"):  # encoders warn of the unseen values
+        theirs = model.replay_scores(rows, unseen)
+        labels = model.replay(rows, unseen) if has_labels else None
     if theirs.shape != ours.shape:
         raise ModelError(
             f"this {model.kind} has {theirs.shape[1]} scores, but its trees have {ours.shape[1]}"
@@ -35,8 +44,8 @@ def check_against_library(model: TreeModel) -> None:
         differs = ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
     else:
         differs = (ours != theirs).any(axis=1)
-        if model.classes is not None:
-            differs |= model.scoring.labels(sums) != model.replay(rows)
+        if labels is not None:
+            differs |= model.scoring.labels(sums) != labels
     _refuse_if_any(np.asarray(differs), model)
 
 
@@ -55,11 +64,25 @@ def _refuse_if_any(differs: Bools, model: Model) -> None:
         )
 
 
-def probe_rows(model: TreeModel) -> Floats:
+def _unseen_values(column: Column) -> list[Any]:
+    """Values that the model does not list. For codes, the lowest ones and the next after the highest."""
+    # Where a category is known only by its hash, a made-up value might be that one.
+    if not (column.categories and column.accepts_unseen and column.names_all_categories):
+        return []
+    known = {value for value in column.categories if value is not None}
+    if column.passed_as == "codes" and all(isinstance(code, int) for code in known):
+        lowest = [code for code in range(len(known) + _UNSEEN_CODES) if code not in known][:_UNSEEN_CODES]
+        return sorted({*lowest, max(known) + 1})  # type: ignore[operator,type-var]
+    if all(isinstance(value, int | float) for value in known):
+        return list({max(known, default=0) + 1} - known)  # type: ignore[operator,type-var]
+    return [max(map(str, known)) + "?"] if all(isinstance(value, str) for value in known) else []
+
+
+def probe_rows(model: TreeModel, unseen: Unseen | None = None) -> Floats:
     """Pairs of encoded rows, one float apart, on either side of a split that they reach."""
     random = np.random.default_rng(0)
     count = max(8, min(_PROBES, _PROBE_CELLS // len(model.columns)))
-    rows = _random_rows(model, count, random)
+    rows = _random_rows(model, count, unseen or {}, random)
     ensemble = model.ensemble()
     forest, points = ensemble.forest, ensemble.cells(rows)
     numeric = np.array([column.categories is None for column in model.columns])
@@ -82,10 +105,11 @@ def probe_rows(model: TreeModel) -> Floats:
     below, above = rows, rows.copy()
     below[moved, column[moved]] = threshold[moved]
     above[moved, column[moved]] = np.nextafter(threshold[moved], np.inf)
-    return np.concatenate([below, above])
+    lowest, highest = np.array([c.limits for c in model.columns]).T
+    return np.asarray(np.clip(np.concatenate([below, above]), lowest, highest))
 
 
-def _random_rows(model: TreeModel, count: int, random: np.random.Generator) -> Floats:
+def _random_rows(model: TreeModel, count: int, unseen: Unseen, random: np.random.Generator) -> Floats:
     ensemble = model.ensemble()
     cells = random.integers(ensemble.first_cell[:-1], ensemble.first_cell[1:], (count, len(model.columns)))
     rows = np.where(random.random(cells.shape) < 0.5, ensemble.cell_top[cells], ensemble.cell_bottom[cells])
@@ -95,6 +119,10 @@ def _random_rows(model: TreeModel, count: int, random: np.random.Generator) -> F
     for index, column in enumerate(model.columns):
         if column.categories is not None:
             rows[:, index] = FIRST_CATEGORY_CODE + random.integers(len(column.categories), size=count)
+        if index in unseen:
+            others = len(column.categories or ()) + random.integers(len(unseen[index]), size=count)
+            chosen = random.random(count) < _UNSEEN_SHARE
+            rows[chosen, index] = FIRST_CATEGORY_CODE + others[chosen]
         if column.accepts_missing:
             rows[gaps[:, index], index] = np.nan if column.categories is None else MISSING_CODE
     return rows
