@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array
-from boxwood.errors import ModelError
+from boxwood.errors import DtypesNeededError, ModelError
 from boxwood.importers.hints import Hints
+from boxwood.importers.limits import within_limit
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
@@ -21,7 +23,8 @@ from boxwood.model.trees import LEAF, Route, Tree, Trees, split_columns
 _ZERO = float(np.float32(1e-35))
 """LightGBM reads anything of this magnitude or less as 0."""
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
-_NAN_IS_ZERO, _ZERO_IS_MISSING = 0, 1
+_NAN_IS_ZERO, _ZERO_IS_MISSING, _NAN_IS_MISSING = 0, 1, 2
+_FORMATS = ("v2", "v3", "v4")
 _REGRESSIONS = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
 _LARGEST_OVA_SCORE = 24.0
 
@@ -51,12 +54,11 @@ def import_booster(booster: Any, hints: Hints) -> TreeModel:
 
 
 def import_text(text: str, hints: Hints) -> TreeModel:
-    body, ended, footer = text.replace("\r\n", "\n").partition("\nend of trees")
-    if not ended or ("\nparameters:" in footer and "\nend of parameters" not in footer):
-        raise ModelError("the LightGBM model is truncated")
-    header, *blocks = (_fields(block) for block in re.split(r"\nTree=\d+\n", body))
-    columns, codes = _read_columns(header, footer, hints)
-    n_outputs = int(header["num_tree_per_iteration"])
+    header, blocks, footer = _sections(text.replace("\r\n", "\n"))
+    n_outputs = within_limit(int(header["num_tree_per_iteration"]), "classes")
+    if len(blocks) % n_outputs or n_outputs != int(header["num_class"]):
+        raise ModelError(f"the LightGBM model is damaged: its {len(blocks)} trees do not fit its classes")
+    columns, codes = _read_columns(header, footer, _splits_by_column(blocks), hints)
     read = [_read_tree(block, index % n_outputs, codes) for index, block in enumerate(blocks)]
     trees = Trees.join([tree for tree, _ in read], len(columns))
     zero_is_missing = np.concatenate(
@@ -69,6 +71,27 @@ def import_text(text: str, hints: Hints) -> TreeModel:
     return TreeModel("LightGBM model", columns, classes, trees, scoring, habits=habits)
 
 
+def _sections(text: str) -> tuple[dict[str, str], list[dict[str, str]], str]:
+    """The header, the trees, and what follows them."""
+    body, ended, footer = text.partition("\nend of trees")
+    if not ended:  # early releases go straight on
+        body, ended, footer = text.partition("\nfeature importances:")
+    if not ended or ("\nparameters:" in footer and "\nend of parameters" not in footer):
+        raise ModelError("the LightGBM model is truncated")
+    start, *parts = re.split(r"\nTree=(\d+)\n", body)
+    header, numbers = _fields(start), list(map(int, parts[::2]))
+    if header.get("version") not in _FORMATS:
+        raise ModelError(
+            f"LightGBM's file format {header.get('version', 'v1')} is not supported; use release 2.1 to 4"
+        )
+    if "average_output" in header and "\nend of trees" not in text:
+        raise ModelError("a random forest from LightGBM 2.1 is not supported; train with a later release")
+    count = len(header["tree_sizes"].split()) if "tree_sizes" in header else len(numbers)
+    if numbers != list(range(count)):
+        raise ModelError("the LightGBM model is damaged: trees are missing or out of order")
+    return header, [_fields(block) for block in parts[1::2]], footer
+
+
 def _fields(block: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in block.split("\n"))
 
@@ -79,7 +102,7 @@ def _read_scoring(header: dict[str, str], trees: Trees, n_outputs: int) -> Scori
     rounds = len(trees.roots) // n_outputs if "average_output" in header else 1
     steepness, base = float(settings.get("sigmoid", 1)), np.zeros(n_outputs)
     sigmoid = Link(rounds, squash="sigmoid", steepness=steepness)
-    if objective in ("binary", "cross_entropy"):
+    if objective in ("binary", "cross_entropy", "xentropy"):
         return Scoring(base, sigmoid, Cut(0.5, on="probability"))
     if objective == "multiclass":
         return Scoring(base, Link(rounds, squash="softmax"), Argmax("probability", band=2.0**-49))
@@ -102,35 +125,107 @@ def _read_scoring(header: dict[str, str], trees: Trees, n_outputs: int) -> Scori
     raise ModelError(f"the LightGBM objective {header.get('objective', 'custom')} is not supported")
 
 
+@dataclass
+class _Splits:
+    """What the trees test in one column."""
+
+    by_category: bool = False
+    by_number: bool = False
+    knows_gaps: bool = False
+    codes: set[int] = field(default_factory=set)
+
+
+def _splits_by_column(blocks: list[dict[str, str]]) -> defaultdict[int, _Splits]:
+    found: defaultdict[int, _Splits] = defaultdict(_Splits)
+    for block in blocks:
+        feature, kind = _numbers(block, "split_feature"), _numbers(block, "decision_type")
+        for index, decision in set(zip(feature.tolist(), kind.tolist(), strict=True)):
+            found[index].by_category |= bool(decision & _CATEGORICAL)
+            found[index].by_number |= not decision & _CATEGORICAL
+            found[index].knows_gaps |= decision >> 2 & 3 == _NAN_IS_MISSING
+        for node, codes in _codes_sent_left(block).items():
+            found[int(feature[node])].codes.update(codes.tolist())
+    return found
+
+
+def _codes_sent_left(block: dict[str, str]) -> dict[int, Array]:
+    """By categorical split."""
+    nodes = np.flatnonzero(_numbers(block, "decision_type") & _CATEGORICAL).tolist()
+    if not nodes:
+        return {}
+    sets = _numbers(block, "threshold", np.float64)[nodes].astype(np.int64)
+    bounds, words = _numbers(block, "cat_boundaries"), _numbers(block, "cat_threshold").astype("<u4")
+    if sets.min() < 0 or bounds[0] != 0 or bounds[-1] != len(words) or (np.diff(bounds) < 0).any():
+        raise ModelError("the LightGBM model is damaged: a split's set of categories is incomplete")
+    return {
+        node: np.flatnonzero(np.unpackbits(words[start:end].view(np.uint8), bitorder="little"))
+        for node, start, end in zip(nodes, bounds[sets], bounds[sets + 1], strict=True)
+    }
+
+
+def _numbers(block: dict[str, str], key: str, dtype: type = np.int64) -> Array:
+    return np.array(block.get(key, "").split(), dtype=dtype)
+
+
 def _read_columns(
-    header: dict[str, str], footer: str, hints: Hints
+    header: dict[str, str], footer: str, splits: defaultdict[int, _Splits], hints: Hints
 ) -> tuple[tuple[Column, ...], dict[int, Array]]:
     """The columns, and LightGBM's code for each category of the categorical ones."""
+    count = within_limit(int(header["max_feature_idx"]) + 1, "columns")
     names: list[Any] = header["feature_names"].split(" ")
     infos = header["feature_infos"].split(" ")
-    if names == [f"Column_{index}" for index in range(len(names))]:
-        names = [None] * len(names)
-    columns, codes = [Column(name) for name in names], {}
+    if len(names) != count or len(infos) != count:
+        raise ModelError(f"the LightGBM model is damaged: its header does not describe its {count} columns")
+    if names == [f"Column_{index}" for index in range(count)]:
+        names = [None] * count
+    # The header describes only the latest training data. Trees from `init_model` or `refit` saw other data.
+    seen = {index: split.codes for index, split in splits.items() if split.by_category and 0 <= index < count}
     for index, info in enumerate(infos):
         if info != "none" and not info.startswith("["):
-            codes[index] = np.array(sorted(code for code in map(int, info.split(":")) if code >= 0))
-            columns[index] = Column(names[index], tuple(codes[index].tolist()), "codes")
+            seen[index] = seen.get(index, set()) | {code for code in map(int, info.split(":")) if code >= 0}
+    if any(seen.values()):
+        within_limit(sum(map(len, seen.values())), "category codes")
 
+    columns, codes = [Column(name) for name in names], {}
+    levels = _pandas_categories(footer, names, seen, hints)
+    for index in sorted({*seen, *levels}):
+        column = Column(names[index], gap_is_category=splits[index].knows_gaps or None)
+        if index in levels:
+            codes[index] = np.arange(len(levels[index]))
+            columns[index] = replace(column, categories=tuple(levels[index]), passed_as="pandas category")
+        elif splits[index].by_number:  # each unseen code would act in its own way
+            raise ModelError(
+                f"LightGBM trees that split the codes in column {names[index] or index!r} as numbers are not "
+                "supported; use one categorical_feature in all stages of training"
+            )
+        else:
+            known = tuple(sorted(seen[index]))
+            codes[index] = np.array(known, dtype=np.int64)
+            columns[index] = replace(column, categories=known, passed_as="codes", stores_categories=False)
+    return tuple(columns), codes
+
+
+def _pandas_categories(
+    footer: str, names: list[Any], seen: dict[int, set[int]], hints: Hints
+) -> dict[int, list[Any]]:
+    """By column. The file lists them in order, without saying whose they are."""
     stored = re.search(r"^pandas_categorical:(.*)$", footer, re.MULTILINE)
     levels = (stored and json.loads(stored[1])) or []
-    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
-    named = sorted({*codes, *(map(int, declared[1].split(",")) if declared else ())})
-    if levels and (in_table := _category_columns(names, hints)):
-        named = in_table
-    if levels and len(named) != len(levels):
-        raise ModelError(
+    if not levels:
+        return {}
+    named = _category_columns(names, hints)
+    if not named:
+        declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
+        named = sorted({*seen, *(map(int, declared[1].split(",")) if declared else ())})
+        # A code past its list shows that the column held plain codes, and that the list is another's.
+        if any(max(seen.get(i, ()), default=-1) >= len(own) for i, own in zip(named, levels, strict=False)):
+            named = []
+    if len(named) != len(levels):
+        raise DtypesNeededError(
             "this LightGBM model does not store which columns had pandas categories (ordered ones, perhaps); "
-            "pass like= a DataFrame with the dtypes of its training table"
+            "pass like= a DataFrame with the dtypes of its training table, or --like a Parquet file of it"
         )
-    for index, categories in zip(named, levels, strict=False):
-        columns[index] = Column(names[index], tuple(categories), "pandas category")
-        codes[index] = np.arange(len(categories))
-    return tuple(columns), codes
+    return dict(zip(named, levels, strict=True))
 
 
 def _category_columns(names: list[Any], hints: Hints) -> list[int]:
@@ -143,9 +238,7 @@ def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> t
     if block.get("is_linear", "0") != "0":
         raise ModelError("LightGBM's linear_tree is not supported")
 
-    def numbers(key: str, dtype: type = np.int64) -> Array:
-        return np.array(block.get(key, "").split(), dtype=dtype)
-
+    numbers = partial(_numbers, block)
     feature, kind, threshold = (
         numbers("split_feature"),
         numbers("decision_type"),
@@ -154,16 +247,12 @@ def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> t
     leaves, n_splits, missing_type = numbers("leaf_value", np.float64), len(feature), kind >> 2 & 3
     left, right = (np.where(c < 0, n_splits + ~c, c) for c in (numbers("left_child"), numbers("right_child")))
     missing_left = np.where(missing_type == _NAN_IS_ZERO, threshold >= 0, kind & _DEFAULT_LEFT > 0)
-    bounds, words, routes = numbers("cat_boundaries"), numbers("cat_threshold"), []
+    sent_left, routes = _codes_sent_left(block), []
     is_coded = np.isin(feature, list(codes))
-    if (kind & _CATEGORICAL > 0)[~is_coded].any():
-        raise ModelError("the LightGBM model is damaged: it splits a numeric column by category")
     for node in np.flatnonzero(is_coded):
         known = codes[feature[node]]
         if kind[node] & _CATEGORICAL:
-            bitset = np.append(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]], 0)
-            known_left = bitset[np.minimum(known // 32, len(bitset) - 1)] >> known % 32 & 1 > 0
-            sides = [False, *known_left, False]
+            sides = [False, *np.isin(known, sent_left[int(node)]), False]
         else:  # ordered categories are split by their codes, and unseen ones are gaps
             is_gap = (known == 0) & (missing_type[node] == _ZERO_IS_MISSING)
             gap = missing_left[node]
