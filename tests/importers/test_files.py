@@ -11,7 +11,7 @@ import skops.io
 from catboost import Pool
 from oracle import assert_matches_brute_force, awkward_boxes
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from zoo import FAMILIES, catboost, forest, lgbm, numeric_data, people, xgb, xgboost_document
 
 import boxwood as bw
@@ -111,6 +111,16 @@ def test_a_skops_file_may_not_bring_its_own_functions(tmp_path):
         bw.load_model(tmp_path / "model.skops")
 
 
+def test_a_skops_file_with_other_libraries_needs_trust(tmp_path):
+    X, y = numeric_data(0)
+    model = make_pipeline(StandardScaler(), xgb()).fit(X, y)
+    skops.io.dump(model, tmp_path / "model.skops")
+    with pytest.raises(bw.ModelError, match="--trust-pickle"):
+        bw.load_model(tmp_path / "model.skops")
+    loaded = bw.load_model(tmp_path / "model.skops", trust_pickle=True)
+    assert (bw.verify(loaded, X, epsilon=0).predictions == model.predict(X)).all()
+
+
 @pytest.mark.parametrize("model", [forest(), xgb(), lgbm(), catboost(), make_pipeline(forest())])
 def test_an_unfitted_model_is_refused(model):
     with pytest.raises(bw.ModelError, match="not fitted"):
@@ -135,7 +145,7 @@ def test_a_dump_needs_what_it_does_not_store(n_classes, tmp_path):
     model.get_booster().dump_model(path, dump_format="json")
     with pytest.raises(bw.ModelError, match="--base-score and --classes"):
         bw.load_model(path)
-    dump = bw.load_model(path, base_score=0.3, n_classes=n_classes)
+    dump = bw.load_model(path, base_score=0.3, n_classes=n_classes, plain_trees=True)
     assert_matches_brute_force(
         model, *awkward_boxes(model, X[:20], np.random.default_rng(0)), ["box"], model=dump
     )

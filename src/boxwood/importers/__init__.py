@@ -1,5 +1,6 @@
 """One module a library: the only code that knows a library's habits."""
 
+import numbers
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 
 from scipy import sparse
 
-from boxwood.errors import ModelError
+from boxwood.errors import InputError, ModelError
 from boxwood.importers.check import check_against_library, check_network
 from boxwood.importers.files import read_model_file
 from boxwood.importers.hints import Hints
@@ -16,6 +17,13 @@ from boxwood.importers.objects import import_object
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
+
+_MEANT_FOR = {
+    "base_score": "base_score= (--base-score) is for an XGBoost dump",
+    "n_classes": "n_classes= (--classes) is for an XGBoost dump",
+    "plain_trees": "plain_trees= (--plain-trees) is for an XGBoost dump",
+    "missing": "missing= (--missing) is for an XGBoost file, dump or Booster",
+}
 
 
 def load_model(
@@ -25,23 +33,47 @@ def load_model(
     trust_pickle: bool = False,
     base_score: float | Sequence[float] | None = None,
     n_classes: int | None = None,
+    plain_trees: bool = False,
+    missing: float | None = None,
 ) -> Model:
     """Import a fitted estimator or a model file once, to query it many times.
 
     Args:
         source: An estimator, the path of a model file, or a model that is loaded already.
         like: A table that the model runs on, for what some models do not store about their columns.
-        trust_pickle: Allow a pickle or joblib file. Loading one runs the code inside it.
+        trust_pickle: Allow a pickle or joblib file, or a skops file with types that are not known to be
+            safe. Loading one runs the code inside it.
         base_score: For an XGBoost dump, the `base_score` with which it was trained.
         n_classes: For an XGBoost dump, its number of classes.
+        plain_trees: For an XGBoost dump, states that it has no dart weights, no parallel trees, and no
+            integer columns split by `tree_method="exact"`.
+        missing: For an XGBoost file, dump or Booster, the value that stands for a gap.
 
     Raises:
         ModelError: The model is unfitted or damaged, or cannot be mirrored exactly.
+        InputError: An option does not apply to this model.
     """
+    if missing is not None and (isinstance(missing, bool) or not isinstance(missing, numbers.Real)):
+        raise InputError(f"missing must be one number, not {missing!r}")
+    if plain_trees not in (True, False):
+        raise InputError(f"plain_trees must be True or False, not {plain_trees!r}")
+    hints = Hints(
+        base_score=base_score,
+        n_classes=n_classes,
+        plain_trees=True if plain_trees else None,
+        missing=None if missing is None else float(missing),
+        trust_pickle=trust_pickle,
+    )
     if isinstance(source, Model):
+        _refuse_unread(hints, (), "a model that is loaded already")
         return source.with_table(like) if source.with_table and _changes_import(like, source) else source
-    hints = Hints(base_score=base_score, n_classes=n_classes, trust_pickle=trust_pickle)
     return _load(source, hints, like)
+
+
+def _refuse_unread(hints: Hints, read: tuple[str, ...], what: str) -> None:
+    for option, purpose in _MEANT_FOR.items():
+        if not set(hints.stated(option)) <= set(read):
+            raise InputError(f"{purpose}, not for {what}; leave it out")
 
 
 def _changes_import(table: Any, model: Model) -> bool:
@@ -60,8 +92,9 @@ def _load(source: Any, hints: Hints, like: Any) -> Model:
         raise ModelError(
             f"this {type(found).__name__} is damaged or comes from an unsupported release: {error!r}"
         ) from error
+    _refuse_unread(hints, model.stated, f"this {model.kind}")
     if isinstance(model, TreeModel):
-        if model.habits.depends_on_table or model.habits.sparse_rows != "allowed":
+        if not model.with_table and (model.habits.depends_on_table or model.habits.sparse_rows != "allowed"):
             model = replace(model, with_table=partial(_load, source, hints))
         check_against_library(model)
     elif isinstance(model, NetworkModel):

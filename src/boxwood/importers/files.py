@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from boxwood.errors import BoxwoodError, ModelError
+from boxwood.errors import BoxwoodError, DtypesNeededError, ModelError
 from boxwood.importers import catboost, lightgbm, ubjson, xgboost
 from boxwood.importers.hints import Hints
 from boxwood.importers.xgboost_dump import import_dump
@@ -45,11 +45,11 @@ def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
         raise ModelError(f"cannot read the model file {path}: {error.strerror}") from error
     try:
         if content.startswith(b"PK"):
-            return _read_skops(path)
+            return _read_skops(path, hints.trust_pickle)
         if content.startswith(b"\x80") or path.suffix.lower() in _PICKLE_SUFFIXES:
             return _read_pickle(path, hints.trust_pickle)
         if ubjson.looks_like_object(content):
-            return xgboost.import_document(ubjson.loads(content))
+            return xgboost.import_document(ubjson.loads(content), hints)
         if content.startswith(b"CBM1"):
             return catboost.read_cbm(path)
         if content.startswith(b"\x08") or path.suffix.lower() == ".onnx":
@@ -61,10 +61,14 @@ def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
             return lightgbm.import_text(content.decode("utf-8-sig"), hints)
         if start.startswith((b"{", b"[")):
             return _import_json(json.loads(content), hints)
+    except DtypesNeededError as error:
+        raise DtypesNeededError(f"{path}: {error}") from error
     except BoxwoodError as error:
         raise ModelError(f"{path}: {error}") from error
     except Exception as error:  # parsers and unpicklers fail in every way on damaged bytes
-        raise ModelError(f"{path} is truncated or damaged; save the model again ({error!r})") from error
+        raise ModelError(
+            f"{path} is truncated or damaged; save the model again ({type(error).__name__}: {error})"
+        ) from error
     raise ModelError(f"{path} is not a model file that Boxwood reads; docs/models.md lists the formats")
 
 
@@ -72,19 +76,21 @@ def _import_json(document: Any, hints: Hints) -> Model:
     if isinstance(document, list):
         return import_dump(document, hints)
     if "learner" in document:
-        return xgboost.import_document(document)
+        return xgboost.import_document(document, hints)
     if "features_info" in document:
         return catboost.import_document(document, hints)
     raise ModelError("this JSON is not an XGBoost or CatBoost model; write the file with save_model()")
 
 
-def _read_skops(path: Path) -> Any:
+def _read_skops(path: Path, trusted: bool) -> Any:
     import skops.io
 
     needed = skops.io.get_untrusted_types(file=path)
-    if foreign := [name for name in needed if name not in _TRUSTED and not name.startswith(_TRUSTED_SCORES)]:
+    foreign = [name for name in needed if name not in _TRUSTED and not name.startswith(_TRUSTED_SCORES)]
+    if foreign and not trusted:
         raise ModelError(
-            f"loading it could run code from {', '.join(foreign)}, which Boxwood does not mirror"
+            f"loading it could run code from {', '.join(foreign)}; if you trust its author, "
+            "pass --trust-pickle (trust_pickle=True in Python)"
         )
     return skops.io.load(path, trusted=needed)
 

@@ -17,7 +17,16 @@ class Hints:
     """Tables that the model runs on, the latest last."""
     base_score: float | Sequence[float] | None = None
     n_classes: int | None = None
+    plain_trees: bool | None = None
+    missing: float | None = None
     trust_pickle: bool = False
+
+    def stated(self, *options: str) -> tuple[str, ...]:
+        """Those of these options that were given, for `Model.stated`. An importer names all that it reads."""
+        given = {option: getattr(self, option) for option in options}
+        return tuple(
+            f"{option}={np.asarray(value).tolist()}" for option, value in given.items() if value is not None
+        )
 
     @property
     def rows_are_sparse(self) -> bool:
