@@ -31,12 +31,20 @@ class Source:
         bool, Option("--trust-pickle", help="Allow a pickle or joblib model, which runs code when loaded.")
     ] = False
     like: Annotated[
-        Path | None, Option(metavar="FILE", help="For CatBoost: a table that has all the categories.")
+        Path | None,
+        Option(metavar="FILE", help="For CatBoost and LightGBM: a table with all the categories."),
     ] = None
     base_score: Annotated[
         float | None, Option(help="For an XGBoost dump: the base_score of its training.")
     ] = None
     classes: Annotated[int | None, Option(help="For an XGBoost dump: how many classes it has.")] = None
+    plain_trees: Annotated[
+        bool | None,
+        Option("--plain-trees", help="For an XGBoost dump: no dart, parallel trees or rounded splits."),
+    ] = None
+    missing: Annotated[
+        float | None, Option(metavar="VALUE", help="For XGBoost: the value that stands for a gap.")
+    ] = None
     decimal: Annotated[str | None, Option(metavar="MARK", help="A CSV's decimal mark, if it is unclear.")] = (
         None
     )

@@ -1,20 +1,25 @@
 """From command-line options to a model, its rows and the arguments of the Python calls."""
 
+import contextlib
 import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from boxwood.analysis.minimal import TOLERANCE, Attack, attack_on
 from boxwood.analysis.question import Question, question_around, question_between, require_classifier
 from boxwood.cli.groups import Extent, Moves, Source
-from boxwood.errors import InputError
+from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
 from boxwood.importers import load_model
+from boxwood.model.columns import loose_name
+from boxwood.model.model import Model
 from boxwood.query.names import listing
 
 
@@ -27,15 +32,26 @@ class Inputs:
             raise InputError("give a DATA file after the model")
         dialect = CsvDialect(source.decimal, source.header)
         self._reading = Reading(source.label, source.ignore or (), dialect, source.absent, source.first_index)
-        self.model = load_model(
-            source.model,
-            trust_pickle=source.trust_pickle,
-            base_score=source.base_score,
-            n_classes=source.classes,
-        )
+        self.model = _read_model(source, source.like or path)
+        if self.model.habits.takes_more_columns:
+            self._match_dump(source.like or path)
         if source.like is not None:
             self.model = load_model(self.model, like=self.read_another(source.like)[0])
         self.rows, self.labels = read_data(path, self.model, self._reading)
+
+    def _match_dump(self, path: Path) -> None:
+        """A dump's f1 is a position, unless the file's header has such names."""
+        positional = self.model
+        if positional.columns[0].name is not None:
+            if self._reading.dialect.header is False:
+                raise InputError("this XGBoost dump does not store its columns' order, so it needs a header")
+        elif self._reading.dialect.header is not False:
+            header = pd.DataFrame(columns=[f"f{index}" for index in range(len(positional.columns))])
+            self.model, rows = load_model(positional, like=header), None
+            if self.model.columns[0].name is not None:
+                with contextlib.suppress(InputError):  # the file is read again, by position
+                    rows = self.read_another(path)[0]
+            self.model = load_model(positional, like=rows)
 
     def read_another(self, path: Path) -> tuple[Any, Any]:
         """A second table with the same columns, whose labels may be left out."""
@@ -74,6 +90,29 @@ class Inputs:
             "free": moves.free,
             "integer": moves.integer,
         }
+
+
+def _read_model(source: Source, table: Path) -> Model:
+    load = partial(
+        load_model,
+        source.model,
+        trust_pickle=source.trust_pickle,
+        base_score=source.base_score,
+        n_classes=source.classes,
+        plain_trees=bool(source.plain_trees),
+        missing=source.missing,
+    )
+    try:
+        return load()
+    except DtypesNeededError:
+        if table.suffix.lower() not in (".parquet", ".pq"):  # no other file stores dtypes
+            raise
+    try:
+        frame = pd.read_parquet(table)
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"cannot read {table}: {error}") from error
+    others = set(map(loose_name, filter(None, [source.label, *(source.ignore or ())])))
+    return load(like=frame[[name for name in frame.columns if loose_name(name) not in others]])
 
 
 def read_question(source: Source, extent: Extent, moves: Moves) -> Question:

@@ -98,7 +98,7 @@ def _identity(groups: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any
     given = {name: value for group in groups for name, value in dataclasses.asdict(group).items()} | options
     if str(given["data"]).endswith(".npy") and given["label"]:
         given["label"] = Path(given["label"])
-    del given["trust_pickle"]
+    del given["trust_pickle"], given["plain_trees"]
     return {
         (f"the {name} file" if isinstance(value, Path) else f"--{name.replace('_', '-')}"): (
             file_digest(value) if isinstance(value, Path) else value
