@@ -324,3 +324,10 @@ def test_a_lower_bound_comes_only_from_the_backend_that_was_named(norm):
 def test_so_does_a_networks():
     network, rows = perceptron()
     assert not bw.minimal_adversarial(network, rows[:3], presolve=False, backend=Silent()).lower.any()
+
+
+def test_lightgbm_rounds_an_integer_array_beside_category_codes_too():
+    rows = np.c_[np.arange(60) % 3, 2**24 + np.arange(60)]
+    model = lgbm().fit(rows.astype(float), np.arange(60) > 30, categorical_feature=[0])
+    with pytest.raises(bw.InputError, match=r"beyond 2\*\*24"):
+        bw.verify(model, rows, epsilon=0)

@@ -166,7 +166,7 @@ def read_table(
                 continue
             series, where = container.column(place), f"column {names[index]!r}"
             if column.categories is None:
-                values[:, index] = _numbers(series, habits, where)
+                values[:, index] = _numbers(series, habits, where, is_array=container.frame is None)
             else:
                 _check_category_container(series, column, container, where)
                 values[:, index] = _codes(series, column, others.setdefault(index, []), where)
@@ -209,7 +209,7 @@ def _match(container: Container, columns: Sequence[Column], label: Hashable | No
     return places
 
 
-def _numbers(series: pd.Series, habits: InputHabits, where: str) -> Floats:
+def _numbers(series: pd.Series, habits: InputHabits, where: str, *, is_array: bool) -> Floats:
     if isinstance(series.dtype, pd.CategoricalDtype):
         if habits.reads_category_codes:
             raise InputError(f"{where} has the category dtype, but the model takes it as a number")
@@ -222,7 +222,7 @@ def _numbers(series: pd.Series, habits: InputHabits, where: str) -> Floats:
         row = int((pd.to_numeric(series, errors="coerce").isna() & series.notna()).to_numpy().argmax())
         raise InputError(f"row {row}, {where}: {series.iloc[row]!r} is not a number") from None
     if series.dtype.kind in "fiu":
-        _check_precision(series.dropna().to_numpy(), habits, where, is_array=False)
+        _check_precision(series.dropna().to_numpy(), habits, where, is_array=is_array)
     return values  # type: ignore[no-any-return]
 
 
