@@ -18,9 +18,9 @@ def _repeated(metavar: str, text: str) -> Any:
 @dataclass
 class Source:
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
-    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Rows: CSV, Parquet, .npy or .libsvm.")] = (
-        None
-    )
+    data: Annotated[
+        Path | None, Argument(metavar="[DATA]", help="Rows: CSV, .xlsx, Parquet, .npy or .libsvm.")
+    ] = None
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="The labels. Without them, the prediction must be stable.")
     ] = None
@@ -41,6 +41,7 @@ class Source:
         None
     )
     header: Annotated[bool | None, Option(help="Whether a CSV has a header, if it is unclear.")] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, if several fit.")] = None
     absent: Annotated[
         str | None, Option(metavar="zero|missing", help="What the entries that a LIBSVM file leaves out are.")
     ] = None

@@ -26,7 +26,9 @@ class Inputs:
         if path is None:
             raise InputError("give a DATA file after the model")
         dialect = CsvDialect(source.decimal, source.header)
-        self._reading = Reading(source.label, source.ignore or (), dialect, source.absent, source.first_index)
+        self._reading = Reading(
+            source.label, source.ignore or (), dialect, source.absent, source.first_index, source.sheet
+        )
         self.model = load_model(
             source.model,
             trust_pickle=source.trust_pickle,

@@ -1,19 +1,20 @@
-"""What the text of a CSV cell means, and how text is written so that a spreadsheet keeps it as text."""
+"""What the text of a cell means, and how text is written so that a spreadsheet keeps it as text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from boxwood.errors import InputError
+from boxwood.files.numbers import Notation, StoredNumber
 from boxwood.model.columns import Column
+from boxwood.model.spellings import Lookalikes, plain_spelling
+from boxwood.query.names import listing
 
 _GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 _BOOLEANS = {"true": True, "false": False}
-_WITH_MARK = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
-_LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[-+](?![\d.]*$))")
 
 
@@ -39,69 +40,88 @@ def unescape(text: str) -> str:
 def is_value(text: str) -> bool:
     """Whether a numeric column could hold this."""
     word = text.strip().casefold()
-    return word in _GAPS or word in _BOOLEANS or _number(word.replace(",", "."), ".") is not None
+    return word in _GAPS or word in _BOOLEANS or any(Notation(mark).number(word) is not None for mark in ".,")
 
 
-def decimal_mark(cells: Iterable[tuple[int, str]], separator: str) -> str:
-    """The mark in the first number in which it cannot be grouping thousands."""
-    doubtful = None
-    for line, text in cells:
-        if number := _WITH_MARK.fullmatch(text.strip()):
-            if not _LIKE_THOUSANDS.fullmatch(number[0]) or (separator, number[1]) == (",", "."):
-                return number[1]
-            doubtful = doubtful or f"line {line}: {text!r}"
-    if doubtful:
-        raise InputError(f"{doubtful} could have decimals or thousands; pass --decimal with the decimal mark")
-    return "."
-
-
-def parse_column(cells: Cells, column: Column | None, decimal: str) -> pd.Series:
+def column_reader(column: Column | None, notation: Notation) -> Callable[[Cells], pd.Series]:
+    """A column that the model does not read is carried through as text."""
     if column is None:
-        return pd.Series([unescape(text) for text in cells.texts], dtype=object)
+        return lambda cells: pd.Series([unescape(text) for text in cells.texts], dtype=object)
     if column.categories is None:
-        return _numbers(cells, decimal)
-    meaning = {text: _category(cells, text, column, decimal) for text in dict.fromkeys(cells.texts)}
-    return pd.Series([meaning[text] for text in cells.texts], dtype=object)
+        return lambda cells: _numbers(_in_notation(cells, notation), notation)
+    return _Categories(column, notation).read
 
 
-def _numbers(cells: Cells, decimal: str) -> pd.Series:
+def _in_notation(cells: Cells, notation: Notation) -> Cells:
+    if notation.decimal == ".":
+        return cells
+    texts = [text.replace(".", ",") if isinstance(text, StoredNumber) else text for text in cells.texts]
+    return cells._replace(texts=texts)
+
+
+def _numbers(cells: Cells, notation: Notation) -> pd.Series:
     meaning: dict[str, Any] = {}
     for text in dict.fromkeys(cells.texts):
-        if (value := _number(text, decimal)) is None:
+        if (value := notation.number(text)) is None:
             word = text.strip().casefold()
             value = np.nan if word in _GAPS else _BOOLEANS.get(word)
         if value is None:
-            raise cells.error(text, f"is not a plain number with {decimal!r} as its decimal mark")
+            fault = f"is not a plain number with {notation.decimal!r} as its decimal mark"
+            raise cells.error(text, notation.doubt(text) or fault)
         meaning[text] = value
     is_boolean = any(isinstance(value, bool) for value in meaning.values())
     return pd.Series([meaning[text] for text in cells.texts], dtype=object if is_boolean else np.float64)
 
 
-def _number(text: str, decimal: str) -> float | None:
-    if "_" in text or (decimal == "," and "." in text):
-        return None
-    try:
-        return float(text.replace(decimal, ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        return None
+class _Categories:
+    """Looks cells up among a column's categories, in a time that does not grow with their number."""
+
+    def __init__(self, column: Column, notation: Notation) -> None:
+        self._column, self._notation = column, notation
+        self._known: dict[Any, Any] = {category: category for category in column.categories or ()}
+        self._names = [category for category in self._known if isinstance(category, str)]
+        self._written = {
+            str(category): category
+            for category in self._known
+            if not isinstance(category, str) and not pd.isna(category)
+        }
+        self._lookalikes = Lookalikes(self._names)
+        self._unpadded: dict[str, list[str]] = {}
+        for name in self._names:
+            self._unpadded.setdefault(name.strip(), []).append(name)
+        self._caseless = {_caseless(name): name for name in reversed(self._names)}
+
+    def read(self, cells: Cells) -> pd.Series:
+        cells = cells if self._names else _in_notation(cells, self._notation)
+        meaning = {text: self._category(cells, text) for text in dict.fromkeys(cells.texts)}
+        return pd.Series([meaning[text] for text in cells.texts], dtype=object)
+
+    def _category(self, cells: Cells, text: str) -> Any:
+        whole = unescape(text)
+        bare = whole.strip()
+        if whole in self._known:
+            return self._known[whole]
+        if self._names and bare in self._written:
+            return self._written[bare]
+        # Mojibake can end in a no-break space, so the cell is also tried before it is stripped.
+        if alike := self._unpadded.get(bare) or self._lookalikes.of(whole) or self._lookalikes.of(bare):
+            if len(alike) > 1:
+                raise cells.error(text, f"could be any of the model's {listing(alike)}; spell it as one")
+            return alike[0]
+        if (similar := self._caseless.get(_caseless(bare))) is not None:
+            raise cells.error(
+                text, f"differs from the model's {similar!r} in case or spaces only; spell it that way"
+            )
+        # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
+        if bare.casefold() in _GAPS and (self._column.accepts_missing or not bare):
+            return None if None in self._known else np.nan
+        if self._written and (doubt := self._notation.doubt(bare)):
+            raise cells.error(text, doubt)
+        value = _BOOLEANS.get(bare.casefold(), self._notation.number(bare))
+        if value is None or (value not in self._known and (self._names or not self._known)):
+            return bare
+        return self._known.get(value, value)
 
 
-def _category(cells: Cells, text: str, column: Column, decimal: str) -> Any:
-    known = column.categories or ()
-    bare = unescape(text).strip()
-    if unescape(text) in known:
-        return unescape(text)
-    names = [category for category in known if isinstance(category, str)]
-    if len(padded := [name for name in names if name.strip() == bare]) == 1:
-        return padded[0]
-    if similar := [name for name in names if name.strip().casefold() == bare.casefold()]:
-        raise cells.error(
-            text, f"differs from the model's {similar[0]!r} in case or spaces only; spell it that way"
-        )
-    # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
-    if bare.casefold() in _GAPS and (column.accepts_missing or not bare):
-        return None if None in known else np.nan
-    value = _BOOLEANS.get(bare.casefold(), _number(bare, decimal))
-    if value is None or (value not in known and (names or not known)):
-        return bare
-    return next((category for category in known if category == value), value)
+def _caseless(name: str) -> str:
+    return " ".join(plain_spelling(name.strip()).split()).casefold()

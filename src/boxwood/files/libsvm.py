@@ -17,6 +17,8 @@ def read_libsvm(path: Path, model: Model, absent: str | None, first_index: int |
     from sklearn.datasets import load_svmlight_file
 
     matrix, labels = load_svmlight_file(str(path), zero_based=True)
+    if not len(labels):
+        raise InputError("it has no rows")
     width = len(model.columns)
     if first_index is None:
         first_index = _first_index(matrix, model)

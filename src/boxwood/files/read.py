@@ -11,6 +11,7 @@ import pandas as pd
 from boxwood.errors import BoxwoodError, InputError
 from boxwood.files.csv_reader import CsvDialect, read_csv
 from boxwood.files.libsvm import read_libsvm
+from boxwood.files.workbook import read_workbook
 from boxwood.model.model import Model
 from boxwood.query.names import Names
 
@@ -26,12 +27,16 @@ class Reading:
     dialect: CsvDialect = CsvDialect()  # noqa: RUF009
     absent: str | None = None
     first_index: int | None = None
+    sheet: str | None = None
 
 
 def read_data(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
     """The rows, and their labels: a column's name, an array, or None."""
     try:
-        return _read(path, model, reading)
+        rows, labels = _read(path, model, reading)
+        if np.shape(rows)[:1] == (0,):
+            raise InputError("it has no rows")
+        return rows, labels
     except BoxwoodError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -46,9 +51,11 @@ def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
         return read_libsvm(path, model, reading.absent, reading.first_index)
     if suffix == ".npy":
         return np.load(path), None if label is None else _read_label_file(Path(label))
-    if suffix in (".xls", ".xlsx", ".ods"):
-        raise InputError("spreadsheets are not read; save the sheet as CSV (UTF-8)")
-    if suffix in (".parquet", ".pq"):
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise InputError(f"{suffix} files are not read; save the sheet as .xlsx or CSV")
+    if suffix in (".xlsx", ".xlsm"):
+        frame = read_workbook(path, model, label, reading.ignore, reading.dialect, reading.sheet)
+    elif suffix in (".parquet", ".pq"):
         try:
             frame = pd.read_parquet(path)
         except ImportError:
