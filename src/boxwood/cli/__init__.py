@@ -11,6 +11,7 @@ import typer
 from boxwood import __version__
 from boxwood.cli import commands
 from boxwood.cli.groups import with_option_groups
+from boxwood.cli.streams import make_printing_safe
 from boxwood.errors import BoxwoodError, InputError, ModelError
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ def main() -> None:
 
 def run() -> None:
     """`main`, as a program. It does not wait for a solver that is slow to notice that it was stopped."""
+    make_printing_safe()
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         main()
