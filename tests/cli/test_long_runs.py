@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -117,6 +118,57 @@ def test_a_run_stored_in_format_1_resumes(boxwood):
     pd.testing.assert_frame_equal(resumed.iloc[stored.row].reset_index(drop=True), stored, check_dtype=False)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="makes symbolic links")
+def test_only_one_run_writes_to_a_file(boxwood, tmp_path, monkeypatch):
+    Path("stalling.py").write_text(STALLING)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("link.csv").symlink_to("results.csv")
+    Path("here").symlink_to(".")
+    words = [*VERIFY.split(), "--backend", "stalling:Stalling", "--out"]
+    command = [sys.executable, "-m", "boxwood", *words, "results.csv", "--overwrite"]
+    environment = os.environ | {"STALL": "1", "PYTHONPATH": str(tmp_path)}
+    runs = [subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    try:
+        wait_until(lambda: any(run.poll() is not None for run in runs) and Path("results.csv").exists())
+        (refused,) = (run for run in runs if run.poll() is not None)
+        assert refused.returncode == 2 and "another run" in refused.stderr.read()
+        for name in ("results.csv", tmp_path / "results.csv", "link.csv", "here/results.csv"):
+            for more in ([], ["--overwrite"], ["--resume"]):
+                finished = boxwood(*words, name, *more)
+                assert finished.returncode == 2 and "another run" in finished.stderr
+    finally:
+        for run in runs:
+            run.kill()
+            run.communicate()
+    assert boxwood(*words, "results.csv", "--resume").returncode == 1
+    assert len(read("results.csv")) == 80
+    assert not list(Path().glob(".*.lock"))
+
+
+@pytest.mark.parametrize("is_old", [True, False])
+def test_an_old_journal_with_free_columns_is_not_trusted(boxwood, is_old):
+    words = [*VERIFY.split(), "--out", "results.csv"]
+    boxwood(*words)
+    expected, journal = read("results.csv"), Path("results.csv.journal")
+    first, rest = journal.read_text().split("\n", 1)
+    header = {name: value for name, value in json.loads(first).items() if name != "revision" or not is_old}
+    journal.write_text(json.dumps(header) + "\n" + rest.replace('"violated"', '"verified"'))
+    assert ("done again" in boxwood(*words, "--resume").stderr) == is_old
+    assert read("results.csv").equals(expected) == is_old
+    assert "done again" not in boxwood(*words, "--resume").stderr
+
+
+def test_a_journal_that_two_runs_wrote_is_refused(boxwood):
+    shutil.copytree(Path(__file__).with_name("format_1"), ".", dirs_exist_ok=True)
+    journal, before = Path("results.csv.journal"), Path("results.csv").read_bytes()
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join([*lines, lines[1]]))
+    words = "verify model.json rows.csv --label outcome --epsilon 1 --out results.csv --resume"
+    finished = boxwood(*words.split())
+    assert finished.returncode == 2 and "a row occurs twice" in finished.stderr
+    assert Path("results.csv").read_bytes() == before
+
+
 def test_the_bar_counts_verdicts(boxwood):
     finished = boxwood(*VERIFY.split(), "--progress", "--out", "results.csv")
     counts = read("results.csv").verdict.value_counts()
@@ -176,6 +228,8 @@ def test_a_cluster_gives_the_same_verdicts_though_a_worker_is_killed(boxwood):
     assert result.verdicts.tolist() == expected.verdicts.tolist()
     workers, arrivals = (Path(name).read_text().split() for name in ("asked", "arrived"))
     assert len(set(workers)) > 1 and str(os.getpid()) not in workers
-    assert all(arrivals.count(worker) == 1 for worker in workers)
+    # Not once a block. If the kill takes the only copy that the scheduler knows of, Dask makes the job
+    # again, perhaps on a worker that has just received it, and may then move it to another.
+    assert all(1 <= arrivals.count(worker) <= 3 for worker in workers)
     boxwood(*VERIFY.split(), "--out", "here.csv")
     pd.testing.assert_frame_equal(read("there.csv"), read("here.csv"))

@@ -25,6 +25,8 @@ def to_record(finished: Finished, boxes: Boxes) -> dict[str, Any]:
 
 def from_record(record: dict[str, Any], boxes: Boxes) -> Finished:
     rows, changes = np.array(record["rows"], dtype=np.int64), record["changes"]
+    if (rows < 0).any():
+        raise ValueError("a row's number is negative")
     fields = {name: np.array(values, dtype=object) for name, values in record["fields"].items()}
     example = boxes.block(rows).anchor.copy()
     example[changes["position"], changes["column"]] = np.array(changes["value"], dtype=np.float64)

@@ -13,7 +13,7 @@ import numpy as np
 from boxwood.analysis.results import NOT_REACHED, LabelResults, Pending
 from boxwood.cli.groups import Output, Running
 from boxwood.errors import InputError, Interrupted
-from boxwood.files.results_file import FORMAT, ResultsFile, file_digest
+from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_results
 from boxwood.writing import json_text
 
 Result = TypeVar("Result", bound=LabelResults)
@@ -29,27 +29,15 @@ def run_and_deliver(
     """`groups` and `options` are whatever else decides the results."""
     if output.resume and output.out is None:
         raise InputError("--resume needs the --out file of the earlier run")
-    stored = None
+    storage: contextlib.AbstractContextManager[ResultsFile | None] = contextlib.nullcontext()
     if output.out is not None:
         if output.out.suffix.lower() in _NOT_CSV:
             raise InputError(f"--out is written as CSV, so do not name it {output.out.suffix}")
         refuse_to_replace_an_input(output.out, *groups)
         identity = _identity(groups, {"backend": running.backend, "timeout": running.timeout, **options})
-        stored = ResultsFile(output.out, identity, resume=output.resume, overwrite=output.overwrite)
-    pending = plan()
-    try:
-        with workers(running):
-            if stored is None:
-                result = pending.run(running.jobs, running.progress)
-            else:
-                result = stored.run(
-                    pending, lambda append: pending.run(running.jobs, running.progress, append)
-                )
-    except Interrupted:
-        done = pending.result.reasons != NOT_REACHED
-        advice = "Add --resume to finish." if stored else "With --out, a run can be resumed."
-        print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
-        raise
+        storage = open_results(output.out, identity, resume=output.resume, overwrite=output.overwrite)
+    with storage as stored:
+        result = _run(plan(), running, stored)
     if output.json:
         print(
             json_text(
@@ -59,6 +47,19 @@ def run_and_deliver(
     else:
         print(result)
     return result
+
+
+def _run(pending: Pending[Result], running: Running, stored: ResultsFile | None) -> Result:
+    try:
+        with workers(running):
+            if stored is None:
+                return pending.run(running.jobs, running.progress)
+            return stored.run(pending, lambda append: pending.run(running.jobs, running.progress, append))
+    except Interrupted:
+        done = pending.result.reasons != NOT_REACHED
+        advice = "Add --resume to finish." if stored else "With --out, a run can be resumed."
+        print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
+        raise
 
 
 def refuse_to_replace_an_input(out: Path, *groups: Any) -> None:

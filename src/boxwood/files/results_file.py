@@ -3,9 +3,11 @@
 docs/command-line.md describes both formats.
 """
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,11 +19,24 @@ from boxwood.analysis.results import NOT_REACHED, LabelResults, Pending
 from boxwood.analysis.runner import Finished
 from boxwood.errors import InputError
 from boxwood.files.csv_cells import escape
+from boxwood.files.lock import sole_writer
 from boxwood.writing import check_destination, json_text, write_text
 
 FORMAT = 1
+# In a journal without this, --free covered fewer values, and categories had other codes.
+_REVISION = {"revision": 2}
 
 Result = TypeVar("Result", bound=LabelResults)
+
+
+@contextlib.contextmanager
+def open_results(
+    path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool
+) -> Iterator["ResultsFile"]:
+    """The files are looked at only under the lock, so that of two runs that start together one is refused."""
+    check_destination(path, overwrite=True)
+    with sole_writer(path):
+        yield ResultsFile(path, identity, resume=resume, overwrite=overwrite)
 
 
 class ResultsFile:
@@ -29,7 +44,7 @@ class ResultsFile:
 
     def __init__(self, path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool) -> None:
         self.path, self.journal = path, path.with_name(f"{path.name}.journal")
-        self._header = {"format": FORMAT, **json.loads(json_text(identity))}
+        self._header = {"format": FORMAT, **_REVISION, **json.loads(json_text(identity))}
         self._lines: list[str] = []
         if resume and overwrite:
             raise InputError("give --resume or --overwrite, not both")
@@ -42,16 +57,23 @@ class ResultsFile:
     def run(self, pending: Pending[Result], start: Callable[[Callable[[Finished], None]], Result]) -> Result:
         """Restore the rows that are done, and `start` the rest."""
         result, boxes = pending.result, pending.result.question.boxes
+        is_stored = np.zeros(len(result), dtype=bool)
         try:
             for line in self._lines:
-                pending.store(from_record(json.loads(line), boxes))
+                finished = from_record(json.loads(line), boxes)
+                if is_stored[finished.rows].any() or len(set(finished.rows)) < len(finished.rows):
+                    raise ValueError("a row occurs twice, as when two runs wrote to it")
+                is_stored[finished.rows] = True
+                pending.store(finished)
         except (IndexError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.journal} is damaged ({error}); start again with --overwrite") from error
         write_text(self.journal, "".join(f"{line}\n" for line in (json_text(self._header), *self._lines)))
         self._write_finished_rows(result)
 
         def append(finished: Finished) -> None:
-            if len(finished.rows):
+            # Ctrl-C can make a job hand its last batch over again.
+            if not is_stored[finished.rows].all():
+                is_stored[finished.rows] = True
                 _append(self.journal, json_text(to_record(finished, boxes)) + "\n")
                 _append(self.path, csv_text(_stamped(result, finished.rows), header=False))
 
@@ -76,10 +98,20 @@ class ResultsFile:
             raise InputError(
                 f"{self.journal} has format {header.get('format')}; upgrade Boxwood to resume it"
             )
+        is_old = "revision" not in header
+        header = _REVISION | header
+        if header["revision"] != _REVISION["revision"]:
+            raise InputError(f"{self.journal} is from a later release; upgrade Boxwood to resume it")
         if changed := [
             name for name in {**header, **self._header} if header.get(name) != self._header.get(name)
         ]:
             raise InputError(f"cannot resume {self.path}: {', '.join(changed)} changed since it was started")
+        if is_old and header.get("--free"):
+            print(
+                f"{self.journal} is from a release in which --free covered less, so every row is done again.",
+                file=sys.stderr,
+            )
+            return []
         return lines
 
 
