@@ -6,6 +6,7 @@ import math
 import subprocess
 import tempfile
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import pulp
 
 from boxwood.backends.base import TIME_LIMIT, Deadline, Status
 from boxwood.backends.milp import MilpBackend, Solution
+from boxwood.backends.pulp_proofs import doubt_about_infeasible
 from boxwood.backends.supervise import supervise
 from boxwood.encode.milp import Milp
 from boxwood.errors import BackendError, InputError
@@ -33,13 +35,16 @@ _SHARE_TO_OPTIMISE = 0.8
 class PulpBackend(MilpBackend):
     """Solves the MILP with a PuLP solver object, such as `pulp.GUROBI(msg=False)`.
 
-    Boxwood works on copies of it, and sets their time limit and temporary folder.
+    Boxwood works on copies of it, and sets their time limit and temporary folder. Any solver can
+    find examples, but only COIN_CMD, HiGHS, GUROBI, CPLEX_PY and SCIP_PY can prove that there are none.
     """
 
     def __init__(self, solver: Any) -> None:
         if not isinstance(solver, pulp.LpSolver):
             raise InputError("PulpBackend takes a PuLP solver object, such as pulp.HiGHS(msg=False)")
-        if not solver.available():
+        with _as_backend_error(solver.name):
+            is_available = solver.available()
+        if not is_available:
             raise InputError(f"PuLP cannot find the solver {solver.name}; install it or give its path")
         if not solver.mip:
             raise InputError("the PuLP solver must have mip=True")
@@ -50,8 +55,7 @@ class PulpBackend(MilpBackend):
         problem, variables = _to_pulp(milp, deadline)
         if deadline.expired():
             return TIME_LIMIT
-        solver = copy.copy(self._solver)
-        solver.optionsDict = dict(solver.optionsDict)
+        solver = _fresh_copy(self._solver)
         seconds = deadline.remaining()
         solver.timeLimit = math.ceil(seconds) + _OWN_LIMIT_DELAY if math.isfinite(seconds) else None
         if milp.objective.any() and math.isfinite(seconds):
@@ -75,12 +79,12 @@ class PulpBackend(MilpBackend):
                 stopped.set()
                 _kill_users_of(folder)
 
-            try:
+            with _as_backend_error(self.name):
                 status = supervise(solve, stop, deadline)
-            except (pulp.PulpSolverError, OSError) as error:
-                raise BackendError(f"{self.name} failed: {error}") from error
-        if status == pulp.LpStatusInfeasible:
-            return TIME_LIMIT if own_deadline.expired() else Status.NONE
+                if status == pulp.LpStatusInfeasible:
+                    if own_deadline.expired():
+                        return TIME_LIMIT
+                    return doubt_about_infeasible(solver, problem) or Status.NONE
         if status == pulp.LpStatusOptimal and problem.sol_status in (1, 2):
             return np.array([variable.varValue or 0.0 for variable in variables])
         return (
@@ -94,6 +98,23 @@ class CbcBackend(PulpBackend):
     def __init__(self) -> None:
         super().__init__(pulp.COIN_CMD(path=pulp.PULP_CBC_CMD.pulp_cbc_path, msg=False))
         self.name = "cbc"
+
+
+@contextlib.contextmanager
+def _as_backend_error(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:  # each solver's library has exceptions of its own
+        raise BackendError(f"{name} failed: {type(error).__name__}: {error}") from error
+
+
+def _fresh_copy(original: Any) -> Any:
+    solver = copy.copy(original)
+    solver.optionsDict = dict(solver.optionsDict)
+    if isinstance(solver, pulp.GUROBI):
+        # Once it has solved something it keeps that model, and would add our rows to the old ones.
+        solver.model, solver.init_gurobi = None, False
+    return solver
 
 
 def _to_pulp(milp: Milp, deadline: Deadline) -> tuple[Any, list[Any]]:
