@@ -5,21 +5,20 @@ is switched off, which makes them faster both to compile and to call. They relea
 """
 
 import contextlib
-import hashlib
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from boxwood.kernel_cache import KernelCache
+from boxwood.kernel_sources import digest_of_kernel_sources
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_PACKAGE = Path(__file__).parent
 
 
 def kernel(function: Function) -> Function:
@@ -35,17 +34,11 @@ def inlined(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls, and keep its machine code on disk."""
     # Numba names its cache files after the function and watches that function's file alone.
-    function.__qualname__ += f"_{_digest_of_kernel_sources()}"
+    function.__qualname__ += f"_{digest_of_kernel_sources(__name__)}"
     dispatcher = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        dispatcher.enable_caching()
+    with contextlib.suppress(OSError, RuntimeError):  # no writable folder: compile in every process
+        dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
-
-
-@cache
-def _digest_of_kernel_sources() -> str:
-    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
-    return hashlib.sha256(b"".join(s for s in sources if b"boxwood.compiled" in s)).hexdigest()[:12]
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
