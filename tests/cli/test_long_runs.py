@@ -47,6 +47,10 @@ def read(path):
     return pd.read_csv(path).drop(columns="seconds")
 
 
+def stalling_environment():
+    return os.environ | {"STALL": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -63,7 +67,7 @@ def test_a_stopped_run_resumes_to_the_same_results(boxwood, command, stop, tmp_p
     monkeypatch.syspath_prepend(tmp_path)
     words = [*command.split(), "--backend", "stalling:Stalling", "--out"]
     unbroken = boxwood(*words, "whole.csv")
-    environment = os.environ | {"STALL": "1", "PYTHONPATH": str(tmp_path)}
+    environment = stalling_environment()
     with subprocess.Popen(
         [sys.executable, "-m", "boxwood", *words, "cut.csv"],
         env=environment,
@@ -126,7 +130,7 @@ def test_only_one_run_writes_to_a_file(boxwood, tmp_path, monkeypatch):
     Path("here").symlink_to(".")
     words = [*VERIFY.split(), "--backend", "stalling:Stalling", "--out"]
     command = [sys.executable, "-m", "boxwood", *words, "results.csv", "--overwrite"]
-    environment = os.environ | {"STALL": "1", "PYTHONPATH": str(tmp_path)}
+    environment = stalling_environment()
     runs = [subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     try:
         wait_until(lambda: any(run.poll() is not None for run in runs) and Path("results.csv").exists())
