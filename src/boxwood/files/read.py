@@ -57,7 +57,7 @@ def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
         frame = read_workbook(path, model, label, reading.ignore, reading.dialect, reading.sheet)
     elif suffix in (".parquet", ".pq"):
         try:
-            frame = pd.read_parquet(path)
+            frame = _with_the_models_gaps(pd.read_parquet(path), model)
         except ImportError:
             raise InputError("reading Parquet needs pyarrow; install it with `pip install pyarrow`") from None
     else:
@@ -67,6 +67,18 @@ def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
         header = Names(list(frame.columns))
         frame = frame.set_index([header[header.index(name, "--ignore")] for name in reading.ignore])
     return frame, label
+
+
+def _with_the_models_gaps(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
+    """Parquet has one kind of gap. pandas 2 reads it as None in text, which an encoder tells from NaN."""
+    header = Names(list(frame.columns))
+    for column in model.columns:
+        if column.name is not None and column.categories is not None and None not in column.categories:
+            place = header.find(column.name)
+            if place is not None and frame.dtypes.iloc[place] == np.dtype(object):
+                values = frame.iloc[:, place]
+                frame.isetitem(place, values.where(values.notna(), np.nan))
+    return frame
 
 
 def _read_label_file(path: Path) -> Any:
