@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from boxwood.report.audit import Audit as Audit
     from boxwood.report.page import write_report as write_report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `boxwood --help` does not wait for Numba and pandas.
 _EXPORTS = {

@@ -31,7 +31,9 @@ class Inputs:
         if path is None:
             raise InputError("give a DATA file after the model")
         dialect = CsvDialect(source.decimal, source.header)
-        self._reading = Reading(source.label, source.ignore or (), dialect, source.absent, source.first_index)
+        self._reading = Reading(
+            source.label, source.ignore or (), dialect, source.absent, source.first_index, source.sheet
+        )
         self.model = _read_model(source, source.like or path)
         if self.model.habits.takes_more_columns:
             self._match_dump(source.like or path)
