@@ -1,6 +1,5 @@
-"""What every backend must do. Add yours to `BACKENDS` to hold it to the same."""
+"""What every built-in backend must do, beyond the contract suite that ships with Boxwood."""
 
-import itertools
 import signal
 import sys
 import tempfile
@@ -17,58 +16,18 @@ from zoo import forest, hand_made, hard_case, numeric_data
 
 import boxwood as bw
 from boxwood.backends import get_backend
-from boxwood.query.query import END, FORBIDDEN, SPLIT
 
 BACKENDS = {name: get_backend(name) for name in ("auto", "box", "highs", "cbc", "z3")}
 BACKENDS["pulp"] = bw.PulpBackend(pulp.HiGHS(msg=False))
-CELLS, COLUMNS = 4, 3
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
 
 
-@st.composite
-def queries(draw):
-    """Tiny trees, with shared children and repeated tests, whose best margin is near zero."""
-    gains = draw(
-        st.sampled_from([[-1, 0, 1], [-(2**33), 3, 2**33 + 1, -70001, 2**20], [FORBIDDEN, 5, -9, 40]])
-    )
-    splits, roots = [(0, 0, (0, 0), (0, 0))], []
-    for _ in range(draw(st.integers(0, 5))):
-        first = len(splits)
-        for _ in range(draw(st.integers(1, 6))):
-            column, cut = draw(st.integers(0, COLUMNS - 1)), draw(st.integers(0, CELLS - 2))
-            children = [
-                max(END, len(splits) - 1) if len(splits) > first else END,
-                draw(st.sampled_from([END, *range(first, len(splits))])),
-            ]
-            children = tuple(draw(st.permutations(children)))
-            leaves = tuple(0 if child else draw(st.sampled_from(gains)) for child in children)
-            splits.append((column, column * CELLS + cut, children, leaves))
-        roots.append(len(splits) - 1)
-    lower = np.arange(COLUMNS, dtype=np.int32) * CELLS
-    anchor = lower + np.array([draw(st.integers(0, CELLS - 1)) for _ in lower], dtype=np.int32)
-    parts = np.array(splits, dtype=SPLIT), np.array(roots, dtype=np.uint32)
-    best = max(map(bw.TreeQuery(*parts, 0, lower, lower + CELLS - 1, anchor).margin, points(lower)))
-    constant = min(draw(st.sampled_from([-(2**30), -1, 0, 1])) - best, 2**38)
-    return bw.TreeQuery(*parts, constant, lower, lower + CELLS - 1, anchor)
-
-
-def points(lower):
-    return lower + np.array(list(itertools.product(range(CELLS), repeat=COLUMNS)), dtype=np.int32)
-
-
-@settings(max_examples=120)
-@given(query=queries())
-def test_never_denies_a_solution_and_gets_past_near_misses(backend, query):
-    exists = max(map(query.margin, points(query.lower))) >= 0
-    for _ in range(CELLS**COLUMNS + 1):
-        answer = backend.solve(query, bw.Deadline(60))
-        if answer.status is not bw.Status.FOUND or query.margin(answer.point) >= 0:
-            break
-        query = query.excluding(answer.point, answer.point)
-    assert answer.status is (bw.Status.FOUND if exists else bw.Status.NONE)
-    if exists:
-        assert ((query.lower <= answer.point) & (answer.point <= query.upper)).all()
+def test_the_contract_suite(backend):
+    counts = bw.check_backend(backend, count=60)
+    assert {"one margin", "several margins", "a budget", "margins and a budget"} < set(counts.index)
+    assert (counts.decided == counts.accepted).all(), counts
+    assert ("a network" in counts.index) == (backend.name not in ("auto", "box"))
 
 
 THRESHOLDS = [0.25, 0.5, float(np.nextafter(np.float32(0.5), np.float32(1))), 0.75]

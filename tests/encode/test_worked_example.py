@@ -10,8 +10,8 @@ from nets import chain
 from solvers import is_feasible
 from zoo import xgboost_document
 
-from boxwood.analysis.export import row_files
-from boxwood.analysis.question import question_between
+from boxwood.data.question import question_between
+from boxwood.tasks.export import row_files
 
 FOLDER = Path(__file__).parents[2] / "encodings"
 TREES = [(0, 2.0, -1.0, (1, 1.0, -0.5, 1.0)), (1, 3.0, (0, 4.0, -1.0, -0.5), 0.5), (0, 2.0, 0.5, -0.5)]

@@ -7,7 +7,7 @@ import pytest
 from zoo import xgboost_document
 
 import boxwood as bw
-from boxwood.importers.xgboost_categories import read_columns
+from boxwood.importers.xgboost.categories import read_columns
 
 STUMP = (0, 0.5, -1.0, 1.0)
 

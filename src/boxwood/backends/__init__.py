@@ -1,13 +1,27 @@
-"""The backends, by name."""
+"""The backends by name, and which of them serve each kind of model."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
-from boxwood.backends.base import Backend
+from boxwood.arrays import Ints
+from boxwood.backends.base import Answer, Backend, Deadline
+from boxwood.backends.box import BoxBackend
+from boxwood.backends.box.incremental import BoxSolver
+from boxwood.backends.portfolio import Portfolio
+from boxwood.backends.relu.crown import CrownBackend
+from boxwood.backends.relu.pgd import PgdBackend, pgd
 from boxwood.errors import InputError
+from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
+from boxwood.query.networks.query import NetworkQuery
+from boxwood.query.trees.query import TreeQuery
+
+__all__ = ["default_backends", "get_backend", "pgd", "repair", "second_opinion", "tree_heuristic"]
 
 # Imported on first use: each solver's library takes a while to load.
 _BUILT_IN = {
-    "auto": "auto.AutoBackend",
     "box": "box.BoxBackend",
     "cbc": "cbc.CbcBackend",
     "highs": "highs.HighsBackend",
@@ -15,12 +29,70 @@ _BUILT_IN = {
 }
 
 
-def get_backend(backend: str | Backend) -> Backend:
+def get_backend(backend: str | Backend, model: Model | None = None) -> Backend:
+    """`auto` depends on the kind of model, and is the one for trees if none is given."""
+    is_network = isinstance(model, NetworkModel)
+    if backend == "auto":
+        if is_network:
+            return Portfolio(CrownBackend(), PgdBackend(), _OnlyFor("highs", _is_network_query), name="auto")
+        return Portfolio(_BoxUnlessSlow(), _OnlyFor("highs", _has_margins_and_a_budget), name="auto")
     if isinstance(backend, str):
         if backend not in _BUILT_IN:
-            raise InputError(f"there is no backend {backend!r}; choose from {', '.join(_BUILT_IN)}")
+            raise InputError(f"there is no backend {backend!r}; choose from auto, {', '.join(_BUILT_IN)}")
         module, name = _BUILT_IN[backend].split(".")
         backend = getattr(import_module(f"{__package__}.{module}"), name)()
     if isinstance(backend, type) or not isinstance(backend, Backend):
         raise InputError("a backend is a name, or an object with `name`, `accepts()` and `solve()`")
+    if is_network and isinstance(backend, BoxBackend):
+        raise InputError("the backend 'box' is for trees; for a network use 'auto', 'highs', 'cbc' or 'z3'")
     return backend
+
+
+def second_opinion(backend: Backend, model: Model) -> Backend:
+    """For `cross_check=True`: each query goes to another solver than the one that `backend` gives it to."""
+    if isinstance(model, NetworkModel):
+        return get_backend("cbc" if backend.name in ("auto", "highs") else "highs")
+    if backend.name == "auto":
+        return Portfolio(
+            _OnlyFor("box", _has_margins_and_a_budget), _OnlyFor("highs", _BoxUnlessSlow().accepts)
+        )
+    stages = backend.stages if isinstance(backend, Portfolio) else [backend]
+    return get_backend("highs" if any(isinstance(stage, BoxBackend) for stage in stages) else "box")
+
+
+def default_backends(model: Model) -> tuple[str, ...]:
+    return ("auto", "cbc", "highs") if isinstance(model, NetworkModel) else ("box", "cbc", "highs", "z3")
+
+
+def tree_heuristic() -> Backend:
+    """Suggests points beside any backend. That is safe, since points are replayed."""
+    return BoxBackend().incomplete()
+
+
+def repair(query: TreeQuery, start: Ints) -> Ints | None:
+    """A solution of low cost near the start, if greedy repair finds one."""
+    return BoxSolver(query, start).repair()
+
+
+class _BoxUnlessSlow(BoxBackend):
+    def accepts(self, query: Any) -> bool:
+        return super().accepts(query) and not (self._may_branch and _has_margins_and_a_budget(query))
+
+
+@dataclass(frozen=True)
+class _OnlyFor:
+    """A built-in backend as a stage for some queries, which is loaded once it is asked."""
+
+    name: str
+    accepts: Callable[[Any], bool]
+
+    def solve(self, query: Any, deadline: Deadline) -> Answer:
+        return get_backend(self.name).solve(query, deadline)
+
+
+def _is_network_query(query: Any) -> bool:
+    return isinstance(query, NetworkQuery)
+
+
+def _has_margins_and_a_budget(query: Any) -> bool:
+    return isinstance(query, TreeQuery) and bool(query.also) and query.cost is not None

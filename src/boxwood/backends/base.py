@@ -1,13 +1,14 @@
-"""What a backend is, and what it answers."""
+"""The contract: what a backend is, what it answers, and the capabilities that it may declare."""
 
 import enum
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from boxwood.arrays import Array
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.query.trees.pruning import TreeBatch
 
 
 class Status(enum.Enum):
@@ -30,6 +31,26 @@ class Answer:
     encode_seconds: float = 0.0
     size: Mapping[str, int] = field(default_factory=dict)
     """Of the encoding: `variables`, `constraints`, `nonzeros`."""
+    proof: Any = None
+    """With NONE: evidence in the backend's own form, which is passed on with the answer."""
+    bound: float = float("inf")
+    """With UNKNOWN, if it is proved: no point's margin is higher."""
+    stage: str = ""
+    """Of a portfolio: the name of the backend that answered."""
+
+
+class BatchAnswer(NamedTuple):
+    """For some of a batch's rows. One that is neither proved nor found is then asked on its own."""
+
+    rows: Ints
+    proved: Bools
+    found: Bools
+    points: Ints
+    """One for each row that is found."""
+    seconds: Floats
+    variables: Ints
+    """0 where the row needed no search."""
+    stage: str = ""
 
 
 class Deadline:
@@ -64,3 +85,30 @@ class Backend(Protocol):
     def accepts(self, query: Any) -> bool: ...
 
     def solve(self, query: Any, deadline: Deadline) -> Answer: ...
+
+
+class IncrementalSolver(Protocol):
+    def solve(self, deadline: Deadline) -> Answer: ...
+
+    def tighten(self, lower: Array, upper: Array, budget: float) -> None:
+        """After FOUND, shrink the box and the budget for the next `solve`. The box still holds the anchor."""
+
+
+class SolvesBatches(Protocol):
+    def solve_batch(self, batch: TreeBatch, seconds: float) -> Iterator[BatchAnswer]:
+        """Decide the easy rows, giving each at most `seconds`. Yield often, so that Ctrl-C is noticed."""
+
+
+class SolvesIncrementally(Protocol):
+    def incremental(self, query: Any) -> IncrementalSolver | None:
+        """A solver that can go on after a find, or None if there is none for this query."""
+
+
+class HasIncompleteForm(Protocol):
+    def incomplete(self) -> Backend:
+        """Its cheap part, which may leave any query UNKNOWN: for `exact=False`, and for first estimates."""
+
+
+def capability(backend: Backend, method: str) -> Any:
+    """The method of one of the three protocols above, or `prepare`; None if the backend does not offer it."""
+    return getattr(backend, method, None)

@@ -10,10 +10,11 @@ from boxwood.encode import MILP_ENCODERS
 from boxwood.encode.milp import Milp
 
 Solution = Floats | Status | str
-"""The variables' values, or `Status.NONE`, or why there is neither."""
 
 
 class MilpBackend(ABC):
+    """A backend for both kinds of query. A subclass needs only a `name` and `solve_milp`."""
+
     def accepts(self, query: Any) -> bool:
         return type(query) in MILP_ENCODERS
 
@@ -32,4 +33,5 @@ class MilpBackend(ABC):
         return Answer(Status.NONE, **effort)
 
     @abstractmethod
-    def solve_milp(self, milp: Milp, deadline: Deadline) -> Solution: ...
+    def solve_milp(self, milp: Milp, deadline: Deadline) -> Solution:
+        """The variables' values, or `Status.NONE` if it is infeasible, or a text that says why neither."""

@@ -36,28 +36,17 @@ def verify(
 
     Exit status: 0 all verified, 1 some violated, 2 bad input, 3 none violated but some unproven.
     """
-    from boxwood.analysis.options import Options
-    from boxwood.analysis.verify import plan_verification
-    from boxwood.cli.inputs import read_backend, read_question
+    from boxwood.cli.inputs import read_question
     from boxwood.cli.outputs import run_and_deliver
+    from boxwood.tasks.verify import verify_question
 
-    options = Options.check(
-        read_backend(running.backend),
-        running.timeout,
-        presolve=presolve,
+    summary = run_and_deliver(
+        lambda options: verify_question(read_question(source, extent, moves), options),
+        *(running, output, source, extent, moves),
+        command="verify",
         cross_check=cross_check,
         exact=exact,
-    )
-    choices = {"cross_check": cross_check, "exact": exact, "presolve": presolve}
-    summary = run_and_deliver(
-        lambda: plan_verification(read_question(source, extent, moves), options),
-        running,
-        output,
-        source,
-        extent,
-        moves,
-        command="verify",
-        **choices,
+        presolve=presolve,
     ).summary()
     raise Exit(SOME_VIOLATED if summary.violated else SOME_UNPROVEN if summary.unproven else 0)
 
@@ -83,21 +72,17 @@ def attack(
 
     Exit status: 0 all solved, 2 bad input, 3 some only bounded.
     """
-    from boxwood.analysis.minimal import plan_attack
-    from boxwood.analysis.options import Options
-    from boxwood.cli.inputs import read_attack, read_backend
+    from boxwood.cli.inputs import read_attack
     from boxwood.cli.outputs import print_changes, run_and_deliver
 
-    options = Options.check(read_backend(running.backend), running.timeout, cross_check=cross_check)
-    choices = {"norm": norm, "target": target, "tolerance": tolerance, "cross_check": cross_check}
     result = run_and_deliver(
-        lambda: plan_attack(read_attack(source, moves, norm, target, tolerance), options),
-        running,
-        output,
-        source,
-        moves,
+        lambda options: read_attack(source, moves, norm, target, tolerance).run(options),
+        *(running, output, source, moves),
         command="attack",
-        **choices,
+        norm=norm,
+        target=target,
+        tolerance=tolerance,
+        cross_check=cross_check,
     )
     if not output.json:
         print_changes(result)
@@ -132,16 +117,16 @@ def compare(
 
     Exit status: 0 they agree, 2 bad input, 4 they disagree.
     """
-    from boxwood.analysis.compare import Contenders
     from boxwood.cli.comparison import check_folder, deliver_comparison
     from boxwood.cli.inputs import read_attack, read_backend, read_question
+    from boxwood.tasks.compare import Contenders
+    from boxwood.tasks.options import Options
 
     if norm is not None and extent != Extent():
         raise InputError("--norm compares distances, which need no --epsilon, --lower or --upper")
     check_folder(out, overwrite=overwrite)
-    run = Contenders(
-        [read_backend(name) for name in backends] if backends else None, timeout, presolve, out, None
-    )
+    chosen = [read_backend(name) for name in backends] if backends else None
+    run = Contenders(chosen, Options(timeout=timeout, presolve=presolve), out)
     if norm is None:
         comparison = run.on_boxes(read_question(source, extent, moves))
     else:
@@ -163,8 +148,8 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one row's MILP and SMT files, one for each rival class, for other solvers to read."""
-    from boxwood.analysis.export import row_files, usual_formats
     from boxwood.cli.inputs import read_question
+    from boxwood.tasks.export import row_files, usual_formats
     from boxwood.writing import write_files
 
     question = read_question(source, extent, moves)

@@ -4,8 +4,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from boxwood.analysis.compare import Comparison
 from boxwood.files.results_file import FORMAT, csv_text
+from boxwood.tasks.compare import Comparison
 from boxwood.writing import check_destination, json_text, write_bytes, write_files
 
 _FILES = ("comparison.csv", "environment.json", "cactus.png", "scatter.png")

@@ -5,8 +5,8 @@ from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
-from boxwood.analysis.verify import verify
 from boxwood.importers import load_model
+from boxwood.tasks.verify import verify
 
 _SHARE_OF_IQR = 0.15
 _ROWS_OF_EACH_KIND = 4

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.analysis.minimal import TOLERANCE, Attack, attack_on
-from boxwood.analysis.question import Question, question_around, question_between, require_classifier
-from boxwood.cli.groups import Extent, Moves, Source
+from boxwood.cli.groups import Extent, Moves, Running, Source
+from boxwood.data.names import listing
+from boxwood.data.question import Question, question_around, question_between, require_classifier
 from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
 from boxwood.importers import load_model
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
-from boxwood.query.names import listing
+from boxwood.tasks.minimal import TOLERANCE, Attack, attack_in
+from boxwood.tasks.options import Options
 
 
 class Inputs:
@@ -137,7 +138,7 @@ def read_question(source: Source, extent: Extent, moves: Moves) -> Question:
         epsilon = read_epsilon(extent, moves)
         inputs = Inputs(source)
         return question_around(
-            inputs.model, inputs.rows, inputs.labels, epsilon, **inputs.move_arguments(moves)
+            inputs.model, inputs.rows, inputs.labels, epsilon, inputs.move_arguments(moves)
         )
     if extent.lower is None or extent.upper is None:
         raise InputError("--lower and --upper go together")
@@ -154,14 +155,12 @@ def read_attack(
     source: Source, moves: Moves, norm: str, target: str | None = None, tolerance: float | None = None
 ) -> Attack:
     inputs = Inputs(source)
-    arguments = {"norm": norm, "target": inputs.class_named(target), **inputs.move_arguments(moves)}
-    return attack_on(
-        inputs.model,
-        inputs.rows,
-        inputs.labels,
-        tolerance=TOLERANCE if tolerance is None else tolerance,
-        **arguments,
-    )
+    unit = question_around(inputs.model, inputs.rows, inputs.labels, None, inputs.move_arguments(moves))
+    return attack_in(unit, norm, inputs.class_named(target), TOLERANCE if tolerance is None else tolerance)
+
+
+def read_options(running: Running, **choices: Any) -> Options:
+    return Options(read_backend(running.backend), running.timeout, running.jobs, running.progress, **choices)
 
 
 def read_backend(name: str) -> Any:

@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 
-from boxwood.analysis.results import NOT_REACHED, LabelResults, Pending
 from boxwood.cli.groups import Output, Running
+from boxwood.cli.inputs import read_options
 from boxwood.errors import InputError, Interrupted
 from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_results
+from boxwood.run.records import NOT_REACHED
+from boxwood.tasks.label_results import LabelResults
+from boxwood.tasks.options import Options
 from boxwood.writing import json_text
 
 Result = TypeVar("Result", bound=LabelResults)
@@ -24,9 +27,10 @@ _NOT_CSV = (".html", ".json", ".npy", ".parquet", ".pq", ".xls", ".xlsx")
 
 
 def run_and_deliver(
-    plan: Callable[[], Pending[Result]], running: Running, output: Output, *groups: Any, **options: Any
+    call: Callable[[Options], Result], running: Running, output: Output, *groups: Any, **choices: Any
 ) -> Result:
-    """`groups` and `options` are whatever else decides the results."""
+    """`groups` and `choices` are whatever else decides the results."""
+    options = read_options(running, **{k: v for k, v in choices.items() if k in Options.__annotations__})
     if output.resume and output.out is None:
         raise InputError("--resume needs the --out file of the earlier run")
     storage: contextlib.AbstractContextManager[ResultsFile | None] = contextlib.nullcontext()
@@ -34,10 +38,16 @@ def run_and_deliver(
         if output.out.suffix.lower() in _NOT_CSV:
             raise InputError(f"--out is written as CSV, so do not name it {output.out.suffix}")
         refuse_to_replace_an_input(output.out, *groups)
-        identity = _identity(groups, {"backend": running.backend, "timeout": running.timeout, **options})
+        identity = _identity(groups, {"backend": running.backend, "timeout": running.timeout, **choices})
         storage = open_results(output.out, identity, resume=output.resume, overwrite=output.overwrite)
-    with storage as stored:
-        result = _run(plan(), running, stored)
+    try:
+        with storage as stored, workers(running):
+            result = call(dataclasses.replace(options, store=stored.store if stored else None))
+    except Interrupted as stop:
+        done = stop.result.reasons != NOT_REACHED
+        advice = "Add --resume to finish." if output.out else "With --out, a run can be resumed."
+        print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
+        raise
     if output.json:
         print(
             json_text(
@@ -47,19 +57,6 @@ def run_and_deliver(
     else:
         print(result)
     return result
-
-
-def _run(pending: Pending[Result], running: Running, stored: ResultsFile | None) -> Result:
-    try:
-        with workers(running):
-            if stored is None:
-                return pending.run(running.jobs, running.progress)
-            return stored.run(pending, lambda append: pending.run(running.jobs, running.progress, append))
-    except Interrupted:
-        done = pending.result.reasons != NOT_REACHED
-        advice = "Add --resume to finish." if stored else "With --out, a run can be resumed."
-        print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
-        raise
 
 
 def refuse_to_replace_an_input(out: Path, *groups: Any) -> None:

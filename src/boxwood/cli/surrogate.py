@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from boxwood.analysis.question import read_rows
 from boxwood.cli.groups import Source
 from boxwood.cli.inputs import Inputs
+from boxwood.data.question import read_rows
 from boxwood.errors import InputError
 from boxwood.explain.trepan import TrepanClassifier
 from boxwood.writing import check_destination, write_bytes

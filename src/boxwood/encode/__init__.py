@@ -9,8 +9,8 @@ from boxwood.encode.network_smt import encode_network_smt
 from boxwood.encode.smt import Formula
 from boxwood.encode.tree_milp import encode_tree_milp
 from boxwood.encode.tree_smt import encode_exact, encode_order
-from boxwood.query.network_query import NetworkQuery
-from boxwood.query.query import TreeQuery
+from boxwood.query.networks.query import NetworkQuery
+from boxwood.query.trees.query import TreeQuery
 
 MILP_ENCODERS: dict[type, Callable[[Any], Milp]] = {
     TreeQuery: encode_tree_milp,

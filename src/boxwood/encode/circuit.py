@@ -1,6 +1,6 @@
-"""What both encodings need of a network query: only the gates that the box leaves open.
+"""What both encodings need of a network query: only the activations that the box leaves open.
 
-The variables are the columns that can move and the open gates, each scaled to run from 0. Everything
+The variables are the columns that can move and the open activations, each scaled to run from 0. Everything
 between them is linear, and is multiplied out.
 """
 
@@ -11,11 +11,11 @@ from scipy import sparse
 
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.network import Matrix
-from boxwood.query.linear_bounds import Relaxation
-from boxwood.query.network_query import NetworkQuery, Region
+from boxwood.query.networks.crown import Relaxation
+from boxwood.query.networks.query import NetworkQuery, Region
 
 _NEGLIGIBLE = 1e-8  # solvers drop smaller coefficients, so count them as slack
-# A gate that is only just open would have coefficients from 1e-14 to 1e14, at which CBC reports false
+# An activation that is only just open would have coefficients from 1e-14 to 1e14, at which CBC reports false
 # infeasibility. So its unit is at least this share of what feeds it, and each big-M this share of its unit.
 _LEAST_SHARE = 1e-3
 _WIDEST_WHOLE = 1024  # a wider column would need tiny coefficients, so it is relaxed, and rounded afterwards
@@ -30,17 +30,17 @@ class Forms(NamedTuple):
 
 
 class Contenders(NamedTuple):
-    """One entry for each value that may be an open gate's maximum, in that gate's scale, gate by gate."""
+    """The values that may be each open activation's maximum, in turn, in that activation's scale."""
 
-    gate: Ints
+    activation: Ints
     """Its variable."""
     forms: Forms
     shortfall: Floats
-    """How far below the gate it can be."""
+    """How far below the activation it can be."""
     holds_up: Bools
-    """The gate has to be at least this."""
+    """The activation has to be at least this."""
     holds_down: Bools
-    """The gate has to be at most one of its contenders. Only this takes a choice."""
+    """The activation has to be at most one of its contenders. Only this takes a choice."""
 
 
 def input_variables(region: Region) -> tuple[Ints, Floats, Bools]:
@@ -58,16 +58,16 @@ class Circuit:
         relaxations = self._bounds.relaxations
         self._moving, self._units, self.is_whole = input_variables(region)
         widths = (region.upper - region.lower)[self._moving]
-        self.n_inputs, n_gates = len(widths), sum(int(r.is_open.sum()) for r in relaxations)
-        self.upper = np.concatenate([widths / self._units, np.ones(n_gates)])
+        self.n_inputs, n_activations = len(widths), sum(int(r.is_open.sum()) for r in relaxations)
+        self.upper = np.concatenate([widths / self._units, np.ones(n_activations)])
         """Of each variable."""
 
-        # What goes into layer `d` is `feeds[d] @ variables + bases[d]`, and what the linear gates pass on.
+        # What goes into layer `d` is `feeds[d] @ variables + bases[d]`, and what linear activations pass.
         self._first = np.cumsum([0, self.n_inputs, *(r.is_open.sum() for r in relaxations)])
         self._feeds = [self._feed(0, self._moving, self._units, len(region.lower))]
         self._bases, self._passes = [region.lower], list[Matrix]()
         pulls = self._pulls(query.directions)
-        self.layers = [self._add_gates(depth, r, *pulls[depth]) for depth, r in enumerate(relaxations)]
+        self.layers = [self._add_activations(depth, r, *pulls[depth]) for depth, r in enumerate(relaxations)]
 
         margins = self._forms(query.directions, len(relaxations))
         self.margins = self._scaled(margins, -query.constants, np.maximum(self._spread(margins), 1e-300))
@@ -104,7 +104,7 @@ class Circuit:
         return Forms(matrix - negligible, (forms.offset - origin) / unit, slack)
 
     def _pulls(self, directions: Floats) -> list[tuple[Bools, Bools]]:
-        """For each layer of gates, the ones whose rising could help a margin, and whose falling could."""
+        """For each layer, the activations whose rising could help a margin, and whose falling could."""
         up, down, pulls = (directions > 0).any(axis=0), (directions < 0).any(axis=0), []
         for layer, relaxation in zip(
             self._region.network.layers[:0:-1], self._bounds.relaxations[::-1], strict=True
@@ -116,26 +116,26 @@ class Circuit:
             up, down = members @ up > 0, members @ down > 0
         return pulls[::-1]
 
-    def _add_gates(self, depth: int, relaxation: Relaxation, up: Bools, down: Bools) -> Contenders:
+    def _add_activations(self, depth: int, relaxation: Relaxation, up: Bools, down: Bools) -> Contenders:
         is_open = relaxation.is_open
-        gate, place = np.nonzero(relaxation.contenders & is_open[:, None])
-        neuron = relaxation.gates.windows[gate, place]
+        activation, place = np.nonzero(relaxation.contenders & is_open[:, None])
+        neuron = relaxation.activations.windows[activation, place]
         is_neuron = neuron >= 0  # a variable's own lower bound already covers the constant zero
         entries = (np.ones(is_neuron.sum()), (np.flatnonzero(is_neuron), neuron[is_neuron]))
-        forms = self._forms(sparse.csr_array(entries, shape=(len(gate), relaxation.n_values)), depth)
-        shortfall = relaxation.others_high[gate, place] - relaxation.lows[gate, place]
+        forms = self._forms(sparse.csr_array(entries, shape=(len(activation), relaxation.n_values)), depth)
+        shortfall = relaxation.others_high[activation, place] - relaxation.lows[activation, place]
         unit = relaxation.high - relaxation.low
-        np.maximum.at(unit, gate, _LEAST_SHARE * np.maximum(shortfall, self._spread(forms)))
+        np.maximum.at(unit, activation, _LEAST_SHARE * np.maximum(shortfall, self._spread(forms)))
 
         self._feeds.append(self._feed(depth + 1, np.flatnonzero(is_open), unit[is_open], len(unit)))
         self._bases.append(np.where(is_open, relaxation.low, 0.0))
         self._passes.append(relaxation.floor_for(relaxation.contenders & ~is_open[:, None]))
         return Contenders(
-            self._first[depth + 1] + np.cumsum(is_open)[gate] - 1,
-            self._scaled(forms, relaxation.low[gate], unit[gate]),
-            np.maximum(shortfall / unit[gate], _LEAST_SHARE),
-            down[gate] & is_neuron,
-            up[gate],
+            self._first[depth + 1] + np.cumsum(is_open)[activation] - 1,
+            self._scaled(forms, relaxation.low[activation], unit[activation]),
+            np.maximum(shortfall / unit[activation], _LEAST_SHARE),
+            down[activation] & is_neuron,
+            up[activation],
         )
 
     def _spread(self, forms: Forms) -> Floats:

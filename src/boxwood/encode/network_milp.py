@@ -9,7 +9,7 @@ from scipy import sparse
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.encode.circuit import Circuit, Contenders
 from boxwood.encode.milp import Milp, MilpBuilder
-from boxwood.query.network_query import NetworkQuery
+from boxwood.query.networks.query import NetworkQuery
 
 # As a share of each row's size, so that no solver's tolerance has a tight bound to decide.
 _SOLVER_SLACK = 1e-6
@@ -18,11 +18,11 @@ _SOLVER_SLACK = 1e-6
 def encode_network_milp(query: NetworkQuery) -> Milp:
     circuit, milp = Circuit(query), MilpBuilder()
     matrix, offset, slack = circuit.margins
-    inputs, gates = np.split(-matrix[[0]].toarray()[0] * query.wants_best, [circuit.n_inputs])
+    inputs, activations = np.split(-matrix[[0]].toarray()[0] * query.wants_best, [circuit.n_inputs])
     milp.variables(
         "x", len(inputs), upper=circuit.upper[: len(inputs)], integer=circuit.is_whole, cost=inputs
     )
-    milp.variables("gate", len(gates), cost=gates)
+    milp.variables("activation", len(activations), cost=activations)
     if not len(circuit.upper):  # solvers and LP files need a variable, even where the box is a point
         milp.variables("unused", 1)
     for contenders in circuit.layers:
@@ -35,25 +35,25 @@ def encode_network_milp(query: NetworkQuery) -> Milp:
 def _hold_up(milp: MilpBuilder, contenders: Contenders) -> None:
     chosen = np.flatnonzero(contenders.holds_up)
     matrix, offset, slack = (part[chosen] for part in contenders.forms)
-    gates = (np.arange(len(chosen)), contenders.gate[chosen], 1)
-    milp.rows("above", len(chosen), gates, _terms(-matrix), lower=offset - slack - _room(matrix, 1.0))
+    activations = (np.arange(len(chosen)), contenders.activation[chosen], 1)
+    milp.rows("above", len(chosen), activations, _terms(-matrix), lower=offset - slack - _room(matrix, 1.0))
 
 
 def _hold_down(milp: MilpBuilder, contenders: Contenders) -> None:
-    """A binary for each contender but a gate's last, which is the pick when no other is."""
+    """A binary for each contender but an activation's last, which is the pick when no other is."""
     chosen = np.flatnonzero(contenders.holds_down)
     matrix, offset, slack = (part[chosen] for part in contenders.forms)
-    gate, shortfall = contenders.gate[chosen], contenders.shortfall[chosen]
-    is_last = np.diff(gate, append=-1) != 0
+    activation, shortfall = contenders.activation[chosen], contenders.shortfall[chosen]
+    is_last = np.diff(activation, append=-1) != 0
     own = np.flatnonzero(~is_last)
     last = np.flatnonzero(is_last)[np.cumsum(is_last)[own]]
     pick = milp.variables("pick", len(own), integer=True)
     picks = (own, pick, shortfall[own]), (last, pick, -shortfall[last])
-    gates = (np.arange(len(chosen)), gate, 1)
+    activations = (np.arange(len(chosen)), activation, 1)
     milp.rows(
         "below",
         len(chosen),
-        gates,
+        activations,
         _terms(-matrix),
         *picks,
         upper=offset + slack + _room(matrix, shortfall) + shortfall * ~is_last,

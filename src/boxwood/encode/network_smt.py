@@ -6,7 +6,7 @@ from boxwood.arrays import Floats
 from boxwood.encode.circuit import Circuit, Forms
 from boxwood.encode.smt import Formula, Values, declare, joined, real, total
 from boxwood.errors import InputError
-from boxwood.query.network_query import NetworkQuery
+from boxwood.query.networks.query import NetworkQuery
 
 MAX_TERMS = 100_000
 _GRID = 2.0**-24
@@ -21,7 +21,7 @@ def encode_network_smt(query: NetworkQuery) -> Formula:
             "use the MILP"
         )
     inputs = [f"x{index}" for index in range(circuit.n_inputs)]
-    names = [*inputs, *(f"gate{index}" for index in range(len(circuit.upper) - len(inputs)))]
+    names = [*inputs, *(f"activation{index}" for index in range(len(circuit.upper) - len(inputs)))]
     commands = []
     for name, upper in zip(names, circuit.upper.tolist(), strict=True):
         commands += [declare(name, "Real"), f"(assert (<= 0.0 {name} {real(upper)}))"]
@@ -39,11 +39,11 @@ def encode_network_smt(query: NetworkQuery) -> Formula:
 
     for layer in circuit.layers:
         for row in np.flatnonzero(layer.holds_up).tolist():
-            commands.append(f"(assert (>= {names[layer.gate[row]]} {form(layer.forms, row, -1)}))")
+            commands.append(f"(assert (>= {names[layer.activation[row]]} {form(layer.forms, row, -1)}))")
         choices: dict[int, list[str]] = {}
         for row in np.flatnonzero(layer.holds_down).tolist():
-            gate = int(layer.gate[row])
-            choices.setdefault(gate, []).append(f"(<= {names[gate]} {form(layer.forms, row, 1)})")
+            activation = int(layer.activation[row])
+            choices.setdefault(activation, []).append(f"(<= {names[activation]} {form(layer.forms, row, 1)})")
         commands += [f"(assert {joined('or', options, 'false')})" for options in choices.values()]
     commands += [f"(assert (>= {form(circuit.margins, row, 1)} 0.0))" for row in range(len(query.constants))]
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.query.query import END, TreeQuery
+from boxwood.query.trees.query import END, TreeQuery
 
 _LONGEST_PATH = 64
 

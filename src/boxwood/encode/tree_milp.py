@@ -7,7 +7,7 @@ import numpy as np
 from boxwood.arrays import Floats, Ints
 from boxwood.encode.milp import Milp, MilpBuilder, Shortcut
 from boxwood.encode.paths import Paths, Thresholds
-from boxwood.query.query import TreeQuery
+from boxwood.query.trees.query import TreeQuery
 
 # Solvers call feasible models infeasible when tiny and large coefficients meet at a tight bound.
 # With integers of this size and half a unit to spare, their tolerances have nothing to decide.

@@ -7,7 +7,7 @@ import numpy as np
 from boxwood.arrays import Array, Ints
 from boxwood.encode.paths import Paths, Thresholds
 from boxwood.encode.smt import Formula, Values, declare, joined, real, total
-from boxwood.query.query import TreeQuery
+from boxwood.query.trees.query import TreeQuery
 
 _LOSS_BITS = 16
 _SUM_BITS = 30  # Z3 wraps pseudo-Boolean coefficients at 32 bits, silently

@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
+from boxwood.data.containers import Container, unpack
+from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.columns import Column, numeric_columns
 from boxwood.model.model import InputHabits
-from boxwood.query.containers import Container, unpack
-from boxwood.query.tables import Table, read_table
 
 
 def read_without_a_model(X: Any) -> Table:

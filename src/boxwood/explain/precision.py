@@ -9,7 +9,6 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import _safe_indexing
 
-from boxwood.analysis.minimal import minimal_adversarial
 from boxwood.arrays import Array, Floats
 from boxwood.errors import InputError, ModelError
 from boxwood.explain.any_table import read_without_a_model
@@ -17,6 +16,7 @@ from boxwood.explain.table_trust import TableTrust
 from boxwood.explain.trust import TrustScore
 from boxwood.importers import load_model
 from boxwood.model.tree_model import TreeModel
+from boxwood.tasks.minimal import minimal_adversarial
 
 
 def precision_curves(

@@ -7,8 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from boxwood.arrays import Array, Floats
+from boxwood.data.tables import Table
 from boxwood.explain.trust import TrustScore
-from boxwood.query.tables import Table
 
 _MOST_CATEGORIES = 50
 

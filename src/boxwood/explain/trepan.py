@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from boxwood.analysis.question import read_rows, require_classifier
 from boxwood.arrays import Array, Floats, Ints
+from boxwood.data.question import read_rows, require_classifier
+from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.explain.any_table import read_without_a_model
 from boxwood.explain.growth import Grower, merge_agreeing
 from boxwood.model.columns import MISSING_CODE
 from boxwood.model.model import InputHabits, Model
 from boxwood.model.rules import Condition, Node, Test
-from boxwood.query.tables import Table, read_table
 
 MAX_NODES = 200
 _ENTRIES_IN_A_BATCH = 2_000_000

@@ -10,11 +10,11 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
 from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.data.containers import unpack
+from boxwood.data.tables import read_labels, read_table
 from boxwood.errors import InputError
 from boxwood.model.columns import Column, numeric_columns
 from boxwood.model.model import InputHabits
-from boxwood.query.containers import unpack
-from boxwood.query.tables import read_labels, read_table
 
 _FILTERS = (None, "distance_knn", "probability_knn")
 _DISTANCE_TYPES = ("point", "mean")

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from boxwood.data.names import listing
 from boxwood.errors import InputError
 from boxwood.files.numbers import Notation, StoredNumber
 from boxwood.model.columns import Column
 from boxwood.model.spellings import Lookalikes, plain_spelling
-from boxwood.query.names import listing
 
 _GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 _BOOLEANS = {"true": True, "false": False}

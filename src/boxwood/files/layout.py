@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from boxwood.data.names import Names, listing
 from boxwood.errors import InputError
 from boxwood.files.csv_cells import is_value, unescape
 from boxwood.model.columns import Column, loose_name
 from boxwood.model.model import Model
 from boxwood.model.spellings import plain_spelling
-from boxwood.query.names import Names, listing
 
 _HEADER_WITHIN_LINES = 50
 

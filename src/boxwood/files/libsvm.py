@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array
+from boxwood.data.containers import unpack
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits, Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF
-from boxwood.query.containers import unpack
 
 
 def read_libsvm(path: Path, model: Model, absent: str | None, first_index: int | None) -> tuple[Array, Array]:

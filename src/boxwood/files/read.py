@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boxwood.data.names import Names
 from boxwood.errors import BoxwoodError, InputError
 from boxwood.files.csv_reader import CsvDialect, read_csv
 from boxwood.files.libsvm import read_libsvm
 from boxwood.files.workbook import read_workbook
 from boxwood.model.model import Model
-from boxwood.query.names import Names
 
 LIBSVM_SUFFIXES = (".libsvm", ".svm", ".svmlight")
 

@@ -7,26 +7,25 @@ import contextlib
 import hashlib
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from boxwood.analysis.journal import from_record, to_record
-from boxwood.analysis.results import NOT_REACHED, LabelResults, Pending
-from boxwood.analysis.runner import Finished
 from boxwood.errors import InputError
 from boxwood.files.csv_cells import escape
 from boxwood.files.lock import sole_writer
+from boxwood.run.journal import from_line, to_line
+from boxwood.run.records import NOT_REACHED, Examples, Finished
+from boxwood.run.runner import Collect
+from boxwood.tasks.label_results import LabelResults
 from boxwood.writing import check_destination, json_text, write_text
 
 FORMAT = 1
 # In a journal without this, --free covered fewer values, and categories had other codes.
 _REVISION = {"revision": 2}
-
-Result = TypeVar("Result", bound=LabelResults)
 
 
 @contextlib.contextmanager
@@ -54,31 +53,33 @@ class ResultsFile:
             raise InputError(f"{path} belongs to an earlier run; pass --resume, --overwrite or another name")
         check_destination(path, overwrite=overwrite or resume)
 
-    def run(self, pending: Pending[Result], start: Callable[[Callable[[Finished], None]], Result]) -> Result:
-        """Restore the rows that are done, and `start` the rest."""
-        result, boxes = pending.result, pending.result.question.boxes
+    @contextlib.contextmanager
+    def store(self, result: LabelResults) -> Iterator[Collect]:
+        """Restores the rows that are done, and gives the function that appends more."""
+        boxes = result.question.boxes
         is_stored = np.zeros(len(result), dtype=bool)
         try:
             for line in self._lines:
-                finished = from_record(json.loads(line), boxes)
+                finished = from_line(json.loads(line), boxes)
                 if is_stored[finished.rows].any() or len(set(finished.rows)) < len(finished.rows):
                     raise ValueError("a row occurs twice, as when two runs wrote to it")
                 is_stored[finished.rows] = True
-                pending.store(finished)
+                result.store(finished)
         except (IndexError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.journal} is damaged ({error}); start again with --overwrite") from error
         write_text(self.journal, "".join(f"{line}\n" for line in (json_text(self._header), *self._lines)))
         self._write_finished_rows(result)
 
-        def append(finished: Finished) -> None:
+        def append(finished: Finished[Examples]) -> None:
             # Ctrl-C can make a job hand its last batch over again.
             if not is_stored[finished.rows].all():
                 is_stored[finished.rows] = True
-                _append(self.journal, json_text(to_record(finished, boxes)) + "\n")
+                line = to_line(finished, boxes, with_distances=result.has_distances)
+                _append(self.journal, json_text(line) + "\n")
                 _append(self.path, csv_text(_stamped(result, finished.rows), header=False))
 
         try:
-            return start(append)
+            yield append
         finally:
             self._write_finished_rows(result)
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from boxwood.data.names import listing
 from boxwood.errors import BoxwoodError, InputError
 from boxwood.files.cell_table import read_table
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.layout import Layout, Record, column_meanings, find_layout
 from boxwood.files.numbers import StoredNumber
 from boxwood.model.model import Model
-from boxwood.query.names import listing
 
 _MOST_SHEETS_EXPLAINED = 3
 

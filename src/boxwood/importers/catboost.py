@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from clickhouse_cityhash.cityhash import CityHash64
 
 from boxwood.arrays import Array, Floats
 from boxwood.errors import InputError, ModelError
-from boxwood.importers.city_hash import city_hash
 from boxwood.importers.hints import Hints
 from boxwood.model.columns import Column
 from boxwood.model.floats import cut_after_float32_cast
@@ -20,7 +20,7 @@ from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
 from boxwood.model.spellings import likely_originals
 from boxwood.model.tree_model import TreeModel
-from boxwood.model.trees import LEAF, Route, Tree, Trees
+from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree
 
 _REGRESSIONS = ("RMSE", "MAE", "Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh")
 _HASH_MASK = 2**32 - 1
@@ -70,7 +70,7 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
         members = [_read_symmetric(tree, splits) for tree in document["oblivious_trees"]]
     else:
         members = [_read_nested(tree, splits) for tree in document["trees"]]
-    trees = Trees.join(members, len(splits.columns))
+    trees = FlatEnsemble.join(members, len(splits.columns))
     trees = replace(trees, values=trees.values * math.copysign(1, scale))
     width, link = trees.values.shape[1], Link(scale=abs(scale), bias=bias)
 
@@ -182,11 +182,12 @@ def _refuse_mangled(values: list[Any], unnamed: set[int], where: str) -> None:
 
 
 def _hash(category: str | int) -> int:
+    """CatBoost keeps 32 bits of CityHash 1.0, which later versions of CityHash do not match."""
     text = category if isinstance(category, str) else str(int(category))  # True is 1
-    return city_hash(text.encode()) & _HASH_MASK
+    return int(CityHash64(text.encode())) & _HASH_MASK
 
 
-def _read_symmetric(tree: Any, splits: _Splits) -> Tree:
+def _read_symmetric(tree: Any, splits: _Splits) -> SourceTree:
     """Split `d` sets bit `d` of the leaf's index, so the last split is the root of a heap."""
     levels = [splits.read(split) for split in reversed(tree["splits"] or ())]
     tests = [test for depth, test in enumerate(levels) for _ in range(2**depth)]
@@ -195,7 +196,7 @@ def _read_symmetric(tree: Any, splits: _Splits) -> Tree:
     return _tree([*tests, *[None] * len(leaves)], left, np.pad(leaves, ((len(tests), 0), (0, 0))))
 
 
-def _read_nested(root: Any, splits: _Splits) -> Tree:
+def _read_nested(root: Any, splits: _Splits) -> SourceTree:
     nodes, left = [root], []
     for node in nodes:
         left.append(len(nodes))
@@ -208,13 +209,15 @@ def _read_nested(root: Any, splits: _Splits) -> Tree:
     )
 
 
-def _tree(tests: list[Any], left: Array, value: Floats) -> Tree:
+def _tree(tests: list[Any], left: Array, value: Floats) -> SourceTree:
     column, border, missing_left, routes = zip(
         *(test or (LEAF, 0.0, True, None) for test in tests), strict=True
     )
     threshold = cut_after_float32_cast(np.array(border, dtype=np.float32))
     routed = [(node, route) for node, route in enumerate(routes) if route is not None]
-    return Tree(np.array(column), threshold, left, left + 1, np.array(missing_left), value, routes=routed)
+    return SourceTree(
+        np.array(column), threshold, left, left + 1, np.array(missing_left), value, routes=routed
+    )
 
 
 def _labels(estimator: Any, classes: Any, rows: Any) -> Any:

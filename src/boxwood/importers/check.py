@@ -83,21 +83,21 @@ def probe_rows(model: TreeModel, unseen: Unseen | None = None) -> Floats:
     count = max(8, min(_PROBES, _PROBE_CELLS // len(model.columns)))
     rows = _random_rows(model, count, unseen or {}, random)
     ensemble = model.ensemble()
-    forest, points = ensemble.forest, ensemble.cells(rows)
+    packed, points = ensemble.packed, ensemble.cells(rows)
     numeric = np.array([column.categories is None for column in model.columns])
 
     # Each row walks down one tree and keeps one of the splits that it meets, all equally likely.
-    walking, at = np.arange(count), random.choice(forest.roots, count)
+    walking, at = np.arange(count), random.choice(packed.roots, count)
     column, threshold = np.full(count, LEAF), np.zeros(count)
     depth = 0
-    while (going := forest.nodes["column"][at] != LEAF).any():
+    while (going := packed.nodes["column"][at] != LEAF).any():
         walking, at, depth = walking[going], at[going], depth + 1
-        node = forest.nodes[at]
+        node = packed.nodes[at]
         top = ensemble.cell_top[node["cut"]]
         keep = (random.random(len(at)) * depth < 1) & numeric[node["column"]] & (abs(top) < FLOAT32_MAX)
         column[walking[keep]], threshold[walking[keep]] = node["column"][keep], top[keep]
         cell = points[walking, node["column"]]
-        goes_left = np.where(cell == MISSING, forest.missing_left[at], cell <= node["cut"])
+        goes_left = np.where(cell == MISSING, packed.missing_left[at], cell <= node["cut"])
         at = np.where(goes_left, node["left"], node["right"])
 
     moved = np.flatnonzero(column != LEAF)

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from boxwood.errors import BoxwoodError, DtypesNeededError, ModelError
-from boxwood.importers import catboost, lightgbm, ubjson, xgboost
+from boxwood.importers import catboost, lightgbm
 from boxwood.importers.hints import Hints
-from boxwood.importers.xgboost_dump import import_dump
+from boxwood.importers.xgboost import ubjson
+from boxwood.importers.xgboost.document import import_document
+from boxwood.importers.xgboost.dump import import_dump
 from boxwood.model.model import Model
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
-# skops asks about the first two because a damaged one can crash scikit-learn. `Trees.join` checks them first.
+# skops asks about the first two because a damaged one can crash scikit-learn. The importer checks them first.
 _TRUSTED = (
     "sklearn.tree._tree.Tree",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -51,11 +53,11 @@ def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
         if content.startswith(b"\x80") or path.suffix.lower() in _PICKLE_SUFFIXES:
             return _read_pickle(path, hints.trust_pickle)
         if ubjson.looks_like_object(content):
-            return xgboost.import_document(ubjson.loads(content), hints)
+            return import_document(ubjson.loads(content), hints)
         if content.startswith(b"CBM1"):
             return catboost.read_cbm(path)
         if content.startswith(b"\x08") or path.suffix.lower() == ".onnx":
-            from boxwood.importers.onnx import read_onnx
+            from boxwood.importers.onnx.network import read_onnx
 
             return read_onnx(path, hints)
         start = content[:256].removeprefix(codecs.BOM_UTF8).lstrip()
@@ -78,7 +80,7 @@ def _import_json(document: Any, hints: Hints) -> Model:
     if isinstance(document, list):
         return import_dump(document, hints)
     if "learner" in document:
-        return xgboost.import_document(document, hints)
+        return import_document(document, hints)
     if "features_info" in document:
         return catboost.import_document(document, hints)
     raise ModelError("this JSON is not an XGBoost or CatBoost model; write the file with save_model()")

@@ -18,7 +18,7 @@ from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring
 from boxwood.model.tree_model import TreeModel
-from boxwood.model.trees import LEAF, Route, Tree, Trees, split_columns
+from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree, split_columns
 
 _ZERO = float(np.float32(1e-35))
 """LightGBM reads anything of this magnitude or less as 0."""
@@ -61,7 +61,7 @@ def import_text(text: str, hints: Hints) -> TreeModel:
         raise ModelError(f"the LightGBM model is damaged: its {len(blocks)} trees do not fit its classes")
     columns, codes = _read_columns(header, footer, _splits_by_column(blocks), hints)
     read = [_read_tree(block, index % n_outputs, codes) for index, block in enumerate(blocks)]
-    trees = Trees.join([tree for tree, _ in read], len(columns))
+    trees = FlatEnsemble.join([tree for tree, _ in read], len(columns))
     zero_is_missing = np.concatenate(
         [root + nodes for root, (_, nodes) in zip(trees.roots, read, strict=True)]
     )
@@ -97,7 +97,7 @@ def _fields(block: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in block.split("\n"))
 
 
-def _read_scoring(header: dict[str, str], trees: Trees, n_outputs: int) -> Scoring:
+def _read_scoring(header: dict[str, str], trees: FlatEnsemble, n_outputs: int) -> Scoring:
     objective, *words = header.get("objective", "custom").split()
     settings = dict(word.partition(":")[::2] for word in words)
     rounds = len(trees.roots) // n_outputs if "average_output" in header else 1
@@ -234,7 +234,7 @@ def _category_columns(names: list[Any], hints: Hints) -> list[int]:
     return [i for i, seen in enumerate(found) if any(isinstance(c.dtype, pd.CategoricalDtype) for c in seen)]
 
 
-def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> tuple[Tree, Array]:
+def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> tuple[SourceTree, Array]:
     """The tree, with its leaves after its splits, and the splits that read zero as missing."""
     if block.get("is_linear", "0") != "0":
         raise ModelError("LightGBM's linear_tree is not supported")
@@ -264,7 +264,7 @@ def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> t
         np.abs(threshold) > _ZERO, threshold, np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
     )
     at_leaves = (0, len(leaves))
-    tree = Tree(
+    tree = SourceTree(
         column=np.pad(
             split_columns(np.zeros(n_splits, dtype=bool), feature), at_leaves, constant_values=LEAF
         ),

@@ -9,35 +9,38 @@ from boxwood.model.model import Model
 
 # By package and exact class: a subclass may predict in some other way.
 _IMPORTERS = {
-    ("sklearn", "sklearn_forests.import_forest"): (
+    ("sklearn", "sklearn.forests.import_forest"): (
         "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor "
         "RandomForestClassifier RandomForestRegressor ExtraTreesClassifier ExtraTreesRegressor"
     ),
-    ("sklearn", "sklearn_boosting.import_gradient_boosting"): (
+    ("sklearn", "sklearn.boosting.import_gradient_boosting"): (
         "GradientBoostingClassifier GradientBoostingRegressor"
     ),
-    ("sklearn", "sklearn_forests.import_bagging"): "BaggingClassifier BaggingRegressor",
+    ("sklearn", "sklearn.forests.import_bagging"): "BaggingClassifier BaggingRegressor",
     (
         "sklearn",
-        "sklearn_boosting.import_hist_gradient_boosting",
+        "sklearn.boosting.import_hist_gradient_boosting",
     ): "HistGradientBoostingClassifier HistGradientBoostingRegressor",
-    ("sklearn", "sklearn_boosting.import_ada_boost"): "AdaBoostClassifier",
+    ("sklearn", "sklearn.boosting.import_ada_boost"): "AdaBoostClassifier",
     (
         "sklearn",
-        "sklearn_wrappers.import_search",
+        "sklearn.wrappers.import_search",
     ): "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSearchCV",
     (
         "sklearn",
-        "sklearn_wrappers.import_threshold_classifier",
+        "sklearn.wrappers.import_threshold_classifier",
     ): "FixedThresholdClassifier TunedThresholdClassifierCV",
-    ("sklearn", "sklearn_wrappers.import_frozen"): "FrozenEstimator",
-    ("sklearn", "pipeline.import_pipeline"): "Pipeline",
-    ("xgboost", "xgboost.import_wrapper"): "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
-    ("xgboost", "xgboost.import_booster"): "Booster",
+    ("sklearn", "sklearn.wrappers.import_frozen"): "FrozenEstimator",
+    ("sklearn", "sklearn.pipeline.import_pipeline"): "Pipeline",
+    (
+        "xgboost",
+        "xgboost.document.import_wrapper",
+    ): "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
+    ("xgboost", "xgboost.document.import_booster"): "Booster",
     ("lightgbm", "lightgbm.import_wrapper"): "LGBMClassifier LGBMRegressor",
     ("lightgbm", "lightgbm.import_booster"): "Booster",
-    ("sklearn", "sklearn_networks.import_perceptron"): "MLPClassifier MLPRegressor",
-    ("onnx", "onnx.import_onnx"): "ModelProto",
+    ("sklearn", "sklearn.networks.import_perceptron"): "MLPClassifier MLPRegressor",
+    ("onnx", "onnx.network.import_onnx"): "ModelProto",
     ("boxwood", "trepan.import_trepan"): "TrepanClassifier",
     ("catboost", "catboost.import_estimator"): "CatBoost CatBoostClassifier CatBoostRegressor",
 }
@@ -48,7 +51,7 @@ def import_object(estimator: Any, hints: Hints) -> Model:
     for (package, importer), classes in _IMPORTERS.items():
         if kind.__module__.partition(".")[0] == package and kind.__name__ in classes.split():
             _check_fitted(estimator)
-            module, function = importer.split(".")
+            module, function = importer.rsplit(".", 1)
             model: Model = getattr(import_module(f"{__package__}.{module}"), function)(estimator, hints)
             return model
     raise ModelError(f"{kind.__name__} is not a supported model; docs/models.md lists those that are")

@@ -10,18 +10,18 @@ from boxwood.model.model import Library
 from boxwood.model.rules import Condition, Node
 from boxwood.model.scoring import Argmax, Link, Scoring
 from boxwood.model.tree_model import TreeModel
-from boxwood.model.trees import LEAF, Route, Tree, Trees
+from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree
 
 
 def import_trepan(surrogate: Any, hints: Hints) -> TreeModel:
     columns, classes = surrogate.columns_, surrogate.classes_
-    trees = Trees.join([_lowered(surrogate.tree_, columns)], len(columns))
+    trees = FlatEnsemble.join([_lowered(surrogate.tree_, columns)], len(columns))
     scoring = Scoring(np.zeros(len(classes)), Link(), Argmax())
     library = Library(surrogate.predict, surrogate.predict_proba)
     return TreeModel(type(surrogate).__name__, columns, classes, trees, scoring, library)
 
 
-def _lowered(root: Node, columns: tuple[Column, ...]) -> Tree:
+def _lowered(root: Node, columns: tuple[Column, ...]) -> SourceTree:
     """An m-of-n test becomes one split for each state: so many conditions tried, and so many met."""
     states = [(root, 0, 0)]
     place_of = {states[0]: 0}
@@ -48,7 +48,7 @@ def _lowered(root: Node, columns: tuple[Column, ...]) -> Tree:
             routes.append((index, _left_if_met(condition, columns[condition.column])))
     column, left, right = np.array(splits).T
     blank = np.zeros(len(states))
-    return Tree(
+    return SourceTree(
         column, blank, left, right, blank, np.array([node.shares for node, _, _ in states]), 0, routes
     )
 

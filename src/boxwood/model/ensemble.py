@@ -13,7 +13,7 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.compiled import entry_point
 from boxwood.model.scoring import Scoring
-from boxwood.model.trees import LEAF, Trees
+from boxwood.model.trees import LEAF, FlatEnsemble
 
 MISSING = -1
 """The cell of a missing number."""
@@ -23,7 +23,7 @@ _ROWS_IN_STEP = 8
 NODE = np.dtype([("column", np.int32), ("cut", np.int32), ("left", np.uint32), ("right", np.uint32)])
 
 
-class Forest(NamedTuple):
+class PackedNodes(NamedTuple):
     """What kernels read of a model."""
 
     nodes: Array
@@ -37,8 +37,8 @@ class Forest(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
-    forest: Forest
+class RankedEnsemble:
+    packed: PackedNodes
     scoring: Scoring
     first_cell: Ints
     """Column `c` has the cells `first_cell[c] .. first_cell[c + 1] - 1`."""
@@ -49,7 +49,7 @@ class Ensemble:
     integer: Bools
 
     @classmethod
-    def rank(cls, trees: Trees, scoring: Scoring, integer: Bools) -> Self:
+    def rank(cls, trees: FlatEnsemble, scoring: Scoring, integer: Bools) -> Self:
         """Rank the thresholds. `integer` marks the columns that take whole values only."""
         splits = np.flatnonzero(trees.column != LEAF)
         # A last threshold at infinity gives every column its top cell.
@@ -74,7 +74,7 @@ class Ensemble:
         nodes["column"], nodes["left"], nodes["right"] = trees.column, trees.left, trees.right
         nodes["cut"][splits] = cell[: len(splits)]
         parents = np.bincount(np.concatenate([trees.left[splits], trees.right[splits]]), minlength=1)
-        forest = Forest(
+        packed = PackedNodes(
             nodes,
             np.array(trees.missing_left, dtype=bool),
             np.array(trees.values, dtype=np.float64, order="C"),
@@ -82,7 +82,7 @@ class Ensemble:
             trees.outputs.astype(np.int32),
             bool(parents.max() > 1),
         )
-        return cls(forest, scoring, first_cell, cell_top, cell_bottom, trees.first_leaf, integer)
+        return cls(packed, scoring, first_cell, cell_top, cell_bottom, trees.first_leaf, integer)
 
     def cells(self, rows: Floats) -> Ints:
         """The point of each encoded row."""
@@ -91,10 +91,10 @@ class Ensemble:
         return points
 
     def leaves(self, points: Ints) -> Ints:
-        """Points x trees: the row in `forest.values` that each point reaches."""
-        leaves = np.empty((len(points), len(self.forest.roots)), dtype=np.uint32)
+        """Points x trees: the row in `packed.values` that each point reaches."""
+        leaves = np.empty((len(points), len(self.packed.roots)), dtype=np.uint32)
         _find_leaves(
-            self.forest,
+            self.packed,
             np.require(points, np.int32, ["C", "W"]),
             leaves,
             np.empty(leaves.shape[1], np.uint32),
@@ -105,12 +105,12 @@ class Ensemble:
         """Points x outputs, added in the library's order and precision."""
         base = self.scoring.base
         sums = np.tile(base.astype(np.float64), (len(points), 1))
-        _add_leaves(self.forest, self.leaves(points), base.dtype == np.float32, sums)
+        _add_leaves(self.packed, self.leaves(points), base.dtype == np.float32, sums)
         return sums.astype(base.dtype)
 
     def trees_of(self, outputs: Any) -> Ints:
         """The trees that add to any of these sums."""
-        return np.flatnonzero(np.isin(self.forest.outputs, outputs) | (self.forest.values.shape[1] > 1))
+        return np.flatnonzero(np.isin(self.packed.outputs, outputs) | (self.packed.values.shape[1] > 1))
 
     def labels(self, points: Ints) -> Ints:
         return self.scoring.labels(self.sums(points))
@@ -138,20 +138,20 @@ def _find_cells(first_cell: Ints, cell_top: Floats, rows: Floats, points: Ints) 
 
 
 @entry_point
-def _find_leaves(forest: Forest, points: Ints, leaves: Ints, walking: Ints) -> None:
+def _find_leaves(packed: PackedNodes, points: Ints, leaves: Ints, walking: Ints) -> None:
     """A row goes down all the trees in step, so that their loads overlap and no branch is mispredicted."""
-    nodes = forest.nodes
+    nodes = packed.nodes
     for row in range(len(points)):
         point, at, count = points[row], leaves[row], 0
         for tree in range(len(at)):
-            at[tree], walking[count] = forest.roots[tree], tree
+            at[tree], walking[count] = packed.roots[tree], tree
             count += nodes[at[tree]].column != LEAF
         while count:
             trees, count = walking[:count], 0
             for tree in trees:
                 node = nodes[at[tree]]
                 cell = point[np.uint32(node.column)]
-                goes_left = forest.missing_left[at[tree]] if cell == MISSING else cell <= node.cut
+                goes_left = packed.missing_left[at[tree]] if cell == MISSING else cell <= node.cut
                 at[tree], walking[count] = node.right + (np.int64(node.left) - node.right) * goes_left, tree
                 count += nodes[at[tree]].column != LEAF
         for tree in range(len(at)):
@@ -159,11 +159,11 @@ def _find_leaves(forest: Forest, points: Ints, leaves: Ints, walking: Ints) -> N
 
 
 @entry_point
-def _add_leaves(forest: Forest, leaves: Ints, in_float32: bool, sums: Floats) -> None:
+def _add_leaves(packed: PackedNodes, leaves: Ints, in_float32: bool, sums: Floats) -> None:
     for tree in range(leaves.shape[1]):
         for row in range(len(leaves)):
-            for slot in range(forest.values.shape[1]):
-                output = forest.outputs[tree] + slot
-                total = sums[row, output] + forest.values[leaves[row, tree], slot]
+            for slot in range(packed.values.shape[1]):
+                output = packed.outputs[tree] + slot
+                total = sums[row, output] + packed.values[leaves[row, tree], slot]
                 # float64 is wide enough that rounding its sum of two float32s is float32 addition.
                 sums[row, output] = np.float32(total) if in_float32 else total

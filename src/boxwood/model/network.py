@@ -1,4 +1,4 @@
-"""A ReLU network as affine layers with one kind of gate between them: the maximum of some values.
+"""A ReLU network as affine layers with one kind of activation between them: the maximum of some values.
 
 A ReLU is the maximum of a value and zero, and a max-pool that of a window. Each affine layer also
 knows how far the library's floating-point arithmetic can stray from it; docs/networks.md has the bound.
@@ -76,9 +76,9 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class Gates:
+class Activations:
     windows: Ints
-    """Gates x places: each gate is the maximum of the values at its places."""
+    """Activations x places: each activation is the maximum of the values at its places."""
 
     @classmethod
     def of(cls, windows: Ints) -> Self:
@@ -92,10 +92,10 @@ class Gates:
     def relu(cls, places: Ints) -> Self:
         return cls.of(np.column_stack([places, np.full(len(places), ZERO)]))
 
-    def then(self, other: "Gates") -> "Gates":
+    def then(self, other: "Activations") -> "Activations":
         width = self.windows.shape[1]
         windows = np.vstack([self.windows, np.full(width, ABSENT), np.full(width, ZERO)])
-        return Gates.of(windows[other.windows].reshape(len(other.windows), -1))
+        return Activations.of(windows[other.windows].reshape(len(other.windows), -1))
 
     def entries(self, values: Floats) -> Floats:
         """The values at each place of each window; minus infinity where there is none."""
@@ -103,27 +103,27 @@ class Gates:
         return np.take(np.concatenate([values, constants], axis=-1), self.windows, axis=-1)
 
     def matrix(self, shares: Floats, n_values: int) -> Matrix:
-        """The linear map in which each gate takes these shares of its window."""
-        gate, place = np.nonzero((shares != 0) & (self.windows >= 0))
-        entries = (shares[gate, place], (gate, self.windows[gate, place]))
+        """The linear map in which each activation takes these shares of its window."""
+        activation, place = np.nonzero((shares != 0) & (self.windows >= 0))
+        entries = (shares[activation, place], (activation, self.windows[activation, place]))
         return sparse.csr_array(entries, shape=(len(self.windows), n_values), dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`layers[0]`, `gates[0]`, `layers[1]`, and so on to the last layer, which gives the scores."""
+    """`layers[0]`, `activations[0]`, `layers[1]`, and so on to the last layer, which gives the scores."""
 
     layers: tuple[Affine, ...]
-    gates: tuple[Gates, ...]
+    activations: tuple[Activations, ...]
     precision: np.dtype[Any]
     """The coarsest in which the library may compute."""
 
     @classmethod
-    def chain(cls, n_inputs: int, steps: Iterable[Affine | Gates], precision: Any) -> Self:
+    def chain(cls, n_inputs: int, steps: Iterable[Affine | Activations], precision: Any) -> Self:
         merged: list[Any] = [Affine.identity(n_inputs)]  # stands for the cast of the input
         for step in steps:
             merged.append(merged.pop().then(step) if type(step) is type(merged[-1]) else step)
-        if isinstance(merged[-1], Gates):
+        if isinstance(merged[-1], Activations):
             merged.append(Affine.identity(len(merged[-1].windows)))
         return cls(tuple(merged[::2]), tuple(merged[1::2]), np.dtype(precision))
 
@@ -143,12 +143,12 @@ class Network:
         return (drift / (1 - drift) + self.own_rounding if drift < 1 else np.inf) * layer.sizes(magnitudes)
 
     def forward(self, rows: Floats) -> tuple[Floats, list[Ints]]:
-        """Each row's scores, and for each layer of gates, the place that each gate took its value from."""
+        """Each row's scores, and for each layer, the place that each activation took its value from."""
         values, winners = self.layers[0].apply(rows), []
-        for gates, layer in zip(self.gates, self.layers[1:], strict=True):
-            entries = gates.entries(values)
+        for activations, layer in zip(self.activations, self.layers[1:], strict=True):
+            entries = activations.entries(values)
             best = entries.argmax(axis=-1)
-            winners.append(gates.windows[np.arange(len(gates.windows)), best])
+            winners.append(activations.windows[np.arange(len(activations.windows)), best])
             values = layer.apply(np.take_along_axis(entries, best[..., None], axis=-1)[..., 0])
         return values, winners
 

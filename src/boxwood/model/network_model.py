@@ -11,7 +11,7 @@ from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.network import Network
-from boxwood.model.scoring import Link
+from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 
 _VALUES_AT_A_TIME = 1 << 21
 _CREDIBLE_ERROR = 1e-3
@@ -46,6 +46,11 @@ class NetworkModel(Model):
             0.0 if self.link.squash == "none" else _SQUASH_ULPS * float(np.finfo(self.network.precision).eps)
         )
 
+    @property
+    def contest(self) -> Contest:
+        outputs = np.arange(self.n_outputs) if self.n_outputs > 1 else np.array([NO_OUTPUT, 0])
+        return Contest(outputs, np.broadcast_to(-self.tie_band, (len(outputs),) * 2), pairwise=True)
+
     def sums(self, rows: Floats) -> Floats:
         """Rows x outputs, in float64."""
         with np.errstate(all="ignore"):
@@ -64,8 +69,8 @@ class NetworkModel(Model):
         return np.asarray(self.network.layers[0].weight_sizes.sum(axis=0) > 0)
 
     def size(self) -> str:
-        n_gates = sum(len(gates.windows) for gates in self.network.gates)
-        return f"{len(self.network.layers)} affine layers, {n_gates:,} gates"
+        n_activations = sum(len(activations.windows) for activations in self.network.activations)
+        return f"{len(self.network.layers)} affine layers, {n_activations:,} activations"
 
     def parameters(self) -> list[Array]:
         matrices = [sparse.csr_array(layer.weights).sorted_indices() for layer in self.network.layers]
@@ -73,7 +78,7 @@ class NetworkModel(Model):
         return [
             *weights,
             *(layer.bias for layer in self.network.layers),
-            *(g.windows for g in self.network.gates),
+            *(g.windows for g in self.network.activations),
         ]
 
     def _credible_error(self, rows: Floats) -> Floats:
@@ -81,7 +86,9 @@ class NetworkModel(Model):
         network, values, error = self.network, rows, np.zeros_like(rows)
         for depth, layer in enumerate(network.layers):
             if depth:
-                values, error = (network.gates[depth - 1].entries(v).max(axis=-1) for v in (values, error))
+                values, error = (
+                    network.activations[depth - 1].entries(v).max(axis=-1) for v in (values, error)
+                )
             sizes = layer.sizes(np.abs(values))
             error = (layer.weight_sizes @ error.T).T + network.error(depth, np.abs(values) + error)
             values = layer.apply(values)

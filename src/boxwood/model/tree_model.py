@@ -9,10 +9,10 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column
-from boxwood.model.ensemble import Ensemble
+from boxwood.model.ensemble import RankedEnsemble
 from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.scoring import Argmax, Link, Scoring
-from boxwood.model.trees import Route, Trees, groups_of
+from boxwood.model.trees import FlatEnsemble, Route, groups_of
 
 MAX_CLASSES = 4096
 
@@ -22,13 +22,13 @@ class TreeModel(Model):
     kind: str
     columns: tuple[Column, ...]
     classes: Array | None
-    trees: Trees
+    trees: FlatEnsemble
     scoring: Scoring
     library: Library | None = None
     habits: InputHabits = field(default_factory=InputHabits)
     with_table: Callable[[Any], Model] | None = None
     stated: tuple[str, ...] = ()
-    _ensembles: dict[frozenset[int], Ensemble] = field(default_factory=dict, init=False)
+    _ensembles: dict[frozenset[int], RankedEnsemble] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         n_outputs, outputs = len(self.scoring.base), self.trees.outputs
@@ -47,11 +47,11 @@ class TreeModel(Model):
     def link(self) -> Link:
         return self.scoring.link
 
-    def ensemble(self, integer: frozenset[int] = frozenset()) -> Ensemble:
+    def ensemble(self, integer: frozenset[int] = frozenset()) -> RankedEnsemble:
         """The ranked trees, when the columns in `integer` take whole values only."""
         if integer not in self._ensembles:
             whole = [i in integer or column.categories is not None for i, column in enumerate(self.columns)]
-            self._ensembles[integer] = Ensemble.rank(self.trees, self.scoring, np.array(whole))
+            self._ensembles[integer] = RankedEnsemble.rank(self.trees, self.scoring, np.array(whole))
         return self._ensembles[integer]
 
     def mirror(self, rows: Floats) -> Ints:

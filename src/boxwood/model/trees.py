@@ -23,7 +23,7 @@ MAX_TREES = 500_000
 
 
 @dataclass(frozen=True)
-class Tree:
+class SourceTree:
     """One tree, one entry a node, rooted at node 0. Nodes that the root cannot reach are ignored."""
 
     column: Ints
@@ -56,7 +56,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Trees:
+class FlatEnsemble:
     """All of a model's trees, end to end, in the order in which the library adds them."""
 
     column: Ints
@@ -72,7 +72,7 @@ class Trees:
     """Each tree's first row in `values`."""
 
     @classmethod
-    def join(cls, trees: Sequence[Tree], n_columns: int) -> Self:
+    def join(cls, trees: Sequence[SourceTree], n_columns: int) -> Self:
         """Check the trees and concatenate them. Node `i` of tree `t` becomes `roots[t] + i`."""
         if not 0 < len(trees) <= MAX_TREES:
             raise ModelError(f"the model has {len(trees):,} trees; it must have from 1 to {MAX_TREES:,}")
@@ -168,7 +168,7 @@ class Trees:
 
 
 def split_columns(is_leaf: Bools, features: Ints) -> Ints:
-    """`Tree.column`, in which a damaged split cannot pass for a leaf."""
+    """`SourceTree.column`, in which a damaged split cannot pass for a leaf."""
     return np.where(is_leaf, LEAF, np.where(features < 0, LEAF - 1, features.astype(np.int64)))
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from boxwood.analysis.compare import Comparison
 from boxwood.errors import InputError
 from boxwood.plot.style import BLUE, GREY, VERMILION, axes, line_style, plain
+from boxwood.tasks.compare import Comparison
 
 _SHORTEST_SECONDS = 1e-5
 

@@ -9,12 +9,13 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from boxwood.analysis.verification import UNPROVEN, VERIFIED, VIOLATED, Verification
 from boxwood.arrays import Floats
 from boxwood.errors import InputError
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.plot.style import BLUE, INK, MARKERS, VERMILION, axes, class_fill, plain
+from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.tasks.verify import Verification
 
 _VERDICT_STYLES = {VERIFIED: (BLUE, "-", 0.8), VIOLATED: (VERMILION, "-", 1.5), UNPROVEN: (INK, ":", 1.2)}
 _MOST_STRIPS = 800

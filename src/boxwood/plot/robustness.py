@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from boxwood.analysis.adversarials import Adversarials
-from boxwood.analysis.ranges import ScoreRanges
-from boxwood.analysis.results import LabelResults
 from boxwood.arrays import Floats
 from boxwood.errors import InputError
 from boxwood.plot.style import BLUE, INK, SKY, axes, line_style, plain
+from boxwood.tasks.label_results import LabelResults
+from boxwood.tasks.minimal import Adversarials
+from boxwood.tasks.ranges import ScoreRanges
 
 
 def accuracy_curve(

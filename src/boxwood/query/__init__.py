@@ -1,1 +1,1 @@
-"""From tables and boxes to questions about cells, and from a cell back to an input."""
+"""A box and a margin as a question that backends answer."""

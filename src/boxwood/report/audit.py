@@ -1,23 +1,22 @@
 """The queries behind a report."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from boxwood.analysis.adversarials import Adversarials
-from boxwood.analysis.minimal import Attack, attack_in, plan_attack
-from boxwood.analysis.options import Options
-from boxwood.analysis.question import question_around, read_rows, require_classifier, required
-from boxwood.analysis.verification import VIOLATED, Verification
-from boxwood.analysis.verify import plan_verification
 from boxwood.arrays import Floats, Ints
+from boxwood.data.moves import Moves
+from boxwood.data.names import is_per_column
+from boxwood.data.question import question_around, read_rows, require_classifier, required
 from boxwood.errors import InputError
 from boxwood.explain.table_trust import TableTrust
 from boxwood.explain.trust import TrustScore
 from boxwood.model.model import Model
-from boxwood.query.names import is_per_column
+from boxwood.run.records import VIOLATED
+from boxwood.tasks.minimal import Adversarials, Attack, attack_in
+from boxwood.tasks.options import Options
+from boxwood.tasks.verify import Verification, verify_question
 
 FRAGILE_ROWS = 20
 _MOST_CANDIDATES = 200
@@ -44,24 +43,21 @@ class Audit:
 @dataclass(frozen=True)
 class Auditor:
     options: Options
-    n_jobs: int | None
-    progress: bool | None
     curve_rows: int
 
-    def audit(self, model: Any, X: Any, y: Any, epsilon: Any, training: Any, **moves: Any) -> Audit:
+    def audit(self, model: Any, X: Any, y: Any, epsilon: Any, training: Any, moves: Moves) -> Audit:
         if not (isinstance(self.curve_rows, int) and self.curve_rows > 0):
             raise InputError(f"curve_rows must be a whole number above 0, not {self.curve_rows!r}")
-        moves = {name: list(value) if isinstance(value, Iterator) else value for name, value in moves.items()}
-        question = question_around(model, X, y, required(epsilon), **moves)
+        question = question_around(model, X, y, required(epsilon), moves)
         n_rows = len(question.boxes.table)
         if not n_rows:
             raise InputError("the table has no rows, so there is nothing to report")
         trust = None if training is None else _fit_trust(question.model, training)
-        verification = plan_verification(question, self.options).run(self.n_jobs, self.progress)
+        verification = verify_question(question, self.options)
 
         # With an epsilon of 0 no number moves, at any distance.
         radius = 1.0 if is_per_column(epsilon) else float(epsilon)
-        unit = question if radius in (0, 1) else question_around(question.model, X, y, 1.0, **moves)
+        unit = question if radius in (0, 1) else question_around(question.model, X, y, 1.0, moves)
         attack = attack_in(unit, "inf")
         sample = candidates = np.sort(np.random.default_rng(0).permutation(n_rows)[: self.curve_rows])
         curve = fragile = self._distances(attack, sample)
@@ -73,8 +69,8 @@ class Auditor:
         return Audit(verification, radius, sample, curve, candidates, fragile, scores)
 
     def _distances(self, attack: Attack, rows: Ints) -> Adversarials:
-        brief = replace(self.options, timeout=min(self.options.timeout, _SECONDS_FOR_A_DISTANCE))
-        return plan_attack(attack.take(rows), brief).run(self.n_jobs, self.progress)
+        brief = replace(self.options, timeout=min(self.options.timeout or np.inf, _SECONDS_FOR_A_DISTANCE))
+        return attack.take(rows).run(brief)
 
     def _nearest_to_a_flip(self, attack: Attack, rows: Ints, radius: float) -> Ints:
         """Verifying is much cheaper than measuring, so shrink the box until few of the rows flip."""
@@ -83,7 +79,9 @@ class Auditor:
             if len(rows) <= _MOST_CANDIDATES:
                 break
             middle = (low + high) / 2
-            result = plan_verification(attack.within(middle).take(rows), self.options).run(self.n_jobs, False)
+            result = verify_question(
+                attack.unit.take(rows).within(middle), replace(self.options, progress=False)
+            )
             flipped = rows[result.verdicts == VIOLATED]
             if len(flipped) >= FRAGILE_ROWS:
                 rows, high = flipped, middle

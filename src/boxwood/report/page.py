@@ -3,21 +3,21 @@
 import base64
 import datetime
 import os
-from collections.abc import Hashable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from boxwood.analysis.environment import environment
-from boxwood.analysis.options import Options
-from boxwood.analysis.question import Columns
+from boxwood.backends import get_backend
 from boxwood.backends.base import Backend
+from boxwood.data.moves import Moves, checked
+from boxwood.data.names import is_per_column
 from boxwood.errors import InputError
-from boxwood.query.names import is_per_column
 from boxwood.report import tables
 from boxwood.report.audit import Audit, Auditor
+from boxwood.run.environment import environment
+from boxwood.tasks.options import Options
 from boxwood.writing import check_destination, json_text, write_text
 
 _COLUMNS_DRAWN = 10
@@ -30,13 +30,6 @@ def write_report(
     *,
     out: str | os.PathLike[str],
     epsilon: Any,
-    clip: Any = None,
-    scale: Any = None,
-    reference: Any = None,
-    direction: Mapping[Hashable, str] | None = None,
-    fixed: Columns = None,
-    free: Any = None,
-    integer: Columns = None,
     training: tuple[Any, Any] | None = None,
     title: str | None = None,
     curve_rows: int = 1000,
@@ -45,6 +38,7 @@ def write_report(
     timeout: float | None = 60,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    **moves: Unpack[Moves],
 ) -> Audit:
     """Verify the rows, and write one self-contained HTML page about them to `out`.
 
@@ -59,10 +53,9 @@ def write_report(
     if not (find_spec("jinja2") and find_spec("matplotlib")):
         raise InputError("a report needs Jinja2 and matplotlib; install Boxwood with its `plot` extra")
     check_destination(Path(out), overwrite=overwrite)
-    auditor = Auditor(Options.check(backend, timeout), n_jobs, progress, curve_rows)
-    moves = {"clip": clip, "scale": scale, "reference": reference, "direction": direction, "fixed": fixed}
-    audit = auditor.audit(model, X, y, epsilon, training, free=free, integer=integer, **moves)
-    write_text(Path(out), _render(audit, auditor.options, title, _unit_of_distance(epsilon, scale)))
+    options = Options(backend, timeout, n_jobs, progress)
+    audit = Auditor(options, curve_rows).audit(model, X, y, epsilon, training, checked(moves))
+    write_text(Path(out), _render(audit, options, title, _unit_of_distance(epsilon, moves.get("scale"))))
     return audit
 
 
@@ -88,7 +81,8 @@ def _render(audit: Audit, options: Options, title: str | None, unit: str) -> str
         date=datetime.date.today().isoformat(),
         audit=audit,
         model=result.model,
-        options=options,
+        backend=get_backend(options.backend).name,
+        timeout=options.timeout or np.inf,
         has_labels=result.question.labels is not None,
         summary=result.summary(),
         unit=unit,

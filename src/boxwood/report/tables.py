@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.analysis.results import LabelResults
-from boxwood.analysis.verification import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.arrays import Floats, Ints
 from boxwood.report.audit import FRAGILE_ROWS, Audit
+from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.tasks.label_results import LabelResults
 
 _CHANGES_IN_A_CELL = 4
 _EXTRA_COLUMNS = 3

@@ -1,4 +1,4 @@
-"""The box search: subdivides the box along the trees' splits. docs/box-search.md explains it."""
+"""The box search: branch and bound along the trees' splits. docs/box-search.md explains it."""
 
 from boxwood.backends.box.backend import BoxBackend
 

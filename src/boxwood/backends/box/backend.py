@@ -1,35 +1,32 @@
-"""The box search as a backend, and as one pass over many rows."""
+"""The box search as a backend, with every capability."""
 
-import time
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from boxwood.arrays import Floats, Ints
-from boxwood.backends.base import NEEDS_SEARCH, Answer, Deadline, Status
+from boxwood.arrays import Ints
+from boxwood.backends.base import NEEDS_SEARCH, Answer, BatchAnswer, Deadline, Status
+from boxwood.backends.box.batch import solve_batch
 from boxwood.backends.box.conjunction import solve_conjunction
-from boxwood.backends.box.descent import WORK_A_SECOND, Descent
-from boxwood.backends.box.state import OPEN, Search
-from boxwood.backends.box.sweep import Duels, Swept, sweep
-from boxwood.query.cells import CellBox
-from boxwood.query.query import SPLIT, TreeQuery
-from boxwood.query.restrict import Pruner
-
-_SLICE_WORK = WORK_A_SECOND // 25
-_SWEEP_ROW_SECONDS = 0.2
-_SWEEP_SPLITS = 1 << 22
-_SWEEP_DEPTH = 64
+from boxwood.backends.box.incremental import BoxSolver
+from boxwood.query.trees.pruning import TreeBatch
+from boxwood.query.trees.query import SPLIT, TreeQuery
 
 
 class BoxBackend:
-    """With `exact=False` it stops after the climb and the root's bound, and never divides the box."""
+    """A subclass that overrides only `solve` is asked every query through it."""
 
     name = "box"
+    _may_branch = True
 
-    def __init__(self, *, exact: bool = True) -> None:
-        self.exact = exact
+    def __init_subclass__(cls) -> None:
+        for capability in ("solve_batch", "incremental"):
+            if "solve" in vars(cls) and capability not in vars(cls):
+                setattr(cls, capability, None)
 
     def prepare(self) -> None:
         _compile()
@@ -39,59 +36,35 @@ class BoxBackend:
 
     def solve(self, query: TreeQuery, deadline: Deadline) -> Answer:
         def solve_within(single: TreeQuery, lower: Ints, upper: Ints) -> Answer:
-            descent = Descent(replace(single, anchor=np.clip(single.anchor, lower, upper)))
+            inside = replace(single, anchor=np.clip(single.anchor, lower, upper))
+            solver = BoxSolver(inside, may_branch=self._may_branch)
             if (lower > single.lower).any() or (upper < single.upper).any():
-                descent.narrow(lower, upper)
-            return descent.next(deadline, may_divide=self.exact)
+                solver.tighten(lower, upper)
+            return solver.solve(deadline)
 
         if not query.also:
-            return Descent(query).next(deadline, may_divide=self.exact)
-        return solve_conjunction(
-            query, solve_within, None if self.exact else Answer(Status.UNKNOWN, reason=NEEDS_SEARCH)
-        )
+            return BoxSolver(query, may_branch=self._may_branch).solve(deadline)
+        give_up = None if self._may_branch else Answer(Status.UNKNOWN, reason=NEEDS_SEARCH)
+        return solve_conjunction(query, solve_within, give_up)
 
+    def solve_batch(self, batch: TreeBatch, seconds: float) -> Iterator[BatchAnswer]:
+        return solve_batch(batch, seconds, may_branch=self._may_branch)
 
-class Sweep:
-    """One pass over a block's rows that decides all but the hard ones."""
+    def incremental(self, query: TreeQuery) -> BoxSolver | None:
+        return None if query.also else BoxSolver(query, may_branch=self._may_branch)
 
-    def __init__(
-        self, backend: BoxBackend, pruner: Pruner, boxes: CellBox, duels: Duels, timeout: float
-    ) -> None:
-        ensemble, n_rows = pruner.ensemble, len(boxes.anchor)
-        forest, n_splits = ensemble.forest, len(pruner.pruning.splits)
-        depth = min(_SWEEP_DEPTH, max(2, _SWEEP_SPLITS // n_splits))
-        self._search = Search.allocate(
-            n_splits, len(forest.roots), boxes.anchor.shape[1], len(ensemble.cell_top), depth
-        )
-        self._problem = (forest, pruner.margins.scaling, boxes, duels)
-        self._limits = (
-            int(min(timeout, _SWEEP_ROW_SECONDS) * WORK_A_SECOND),
-            _SLICE_WORK,
-            backend.exact,
-        )
-        self._pruner, self._anchors = pruner, boxes.anchor
-        self.swept = Swept(
-            np.full(n_rows, OPEN), boxes.anchor.copy(), np.zeros(n_rows, np.int64), np.zeros(n_rows, np.int64)
-        )
-        self.advance(np.empty(0, dtype=np.int64))  # compile before any clock starts
-
-    def advance(self, rows: Ints) -> tuple[Ints, Floats]:
-        """Try the first few of `rows`. Returns them, and the time shared out by their work."""
-        started = time.perf_counter()
-        self._pruner.forget()
-        count = sweep(*self._problem, rows, *self._limits, self._pruner.pruning, self._search, self.swept)
-        work = self.swept.work[rows[:count]]
-        if (holes := self._pruner.holes).columns:  # the kernel searches each column's whole range
-            tried = rows[:count]
-            self.swept.outcome[tried[holes.hold(self.swept.point[tried], self._anchors[tried])]] = OPEN
-        return rows[:count], (time.perf_counter() - started) * work / max(1, work.sum())
+    def incomplete(self) -> Self:
+        """Stops after the climb and the root's bound."""
+        backend = copy(self)
+        backend._may_branch = False
+        return backend
 
 
 @cache
 def _compile() -> None:
     cells = np.zeros(1, dtype=np.int32)
     query = TreeQuery(np.zeros(1, dtype=SPLIT), np.zeros(0, dtype=np.uint32), 0, cells, cells, cells)
-    descent = Descent(replace(query, cost=np.zeros(1)))
-    descent.greedy()
-    descent.next(Deadline(np.inf))
-    descent.narrow(cells, cells)
+    solver = BoxSolver(replace(query, cost=np.zeros(1)))
+    solver.repair()
+    solver.solve(Deadline(np.inf))
+    solver.tighten(cells, cells)

@@ -4,9 +4,9 @@ import numpy as np
 
 from boxwood.arrays import Array
 from boxwood.backends.box.climb import score_moves
-from boxwood.backends.box.state import Box, Search, whole_box
+from boxwood.backends.box.state import Node, Search, root_node
 from boxwood.compiled import entry_point, kernel
-from boxwood.query.query import total_gain
+from boxwood.query.trees.query import total_gain
 
 _MOST_MOVES = 1000
 _RATES_TRIED = 12
@@ -31,7 +31,7 @@ def cheapest_cell(search: Search, ranges: Array, column: int) -> int:
 
 @kernel
 def fit_to_budget(search: Search, ranges: Array) -> bool:
-    """Drop the cells that are too dear even with every other column at its cheapest. Is any point left?"""
+    """Drop the cells that are too costly even with every other column at its cheapest. Is any point left?"""
     cost, spare = search.cost, search.state[0].budget
     for column in range(len(ranges)):
         spare -= cost[cheapest_cell(search, ranges, column)]
@@ -47,8 +47,8 @@ def fit_to_budget(search: Search, ranges: Array) -> bool:
 
 
 @kernel
-def dearer_cut(search: Search, ranges: Array, column: int, cut: int) -> int:
-    """Dividing between cells of equal cost spends nothing, so cut next to the anchor instead."""
+def cut_that_spends(search: Search, ranges: Array, column: int, cut: int) -> int:
+    """Branching between cells of equal cost spends nothing, so cut next to the anchor instead."""
     anchor, cost = search.anchor[column], search.cost
     if ranges[column].low <= anchor < cut and cost[anchor + 1] == cost[cut + 1]:
         return anchor  # type: ignore[no-any-return]
@@ -58,14 +58,14 @@ def dearer_cut(search: Search, ranges: Array, column: int, cut: int) -> int:
 
 
 @kernel
-def best_cells_on_a_budget(search: Search, box: Box) -> int:
-    """A bound on what the columns can collect within the budget, given their incomes in `steps`.
+def best_cells_on_a_budget(search: Search, node: Node) -> int:
+    """A bound on what the columns can collect within the budget, given their incomes in `income_step`.
 
-    It is the knapsack's own dual: spending the whole budget is charged at some rate and then refunded,
-    which bounds the income whatever the rate. The best rate is where a pick that overspends and one
+    This is a multiple-choice knapsack, bounded by relaxing its budget with one more multiplier, the
+    rate. The best rate is where a pick that overspends and one
     that does not are worth the same, so each new pick replaces one of those two.
     """
-    income, spare, n_offers = _list_offers(search, box)
+    income, spare, n_offers = _list_offers(search, node)
     rate, under_rate, over_rate = 0.0, np.inf, 0.0
     under_gain = under_share = over_gain = over_share = 0.0
     bound = 0
@@ -93,24 +93,24 @@ def best_cells_on_a_budget(search: Search, box: Box) -> int:
 
 
 @kernel
-def _list_offers(search: Search, box: Box) -> tuple[int, float, int]:
+def _list_offers(search: Search, node: Node) -> tuple[int, float, int]:
     """Put each column at its cheapest cell, and list the cells that pay more than any cheaper one.
 
     Returns the income there, the share of the budget that is left, and the number of offers.
     """
-    steps, per_budget = search.steps, 1 / max(search.state[0].budget, 1e-305)
+    income_step, per_budget = search.income_step, 1 / max(search.state[0].budget, 1e-305)
     income, spare, count = 0, 1.0, 0
-    for column in range(len(box.ranges)):
-        low, high = np.int64(box.ranges[column].low), np.int64(box.ranges[column].high)
-        home = cheapest_cell(search, box.ranges, column)
+    for column in range(len(node.ranges)):
+        low, high = np.int64(node.ranges[column].low), np.int64(node.ranges[column].high)
+        home = cheapest_cell(search, node.ranges, column)
         search.point[column] = home
         spare -= search.cost[home] * per_budget
         for way in (-1, 1):
             gain = best = 0
             for cell in range(home + way, low - 1 if way < 0 else high + 1, way):
                 cut = np.uint32(cell if way < 0 else cell - 1)
-                gain += way * steps[cut]
-                steps[cut] = 0
+                gain += way * income_step[cut]
+                income_step[cut] = 0
                 if gain > best:
                     offer, best, count = search.offers[count], gain, count + 1
                     offer.column, offer.cell, offer.gain = column, cell, gain
@@ -139,21 +139,21 @@ def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> 
 
 
 @entry_point
-def shop(search: Search) -> bool:
-    """Greedily buy margin where it is cheapest until there is enough, then give back what is spare.
+def greedy_repair(search: Search) -> bool:
+    """Make the moves with the most gain for their cost until the margin is reached, then undo needless ones.
 
     Is the point then a solution?
     """
-    box, point, cost = whole_box(search), search.point, search.cost
-    lacking = search.state[0].doubt - box.frame.constant - total_gain(box.splits, box.roots, point)
+    node, point, cost = root_node(search), search.point, search.cost
+    lacking = search.state[0].doubt - node.frame.constant - total_gain(node.splits, node.roots, point)
     for _ in range(_MOST_MOVES):
-        score_moves(search, box)
+        score_moves(search, node)
         best_value, best_column, best_cell, best_change = 0.0, 0, 0, 0
-        for column in range(len(box.ranges)):
+        for column in range(len(node.ranges)):
             change = 0
-            for cell in range(np.int64(box.ranges[column].low), np.int64(box.ranges[column].high) + 1):
-                change += search.steps[cell]
-                search.steps[cell] = 0
+            for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+                change += search.move_gain[cell]
+                search.move_gain[cell] = 0
                 extra = cost[cell] - cost[point[column]]
                 if lacking > 0:
                     value = min(change, lacking) / max(extra, 1e-200)

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from boxwood.backends.box.state import Box, Search
+from boxwood.backends.box.state import Node, Search
 from boxwood.compiled import kernel
-from boxwood.query.query import END, total_gain
+from boxwood.query.trees.query import END, total_gain
 
 
 @kernel
-def climb(search: Search, box: Box) -> bool:
+def climb(search: Search, node: Node) -> bool:
     """Move the point until its margin is beyond doubt or no move gains. Is the margin then reached?"""
-    margin = box.frame.constant + total_gain(box.splits, box.roots, search.point)
+    margin = node.frame.constant + total_gain(node.splits, node.roots, search.point)
     while margin < search.state[0].doubt:
-        score_moves(search, box)
+        score_moves(search, node)
         best_change = best_column = best_cell = 0
-        for column in range(len(box.ranges)):
+        for column in range(len(node.ranges)):
             change = 0
-            for cell in range(np.int64(box.ranges[column].low), np.int64(box.ranges[column].high) + 1):
-                change += search.steps[cell]
-                search.steps[cell] = 0
+            for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+                change += search.move_gain[cell]
+                search.move_gain[cell] = 0
                 if change > best_change:
                     best_change, best_column, best_cell = change, column, cell
         if best_change == 0:
@@ -29,19 +29,19 @@ def climb(search: Search, box: Box) -> bool:
 
 
 @kernel
-def score_moves(search: Search, box: Box) -> None:
-    """Fill `steps`, a difference array over each column's cells, with what each single move gains."""
-    for column in range(len(box.ranges)):
-        search.narrowed[column] = box.ranges[column]
-    for root in box.roots:
-        _score_tree(search, box, root)
+def score_moves(search: Search, node: Node) -> None:
+    """Fill `move_gain`, a difference array over each column's cells, with what each single move gains."""
+    for column in range(len(node.ranges)):
+        search.narrowed[column] = node.ranges[column]
+    for root in node.roots:
+        _score_tree(search, node, root)
     search.state[0].work += search.state[0].n_cells
 
 
 @kernel
-def _score_tree(search: Search, box: Box, root: int) -> None:
+def _score_tree(search: Search, node: Node, root: int) -> None:
     """Along the point's path, follow each side not taken, for every cell of that split's column."""
-    splits, point, stack, steps = box.splits, search.point, search.stack, search.steps
+    splits, point, stack, move_gain = node.splits, search.point, search.stack, search.move_gain
     index, current = root, 0
     while index != END:
         side = np.uint32(point[splits[index].column] > splits[index].cut)
@@ -63,9 +63,9 @@ def _score_tree(search: Search, box: Box, root: int) -> None:
             work += 1
             child = splits[at].child[way]
             if child == END:
-                steps[np.uint32(low)] += splits[at].gain[way] - current
-                steps[np.uint32(high + 1)] -= (splits[at].gain[way] - current) * (
-                    high < box.ranges[column].high
+                move_gain[np.uint32(low)] += splits[at].gain[way] - current
+                move_gain[np.uint32(high + 1)] -= (splits[at].gain[way] - current) * (
+                    high < node.ranges[column].high
                 )
                 if waiting == 0:
                     break
@@ -86,6 +86,6 @@ def _score_tree(search: Search, box: Box, root: int) -> None:
     index = root
     while index != END:
         split = splits[index]
-        search.narrowed[split.column] = box.ranges[split.column]
+        search.narrowed[split.column] = node.ranges[split.column]
         index = split.child[np.uint32(point[split.column] > split.cut)]
     search.state[0].work += 3 * work

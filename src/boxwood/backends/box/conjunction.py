@@ -1,7 +1,7 @@
 """Several margins at once, as a targeted attack needs: the target must beat every other class.
 
 A point that satisfies all the margins satisfies any weighted mean of them, which is one ordinary
-query. Weights move towards a margin that the latest point fails; if that stalls, the box is divided.
+query. Weights move towards a margin that the latest point fails; if that stalls, the box is branched on.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,8 @@ import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import Answer, Status
-from boxwood.query.margins import OUT_OF_REACH
-from boxwood.query.query import END, FORBIDDEN, SPLIT, TreeQuery
+from boxwood.query.trees.margins import OUT_OF_REACH
+from boxwood.query.trees.query import END, FORBIDDEN, SPLIT, TreeQuery
 
 _WEIGHTINGS = 5
 _OVERSHOOT = 0.2
@@ -22,7 +22,7 @@ _WEIGHT_BITS = 10
 def solve_conjunction(
     query: TreeQuery, solve_within: Callable[[TreeQuery, Ints, Ints], Answer], give_up: Answer | None
 ) -> Answer:
-    """Returns `give_up`, if there is one, instead of dividing."""
+    """Returns `give_up`, if there is one, instead of branching."""
     parts = query.parts
     boxes = [(query.lower, query.upper, np.full(len(parts), 1 / len(parts)))]
     while boxes:
@@ -50,12 +50,12 @@ def solve_conjunction(
                 return give_up
             boxes += [
                 (*half, weights.copy())
-                for half in _divide(parts[margins.argmin()], lower, upper, *points[-2:])
+                for half in _branch(parts[margins.argmin()], lower, upper, *points[-2:])
             ]
     return Answer(Status.NONE)
 
 
-def _divide(failed: TreeQuery, lower: Ints, upper: Ints, other: Ints, point: Ints) -> list[tuple[Ints, Ints]]:
+def _branch(failed: TreeQuery, lower: Ints, upper: Ints, other: Ints, point: Ints) -> list[tuple[Ints, Ints]]:
     """Between two points, in the column that matters most to the margin that the latter fails."""
     columns = np.flatnonzero(point != other)
     moved = [failed.margin(np.where(np.arange(len(point)) == column, other, point)) for column in columns]

@@ -9,7 +9,7 @@ from boxwood.compiled import inlined
 
 OPEN, FOUND, PROVED, OUT_OF_SPACE, GAVE_UP = range(5)
 """What the search and its steps return."""
-UNDIVIDED = -1
+UNBRANCHED = -1
 NO_RUNG = 0
 """A placeholder whose levels are zero."""
 
@@ -28,14 +28,14 @@ _SPLIT = _record(
     gain=(_WHOLE, 2),
     rung=(_INDEX, 2),
     reached=(_INDEX, 2),  # the path's last rung before this one, on the same ladder and side
-    best=_WHOLE,  # the best gain below, less the tolls on the way
+    best=_WHOLE,  # the best gain below, less the penalties on the way
 )
 _RUNG = _record(
     column=_INDEX,
     cut=_INDEX,
     ladder=_INDEX,  # its first rung
     end=_INDEX,  # of the ladder; kept in its first rung
-    price=(_WHOLE, 2),
+    multiplier=(_WHOLE, 2),
     level=(_WHOLE, 2),
     direction=(np.float32, 2),
 )
@@ -47,14 +47,14 @@ _FRAME = _record(
     first_root=_WHOLE,
     end_root=_WHOLE,
     constant=_WHOLE,
-    # The pricing so far. A gap is how far a bound is above zero.
+    # The subgradient steps so far. A gap is how far a bound is above zero.
     rounds=_WHOLE,
     first_gap=_WHOLE,
     best_gap=_WHOLE,
     gap=_WHOLE,
-    stride=np.float64,
+    step_size=np.float64,
     is_stalled=np.bool_,
-    # The division.
+    # The branch: its cut, the side to enter next, and how many sides are left.
     sides_left=_WHOLE,
     column=_WHOLE,
     cut=_WHOLE,
@@ -66,22 +66,29 @@ _STATE = _record(
     n_cells=_WHOLE,
     doubt=_WHOLE,
     work=_WHOLE,
-    boxes=_WHOLE,
+    n_nodes=_WHOLE,
     has_costs=np.bool_,
     budget=np.float64,
     overspent=np.float64,
 )
 _RANGE = _record(low=_INDEX, high=_INDEX)
 _FAMILY = _record(parent=_INDEX, side=_INDEX, tree=_INDEX)
-_TREE = _record(count=_INDEX, last_rung=_INDEX, is_plain=np.bool_)
+_TREE = _record(n_splits=_INDEX, next_rung=_INDEX, last_rung=_INDEX, is_plain=np.bool_)
+_COPY = _record(split=_INDEX, gain=_WHOLE)  # what a split became in the child: a split, or else a leaf
 _OFFER = _record(column=_INDEX, cell=np.int32, gain=_WHOLE, share=np.float64)
 _MOVING_LADDER = _record(first=_INDEX, end=_INDEX, taken=(_INDEX, 2))
 
 
 class Search(NamedTuple):
-    """A stack of nested boxes, each with its own copy of the trees, and working space.
+    """A depth-first stack of nodes, each a box with its own copy of the trees, and working space.
 
-    Columns and cells are renumbered so that only those that the query splits on remain.
+    Columns and cells are renumbered so that only those that the query splits on remain. Between calls:
+
+    - `frames[: depth + 1]` is the path from the root. Every solution inside `limits` lies in the deepest
+      node, or in a child that some frame on the path has not yet entered.
+    - A node's trees give each of its solutions the query's own margin. Only the root's do so for all points.
+    - Multipliers are never negative, and a node's splits come children first.
+    - The arrays from `search_cell` to `branching_score` are all zero.
     """
 
     state: Array
@@ -100,11 +107,15 @@ class Search(NamedTuple):
     limits: Array
     """The part of the query's box that is still of interest."""
     narrowed: Array
-    # One entry a cell. `search_cell`, `steps` and `credit` are all zero between uses.
-    query_cell: Ints
+    # One entry a cell.
     search_cell: Ints
-    steps: Ints
-    credit: Floats
+    cut_start: Ints
+    move_gain: Ints
+    """Differences, from cell to cell, of what moving the point there adds to its margin."""
+    income_step: Ints
+    """The same for the multipliers that a column adds to the bound by picking that cell."""
+    branching_score: Floats
+    query_cell: Ints
     cost: Floats
     offers: Array
     # One entry a split.
@@ -112,12 +123,14 @@ class Search(NamedTuple):
     moving: Array
     moving_slot: Ints
     slack: Ints
-    copy: Ints
+    copies: Array
+    copied_rung: Ints
+    by_cut: Ints
     stack: Ints
 
     @classmethod
     def allocate(cls, n_splits: int, n_trees: int, n_columns: int, n_cells: int, depth: int) -> "Search":
-        """Room for `depth` nested boxes even if none is smaller than the first. Unused pages cost nothing."""
+        """Room for `depth` nested nodes even if none is smaller than the first. Unused pages cost nothing."""
         frames = 8 * depth
         return cls(
             state=np.zeros(1, _STATE),
@@ -135,15 +148,19 @@ class Search(NamedTuple):
             narrowed=np.empty(n_columns, _RANGE),
             query_cell=np.empty(n_cells + 1, np.int32),
             search_cell=np.zeros(n_cells + 1, _INDEX),
-            steps=np.zeros(n_cells + 1, _WHOLE),
-            credit=np.zeros((n_cells + 1, 2)),
+            cut_start=np.zeros(n_cells + 1, _INDEX),
+            move_gain=np.zeros(n_cells + 1, _WHOLE),
+            income_step=np.zeros(n_cells + 1, _WHOLE),
+            branching_score=np.zeros((n_cells + 1, 2)),
             cost=np.empty(n_cells + 1),
             offers=np.empty(n_cells + 1, _OFFER),
             family=np.empty(n_splits, _FAMILY),
             moving=np.empty(n_splits, _MOVING_LADDER),
             moving_slot=np.empty(n_splits, _INDEX),
             slack=np.empty(n_splits, _WHOLE),
-            copy=np.empty(n_splits, _INDEX),
+            copies=np.empty(n_splits, _COPY),
+            copied_rung=np.empty(n_splits, _INDEX),
+            by_cut=np.empty(n_splits, _INDEX),
             stack=np.empty((n_splits + 1, 3), _INDEX),
         )
 
@@ -157,7 +174,7 @@ class Search(NamedTuple):
         return self._replace(**stack)
 
 
-class Box(NamedTuple):
+class Node(NamedTuple):
     """One frame's share of the stack."""
 
     frame: Record
@@ -168,9 +185,9 @@ class Box(NamedTuple):
 
 
 @inlined
-def box_at(search: Search, depth: int) -> Box:
+def node_at(search: Search, depth: int) -> Node:
     frame, width = search.frames[depth], search.state[0].n_columns
-    return Box(
+    return Node(
         frame,
         search.splits[frame.first_split : frame.end_split],
         search.rungs[frame.first_rung : frame.end_rung],
@@ -180,7 +197,7 @@ def box_at(search: Search, depth: int) -> Box:
 
 
 @inlined
-def whole_box(search: Search) -> Box:
+def root_node(search: Search) -> Node:
     """The query's own trees, in which no leaf has been forbidden, inside the limits."""
     frame = search.frames[0]
     splits, rungs, roots = (
@@ -188,4 +205,4 @@ def whole_box(search: Search) -> Box:
         search.rungs[: frame.end_rung],
         search.roots[: frame.end_root],
     )
-    return Box(frame, splits, rungs, roots, search.limits[: search.state[0].n_columns])
+    return Node(frame, splits, rungs, roots, search.limits[: search.state[0].n_columns])

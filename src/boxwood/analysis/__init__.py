@@ -1,1 +1,0 @@
-"""The public queries. Only this layer turns backends' answers into verdicts."""

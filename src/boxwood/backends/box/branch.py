@@ -1,0 +1,154 @@
+"""Branching on a cut, and copying the trees into a child with reduced-cost fixing."""
+
+import numpy as np
+
+from boxwood.arrays import Array, Record
+from boxwood.backends.box.budget import cut_that_spends, fit_to_budget
+from boxwood.backends.box.ladders import copy_ladders
+from boxwood.backends.box.lagrangian import side_value
+from boxwood.backends.box.state import OPEN, OUT_OF_SPACE, PROVED, UNBRANCHED, Node, Search, node_at
+from boxwood.compiled import kernel
+from boxwood.query.trees.query import END, FORBIDDEN
+
+_LEAST_SHARE = 0.02
+_UNREACHED = -1
+_UNLIMITED = 1 << 62
+
+
+@kernel
+def choose_branch(search: Search, node: Node) -> None:
+    """Branch where both children take most from the trees' best paths. The point's side goes first."""
+    frame, score = node.frame, search.branching_score
+    frame.column, frame.cut = node.splits[node.roots[0]].column, node.splits[node.roots[0]].cut
+    best = 0.0
+    for column in range(len(node.ranges)):
+        cuts = range(node.ranges[column].low, node.ranges[column].high)
+        wants_left = wants_right = total = 0.0
+        for cut in cuts:
+            wants_right += score[cut, 1]
+            total += score[cut, 0] + score[cut, 1]
+        for cut in cuts:
+            wants_left += score[cut, 0]
+            product = (wants_left + _LEAST_SHARE * total) * (wants_right + _LEAST_SHARE * total)
+            if product > best and score[cut, 0] + score[cut, 1] > 0:
+                best, frame.column, frame.cut = product, column, cut
+            wants_right -= score[cut, 1]
+    if search.state[0].has_costs:
+        frame.cut = cut_that_spends(search, node.ranges, frame.column, frame.cut)
+    frame.side, frame.sides_left = search.point[frame.column] > frame.cut, 2
+
+
+@kernel
+def clear_scores(search: Search, node: Node) -> None:
+    for column in range(len(node.ranges)):
+        for cut in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high)):
+            search.branching_score[cut, 0] = search.branching_score[cut, 1] = 0.0
+
+
+@kernel
+def enter_child(search: Search, node: Node) -> int:
+    """Push the child that the node's frame names, with what is left of the trees and their multipliers."""
+    state, frame, width = search.state[0], node.frame, len(node.ranges)
+    depth = state.depth + 1
+    if (
+        depth == len(search.frames)
+        or frame.end_split + len(node.splits) > len(search.splits)
+        or frame.end_rung + len(node.rungs) > len(search.rungs)
+        or frame.end_root + len(node.roots) > len(search.roots)
+    ):
+        return OUT_OF_SPACE
+    state.work += 5 * len(node.splits)
+    state.n_nodes += 1
+    ranges = search.ranges[depth * width : (depth + 1) * width]
+    if not _child_ranges(search, node, ranges) or (state.has_costs and not fit_to_budget(search, ranges)):
+        return PROVED
+    _find_slack(search, node, ranges)
+
+    child = search.frames[depth]
+    child.first_split, child.end_split = frame.end_split, frame.end_split + _copy_splits(search, node, ranges)
+    child.first_root = child.end_root = frame.end_root
+    child.constant, child.rounds, child.sides_left = frame.constant, 0, UNBRANCHED
+    for root in node.roots:
+        copy = search.copies[root]
+        if copy.gain == FORBIDDEN:
+            return PROVED
+        child.constant += copy.gain
+        if copy.split != END:
+            search.roots[child.end_root] = copy.split
+            child.end_root += 1
+    copy_ladders(search, node, node_at(search, depth))
+    state.depth = depth
+    return OPEN
+
+
+@kernel
+def _child_ranges(search: Search, node: Node, ranges: Array) -> bool:
+    """Is any of the child inside the limits?"""
+    frame = node.frame
+    for column in range(len(ranges)):
+        span, limit = node.ranges[column], search.limits[column]
+        low, high = np.int64(max(span.low, limit.low)), np.int64(min(span.high, limit.high))
+        if column == frame.column:
+            low, high = (low, min(high, frame.cut)) if frame.side == 0 else (max(low, frame.cut + 1), high)
+        if low > high:
+            return False
+        ranges[column].low, ranges[column].high = low, high
+    return True
+
+
+@kernel
+def _find_slack(search: Search, node: Node, ranges: Array) -> None:
+    """The gap less the reduced costs on the way to each split. No solution's path has a negative slack."""
+    slack = search.slack
+    for index in range(len(node.splits)):
+        slack[index] = _UNREACHED
+    for root in node.roots:
+        slack[root] = node.frame.gap if node.frame.rounds else _UNLIMITED
+    for index in range(len(node.splits) - 1, END, -1):
+        split = node.splits[index]
+        if slack[index] >= 0:
+            for side in range(2):
+                if _is_open(ranges, split, side):
+                    left_over = slack[index] - (split.best - side_value(node, index, side))
+                    slack[split.child[side]] = max(slack[split.child[side]], left_over)
+
+
+@kernel
+def _copy_splits(search: Search, node: Node, ranges: Array) -> int:
+    """Copy the splits that are reached and open. Returns how many there are, with the placeholder."""
+    splits, count = search.splits[node.frame.end_split :], 1
+    splits[END] = node.splits[END]
+    for index in range(1, len(node.splits)):
+        split, copy = node.splits[index], search.copies[index]
+        if search.slack[index] < 0:
+            continue
+        left, left_gain = _copied_side(search, node, index, 0)
+        right, right_gain = _copied_side(search, node, index, 1)
+        if not _is_open(ranges, split, 0):
+            copy.split, copy.gain = right, right_gain
+        elif not _is_open(ranges, split, 1) or (left == right and left_gain == right_gain):
+            copy.split, copy.gain = left, left_gain
+        else:
+            splits[count] = split
+            new = splits[count]
+            new.child[0], new.child[1], new.gain[0], new.gain[1] = left, right, left_gain, right_gain
+            copy.split, copy.gain = count, 0
+            count += 1
+    return count
+
+
+@kernel
+def _is_open(ranges: Array, split: Record, side: int) -> bool:
+    span = ranges[split.column]
+    return span.low <= split.cut if side == 0 else span.high > split.cut  # type: ignore
+
+
+@kernel
+def _copied_side(search: Search, node: Node, index: int, side: int) -> tuple[int, int]:
+    split = node.splits[index]
+    child = split.child[side]
+    if split.best - side_value(node, index, side) > search.slack[index]:  # reduced-cost fixing
+        return np.uint32(END), FORBIDDEN  # type: ignore[return-value]
+    if child == END:
+        return child, split.gain[side]
+    return search.copies[child].split, search.copies[child].gain

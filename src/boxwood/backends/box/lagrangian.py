@@ -1,0 +1,192 @@
+"""The bound: the Lagrangian dual of the MILP, lowered by subgradient steps (Held, Wolfe and Crowder, 1974).
+
+The constraints that tie each tree's leaf to each column's cell are relaxed, with a multiplier of zero or
+more on each side of each cut (`ladders` has the details). Then each tree picks its own leaf, less the
+multipliers of the sides that the leaf lies on, and each column picks its own cell, plus those of the sides
+that the cell lies on. At a real point the columns add at least what the trees subtract, so the total bounds
+the margin, whatever the multipliers. It is all integers, so the bound has no rounding error.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Record
+from boxwood.backends.box.budget import best_cells_on_a_budget, spending
+from boxwood.backends.box.ladders import set_levels
+from boxwood.backends.box.state import FOUND, NO_RUNG, OPEN, PROVED, Node, Search
+from boxwood.compiled import kernel
+from boxwood.query.trees.margins import SUM_BITS
+from boxwood.query.trees.query import END, total_gain
+
+_HIGHEST_MULTIPLIER = 1 << SUM_BITS
+_MOMENTUM = 0.65
+_OVERSHOOT = 0.15
+_STEP_AFTER_GAIN, _STEP_AFTER_LOSS = 1.1, 0.85
+_ROUNDS_BEFORE_STALLING, _ROUNDS_WORTH_WAITING = 4, 20
+_SCORE_FOR_A_VISIT = 0.2
+_SCORE_WHEN_AGREED = 0.5
+
+
+@kernel
+def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
+    """Lower the node's bound. Leaves the columns' pick in `point`, and adds to the cuts' branching scores.
+
+    If it returns OPEN, each split's `best` and the frame's `gap` are those of the current multipliers.
+    """
+    state, frame = search.state[0], node.frame
+    n_moving: Any = np.int64(0)  # a literal 0 would make Numba compile each callee twice
+    for rung in node.rungs:
+        if rung.multiplier[0] | rung.multiplier[1] and not _is_moving(search, rung.ladder, n_moving):
+            n_moving = _let_move(search, node, rung.ladder, n_moving)
+            set_levels(node.rungs, rung.ladder)
+    for round_ in range(rounds):
+        gap = frame.constant + _best_paths(node) + _best_cells(search, node, n_moving)
+        state.work += 2 * len(node.splits) + 16 * len(node.roots)
+        if gap < 0 or (len(node.roots) == 0 and frame.constant < 0):
+            return PROVED
+        _note_progress(frame, gap)
+        affordable = len(node.roots) == 0 or not state.has_costs or spending(search) <= state.budget
+        if affordable and frame.constant + total_gain(node.splits, node.roots, search.point) >= 0:
+            return FOUND
+        n_moving = _follow_best_paths(search, node, n_moving)
+        if (
+            frame.is_stalled or round_ == rounds - 1
+        ):  # the last gap must describe the multipliers that are kept
+            break
+        _step(search, node, n_moving)
+    return OPEN
+
+
+@kernel
+def _note_progress(frame: Record, gap: int) -> None:
+    """Steps aim at a gap of zero. Where that is out of reach they overshoot, so shorten them, or give up."""
+    if frame.rounds == 0:
+        frame.first_gap, frame.best_gap, frame.step_size = gap, gap, 1.0
+    else:
+        frame.step_size = min(
+            1.0, frame.step_size * (_STEP_AFTER_GAIN if gap < frame.gap else _STEP_AFTER_LOSS)
+        )
+    frame.gap, frame.best_gap, frame.rounds = gap, min(gap, frame.best_gap), frame.rounds + 1
+    gain_a_round = (frame.first_gap - frame.best_gap) / frame.rounds
+    frame.is_stalled = (
+        frame.rounds >= _ROUNDS_BEFORE_STALLING and gain_a_round * _ROUNDS_WORTH_WAITING < frame.best_gap
+    )
+
+
+@kernel
+def side_value(node: Node, index: int, side: int) -> int:
+    """The best penalised leaf on this side. `split.best` less this is the side's reduced cost."""
+    split = node.splits[index]
+    penalty = node.rungs[split.rung[side]].level[side] - node.rungs[split.reached[side]].level[side]
+    return node.splits[split.child[side]].best + split.gain[side] - penalty  # type: ignore[no-any-return]
+
+
+@kernel
+def _best_paths(node: Node) -> int:
+    for index in range(1, len(node.splits)):
+        node.splits[index].best = max(side_value(node, index, 0), side_value(node, index, 1))
+    total = 0
+    for root in node.roots:
+        total += node.splits[root].best
+    return total
+
+
+@kernel
+def _best_cells(search: Search, node: Node, n_moving: int) -> int:
+    income_step, total = search.income_step, 0
+    for moving in search.moving[:n_moving]:
+        total += node.rungs[moving.first].level[0]
+        for index in range(moving.first, moving.end):
+            income_step[node.rungs[index].cut] += (
+                node.rungs[index].multiplier[1] - node.rungs[index].multiplier[0]
+            )
+    if search.state[0].has_costs:
+        return total + best_cells_on_a_budget(search, node)
+    for column in range(len(node.ranges)):
+        previous, best_cell = search.point[column], np.int64(node.ranges[column].low)
+        income = best = 0
+        for cut in range(node.ranges[column].low, node.ranges[column].high):
+            income += income_step[cut]
+            income_step[cut] = 0
+            if income + (cut < previous) > best:  # on a tie, stay near the previous pick
+                best, best_cell = income, np.int64(cut) + 1
+        search.point[column] = best_cell
+        total += best
+    return total
+
+
+@kernel
+def _follow_best_paths(search: Search, node: Node, n_moving: int) -> int:
+    """Note the sides that each tree's best path takes, and what it would lose without them."""
+    gap = node.frame.gap
+    for index in node.roots:
+        while index != END:
+            split = node.splits[index]
+            left, right = side_value(node, index, 0), side_value(node, index, 1)
+            allowed = np.uint32(search.point[split.column] > split.cut)
+            side = allowed if left == right else np.uint32(right > left)
+            rung = node.rungs[split.rung[side]]
+            score = rung.level[side] + min(gap, abs(left - right)) + _SCORE_FOR_A_VISIT * gap
+            search.branching_score[split.cut, side] += score * (
+                _SCORE_WHEN_AGREED if side == allowed else 1.0
+            )
+            if side != allowed and not _is_moving(search, rung.ladder, n_moving):
+                n_moving = _let_move(search, node, rung.ladder, n_moving)
+            if _is_moving(search, rung.ladder, n_moving):
+                search.moving[search.moving_slot[rung.ladder]].taken[side] = split.rung[side]
+            index = split.child[side]
+    return n_moving
+
+
+@kernel
+def _is_moving(search: Search, ladder: int, n_moving: int) -> bool:
+    # Stale slots fail this test, so they never have to be cleared.
+    return search.moving_slot[ladder] < n_moving and search.moving[search.moving_slot[ladder]].first == ladder  # type: ignore[no-any-return]
+
+
+@kernel
+def _let_move(search: Search, node: Node, ladder: int, n_moving: int) -> int:
+    """Most multipliers stay at zero, so only the ladders on this list are looked at."""
+    moving, search.moving_slot[ladder] = search.moving[n_moving], n_moving
+    moving.first, moving.end, moving.taken[0], moving.taken[1] = (
+        ladder,
+        node.rungs[ladder].end,
+        len(node.rungs),
+        NO_RUNG,
+    )
+    for index in range(moving.first, moving.end):
+        node.rungs[index].direction[0] = node.rungs[index].direction[1] = 0
+    return n_moving + 1
+
+
+@kernel
+def _step(search: Search, node: Node, n_moving: int) -> None:
+    """A Polyak step with momentum: up for the sides that trees took, down for those that columns took."""
+    length, momentum = np.float32(0), np.float32(_MOMENTUM)
+    for moving in search.moving[:n_moving]:
+        pick = search.point[node.rungs[moving.first].column]
+        for index in range(moving.first, moving.end):
+            rung = node.rungs[index]
+            for side in range(2):
+                taken = index >= moving.taken[0] if side == 0 else index <= moving.taken[1]
+                direction = (
+                    np.float32(np.int32(taken) - np.int32((pick > rung.cut) == side))
+                    + momentum * rung.direction[side]
+                )
+                rung.direction[side] = (
+                    max(direction, np.float32(0)) if rung.multiplier[side] == 0 else direction
+                )
+                length += rung.direction[side] ** 2
+        moving.taken[0], moving.taken[1] = len(node.rungs), NO_RUNG
+    frame = node.frame
+    size = frame.step_size * (frame.best_gap + 1 + _OVERSHOOT * frame.first_gap) / max(length, 1.0)
+    for moving in search.moving[:n_moving]:
+        for index in range(moving.first, moving.end):
+            rung = node.rungs[index]
+            for side in range(2):
+                rung.multiplier[side] = min(
+                    max(rung.multiplier[side] + np.int64(size * rung.direction[side]), 0), _HIGHEST_MULTIPLIER
+                )
+        set_levels(node.rungs, moving.first)
+        search.state[0].work += 4 * np.int64(moving.end - moving.first)

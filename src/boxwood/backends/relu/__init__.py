@@ -1,0 +1,1 @@
+"""The incomplete backends for networks: PGD finds, and alpha-CROWN proves."""

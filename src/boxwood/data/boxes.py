@@ -1,0 +1,165 @@
+"""The boxes to examine, one a row, handed out a block of rows at a time."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.data.free import Allowed
+from boxwood.data.perturbation import Perturbation
+from boxwood.data.tables import Table
+from boxwood.errors import InputError
+from boxwood.model.columns import Unseen
+
+Bounds = Callable[[Ints], tuple[Floats, Floats, Floats]]
+
+
+class Block(NamedTuple):
+    """Some rows' boxes, encoded. `anchor` is the row itself, or a box's centre."""
+
+    rows: Ints
+    lower: Floats
+    upper: Floats
+    anchor: Floats
+    allowed: Allowed
+    """A free column takes only these values between its bounds, and the anchor's."""
+    whole: Bools
+    unseen: Unseen
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    table: Table
+    """The rows or, if there are none, the lower bounds."""
+    bounds: Bounds
+    allowed: Allowed
+    whole: Bools
+    """Numeric columns that take whole values only."""
+    perturbation: Perturbation | None = None
+    """None if the bounds were given."""
+    has_rows: bool = True
+    """False if the anchors are only the boxes' centres."""
+
+    def held_by_gaps(self) -> Bools:
+        """The rows in which a column that the model uses would move, but is blank."""
+        table, moves = self.table, self.perturbation
+        would_move = table.movable if moves is None else moves.down + moves.up > 0
+        return np.asarray((np.isnan(table.values) & (would_move & table.used)).any(axis=1))
+
+    def take(self, rows: Ints) -> "Boxes":
+        return replace(self, table=self.table.take(rows), bounds=partial(_of_some, self.bounds, rows))
+
+    def block(self, rows: Ints) -> Block:
+        lower, upper, anchor = self.bounds(rows)
+        for index, values in self.allowed.items():
+            own = anchor[:, index]
+            lower[:, index], upper[:, index] = np.minimum(own, values[0]), np.maximum(own, values[-1])
+        if self.whole.any():
+            lower[:, self.whole], upper[:, self.whole] = (
+                np.ceil(lower[:, self.whole]),
+                np.floor(upper[:, self.whole]),
+            )
+        if np.isfinite(limits := self.table.limits).any():
+            np.maximum(lower, limits[0], out=lower)
+            np.minimum(upper, limits[1], out=upper)
+        return Block(rows, lower, upper, anchor, self.allowed, self.whole, self.table.unseen)
+
+
+def whole_columns(table: Table, allowed: Allowed, integer: Iterable[Hashable] | None) -> Bools:
+    is_free = np.isin(np.arange(len(table.columns)), list(allowed))
+    return np.asarray((table.names.mask(integer, "integer") & table.movable) | (is_free & table.boolean))
+
+
+def boxes_around_rows(table: Table, perturbation: Perturbation, allowed: Allowed, whole: Bools) -> Boxes:
+    _check_rows(table, whole)
+    return Boxes(table, partial(_around, table, perturbation), allowed, whole, perturbation)
+
+
+def boxes_between(
+    lower: Table, upper: Table, allowed: Allowed, whole: Bools, unperturbed: Table | None
+) -> Boxes:
+    if len(lower) != len(upper):
+        raise InputError(f"the lower bounds have {len(lower)} rows, but the upper bounds have {len(upper)}")
+    if unperturbed is not None and len(unperturbed) != len(lower):
+        raise InputError(f"there are {len(lower)} boxes, but {len(unperturbed)} unperturbed rows")
+    frames = [t for t in (lower, upper, unperturbed) if t is not None and t.container.frame is not None]
+    if lower.columns[0].name is None and any(list(table.names) != list(frames[0].names) for table in frames):
+        raise InputError("the model has no column names, so the tables must have the same columns, in order")
+    is_free = np.isin(np.arange(len(lower.columns)), list(allowed))
+    low, high, own = lower.values, upper.values, (lower if unperturbed is None else unperturbed).values
+    for bounds in (lower, upper):
+        _check_numbers(bounds)
+    lower.refuse(np.isnan(low) != np.isnan(high), "one bound is missing; a gap must be in both or in neither")
+    if (discrete := (lower.categorical | lower.boolean) & ~is_free).any():
+        differ = discrete & ((low < high) | (low > high))
+        lower.refuse(differ, "the bounds differ on a categorical column; name it in `free` to let it change")
+    lower.refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
+    for index, values in allowed.items():
+        ends = np.array([low[:, index], high[:, index]])
+        uncovered = ((ends != own[:, index]) & ~np.isin(ends, values)).any(axis=0)
+        is_column = np.arange(len(is_free)) == index
+        lower.refuse(np.outer(uncovered, is_column), "a bound is not one of the values that `free` allows")
+    _check_range(lower, low, high)
+    if whole.any():
+        lower.refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
+    if unperturbed is not None:
+        outside = (own < low) | (own > high) | (np.isnan(own) != np.isnan(low))
+        lower.refuse(outside & ~is_free, "the unperturbed row lies outside its box")
+        _check_rows(unperturbed, whole)
+    table = replace(lower, unseen=(upper if unperturbed is None else unperturbed).unseen)
+    bounds_of = partial(_between, lower, upper, unperturbed, is_free, whole)
+    return Boxes(table, bounds_of, allowed, whole, has_rows=unperturbed is not None)
+
+
+# These are not closures, so that a result can be pickled.
+def _of_some(bounds: Bounds, some: Ints, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    return bounds(some[rows])
+
+
+def _around(table: Table, perturbation: Perturbation, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    anchor = table.rows(rows)
+    return *perturbation.bounds(anchor), anchor
+
+
+def _between(
+    lower: Table, upper: Table, unperturbed: Table | None, is_free: Bools, whole: Bools, rows: Ints
+) -> tuple[Floats, Floats, Floats]:
+    low, high = lower.rows(rows).copy(), upper.rows(rows).copy()
+    if unperturbed is not None:
+        return low, high, unperturbed.rows(rows)
+    with np.errstate(invalid="ignore"):
+        centre = np.where(np.isinf(low) | np.isinf(high), 0.0, low / 2 + high / 2)
+    centre = np.clip(centre, np.maximum(low, lower.limits[0]), np.minimum(high, lower.limits[1]))
+    if whole.any():
+        centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
+    return low, high, np.where(is_free, low, centre) if is_free.any() else centre
+
+
+def _check_rows(table: Table, whole: Bools) -> None:
+    _check_range(table, table.values, table.values)
+    if whole.any():
+        table.refuse(
+            whole & (table.values % 1 > 0), "the column is named in `integer`, but this is not whole"
+        )
+
+
+def _check_numbers(bounds: Table) -> None:
+    """`boxes_around` copies text, so its bounds would hold such a column still."""
+    if not bounds.container.is_numeric_array:
+        is_text = np.array(
+            [place is not None and bounds.container.kinds[place] == "O" for place in bounds.places]
+        )
+        bounds.names.refuse(
+            is_text & bounds.movable & ~bounds.gaps.all(axis=0),
+            "the bounds hold text, but the model takes numbers; convert it before drawing the boxes",
+        )
+
+
+def _check_range(table: Table, lower: Floats, upper: Floats) -> None:
+    if np.isfinite(limits := table.limits).any():
+        table.refuse(
+            (lower > limits[1]) | (upper < limits[0]), "the value is infinite or too large for the model"
+        )

@@ -1,0 +1,101 @@
+"""The option `free`: which categories each categorical or boolean column may take."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Ints
+from boxwood.data.names import is_keyed_by_name, listing
+from boxwood.data.tables import Table
+from boxwood.errors import InputError
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE
+
+Asked = Mapping[int, list[Any] | None]
+"""By column, the categories that the user listed, or None for all."""
+Allowed = Mapping[int, Ints]
+"""By column, in order, the encoded values that a row may take besides its own."""
+
+_BOOLEANS = {"false": False, "true": True, "0": False, "1": True}
+
+
+def read_free(table: Table, free: Any) -> Asked:
+    if not is_keyed_by_name(free):
+        asked: dict[int, Any] = dict.fromkeys(np.flatnonzero(table.names.mask(free, "free")).tolist())
+    else:
+        asked = table.names.items(free, "free")
+    for index, values in asked.items():
+        where = f"column {table.names[index]!r}"
+        if values is not None:
+            is_list = pd.api.types.is_list_like(values) and not isinstance(values, Mapping | pd.DataFrame)
+            asked[index] = [v.item() if isinstance(v, np.generic) else v for v in values] if is_list else []
+            if not asked[index] or not all(map(pd.api.types.is_scalar, asked[index])):
+                raise InputError(f"{where}: `free` maps a column to a list of categories, or to None for all")
+        # With nothing but gaps in it, only a list can say that a column is boolean.
+        if table.movable[index] and not (values is not None and np.isnan(table.values[:, index]).all()):
+            raise InputError(
+                f"{where}: `free` is for categorical and boolean columns, and the model takes this one as a "
+                "number; give it an epsilon, and name it in `integer` if it holds codes"
+            )
+    return {index: values for index, values in asked.items() if not table.columns[index].ignored}
+
+
+def allowed_values(table: Table, asked: Asked) -> tuple[Table, Allowed]:
+    """The table comes back with a code for each allowed value that is not one of the model's categories."""
+    unseen, allowed = {index: list(values) for index, values in table.unseen.items()}, {}
+    for index, listed in asked.items():
+        if table.columns[index].categories is None:
+            codes = [0, 1] if listed is None else [int(_boolean(table, index, value)) for value in listed]
+        elif listed is None:
+            codes = _all_codes(table, index, unseen.setdefault(index, []))
+        else:
+            codes = _listed_codes(table, index, listed, unseen.setdefault(index, []))
+        allowed[index] = np.unique(codes)
+    return (replace(table, unseen=unseen) if asked else table), allowed
+
+
+def _all_codes(table: Table, index: int, unseen: list[Any]) -> list[int]:
+    column = table.columns[index]
+    if not column.names_all_categories:
+        raise InputError(
+            f"column {table.names[index]!r}: the model does not store its categories' names; "
+            "list them in `free`, or give a table with them all as like=, or --like"
+        )
+    if not (column.stores_categories or unseen):
+        unseen.append(column.unseen_value())
+    knows_gap = column.gap_is_category
+    if knows_gap is None:
+        knows_gap = bool((table.values[:, index] == MISSING_CODE).any())
+    first = MISSING_CODE if knows_gap and column.accepts_missing else FIRST_CATEGORY_CODE
+    # The first unseen value stands for them all.
+    return list(
+        range(first, FIRST_CATEGORY_CODE + len(column.categories or ()) + (not column.stores_categories))
+    )
+
+
+def _listed_codes(table: Table, index: int, listed: list[Any], unseen: list[Any]) -> list[int]:
+    column, where = table.columns[index], f"column {table.names[index]!r}"
+    known = [*(column.categories or ()), *unseen]
+    # By text too, as the command line gives them.
+    code_of: dict[Any, int] = {str(value): code for code, value in enumerate(known, FIRST_CATEGORY_CODE)}
+    code_of |= {value: code for code, value in enumerate(known, FIRST_CATEGORY_CODE)}
+    codes = []
+    for value in listed:
+        if column.passed_as == "booleans" and not pd.isna(value):
+            value = _boolean(table, index, value)
+        if value not in code_of and column.passed_as == "codes" and str(value).isdecimal():
+            code_of[value] = FIRST_CATEGORY_CODE + len(column.categories or ()) + len(unseen)
+            unseen.append(int(value))
+        is_gap = value not in code_of and pd.isna(value) and column.accepts_missing
+        if value not in code_of and not is_gap:
+            raise InputError(f"{where}: `free` lists {value!r}, which is not one of {listing(known)}")
+        codes.append(MISSING_CODE if is_gap else code_of[value])
+    return codes
+
+
+def _boolean(table: Table, index: int, value: Any) -> bool:
+    if (meaning := _BOOLEANS.get(str(value).casefold().removesuffix(".0"))) is None:
+        raise InputError(f"column {table.names[index]!r}: `free` lists {value!r}, which is not False or True")
+    return meaning

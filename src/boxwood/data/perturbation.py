@@ -1,0 +1,168 @@
+"""How far each column may move: epsilon, its scale and direction, and clipping."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats
+from boxwood.data.free import Allowed
+from boxwood.data.moves import Moves
+from boxwood.data.names import is_mapping, is_per_column
+from boxwood.data.tables import Table, read_table
+from boxwood.errors import InputError
+from boxwood.model.model import InputHabits
+
+_STAYS_FIXED = "it is categorical or boolean, so no distance applies; name it in `free` to let it change"
+_SPREADS: dict[str, Any] = {
+    "iqr": lambda values: np.ptp(np.percentile(values, [25, 75])),
+    "std": lambda values: np.std(values, ddof=1),
+    "range": np.ptp,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Perturbation:
+    """A row's box is `row - down .. row + up`, inside `floor .. ceiling`. One entry a column."""
+
+    down: Floats
+    up: Floats
+    floor: Floats
+    ceiling: Floats
+
+    @classmethod
+    def resolve(cls, table: Table, habits: InputHabits, allowed: Allowed, epsilon: Any, moves: Moves) -> Self:
+        """Without an `epsilon`, each column that `scale` does not leave out moves by its unit."""
+        scale: Any = moves.get("scale")
+        clip: Any = moves.get("clip")
+        direction = moves.get("direction")
+        is_fixed, is_free = (
+            table.names.mask(moves.get("fixed"), "fixed"),
+            np.isin(np.arange(len(table.columns)), list(allowed)),
+        )
+        table.names.refuse(is_fixed & is_free, "it is named in both `fixed` and `free`")
+        if epsilon is None:
+            named = table.names.mask(list(scale.keys()), "scale") if is_mapping(scale) else True
+            steps = np.where(named, 1.0, np.zeros(len(table.columns)))
+        else:
+            steps = _non_negative(table, epsilon, "epsilon")
+        if steps.any() and table.boolean.any() and not (table.movable.any() or allowed):
+            raise InputError("every column is categorical or boolean, so none can move; name some in `free`")
+        asked = (steps > 0) & table.movable & ~is_fixed
+        units = _column_units(table, habits, scale, moves.get("reference"))
+        if len(table):
+            _refuse_stuck(table, asked & table.used, units, scale, is_per_column(epsilon))
+        with np.errstate(invalid="ignore"):
+            radius = np.where(asked & (units > 0), steps * units, 0.0)
+
+        down, up = radius.copy(), radius.copy()
+        if direction is not None and not is_mapping(direction):
+            raise InputError("direction must map column names to 'up' or 'down'")
+        for index, way in ({} if direction is None else table.names.items(direction, "direction")).items():
+            if not isinstance(way, str) or way not in ("up", "down"):
+                raise InputError(f"direction of {table.names[index]!r} must be 'up' or 'down', not {way!r}")
+            if is_free[index]:
+                raise InputError(f"column {table.names[index]!r}: list its values in `free`, not a direction")
+            (down if way == "up" else up)[index] = 0.0
+
+        floor, ceiling = _clip_limits(table, clip)
+        if is_mapping(clip):
+            table.names.refuse(
+                is_free & table.names.mask(list(clip.keys()), "clip"), "list its values in `free`, not limits"
+            )
+        floor, ceiling = np.where(radius > 0, floor, -np.inf), np.where(radius > 0, ceiling, np.inf)
+        if clip is not None:
+            outside = (table.values < floor) | (table.values > ceiling)
+            table.refuse(outside, "the value lies outside `clip`, so its box would not hold it; widen `clip`")
+        return cls(down, up, floor, ceiling)
+
+    @property
+    def units(self) -> Floats:
+        """What a distance of 1 is in each column; 0 where a column stays, or may move any way at no cost."""
+        reach = np.maximum(self.down, self.up)
+        return np.where(np.isfinite(reach), reach, 0.0)
+
+    def times(self, radius: float) -> Self:
+        """The box of all that lies within this distance."""
+        with np.errstate(invalid="ignore"):
+            down, up = (
+                np.where((way > 0) & (way < np.inf), radius * way, way) for way in (self.down, self.up)
+            )
+        return replace(self, down=down, up=up)
+
+    def bounds(self, rows: Floats) -> tuple[Floats, Floats]:
+        with np.errstate(invalid="ignore", over="ignore"):
+            lower, upper = rows - self.down, rows + self.up
+        if np.isinf(self.down + self.up).any():  # inf - inf would read as a gap
+            lower, upper = (
+                np.where(np.isnan(bound) & np.isinf(rows), -rows, bound) for bound in (lower, upper)
+            )
+        return np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
+
+
+def _refuse_stuck(table: Table, asked: Bools, units: Floats, scale: Any, is_named: bool) -> None:
+    """A proof about a column that was asked to move, and did not, would mislead."""
+    if isinstance(scale, str):
+        cause = f"its {scale} is 0, so it could not move; use another scale or `reference`"
+    else:
+        cause = "its scale is 0 or left out, so it could not move; give it a scale"
+    table.names.refuse(asked & (units == 0), f"{cause}, or name it in `fixed`")
+    if is_named:
+        table.names.refuse(
+            asked & np.isnan(table.values).all(axis=0),
+            "it is blank in every row, and a gap does not move; fill it in, or give it no epsilon",
+        )
+
+
+def _column_units(table: Table, habits: InputHabits, scale: Any, reference: Any) -> Floats:
+    if not isinstance(scale, str):
+        if reference is not None:
+            raise InputError("`reference` needs scale='iqr', 'std' or 'range'")
+        units = np.ones(len(table.columns)) if scale is None else _non_negative(table, scale, "scale")
+        table.names.refuse(np.isinf(units), "scale must be finite")
+        return units
+    if scale not in _SPREADS:
+        raise InputError(f"scale must be 'iqr', 'std', 'range' or numbers, not {scale!r}")
+    source = table
+    if reference is not None:
+        as_the_model = InputHabits(absent_is_missing=habits.absent_is_missing)
+        source = read_table(reference, table.measured_columns(), as_the_model)
+    if len(source) < 2 and len(table):
+        raise InputError(f"scale={scale!r} needs more than one row; pass the training rows as `reference`")
+    units = np.zeros(len(table.columns))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        for index in np.flatnonzero(table.movable) if len(source) else ():
+            values = source.values[:, index].astype(np.float64)
+            values = values[np.isfinite(values)]
+            # The mean of equal values may be off by a rounding, and give them a spread.
+            units[index] = _SPREADS[scale](values) if len(values) > 1 and np.ptp(values) else 0.0
+    table.names.refuse(~np.isfinite(units), f"its {scale} overflows; give the scale as numbers")
+    return units
+
+
+def _non_negative(table: Table, given: Any, option: str) -> Floats:
+    values = table.names.spread(given, option, default=0.0)
+    if is_per_column(given):
+        table.names.refuse(~(values >= 0), f"{option} must be zero or more, not negative or NaN")
+        table.names.refuse((values > 0) & (table.categorical | table.boolean), _STAYS_FIXED)
+    elif not (values >= 0).all():
+        raise InputError(f"{option} must be zero or more, not {given}")
+    return values
+
+
+def _clip_limits(table: Table, clip: Any) -> tuple[Floats, Floats]:
+    low: Any
+    high: Any
+    try:
+        if is_mapping(clip):
+            lows = {name: -np.inf if low is None else low for name, (low, _) in clip.items()}
+            low, high = lows, {name: np.inf if high is None else high for name, (_, high) in clip.items()}
+        else:
+            low, high = (None, None) if clip is None else clip
+    except (TypeError, ValueError):
+        raise InputError("clip must be (low, high), or a mapping from column names to such pairs") from None
+    floor = table.names.spread(-np.inf if low is None else low, "clip", default=-np.inf)
+    ceiling = table.names.spread(np.inf if high is None else high, "clip", default=np.inf)
+    table.names.refuse(~(floor <= ceiling), "clip's low end must be a number no greater than its high end")
+    return floor, ceiling

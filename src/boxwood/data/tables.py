@@ -1,0 +1,310 @@
+"""A user's table, matched to a model's columns and encoded as numbers."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.data.containers import Container, unpack
+from boxwood.data.names import Names, listing
+from boxwood.errors import InputError
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
+from boxwood.model.model import InputHabits
+from boxwood.model.spellings import Lookalikes
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    columns: Sequence[Column]
+    values: Array
+    """Rows x the model's columns, encoded as `model.columns` describes, in any real dtype."""
+    unseen: Unseen
+    container: Container
+    places: list[int | None]
+    """Where the user's table has each of the model's columns."""
+    names: Names
+    used: Bools
+    """The columns that matter to the model; all that it reads, unless a model says otherwise."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def categorical(self) -> Bools:
+        return np.array([column.categories is not None for column in self.columns])
+
+    @cached_property
+    def boolean(self) -> Bools:
+        """Columns that the model takes as numbers but that hold True and False."""
+        return self.container.boolean(self.places) & ~self.categorical
+
+    @cached_property
+    def movable(self) -> Bools:
+        """The columns to which a distance applies."""
+        ignored = np.array([column.ignored for column in self.columns])
+        return np.asarray(~(self.categorical | self.boolean | ignored))
+
+    @cached_property
+    def limits(self) -> Floats:
+        """The least and the greatest value that the model accepts in each column."""
+        return np.array(list(zip(*(column.limits for column in self.columns), strict=True)))
+
+    @property
+    def gaps(self) -> Bools:
+        return np.where(self.categorical, self.values == MISSING_CODE, np.isnan(self.values))
+
+    def count_unseen(self) -> int:
+        """The distinct values in the rows that the model knows it has never seen."""
+        pairs = ((self.values[:, index], self.columns[index]) for index in self.unseen)
+        return sum(
+            len(np.unique(codes[codes > len(column.categories or ())]))
+            for codes, column in pairs
+            if column.stores_categories
+        )
+
+    def take(self, rows: Ints) -> "Table":
+        return replace(self, values=self.values[rows], container=self.container.take(rows))
+
+    def rows(self, which: Any) -> Floats:
+        return np.ascontiguousarray(self.values[which], dtype=np.float64)
+
+    def measured_columns(self) -> list[Column]:
+        """Columns with which to read a reference table, of which only the movable ones matter."""
+        frame = self.container.frame
+        return [
+            Column(column.name if frame is None else str(name), ignored=not movable)
+            for column, name, movable in zip(self.columns, self.names, self.movable, strict=True)
+        ]
+
+    def extras(self) -> pd.DataFrame:
+        """The user's other columns, such as an id."""
+        return self.container.without(self._read_places())
+
+    def restore(self, rows: Floats, present: Bools) -> Any:
+        """Encoded rows in the user's own container, columns and categories; gaps where not `present`."""
+        if self.container.frame is None and not self.categorical.any():
+            return rows.reshape(self.container.shape)
+        replaced = {}
+        for index, (column, place) in enumerate(zip(self.columns, self.places, strict=True)):
+            if place is not None and not column.ignored:
+                replaced[place] = self._decoded(index, rows[:, index])
+        return self.container.rebuild(replaced, present)
+
+    def features(self, rows: Floats) -> pd.DataFrame:
+        """Encoded rows under the names of the columns that the model reads."""
+        read = [index for index, column in enumerate(self.columns) if not column.ignored]
+        decoded = {index: self._decoded(index, rows[:, index]) for index in read}
+        return pd.DataFrame(decoded).set_axis([self.names[index] for index in read], axis=1)
+
+    def values_of(self, columns: Ints, encoded: Floats) -> Array:
+        """Single encoded values, each from its own column, as the user would write them."""
+        discrete = np.flatnonzero(self.categorical | self.boolean)
+        values = encoded.astype(object) if len(discrete) else encoded
+        for index in discrete.tolist():
+            values[columns == index] = np.asarray(
+                self._decoded(index, encoded[columns == index]), dtype=object
+            )
+        return values
+
+    def refuse(self, faulty: Bools, fault: str, first_row: int = 0) -> None:
+        """Raise for the first marked entry, if there is one."""
+        if faulty.any():
+            row, column = np.unravel_index(faulty.argmax(), faulty.shape)
+            raise InputError(f"row {first_row + row}, column {self.names[int(column)]!r}: {fault}")
+
+    def _decoded(self, index: int, encoded: Floats) -> Any:
+        column, unseen = self.columns[index], self.unseen.get(index, ())
+        if column.categories is None:
+            return pd.array(encoded, dtype="Float64").astype("boolean") if self.boolean[index] else encoded
+        values = column.decode(encoded, unseen)
+        if column.passed_as == "booleans":
+            return pd.array(values, dtype="boolean")
+        if column.passed_as == "pandas category":
+            return pd.Categorical(values, categories=[*column.categories, *unseen])
+        return values
+
+    def _read_places(self) -> set[int]:
+        pairs = zip(self.columns, self.places, strict=True)
+        return {place for column, place in pairs if place is not None and not column.ignored}
+
+
+def read_table(
+    data: Any,
+    columns: Sequence[Column],
+    habits: InputHabits,
+    *,
+    label: Hashable | None = None,
+    unseen: Unseen | None = None,
+    used: Bools | None = None,
+) -> Table:
+    """Match `data` to the columns. `label` names a column that is not a feature.
+
+    Values that are not among a column's categories keep the codes that they have in `unseen`.
+    """
+    container = unpack(data, habits)
+    places = _match(container, columns, label)
+    names = Names(
+        [
+            _name(container, column, place, i)
+            for i, (column, place) in enumerate(zip(columns, places, strict=True))
+        ],
+        [place if place is not None else -1 for place in places],
+        container.shape[1:],
+    )
+    others = {index: list(values) for index, values in (unseen or {}).items()}
+    if container.is_numeric_array and all(column.categories is None for column in columns):
+        values = container.array
+        _check_precision(values, habits, "the array", is_array=True)
+    else:
+        values = np.zeros((container.shape[0], len(columns)))
+        for index, (column, place) in enumerate(zip(columns, places, strict=True)):
+            if place is None or column.ignored:
+                continue
+            series, where = container.column(place), f"column {names[index]!r}"
+            if column.categories is None:
+                values[:, index] = _numbers(series, habits, where, is_array=container.frame is None)
+            else:
+                _check_category_container(series, column, container, where)
+                values[:, index] = _codes(series, column, others.setdefault(index, []), where)
+    used = np.array([not column.ignored for column in columns]) if used is None else used
+    table = Table(columns, values, others, container, places, names, used)
+    _check_gaps(table)
+    return table
+
+
+def _name(container: Container, column: Column, place: int | None, index: int) -> Hashable:
+    if container.frame is not None and place is not None:
+        return container.frame.columns[place]  # type: ignore[no-any-return]
+    return index if column.name is None else column.name
+
+
+def _match(container: Container, columns: Sequence[Column], label: Hashable | None) -> list[int | None]:
+    if container.frame is None:
+        width = container.array.shape[1]
+        if width != len(columns):
+            hint = "; for a single row, pass X[None]" if len(container.shape) == 1 else ""
+            raise InputError(f"the model has {len(columns)} features, but each row has {width}{hint}")
+        return list(range(width))
+    header = Names(list(container.frame.columns))
+    if columns[0].name is None:
+        label_place = None if label is None else header.find(label)
+        places: list[int | None] = [place for place in range(len(header)) if place != label_place]
+        if len(places) != len(columns):
+            raise InputError(
+                f"the model has {len(columns)} features and no names for them, so the table must have just "
+                f"those, in order; it has {len(places)}: "
+                + listing(header[place] for place in places if place is not None)
+            )
+        return places
+    places = [header.find(column.name) for column in columns]
+    absent = [c.name for c, place in zip(columns, places, strict=True) if place is None and not c.ignored]
+    if absent:
+        raise InputError(f"the table lacks the model's column {listing(absent)}; it has {listing(header)}")
+    if len(found := [place for place in places if place is not None]) != len(set(found)):
+        raise InputError("two of the model's columns match one of the table's; spell them as the model does")
+    return places
+
+
+def _numbers(series: pd.Series, habits: InputHabits, where: str, *, is_array: bool) -> Floats:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        if habits.reads_category_codes:
+            raise InputError(f"{where} has the category dtype, but the model takes it as a number")
+        series = series.astype(object)
+    if series.dtype.kind in "mMc":
+        raise InputError(f"{where} has the dtype {series.dtype}, but the model takes it as a real number")
+    try:
+        values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError):
+        row = int((pd.to_numeric(series, errors="coerce").isna() & series.notna()).to_numpy().argmax())
+        raise InputError(f"row {row}, {where}: {series.iloc[row]!r} is not a number") from None
+    if series.dtype.kind in "fiu":
+        _check_precision(series.dropna().to_numpy(), habits, where, is_array=is_array)
+    return values  # type: ignore[no-any-return]
+
+
+def _check_precision(values: Array, habits: InputHabits, where: str, *, is_array: bool) -> None:
+    way_out = "convert it to float64, both here and where the model runs"
+    if habits.computes_in_input_precision and values.dtype.kind == "f" and values.dtype.itemsize < 8:
+        raise InputError(
+            f"{where} is {values.dtype}, in which the model's pipeline rounds differently; {way_out}"
+        )
+    if values.dtype.kind in "iu" and values.size:
+        if habits.truncates_fills_to_integers:
+            raise InputError(
+                f"{where} has integers, to which the model's imputer would cut its fill; {way_out}"
+            )
+        bits = 24 if is_array and habits.casts_integer_arrays_to_float32 else 53
+        if max(int(values.max()), -int(values.min())) > 2**bits:
+            raise InputError(f"{where} has integers beyond 2**{bits}, which the model rounds; {way_out}")
+
+
+def _check_category_container(series: pd.Series, column: Column, container: Container, where: str) -> None:
+    if column.passed_as == "pandas category" and container.frame is None:
+        raise InputError(
+            f"{where}: the model knows its categories by name, so pass a DataFrame, not an array"
+        )
+    if column.passed_as == "codes" and isinstance(series.dtype, pd.CategoricalDtype):
+        raise InputError(f"{where}: the model stores no category names, so pass the codes (.cat.codes)")
+
+
+def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> Floats:
+    known = column.categories or ()
+    code_of = {value: FIRST_CATEGORY_CODE + i for i, value in enumerate((*known, *unseen))}
+
+    lookalikes = cache(lambda: Lookalikes(known))
+
+    def code(value: Any, row: int) -> int:
+        if value not in code_of:
+            at = f"row {row}, {where}"
+            if similar := lookalikes().of(value):
+                raise InputError(
+                    f"{at}: the model would read {value!r} as an unseen category, "
+                    f"but it knows {similar[0]!r}; spell it that way"
+                )
+            if not column.accepts_unseen:
+                raise InputError(f"{at}: the model refuses the category {value!r}; it knows {listing(known)}")
+            if column.passed_as == "codes" and not (isinstance(value, int | float) and value % 1 == 0):
+                raise InputError(f"{at}: {value!r} is not a whole number, as a category's code must be")
+            code_of[value] = FIRST_CATEGORY_CODE + len(known) + len(unseen)
+            unseen.append(value)
+        return code_of[value]
+
+    positions, distinct = pd.factorize(series)
+    first_rows = np.unique(positions, return_index=True)[1][-len(distinct) :].tolist()
+    codes = [code(value, row) for value, row in zip(distinct.tolist(), first_rows, strict=False)]
+    encoded: Floats = np.array([*codes, MISSING_CODE], dtype=np.float64)[positions]
+    if column.none_is_a_value and series.dtype == object:
+        is_none = np.array([value is None for value in series], dtype=bool)
+        if is_none.any():
+            encoded[is_none] = code(None, int(is_none.argmax()))
+    return encoded
+
+
+def _check_gaps(table: Table) -> None:
+    strict = np.array([not (column.accepts_missing or column.ignored) for column in table.columns])
+    if strict.any():
+        table.refuse(table.gaps & strict, "the value is missing, and the model refuses missing values there")
+
+
+def read_labels(labels: Any, classes: Array, n_rows: int) -> Array:
+    """Each row's index in `classes`."""
+    values = np.asarray(labels)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.shape != (n_rows,):
+        raise InputError(f"there are {n_rows} rows, but the labels have the shape {values.shape}")
+    index_of = {label: index for index, label in enumerate(classes.tolist())}
+    given: Iterable[Any] = values.tolist()
+    indices = np.fromiter((index_of.get(label, -1) for label in given), dtype=np.int32, count=n_rows)
+    if (indices < 0).any():
+        row = int(indices.argmin())
+        raise InputError(
+            f"row {row}: the label {values.tolist()[row]!r} is not one of the model's classes, "
+            + listing(index_of)
+            + "; it knows them by number only" * (classes.dtype.kind in "iuf" and values.dtype.kind in "OU")
+        )
+    return indices

@@ -1,0 +1,1 @@
+"""XGBoost's objects, files and dumps."""

@@ -1,0 +1,240 @@
+"""XGBoost: its wrappers, its Booster, and the JSON and UBJSON documents that they save."""
+
+import json
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Array, Floats
+from boxwood.errors import ModelError
+from boxwood.importers.hints import Hints
+from boxwood.importers.limits import within_limit
+from boxwood.importers.xgboost import ubjson
+from boxwood.importers.xgboost.categories import category_routes, read_columns
+from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
+from boxwood.model.model import InputHabits, Library
+from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.tree_model import TreeModel
+from boxwood.model.trees import LEAF, FlatEnsemble, SourceTree, split_columns
+
+_OBJECTIVES: dict[str, tuple[Link, Argmax | Cut | None]] = {
+    "binary:logistic": (Link(squash="sigmoid"), Cut(0.5, on="probability")),
+    "binary:logitraw": (Link(), Cut(0.5)),
+    "binary:hinge": (Link(), Cut(0.0)),
+    "multi:softprob": (Link(squash="softmax"), Argmax("probability", band=2.0**-21)),
+    "multi:softmax": (Link(squash="softmax"), Argmax()),
+    "reg:squarederror": (Link(), None),
+    "reg:absoluteerror": (Link(), None),
+    "reg:pseudohubererror": (Link(), None),
+}
+BASE_SCORE_CLAMP = (np.float32(1e-6), 1 - np.float32(1e-6))
+
+# The first releases that predict as the present ones do.
+_ADDS_BASE_FIRST = [1, 3]
+_ADDS_BASE_FIRST_IN_DART = [1, 4]
+_LOGITRAW_BASE_IS_A_MARGIN = [1, 3, 3]
+_CLAMPS_BASE_SCORE = [3, 2]
+_DROPS_WRAPPER_SETTINGS = [2]
+
+
+def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
+    kind = type(wrapper).__name__
+    if callable(wrapper.objective):
+        raise ModelError(f"this {kind} has a custom objective, which is not supported")
+    model = _read_document(_document_of(wrapper.get_booster()), as_wrapper=True)
+    if (model.classes is None) != kind.endswith("Regressor"):
+        raise ModelError(f"an {kind} with the objective {wrapper.objective} is not supported")
+    if wrapper.objective == "multi:softprob" and len(model.scoring.base) == 2:
+        raise ModelError("multi:softprob with two classes predicts a matrix, not labels; use binary:logistic")
+    library = Library(wrapper.predict, partial(wrapper.predict, output_margin=True))
+    return replace(with_missing(model, wrapper.missing), kind=kind, library=library)
+
+
+def import_booster(booster: Any, hints: Hints) -> TreeModel:
+    document = _document_of(booster)
+    model = with_missing(_read_document(document, as_wrapper=False), hints.missing)
+    objective, predict = document["learner"]["objective"]["name"], partial(_predict, booster, hints.missing)
+    library = Library(partial(_booster_labels, predict, objective), partial(predict, margin=True))
+    columns = tuple(replace(column, limits=FLOAT32_RANGE) for column in model.columns)
+    return replace(
+        model, kind="XGBoost Booster", columns=columns, library=library, stated=hints.stated("missing")
+    )
+
+
+def import_document(document: Any, hints: Hints) -> TreeModel:
+    """A saved model. It predicts as the kind of object that saved it did, in the release that saved it."""
+    attributes = document["learner"]["attributes"]
+    model = _read_document(document, as_wrapper="scikit_learn" in attributes)
+    missing = hints.missing
+    if "scikit_learn" in attributes:
+        settings = json.loads(attributes["scikit_learn"])
+        missing = _wrappers_missing(settings, list(document["version"]), missing)
+        if "_le" in settings:
+            model = replace(model, classes=_encoded_labels(settings["_le"]["classes_"], model))
+    return replace(with_missing(model, missing), stated=hints.stated("missing"))
+
+
+def with_missing(model: TreeModel, missing: float | None) -> TreeModel:
+    """Values that equal `missing` as float32 go the way of a gap."""
+    if missing is None or np.isnan(missing):
+        return model
+    if any(column.categories is not None for column in model.columns):
+        raise ModelError(f"missing={missing} together with categorical columns is not supported")
+    if missing < FLOAT32_RANGE[0]:
+        raise ModelError(f"missing={missing} is not supported; mark gaps with NaN or a finite float32")
+    below, top = (float(cut_after_float32_cast(np.float32(missing), strict=s)) for s in (True, False))
+    splits = np.flatnonzero(model.trees.column != LEAF)
+    return replace(model, trees=model.trees.with_gap_at(below, top, splits))
+
+
+def _wrappers_missing(settings: dict[str, Any], release: list[int], given: float | None) -> float | None:
+    if "missing" not in settings and release < _DROPS_WRAPPER_SETTINGS and given is None:
+        # These releases leave out a setting that JSON cannot hold, such as a NumPy number.
+        raise ModelError(
+            "this XGBoost file lost its wrapper's `missing`; state it with --missing (missing= in Python)"
+        )
+    stored = settings.get("missing")
+    if stored is None or np.isnan(stored):
+        return given
+    if given is not None and np.float32(given) != np.float32(stored):
+        raise ModelError(f"this XGBoost file holds missing={stored}, not {given}; leave the option out")
+    return float(stored)
+
+
+def _encoded_labels(labels: list[Any], model: TreeModel) -> Array:
+    """Before 1.6, the wrapper took any labels and numbered them itself."""
+    if model.classes is None or len(labels) != len(model.classes):
+        raise ModelError(f"this XGBoost model's objective does not fit its {len(labels)} classes")
+    return np.array(labels)
+
+
+def _read_document(document: Any, *, as_wrapper: bool) -> TreeModel:
+    learner = document["learner"]
+    booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
+    if booster["name"] not in ("gbtree", "dart"):
+        raise ModelError(f"the XGBoost booster {booster['name']} is not supported")
+    if int(parameters.get("num_target", 1)) != 1:
+        raise ModelError("this XGBoost model has several targets; fit one model for each")
+    release, objective = list(document["version"]), learner["objective"]["name"]
+    if objective == "binary:logitraw" and release < _LOGITRAW_BASE_IS_A_MARGIN:
+        raise ModelError(
+            "binary:logitraw from XGBoost before 1.3.3 is not supported, as its base score meant "
+            "something else; train with a later release"
+        )
+    n_outputs = within_limit(int(parameters["num_class"]) or 1, "classes")
+    base_score = np.array(parameters["base_score"].strip("[]").split(","), dtype=np.float64)
+    scoring = read_scoring(objective, base_score, n_outputs, clamp=release >= _CLAMPS_BASE_SCORE)
+    is_dart = booster["name"] == "dart"
+    base_is_last = release < (_ADDS_BASE_FIRST_IN_DART if is_dart else _ADDS_BASE_FIRST)
+
+    stored = booster.get("gbtree", booster)["model"]
+    n_trees = int(stored["gbtree_model_param"]["num_trees"])
+    # XGBoost places each tree by its id.
+    if n_trees != len(stored["trees"]) or any(tree["id"] != i for i, tree in enumerate(stored["trees"])):
+        raise ModelError("the XGBoost model is damaged: trees are missing or out of order")
+    if as_wrapper:
+        n_trees = min(n_trees, _trees_to_best_iteration(learner["attributes"], stored, n_outputs) or n_trees)
+    columns = read_columns(document, stored)
+    dart_weights = booster.get("weight_drop", stored.get("weight_drop", ()))
+    members = []
+    for index in range(n_trees):
+        tree = read_tree(stored["trees"][index], int(stored["tree_info"][index]))
+        value = tree.value
+        if is_dart and as_wrapper and not base_is_last:
+            # It predicts each tree with the base, and takes that off again.
+            value = (scoring.base[tree.output] + value) - scoring.base[tree.output]
+        if len(dart_weights):
+            value = value * np.float32(dart_weights[index])
+        members.append(replace(tree, value=value, routes=category_routes(stored["trees"][index], columns)))
+    if base_is_last and scoring.base.any():
+        members.extend(_constant_tree(base, output) for output, base in enumerate(scoring.base))
+        scoring = replace(scoring, base=np.zeros_like(scoring.base))
+    return TreeModel(
+        kind="XGBoost model",
+        columns=columns,
+        classes=None if scoring.rule is None else np.arange(max(2, n_outputs)),
+        trees=FlatEnsemble.join(members, len(columns)),
+        scoring=scoring,
+        habits=InputHabits(absent_is_missing=True, reads_category_codes=True),
+    )
+
+
+def _trees_to_best_iteration(attributes: Any, stored: Any, n_outputs: int) -> int | None:
+    parallel = stored["gbtree_model_param"].get("num_parallel_tree")
+    if parallel is None:  # before 1.6, only best_ntree_limit allows for parallel trees
+        settings = attributes | json.loads(attributes.get("scikit_learn", "{}"))
+        return n_outputs * int(settings.get("best_ntree_limit", 0))
+    if "best_iteration" not in attributes:
+        return None
+    rounds = int(attributes["best_iteration"]) + 1
+    if "iteration_indptr" in stored:
+        return int(stored["iteration_indptr"][rounds])
+    return rounds * n_outputs * int(parallel)
+
+
+def _constant_tree(value: float, output: int) -> SourceTree:
+    leaf = np.array([LEAF])
+    return SourceTree(leaf, np.zeros(1), leaf, leaf, np.zeros(1, dtype=bool), np.array([[value]]), output)
+
+
+def read_tree(tree: Any, output: int) -> SourceTree:
+    left, right, features = (
+        np.asarray(tree[key], dtype=np.int64) for key in ("left_children", "right_children", "split_indices")
+    )
+    conditions = np.asarray(tree["split_conditions"], dtype=np.float32)
+    if any(len(part) != len(left) for part in (right, features, conditions, tree["default_left"])):
+        raise ModelError("a tree is damaged: its arrays differ in length")
+    value, is_leaf = conditions[:, None], left == -1
+    if (width := int(tree.get("tree_param", {}).get("size_leaf_vector", 1))) > 1:
+        if "leaf_weights" not in tree:
+            raise ModelError(
+                "vector leaves from this XGBoost release are not supported; load and save it with 3.2"
+            )
+        value = np.asarray(tree["leaf_weights"], dtype=np.float32).reshape(-1, width)[
+            np.where(is_leaf, right, 0)
+        ]
+    is_numeric = np.asarray(tree.get("split_type", 0)) == 0
+    # Nothing is below -inf, which `<=` can say only with the sides swapped.
+    swap = (conditions == -np.inf) & is_numeric
+    return SourceTree(
+        column=split_columns(is_leaf, features),
+        threshold=np.where(swap | ~is_numeric, np.inf, cut_after_float32_cast(conditions, strict=True)),
+        left=np.where(swap, right, left),
+        right=np.where(swap, left, right),
+        missing_left=np.asarray(tree["default_left"], dtype=bool) != swap,
+        value=value,
+        output=output,
+    )
+
+
+def read_scoring(objective: str, base_score: Floats, n_outputs: int, *, clamp: bool) -> Scoring:
+    if objective not in _OBJECTIVES:
+        raise ModelError(f"the XGBoost objective {objective} is not supported")
+    base = base_score.astype(np.float32)
+    if objective == "binary:logistic":
+        probability = np.clip(base, *BASE_SCORE_CLAMP) if clamp else base
+        with np.errstate(divide="ignore"):  # an infinite base is refused with the model
+            base = np.array([-math.log(odds) for odds in 1 / probability - 1], dtype=np.float32)
+    return Scoring(np.broadcast_to(base, n_outputs).copy(), *_OBJECTIVES[objective])
+
+
+def _document_of(booster: Any) -> Any:
+    return ubjson.loads(bytes(booster.save_raw("ubj")))
+
+
+def _predict(booster: Any, missing: float | None, rows: Any, *, margin: bool = False) -> Any:
+    import xgboost
+
+    matrix = xgboost.DMatrix(rows, missing=missing, enable_categorical=True)
+    return booster.predict(matrix, output_margin=margin)
+
+
+def _booster_labels(predict: Any, objective: str, rows: Any) -> Any:
+    """A Booster returns no labels, so its output is read as the wrapper reads it."""
+    output = predict(rows)
+    if objective == "multi:softmax":
+        return output
+    return output.argmax(axis=1) if output.ndim == 2 else output > 0.5

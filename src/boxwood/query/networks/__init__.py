@@ -1,0 +1,1 @@
+"""Queries about ReLU networks, whose points are inputs."""

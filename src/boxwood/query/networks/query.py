@@ -1,0 +1,94 @@
+"""The question that backends answer about a network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats
+from boxwood.model.network import Network
+from boxwood.query.box import Margin
+from boxwood.query.networks.crown import CrownBounds
+
+TOO_WIDE = "the box is so wide that the network may overflow; give it limits with `clip`"
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A network on a box, whose bounds all the queries about it share."""
+
+    network: Network
+    lower: Floats
+    upper: Floats
+    anchor: Floats
+    whole: Bools
+    """The columns that take whole values only."""
+    is_late: Callable[[], bool] = lambda: False
+
+    @cached_property
+    def bounds(self) -> CrownBounds:
+        with np.errstate(over="ignore"):
+            return CrownBounds(self.network, self.lower, self.upper, self.is_late)
+
+    def rounding(self, direction: Floats, point: Floats) -> float:
+        """How much rounding may add to `direction @ scores` at one point."""
+        at_point = CrownBounds(self.network, point, point, self.is_late).highest(direction[None])[0]
+        return float(at_point - direction @ self.network.forward(point)[0])
+
+    def nearest(self, points: Floats) -> Floats:
+        """The inputs of the box that are nearest to these."""
+        return np.asarray(np.clip(np.where(self.whole, np.round(points), points), self.lower, self.upper))
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkQuery:
+    """Is there a point in the box at which every entry of `directions @ scores + constants` is zero or more?
+
+    Each layer's results may be off by their entry of `region.bounds.errors`, in the point's favour.
+    """
+
+    region: Region
+    directions: Floats
+    constants: Floats
+    wants_best: bool = False
+    """A point with a higher first entry is of more use."""
+    point_kinds: ClassVar[str] = "f"
+
+    @classmethod
+    def of(cls, region: Region, margins: Sequence[Margin]) -> Self:
+        plus, minus, lead = (np.array(part) for part in zip(*margins, strict=True))
+        outputs = np.arange(len(region.network.layers[-1].bias))
+        return cls(region, 1.0 * (plus[:, None] == outputs) - (minus[:, None] == outputs), -lead)
+
+    @property
+    def lower(self) -> Floats:
+        return self.region.lower
+
+    @property
+    def upper(self) -> Floats:
+        return self.region.upper
+
+    def margin(self, point: Floats) -> float:
+        """The least entry, with no rounding error."""
+        return float((self.directions @ self.region.network.forward(point)[0] + self.constants).min())
+
+    def bound(self) -> float:
+        """No point's margin is higher."""
+        return float((self.region.bounds.highest(self.directions) + self.constants).min())
+
+    def is_solved_by(self, point: Floats) -> bool:
+        return self.margin(point) >= 0
+
+    def needing(self, more: float) -> "NetworkQuery":
+        return replace(self, constants=self.constants - more)
+
+
+class Disjunction:
+    """Does any of these queries have a solution? They share a region, and have equally many entries."""
+
+    point_kinds = NetworkQuery.point_kinds
+
+    def __init__(self, queries: Sequence[NetworkQuery]) -> None:
+        self.queries, self.lower, self.upper = queries, queries[0].lower, queries[0].upper

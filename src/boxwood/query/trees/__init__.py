@@ -1,0 +1,1 @@
+"""Queries about trees, whose points are cells."""

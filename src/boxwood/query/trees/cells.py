@@ -1,0 +1,88 @@
+"""The cells that a point may take, and a cell back to an input."""
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.data.free import Allowed
+from boxwood.model.columns import MISSING_CODE
+from boxwood.model.ensemble import MISSING, RankedEnsemble
+from boxwood.model.trees import LEAF
+from boxwood.query.box import Box
+
+_EXACT_POWERS_OF_TEN = 22
+
+
+class Holes:
+    """The cells of free columns that hold no allowed value. A row's own cell is never a hole to it."""
+
+    def __init__(self, ensemble: RankedEnsemble, allowed: Allowed) -> None:
+        self.is_hole = np.zeros(len(ensemble.cell_top), dtype=bool)
+        self._allowed, self._value = allowed, np.zeros(len(ensemble.cell_top))
+        for column, values in allowed.items():
+            first, end = ensemble.first_cell[column : column + 2]
+            # A cell's example is its first category, and a gap only if it has none.
+            values = values[np.argsort(values == MISSING_CODE, kind="stable")]
+            cells, which = np.unique(
+                first + np.searchsorted(ensemble.cell_top[first:end], values), return_index=True
+            )
+            self.is_hole[first:end] = True
+            self.is_hole[cells], self._value[cells] = False, values[which]
+        self.columns = [
+            column
+            for column in allowed
+            if self.is_hole[slice(*ensemble.first_cell[column : column + 2])].any()
+        ]
+
+    def hold(self, points: Ints, anchors: Ints) -> Bools:
+        """Which of the points lie in a hole."""
+        cells = points[:, self.columns]
+        return np.asarray((self.is_hole[cells] & (cells != anchors[:, self.columns])).any(axis=1))
+
+    def with_allowed_values(self, inputs: Floats, points: Ints, anchors: Ints) -> Floats:
+        for column in self._allowed:
+            moved = points[:, column] != anchors[:, column]
+            inputs[moved, column] = self._value[points[moved, column]]
+        return inputs
+
+
+def nearest_inputs(ensemble: RankedEnsemble, points: Ints, anchor: Floats) -> Floats:
+    """The input in each point's cells that is closest to the anchor."""
+    return np.clip(anchor, ensemble.cell_bottom[points], ensemble.cell_top[points])
+
+
+def plain_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, box: Box, which: Ints) -> Floats:
+    """An input in each point's cells and in the line `which` of a box of inputs, fit to be written down.
+
+    A value that must change becomes a short decimal well inside its cell, so that it survives a
+    CSV reader that is off by an ulp, and a cast to float32.
+    """
+    inputs = box.anchor[which]
+    row, column = np.divmod(np.flatnonzero(points != anchors), points.shape[1])
+    cell = points[row, column]
+    low = np.maximum(ensemble.cell_bottom[cell], box.lower[which[row], column])
+    high = np.minimum(ensemble.cell_top[cell], box.upper[which[row], column])
+    nearest = np.clip(inputs[row, column], low, high)
+    with np.errstate(all="ignore"):
+        width = np.minimum(high - low, np.maximum(1.0, np.abs(nearest)))
+        middle = np.where(nearest == low, low + width / 2, high - width / 2)
+        decimals = np.clip(np.ceil(-np.log10(width / 2)), 0, _EXACT_POWERS_OF_TEN)
+        short = np.round(middle * 10**decimals) / 10**decimals
+    usable = (low <= short) & (short <= high) & ~ensemble.integer[column]
+    inputs[row, column] = np.where(usable, short + 0.0, nearest)
+    return inputs
+
+
+def constant_region(ensemble: RankedEnsemble, point: Ints, trees: Ints) -> tuple[Ints, Ints]:
+    """The first and last cells of the box around `point` in which `trees` keep their leaves."""
+    packed = ensemble.packed
+    lower, upper = ensemble.first_cell[:-1].copy(), ensemble.first_cell[1:] - 1
+    at = packed.roots[trees]
+    while len(at := at[packed.nodes["column"][at] != LEAF]):
+        node = packed.nodes[at]
+        cell = point[node["column"]]
+        left = np.where(cell == MISSING, packed.missing_left[at], cell <= node["cut"])
+        np.minimum.at(upper, node["column"][left], node["cut"][left])
+        np.maximum.at(lower, node["column"][~left], node["cut"][~left] + 1)
+        at = np.where(left, node["left"], node["right"])
+    gap = point == MISSING
+    return np.where(gap, MISSING, lower), np.where(gap, MISSING, upper)

@@ -1,0 +1,110 @@
+"""Distances from one row to the cells around it."""
+
+import numpy as np
+
+from boxwood.arrays import Floats, Ints
+from boxwood.compiled import entry_point, kernel
+from boxwood.model.ensemble import RankedEnsemble
+from boxwood.query.box import Box
+
+
+class CellRadii:
+    """L-infinity boxes around a row, inside `limits`. A column whose unit is 0 costs nothing to change.
+
+    The radius of a cell is the least epsilon at which `verify`'s box reaches it, to the last bit.
+    """
+
+    def __init__(self, ensemble: RankedEnsemble, limits: Box, row: Floats, units: Floats) -> None:
+        self._limits = limits
+        self._scene = (ensemble.cell_bottom, ensemble.cell_top, row, units, limits.anchor)
+
+    def box(self, radius: float) -> tuple[Box, float]:
+        """The box of this radius, and the next radius at which it grows."""
+        lower, upper = self._limits.lower.copy(), self._limits.upper.copy()
+        grows_at = _shrink_to_radius(*self._scene, radius, lower, upper)
+        return Box(lower, upper, self._limits.anchor), grows_at
+
+    def of(self, point: Ints) -> float:
+        return _radius_of_point(*self._scene, point)
+
+
+def cell_costs(ensemble: RankedEnsemble, row: Floats, anchor: Ints, units: Floats, norm: int) -> Floats:
+    """What each cell adds to the L0 or L1 distance from the row, or to the square of the L2 distance."""
+    column = np.repeat(np.arange(len(row)), np.diff(ensemble.first_cell))
+    if norm == 0:
+        return np.asarray(np.arange(len(column)) != anchor[column], dtype=np.float64)
+    with np.errstate(all="ignore"):
+        gap = np.abs(np.clip(row[column], ensemble.cell_bottom, ensemble.cell_top) - row[column])
+        # A floor, so that squaring cannot make a change free.
+        cost = np.maximum((gap / units[column]) ** norm, 1e-300)
+    return np.where((units[column] > 0) & (gap > 0), cost, 0.0)
+
+
+def affordable(ensemble: RankedEnsemble, limits: Box, cost: Floats, budget: float) -> Box:
+    """The part of the box in which no single cell costs more than the budget."""
+    cells, starts = np.arange(len(cost), dtype=np.int32), ensemble.first_cell[:-1]
+    first = np.minimum.reduceat(np.where(cost <= budget, cells, len(cost)), starts)
+    last = np.maximum.reduceat(np.where(cost <= budget, cells, 0), starts)
+    lower, upper = np.maximum(limits.lower, first), np.minimum(limits.upper, last)
+    return Box(np.minimum(lower, limits.anchor), np.maximum(upper, limits.anchor), limits.anchor)
+
+
+@kernel
+def _radius_to_reach(start: float, unit: float, target: float) -> float:
+    """The least `radius` with `start + radius * unit >= target` in floating point, for `target > start`."""
+    radius = ((target - start) - (target - np.nextafter(target, -np.inf)) / 2) / unit
+    if not radius < np.inf:
+        return np.inf
+    low, high = radius * (1 - 1e-14), radius * (1 + 1e-14) + 5e-324
+    if start + low * unit >= target:
+        low = 0.0
+    while start + high * unit < target:
+        high *= 2
+    middle = low + (high - low) / 2
+    while low < middle < high:
+        low, high = (low, middle) if start + middle * unit >= target else (middle, high)
+        middle = low + (high - low) / 2
+    return high  # type: ignore[no-any-return]
+
+
+@entry_point
+def _radius_of_point(
+    bottom: Floats, top: Floats, row: Floats, units: Floats, anchor: Ints, point: Ints
+) -> float:
+    radius = 0.0
+    for column in range(len(row)):
+        value, unit, cell = row[column], units[column], point[column]
+        if unit > 0 and cell > anchor[column]:
+            radius = max(radius, _radius_to_reach(value, unit, bottom[cell]))
+        elif unit > 0 and cell < anchor[column]:
+            radius = max(radius, _radius_to_reach(-value, unit, -top[cell]))
+    return radius
+
+
+@entry_point
+def _shrink_to_radius(
+    bottom: Floats,
+    top: Floats,
+    row: Floats,
+    units: Floats,
+    anchor: Ints,
+    radius: float,
+    lower: Ints,
+    upper: Ints,
+) -> float:
+    grows_at = np.inf
+    for column in range(len(row)):
+        value, unit = row[column], units[column]
+        if unit == 0:
+            continue
+        low = high = np.int64(anchor[column])
+        while high < upper[column] and bottom[high + 1] <= value + radius * unit:
+            high += 1
+        while low > lower[column] and top[low - 1] >= value - radius * unit:
+            low -= 1
+        if high < upper[column] and bottom[high + 1] <= value + grows_at * unit:
+            grows_at = _radius_to_reach(value, unit, bottom[high + 1])
+        if low > lower[column] and top[low - 1] >= value - grows_at * unit:
+            grows_at = _radius_to_reach(-value, unit, -top[low - 1])
+        lower[column], upper[column] = low, high
+    return grows_at

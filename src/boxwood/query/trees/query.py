@@ -1,0 +1,119 @@
+"""The question that backends answer about trees."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.compiled import entry_point
+from boxwood.query.trees.margins import OUT_OF_REACH
+
+END = 0
+"""The child of an edge that ends in a leaf. Entry 0 of a list of splits is a placeholder."""
+FORBIDDEN = -4 * OUT_OF_REACH
+"""The gain of a leaf that no solution may reach."""
+
+SPLIT = np.dtype(
+    [("column", np.uint32), ("cut", np.uint32), ("child", np.uint32, 2), ("gain", np.int64, 2)], align=True
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TreeQuery:
+    """Is there a point with `lower <= point <= upper` whose margin is zero or more?
+
+    A point has one cell a column. Its margin is `constant` plus one gain from each tree: start at
+    the tree's root, and take side 0 if `point[column] <= cut`, else side 1, until that side's child
+    is `END`; the side's `gain` is then the leaf. All numbers are integers.
+    """
+
+    splits: Array
+    """`SPLIT` records, children before parents. The box leaves each one open. A child may be shared."""
+    roots: Ints
+    constant: int
+    lower: Ints
+    upper: Ints
+    anchor: Ints
+    """The point to stay at, in columns that do not matter."""
+    doubt: int = 0
+    """A point whose margin is at least this is a safer find than one that only reaches zero."""
+    cost: Floats | None = None
+    """If given, one entry a cell, never falling away from the anchor. A point may cost `budget` in all."""
+    budget: float = np.inf
+    also: tuple["TreeQuery", ...] = ()
+    """More margins over the same box, which the point must satisfy too."""
+    point_kinds: ClassVar[str] = "iu"
+
+    @property
+    def parts(self) -> tuple["TreeQuery", ...]:
+        """One query for each margin."""
+        return (replace(self, also=()), *self.also) if self.also else (self,)
+
+    def margin(self, point: Ints) -> int:
+        return self.constant + total_gain(self.splits, self.roots, np.require(point, np.int32, ["C", "W"]))
+
+    def cost_of(self, point: Ints) -> float:
+        return 0.0 if self.cost is None else float(self.cost[point[point != self.anchor]].sum())
+
+    def is_solved_by(self, point: Ints) -> bool:
+        return all(part.margin(point) >= 0 for part in self.parts) and self.cost_of(point) <= self.budget
+
+    def best_gains(self) -> Ints:
+        """The best leaf under each split."""
+        best = np.zeros(len(self.splits), dtype=np.int64)
+        _find_best_gains(self.splits, best)
+        return best
+
+    def bound(self) -> int:
+        """The margin if every tree reached its best leaf."""
+        return min(part.constant + int(part.best_gains()[part.roots].sum()) for part in self.parts)
+
+    def forbidding(self, column: int, forbidden: Bools) -> "TreeQuery":
+        """The same question without some cells of a column, marked from its first in the box to its last."""
+        last_of_run = np.flatnonzero(forbidden[:-1] != forbidden[1:])[::-1]
+        if not len(last_of_run):
+            return self
+        chain = np.zeros(len(last_of_run), dtype=SPLIT)
+        chain["column"], chain["cut"] = column, self.lower[column] + last_of_run
+        chain["gain"][:, 0], chain["gain"][0, 1] = (
+            FORBIDDEN * forbidden[last_of_run],
+            FORBIDDEN * forbidden[-1],
+        )
+        chain["child"][1:, 1] = len(self.splits) + np.arange(len(chain) - 1)
+        return self._with_tree(chain)
+
+    def excluding(self, lower: Ints, upper: Ints) -> "TreeQuery":
+        """The same question without the points of a smaller box: one more tree, which forbids them."""
+        tests = [(column, lower[column] - 1, 1) for column in np.flatnonzero(lower > self.lower)]
+        tests += [(column, upper[column], 0) for column in np.flatnonzero(upper < self.upper)]
+        if not tests:
+            return replace(self, constant=FORBIDDEN)
+        chain = np.zeros(len(tests), dtype=SPLIT)
+        chain["column"], chain["cut"], inward = np.array(tests).T
+        chain["gain"][0, inward[0]] = FORBIDDEN
+        chain["child"][np.arange(1, len(tests)), inward[1:]] = len(self.splits) + np.arange(len(tests) - 1)
+        return self._with_tree(chain)
+
+    def _with_tree(self, chain: Array) -> "TreeQuery":
+        splits = np.concatenate([self.splits, chain], dtype=SPLIT)
+        return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
+
+
+@entry_point
+def total_gain(splits: Array, roots: Ints, point: Ints) -> int:
+    total = 0
+    for index in roots:
+        while index != END:
+            split = splits[index]
+            side = np.uint32(point[split.column] > split.cut)
+            total += split.gain[side]
+            index = split.child[side]
+    return total
+
+
+@entry_point
+def _find_best_gains(splits: Array, best: Ints) -> None:
+    for index in range(1, len(splits)):
+        split = splits[index]
+        best[index] = max(best[split.child[0]] + split.gain[0], best[split.child[1]] + split.gain[1])

@@ -1,0 +1,1 @@
+"""Runs a job over blocks of rows, and keeps what it finishes."""

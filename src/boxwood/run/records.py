@@ -1,0 +1,99 @@
+"""What a run keeps about its rows. Every field has one entry a row."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.search.attempt import PRESOLVE, Effort
+
+VERIFIED, VIOLATED, UNPROVEN = "verified", "violated", "unproven"
+NOT_REACHED = "interrupted"
+SIZE_MEASURES = ("variables", "constraints", "nonzeros")
+
+
+@dataclass(eq=False)
+class Records:
+    backend: Array
+    reason: Array
+    """Why a row is undecided; empty for the others."""
+    seconds: Floats
+    encode_seconds: Floats
+    solve_seconds: Floats
+    variables: Ints
+    constraints: Ints
+    nonzeros: Ints
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, **{name: values[rows] for name, values in vars(self).items()})
+
+    def put(self, rows: Ints, records: Self) -> None:
+        for name, values in vars(records).items():
+            getattr(self, name)[rows] = values
+
+    def charge(self, row: int, effort: Effort, seconds: float) -> None:
+        self.backend[row] = effort.backend
+        self.seconds[row] += seconds
+        self.encode_seconds[row] += effort.encode_seconds
+        self.solve_seconds[row] += effort.solve_seconds
+        for measure in SIZE_MEASURES:
+            getattr(self, measure)[row] = effort.size.get(measure, 0)
+
+
+def _blank_effort(count: int, reached: bool) -> list[Array]:
+    words = (PRESOLVE, "") if reached else ("", NOT_REACHED)
+    return [
+        *(np.full(count, w, dtype=object) for w in words),
+        *np.zeros((3, count)),
+        *np.zeros((3, count), int),
+    ]
+
+
+@dataclass(eq=False)
+class Examples(Records):
+    """Bounds on the distance to an input that breaks the property. To a verdict, all of the box is at 0."""
+
+    lower: Floats
+    upper: Floats
+    label: Array
+    prediction: Array
+    example_label: Array
+    example: Floats
+    """Encoded; NaN where there is none."""
+
+    @classmethod
+    def blank(cls, count: int, n_columns: int, *, reached: bool) -> Self:
+        bounds, outcomes = (np.zeros(count), np.full(count, np.inf)), np.full((3, count), -1)
+        return cls(*_blank_effort(count, reached), *bounds, *outcomes, np.full((count, n_columns), np.nan))  # type: ignore[call-arg]
+
+    @property
+    def has_example(self) -> Bools:
+        return self.upper < np.inf
+
+    def verdicts(self) -> Array:
+        return np.where(self.has_example, VIOLATED, np.where(self.lower == np.inf, VERIFIED, UNPROVEN))
+
+
+@dataclass(eq=False)
+class Ranges(Records):
+    """The first three are rows x ends (lowest, highest) x outputs."""
+
+    bounds: Floats
+    reached: Floats
+    inputs: Floats
+    at_anchor: Floats
+
+    @classmethod
+    def blank(cls, count: int, n_outputs: int, n_columns: int, *, reached: bool) -> Self:
+        shapes = ((count, 2, n_outputs), (count, 2, n_outputs, n_columns), (count, n_outputs))
+        bounds = np.tile([[-np.inf], [np.inf]], (count, 1, n_outputs))
+        return cls(*_blank_effort(count, reached), bounds, *(np.full(shape, np.nan) for shape in shapes))  # type: ignore[call-arg]
+
+
+Kind = TypeVar("Kind", bound=Records)
+
+
+class Finished(NamedTuple, Generic[Kind]):
+    rows: Ints
+    records: Kind

@@ -1,0 +1,103 @@
+"""Puts queries to a backend, and holds the backend to its contract."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from boxwood.backends.base import TIME_LIMIT, Answer, Backend, Deadline, IncrementalSolver, Status, capability
+from boxwood.errors import BackendError, InputError
+from boxwood.query.box import Box
+
+PRESOLVE = "presolve"
+
+
+@dataclass
+class Effort:
+    """What one row has cost so far."""
+
+    backend: str = PRESOLVE
+    """The last one that was asked."""
+    query: Any = None
+    """The last one that gave a point."""
+    encode_seconds: float = 0.0
+    solve_seconds: float = 0.0
+    size: dict[str, int] = field(default_factory=dict)
+    """Of the largest encoding."""
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One backend's work on one row."""
+
+    backend: Backend
+    deadline: Deadline
+    presolve: bool = True
+    """Try the query's own simple bound first."""
+    effort: Effort = field(default_factory=Effort)
+    incremental: bool = False
+    solver: IncrementalSolver | None = field(default=None, init=False)
+    """If `incremental`: the one that found the last answer's point, and can go on."""
+
+    def share(self, fraction: float) -> "Attempt":
+        """The same, with a part of the time that is left."""
+        return replace(self, deadline=self.deadline.sooner(fraction * self.deadline.remaining()))
+
+    def incomplete(self) -> "Attempt | None":
+        form = capability(self.backend, "incomplete")
+        return replace(self, backend=form()) if form else None
+
+    def ask(self, query: Any) -> Answer:
+        self.solver = None
+        if not self.backend.accepts(query):
+            raise InputError(
+                f"the backend {self.backend.name!r} does not take this kind of query; use 'auto'"
+            )
+        if self.presolve and query.bound() < 0:
+            return Answer(Status.NONE)
+        if self.incremental and (start := capability(self.backend, "incremental")):
+            self.solver = start(query)
+        answer = self._run(self.solver.solve if self.solver else partial(self.backend.solve, query), query)
+        if answer.point is not None:
+            self.effort.query = query
+        return answer
+
+    def resume(self, box: Box, budget: float) -> Answer:
+        """The last query again, in a smaller box or budget."""
+        assert self.solver is not None
+        self.solver.tighten(box.lower, box.upper, budget)
+        return self._run(self.solver.solve, replace(self.effort.query, lower=box.lower, upper=box.upper))
+
+    def _run(self, solve: Callable[[Deadline], Answer], query: Any) -> Answer:
+        effort, name, started = self.effort, self.backend.name, time.perf_counter()
+        answer = (
+            Answer(Status.UNKNOWN, reason=TIME_LIMIT) if self.deadline.expired() else solve(self.deadline)
+        )
+        if not isinstance(answer, Answer) or not isinstance(answer.status, Status):
+            raise BackendError(f"the backend {name!r} must return a boxwood.Answer with a boxwood.Status")
+        effort.backend = answer.stage or name
+        effort.encode_seconds += answer.encode_seconds
+        effort.solve_seconds += time.perf_counter() - started - answer.encode_seconds
+        for measure, amount in answer.size.items():
+            effort.size[measure] = max(amount, effort.size.get(measure, 0))
+        if answer.status is Status.FOUND:
+            return Answer(
+                Status.FOUND, checked_points(answer.point, query, query.point_kinds, effort.backend)
+            )
+        self.solver = None
+        if answer.status is Status.NONE:
+            return Answer(Status.NONE, proof=answer.proof)
+        reason = TIME_LIMIT if self.deadline.expired() else answer.reason or f"{name} gave no answer"
+        return Answer(Status.UNKNOWN, reason=reason, bound=answer.bound)
+
+
+def checked_points(points: Any, box: Any, kinds: str, backend: str) -> Any:
+    points = np.asarray(points)
+    if points.shape != box.lower.shape or points.dtype.kind not in kinds:
+        raise BackendError(f"the backend {backend!r} said FOUND without a point like `query.lower`")
+    if not ((box.lower <= points) & (points <= box.upper)).all():
+        raise BackendError(f"the backend {backend!r} returned a point outside the query's box")
+    return points.astype(box.lower.dtype)

@@ -1,0 +1,89 @@
+"""What would break a property. To the searches, that is margins which reach zero, and a test by replay.
+
+An *outcome* is what the model predicts: for a classifier, the index of a class.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.model.scoring import Contest
+from boxwood.query.box import Margin
+
+
+class Goal(NamedTuple):
+    """For one row. Wherever it is met, one of the `cases` and all the `further` margins reach zero."""
+
+    cases: Sequence[Margin]
+    further: Mapping[Any, Margin]
+    """Each under the outcome that it rules out."""
+    outcome_at: Callable[[Array], Any]
+    is_met_by: Callable[[Any], Any]
+
+    def is_met_at(self, point: Array) -> bool:
+        return bool(self.is_met_by(self.outcome_at(point)))
+
+
+class Goals(ABC):
+    """For a block of rows, given each one's sums and outcome before any change."""
+
+    expected: Array
+    """The outcome that each row should keep."""
+    cases: Margin
+    """Rows x cases, the most promising first."""
+
+    @abstractmethod
+    def are_met(self, rows: Any, outcomes: Any) -> Bools: ...
+
+    def further(self, row: int) -> Mapping[Any, Margin]:
+        return {}
+
+    def of_row(self, row: int, outcome_at: Callable[[Array], Any]) -> Goal:
+        cases = list(map(Margin, *(part[row].tolist() for part in self.cases)))
+        return Goal(cases, self.further(row), outcome_at, partial(self.are_met, row))
+
+
+class OtherLabel(Goals):
+    """One case for each rival class. Without the table's `labels`, the prediction must hold."""
+
+    def __init__(
+        self, labels: Ints | None, rows: Ints, contest: Contest, sums: Floats, outcomes: Ints
+    ) -> None:
+        self.expected = outcomes if labels is None else labels[rows]
+        rivals = 1 - self.expected[:, None]
+        if len(contest.output) != 2:
+            behind = -sums.astype(np.float64)
+            behind[np.arange(len(rows)), self.expected] = np.inf
+            rivals = np.argsort(behind, axis=1, kind="stable")[:, :-1]
+        self.cases = class_pair(contest, *np.broadcast_arrays(self.expected[:, None], rivals))
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return np.asarray(outcomes != self.expected[rows])
+
+
+class TargetClass(Goals):
+    """One case, in which the target beats the prediction. It has to beat every other class too."""
+
+    def __init__(
+        self, targets: Ints, labels: Ints | None, rows: Ints, contest: Contest, sums: Floats, outcomes: Ints
+    ) -> None:
+        self.expected = outcomes if labels is None else labels[rows]
+        self._targets, self._predictions, self._contest = targets[rows], outcomes, contest
+        self.cases = class_pair(contest, outcomes[:, None], self._targets[:, None])
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return np.asarray(outcomes == self._targets[rows])
+
+    def further(self, row: int) -> Mapping[Any, Margin]:
+        target = self._targets[row]
+        others = set(range(len(self._contest.output))) - {target, self._predictions[row]}
+        return {other: class_pair(self._contest, other, target) for other in sorted(others)}
+
+
+def class_pair(contest: Contest, label: Any, rival: Any) -> Margin:
+    """Reaches zero wherever the rival displaces the label."""
+    return Margin(contest.output[rival], contest.output[label], contest.lead[label, rival])

@@ -1,0 +1,49 @@
+"""The least value of one of a network's scores, or of its negative, over a box."""
+
+import numpy as np
+
+from boxwood.arrays import Floats
+from boxwood.backends import pgd
+from boxwood.backends.base import Deadline, Status
+from boxwood.query.networks.query import TOO_WIDE, NetworkQuery, Region
+from boxwood.search.attempt import Attempt
+from boxwood.search.bracket import Bracket, ScoreMinimiser
+
+_FIRST_GAP = 1e-4
+"""As a share of how far the score can move."""
+_GAP_GROWTH = 4.0
+
+
+class LowestScore(ScoreMinimiser):
+    """Of `-direction @ scores`. Better means by a small gap, which grows only as rounding forces it to."""
+
+    def __init__(self, region: Region, direction: Floats, deadline: Deadline) -> None:
+        self._score = score = NetworkQuery(region, direction[None], np.zeros(1), wants_best=True)
+        point, reached = pgd([score], None, deadline)
+        super().__init__(-score.bound(), -reached, point)
+        self._gap = 0.0
+        if not region.bounds.may_overflow:
+            movement = -self.lower - score.margin(region.anchor)
+            self._gap = max(_FIRST_GAP * movement, 2 * region.rounding(direction, point))
+
+    def minimise(self, attempt: Attempt) -> Bracket:
+        if self._score.region.bounds.may_overflow:
+            return Bracket(self.lower, self.upper, self.point, TOO_WIDE)
+        return super().minimise(attempt)
+
+    def just_below(self) -> float:
+        return self.upper - self._gap
+
+    def probe(self, value: float, attempt: Attempt) -> Status:
+        answer = attempt.ask(self._score.needing(-value))
+        if answer.status is Status.NONE:
+            self.lower = self.just_above(value)
+        elif answer.point is None:
+            self.lower, self.reason = max(self.lower, value - answer.bound), answer.reason
+        else:
+            point, reached = pgd([self._score], answer.point[None], attempt.deadline)
+            if -reached > value + self._gap / 2:
+                self._gap *= _GAP_GROWTH
+            if -reached < self.upper:
+                self.point, self.upper = point, -reached
+        return answer.status

@@ -1,0 +1,100 @@
+"""What the jobs need of each kind of model: its searches over a box."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxwood.arrays import Array, Floats, Ints
+from boxwood.backends.base import Answer, Backend, BatchAnswer, Status
+from boxwood.data.boxes import Block
+from boxwood.data.tables import Table
+from boxwood.model.scoring import Contest
+from boxwood.query.box import Box, Margin
+from boxwood.search.attempt import Attempt
+from boxwood.search.bracket import Bracket
+from boxwood.search.goals import Goal
+
+
+class Metric(NamedTuple):
+    norm: float
+    units: Floats
+    """What a distance of 1 is in each column; 0 where a change costs nothing."""
+    tolerance: float
+    """For a network: the share of a distance to which it is pinned down."""
+
+
+class Budget(NamedTuple):
+    cost: Floats
+    """Of each cell."""
+    amount: float
+    best: float = np.inf
+    """A point that is a little over the amount will do, if it costs less than this."""
+
+
+class Searcher(ABC):
+    """Searches boxes of points, on one thread."""
+
+    contest: Contest | None
+    near_tie: str
+    """Why the model itself may settle a near-tie either way. Empty if it always does as its mirror does."""
+
+    def prepare(self, *, distances: bool = False) -> None:  # noqa: B027
+        """Compile what the searches need, so that no row's clock pays for it."""
+
+    @abstractmethod
+    def boxes(self, block: Block) -> Box:
+        """The block's boxes as points, one line a row."""
+
+    @abstractmethod
+    def inputs(self, points: Array, anchors: Array, block: Block, rows: Ints, *, nearest: bool) -> Floats:
+        """An encoded input for each point: a plain one in its row's box, or the one nearest to its row."""
+
+    @abstractmethod
+    def sums(self, points: Array) -> Floats: ...
+
+    @abstractmethod
+    def outcomes(self, points: Array, sums: Floats | None = None) -> Array: ...
+
+    @abstractmethod
+    def query(self, box: Box, margin: Margin) -> Any: ...
+
+    @abstractmethod
+    def decide(
+        self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
+    ) -> Iterator[tuple[int, Answer]]:
+        """An answer for each of these cases, in any order. A point is one that meets the goal."""
+
+    def find(self, box: Box, goal: Goal, attempt: Attempt) -> Answer:
+        """A point in the box that meets the goal, or else each case's proof that there is none."""
+        answers = {}
+        for case, answer in self.decide(box, goal, range(len(goal.cases)), attempt):
+            if answer.status is Status.FOUND:
+                return answer
+            answers[case] = answer
+        undecided = (answer for answer in answers.values() if answer.status is Status.UNKNOWN)
+        return next(undecided, Answer(Status.NONE, proof={case: a.proof for case, a in answers.items()}))
+
+    def find_in_batches(
+        self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float
+    ) -> Iterator[BatchAnswer]:
+        """Answers for the easy rows, if the backend solves batches. Their points are only candidates."""
+        return iter(())
+
+    @abstractmethod
+    def nearest(self, box: Box, row: Floats, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
+        """The least distance from the encoded row at which the goal is met."""
+
+    @abstractmethod
+    def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
+        """The least value of `sign * sum[output]`."""
+
+    @abstractmethod
+    def legend(self, query: Any, table: Table) -> Iterator[str]:
+        """What the variables of the query's files stand for."""
+
+
+def quoted(name: object) -> str:
+    """One short line of ASCII, so that a name cannot leave its comment."""
+    return ascii(name)[:100]

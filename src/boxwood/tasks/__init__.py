@@ -1,0 +1,1 @@
+"""One module a public call: the call, its job and its result."""

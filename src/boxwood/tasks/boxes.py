@@ -1,0 +1,63 @@
+"""The bounds of the boxes around some rows."""
+
+from typing import Any, Unpack
+
+import numpy as np
+from scipy import sparse
+
+from boxwood.data.boxes import boxes_around_rows
+from boxwood.data.containers import unpack
+from boxwood.data.moves import Moves, checked
+from boxwood.data.names import is_per_column
+from boxwood.data.perturbation import Perturbation
+from boxwood.data.question import read_rows, required
+from boxwood.data.tables import Table, read_table
+from boxwood.errors import InputError
+from boxwood.model.columns import Column
+from boxwood.model.model import InputHabits
+
+
+def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Moves]) -> tuple[Any, Any]:
+    """The lower and upper bounds of the box around each row, computed in float64 and shaped like `X`.
+
+    The options are `verify`'s. Columns that are not numeric are copied. With no `model` to say which
+    numeric columns are features, name a label, an id or a column of codes in `fixed`. Sparse rows need
+    the `model`, which decides whether the entries that they leave out are zeros or gaps.
+    """
+    if "free" in moves or "integer" in moves:
+        raise TypeError(
+            "bounds cannot express `free` or `integer`; pass those to the call that takes the bounds"
+        )
+    if model is None:
+        habits, table = InputHabits(), _read_without_a_model(X, moves.get("reference"))
+        if is_per_column(epsilon):
+            table.names.refuse(
+                (table.names.spread(epsilon, "epsilon", 0) > 0) & ~table.movable, "it is not numeric"
+            )
+    else:
+        loaded, table, _ = read_rows(model, X, None)
+        habits = loaded.habits
+    perturbation = Perturbation.resolve(table, habits, {}, required(epsilon), checked(moves))
+    everywhere, container = np.ones(len(table), dtype=bool), table.container
+    block = boxes_around_rows(table, perturbation, {}, np.zeros_like(table.used)).block(np.arange(len(table)))
+    if container.is_numeric_array:
+        return table.restore(block.lower, everywhere), table.restore(block.upper, everywhere)
+    moving = np.flatnonzero(perturbation.down + perturbation.up > 0).tolist()
+    lower, upper = ({table.places[i] or 0: ends[:, i] for i in moving} for ends in (block.lower, block.upper))
+    return container.rebuild(lower, everywhere), container.rebuild(upper, everywhere)
+
+
+def _read_without_a_model(X: Any, reference: Any) -> Table:
+    if sparse.issparse(X) or sparse.issparse(reference):
+        raise InputError(
+            "XGBoost reads the entries that sparse rows leave out as gaps, and other libraries as zeros; "
+            "pass model=, or X.toarray() for zeros"
+        )
+    container = unpack(X, InputHabits())
+    names = [None] * len(container.kinds) if container.frame is None else map(str, container.frame.columns)
+    columns = [
+        Column(name, ignored=kind not in "iuf") for name, kind in zip(names, container.kinds, strict=True)
+    ]
+    if not columns:
+        raise InputError("the table has no columns")
+    return read_table(X, columns, InputHabits())

@@ -1,0 +1,138 @@
+"""The job behind verdicts and distances: search, cross-check, replay, and search again after a near-tie."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from boxwood.arrays import Array, Floats, Ints
+from boxwood.backends.base import Deadline
+from boxwood.data.boxes import Block
+from boxwood.errors import DisagreementError
+from boxwood.model.model import Model
+from boxwood.run.records import Examples, Finished
+from boxwood.search import searcher_for
+from boxwood.search.attempt import Attempt
+from boxwood.search.bracket import Bracket
+from boxwood.search.goals import Goal, Goals
+from boxwood.tasks.options import Solving
+
+AGREEMENT = 1e-5
+"""Two backends' distances may differ by this share."""
+
+
+class ExampleJob(ABC):
+    """For one block. Rows are positions in it."""
+
+    wants_nearest = False
+
+    def __init__(
+        self,
+        model: Model,
+        solving: Solving,
+        goals: Callable[..., Goals],
+        block: Block,
+        cancelled: threading.Event,
+    ) -> None:
+        self.model, self.solving, self.block, self.cancelled = model, solving, block, cancelled
+        self.searcher = searcher_for(model, block)
+        self.boxes = self.searcher.boxes(block)
+        self.points, sums = self.boxes.anchor.copy(), self.searcher.sums(self.boxes.anchor)
+        self.records = Examples.blank(len(block.rows), 0, reached=True)
+        self.records.prediction = self.searcher.outcomes(self.points, sums)
+        self.goals = goals(block.rows, self.searcher.contest, sums, self.records.prediction)
+        self.records.label = self.goals.expected
+
+    @abstractmethod
+    def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket: ...
+
+    def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
+        """Yields those that it decides, and returns the others."""
+        is_broken = self.goals.are_met(rows, self.records.prediction[rows])
+        self.records.upper[rows[is_broken]] = 0.0
+        yield rows[is_broken]
+        return rows[~is_broken]
+
+    def decide(self) -> Iterator[Ints]:
+        rows = yield from self.decide_easy_rows(np.arange(len(self.points)))
+        if len(rows):
+            self.solving.prepare()
+            self.searcher.prepare(distances=self.wants_nearest)
+        for row in rows.tolist():
+            self._decide(row, trust_mirror=True)
+            if self.cancelled.is_set():
+                return
+            yield np.array([row])
+
+    def replay(self, rows: Ints) -> Finished[Examples]:
+        """Run the model on each example, and on the anchor of each row that has none."""
+        records, inputs = self.records, self._inputs(self.points[rows], rows)
+        outcomes = self.model.replay(inputs, self.block.unseen)
+        for position in np.flatnonzero(self.goals.are_met(rows, outcomes) != records.has_example[rows]):
+            row = int(rows[position])
+            if records.upper[row] < np.inf:  # it was only a near-tie
+                self._decide(row, trust_mirror=False)
+                inputs[position] = self._inputs(self.points[[row]], np.array([row]))
+                outcomes[position] = self.model.replay(inputs[[position]], self.block.unseen)[0]
+            if self.goals.are_met(row, outcomes[position]) != (records.upper[row] < np.inf):
+                if not self.searcher.near_tie or (records.upper[row] == np.inf and records.lower[row] > 0):
+                    raise self.model.contradiction(self.block.rows[row])
+                records.upper[row], records.reason[row] = np.inf, self.searcher.near_tie
+        done = records.take(rows)
+        inputs[~done.has_example] = np.nan
+        return Finished(
+            self.block.rows[rows],
+            replace(done, example=inputs, example_label=np.where(done.has_example, outcomes, -1)),
+        )
+
+    def _decide(self, row: int, *, trust_mirror: bool) -> None:
+        def outcome_at(point: Array) -> int:
+            # A success is replayed later, with the others. Only the model itself may rule a point out.
+            if trust_mirror and self.goals.are_met(row, mirrored := self.searcher.outcomes(point[None])[0]):
+                return int(mirrored)
+            return int(self.model.replay(self._inputs(point[None], np.array([row])), self.block.unseen)[0])
+
+        solving, records, started = self.solving, self.records, time.perf_counter()
+        goal, results = self.goals.of_row(row, outcome_at), list[tuple[Bracket, Attempt]]()
+        for backend in solving.backends:
+            deadline = Deadline(solving.timeout - records.seconds[row] * (not results), self.cancelled)
+            attempt = Attempt(backend, deadline, solving.presolve)
+            results.append((self.search(row, goal, attempt), attempt))
+        bracket, attempt = results[0] if len(results) == 1 else _reconcile(results, int(self.block.rows[row]))
+        self.points[row] = self.boxes.anchor[row] if bracket.point is None else bracket.point
+        records.lower[row], records.upper[row], records.reason[row] = (
+            bracket.lower,
+            bracket.upper,
+            bracket.reason,
+        )
+        records.charge(row, attempt.effort, time.perf_counter() - started)
+
+    def _inputs(self, points: Array, rows: Ints) -> Floats:
+        return self.searcher.inputs(
+            points, self.boxes.anchor[rows], self.block, rows, nearest=self.wants_nearest
+        )
+
+
+def _reconcile(results: list[tuple[Bracket, Attempt]], row: int) -> tuple[Bracket, Attempt]:
+    """The nearer example, and the lower bound that both backends proved."""
+    found, finder = min(results, key=lambda result: result[0].upper)
+    proved, prover = max(results, key=lambda result: result[0].lower)
+    if proved.lower > found.upper * (1 + AGREEMENT):
+        within, at = (
+            f" within {proved.lower}" * (proved.lower < np.inf),
+            f" at {found.upper}" * (found.upper > 0),
+        )
+        raise DisagreementError(
+            f"row {row}: {prover.effort.backend} proved that the prediction holds{within}, "
+            f"but {finder.effort.backend} found an input that changes it{at}",
+            finder.effort.query,
+        )
+    (first, attempt), (second, check) = results
+    lower, reason = min(first.lower, second.lower), first.reason or second.reason
+    if reason and not first.reason:
+        reason = f"{attempt.effort.backend} proved it, but the cross-check did not: {reason}"
+    attempt.effort.backend = "+".join(dict.fromkeys([attempt.effort.backend, check.effort.backend]))
+    return Bracket(lower, found.upper, found.point, reason * (lower < found.upper)), attempt

@@ -1,0 +1,199 @@
+"""What is the closest input with another label?"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Array, Floats, Ints
+from boxwood.backends.base import Backend
+from boxwood.data.moves import Moves
+from boxwood.data.question import Question, question_around, require_classifier
+from boxwood.data.tables import read_labels
+from boxwood.errors import InputError
+from boxwood.model.network_model import NetworkModel
+from boxwood.run.records import Examples
+from boxwood.search.attempt import Attempt
+from boxwood.search.bracket import Bracket
+from boxwood.search.goals import Goal, OtherLabel, TargetClass
+from boxwood.search.searcher import Metric
+from boxwood.tasks.example_job import ExampleJob
+from boxwood.tasks.label_results import LabelResults
+from boxwood.tasks.options import Options
+from boxwood.tasks.results import Counts
+
+MINIMAL, NO_FLIP, BOUNDED = "minimal", "no flip", "bounded"
+TOLERANCE = 0.01
+_NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}
+
+
+def minimal_adversarial(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    norm: str | float = "inf",
+    target: Any = None,
+    tolerance: float = TOLERANCE,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    presolve: bool = True,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+    **moves: Unpack[Moves],
+) -> "Adversarials":
+    """For each row, the closest input that the model gives another label, with a proof that none is closer.
+
+    Args:
+        norm: `"inf"`, 0, 1 or 2.
+        target: The class that the example must get: one for all rows, or one a row.
+        tolerance: For a network, a row is solved once `lower` is within this share of `upper`.
+        scale: A column's change is divided by this. Columns that a mapping leaves out stay fixed.
+        free: Changing one of these counts in the L0 norm, and costs nothing in the others.
+
+    The other arguments are `verify`'s.
+    """
+    options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
+    return attack_in(question_around(model, X, y, None, moves), norm, target, tolerance).run(options)
+
+
+class Attack(NamedTuple):
+    unit: Question
+    """The rows in their boxes of radius 1."""
+    metric: Metric
+    targets: Ints | None
+
+    def take(self, rows: Ints) -> "Attack":
+        return Attack(self.unit.take(rows), self.metric, None if self.targets is None else self.targets[rows])
+
+    def run(self, options: Options) -> "Adversarials":
+        model, labels = self.unit.model, self.unit.labels
+        goals = (
+            partial(OtherLabel, labels)
+            if self.targets is None
+            else partial(TargetClass, self.targets, labels)
+        )
+        job = partial(DistanceJob, self.metric, model, options.for_model(model), goals)
+        return Adversarials(self.unit.within(np.inf), self.metric.norm).fill(job, options)
+
+
+def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: float = TOLERANCE) -> Attack:
+    """A distance of 1 reaches the edge of the question's boxes."""
+    order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
+    if order is None:
+        raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
+    if not (isinstance(tolerance, float) and 0 < tolerance < 1):
+        raise InputError(f"tolerance must be a share between 0 and 1, not {tolerance!r}")
+    classes, n_rows = require_classifier(unit.model), len(unit.boxes.table)
+    if isinstance(unit.model, NetworkModel) and order != np.inf:
+        raise InputError("for a network, distances are found in the L-infinity norm only; use norm='inf'")
+    targets = None
+    if target is not None:
+        targets = read_labels(target if np.ndim(target) else [target] * n_rows, classes, n_rows)
+    assert unit.boxes.perturbation is not None
+    return Attack(unit, Metric(order, unit.boxes.perturbation.units, tolerance), targets)
+
+
+class DistanceJob(ExampleJob):
+    wants_nearest = True
+
+    def __init__(self, metric: Metric, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._metric = metric
+
+    def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
+        return self.searcher.nearest(self.boxes.row(row), self.block.anchor[row], goal, attempt, self._metric)
+
+
+@dataclass(frozen=True, repr=False)
+class DistanceSummary(Counts):
+    """`minimal` includes the rows that are `misclassified`, at distance 0; the median leaves those out."""
+
+    norm: str
+    minimal: int
+    no_flip: int
+    bounded: int
+    misclassified: int
+    median_distance: float
+
+    def lines(self) -> list[tuple[str, int, str]]:
+        notes = [f"median {self.norm} distance {self.median_distance:.4g}"] * bool(
+            np.isfinite(self.median_distance)
+        )
+        notes += [f"{self.misclassified:,} misclassified, at distance 0"] * bool(self.misclassified)
+        return [
+            (MINIMAL, self.minimal, "; ".join(notes)),
+            (NO_FLIP, self.no_flip, "proved: no allowed change does it" * bool(self.no_flip)),
+            (BOUNDED, self.bounded, "the distance lies between `lower` and `upper`" * bool(self.bounded)),
+        ]
+
+
+class Adversarials(LabelResults):
+    """The nearest example for each row, and bounds on its distance."""
+
+    has_distances = True
+
+    def __init__(self, question: Question, norm: float) -> None:
+        super().__init__(question)
+        self.norm = norm
+
+    @property
+    def norm_name(self) -> str:
+        return "L-infinity" if self.norm == np.inf else f"L{self.norm:.0f}"
+
+    @property
+    def lower(self) -> Floats:
+        """Proved: no example is nearer. Infinite where there is none at all."""
+        return self._records.lower
+
+    @property
+    def upper(self) -> Floats:
+        """The distance of the example. Infinite where none was found."""
+        return self._records.upper
+
+    @property
+    def statuses(self) -> Array:
+        """`"minimal"`, `"no flip"`, or `"bounded"` if a limit was reached."""
+        return self.outcomes
+
+    def accuracy_at(self, epsilons: Any) -> tuple[Floats, Floats]:
+        """Bounds on the share of rows that no example within each epsilon flips. Boxes are closed."""
+        radii = np.asarray(epsilons, dtype=np.float64)
+        if not (radii >= 0).all():
+            raise InputError("each epsilon must be zero or more")
+
+        def share_beyond(distances: Floats) -> Floats:
+            within = np.searchsorted(np.sort(distances[np.isfinite(distances)]), radii, side="right")
+            with np.errstate(invalid="ignore"):
+                return np.asarray((len(self) - within) / np.float64(len(self)))[()]
+
+        return share_beyond(self.lower), share_beyond(self.upper)
+
+    def _words(self, records: Examples) -> Array:
+        return np.where(records.reason != "", BOUNDED, np.where(np.isinf(records.lower), NO_FLIP, MINIMAL))
+
+    def summary(self) -> DistanceSummary:
+        statuses = self.statuses
+        distances = self.upper[(statuses == MINIMAL) & ~self.misclassified]
+        return DistanceSummary(
+            *self._extent(),
+            self.norm_name,
+            minimal=int(np.sum(statuses == MINIMAL)),
+            no_flip=int(np.sum(statuses == NO_FLIP)),
+            bounded=int(np.sum(statuses == BOUNDED)),
+            misclassified=int(np.sum(self.misclassified & (self.upper == 0))),
+            median_distance=float(np.median(distances)) if len(distances) else np.nan,
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._frame(
+            status=self.statuses,
+            lower=self.lower,
+            upper=self.upper,
+            label=self.labels,
+            prediction=self.predictions,
+            example_label=self.example_labels,
+        )

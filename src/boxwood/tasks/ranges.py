@@ -1,0 +1,206 @@
+"""How low and how high does each class's score go in each box?"""
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.backends.base import Backend, Deadline
+from boxwood.data.boxes import Block
+from boxwood.data.moves import Columns
+from boxwood.data.question import question_between
+from boxwood.errors import InputError
+from boxwood.model.model import Model
+from boxwood.run.records import Finished, Ranges
+from boxwood.search import searcher_for
+from boxwood.search.attempt import Attempt
+from boxwood.tasks.options import Options, Solving
+from boxwood.tasks.results import Counts, RowResults
+
+_LOWEST, _HIGHEST = 0, 1
+
+
+def score_ranges(
+    model: Any,
+    lower: Any,
+    upper: Any,
+    *,
+    unperturbed: Any = None,
+    free: Any = None,
+    integer: Columns = None,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    exact: bool = True,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+) -> "ScoreRanges":
+    """Each class's lowest and highest score over each box, with the inputs that reach them.
+
+    Scores are probabilities for trees and forests, raw margins for boosted models, and predictions
+    for regressors. At a time limit, or with `exact=False`, the ranges are sound but may be too wide.
+    `unperturbed` is the rows that the boxes were drawn around, if those are not their centres.
+    The other arguments are `verify_boxes`'s.
+    """
+    options = Options(backend, timeout, n_jobs, progress, exact)
+    question = question_between(model, lower, upper, None, free, integer, unperturbed)
+    n_rows, n_columns = question.boxes.table.values.shape
+    result = ScoreRanges(question, Ranges.blank(n_rows, question.model.n_outputs, n_columns, reached=False))
+    return result.fill(partial(RangeJob, question.model, options.for_model(question.model)), options)
+
+
+class RangeJob:
+    def __init__(self, model: Model, solving: Solving, block: Block, cancelled: threading.Event) -> None:
+        self._model, self._solving, self._block, self._cancelled = model, solving, block, cancelled
+        self._searcher = searcher_for(model, block)
+        self._boxes = self._searcher.boxes(block)
+        self._records = Ranges.blank(len(block.rows), model.n_outputs, 0, reached=True)
+        self._points: dict[int, list[Any]] = {}
+
+    def decide(self) -> Iterator[Ints]:
+        solving, records, ends = self._solving, self._records, list(np.ndindex(2, self._model.n_outputs))
+        solving.prepare()
+        self._searcher.prepare()
+        for row in range(len(self._block.rows)):
+            started, box = time.perf_counter(), self._boxes.row(row)
+            attempt, self._points[row] = (
+                Attempt(solving.backends[0], Deadline(solving.timeout, self._cancelled)),
+                [],
+            )
+            for done, (end, output) in enumerate(ends):
+                sign = 1 if end == _LOWEST else -1
+                bracket = self._searcher.lowest(box, output, sign, attempt.share(1 / (len(ends) - done)))
+                records.bounds[row, end, output] = sign * bracket.lower
+                records.reason[row] = records.reason[row] or bracket.reason
+                self._points[row].append(bracket.point)
+            if self._cancelled.is_set():
+                return
+            records.charge(row, attempt.effort, time.perf_counter() - started)
+            yield np.array([row])
+
+    def replay(self, rows: Ints) -> Finished[Ranges]:
+        model, searcher, block, done = self._model, self._searcher, self._block, self._records.take(rows)
+        points = np.concatenate([self._points.pop(row) for row in rows.tolist()])
+        owners, anchors = np.repeat(rows, len(points) // len(rows)), self._boxes.anchor
+        inputs = searcher.inputs(points, anchors[owners], block, owners, nearest=False)
+        if model.library and (wrong := model.contradicts(inputs, block.unseen)).any():
+            raise model.contradiction(block.rows[owners[wrong.argmax()]])
+        scores = model.link.scores(searcher.sums(points)).reshape(*done.bounds.shape, -1)
+        done.bounds, done.reached = model.link.scores(done.bounds), np.diagonal(scores, axis1=2, axis2=3)
+        done.inputs = inputs.reshape(*done.bounds.shape, -1)
+        done.at_anchor = model.link.scores(searcher.sums(anchors[rows]))
+        return Finished(block.rows[rows], done)
+
+
+@dataclass(frozen=True, repr=False)
+class RangeSummary(Counts):
+    exact: int
+    bounded: int
+
+    def lines(self) -> list[tuple[str, int, str]]:
+        return [
+            ("exact", self.exact, ""),
+            ("bounded", self.bounded, "sound, but may be too wide" * bool(self.bounded)),
+        ]
+
+
+class ScoreRanges(RowResults[Ranges]):
+    """Arrays are rows x classes; a regressor has one column.
+
+    A boosted model with two classes has one margin. That is the second class's score, and its
+    negative is the first's.
+    """
+
+    @property
+    def classes(self) -> list[Any]:
+        return ["prediction"] if self.model.classes is None else list(self.model.classes.tolist())
+
+    @property
+    def score_name(self) -> str:
+        if self.model.classes is None:
+            return "prediction"
+        return "probability" if self.model.scores_are_probabilities else "raw score"
+
+    @property
+    def lower(self) -> Floats:
+        """No input in the box scores less."""
+        return self._by_class(self._records.bounds)[:, _LOWEST]
+
+    @property
+    def upper(self) -> Floats:
+        return self._by_class(self._records.bounds)[:, _HIGHEST]
+
+    @property
+    def reached_lower(self) -> Floats:
+        """The scores of `lowest_inputs`."""
+        return self._by_class(self._records.reached)[:, _LOWEST]
+
+    @property
+    def reached_upper(self) -> Floats:
+        return self._by_class(self._records.reached)[:, _HIGHEST]
+
+    @property
+    def unperturbed(self) -> Floats:
+        """The scores at the unperturbed rows, or else at the boxes' centres."""
+        scores = self._records.at_anchor
+        return np.hstack([-scores, scores]) if self._has_one_margin else scores
+
+    @property
+    def exact(self) -> Bools:
+        """The rows in which every end is reached, up to the rounding of the model's own sums."""
+        return np.asarray(self.reasons == "")
+
+    @property
+    def probabilities(self) -> tuple[Floats, Floats]:
+        """The lower and upper ends as probabilities, for forests and for logistic models."""
+        link = self.model.link
+        if self._has_one_margin and link.squash == "sigmoid":
+            return expit(link.steepness * self.lower), expit(link.steepness * self.upper)
+        if self.score_name != "probability":
+            raise InputError(f"the scores of this {self.model.kind} do not each stand for a probability")
+        return self.lower, self.upper
+
+    def lowest_inputs(self, label: Any = None) -> Any:
+        """For each box, an input at which this class scores `reached_lower`. Shaped like the bounds."""
+        return self._inputs(label, _LOWEST)
+
+    def highest_inputs(self, label: Any = None) -> Any:
+        return self._inputs(label, _HIGHEST)
+
+    def _words(self, records: Ranges) -> Array:
+        return np.where(records.reason == "", "exact", "bounded")
+
+    def summary(self) -> RangeSummary:
+        return RangeSummary(*self._extent(), int(self.exact.sum()), int((~self.exact).sum()))
+
+    def to_frame(self) -> pd.DataFrame:
+        ends = {"lower": self.lower, "upper": self.upper}
+        return self._frame(
+            **{
+                f"{end}_{name}": values[:, i]
+                for i, name in enumerate(self.classes)
+                for end, values in ends.items()
+            }
+        )
+
+    @property
+    def _has_one_margin(self) -> bool:
+        return len(self.classes) > self.model.n_outputs
+
+    def _by_class(self, ends: Floats) -> Floats:
+        return np.concatenate([-ends[:, ::-1], ends], axis=2) if self._has_one_margin else ends
+
+    def _inputs(self, label: Any, side: int) -> Any:
+        if self.model.classes is not None and label not in self.classes:
+            raise InputError(f"name one of the model's classes, {self.classes}; got {label!r}")
+        output = 0 if self.model.classes is None else self.classes.index(label)
+        if self._has_one_margin:
+            side, output = side if output else 1 - side, 0
+        reached = ~np.isnan(self._records.reached[:, side, output])
+        return self._table.restore(self._records.inputs[:, side, output], reached)

@@ -1,0 +1,203 @@
+"""Does the model keep its label everywhere in each box?"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Array, Ints
+from boxwood.backends.base import Backend, Status
+from boxwood.data.moves import Columns, Moves
+from boxwood.data.question import Question, question_around, question_between, required
+from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Examples
+from boxwood.search.attempt import Attempt
+from boxwood.search.bracket import Bracket
+from boxwood.search.goals import Goal, OtherLabel
+from boxwood.tasks.example_job import ExampleJob
+from boxwood.tasks.label_results import LabelResults
+from boxwood.tasks.options import Options
+from boxwood.tasks.results import Counts
+
+
+def verify(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    epsilon: Any,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    exact: bool = True,
+    presolve: bool = True,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+    **moves: Unpack[Moves],
+) -> "Verification":
+    """Prove that the model keeps each row's label within `epsilon` of it, or find an input that breaks it.
+
+    Args:
+        model: A fitted classifier, a model file, or what `load_model` returned.
+        X: An array whose rows flatten to the features, or a table, which is matched by column name.
+        y: The labels, or the name of their column. None asks whether the prediction is stable.
+        epsilon: A number, one number a column, or a mapping by name; columns left out stay fixed.
+        clip: `(low, high)`, each given like `epsilon`, or a mapping from names to such pairs.
+        scale: The unit of `epsilon` in each column: `"iqr"`, `"std"`, `"range"`, or numbers.
+        reference: The table in which a named `scale` is measured; `X` by default.
+        direction: Maps the columns that may move one way only to `"up"` or `"down"`.
+        fixed: Numeric columns that do not move.
+        free: Categorical or boolean columns that may take any category, or a mapping from such columns
+            to the categories that they may take besides the row's own.
+        integer: Numeric columns that take whole values only.
+        backend: `"auto"`, `"box"`, `"highs"`, `"cbc"`, `"z3"`, or a backend object.
+        timeout: Seconds a row, after which it is unproven.
+        exact: False stops after the cheap bounds and the climb. That is sound, but may leave rows unproven.
+        presolve: False sends the backend even the rows that each tree's best leaf would decide.
+        cross_check: Decide each row by both a solver and `box`, or also by the backend named here.
+        n_jobs: Threads; -1 for one a core.
+        progress: Show a bar. By default one appears on a terminal or in a notebook once a run is slow.
+
+    Raises:
+        InputError: The rows, labels or options are wrong. The message names the row or column.
+        ModelError: The model cannot be mirrored exactly.
+        DisagreementError: With `cross_check`, the two backends disagree.
+        Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
+    """
+    options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
+    return verify_question(question_around(model, X, y, required(epsilon), moves), options)
+
+
+def verify_boxes(
+    model: Any,
+    lower: Any,
+    upper: Any,
+    labels: Any = None,
+    *,
+    unperturbed: Any = None,
+    free: Any = None,
+    integer: Columns = None,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    exact: bool = True,
+    presolve: bool = True,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+) -> "Verification":
+    """Like `verify`, for the closed boxes between two tables of bounds, which may be infinite.
+
+    `unperturbed` is the rows that the boxes were drawn around. Without them, no box counts as
+    misclassified, and changes have no `from`. `labels` may name a column of `lower`. None asks about
+    the prediction at each unperturbed row, or else at each box's centre.
+    """
+    options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
+    return verify_question(question_between(model, lower, upper, labels, free, integer, unperturbed), options)
+
+
+def verify_question(question: Question, options: Options) -> "Verification":
+    job = partial(
+        VerdictJob, question.model, options.for_model(question.model), partial(OtherLabel, question.labels)
+    )
+    return Verification(question).fill(job, options)
+
+
+class VerdictJob(ExampleJob):
+    def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
+        solving, records = self.solving, self.records
+        if solving.presolve:
+            rows = yield from super().decide_easy_rows(rows)
+        if not solving.in_batches:
+            return rows
+        batches = self.searcher.find_in_batches(
+            self.boxes, self.goals.cases, rows, solving.backends[0], solving.timeout
+        )
+        for answer in batches:
+            tried, found = answer.rows, answer.rows[answer.found]
+            records.seconds[tried] = records.solve_seconds[tried] = answer.seconds
+            records.variables[tried], records.backend[tried[answer.variables > 0]] = (
+                answer.variables,
+                answer.stage,
+            )
+            records.lower[tried[answer.proved]], records.upper[found], self.points[found] = (
+                np.inf,
+                0.0,
+                answer.points,
+            )
+            yield tried[answer.proved | answer.found]
+            if self.cancelled.is_set():
+                return rows[:0]
+        return rows[records.lower[rows] < records.upper[rows]]
+
+    def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
+        answer = self.searcher.find(self.boxes.row(row), goal, attempt)
+        if answer.status is Status.FOUND:
+            return Bracket(0.0, 0.0, answer.point)
+        return Bracket(np.inf) if answer.status is Status.NONE else Bracket(reason=answer.reason)
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Counts):
+    """`violated` is `misclassified` to begin with plus `flipped` by a change."""
+
+    verified: int
+    violated: int
+    unproven: int
+    misclassified: int
+    flipped: int
+    _has_rows: bool
+
+    def lines(self) -> list[tuple[str, int, str]]:
+        causes = f"{self.flipped:,} flipped by a change, {self.misclassified:,} misclassified to begin with"
+        return [
+            (VERIFIED, self.verified, ""),
+            (VIOLATED, self.violated, causes * bool(self.violated and self._has_rows)),
+            (UNPROVEN, self.unproven, ""),
+        ]
+
+
+class Verification(LabelResults):
+    """One verdict a row."""
+
+    @property
+    def verdicts(self) -> Array:
+        """`"verified"`, `"violated"` or `"unproven"`."""
+        return self.outcomes
+
+    @property
+    def counterexamples(self) -> Any:
+        """Shaped like the rows and in their columns, with missing values where a row has none."""
+        return self.examples
+
+    @property
+    def counterexample_labels(self) -> Array:
+        """The model's label at each counterexample, or None."""
+        return self.example_labels
+
+    @property
+    def adversarial_accuracy(self) -> tuple[float, float]:
+        """Bounds on the share of rows that keep their label, equal when no row is unproven."""
+        if not len(self):
+            return (np.nan, np.nan)
+        return float(np.mean(self.verdicts == VERIFIED)), float(np.mean(self.verdicts != VIOLATED))
+
+    def _words(self, records: Examples) -> Array:
+        return records.verdicts()
+
+    def summary(self) -> Summary:
+        verified, violated, unproven = (
+            self.verdicts == verdict for verdict in (VERIFIED, VIOLATED, UNPROVEN)
+        )
+        counts = (verified, violated, unproven, violated & self.misclassified, violated & ~self.misclassified)
+        tally: Any = [int(count.sum()) for count in counts]
+        return Summary(*self._extent(), *tally, _has_rows=self.question.boxes.has_rows)  # type: ignore[misc]
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._frame(
+            verdict=self.verdicts,
+            label=self.labels,
+            prediction=self.predictions,
+            counterexample_label=self.counterexample_labels,
+        )
