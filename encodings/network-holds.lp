@@ -4,14 +4,14 @@
 Minimize
  objective: 0 x0
 Subject To
- above0: -3.9999899864362938 x0 +1 gate1 >= -2.9999989932081332
- below0: -1.9999983310699303 x0 +1 gate0 +1 pick0 <= 3.6689284007573875e-06
- below1: +1 gate0 -1 pick0 <= 9.9999999999999995e-07
- margin0: +0.66666585074600659 gate0 -0.33333348168234567 gate1 >= 0.39999752498489011
+ above0: -3.9999899864362938 x0 +1 activation1 >= -2.9999989932081332
+ below0: -1.9999983310699303 x0 +1 activation0 +1 pick0 <= 3.6689284007573875e-06
+ below1: +1 activation0 -1 pick0 <= 9.9999999999999995e-07
+ margin0: +0.66666585074600659 activation0 -0.33333348168234567 activation1 >= 0.39999752498489011
 Bounds
  0 <= x0 <= 1
- 0 <= gate0 <= 1
- 0 <= gate1 <= 1
+ 0 <= activation0 <= 1
+ 0 <= activation1 <= 1
  0 <= pick0 <= 1
 Generals
  pick0

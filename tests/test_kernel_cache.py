@@ -1,5 +1,6 @@
 """Kernels are compiled again when a source changes, and the cache is never needed for an answer."""
 
+import ast
 import errno
 import importlib.util
 import os
@@ -12,31 +13,27 @@ from numba.core import caching
 
 import boxwood
 from boxwood import compiled
-from boxwood.kernel_sources import kernel_sources
+from boxwood.kernel_cache import KERNEL_SOURCES
 
 
-def test_sources_are_followed_through_every_form_of_import(tmp_path):
-    texts = {
-        "compiled": "",
-        "a/kernels": "from top.compiled import kernel\nfrom top.b import (\n  x,  # (first)\n  listed,\n)",
-        "a/relative": "from .. import compiled\nfrom .near import y",
-        "a/near": "",
-        "b/__init__": "",
-        "b/listed": "def late():\n    import top.b.deep as deep",
-        "b/deep": "from top.a.kernels import z",
-        "b/caller": "from top.a.kernels import z",
-    }
-    for name, text in texts.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / f"{name}.py").write_text(text)
-    found = {name.removeprefix("top.") for name in kernel_sources(tmp_path, "top.compiled")}
-    assert found == {"compiled", "a.kernels", "a.relative", "a.near", "b", "b.listed", "b.deep"}
-
-
-def test_the_margins_are_among_the_sources():
-    found = kernel_sources(Path(boxwood.__file__).parent, compiled.__name__)
-    assert any(name.endswith(".margins") for name in found)
-    assert not any(".cli." in name for name in found)
+def test_the_cache_is_keyed_on_every_module_that_a_kernel_reads():
+    root = Path(boxwood.__file__).parent
+    keyed = {path for pattern in KERNEL_SOURCES for path in root.glob(pattern)}
+    read = set()
+    for path in root.rglob("*.py"):
+        tree = ast.parse(path.read_text("utf-8"))
+        imports = [
+            n for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and "boxwood." in (n.module or "")
+        ]
+        home = {
+            alias.name: root.parent / f"{n.module.replace('.', '/')}.py" for n in imports for alias in n.names
+        }
+        for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+            if {"kernel", "entry_point", "inlined"} & {ast.unparse(d) for d in function.decorator_list}:
+                names = {n.id for line in function.body for n in ast.walk(line) if isinstance(n, ast.Name)}
+                read |= {path, *(home[name] for name in names & home.keys())}
+    assert root / "query/trees/margins.py" in read
+    assert read <= keyed
 
 
 @pytest.fixture

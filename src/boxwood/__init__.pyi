@@ -1,20 +1,24 @@
 from . import plot as plot
-from .backends.base import Answer as Answer
-from .backends.base import Backend as Backend
-from .backends.base import BatchAnswer as BatchAnswer
-from .backends.base import Deadline as Deadline
-from .backends.base import Status as Status
+from .backends.base import (
+    Answer as Answer,
+    Backend as Backend,
+    BatchAnswer as BatchAnswer,
+    Deadline as Deadline,
+    Status as Status,
+)
 from .backends.box import BoxBackend as BoxBackend
 from .backends.cbc import PulpBackend as PulpBackend
 from .backends.milp import MilpBackend as MilpBackend
 from .backends.portfolio import Portfolio as Portfolio
 from .encode.milp import Milp as Milp
-from .errors import BackendError as BackendError
-from .errors import BoxwoodError as BoxwoodError
-from .errors import DisagreementError as DisagreementError
-from .errors import InputError as InputError
-from .errors import Interrupted as Interrupted
-from .errors import ModelError as ModelError
+from .errors import (
+    BackendError as BackendError,
+    BoxwoodError as BoxwoodError,
+    DisagreementError as DisagreementError,
+    InputError as InputError,
+    Interrupted as Interrupted,
+    ModelError as ModelError,
+)
 from .explain.precision import precision_curves as precision_curves
 from .explain.trepan import TrepanClassifier as TrepanClassifier
 from .explain.trust import TrustScore as TrustScore
@@ -22,22 +26,14 @@ from .importers import load_model as load_model
 from .model.model import Model as Model
 from .query.networks.query import NetworkQuery as NetworkQuery
 from .query.trees.pruning import TreeBatch as TreeBatch
-from .query.trees.query import END as END
-from .query.trees.query import FORBIDDEN as FORBIDDEN
-from .query.trees.query import SPLIT as SPLIT
-from .query.trees.query import TreeQuery as TreeQuery
+from .query.trees.query import END as END, FORBIDDEN as FORBIDDEN, SPLIT as SPLIT, TreeQuery as TreeQuery
 from .report.audit import Audit as Audit
 from .report.page import write_report as write_report
 from .tasks.boxes import boxes_around as boxes_around
-from .tasks.compare import Comparison as Comparison
-from .tasks.compare import compare_backends as compare_backends
+from .tasks.compare import Comparison as Comparison, compare_backends as compare_backends
 from .tasks.contract import check_backend as check_backend
-from .tasks.minimal import Adversarials as Adversarials
-from .tasks.minimal import minimal_adversarial as minimal_adversarial
-from .tasks.ranges import ScoreRanges as ScoreRanges
-from .tasks.ranges import score_ranges as score_ranges
-from .tasks.verify import Verification as Verification
-from .tasks.verify import verify as verify
-from .tasks.verify import verify_boxes as verify_boxes
+from .tasks.minimal import Adversarials as Adversarials, minimal_adversarial as minimal_adversarial
+from .tasks.ranges import ScoreRanges as ScoreRanges, score_ranges as score_ranges
+from .tasks.verify import Verification as Verification, verify as verify, verify_boxes as verify_boxes
 
 __version__: str

@@ -13,8 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from boxwood.kernel_cache import KernelCache
-from boxwood.kernel_sources import digest_of_kernel_sources
+from boxwood.kernel_cache import KernelCache, digest_of_kernel_sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,7 +33,7 @@ def inlined(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls, and keep its machine code on disk."""
     # Numba names its cache files after the function and watches that function's file alone.
-    function.__qualname__ += f"_{digest_of_kernel_sources(__name__)}"
+    function.__qualname__ += f"_{digest_of_kernel_sources()}"
     dispatcher = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(OSError, RuntimeError):  # no writable folder: compile in every process
         dispatcher._cache = KernelCache(function)

@@ -9,8 +9,7 @@ import numpy as np
 import psutil
 import pulp
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from oracle import assert_matches_brute_force
 from zoo import forest, hand_made, hard_case, numeric_data
 

@@ -103,7 +103,7 @@ def test_none_is_not_nan_to_an_imputer():
 
 def test_polars_in_and_out():
     frame = pl.from_pandas(FRAME.assign(job=FRAME.job.fillna("cook")))
-    model = pipeline(frame)
+    model = pipeline(frame, sparse_output=False)
     result = bw.verify(model, frame.with_columns(outcome=LABELS.to_numpy()), "outcome", **BOX)
     assert (result.verdicts == bw.verify(model, frame.to_pandas(), LABELS, **BOX).verdicts).all()
     violated = result.verdicts == "violated"

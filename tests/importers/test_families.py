@@ -37,7 +37,7 @@ def test_table_models_agree_with_brute_force(name, free):
     frame, labels = people(gaps=name != "catboost")
     frame = frame.astype(dtypes)
     estimator = make().fit(frame, labels)
-    model, rows = bw.load_model(estimator, like=frame), frame[:24]
+    model, rows = bw.load_model(estimator, like=frame), frame[:40]
     knows_gap = name not in ("imputed ordinal", "catboost")
     predicted, expected = np.ravel(estimator.predict(rows)), []
     for index in range(len(rows)):

@@ -59,7 +59,7 @@ def test_codes_that_earlier_trees_split_as_numbers_are_refused():
 
 def test_a_gap_is_a_category_if_a_split_knows_it():
     rows = np.where(X == 7, np.nan, X)
-    assert bw.load_model(trained(rows, X[:, 0] > 5, 2)).columns[0].gap_is_category is True
+    assert bw.load_model(trained(rows, X[:, 0] > 5, 2), like=rows).columns[0].gap_is_category is True
 
 
 def test_the_check_probes_codes_that_the_model_does_not_list():

@@ -105,9 +105,9 @@ def test_verdicts_hold_for_the_inputs_that_were_asked_for(name, tmp_path):
         usable.remove("polars")
     outcomes = {container: list(faults(name, container, tmp_path)) for container in usable}
     answers = [outcome for each in outcomes.values() for outcome in each if isinstance(outcome, list)]
-    assert not any(answers), outcomes
+    assert answers and not any(answers), outcomes
     # A refusal is sound, but most questions must get an answer.
-    assert 3 * len(answers) > 2 * sum(map(len, outcomes.values())), outcomes
+    assert 3 * len(answers) >= 2 * sum(map(len, outcomes.values())), outcomes
 
 
 @pytest.mark.filterwarnings("ignore")

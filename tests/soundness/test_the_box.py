@@ -135,7 +135,10 @@ def test_options_may_be_generators():
         ({"epsilon": {"income": 5, "Income": 0}}, "twice"),
         ({"epsilon": {"income": (1, 2)}}, "must be a number"),
         ({"epsilon": {"income": True}}, "must be a number"),
-        ({"epsilon": None}, "must be a number"),
+        ({"clip": {"income": {-9: 0, 99: 0}}}, "clip must be"),
+        ({"X": X.assign(id=0)[["id", "income", "town"]], "epsilon": {0: 1}}, "use its name"),
+        ({"X": X[:1].assign(town=[["01"]])}, "one category"),
+        ({"epsilon": None}, "zero or more, not None"),
         ({"scale": {"income": 0}}, "'income': its scale is 0 or left out"),
         ({"scale": {}}, "'income': its scale is 0 or left out"),
         ({"scale": "std", "reference": X.assign(income=0.1)}, "'income': its std is 0"),
@@ -331,3 +334,68 @@ def test_lightgbm_rounds_an_integer_array_beside_category_codes_too():
     model = lgbm().fit(rows.astype(float), np.arange(60) > 30, categorical_feature=[0])
     with pytest.raises(bw.InputError, match=r"beyond 2\*\*24"):
         bw.verify(model, rows, epsilon=0)
+
+
+def with_gaps(gap):
+    jobs = pd.DataFrame({"job": pd.Series(["a", "b", gap] * 20, dtype=object)})
+    return make_pipeline(OneHotEncoder(handle_unknown="ignore"), forest()).fit(jobs, jobs.job.isna()), jobs
+
+
+def test_a_gap_in_a_file_or_an_option_is_the_gap_that_the_encoder_knows(boxwood):
+    model, jobs = with_gaps(None)
+    skops.io.dump(model, "model.skops")
+    jobs[:3].to_parquet("rows.parquet")
+    rows = json.loads(boxwood("verify", "model.skops", "rows.parquet", "--free", "job=", "--json").stdout)[
+        "rows"
+    ]
+    assert [(row["prediction"], row["verdict"]) for row in rows[1:]] == [
+        (False, "violated"),
+        (True, "verified"),
+    ]
+
+
+def test_an_example_keeps_its_gap_in_the_users_container():
+    model, jobs = with_gaps(None)
+    for rows in (jobs[:2].astype("category"), pl.DataFrame({"job": ["a", "b"]})):
+        assert model.predict(bw.verify(model, rows, epsilon=0, free=["job"]).counterexamples).all()
+    assert verdicts(with_gaps(np.nan)[0], pl.DataFrame({"job": ["a"]}), free=["job"]) == ["verified"]
+
+
+def test_free_covers_what_an_encoder_was_not_told_of_and_what_an_indicator_knows():
+    jobs = with_gaps(np.nan)[1]
+    told = make_pipeline(OneHotEncoder(categories=[["a", "b"]], handle_unknown="ignore"), forest())
+    assert verdicts(told.fit(jobs, jobs.job.isna()), jobs[:1], free=["job"]) == ["violated"]
+    flags = pd.DataFrame({"s": pd.array([True, False, None] * 20, dtype="boolean")})
+    marked = make_pipeline(SimpleImputer(add_indicator=True), forest()).fit(flags, flags.s.isna())
+    assert (
+        verdicts(marked, flags[:1], free=["s"])
+        == verdicts(marked, flags[:1], free={"s": [None]})
+        == ["violated"]
+    )
+
+
+def test_a_listed_code_may_be_text():
+    codes = pd.DataFrame({"c": np.arange(800) % 8})
+    model = lgbm(max_cat_to_onehot=9).fit(codes, codes.c == 7, categorical_feature=["c"])
+    assert verdicts(model, codes[:1], free={"c": ["07"]}) == ["violated"]
+
+
+@pytest.mark.parametrize("jobs", [[" clerk", " nurse"], [True, False], ["01", "02"], [2**53 + 1, 2**53 + 5]])
+def test_a_csv_file_gives_catboost_the_categories_that_it_knows(jobs, boxwood):
+    frame = pd.DataFrame({"x": 0.5 * np.arange(40), "job": jobs * 20})
+    for labels in ([0, 1] * 20, [1, 0] * 20):
+        catboost(cat_features=["job"]).fit(frame, labels).save_model("model.cbm")
+        frame.assign(y=labels).to_csv("rows.csv", index=False)
+        assert boxwood("verify", "model.cbm", "rows.csv", "--label", "y", "--epsilon", 0).returncode == 0
+
+
+def test_unperturbed_rows_count_for_gaps_and_for_sparse_arithmetic():
+    jobs = pd.DataFrame({"job": pd.Categorical(["a", "b", np.nan] * 20)})
+    model, bounds = xgb(enable_categorical=True).fit(jobs, [0, 0, 1] * 20), jobs.iloc[[0, 0]]
+    assert (
+        bw.verify_boxes(model, bounds, bounds, unperturbed=jobs[1:3], free=["job"]).verdicts[0] == "violated"
+    )
+    rows, labels = sparse.csr_matrix(numeric_data(0)[0]), numeric_data(0)[1]
+    model = make_pipeline(StandardScaler(with_mean=False), forest()).fit(rows, labels)
+    result = bw.verify_boxes(model, *bw.boxes_around(rows, epsilon=0.3, model=model), unperturbed=rows)
+    assert result.verdicts.tolist() == verdicts(model, rows, epsilon=0.3)

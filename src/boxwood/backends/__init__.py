@@ -1,8 +1,8 @@
 """The backends by name, and which of them serve each kind of model."""
 
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 from boxwood.arrays import Ints
@@ -39,8 +39,7 @@ def get_backend(backend: str | Backend, model: Model | None = None) -> Backend:
     if isinstance(backend, str):
         if backend not in _BUILT_IN:
             raise InputError(f"there is no backend {backend!r}; choose from auto, {', '.join(_BUILT_IN)}")
-        module, name = _BUILT_IN[backend].split(".")
-        backend = getattr(import_module(f"{__package__}.{module}"), name)()
+        backend = pkgutil.resolve_name(f"{__package__}.{_BUILT_IN[backend]}")()
     if isinstance(backend, type) or not isinstance(backend, Backend):
         raise InputError("a backend is a name, or an object with `name`, `accepts()` and `solve()`")
     if is_network and isinstance(backend, BoxBackend):

@@ -133,17 +133,10 @@ def _to_pulp(milp: Milp, deadline: Deadline) -> tuple[Any, list[Any]]:
         if row % 1024 == 0 and deadline.expired():
             break
         terms = [(variables[indices[entry]], data[entry]) for entry in range(starts[row], starts[row + 1])]
-        sense = (
-            pulp.LpConstraintEQ
-            if low == high
-            else pulp.LpConstraintLE
-            if low == -np.inf
-            else pulp.LpConstraintGE
-        )
+        sense, side = (pulp.LpConstraintLE, high) if low == -np.inf else (pulp.LpConstraintGE, low)
+        sense = pulp.LpConstraintEQ if low == high else sense
         expression = pulp.LpAffineExpression(terms or [(variables[0], 0.0)])
-        problem.addConstraint(
-            pulp.LpConstraint(expression, sense, f"r{row}", high if low == -np.inf else low)
-        )
+        problem.addConstraint(pulp.LpConstraint(expression, sense, f"r{row}", side))
     return problem, variables
 
 

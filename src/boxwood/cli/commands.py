@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from boxwood.cli.groups import Extent, Moves, Output, Running, Source
+from boxwood.cli.groups import Extent, Moves, Output, Running, Source, flag, takes
 from boxwood.errors import InputError
 
 SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
 
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
+Overwrite = Annotated[bool, flag("--overwrite", "Replace what is there.")]
 
 
 def demo() -> None:
@@ -26,9 +26,7 @@ def verify(
     moves: Moves,
     running: Running,
     output: Output,
-    cross_check: Annotated[
-        bool, Option("--cross-check", help="Decide each row by a solver and by box.")
-    ] = False,
+    cross_check: Annotated[bool, flag("--cross-check", "Decide each row by a solver and by box.")] = False,
     exact: Annotated[bool, Option(help="--no-exact stops after the cheap bounds and the climb.")] = True,
     presolve: Annotated[bool, Option(help="--no-presolve sends the backend even the easy rows.")] = True,
 ) -> None:
@@ -56,17 +54,12 @@ def attack(
     moves: Moves,
     running: Running,
     output: Output,
-    norm: Annotated[str, Option(metavar="inf|0|1|2", help="How distance is measured.")] = "inf",
-    target: Annotated[
-        str | None, Option(metavar="CLASS", help="The class that each example must get.")
-    ] = None,
+    norm: Annotated[str, takes("inf|0|1|2", "How distance is measured.")] = "inf",
+    target: Annotated[str | None, takes("CLASS", "The class that each example must get.")] = None,
     tolerance: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="For a network: how close the bounds must come; 0.01 by default."),
+        float | None, takes("SHARE", "For a network: how close the bounds must come; 0.01 by default.")
     ] = None,
-    cross_check: Annotated[
-        bool, Option("--cross-check", help="Solve each row on a second backend too.")
-    ] = False,
+    cross_check: Annotated[bool, flag("--cross-check", "Solve each row on a second backend too.")] = False,
 ) -> None:
     """Find the closest input with another label for each row, and prove that none is closer.
 
@@ -101,17 +94,14 @@ def compare(
             help="Repeatable; for trees box, cbc, highs and z3 by default. MODULE:OBJECT names your own.",
         ),
     ] = None,
-    norm: Annotated[
-        str | None, Option(metavar="inf|0|1|2", help="Compare minimal distances, not verdicts.")
-    ] = None,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="The limit for each row.")] = 60,
+    norm: Annotated[str | None, takes("inf|0|1|2", "Compare minimal distances, not verdicts.")] = None,
+    timeout: Annotated[float, takes("SECONDS", "The limit for each row.")] = 60,
     presolve: Annotated[bool, Option(help="--no-presolve sends the backends even the easy rows.")] = True,
     out: Annotated[
-        Path | None,
-        Option(metavar="FOLDER", help="Write the table, the pictures and any disputed query here."),
+        Path | None, takes("FOLDER", "Write the table, the pictures and any disputed query here.")
     ] = None,
     overwrite: Overwrite = False,
-    json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
+    json: Annotated[bool, flag("--json", "Print the results as JSON.")] = False,
 ) -> None:
     """Put the same queries to several backends, and compare their answers and times.
 
@@ -144,7 +134,7 @@ def export(
         list[str] | None,
         Option("--format", metavar="lp|smt2|z3", help="Repeatable; lp, and for trees smt2, by default."),
     ] = None,
-    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path(),
+    out: Annotated[Path, takes("FOLDER", "Where to write.")] = Path(),
     overwrite: Overwrite = False,
 ) -> None:
     """Write one row's MILP and SMT files, one for each rival class, for other solvers to read."""
@@ -163,11 +153,11 @@ def report(
     extent: Extent,
     moves: Moves,
     running: Running,
-    out: Annotated[Path, Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
+    out: Annotated[Path, takes("FILE", "The page to write.")] = Path("report.html"),
     overwrite: Overwrite = False,
-    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+    title: Annotated[str | None, takes("TEXT", "The page's heading.")] = None,
     training: Annotated[
-        Path | None, Option(metavar="FILE", help="Labelled training rows, for a column of trust scores.")
+        Path | None, takes("FILE", "Labelled training rows, for a column of trust scores.")
     ] = None,
     curve_rows: Annotated[int, Option(help="Draw the curve from a sample of at most this many rows.")] = 1000,
 ) -> None:
@@ -209,9 +199,7 @@ def surrogate(
     max_terms: Annotated[int, Option(help="The most conditions in one m-of-n test.")] = 5,
     min_samples: Annotated[int, Option(help="The rows, real and drawn, behind each test.")] = 1000,
     seed: Annotated[int, Option(help="For the drawn rows and the held-out ones.")] = 0,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the tree to this .png, .svg or .pdf file.")
-    ] = None,
+    out: Annotated[Path | None, takes("FILE", "Draw the tree to this .png, .svg or .pdf file.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Fit one readable tree that imitates the model, and print its rules and its fidelity."""

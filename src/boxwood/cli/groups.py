@@ -11,8 +11,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 
+def takes(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
+
+
+def flag(name: str, text: str) -> Any:
+    return Option(name, help=text)
+
+
 def _repeated(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=f"{text} Repeatable.")
+    return takes(metavar, f"{text} Repeatable.")
 
 
 @dataclass
@@ -22,36 +30,30 @@ class Source:
         Path | None, Argument(metavar="[DATA]", help="Rows: CSV, .xlsx, Parquet, .npy or .libsvm.")
     ] = None
     label: Annotated[
-        str | None, Option(metavar="COLUMN", help="The labels. Without them, the prediction must be stable.")
+        str | None, takes("COLUMN", "The labels. Without them, the prediction must be stable.")
     ] = None
     ignore: Annotated[
         list[str] | None, _repeated("COLUMN", "Not a feature, for a model that has no column names.")
     ] = None
     trust_pickle: Annotated[
-        bool, Option("--trust-pickle", help="Allow a pickle or joblib model, which runs code when loaded.")
+        bool, flag("--trust-pickle", "Allow a pickle or joblib model, which runs code when loaded.")
     ] = False
     like: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="For CatBoost and LightGBM: a table with all the categories."),
+        Path | None, takes("FILE", "For CatBoost and LightGBM: a table with all the categories.")
     ] = None
     base_score: Annotated[
         float | None, Option(help="For an XGBoost dump: the base_score of its training.")
     ] = None
     classes: Annotated[int | None, Option(help="For an XGBoost dump: how many classes it has.")] = None
     plain_trees: Annotated[
-        bool | None,
-        Option("--plain-trees", help="For an XGBoost dump: no dart, parallel trees or rounded splits."),
+        bool | None, flag("--plain-trees", "For an XGBoost dump: no dart, parallel trees or rounded splits.")
     ] = None
-    missing: Annotated[
-        float | None, Option(metavar="VALUE", help="For XGBoost: the value that stands for a gap.")
-    ] = None
-    decimal: Annotated[str | None, Option(metavar="MARK", help="A CSV's decimal mark, if it is unclear.")] = (
-        None
-    )
+    missing: Annotated[float | None, takes("VALUE", "For XGBoost: the value that stands for a gap.")] = None
+    decimal: Annotated[str | None, takes("MARK", "A CSV's decimal mark, if it is unclear.")] = None
     header: Annotated[bool | None, Option(help="Whether a CSV has a header, if it is unclear.")] = None
-    sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, if several fit.")] = None
+    sheet: Annotated[str | None, takes("NAME", "A workbook's sheet, if several fit.")] = None
     absent: Annotated[
-        str | None, Option(metavar="zero|missing", help="What the entries that a LIBSVM file leaves out are.")
+        str | None, takes("zero|missing", "What the entries that a LIBSVM file leaves out are.")
     ] = None
     first_index: Annotated[
         int | None, Option(help="0 or 1: a LIBSVM file's first index, if it is unclear.")
@@ -63,27 +65,19 @@ class Extent:
     epsilon: Annotated[
         list[str] | None, _repeated("[COLUMN=]RADIUS", "How far all columns, or this one, may move.")
     ] = None
-    lower: Annotated[
-        Path | None, Option(metavar="FILE", help="Lower bounds, in place of DATA and --epsilon.")
-    ] = None
-    upper: Annotated[Path | None, Option(metavar="FILE", help="Upper bounds.")] = None
-    unperturbed: Annotated[
-        Path | None, Option(metavar="FILE", help="The rows that those bounds were drawn around.")
-    ] = None
+    lower: Annotated[Path | None, takes("FILE", "Lower bounds, in place of DATA and --epsilon.")] = None
+    upper: Annotated[Path | None, takes("FILE", "Upper bounds.")] = None
+    unperturbed: Annotated[Path | None, takes("FILE", "The rows that those bounds were drawn around.")] = None
 
 
 @dataclass
 class Moves:
-    clip: Annotated[
-        tuple[float, float] | None, Option(metavar="LOW HIGH", help="Limits for all columns.")
-    ] = None
+    clip: Annotated[tuple[float, float] | None, takes("LOW HIGH", "Limits for all columns.")] = None
     clip_column: Annotated[list[str] | None, _repeated("COLUMN=LOW:HIGH", "Limits for one column.")] = None
     scale: Annotated[
         list[str] | None, _repeated("iqr|std|range|COLUMN=UNIT", "The unit of distance in each column.")
     ] = None
-    reference: Annotated[
-        Path | None, Option(metavar="FILE", help="Where to measure --scale; DATA by default.")
-    ] = None
+    reference: Annotated[Path | None, takes("FILE", "Where to measure --scale; DATA by default.")] = None
     only_up: Annotated[list[str] | None, _repeated("COLUMN", "It may only rise.")] = None
     only_down: Annotated[list[str] | None, _repeated("COLUMN", "It may only fall.")] = None
     fixed: Annotated[list[str] | None, _repeated("COLUMN", "It does not move.")] = None
@@ -95,12 +89,12 @@ class Moves:
 
 @dataclass
 class Running:
-    backend: Annotated[
-        str, Option(metavar="NAME", help="auto, box, highs, cbc, z3, or MODULE:OBJECT for your own.")
-    ] = "auto"
-    timeout: Annotated[float, Option(metavar="SECONDS", help="The limit for each row.")] = 60
+    backend: Annotated[str, takes("NAME", "auto, box, highs, cbc, z3, or MODULE:OBJECT for your own.")] = (
+        "auto"
+    )
+    timeout: Annotated[float, takes("SECONDS", "The limit for each row.")] = 60
     jobs: Annotated[int, Option(help="Threads; -1 for one a core.")] = 1
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None
+    scheduler: Annotated[str | None, takes("ADDRESS", "Run on this Dask cluster.")] = None
     progress: Annotated[
         bool | None, Option(help="Show a bar. By default, on a terminal once a run is slow.")
     ] = None
@@ -108,12 +102,10 @@ class Running:
 
 @dataclass
 class Output:
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write one CSV line a row here, as they finish.")
-    ] = None
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace what is there.")] = False
-    resume: Annotated[bool, Option("--resume", help="Finish the run that was writing to --out.")] = False
-    json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False
+    out: Annotated[Path | None, takes("FILE", "Write one CSV line a row here, as they finish.")] = None
+    overwrite: Annotated[bool, flag("--overwrite", "Replace what is there.")] = False
+    resume: Annotated[bool, flag("--resume", "Finish the run that was writing to --out.")] = False
+    json: Annotated[bool, flag("--json", "Print the results as JSON.")] = False
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

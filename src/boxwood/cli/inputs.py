@@ -13,6 +13,7 @@ import pandas as pd
 
 from boxwood.cli.groups import Extent, Moves, Running, Source
 from boxwood.data.names import listing
+from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Question, question_around, question_between, require_classifier
 from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
@@ -89,19 +90,14 @@ class Inputs:
             raise InputError(f"{both.pop()!r} is both --only-up and --only-down; use --fixed to hold it")
         if moves.clip and moves.clip_column:
             raise InputError("give --clip or --clip-column, not both")
-        scale: Any = moves.scale
-        if scale:
-            scale = (
-                scale[0] if len(scale) == 1 and "=" not in scale[0] else _by_column(scale, "--scale", float)
-            )
+        scale, clip = moves.scale or [], _by_column(moves.clip_column or [], "--clip-column", _limits)
+        is_named = len(scale) == 1 and "=" not in scale[0]
+        up, down = dict.fromkeys(moves.only_up or (), "up"), dict.fromkeys(moves.only_down or (), "down")
         return {
-            "clip": _by_column(moves.clip_column, "--clip-column", _limits)
-            if moves.clip_column
-            else moves.clip,
-            "scale": scale or None,
+            "clip": clip or moves.clip,
+            "scale": scale[0] if is_named else _by_column(scale, "--scale", float) or None,
             "reference": moves.reference and self.read_another(moves.reference)[0],
-            "direction": dict.fromkeys(moves.only_up or (), "up")
-            | dict.fromkeys(moves.only_down or (), "down"),
+            "direction": up | down,
             "fixed": moves.fixed,
             "free": self.free_columns(moves),
             "integer": moves.integer,
@@ -155,7 +151,7 @@ def read_attack(
     source: Source, moves: Moves, norm: str, target: str | None = None, tolerance: float | None = None
 ) -> Attack:
     inputs = Inputs(source)
-    unit = question_around(inputs.model, inputs.rows, inputs.labels, None, inputs.move_arguments(moves))
+    unit = question_around(inputs.model, inputs.rows, inputs.labels, ONE_UNIT, inputs.move_arguments(moves))
     return attack_in(unit, norm, inputs.class_named(target), TOLERANCE if tolerance is None else tolerance)
 
 

@@ -49,11 +49,8 @@ def run_and_deliver(
         print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
         raise
     if output.json:
-        print(
-            json_text(
-                {"format": FORMAT, "summary": result.summary().to_dict(), "rows": _rows_with_changes(result)}
-            )
-        )
+        summary = result.summary().to_dict()
+        print(json_text({"format": FORMAT, "summary": summary, "rows": _rows_with_changes(result)}))
     else:
         print(result)
     return result

@@ -58,10 +58,8 @@ class Boxes:
             own = anchor[:, index]
             lower[:, index], upper[:, index] = np.minimum(own, values[0]), np.maximum(own, values[-1])
         if self.whole.any():
-            lower[:, self.whole], upper[:, self.whole] = (
-                np.ceil(lower[:, self.whole]),
-                np.floor(upper[:, self.whole]),
-            )
+            lower[:, self.whole] = np.ceil(lower[:, self.whole])
+            upper[:, self.whole] = np.floor(upper[:, self.whole])
         if np.isfinite(limits := self.table.limits).any():
             np.maximum(lower, limits[0], out=lower)
             np.minimum(upper, limits[1], out=upper)

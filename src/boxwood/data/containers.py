@@ -141,6 +141,8 @@ def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
     if values.dtype != object:
         return pd.Series(values, copy=False)
     column = pd.Series(values, dtype=object)
+    if any(value is None for value in values):  # an encoder tells it from NaN, and only objects keep it
+        return column
     if isinstance(original.dtype, pd.CategoricalDtype):
         new = [value for value in column.dropna().unique() if value not in original.cat.categories]
         return column.astype(original.cat.add_categories(new).dtype)
@@ -169,6 +171,8 @@ def _to_polars(frame: pd.DataFrame) -> Any:
         series = polars.Series(name, column.astype(object).where(column.notna(), None).tolist(), strict=False)
         if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
             return series.cast(polars.Enum(list(column.cat.categories)))
+        if series.dtype == polars.Null and column.dtype.kind != "f":
+            return series.cast(polars.Boolean if column.dtype.kind == "b" else polars.String)
         return series.cast(polars.Float64) if column.dtype.kind == "f" else series
 
     return polars.DataFrame([convert(name, column) for name, column in frame.items()])

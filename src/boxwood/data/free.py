@@ -42,6 +42,19 @@ def read_free(table: Table, free: Any) -> Asked:
     return {index: values for index, values in asked.items() if not table.columns[index].ignored}
 
 
+def blank_booleans(table: Table, asked: Asked) -> list[int]:
+    """The free boolean columns in which a gap is one of the values, and so needs a code."""
+    return [
+        index
+        for index, listed in asked.items()
+        if not table.categorical[index]
+        and (
+            np.isnan(table.values[:, index]).any()
+            or (table.columns[index].gap_is_category if listed is None else any(map(pd.isna, listed)))
+        )
+    ]
+
+
 def allowed_values(table: Table, asked: Asked) -> tuple[Table, Allowed]:
     """The table comes back with a code for each allowed value that is not one of the model's categories."""
     unseen, allowed = {index: list(values) for index, values in table.unseen.items()}, {}
@@ -68,7 +81,9 @@ def _all_codes(table: Table, index: int, unseen: list[Any]) -> list[int]:
     knows_gap = column.gap_is_category
     if knows_gap is None:
         knows_gap = bool((table.values[:, index] == MISSING_CODE).any())
-    first = MISSING_CODE if knows_gap and column.accepts_missing else FIRST_CATEGORY_CODE
+    # To an encoder, the only gap that polars can hold is None.
+    takes_gap = column.accepts_missing and not (table.container.is_polars and column.none_is_a_value)
+    first = MISSING_CODE if knows_gap and takes_gap else FIRST_CATEGORY_CODE
     # The first unseen value stands for them all.
     return list(
         range(first, FIRST_CATEGORY_CODE + len(column.categories or ()) + (not column.stores_categories))
@@ -83,15 +98,21 @@ def _listed_codes(table: Table, index: int, listed: list[Any], unseen: list[Any]
     code_of |= {value: code for code, value in enumerate(known, FIRST_CATEGORY_CODE)}
     codes = []
     for value in listed:
-        if column.passed_as == "booleans" and not pd.isna(value):
+        if pd.isna(value):  # the gap that the model knows, however it is written
+            gaps = [code_of[None]] if None in code_of else []
+            if column.accepts_missing and (column.gap_is_category or not gaps):
+                gaps.append(MISSING_CODE)
+            codes += gaps
+            if gaps:
+                continue
+        elif column.passed_as == "booleans":
             value = _boolean(table, index, value)
-        if value not in code_of and column.passed_as == "codes" and str(value).isdecimal():
+        elif column.passed_as == "codes" and str(value).isdecimal() and (value := int(value)) not in code_of:
             code_of[value] = FIRST_CATEGORY_CODE + len(column.categories or ()) + len(unseen)
-            unseen.append(int(value))
-        is_gap = value not in code_of and pd.isna(value) and column.accepts_missing
-        if value not in code_of and not is_gap:
+            unseen.append(value)
+        if value not in code_of:
             raise InputError(f"{where}: `free` lists {value!r}, which is not one of {listing(known)}")
-        codes.append(MISSING_CODE if is_gap else code_of[value])
+        codes.append(code_of[value])
     return codes
 
 

@@ -55,12 +55,14 @@ class Names:
 
     def index(self, name: Hashable, option: str) -> int:
         """The column with this name or, failing that, at this position."""
-        index, is_position = (
-            self.find(name),
-            isinstance(name, int | np.integer) and not isinstance(name, bool),
-        )
+        index = self.find(name)
+        is_position = isinstance(name, int | np.integer) and not isinstance(name, bool)
         if index is None and is_position and name in range(len(self._in_table_order)):
-            return self._in_table_order[cast(int, name)]
+            index = self._in_table_order[cast(int, name)]
+            if self._places and self._places[index] != name:
+                raise InputError(
+                    f"{option}: the table has other columns before position {name}; use its name"
+                )
         if index is None:
             raise InputError(f"{option} names the column {name!r}, which is not one of {listing(self)}")
         return index

@@ -1,6 +1,7 @@
 """How far each column may move: epsilon, its scale and direction, and clipping."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,6 +15,8 @@ from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
 
+ONE_UNIT = object()
+"""In place of an epsilon, for distances."""
 _STAYS_FIXED = "it is categorical or boolean, so no distance applies; name it in `free` to let it change"
 _SPREADS: dict[str, Any] = {
     "iqr": lambda values: np.ptp(np.percentile(values, [25, 75])),
@@ -33,16 +36,14 @@ class Perturbation:
 
     @classmethod
     def resolve(cls, table: Table, habits: InputHabits, allowed: Allowed, epsilon: Any, moves: Moves) -> Self:
-        """Without an `epsilon`, each column that `scale` does not leave out moves by its unit."""
+        """With `ONE_UNIT`, each column that `scale` does not leave out moves by its unit."""
         scale: Any = moves.get("scale")
         clip: Any = moves.get("clip")
         direction = moves.get("direction")
-        is_fixed, is_free = (
-            table.names.mask(moves.get("fixed"), "fixed"),
-            np.isin(np.arange(len(table.columns)), list(allowed)),
-        )
+        is_fixed = table.names.mask(moves.get("fixed"), "fixed")
+        is_free = np.isin(np.arange(len(table.columns)), list(allowed))
         table.names.refuse(is_fixed & is_free, "it is named in both `fixed` and `free`")
-        if epsilon is None:
+        if epsilon is ONE_UNIT:
             named = table.names.mask(list(scale.keys()), "scale") if is_mapping(scale) else True
             steps = np.where(named, 1.0, np.zeros(len(table.columns)))
         else:
@@ -156,6 +157,8 @@ def _clip_limits(table: Table, clip: Any) -> tuple[Floats, Floats]:
     high: Any
     try:
         if is_mapping(clip):
+            if any(isinstance(pair, Mapping | set | str) for _, pair in clip.items()):
+                raise TypeError
             lows = {name: -np.inf if low is None else low for name, (low, _) in clip.items()}
             low, high = lows, {name: np.inf if high is None else high for name, (_, high) in clip.items()}
         else:

@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from boxwood.arrays import Ints
 from boxwood.data.as_given import check_reading
 from boxwood.data.boxes import Boxes, boxes_around_rows, boxes_between, whole_columns
 from boxwood.data.containers import unpack
-from boxwood.data.free import Allowed, allowed_values, read_free
+from boxwood.data.free import Allowed, allowed_values, blank_booleans, read_free
 from boxwood.data.moves import Columns, checked
 from boxwood.data.names import Names
 from boxwood.data.perturbation import Perturbation
 from boxwood.data.tables import Table, read_labels, read_table
 from boxwood.errors import InputError, ModelError
-from boxwood.importers import model_for_table
+from boxwood.importers import load_model, model_for_table
 from boxwood.importers.hints import ListedCategories
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
@@ -43,7 +45,7 @@ class Question:
 
 
 def read_rows(model: Any, data: Any, labels: Any) -> tuple[Model, Table, Ints | None]:
-    loaded = model_for_table(model, data)
+    loaded = model_for_table(model, _without_labels(data, labels))
     if loaded.habits.takes_more_columns:
         width = math.prod(unpack(data, loaded.habits).shape[1:])
         loaded = loaded.widened(width - (_label_column(labels) is not None))
@@ -60,17 +62,13 @@ def read_free_rows(
     listed = {index: values for index, values in asked.items() if values}
     if listed and loaded.habits.depends_on_table and loaded.with_table:
         coded = loaded.with_table(ListedCategories(listed))
-    blank_booleans = [
-        index for index in asked if not table.categorical[index] and np.isnan(table.values[:, index]).any()
-    ]
-    if blank_booleans and isinstance(coded, TreeModel):
-        coded = coded.with_boolean_categories(blank_booleans)
+    if isinstance(coded, TreeModel) and (booleans := blank_booleans(table, asked)):
+        coded = coded.with_boolean_categories(booleans)
     table, allowed = allowed_values(table if coded is loaded else _read_table(coded, data, labels), asked)
     return coded, table, indices, allowed
 
 
 def question_around(model: Any, X: Any, y: Any, epsilon: Any, moves: Mapping[str, Any]) -> Question:
-    """An `epsilon` of None gives the boxes of radius 1 in the units of `scale`."""
     given = checked(moves)
     loaded, table, labels, allowed = read_free_rows(model, X, y, given.get("free"))
     perturbation = Perturbation.resolve(table, loaded.habits, allowed, epsilon, given)
@@ -81,12 +79,17 @@ def question_around(model: Any, X: Any, y: Any, epsilon: Any, moves: Mapping[str
 def question_between(
     model: Any, lower: Any, upper: Any, labels: Any, free: Any, integer: Columns, unperturbed: Any = None
 ) -> Question:
+    if unperturbed is not None:  # they say how the model is run, and may hold values that the bounds lack
+        model = load_model(
+            model_for_table(model, _without_labels(lower, labels)), like=_without_labels(unperturbed, labels)
+        )
+        if sparse.issparse(unperturbed) and model.habits.sparse_rows == "required":
+            lower, upper = (sparse.csr_array(bounds) for bounds in (lower, upper))
     loaded, low, indices, allowed = read_free_rows(model, lower, labels, free)
     high = _read_table(loaded, upper, labels, low.unseen)
     rows = None if unperturbed is None else _read_table(loaded, unperturbed, labels, high.unseen)
-    return Question(
-        loaded, boxes_between(low, high, allowed, whole_columns(low, allowed, integer), rows), indices
-    )
+    whole = whole_columns(low, allowed, integer)
+    return Question(loaded, boxes_between(low, high, allowed, whole, rows), indices)
 
 
 def _read_table(model: Model, data: Any, labels: Any, unseen: Unseen | None = None) -> Table:
@@ -96,6 +99,14 @@ def _read_table(model: Model, data: Any, labels: Any, unseen: Unseen | None = No
     )
     check_reading(model, table, label)
     return table
+
+
+def _without_labels(data: Any, labels: Any) -> Any:
+    """For an importer, which may find its columns by position."""
+    if isinstance(data, pd.DataFrame) and (label := _label_column(labels)) is not None:
+        place = Names(list(data.columns)).find(label)
+        return data.iloc[:, [other for other in range(data.shape[1]) if other != place]]
+    return data
 
 
 def _label_column(labels: Any) -> Hashable | None:
@@ -117,9 +128,3 @@ def _class_indices(model: Model, table: Table, labels: Any) -> Ints | None:
             raise InputError(f"the labels name the column {labels!r}, but the rows are not a DataFrame")
         labels = frame.iloc[:, Names(list(frame.columns)).index(labels, "the label option")]
     return read_labels(labels, require_classifier(model), len(table))
-
-
-def required(epsilon: Any) -> Any:
-    if epsilon is None:
-        raise InputError("epsilon must be a number, one number a column, or a mapping by name")
-    return epsilon

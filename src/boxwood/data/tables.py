@@ -58,13 +58,9 @@ class Table:
         return np.where(self.categorical, self.values == MISSING_CODE, np.isnan(self.values))
 
     def count_unseen(self) -> int:
-        """The distinct values in the rows that the model knows it has never seen."""
-        pairs = ((self.values[:, index], self.columns[index]) for index in self.unseen)
-        return sum(
-            len(np.unique(codes[codes > len(column.categories or ())]))
-            for codes, column in pairs
-            if column.stores_categories
-        )
+        """The distinct values in the rows that are none of the model's categories."""
+        pairs = ((self.values[:, index], len(self.columns[index].categories or ())) for index in self.unseen)
+        return sum(len(np.unique(codes[codes > n_known])) for codes, n_known in pairs)
 
     def take(self, rows: Ints) -> "Table":
         return replace(self, values=self.values[rows], container=self.container.take(rows))
@@ -273,7 +269,10 @@ def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> 
             unseen.append(value)
         return code_of[value]
 
-    positions, distinct = pd.factorize(series)
+    try:
+        positions, distinct = pd.factorize(series)
+    except TypeError as error:
+        raise InputError(f"{where}: each cell must hold one category ({error})") from None
     first_rows = np.unique(positions, return_index=True)[1][-len(distinct) :].tolist()
     codes = [code(value, row) for value, row in zip(distinct.tolist(), first_rows, strict=False)]
     encoded: Floats = np.array([*codes, MISSING_CODE], dtype=np.float64)[positions]

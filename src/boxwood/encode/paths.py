@@ -42,10 +42,8 @@ class Thresholds:
         query, cost = self._query, self._query.cost
         assert cost is not None
         start, end = query.lower[self.column].astype(np.int64), query.upper[self.column].astype(np.int64)
-        start[self.implying + 1], end[self.implying] = (
-            self.cut[self.implying] + 1,
-            self.cut[self.implying + 1],
-        )
+        start[self.implying + 1] = self.cut[self.implying] + 1
+        end[self.implying] = self.cut[self.implying + 1]
         anchor = query.anchor[self.column]
         return cost[np.clip(anchor, start, self.cut)], cost[np.clip(anchor, self.cut + 1, end)]
 

@@ -11,7 +11,7 @@ from boxwood.data.names import listing
 from boxwood.errors import InputError
 from boxwood.files.numbers import Notation, StoredNumber
 from boxwood.model.columns import Column
-from boxwood.model.spellings import Lookalikes, plain_spelling
+from boxwood.model.spellings import Lookalikes, likely_originals, plain_spelling
 
 _GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 _BOOLEANS = {"true": True, "false": False}
@@ -101,8 +101,10 @@ class _Categories:
         bare = whole.strip()
         if whole in self._known:
             return self._known[whole]
-        if self._names and bare in self._written:
+        if bare in self._written and (self._names or not self._notation.doubt(bare)):
             return self._written[bare]
+        if (recognises := self._column.recognises) and bare:
+            return next(filter(recognises, [whole, bare, *likely_originals(bare)]), bare)
         # Mojibake can end in a no-break space, so the cell is also tried before it is stripped.
         if alike := self._unpadded.get(bare) or self._lookalikes.of(whole) or self._lookalikes.of(bare):
             if len(alike) > 1:

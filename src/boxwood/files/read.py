@@ -70,14 +70,20 @@ def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
 
 
 def _with_the_models_gaps(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
-    """Parquet has one kind of gap. pandas 2 reads it as None in text, which an encoder tells from NaN."""
+    """Parquet has one kind of gap, but an encoder tells None from NaN."""
     header = Names(list(frame.columns))
-    for column in model.columns:
-        if column.name is not None and column.categories is not None and None not in column.categories:
-            place = header.find(column.name)
-            if place is not None and frame.dtypes.iloc[place] == np.dtype(object):
-                values = frame.iloc[:, place]
-                frame.isetitem(place, values.where(values.notna(), np.nan))
+    for place, column in enumerate(model.columns):
+        found = (
+            place if column.name is None and len(header) == len(model.columns) else header.find(column.name)
+        )
+        if (
+            column.none_is_a_value
+            and found is not None
+            and (values := frame.iloc[:, found]).dtype.kind == "O"
+        ):
+            gap = None if None in (column.categories or ()) else np.nan
+            if gap is None or values.dtype == object:
+                frame.isetitem(found, values.astype(object).where(values.notna(), gap))
     return frame
 
 

@@ -65,7 +65,7 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
     bias = np.array(bias, dtype=np.float64).ravel()
     if not scale:
         raise ModelError("this CatBoost model has a scale of 0, so its trees have no effect")
-    splits = _Splits(features, info.get("params", {}), hints)
+    splits = _Splits(features, hints)
     if "oblivious_trees" in document:
         members = [_read_symmetric(tree, splits) for tree in document["oblivious_trees"]]
     else:
@@ -99,10 +99,8 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
 
 def _read_classes(info: Any, count: int) -> Array:
     stored = info.get("class_params", {})
-    names, labels = (
-        stored.get("class_names"),
-        [int(label) for label in stored.get("class_to_label", range(count))],
-    )
+    names = stored.get("class_names")
+    labels = [int(label) for label in stored.get("class_to_label", range(count))]
     classes = np.array([names[label] for label in labels] if names else labels)
     if len(classes) != count or stored.get("classes_count", 0) > count:
         raise ModelError("a CatBoost model with classes that were absent in training is not supported")
@@ -114,7 +112,7 @@ def _read_classes(info: Any, count: int) -> Array:
 class _Splits:
     """Reads a split as (column, threshold, missing_left, route); a set bit goes right."""
 
-    def __init__(self, features: Any, parameters: Any, hints: Hints) -> None:
+    def __init__(self, features: Any, hints: Hints) -> None:
         self._floats, self._categorical = (
             {feature["feature_index"]: feature for feature in features.get(key, ())}
             for key in ("float_features", "categorical_features")
@@ -125,15 +123,10 @@ class _Splits:
             names = [None] * len(names)
         columns, self._hashes = [Column(name) for name in names], {}
         exported = [entry["value"] for entry in features.get("cat_features_hash", ())]
-        most = parameters.get("cat_feature_params", {}).get("one_hot_max_size", math.inf)
         for feature in self._categorical.values():
             index = feature["flat_feature_index"]
-            seen = [
-                v for column in hints.columns(names[index], index) for v in column.dropna().unique().tolist()
-            ]
-            columns[index], self._hashes[index] = _categorical_column(
-                feature, names[index], seen, exported, most
-            )
+            seen = hints.categories(names[index], index)
+            columns[index], self._hashes[index] = _categorical_column(feature, names[index], seen, exported)
         self.columns = tuple(columns)
 
     def read(self, split: Any) -> tuple[int, float, bool, Route | None]:
@@ -149,7 +142,7 @@ class _Splits:
 
 
 def _categorical_column(
-    feature: Any, name: str | None, seen: list[Any], exported: list[str], most_categories: float
+    feature: Any, name: str | None, seen: list[Any], exported: list[str]
 ) -> tuple[Column, Array]:
     """The model keeps only hashes, so the categories are those of the tables, or of the exported pool."""
     tested = {value & _HASH_MASK for value in feature.get("values", ())}
@@ -166,7 +159,8 @@ def _categorical_column(
         accepts_missing=False,
         accepts_unseen=False,
         # A category that no split tests acts as any other would.
-        stores_categories=is_boolean or len(tested) >= most_categories or not named <= tested,
+        stores_categories=is_boolean or not named <= tested,
+        recognises=partial(_is_among, tested),
         names_all_categories=bool(named) and tested <= named,
     )
     return column, np.array(list(hash_of.values()), dtype=np.int64)
@@ -179,6 +173,10 @@ def _refuse_mangled(values: list[Any], unnamed: set[int], where: str) -> None:
                 f"{where}: the model does not test the category {value!r}, but it tests {meant[0]!r}; "
                 "spell it that way or, if both exist, give a table with both as like=, or --like"
             )
+
+
+def _is_among(hashes: set[int], text: str) -> bool:
+    return _hash(text) in hashes
 
 
 def _hash(category: str | int) -> int:

@@ -36,6 +36,13 @@ class Hints:
     def rows_are_sparse(self) -> bool:
         return bool(self.tables) and bool(sparse.issparse(self.tables[-1]))
 
+    def categories(self, name: str | None, position: int) -> list[Any]:
+        """The column's distinct values in all the tables, without gaps."""
+        values = (
+            value for column in self.columns(name, position) for value in column.dropna().unique().tolist()
+        )
+        return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values))
+
     def columns(self, name: str | None, position: int) -> list[pd.Series]:
         """The column from each table that has it."""
         found = []

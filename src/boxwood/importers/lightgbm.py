@@ -190,7 +190,9 @@ def _read_columns(
     columns, codes = [Column(name) for name in names], {}
     levels = _pandas_categories(footer, names, seen, hints)
     for index in sorted({*seen, *levels}):
-        column = Column(names[index], gap_is_category=splits[index].knows_gaps or None)
+        # Rare categories also set the missing type. No split lists them, and a gap then acts as they do.
+        lists_all = splits[index].by_number or len(splits[index].codes) == len(levels.get(index, ()))
+        column = Column(names[index], gap_is_category=(splits[index].knows_gaps and lists_all) or None)
         if index in levels:
             codes[index] = np.arange(len(levels[index]))
             columns[index] = replace(column, categories=tuple(levels[index]), passed_as="pandas category")
@@ -240,11 +242,9 @@ def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> t
         raise ModelError("LightGBM's linear_tree is not supported")
 
     numbers = partial(_numbers, block)
-    feature, kind, threshold = (
-        numbers("split_feature"),
-        numbers("decision_type"),
-        numbers("threshold", np.float64),
-    )
+    feature = numbers("split_feature")
+    kind = numbers("decision_type")
+    threshold = numbers("threshold", np.float64)
     leaves, n_splits, missing_type = numbers("leaf_value", np.float64), len(feature), kind >> 2 & 3
     left, right = (np.where(c < 0, n_splits + ~c, c) for c in (numbers("left_child"), numbers("right_child")))
     missing_left = np.where(missing_type == _NAN_IS_ZERO, threshold >= 0, kind & _DEFAULT_LEFT > 0)

@@ -1,58 +1,46 @@
 """Chooses the importer for an estimator."""
 
-from importlib import import_module
+import pkgutil
 from typing import Any
 
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.model.model import Model
 
-# By package and exact class: a subclass may predict in some other way.
+# By exact class, in the package that the importer is named after: a subclass may predict in some other way.
 _IMPORTERS = {
-    ("sklearn", "sklearn.forests.import_forest"): (
+    "sklearn.forests.import_forest": (
         "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor "
         "RandomForestClassifier RandomForestRegressor ExtraTreesClassifier ExtraTreesRegressor"
     ),
-    ("sklearn", "sklearn.boosting.import_gradient_boosting"): (
-        "GradientBoostingClassifier GradientBoostingRegressor"
-    ),
-    ("sklearn", "sklearn.forests.import_bagging"): "BaggingClassifier BaggingRegressor",
-    (
-        "sklearn",
-        "sklearn.boosting.import_hist_gradient_boosting",
-    ): "HistGradientBoostingClassifier HistGradientBoostingRegressor",
-    ("sklearn", "sklearn.boosting.import_ada_boost"): "AdaBoostClassifier",
-    (
-        "sklearn",
-        "sklearn.wrappers.import_search",
-    ): "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSearchCV",
-    (
-        "sklearn",
-        "sklearn.wrappers.import_threshold_classifier",
-    ): "FixedThresholdClassifier TunedThresholdClassifierCV",
-    ("sklearn", "sklearn.wrappers.import_frozen"): "FrozenEstimator",
-    ("sklearn", "sklearn.pipeline.import_pipeline"): "Pipeline",
-    (
-        "xgboost",
-        "xgboost.document.import_wrapper",
-    ): "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
-    ("xgboost", "xgboost.document.import_booster"): "Booster",
-    ("lightgbm", "lightgbm.import_wrapper"): "LGBMClassifier LGBMRegressor",
-    ("lightgbm", "lightgbm.import_booster"): "Booster",
-    ("sklearn", "sklearn.networks.import_perceptron"): "MLPClassifier MLPRegressor",
-    ("onnx", "onnx.network.import_onnx"): "ModelProto",
-    ("boxwood", "trepan.import_trepan"): "TrepanClassifier",
-    ("catboost", "catboost.import_estimator"): "CatBoost CatBoostClassifier CatBoostRegressor",
+    "sklearn.forests.import_bagging": "BaggingClassifier BaggingRegressor",
+    "sklearn.boosting.import_gradient_boosting": "GradientBoostingClassifier GradientBoostingRegressor",
+    "sklearn.boosting.import_hist": "HistGradientBoostingClassifier HistGradientBoostingRegressor",
+    "sklearn.boosting.import_ada_boost": "AdaBoostClassifier",
+    "sklearn.wrappers.import_cv": "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSearchCV",
+    "sklearn.wrappers.import_threshold_classifier": "FixedThresholdClassifier TunedThresholdClassifierCV",
+    "sklearn.wrappers.import_frozen": "FrozenEstimator",
+    "sklearn.pipeline.import_pipeline": "Pipeline",
+    "sklearn.networks.import_perceptron": "MLPClassifier MLPRegressor",
+    "xgboost.document.import_wrapper": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
+    "xgboost.document.import_booster": "Booster",
+    "lightgbm.import_wrapper": "LGBMClassifier LGBMRegressor",
+    "lightgbm.import_booster": "Booster",
+    "catboost.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor",
+    "onnx.network.import_onnx": "ModelProto",
+    "boxwood.import_trepan": "TrepanClassifier",
 }
 
 
 def import_object(estimator: Any, hints: Hints) -> Model:
     kind = type(estimator)
-    for (package, importer), classes in _IMPORTERS.items():
-        if kind.__module__.partition(".")[0] == package and kind.__name__ in classes.split():
+    for importer, classes in _IMPORTERS.items():
+        if (
+            kind.__module__.partition(".")[0] == importer.partition(".")[0]
+            and kind.__name__ in classes.split()
+        ):
             _check_fitted(estimator)
-            module, function = importer.rsplit(".", 1)
-            model: Model = getattr(import_module(f"{__package__}.{module}"), function)(estimator, hints)
+            model: Model = pkgutil.resolve_name(f"{__package__}.{importer}")(estimator, hints)
             return model
     raise ModelError(f"{kind.__name__} is not a supported model; docs/models.md lists those that are")
 

@@ -4,8 +4,8 @@ Inside Boxwood a row is a float64 vector. A numeric column holds its value, or N
 column holds a code: 0 for a gap, 1 to K for its K categories, and higher for unseen values.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +38,8 @@ class Column:
     """False if training may have had more categories than these, all of which act as an unseen one does."""
     names_all_categories: bool = True
     """False if the trees test a category that is known only by its hash."""
+    recognises: Callable[[str], bool] | None = field(default=None, repr=False, compare=False)
+    """For a model that keeps only hashes: whether it knows this text."""
     limits: tuple[float, float] = (-np.inf, np.inf)
     """The library refuses values outside these."""
     ignored: bool = False

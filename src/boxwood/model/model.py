@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import joblib
@@ -59,6 +59,7 @@ class InputHabits:
         return array
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Model(ABC):
     """A fitted model, imported: what `load_model` returns."""
 
@@ -67,10 +68,11 @@ class Model(ABC):
     columns: tuple[Column, ...]
     classes: Array | None
     """None for a regressor."""
-    library: Library | None
+    _: KW_ONLY
+    library: Library | None = None
     """None if only a file was given."""
-    habits: InputHabits
-    with_table: Callable[[Any], "Model"] | None
+    habits: InputHabits = InputHabits()
+    with_table: Callable[[Any], "Model"] | None = None
     """Imports the model again for another table, where the table matters."""
     stated: tuple[str, ...] = ()
     """What its file cannot show and the user stated, such as `base_score=0.5`. Results repeat it."""

@@ -1,15 +1,12 @@
 """A model that is a ReLU network."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.model.columns import Column
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import Model
 from boxwood.model.network import Network
 from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 
@@ -22,14 +19,8 @@ _SQUASH_ULPS = 64
 class NetworkModel(Model):
     """Its library's `scores` are what the network puts out, after any softmax or sigmoid."""
 
-    kind: str
-    columns: tuple[Column, ...]
-    classes: Array | None
     network: Network
     squash: Link
-    library: Library | None
-    habits: InputHabits = field(default_factory=InputHabits)
-    with_table: Callable[[Any], Model] | None = None
 
     @property
     def n_outputs(self) -> int:

@@ -28,7 +28,8 @@ def likely_originals(value: Any) -> list[str]:
     if plain.isdecimal():
         return [plain.zfill(width) for width in range(len(plain), _MOST_DIGITS + 1)] + [f"{plain}.0"]
     booleans = {"true": ["1"], "false": ["0"]}
-    return [plain, unicodedata.normalize("NFD", plain), *booleans.get(plain.casefold(), ())]
+    padded = [plain.strip(), f" {plain}", f"{plain} "]
+    return [plain, *padded, unicodedata.normalize("NFD", plain), *booleans.get(plain.casefold(), ())]
 
 
 def plain_spelling(value: Any) -> str:

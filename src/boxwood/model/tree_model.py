@@ -1,8 +1,7 @@
 """A model made of trees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column
 from boxwood.model.ensemble import RankedEnsemble
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import Model
 from boxwood.model.scoring import Argmax, Link, Scoring
 from boxwood.model.trees import FlatEnsemble, Route, groups_of
 
@@ -19,15 +18,8 @@ MAX_CLASSES = 4096
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeModel(Model):
-    kind: str
-    columns: tuple[Column, ...]
-    classes: Array | None
     trees: FlatEnsemble
     scoring: Scoring
-    library: Library | None = None
-    habits: InputHabits = field(default_factory=InputHabits)
-    with_table: Callable[[Any], Model] | None = None
-    stated: tuple[str, ...] = ()
     _ensembles: dict[frozenset[int], RankedEnsemble] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -96,10 +88,7 @@ class TreeModel(Model):
         return [*vars(self.trees).values(), self.scoring.base, np.array([*rule, *link])]
 
     def widened(self, width: int) -> Model:
-        if (
-            not self.habits.takes_more_columns
-            or width <= len(self.columns)
-            or self.columns[0].name is not None
-        ):
+        is_open = self.habits.takes_more_columns and self.columns[0].name is None
+        if not is_open or width <= len(self.columns):
             return self
         return replace(self, columns=self.columns + (Column(),) * (width - len(self.columns)))

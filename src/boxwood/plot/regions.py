@@ -18,6 +18,7 @@ from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.tasks.verify import Verification
 
 _VERDICT_STYLES = {VERIFIED: (BLUE, "-", 0.8), VIOLATED: (VERMILION, "-", 1.5), UNPROVEN: (INK, ":", 1.2)}
+_ARROW = {"arrowstyle": "-|>", "color": INK, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 7, "lw": 0.8}
 _MOST_STRIPS = 800
 """Thresholds that are closer together than this resolution are drawn as one."""
 
@@ -41,10 +42,8 @@ def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | No
 
     handles: list[Any] = []
     for index, name in enumerate(model.classes):
-        marker, own = (
-            MARKERS[index % len(MARKERS)],
-            (block.anchor if boxes.has_rows else examples)[result.labels == name],
-        )
+        marker = MARKERS[index % len(MARKERS)]
+        own = (block.anchor if boxes.has_rows else examples)[result.labels == name]
         ax.scatter(own[:, 0], own[:, 1], marker=marker, s=11, color=INK, linewidths=0, zorder=4)
         handles.append(Patch(facecolor=fills[index], label=f"predicts {plain(name)}"))
         handles.append(
@@ -56,25 +55,12 @@ def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | No
     )
     for verdict, (colour, dashes, width) in _VERDICT_STYLES.items():
         if (chosen := result.verdicts == verdict).any():
-            style: dict[str, Any] = {
-                "edgecolor": colour,
-                "facecolor": "none",
-                "linestyle": dashes,
-                "linewidth": width,
-            }
+            style: dict[str, Any] = {"edgecolor": colour, "facecolor": "none", "ls": dashes, "lw": width}
             ax.add_collection(PolyCollection(list(corners[chosen]), **style), autolim=False)
             handles.append(Patch(**style, label=f"{verdict} ({chosen.sum()})"))
     for start, end in zip(block.anchor, examples, strict=True):
         if boxes.has_rows and (np.abs(start - end) > 0).any():
-            arrow = {
-                "arrowstyle": "-|>",
-                "color": INK,
-                "shrinkA": 0,
-                "shrinkB": 0,
-                "mutation_scale": 7,
-                "linewidth": 0.8,
-            }
-            ax.annotate("", tuple(end), tuple(start), arrowprops=arrow, zorder=5)
+            ax.annotate("", tuple(end), tuple(start), arrowprops=_ARROW, zorder=5)
     names = [f"Feature {name}" if isinstance(name, int) else plain(name) for name in boxes.table.names]
     ax.set(xlim=limits[0], ylim=limits[1], xlabel=names[0], ylabel=names[1])
     if legend:

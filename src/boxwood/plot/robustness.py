@@ -36,16 +36,8 @@ def accuracy_curve(
         ax.step(radii, proved, where="post", label=plain(name) or None, **style)
         if (possible - proved) @ np.diff(radii, append=up_to) > 1e-3 * up_to:
             label = f"{plain(name)}, unproven".removeprefix(", ")
-            ax.fill_between(
-                radii,
-                proved,
-                possible,
-                step="post",
-                color=style["color"],
-                alpha=0.2,
-                linewidth=0,
-                label=label,
-            )
+            band = {"color": style["color"], "alpha": 0.2, "linewidth": 0, "label": label}
+            ax.fill_between(radii, proved, possible, step="post", **band)
     norm = next(iter(named.values())).norm_name
     ax.set(xlim=(0, up_to), ylim=(0, 1.02), xlabel=f"Radius ({norm})", ylabel="Adversarial accuracy")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -117,15 +109,9 @@ def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -
         bars.insert(0, (ranges.lower, ranges.upper, SKY + "80", "not ruled out"))
     for low, high, colour, label in bars:
         ax.barh(places, high[row] - low[row], left=low[row], height=0.55, color=colour, label=label)
+    label = "unperturbed" if ranges.question.boxes.has_rows else "at the box's centre"
     ax.scatter(
-        ranges.unperturbed[row],
-        places,
-        marker="D",
-        s=28,
-        color="white",
-        edgecolors=INK,
-        zorder=3,
-        label="unperturbed" if ranges.question.boxes.has_rows else "at the box's centre",
+        ranges.unperturbed[row], places, 28, "white", marker="D", edgecolors=INK, zorder=3, label=label
     )
     ax.set_yticks(places, [plain(name) for name in ranges.classes])
     ax.set(xlabel=ranges.score_name.capitalize(), ylabel="" if ranges.model.classes is None else "Class")

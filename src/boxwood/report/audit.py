@@ -8,7 +8,7 @@ import numpy as np
 from boxwood.arrays import Floats, Ints
 from boxwood.data.moves import Moves
 from boxwood.data.names import is_per_column
-from boxwood.data.question import question_around, read_rows, require_classifier, required
+from boxwood.data.question import question_around, read_rows, require_classifier
 from boxwood.errors import InputError
 from boxwood.explain.table_trust import TableTrust
 from boxwood.explain.trust import TrustScore
@@ -48,7 +48,7 @@ class Auditor:
     def audit(self, model: Any, X: Any, y: Any, epsilon: Any, training: Any, moves: Moves) -> Audit:
         if not (isinstance(self.curve_rows, int) and self.curve_rows > 0):
             raise InputError(f"curve_rows must be a whole number above 0, not {self.curve_rows!r}")
-        question = question_around(model, X, y, required(epsilon), moves)
+        question = question_around(model, X, y, epsilon, moves)
         n_rows = len(question.boxes.table)
         if not n_rows:
             raise InputError("the table has no rows, so there is nothing to report")

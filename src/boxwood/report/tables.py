@@ -127,9 +127,8 @@ def _change_texts(result: LabelResults, rows: Ints) -> dict[int, str]:
             name = f"column {column}" if isinstance(column, int) else column
             listed.setdefault(row, []).append(f"{name} {_change(before, after)}")
         for row, items in listed.items():
-            texts[row] = "; ".join(items) + f" and {counts[row] - len(items):,} more" * (
-                counts[row] > len(items)
-            )
+            more = counts[row] - len(items)
+            texts[row] = "; ".join(items) + f" and {more:,} more" * (more > 0)
     return texts
 
 

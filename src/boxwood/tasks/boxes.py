@@ -10,7 +10,7 @@ from boxwood.data.containers import unpack
 from boxwood.data.moves import Moves, checked
 from boxwood.data.names import is_per_column
 from boxwood.data.perturbation import Perturbation
-from boxwood.data.question import read_rows, required
+from boxwood.data.question import read_rows
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.columns import Column
@@ -37,7 +37,7 @@ def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Mov
     else:
         loaded, table, _ = read_rows(model, X, None)
         habits = loaded.habits
-    perturbation = Perturbation.resolve(table, habits, {}, required(epsilon), checked(moves))
+    perturbation = Perturbation.resolve(table, habits, {}, epsilon, checked(moves))
     everywhere, container = np.ones(len(table), dtype=bool), table.container
     block = boxes_around_rows(table, perturbation, {}, np.zeros_like(table.used)).block(np.arange(len(table)))
     if container.is_numeric_array:

@@ -15,6 +15,7 @@ import pandas as pd
 from boxwood.backends import default_backends, get_backend
 from boxwood.backends.base import Backend
 from boxwood.data.moves import Columns
+from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Question, question_around, question_between
 from boxwood.errors import InputError
 from boxwood.run.environment import environment
@@ -60,7 +61,7 @@ def compare_backends(
     if norm is None:
         return run.on_boxes(question_between(model, lower, upper, labels, free, integer))
     target, tolerance = attack.pop("target", None), attack.pop("tolerance", TOLERANCE)
-    unit = question_around(model, lower, labels, None, {"free": free, "integer": integer, **attack})
+    unit = question_around(model, lower, labels, ONE_UNIT, {"free": free, "integer": integer, **attack})
     return run.on_distances(attack_in(unit, norm, target, tolerance))
 
 

@@ -47,10 +47,8 @@ def check_backend(backend: str | Backend, *, count: int = 40, seed: int = 0) -> 
 def _decides(backend: Backend, query: Any, points: Array) -> bool:
     """`points` are the whole box, or for a network a sample of it."""
     has_solution = any(map(query.is_solved_by, points))
-    attempt, statuses = (
-        Attempt(backend, Deadline(_SECONDS), presolve=False),
-        [backend.solve(query, Deadline(0)).status],
-    )
+    attempt = Attempt(backend, Deadline(_SECONDS), presolve=False)
+    statuses = [backend.solve(query, Deadline(0)).status]
     answer = attempt.ask(query)
     for _ in points if isinstance(query, TreeQuery) else ():
         if answer.point is None or query.is_solved_by(answer.point):
@@ -87,10 +85,8 @@ def _queries(random: np.random.Generator) -> Iterator[tuple[str, Any, Array]]:
         Affine.of(random.normal(size=(m, n)), random.normal(size=m)) for n, m in itertools.pairwise(sizes)
     ]
     steps = [step for layer in layers for step in (layer, Activations.relu(np.arange(len(layer.bias))))]
-    network, directions = (
-        Network.chain(_COLUMNS, steps[:-1], np.float32),
-        random.normal(size=(random.integers(1, 3), 3)),
-    )
+    network = Network.chain(_COLUMNS, steps[:-1], np.float32)
+    directions = random.normal(size=(random.integers(1, 3), 3))
     entries = network.forward(inputs)[0] @ directions.T
     constants = random.choice([-1, 1e-9, 0.1]) - entries[entries.min(axis=1).argmax()]
     region = Region(network, inputs[0], inputs[-1], inputs[0], np.zeros(_COLUMNS, dtype=bool))
@@ -103,10 +99,8 @@ def _tree_query(random: np.random.Generator, anchor: Array, points: Array) -> Tr
     for _ in range(random.integers(6)):
         own = [END]
         for _ in range(random.integers(1, 7)):
-            column, children = (
-                int(random.integers(_COLUMNS)),
-                random.permutation([own[-1], random.choice(own)]).tolist(),
-            )
+            column = int(random.integers(_COLUMNS))
+            children = random.permutation([own[-1], random.choice(own)]).tolist()
             leaves = [0 if child else random.choice(gains) for child in children]
             splits.append((column, column * _CELLS + int(random.integers(_CELLS - 1)), children, leaves))
             own.append(len(splits) - 1)

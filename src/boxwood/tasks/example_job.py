@@ -103,11 +103,9 @@ class ExampleJob(ABC):
             results.append((self.search(row, goal, attempt), attempt))
         bracket, attempt = results[0] if len(results) == 1 else _reconcile(results, int(self.block.rows[row]))
         self.points[row] = self.boxes.anchor[row] if bracket.point is None else bracket.point
-        records.lower[row], records.upper[row], records.reason[row] = (
-            bracket.lower,
-            bracket.upper,
-            bracket.reason,
-        )
+        records.lower[row] = bracket.lower
+        records.upper[row] = bracket.upper
+        records.reason[row] = bracket.reason
         records.charge(row, attempt.effort, time.perf_counter() - started)
 
     def _inputs(self, points: Array, rows: Ints) -> Floats:
@@ -121,10 +119,8 @@ def _reconcile(results: list[tuple[Bracket, Attempt]], row: int) -> tuple[Bracke
     found, finder = min(results, key=lambda result: result[0].upper)
     proved, prover = max(results, key=lambda result: result[0].lower)
     if proved.lower > found.upper * (1 + AGREEMENT):
-        within, at = (
-            f" within {proved.lower}" * (proved.lower < np.inf),
-            f" at {found.upper}" * (found.upper > 0),
-        )
+        within = f" within {proved.lower}" * (proved.lower < np.inf)
+        at = f" at {found.upper}" * (found.upper > 0)
         raise DisagreementError(
             f"row {row}: {prover.effort.backend} proved that the prediction holds{within}, "
             f"but {finder.effort.backend} found an input that changes it{at}",

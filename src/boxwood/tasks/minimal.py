@@ -10,6 +10,7 @@ import pandas as pd
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.moves import Moves
+from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Question, question_around, require_classifier
 from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
@@ -57,7 +58,7 @@ def minimal_adversarial(
     The other arguments are `verify`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
-    return attack_in(question_around(model, X, y, None, moves), norm, target, tolerance).run(options)
+    return attack_in(question_around(model, X, y, ONE_UNIT, moves), norm, target, tolerance).run(options)
 
 
 class Attack(NamedTuple):

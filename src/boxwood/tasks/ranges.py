@@ -69,10 +69,8 @@ class RangeJob:
         self._searcher.prepare()
         for row in range(len(self._block.rows)):
             started, box = time.perf_counter(), self._boxes.row(row)
-            attempt, self._points[row] = (
-                Attempt(solving.backends[0], Deadline(solving.timeout, self._cancelled)),
-                [],
-            )
+            attempt = Attempt(solving.backends[0], Deadline(solving.timeout, self._cancelled))
+            self._points[row] = []
             for done, (end, output) in enumerate(ends):
                 sign = 1 if end == _LOWEST else -1
                 bracket = self._searcher.lowest(box, output, sign, attempt.share(1 / (len(ends) - done)))
@@ -180,14 +178,8 @@ class ScoreRanges(RowResults[Ranges]):
         return RangeSummary(*self._extent(), int(self.exact.sum()), int((~self.exact).sum()))
 
     def to_frame(self) -> pd.DataFrame:
-        ends = {"lower": self.lower, "upper": self.upper}
-        return self._frame(
-            **{
-                f"{end}_{name}": values[:, i]
-                for i, name in enumerate(self.classes)
-                for end, values in ends.items()
-            }
-        )
+        ends, classes = {"lower": self.lower, "upper": self.upper}, enumerate(self.classes)
+        return self._frame(**{f"{end}_{name}": ends[end][:, i] for i, name in classes for end in ends})
 
     @property
     def _has_one_margin(self) -> bool:

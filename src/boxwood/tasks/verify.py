@@ -11,7 +11,7 @@ import pandas as pd
 from boxwood.arrays import Array, Ints
 from boxwood.backends.base import Backend, Status
 from boxwood.data.moves import Columns, Moves
-from boxwood.data.question import Question, question_around, question_between, required
+from boxwood.data.question import Question, question_around, question_between
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Examples
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
@@ -67,7 +67,7 @@ def verify(
         Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
-    return verify_question(question_around(model, X, y, required(epsilon), moves), options)
+    return verify_question(question_around(model, X, y, epsilon, moves), options)
 
 
 def verify_boxes(
@@ -117,15 +117,11 @@ class VerdictJob(ExampleJob):
         for answer in batches:
             tried, found = answer.rows, answer.rows[answer.found]
             records.seconds[tried] = records.solve_seconds[tried] = answer.seconds
-            records.variables[tried], records.backend[tried[answer.variables > 0]] = (
-                answer.variables,
-                answer.stage,
-            )
-            records.lower[tried[answer.proved]], records.upper[found], self.points[found] = (
-                np.inf,
-                0.0,
-                answer.points,
-            )
+            records.variables[tried] = answer.variables
+            records.backend[tried[answer.variables > 0]] = answer.stage
+            records.lower[tried[answer.proved]] = np.inf
+            records.upper[found] = 0.0
+            self.points[found] = answer.points
             yield tried[answer.proved | answer.found]
             if self.cancelled.is_set():
                 return rows[:0]
@@ -188,11 +184,11 @@ class Verification(LabelResults):
 
     def summary(self) -> Summary:
         verified, violated, unproven = (
-            self.verdicts == verdict for verdict in (VERIFIED, VIOLATED, UNPROVEN)
+            int(np.sum(self.verdicts == v)) for v in (VERIFIED, VIOLATED, UNPROVEN)
         )
-        counts = (verified, violated, unproven, violated & self.misclassified, violated & ~self.misclassified)
-        tally: Any = [int(count.sum()) for count in counts]
-        return Summary(*self._extent(), *tally, _has_rows=self.question.boxes.has_rows)  # type: ignore[misc]
+        wrong = int(np.sum((self.verdicts == VIOLATED) & self.misclassified))
+        has_rows = self.question.boxes.has_rows
+        return Summary(*self._extent(), verified, violated, unproven, wrong, violated - wrong, has_rows)
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame(

@@ -75,11 +75,9 @@ def _deal_rungs(search: Search, node: Node) -> int:
         continues = tree.is_plain and tree.last_rung != NO_RUNG and last.column == split.column
         if not (continues and last.cut == split.cut):
             rung = rungs[tree.next_rung]
-            rung.column, rung.cut, rung.ladder = (
-                split.column,
-                split.cut,
-                last.ladder if continues else tree.next_rung,
-            )
+            rung.column = split.column
+            rung.cut = split.cut
+            rung.ladder = last.ladder if continues else tree.next_rung
             rungs[rung.ladder].end = tree.next_rung + 1
             tree.last_rung, tree.next_rung = tree.next_rung, tree.next_rung + 1
         split.rung[0] = split.rung[1] = tree.last_rung
@@ -97,10 +95,8 @@ def _link_to_rungs_above(search: Search, node: Node) -> None:
             below, above = above, family[above].parent
         if above != END and search.trees[family[index].tree].is_plain:
             side = family[below].side
-            split.reached[side], split.reached[1 - side] = (
-                splits[above].rung[side],
-                splits[above].reached[1 - side],
-            )
+            split.reached[side] = splits[above].rung[side]
+            split.reached[1 - side] = splits[above].reached[1 - side]
             # A test that the path has already settled adds nothing.
             if split.reached[0] != NO_RUNG:
                 split.rung[0] = min(split.rung[0], split.reached[0])

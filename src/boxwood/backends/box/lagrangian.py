@@ -149,12 +149,10 @@ def _is_moving(search: Search, ladder: int, n_moving: int) -> bool:
 def _let_move(search: Search, node: Node, ladder: int, n_moving: int) -> int:
     """Most multipliers stay at zero, so only the ladders on this list are looked at."""
     moving, search.moving_slot[ladder] = search.moving[n_moving], n_moving
-    moving.first, moving.end, moving.taken[0], moving.taken[1] = (
-        ladder,
-        node.rungs[ladder].end,
-        len(node.rungs),
-        NO_RUNG,
-    )
+    moving.first = ladder
+    moving.end = node.rungs[ladder].end
+    moving.taken[0] = len(node.rungs)
+    moving.taken[1] = NO_RUNG
     for index in range(moving.first, moving.end):
         node.rungs[index].direction[0] = node.rungs[index].direction[1] = 0
     return n_moving + 1

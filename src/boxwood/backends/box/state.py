@@ -200,9 +200,7 @@ def node_at(search: Search, depth: int) -> Node:
 def root_node(search: Search) -> Node:
     """The query's own trees, in which no leaf has been forbidden, inside the limits."""
     frame = search.frames[0]
-    splits, rungs, roots = (
-        search.splits[: frame.end_split],
-        search.rungs[: frame.end_rung],
-        search.roots[: frame.end_root],
-    )
+    splits = search.splits[: frame.end_split]
+    rungs = search.rungs[: frame.end_rung]
+    roots = search.roots[: frame.end_root]
     return Node(frame, splits, rungs, roots, search.limits[: search.state[0].n_columns])

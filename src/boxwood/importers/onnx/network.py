@@ -82,7 +82,7 @@ def import_onnx(proto: Any, hints: Hints) -> NetworkModel:
         np.arange(n_outputs) if n_outputs > 1 else None,
         network,
         Link(squash="softmax" if chain.is_squashed else "none"),
-        Library(runtime.labels, runtime.outputs),
+        library=Library(runtime.labels, runtime.outputs),
     )
 
 

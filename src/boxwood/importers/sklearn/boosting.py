@@ -38,7 +38,7 @@ def import_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
     return _boosted(estimator, columns, members, base, link, Cut(inclusive=True))
 
 
-def import_hist_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
+def import_hist(estimator: Any, hints: Hints) -> TreeModel:
     if estimator.loss not in ("log_loss", "squared_error", "absolute_error", "quantile"):
         raise ModelError(f"HistGradientBoosting with loss={estimator.loss!r} is not supported")
     columns = read_columns(estimator, limits=(-np.inf, np.inf))
@@ -69,7 +69,7 @@ def import_ada_boost(estimator: Any, hints: Hints) -> TreeModel:
         scoring = Scoring(np.zeros(n_classes), link, Argmax())
     library = Library(estimator.predict, estimator.decision_function)
     trees = FlatEnsemble.join(members, len(columns))
-    return TreeModel(type(estimator).__name__, columns, estimator.classes_, trees, scoring, library)
+    return TreeModel(type(estimator).__name__, columns, estimator.classes_, trees, scoring, library=library)
 
 
 def _boosted(
@@ -83,7 +83,7 @@ def _boosted(
     kind, trees = type(estimator).__name__, FlatEnsemble.join(members, len(columns))
     if not is_classifier(estimator):
         library = Library(estimator.predict, estimator.predict)
-        return TreeModel(kind, columns, None, trees, Scoring(base, Link(), None), library)
+        return TreeModel(kind, columns, None, trees, Scoring(base, Link(), None), library=library)
     if len(estimator.classes_) < 2:
         raise ModelError(f"this {kind} has only one class")
     if len(base) == 1:
@@ -91,7 +91,7 @@ def _boosted(
     else:
         scoring = Scoring(base, Link(squash="softmax"), Argmax())
     library = Library(estimator.predict, estimator.decision_function)
-    return TreeModel(kind, columns, estimator.classes_, trees, scoring, library)
+    return TreeModel(kind, columns, estimator.classes_, trees, scoring, library=library)
 
 
 def _read_predictor(

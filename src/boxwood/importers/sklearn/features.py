@@ -53,6 +53,8 @@ class Lineage:
     """The columns whose encoder was fitted on objects, and fails on plain numbers."""
     knows_gap: set[int] = field(default_factory=set)
     """The columns in which an encoder or a missing indicator met gaps in training."""
+    lists_some: set[int] = field(default_factory=set)
+    """The columns whose encoder was told its categories, so that training may have had others."""
     truncates_fills: bool = False
     read: set[int] = field(default_factory=set)
     """The columns that some transformer looks at."""
@@ -117,6 +119,8 @@ class Lineage:
                 self.add_categories(feature, without_nan(known))
                 if len(without_nan(known)) < len(known):
                     self.knows_gap.add(feature.column)
+                if not isinstance(encoder.categories, str) and encoder.handle_unknown != "error":
+                    self.lists_some.add(feature.column)
                 if known.dtype == object:
                     self.as_objects.add(feature.column)
             yield from [Feature(feature.column, is_encoded=True)] * width

@@ -53,6 +53,6 @@ def _mean_of(estimator: Any, columns: tuple[Column, ...], members: list[SourceTr
         classes,
         trees,
         scoring,
-        library,
-        InputHabits(sparse_rows_need_no_gaps=True),
+        library=library,
+        habits=InputHabits(sparse_rows_need_no_gaps=True),
     )

@@ -41,7 +41,7 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
         mlp.classes_ if classifies else None,
         Network.chain(mlp.n_features_in_, steps[:-1], precision),
         _SQUASHES[mlp.out_activation_],
-        Library(mlp.predict, mlp.predict_proba if classifies else mlp.predict),
+        library=Library(mlp.predict, mlp.predict_proba if classifies else mlp.predict),
     )
 
 
@@ -57,9 +57,9 @@ def after_scalers(inner: NetworkModel, scalers: Sequence[Any], library: Library)
         inner.classes,
         Network.chain(scalers[0].n_features_in_, steps, network.precision),
         inner.link,
-        library,
+        library=library,
         # A network that may compute in float32 has its rounding bounded in float32 throughout.
-        InputHabits(computes_in_input_precision=network.precision == np.float64),
+        habits=InputHabits(computes_in_input_precision=network.precision == np.float64),
     )
 
 

@@ -68,7 +68,13 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
     library = _library_after(transform, inner)
     trees = _on_input_columns(inner, features, tables)
     return TreeModel(
-        f"Pipeline of {inner.kind}", columns, inner.classes, trees, inner.scoring, library, habits
+        f"Pipeline of {inner.kind}",
+        columns,
+        inner.classes,
+        trees,
+        inner.scoring,
+        library=library,
+        habits=habits,
     )
 
 
@@ -116,7 +122,8 @@ def _input_columns(
                 accepts_unseen=all(target.categories is not None for target in direct),
                 gap_is_category=index in lineage.knows_gap
                 or next((t.gap_is_category for t in direct if t.gap_is_category is not False), False),
-                stores_categories=all(target.stores_categories for target in direct),
+                stores_categories=index not in lineage.lists_some
+                and all(target.stores_categories for target in direct),
             )
         else:
             gap = np.array([np.nan])
@@ -126,6 +133,7 @@ def _input_columns(
             )
             lows, highs = zip((-np.inf, np.inf), *(_limits(*use) for use in used), strict=True)
             column = replace(column, accepts_missing=accepts_missing, limits=(max(lows), min(highs)))
+            column = replace(column, gap_is_category=index in lineage.knows_gap)
         columns.append(column)
     return columns
 

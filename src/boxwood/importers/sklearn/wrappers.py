@@ -13,7 +13,7 @@ from boxwood.model.scoring import Cut
 from boxwood.model.tree_model import TreeModel
 
 
-def import_search(search: Any, hints: Hints) -> Model:
+def import_cv(search: Any, hints: Hints) -> Model:
     if not hasattr(search, "best_estimator_"):
         raise ModelError(f"this {type(search).__name__} kept no model; fit it with refit=True")
     return import_object(search.best_estimator_, hints)
@@ -44,11 +44,8 @@ def import_threshold_classifier(wrapper: Any, hints: Hints) -> TreeModel:
     if hasattr(wrapper, "best_threshold_"):
         threshold, positive_label = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
     else:
-        default = 0.5 if on_probability else 0.0
-        threshold, positive_label = (
-            default if wrapper.threshold == "auto" else wrapper.threshold,
-            wrapper.pos_label,
-        )
+        default, positive_label = 0.5 if on_probability else 0.0, wrapper.pos_label
+        threshold = default if wrapper.threshold == "auto" else wrapper.threshold
     if not isinstance(threshold, np.generic):  # NumPy rounds a Python float to the scores' precision
         threshold = scoring.base.dtype.type(threshold)
     if positive_label is not None and positive_label not in model.classes.tolist():

@@ -103,10 +103,8 @@ class CrownBounds:
             # activation's real maximum there, move it towards the place that has the maximum.
             values = np.where(found.on_inputs[0] > 0, self.upper, self.lower)
             for depth, relaxation in enumerate(relaxations):
-                values, uses_floor = (
-                    self.network.layers[depth].apply(values),
-                    found.on_activations[depth][0] < 0,
-                )
+                values = self.network.layers[depth].apply(values)
+                uses_floor = found.on_activations[depth][0] < 0
                 moves = relaxation.is_open & uses_floor
                 entries = np.where(relaxation.contenders, relaxation.activations.entries(values), -np.inf)[
                     moves

@@ -76,10 +76,8 @@ class TreeQuery:
             return self
         chain = np.zeros(len(last_of_run), dtype=SPLIT)
         chain["column"], chain["cut"] = column, self.lower[column] + last_of_run
-        chain["gain"][:, 0], chain["gain"][0, 1] = (
-            FORBIDDEN * forbidden[last_of_run],
-            FORBIDDEN * forbidden[-1],
-        )
+        chain["gain"][:, 0] = FORBIDDEN * forbidden[last_of_run]
+        chain["gain"][0, 1] = FORBIDDEN * forbidden[-1]
         chain["child"][1:, 1] = len(self.splits) + np.arange(len(chain) - 1)
         return self._with_tree(chain)
 

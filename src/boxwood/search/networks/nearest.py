@@ -27,15 +27,11 @@ class RealRadii:
     def box(self, radius: float) -> tuple[Box, float]:
         limits, costs = self._limits, self._units > 0
         reach = np.where(costs, radius, np.inf) * np.where(costs, self._units, 1.0)
-        lower, upper = (
-            np.maximum(limits.anchor - reach, limits.lower),
-            np.minimum(limits.anchor + reach, limits.upper),
-        )
+        lower = np.maximum(limits.anchor - reach, limits.lower)
+        upper = np.minimum(limits.anchor + reach, limits.upper)
         is_all = (lower == limits.lower).all() and (upper == limits.upper).all()
-        lower, upper = (
-            np.where(self._whole, np.ceil(lower), lower),
-            np.where(self._whole, np.floor(upper), upper),
-        )
+        lower = np.where(self._whole, np.ceil(lower), lower)
+        upper = np.where(self._whole, np.floor(upper), upper)
         return Box(lower, upper, limits.anchor), np.inf if is_all else float(np.nextafter(radius, np.inf))
 
     def of(self, point: Floats) -> float:

@@ -1,4 +1,4 @@
-"""A TrepanClassifier, as one tree whose paths merge."""
+"""Boxwood's own estimators: a TrepanClassifier, as one tree whose paths merge."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def import_trepan(surrogate: Any, hints: Hints) -> TreeModel:
     trees = FlatEnsemble.join([_lowered(surrogate.tree_, columns)], len(columns))
     scoring = Scoring(np.zeros(len(classes)), Link(), Argmax())
     library = Library(surrogate.predict, surrogate.predict_proba)
-    return TreeModel(type(surrogate).__name__, columns, classes, trees, scoring, library)
+    return TreeModel(type(surrogate).__name__, columns, classes, trees, scoring, library=library)
 
 
 def _lowered(root: Node, columns: tuple[Column, ...]) -> SourceTree:
