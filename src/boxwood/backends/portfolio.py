@@ -36,7 +36,7 @@ class Portfolio:
                 bound = min(bound, answer.bound)
                 if answer.status is not Status.UNKNOWN or deadline.expired():
                     break
-        return replace(answer, bound=bound)
+        return answer if bound == answer.bound else replace(answer, bound=bound)
 
     def _solve_batch(self, batch: Any, seconds: float) -> Iterator[BatchAnswer]:
         answers = capability(self.stages[0], "solve_batch")(batch, seconds)

@@ -60,9 +60,6 @@ class Boxes:
         if self.whole.any():
             lower[:, self.whole] = np.ceil(lower[:, self.whole])
             upper[:, self.whole] = np.floor(upper[:, self.whole])
-        if np.isfinite(limits := self.table.limits).any():
-            np.maximum(lower, limits[0], out=lower)
-            np.minimum(upper, limits[1], out=upper)
         return Block(rows, lower, upper, anchor, self.allowed, self.whole, self.table.unseen)
 
 
@@ -125,12 +122,12 @@ def _around(table: Table, perturbation: Perturbation, rows: Ints) -> tuple[Float
 def _between(
     lower: Table, upper: Table, unperturbed: Table | None, is_free: Bools, whole: Bools, rows: Ints
 ) -> tuple[Floats, Floats, Floats]:
-    low, high = lower.rows(rows).copy(), upper.rows(rows).copy()
+    low, high = np.maximum(lower.rows(rows), lower.limits[0]), np.minimum(upper.rows(rows), lower.limits[1])
     if unperturbed is not None:
         return low, high, unperturbed.rows(rows)
     with np.errstate(invalid="ignore"):
-        centre = np.where(np.isinf(low) | np.isinf(high), 0.0, low / 2 + high / 2)
-    centre = np.clip(centre, np.maximum(low, lower.limits[0]), np.minimum(high, lower.limits[1]))
+        centre = np.where((low == lower.limits[0]) | (high == lower.limits[1]), 0.0, low / 2 + high / 2)
+    centre = np.clip(centre, low, high)
     if whole.any():
         centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
     return low, high, np.where(is_free, low, centre) if is_free.any() else centre

@@ -45,6 +45,8 @@ class Container:
         return pd.Series(self.array[:, place], dtype=None if self.is_numeric_array else object)
 
     def boolean(self, places: Sequence[int | None]) -> Bools:
+        if self.is_numeric_array:
+            return np.full(len(places), self.array.dtype == bool)
         return np.array([place is not None and self.kinds[place] == "b" for place in places], dtype=bool)
 
     @cached_property

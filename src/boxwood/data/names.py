@@ -113,7 +113,8 @@ class Names:
 
     @cached_property
     def _in_table_order(self) -> list[int]:
-        places = self._places or range(len(self))
+        if not (places := self._places):
+            return list(range(len(self)))
         return sorted((index for index, place in enumerate(places) if place >= 0), key=places.__getitem__)
 
 

@@ -76,7 +76,7 @@ class Perturbation:
         if clip is not None:
             outside = (table.values < floor) | (table.values > ceiling)
             table.refuse(outside, "the value lies outside `clip`, so its box would not hold it; widen `clip`")
-        return cls(down, up, floor, ceiling)
+        return cls(down, up, np.maximum(floor, table.limits[0]), np.minimum(ceiling, table.limits[1]))
 
     @property
     def units(self) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,9 @@ class Table:
     @cached_property
     def limits(self) -> Floats:
         """The least and the greatest value that the model accepts in each column."""
-        return np.array(list(zip(*(column.limits for column in self.columns), strict=True)))
+        return (
+            np.fromiter(chain.from_iterable(column.limits for column in self.columns), float).reshape(-1, 2).T
+        )
 
     @property
     def gaps(self) -> Bools:
@@ -143,14 +146,12 @@ def read_table(
     """
     container = unpack(data, habits)
     places = _match(container, columns, label)
-    names = Names(
-        [
-            _name(container, column, place, i)
-            for i, (column, place) in enumerate(zip(columns, places, strict=True))
-        ],
-        [place if place is not None else -1 for place in places],
-        container.shape[1:],
+    header = None if container.frame is None else list(container.frame.columns)
+    own = [index if column.name is None else column.name for index, column in enumerate(columns)]
+    shown = (
+        own if header is None else [n if p is None else header[p] for n, p in zip(own, places, strict=True)]
     )
+    names = Names(shown, header and [-1 if place is None else place for place in places], container.shape[1:])
     others = {index: list(values) for index, values in (unseen or {}).items()}
     if container.is_numeric_array and all(column.categories is None for column in columns):
         values = container.array
@@ -170,12 +171,6 @@ def read_table(
     table = Table(columns, values, others, container, places, names, used)
     _check_gaps(table)
     return table
-
-
-def _name(container: Container, column: Column, place: int | None, index: int) -> Hashable:
-    if container.frame is not None and place is not None:
-        return container.frame.columns[place]  # type: ignore[no-any-return]
-    return index if column.name is None else column.name
 
 
 def _match(container: Container, columns: Sequence[Column], label: Hashable | None) -> list[int | None]:

@@ -110,7 +110,8 @@ class RankedEnsemble:
 
     def trees_of(self, outputs: Any) -> Ints:
         """The trees that add to any of these sums."""
-        return np.flatnonzero(np.isin(self.packed.outputs, outputs) | (self.packed.values.shape[1] > 1))
+        adds = (self.packed.outputs[:, None] == outputs).any(axis=1)
+        return np.flatnonzero(adds | (self.packed.values.shape[1] > 1))
 
     def labels(self, points: Ints) -> Ints:
         return self.scoring.labels(self.sums(points))

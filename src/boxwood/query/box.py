@@ -15,7 +15,7 @@ class Box(NamedTuple):
     upper: Array
     anchor: Array
 
-    def row(self, index: int) -> "Box":
+    def row(self, index: Any) -> "Box":
         return Box(self.lower[index], self.upper[index], self.anchor[index])
 
 

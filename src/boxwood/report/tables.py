@@ -38,8 +38,8 @@ def allowed_changes(audit: Audit) -> list[tuple[str, str]]:
         else:
             way = "may move" if down == up else "may rise" if up else "may fall"
             words = [f"{way} by {'any amount' if np.isinf(down + up) else f'up to {max(down, up):.4g}'}"]
-            words += [f"not below {floor:g}"] * bool(np.isfinite(floor))
-            words += [f"not above {ceiling:g}"] * bool(np.isfinite(ceiling))
+            words += [f"not below {floor:g}"] * bool(floor > column.limits[0])
+            words += [f"not above {ceiling:g}"] * bool(ceiling < column.limits[1])
             words += ["whole values only"] * bool(boxes.whole[index])
         if not column.ignored:
             groups.setdefault(", ".join(words), []).append(str(name))

@@ -45,12 +45,9 @@ class ProgressBar:
         from rich.console import Console
 
         columns = (progress.BarColumn(24), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+        text, console = progress.TextColumn("{task.description}"), Console(stderr=True)
         bar = progress.Progress(
-            *columns,
-            progress.TextColumn("{task.description}"),
-            console=Console(stderr=True),
-            transient=not self._wanted,
-            redirect_stdout=False,
+            *columns, text, console=console, transient=not self._wanted, redirect_stdout=False
         )
         bar.add_task("", total=self._total)
         bar.start()

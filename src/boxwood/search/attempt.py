@@ -100,4 +100,4 @@ def checked_points(points: Any, box: Any, kinds: str, backend: str) -> Any:
         raise BackendError(f"the backend {backend!r} said FOUND without a point like `query.lower`")
     if not ((box.lower <= points) & (points <= box.upper)).all():
         raise BackendError(f"the backend {backend!r} returned a point outside the query's box")
-    return points.astype(box.lower.dtype)
+    return points.astype(box.lower.dtype, copy=False)

@@ -14,7 +14,7 @@ from boxwood.search.attempt import Attempt
 
 ROUGH, FINE = 0.05, 1 / 256
 """Precisions: for a first estimate, and for a lower bound once the proof has failed."""
-_FINDS_BEFORE_HALVING = 2
+_FINDS_BEFORE_HALVING = 3
 _MOST_UNDECIDED = 64
 
 

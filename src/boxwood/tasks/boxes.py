@@ -25,9 +25,7 @@ def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Mov
     the `model`, which decides whether the entries that they leave out are zeros or gaps.
     """
     if "free" in moves or "integer" in moves:
-        raise TypeError(
-            "bounds cannot express `free` or `integer`; pass those to the call that takes the bounds"
-        )
+        raise TypeError("pass `free` and `integer` to the call that takes the bounds")
     if model is None:
         habits, table = InputHabits(), _read_without_a_model(X, moves.get("reference"))
         if is_per_column(epsilon):

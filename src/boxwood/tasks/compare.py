@@ -151,9 +151,8 @@ class Comparison:
         return {name: summary[name] for name in ("held_by_gaps", "unseen_categories", "stated")}
 
     def __repr__(self) -> str:
-        return (
-            f"{self.summary().rename_axis(None).to_string(float_format='{:.3g}'.format)}\n\n{self._notes()}"
-        )
+        table = self.summary().rename_axis(None).to_string(float_format="{:.3g}".format)
+        return f"{table}\n\n{self._notes()}"
 
     def _repr_html_(self) -> str:
         return f"{self.summary().to_html(float_format='{:.3g}'.format)}<pre>{escape(self._notes())}</pre>"

@@ -121,9 +121,8 @@ class DistanceSummary(Counts):
     median_distance: float
 
     def lines(self) -> list[tuple[str, int, str]]:
-        notes = [f"median {self.norm} distance {self.median_distance:.4g}"] * bool(
-            np.isfinite(self.median_distance)
-        )
+        median = self.median_distance
+        notes = [f"median {self.norm} distance {median:.4g}"] * bool(np.isfinite(median))
         notes += [f"{self.misclassified:,} misclassified, at distance 0"] * bool(self.misclassified)
         return [
             (MINIMAL, self.minimal, "; ".join(notes)),
@@ -190,11 +189,5 @@ class Adversarials(LabelResults):
         )
 
     def to_frame(self) -> pd.DataFrame:
-        return self._frame(
-            status=self.statuses,
-            lower=self.lower,
-            upper=self.upper,
-            label=self.labels,
-            prediction=self.predictions,
-            example_label=self.example_labels,
-        )
+        labels = {"label": self.labels, "prediction": self.predictions, "example_label": self.example_labels}
+        return self._frame(status=self.statuses, lower=self.lower, upper=self.upper, **labels)

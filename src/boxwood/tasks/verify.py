@@ -191,9 +191,5 @@ class Verification(LabelResults):
         return Summary(*self._extent(), verified, violated, unproven, wrong, violated - wrong, has_rows)
 
     def to_frame(self) -> pd.DataFrame:
-        return self._frame(
-            verdict=self.verdicts,
-            label=self.labels,
-            prediction=self.predictions,
-            counterexample_label=self.counterexample_labels,
-        )
+        labels = {"label": self.labels, "prediction": self.predictions}
+        return self._frame(verdict=self.verdicts, **labels, counterexample_label=self.example_labels)

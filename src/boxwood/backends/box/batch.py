@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -58,7 +58,8 @@ def solve_batch(batch: TreeBatch, seconds: float, *, may_branch: bool) -> Iterat
     outcomes = _Outcomes(np.full(len(work), OPEN), boxes.anchor.copy(), work, splits)
     row_work = int(min(seconds, _LONGEST_ROW_SECONDS) * WORK_A_SECOND)
     decide = partial(_decide_rows, packed, pruner.margins.scaling, boxes, cases, row_work, may_branch)
-    decide(rows[:0], pruner.pruning, search, outcomes)  # compile before any clock starts
+    if not cast(Any, _decide_rows).signatures:  # compile before any clock starts
+        decide(rows[:0], pruner.pruning, search, outcomes)
     while len(rows):
         started = time.perf_counter()
         pruner.forget()

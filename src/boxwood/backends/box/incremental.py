@@ -1,5 +1,7 @@
 """One query's search, run in slices between which Python sees the clock and Ctrl-C."""
 
+import weakref
+
 import numpy as np
 
 from boxwood.arrays import Ints
@@ -15,9 +17,20 @@ WORK_A_SECOND = 100_000_000
 
 _SLICE_WORK = WORK_A_SECOND // 100
 _FIRST_DEPTH = 16
+_SMALL, _SPARE = 1 << 15, list[Search]()
 _MOST_BYTES = 8 << 30
 _BUDGET_SLACK = 1 + 1e-9  # for the rounding of sums of costs
 _REASONS = {OPEN: TIME_LIMIT, OUT_OF_SPACE: "memory limit", GAVE_UP: NEEDS_SEARCH}
+
+
+def _small_search(user: object) -> Search:
+    """Allocating takes longer than most small queries do, so their memory is used again."""
+    try:
+        search = _SPARE.pop()
+    except IndexError:
+        search = Search.allocate(_SMALL, _SMALL, _SMALL, _SMALL, _FIRST_DEPTH)
+    weakref.finalize(user, _SPARE.append, search).atexit = False
+    return search
 
 
 class BoxSolver:
@@ -25,8 +38,8 @@ class BoxSolver:
 
     def __init__(self, query: TreeQuery, start: Ints | None = None, *, may_branch: bool = True) -> None:
         self._query, self._may_branch = query, may_branch
-        n_cells = int(query.upper.max(initial=0)) + 1
-        search = Search.allocate(len(query.splits), len(query.roots), len(query.lower), n_cells, _FIRST_DEPTH)
+        sizes = (len(query.splits), len(query.roots), len(query.lower), int(query.upper.max(initial=0)) + 1)
+        search = Search.allocate(*sizes, _FIRST_DEPTH) if max(sizes) > _SMALL else _small_search(self)
         trees = (query.splits, query.roots, query.constant, query.doubt)
         load_query(search, *trees, query.lower, query.upper, query.anchor if start is None else start)
         if query.cost is not None:

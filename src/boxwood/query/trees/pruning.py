@@ -1,5 +1,6 @@
 """Prunes the trees to a box, and turns what is left into a query for each margin."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +52,11 @@ class Pruner:
     """Makes queries about one box at a time. Not to be shared between threads."""
 
     def __init__(self, ensemble: RankedEnsemble, holes: Holes) -> None:
-        self.ensemble, self.margins, self.holes = ensemble, IntegerMargins.of(ensemble), holes
+        self.ensemble, self.holes = ensemble, holes
+        self.margins = margins = IntegerMargins.of(ensemble)
         self.pruning = Pruning.allocate(ensemble.packed)
         self._box: Box | None = None
+        self._terms = cache(lambda *margin: (int(margins.constant(*margin)), int(margins.doubt(*margin[:2]))))
 
     def prepare(self) -> None:
         """Compile the kernels that a query needs, so that no row's clock pays for it."""
@@ -68,16 +71,16 @@ class Pruner:
 
     def query(self, box: Box, margin: Margin, *, align: bool = True) -> TreeQuery:
         """Can the margin reach zero in the box? Without `align`, the query's margins also bound it."""
-        packed, pruning, (plus, minus, lead) = self.ensemble.packed, self.pruning, margin
+        packed, pruning, (plus, minus, _) = self.ensemble.packed, self.pruning, margin
         if box is not self._box:
             prune_to_box(packed, box.lower, box.upper, pruning)
             self._box = box
-        constant = int(self.margins.constant(plus, minus, lead))
+        constant, doubt = self._terms(*margin)
         n_splits, n_roots, constant, _ = score_leaves(
             packed, self.margins.scaling, int(plus), int(minus), constant, align, pruning
         )
         splits, roots = pruning.splits[:n_splits].copy(), pruning.roots[:n_roots].copy()
-        query = TreeQuery(splits, roots, constant, *box, doubt=int(self.margins.doubt(plus, minus)))
+        query = TreeQuery(splits, roots, constant, *box, doubt=doubt)
         for column in self.holes.columns:
             cells = np.arange(box.lower[column], box.upper[column] + 1)
             query = query.forbidding(column, self.holes.is_hole[cells] & (cells != box.anchor[column]))

@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwood.arrays import Floats
 from boxwood.backends import pgd
-from boxwood.backends.base import Deadline, Status
+from boxwood.backends.base import NEEDS_SEARCH, Deadline, Status
 from boxwood.query.networks.query import TOO_WIDE, NetworkQuery, Region
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket, ScoreMinimiser
@@ -30,6 +30,10 @@ class LowestScore(ScoreMinimiser):
         if self._score.region.bounds.may_overflow:
             return Bracket(self.lower, self.upper, self.point, TOO_WIDE)
         return super().minimise(attempt)
+
+    def are_close(self, low: float, high: float, precision: float) -> bool:
+        """An incomplete backend gives its bound at once, and no better one for another value."""
+        return self.reason == NEEDS_SEARCH or super().are_close(low, high, precision)
 
     def just_below(self) -> float:
         return self.upper - self._gap

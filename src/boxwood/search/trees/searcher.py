@@ -108,7 +108,7 @@ class TreeSearcher(Searcher):
     ) -> Iterator[BatchAnswer]:
         solve = capability(backend, "solve_batch")
         for answer in solve(TreeBatch(self._pruner, boxes, cases, rows), seconds) if solve else ():
-            found = Box(*(ends[answer.rows[answer.found]] for ends in boxes))
+            found = boxes.row(answer.rows[answer.found])
             points = checked_points(answer.points, found, TreeQuery.point_kinds, backend.name)
             # A batch's boxes span each free column's whole range.
             allowed, is_found = ~self._pruner.holes.hold(points, found.anchor), answer.found.copy()
