@@ -31,6 +31,8 @@ def test_the_cache_is_keyed_on_every_module_that_a_kernel_reads():
         for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
             if {"kernel", "entry_point", "inlined"} & {ast.unparse(d) for d in function.decorator_list}:
                 names = {n.id for line in function.body for n in ast.walk(line) if isinstance(n, ast.Name)}
+                constants = [node for node in tree.body if isinstance(node, ast.Assign)]
+                names |= {n.id for line in constants for n in ast.walk(line) if isinstance(n, ast.Name)}
                 read |= {path, *(home[name] for name in names & home.keys())}
     assert root / "query/trees/margins.py" in read
     assert read <= keyed

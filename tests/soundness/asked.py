@@ -9,6 +9,7 @@ import polars as pl
 from scipy import sparse
 
 NUMBERS = ("age", "pay")
+_NOT_OPTIONS = ("training", "knows_gaps_in")
 WORDS = ("job", "zone")
 
 
@@ -54,6 +55,7 @@ class Asked:
     fixed: list
     integer: list
     free: dict
+    knows_gaps_in: tuple = ()
 
     @classmethod
     def draw(cls, random, training, *, has_booleans):
@@ -86,7 +88,7 @@ class Asked:
                 return {key(name): value for name, value in given.items()}
             return [key(name) for name in given] if isinstance(given, list) else given
 
-        options = {name: keyed(value) for name, value in vars(self).items() if name != "training"}
+        options = {name: keyed(value) for name, value in vars(self).items() if name not in _NOT_OPTIONS}
         if all(values is None for values in self.free.values()):
             options["free"] = list(options["free"])
         return options | {"reference": contain(self.training) if isinstance(self.scale, str) else None}
@@ -107,10 +109,10 @@ class Asked:
         high = value + radius * (self.direction.get(name) != "down")
         return max(low, -np.inf if floor is None else floor), min(high, ceiling or np.inf)
 
-    def values(self, name, own, knows_gap):
+    def values(self, name, own):
         """Values that the row may certainly take in this column."""
         if name in self.free:
-            known = self.training[name].dropna().unique().tolist() + [np.nan] * (name == "job" and knows_gap)
+            known = self.training[name].dropna().unique().tolist() + [np.nan] * (name in self.knows_gaps_in)
             return [own, *(self.free[name] or known)]
         if name not in NUMBERS or pd.isna(own):
             return [own]
@@ -125,16 +127,16 @@ class Asked:
             return True
         if name in self.free:
             listed = self.free[name]
-            return (name != "owner" or not pd.isna(value)) if listed is None else value in listed
+            return (name in self.knows_gaps_in or not pd.isna(value)) if listed is None else value in listed
         if name not in NUMBERS or pd.isna(own):
             return False
         low, high = self.interval(name, own)
         return low - 1e-9 <= value <= high + 1e-9 and not (name in self.integer and value % 1)
 
-    def inputs(self, rows, knows_gap):
+    def inputs(self, rows):
         """A frame of allowed inputs, and the row that each belongs to."""
         grids = [
-            list(itertools.product(*(self.values(name, own, knows_gap) for name, own in row.items())))
+            list(itertools.product(*(self.values(name, own) for name, own in row.items())))
             for row in rows.astype(object).to_dict("records")
         ]
         frame = pd.DataFrame([values for grid in grids for values in grid], columns=rows.columns)

@@ -63,6 +63,7 @@ def faults(name, container, folder):
     for source, options in [(estimator, {}), (path, stated)]:
         rows = training.iloc[random.choice(len(training), ROWS)].reset_index(drop=True)
         asked = Asked.draw(random, training, has_booleans=container not in WITHOUT_BOOLEANS)
+        asked.knows_gaps_in = ["job"] * knows_gap + ["owner"] * (name == "imputer")
         if container == "sparse":  # to XGBoost, a zero that is left out is a gap
             rows, asked.scale = rows[rows.pay != 0].reset_index(drop=True), None
         given = contain(rows)
@@ -73,7 +74,7 @@ def faults(name, container, folder):
             yield refusal
             continue
         predicted = np.ravel(estimator.predict(given))
-        inputs, owner = asked.inputs(rows, knows_gap)
+        inputs, owner = asked.inputs(rows)
         if container == "sparse":
             inputs, owner = inputs[inputs.pay != 0], owner[inputs.pay != 0]
         flips = np.unique(owner[np.ravel(estimator.predict(contain(inputs))) != predicted[owner]])
