@@ -64,7 +64,7 @@ class Boxes:
 
 
 def whole_columns(table: Table, allowed: Allowed, integer: Iterable[Hashable] | None) -> Bools:
-    is_free = np.isin(np.arange(len(table.columns)), list(allowed))
+    is_free = table.marked(allowed)
     return np.asarray((table.names.mask(integer, "integer") & table.movable) | (is_free & table.boolean))
 
 
@@ -83,7 +83,7 @@ def boxes_between(
     frames = [t for t in (lower, upper, unperturbed) if t is not None and t.container.frame is not None]
     if lower.columns[0].name is None and any(list(table.names) != list(frames[0].names) for table in frames):
         raise InputError("the model has no column names, so the tables must have the same columns, in order")
-    is_free = np.isin(np.arange(len(lower.columns)), list(allowed))
+    is_free = lower.marked(allowed)
     low, high, own = lower.values, upper.values, (lower if unperturbed is None else unperturbed).values
     for bounds in (lower, upper):
         _check_numbers(bounds)

@@ -41,7 +41,7 @@ class Perturbation:
         clip: Any = moves.get("clip")
         direction = moves.get("direction")
         is_fixed = table.names.mask(moves.get("fixed"), "fixed")
-        is_free = np.isin(np.arange(len(table.columns)), list(allowed))
+        is_free = table.marked(allowed)
         table.names.refuse(is_fixed & is_free, "it is named in both `fixed` and `free`")
         if epsilon is ONE_UNIT:
             named = table.names.mask(list(scale.keys()), "scale") if is_mapping(scale) else True

@@ -65,6 +65,9 @@ class Table:
         pairs = ((self.values[:, index], len(self.columns[index].categories or ())) for index in self.unseen)
         return sum(len(np.unique(codes[codes > n_known])) for codes, n_known in pairs)
 
+    def marked(self, indices: Iterable[int]) -> Bools:
+        return np.bincount(np.fromiter(indices, np.intp), minlength=len(self.columns)) > 0
+
     def take(self, rows: Ints) -> "Table":
         return replace(self, values=self.values[rows], container=self.container.take(rows))
 
