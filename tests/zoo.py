@@ -7,9 +7,11 @@ import pandas as pd
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn import ensemble, tree
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     MaxAbsScaler,
@@ -50,6 +52,11 @@ def boosting(**options):
 def hist(**options):
     small = {"max_iter": 5, "max_depth": 3, "min_samples_leaf": 3, "learning_rate": 0.5}
     return ensemble.HistGradientBoostingClassifier(**small | options)
+
+
+def committee(voting, weights):
+    members = [("a", xgb()), ("b", make_pipeline(StandardScaler(), forest())), ("c", lgbm())]
+    return ensemble.VotingClassifier(members, voting=voting, weights=weights)
 
 
 # name: (make it, takes gaps, takes three classes)
@@ -108,6 +115,39 @@ FAMILIES = {
         False,
     ),
     "tuned threshold": (lambda: TunedThresholdClassifierCV(hist(), cv=2), True, False),
+    "calibrated": (lambda: CalibratedClassifierCV(xgb(), cv=2, ensemble=False), True, True),
+    "calibrated forest, isotonic": (
+        lambda: CalibratedClassifierCV(forest(), cv=2, method="isotonic", ensemble=False),
+        True,
+        True,
+    ),
+    "calibrated folds": (lambda: CalibratedClassifierCV(lgbm(), cv=2), True, True),
+    "calibrated folds, isotonic": (
+        lambda: CalibratedClassifierCV(xgb(), cv=2, method="isotonic"),
+        True,
+        True,
+    ),
+    "soft voting": (lambda: committee("soft", [2, 1, 1.5]), True, True),
+    "hard voting": (lambda: committee("hard", None), True, True),
+    "hard voting with ties": (lambda: committee("hard", [2, 1, 1]), True, True),
+    "one against the rest": (lambda: OneVsRestClassifier(xgb()), True, True),
+    "one against the rest, forests": (lambda: OneVsRestClassifier(forest()), True, True),
+    "one against the rest, scores": (lambda: OneVsRestClassifier(hist()), True, True),
+    "threshold, calibrated": (
+        lambda: FixedThresholdClassifier(CalibratedClassifierCV(hist(), cv=2, ensemble=False), threshold=0.4),
+        True,
+        False,
+    ),
+    "threshold, voting": (
+        lambda: FixedThresholdClassifier(committee("soft", None), threshold=0.6, pos_label=0),
+        True,
+        False,
+    ),
+    "threshold, one against the rest": (
+        lambda: FixedThresholdClassifier(OneVsRestClassifier(xgb()), threshold=0.3),
+        True,
+        False,
+    ),
     "standard scaler": (lambda: make_pipeline(StandardScaler(), forest()), True, True),
     "two scalers": (
         lambda: make_pipeline(RobustScaler(), MaxAbsScaler(), lgbm(zero_as_missing=True)),
@@ -268,6 +308,25 @@ TABLE_MODELS = {
     ),
     "sparse into a forest": (
         lambda: encoded(OneHotEncoder(), forest(max_depth=4), sparse=True, numbers=SimpleImputer()),
+        {},
+    ),
+    "calibrated pipelines": (lambda: CalibratedClassifierCV(encoded(OneHotEncoder(), xgb()), cv=2), {}),
+    "members that encode differently": (
+        lambda: ensemble.VotingClassifier(
+            [
+                ("a", encoded(OneHotEncoder(), forest(max_depth=5))),
+                (
+                    "b",
+                    encoded(
+                        OrdinalEncoder(
+                            categories=[["smith", "cook", "pilot", "clerk", "nurse", np.nan], [10, 20, 30]]
+                        ),
+                        xgb(),
+                    ),
+                ),
+            ],
+            voting="soft",
+        ),
         {},
     ),
     "sparse into xgboost": (lambda: encoded(OneHotEncoder(), xgb(), sparse=True), {}),

@@ -49,6 +49,9 @@ class Source:
         bool | None, flag("--plain-trees", "For an XGBoost dump: no dart, parallel trees or rounded splits.")
     ] = None
     missing: Annotated[float | None, takes("VALUE", "For XGBoost: the value that stands for a gap.")] = None
+    threshold: Annotated[
+        float | None, takes("PROBABILITY", "Predict the second class from this probability up.")
+    ] = None
     decimal: Annotated[str | None, takes("MARK", "A CSV's decimal mark, if it is unclear.")] = None
     header: Annotated[bool | None, Option(help="Whether a CSV has a header, if it is unclear.")] = None
     sheet: Annotated[str | None, takes("NAME", "A workbook's sheet, if several fit.")] = None

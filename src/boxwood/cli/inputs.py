@@ -113,6 +113,7 @@ def _read_model(source: Source, table: Path) -> Model:
         n_classes=source.classes,
         plain_trees=bool(source.plain_trees),
         missing=source.missing,
+        threshold=source.threshold,
     )
     try:
         return load()

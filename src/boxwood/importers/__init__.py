@@ -14,6 +14,7 @@ from boxwood.importers.check import check_against_library, check_network
 from boxwood.importers.files import read_model_file
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
+from boxwood.importers.thresholds import with_stated_threshold
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
@@ -23,6 +24,7 @@ _MEANT_FOR = {
     "n_classes": "n_classes= (--classes) is for an XGBoost dump",
     "plain_trees": "plain_trees= (--plain-trees) is for an XGBoost dump",
     "missing": "missing= (--missing) is for an XGBoost file, dump or Booster",
+    "threshold": "threshold= (--threshold) is for an estimator or a file",
 }
 
 
@@ -35,6 +37,7 @@ def load_model(
     n_classes: int | None = None,
     plain_trees: bool = False,
     missing: float | None = None,
+    threshold: float | None = None,
 ) -> Model:
     """Import a fitted estimator or a model file once, to query it many times.
 
@@ -48,6 +51,7 @@ def load_model(
         plain_trees: For an XGBoost dump, states that it has no dart weights, no parallel trees, and no
             integer columns split by `tree_method="exact"`.
         missing: For an XGBoost file, dump or Booster, the value that stands for a gap.
+        threshold: For two classes: predict the second if its probability is at least this.
 
     Raises:
         ModelError: The model is unfitted or damaged, or cannot be mirrored exactly.
@@ -57,7 +61,10 @@ def load_model(
         raise InputError(f"missing must be one number, not {missing!r}")
     if plain_trees not in (True, False):
         raise InputError(f"plain_trees must be True or False, not {plain_trees!r}")
+    if threshold is not None and not (isinstance(threshold, numbers.Real) and 0 < threshold < 1):
+        raise InputError(f"threshold must be a probability between 0 and 1, not {threshold!r}")
     hints = Hints(
+        threshold=None if threshold is None else float(threshold),
         base_score=base_score,
         n_classes=n_classes,
         plain_trees=True if plain_trees else None,
@@ -113,6 +120,9 @@ def _load(source: Any, hints: Hints, like: Any) -> Model:
         raise ModelError(
             f"this {type(found).__name__} is damaged or comes from an unsupported release: {error!r}"
         ) from error
+    if hints.threshold is not None:
+        model = with_stated_threshold(model, hints.threshold, found)
+        model = replace(model, with_table=model.with_table and partial(_load, source, hints))
     _refuse_unread(hints, model.stated, f"this {model.kind}")
     if isinstance(model, TreeModel):
         if not model.with_table and (model.habits.depends_on_table or model.habits.sparse_rows != "allowed"):

@@ -8,6 +8,7 @@ import numpy as np
 from boxwood.arrays import Bools, Floats
 from boxwood.errors import ModelError
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
+from boxwood.model.decision import Decision
 from boxwood.model.ensemble import MISSING
 from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.model import Model
@@ -36,14 +37,19 @@ def check_against_library(model: TreeModel) -> None:
     with warnings.catch_warnings(action="ignore"):  # encoders warn of the unseen values
         theirs = model.replay_scores(rows, unseen)
         labels = model.replay(rows, unseen) if has_labels else None
-    if theirs.shape != ours.shape:
+    is_decision = isinstance(model.scoring.rule, Decision)
+    if theirs.shape != ours.shape and not is_decision:
         raise ModelError(
             f"this {model.kind} has {theirs.shape[1]} scores, but its trees have {ours.shape[1]}"
         )
     if not model.scoring.fixed_order:
-        differs = ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
+        differs = (
+            model.scores_differ(rows, theirs)
+            if is_decision
+            else ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
+        )
     else:
-        differs = (ours != theirs).any(axis=1)
+        differs = model.scores_differ(rows, theirs) if is_decision else (ours != theirs).any(axis=1)
         if labels is not None:
             differs |= model.scoring.labels(sums) != labels
     _refuse_if_any(np.asarray(differs), model)

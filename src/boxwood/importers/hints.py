@@ -23,6 +23,7 @@ class Hints:
     n_classes: int | None = None
     plain_trees: bool | None = None
     missing: float | None = None
+    threshold: float | None = None
     trust_pickle: bool = False
 
     def stated(self, *options: str) -> tuple[str, ...]:

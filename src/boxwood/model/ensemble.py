@@ -105,13 +105,13 @@ class RankedEnsemble:
         """Points x outputs, added in the library's order and precision."""
         base = self.scoring.base
         sums = np.tile(base.astype(np.float64), (len(points), 1))
-        _add_leaves(self.packed, self.leaves(points), base.dtype == np.float32, sums)
+        _add_leaves(self.packed, self.leaves(points), self.scoring.in_float32, sums)
         return sums.astype(base.dtype)
 
     def trees_of(self, outputs: Any) -> Ints:
         """The trees that add to any of these sums."""
-        adds = (self.packed.outputs[:, None] == outputs).any(axis=1)
-        return np.flatnonzero(adds | (self.packed.values.shape[1] > 1))
+        slots = np.asarray(outputs) - self.packed.outputs[:, None]
+        return np.flatnonzero(((slots >= 0) & (slots < self.packed.values.shape[1])).any(axis=1))
 
     def labels(self, points: Ints) -> Ints:
         return self.scoring.labels(self.sums(points))
@@ -160,11 +160,11 @@ def _find_leaves(packed: PackedNodes, points: Ints, leaves: Ints, walking: Ints)
 
 
 @entry_point
-def _add_leaves(packed: PackedNodes, leaves: Ints, in_float32: bool, sums: Floats) -> None:
+def _add_leaves(packed: PackedNodes, leaves: Ints, in_float32: Bools, sums: Floats) -> None:
     for tree in range(leaves.shape[1]):
         for row in range(len(leaves)):
             for slot in range(packed.values.shape[1]):
                 output = packed.outputs[tree] + slot
                 total = sums[row, output] + packed.values[leaves[row, tree], slot]
                 # float64 is wide enough that rounding its sum of two float32s is float32 addition.
-                sums[row, output] = np.float32(total) if in_float32 else total
+                sums[row, output] = np.float32(total) if in_float32[output] else total

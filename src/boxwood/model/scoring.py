@@ -6,7 +6,7 @@ to beat another, in terms of the sums alone: that is the part that backends reas
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -139,15 +139,27 @@ class Cut:
         return np.asarray(value >= self.threshold if self.inclusive else value > self.threshold)
 
 
+class Rule(Protocol):
+    def labels(self, link: Link, sums: Floats) -> Ints: ...
+
+    def contest(self, link: Link, scoring: "Scoring", largest_sum: float) -> Contest: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Scoring:
     base: Floats
     """Where each sum starts. Its dtype is the one in which the library adds."""
     link: Link
-    rule: Argmax | Cut | None
+    rule: Rule | None
     """None for a regressor."""
     fixed_order: bool = True
     """False if the library may add the trees in another order, as a forest does on several threads."""
+    narrow: Bools | None = None
+    """In a committee: the sums that are added in float32, although `base` is wider."""
+
+    @property
+    def in_float32(self) -> Bools:
+        return np.full(len(self.base), self.base.dtype == np.float32) if self.narrow is None else self.narrow
 
     def labels(self, sums: Floats) -> Ints:
         assert self.rule is not None

@@ -1,13 +1,14 @@
 """A model made of trees."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
-from boxwood.model.columns import Column
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column
+from boxwood.model.decision import Decision
 from boxwood.model.ensemble import RankedEnsemble
 from boxwood.model.model import Model
 from boxwood.model.scoring import Argmax, Link, Scoring
@@ -54,7 +55,11 @@ class TreeModel(Model):
         return self.classes is not None and self.link.squash == "none" and self.n_outputs == len(self.classes)
 
     def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
-        ours = self.link.scores(self.ensemble().sums(self.ensemble().cells(rows)))
+        sums = self.ensemble().sums(self.ensemble().cells(rows))
+        if isinstance(rule := self.scoring.rule, Decision):
+            least, most = (end[:, -scores.shape[1] :] for end in rule.response.enclose(sums, sums))
+            return np.asarray(~((least - 1e-12 <= scores) & (scores <= most + 1e-12)).all(axis=1))
+        ours = self.link.scores(sums)
         return np.asarray(~np.isclose(scores, ours, rtol=1e-12, atol=1e-12).all(axis=1))
 
     def used_columns(self) -> Bools:
@@ -62,20 +67,31 @@ class TreeModel(Model):
 
     def with_boolean_categories(self, indices: Sequence[int]) -> "TreeModel":
         """The model with False and True as these columns' categories, so that a gap has a code too."""
-        trees, columns, changes = self.trees, list(self.columns), []
+        columns, traits = list(self.columns), {"accepts_unseen": False, "limits": Column().limits}
         for index in indices:
-            columns[index] = replace(
-                columns[index],
-                categories=(False, True),
-                passed_as="booleans",
-                accepts_unseen=False,
-                limits=Column().limits,
-            )
+            columns[index] = replace(columns[index], categories=(False, True), passed_as="booleans", **traits)  # type: ignore[arg-type]
+        return self.with_columns(columns)
+
+    def with_columns(self, columns: Sequence[Column]) -> "TreeModel":
+        """The same model, with other categories in some columns, or with categories where it had numbers."""
+        trees, changes = self.trees, []
+        for index, (old, new) in enumerate(zip(self.columns, columns, strict=True)):
+            if old.categories == new.categories or old.ignored:
+                continue
+            if old.categories is None:
+                read_as = np.array([np.nan, *(new.categories or ()), np.nan], dtype=np.float64)
+            else:
+                code_of = {value: code for code, value in enumerate(old.categories, FIRST_CATEGORY_CODE)}
+                gap = old.n_codes - 1 if old.none_is_a_value else MISSING_CODE
+                codes = (code_of.get(v, gap if v is None else old.n_codes - 1) for v in new.categories or ())
+                read_as = np.array([MISSING_CODE, *codes, old.n_codes - 1], dtype=np.float64)
             for alike in groups_of(
                 np.flatnonzero(trees.column == index), trees.threshold, trees.missing_left
             ):
-                sides = [trees.missing_left[alike[0]], *(np.arange(2) <= trees.threshold[alike[0]])]
-                changes.append((alike, Route.of_codes(index, np.array(sides))))
+                sides = np.where(
+                    np.isnan(read_as), trees.missing_left[alike[0]], read_as <= trees.threshold[alike[0]]
+                )
+                changes.append((alike, Route.of_codes(index, sides)))
         return replace(self, columns=tuple(columns), trees=trees.rerouted(changes))
 
     def size(self) -> str:
@@ -83,7 +99,13 @@ class TreeModel(Model):
         return f"{n_trees:,} tree{'s' * (n_trees > 1)}, {len(self.trees.values):,} leaves"
 
     def parameters(self) -> list[Array]:
-        rule = [number for number in astuple(self.scoring.rule or Argmax()) if not isinstance(number, str)]
+        if isinstance(
+            self.scoring.rule, Decision
+        ):  # by what it computes, since it holds the library's objects
+            sums = np.tile(np.linspace(-20, 20, 4001)[:, None], self.n_outputs)
+            rule = [*self.scoring.rule.response.values(sums).ravel(), *self.scoring.labels(sums)]
+        else:
+            rule = [n for n in vars(self.scoring.rule or Argmax()).values() if not isinstance(n, str)]
         link = [self.link.divisor, self.link.scale, self.link.steepness, *np.ravel(self.link.bias)]
         return [*vars(self.trees).values(), self.scoring.base, np.array([*rule, *link])]
 

@@ -16,8 +16,10 @@ from boxwood.backends.base import Backend, Deadline
 from boxwood.data.boxes import Block
 from boxwood.data.moves import Columns
 from boxwood.data.question import question_between
-from boxwood.errors import InputError
+from boxwood.errors import InputError, ModelError
+from boxwood.model.decision import Decision
 from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
 from boxwood.run.records import Finished, Ranges
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
@@ -50,6 +52,8 @@ def score_ranges(
     """
     options = Options(backend, timeout, n_jobs, progress, exact)
     question = question_between(model, lower, upper, None, free, integer, unperturbed)
+    if isinstance(question.model, TreeModel) and isinstance(question.model.scoring.rule, Decision):
+        raise ModelError(f"score_ranges does not take a {question.model.kind}; ask about one of its members")
     n_rows, n_columns = question.boxes.table.values.shape
     result = ScoreRanges(question, Ranges.blank(n_rows, question.model.n_outputs, n_columns, reached=False))
     return result.fill(partial(RangeJob, question.model, options.for_model(question.model)), options)

@@ -9,14 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from boxwood.arrays import Floats, Ints
+from boxwood.arrays import Ints
 from boxwood.backends.base import Answer, Status
 from boxwood.query.trees.margins import OUT_OF_REACH
-from boxwood.query.trees.query import END, FORBIDDEN, SPLIT, TreeQuery
+from boxwood.query.trees.query import TreeQuery, weighted_sum
 
 _WEIGHTINGS = 5
 _OVERSHOOT = 0.2
-_WEIGHT_BITS = 10
 
 
 def solve_conjunction(
@@ -29,7 +28,7 @@ def solve_conjunction(
         lower, upper, weights = boxes.pop()
         points: list[Ints] = []
         while len(points) < _WEIGHTINGS:
-            answer = solve_within(_weighted_mean(parts, weights), lower, upper)
+            answer = solve_within(replace(weighted_sum(parts, weights), doubt=OUT_OF_REACH), lower, upper)
             if answer.point is None:
                 break
             margins = np.array([part.margin(answer.point) for part in parts], dtype=np.float64)
@@ -64,26 +63,3 @@ def _branch(failed: TreeQuery, lower: Ints, upper: Ints, other: Ints, point: Int
     top_of_low[column] = (point[column] + other[column] - 1) // 2
     bottom_of_high[column] = top_of_low[column] + 1
     return [(lower, top_of_low), (bottom_of_high, upper)]
-
-
-def _weighted_mean(parts: tuple[TreeQuery, ...], weights: Floats) -> TreeQuery:
-    """Rounded up, so that it keeps every point that satisfies all the parts."""
-    splits, roots, constant, count = [np.zeros(1, dtype=SPLIT)], [], 0, 0
-    for part, weight in zip(parts, np.round(weights * 2**_WEIGHT_BITS).astype(int).tolist(), strict=True):
-        if weight:
-            own = part.splits[1:].copy()
-            own["child"] += np.where(own["child"] != END, count, 0).astype(np.uint32)
-            own["gain"] = np.where(
-                own["gain"] == FORBIDDEN, FORBIDDEN, -(-own["gain"] * weight >> _WEIGHT_BITS)
-            )
-            constant -= -part.constant * weight >> _WEIGHT_BITS
-            splits.append(own)
-            roots.append(part.roots + np.uint32(count))
-            count += len(own)
-    return replace(
-        parts[0],
-        splits=np.concatenate(splits, dtype=SPLIT),
-        roots=np.concatenate(roots),
-        constant=constant,
-        doubt=OUT_OF_REACH,
-    )

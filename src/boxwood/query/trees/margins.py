@@ -43,7 +43,7 @@ class IntegerMargins:
         self.largest_sum, error = _sum_and_error_bounds(ensemble)
         exponent = max(math.frexp(self.largest_sum)[1], -900)
         scale = 2.0 ** (SUM_BITS - exponent)
-        if base.dtype == np.float64:
+        if not ensemble.scoring.in_float32.any():
             # The whole error is about a unit, so each leaf that could cause any can carry all of it.
             self.scaling = Scaling(scale, math.ceil(2 * error.max() * scale))
             allowance = np.zeros(len(base))
@@ -81,7 +81,7 @@ def _sum_and_error_bounds(ensemble: RankedEnsemble) -> tuple[float, Floats]:
     lowest = np.minimum.reduceat(packed.values, ensemble.first_leaf)
     highest = np.maximum.reduceat(packed.values, ensemble.first_leaf)
     base = scoring.base.astype(np.float64)
-    unit_roundoff = float(np.finfo(scoring.base.dtype).eps) / 2
+    roundoffs = np.where(scoring.in_float32, 2.0**-24, 2.0**-53)
     magnitude, error = np.abs(base), np.zeros(len(base))
     for output in np.unique(packed.outputs):
         trees, sums = packed.outputs == output, slice(output, output + lowest.shape[1])
@@ -90,5 +90,5 @@ def _sum_and_error_bounds(ensemble: RankedEnsemble) -> tuple[float, Floats]:
         # Each addition is off by at most the unit roundoff times its result.
         partial = np.maximum(-(base[sums] + low.cumsum(axis=0)), base[sums] + high.cumsum(axis=0))
         total = partial.sum(axis=0) if scoring.fixed_order else count * magnitude[sums]
-        error[sums] = unit_roundoff * total * (1 + 2 * count * unit_roundoff + 1e-9)
+        error[sums] += roundoffs[sums] * total * (1 + 2 * count * roundoffs[sums] + 1e-9)
     return float(magnitude.max()) * (1 + 1e-9), error

@@ -69,12 +69,17 @@ class Pruner:
         """Call after using `pruning` for another box."""
         self._box = None
 
+    def open_splits(self, box: Box) -> Array:
+        """Prunes the trees to the box, unless it was the last one."""
+        if box is not self._box:
+            prune_to_box(self.ensemble.packed, box.lower, box.upper, self.pruning)
+            self._box = box
+        return self.pruning.open_splits[: self.pruning.trees["end"][-1]]
+
     def query(self, box: Box, margin: Margin, *, align: bool = True) -> TreeQuery:
         """Can the margin reach zero in the box? Without `align`, the query's margins also bound it."""
         packed, pruning, (plus, minus, _) = self.ensemble.packed, self.pruning, margin
-        if box is not self._box:
-            prune_to_box(packed, box.lower, box.upper, pruning)
-            self._box = box
+        self.open_splits(box)
         constant, doubt = self._terms(*margin)
         n_splits, n_roots, constant, _ = score_leaves(
             packed, self.margins.scaling, int(plus), int(minus), constant, align, pruning

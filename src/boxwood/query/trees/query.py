@@ -1,5 +1,6 @@
 """The question that backends answer about trees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -13,6 +14,9 @@ END = 0
 """The child of an edge that ends in a leaf. Entry 0 of a list of splits is a placeholder."""
 FORBIDDEN = -4 * OUT_OF_REACH
 """The gain of a leaf that no solution may reach."""
+
+_WEIGHT_BITS = 16
+WEIGHT_STEP = 2.0**-_WEIGHT_BITS
 
 SPLIT = np.dtype(
     [("column", np.uint32), ("cut", np.uint32), ("child", np.uint32, 2), ("gain", np.int64, 2)], align=True
@@ -96,6 +100,24 @@ class TreeQuery:
     def _with_tree(self, chain: Array) -> "TreeQuery":
         splits = np.concatenate([self.splits, chain], dtype=SPLIT)
         return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
+
+
+def weighted_sum(parts: Sequence[TreeQuery], weights: Floats) -> TreeQuery:
+    """Weights are rounded to multiples of `WEIGHT_STEP`, and gains up, so that no solution is lost."""
+    splits, roots, constant, count = [np.zeros(1, dtype=SPLIT)], [np.zeros(0, dtype=np.uint32)], 0, 0
+    for part, weight in zip(parts, np.round(weights / WEIGHT_STEP).astype(int).tolist(), strict=True):
+        if weight:
+            own = part.splits[1:].copy()
+            own["child"] += np.where(own["child"] != END, count, 0).astype(np.uint32)
+            own["gain"] = np.where(
+                own["gain"] == FORBIDDEN, FORBIDDEN, -(-own["gain"] * weight >> _WEIGHT_BITS)
+            )
+            constant -= -part.constant * weight >> _WEIGHT_BITS
+            splits.append(own)
+            roots.append(part.roots + np.uint32(count))
+            count += len(own)
+    joined = np.concatenate(splits, dtype=SPLIT)
+    return replace(parts[0], splits=joined, roots=np.concatenate(roots), constant=constant)
 
 
 @entry_point

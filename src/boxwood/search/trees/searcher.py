@@ -32,7 +32,14 @@ ORDER_DEPENDENT = "a near-tie depends on the order in which the model's threads 
 _SHARE_FOR_THE_ESTIMATE = 0.25
 
 
+def farther_out(box: Box, point: Ints) -> tuple[Ints, Ints]:
+    """The part of the box that is at least as far from the anchor as the point, in every column."""
+    return np.where(point > box.anchor, point, box.lower), np.where(point < box.anchor, point, box.upper)
+
+
 class TreeSearcher(Searcher):
+    solves_batches = True
+
     def __init__(self, ensemble: RankedEnsemble, holes: Holes) -> None:
         self._ensemble, self._pruner = ensemble, Pruner(ensemble, holes)
         self._first_radius = 0.0
@@ -71,11 +78,9 @@ class TreeSearcher(Searcher):
     def decide(
         self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
     ) -> Iterator[tuple[int, Answer]]:
-        return ((case, self._refine(box, goal, goal.cases[case], attempt, budget)) for case in cases)
+        return ((case, self.refine(box, goal, goal.cases[case], attempt, budget)) for case in cases)
 
-    def _refine(
-        self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None
-    ) -> Answer:
+    def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
         """Ask until a point really meets the goal, ruling out the region around each one that does not."""
         query, doubt, further = self.query(box, margin), "", dict(goal.further)
         if budget:
@@ -87,8 +92,7 @@ class TreeSearcher(Searcher):
                 )
             outcome = goal.outcome_at(point)
             if budget and query.cost_of(point) >= budget.best:  # and so does every point farther out
-                lower = np.where(point > box.anchor, point, box.lower)
-                query = query.excluding(lower, np.where(point < box.anchor, point, box.upper))
+                query = query.excluding(*farther_out(box, point))
             elif goal.is_met_by(outcome):
                 return answer
             elif outcome in further:
@@ -106,7 +110,7 @@ class TreeSearcher(Searcher):
     def find_in_batches(
         self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float
     ) -> Iterator[BatchAnswer]:
-        solve = capability(backend, "solve_batch")
+        solve = self.solves_batches and capability(backend, "solve_batch")
         for answer in solve(TreeBatch(self._pruner, boxes, cases, rows), seconds) if solve else ():
             found = boxes.row(answer.rows[answer.found])
             points = checked_points(answer.points, found, TreeQuery.point_kinds, backend.name)

@@ -1,0 +1,176 @@
+"""Calibration, voting and one-vs-rest: estimators that decide by a function of their members' scores."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyRegressor
+from sklearn.multiclass import _predict_binary
+
+from boxwood.arrays import Floats
+from boxwood.errors import ModelError
+from boxwood.importers.check import check_against_library
+from boxwood.importers.hints import Hints
+from boxwood.importers.objects import import_object
+from boxwood.model.decision import Decision
+from boxwood.model.merge import merge
+from boxwood.model.model import Library
+from boxwood.model.responses import Calibrated, Combination, Member, Normalised, Response, Scores, Vote
+from boxwood.model.tree_model import TreeModel
+
+
+def import_calibrated(wrapper: Any, hints: Hints) -> TreeModel:
+    folds, n_classes = wrapper.calibrated_classifiers_, len(wrapper.classes_)
+    if wrapper.method not in ("sigmoid", "isotonic"):
+        raise ModelError(f"calibration with method={wrapper.method!r} is not supported")
+    models = _members(wrapper, [fold.estimator for fold in folds], n_classes, hints)
+    responses: list[Response] = []
+    for fold, model in zip(folds, models, strict=True):
+        calibrated = Calibrated(
+            response_of(model, not hasattr(fold.estimator, "decision_function")), fold.calibrators
+        )
+        responses.append(calibrated if n_classes == 2 else Normalised(calibrated, 1 / n_classes))
+    merged, outputs = merge(_kind(wrapper, models), models)
+    mean = (
+        responses[0]
+        if len(folds) == 1
+        else _weighted(responses, outputs, n_classes, _mean, [1 / len(folds)] * len(folds))
+    )
+    return _decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
+
+
+def import_voting(wrapper: Any, hints: Hints) -> TreeModel:
+    n_classes, given = len(wrapper.classes_), wrapper._weights_not_none
+    models = _members(wrapper, wrapper.estimators_, n_classes, hints)
+    weights = np.ones(len(models)) if given is None else np.asarray(given, dtype=np.float64)
+    if (weights < 0).any() or not weights.any():
+        raise ModelError("a VotingClassifier's weights must not be negative, or all zero")
+    merged, outputs = merge(_kind(wrapper, models), models)
+    if wrapper.voting == "soft":
+        responses, average = (
+            [response_of(model, True) for model in models],
+            partial(np.average, axis=0, weights=given),
+        )
+        mean = _weighted(responses, outputs, n_classes, average, weights / weights.sum())
+        return _decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
+    votes = _weighted(
+        [_vote_of(model) for model in models], outputs, n_classes, partial(_count, weights), weights
+    )
+    decision = Decision(votes, n_classes, resolution=float(not (weights % 1).any()))
+    return _decided(wrapper, merged, decision, partial(_library_votes, wrapper, weights))
+
+
+def import_one_vs_rest(wrapper: Any, hints: Hints) -> TreeModel:
+    if wrapper.multilabel_:
+        raise ModelError(
+            "a OneVsRestClassifier with several labels a row is not supported; verify each member"
+        )
+    n_classes, models = len(wrapper.classes_), _members(wrapper, wrapper.estimators_, 2, hints)
+    merged, outputs = merge(_kind(wrapper, models), models)
+
+    def side_by_side(as_probabilities: bool) -> Response:
+        responses = [response_of(model, as_probabilities) for model in models]
+        if len(models) == 1:
+            return Calibrated(responses[0], [None]) if as_probabilities else responses[0]
+        shares = np.eye(n_classes)[:, :, None] * [0, 1]
+        return Combination(list(map(Member, responses, outputs)), _second_columns, shares)
+
+    first = wrapper.estimators_[0]
+    scores = side_by_side(False) if hasattr(first, "decision_function") else None
+    probabilities = side_by_side(True) if hasattr(first, "predict_proba") else None
+    decision = Decision(
+        scores or side_by_side(True), n_classes, probabilities and Normalised(probabilities, 0.0), scores
+    )
+    if len(models) == 1:
+        decision = replace(decision, threshold=0.0 if scores else 0.5, inclusive=False)
+    else:
+        decision = replace(decision, last_wins_ties=_last_wins_ties(wrapper))
+    return _decided(wrapper, merged, decision, partial(_library_scores, wrapper))
+
+
+def response_of(model: TreeModel, as_probabilities: bool) -> Response:
+    """A member's `predict_proba`, or else its `decision_function`."""
+    if not isinstance(rule := model.scoring.rule, Decision):
+        return Scores(model.scoring, as_probabilities)
+    if (response := rule.probabilities if as_probabilities else rule.scores) is None:
+        raise ModelError(
+            f"a {model.kind} has no {'probabilities' if as_probabilities else 'scores'} to pass on"
+        )
+    return response
+
+
+def _members(wrapper: Any, estimators: Sequence[Any], n_classes: int, hints: Hints) -> list[TreeModel]:
+    models = []
+    for estimator in estimators:
+        model, kind = import_object(estimator, hints), type(wrapper).__name__
+        if not isinstance(model, TreeModel):
+            raise ModelError(f"a {kind} is supported over tree models, not over a {model.kind}")
+        if model.classes is None or len(model.classes) != n_classes:
+            raise ModelError(f"a member of this {kind} is not a classifier of {n_classes} classes")
+        check_against_library(model)
+        models.append(model)
+    return models
+
+
+def _kind(wrapper: Any, models: Sequence[TreeModel]) -> str:
+    return f"{type(wrapper).__name__} of {', '.join(dict.fromkeys(model.kind for model in models))}"
+
+
+def _decided(wrapper: Any, merged: TreeModel, decision: Decision, scores: Any) -> TreeModel:
+    columns = merged.columns
+    if len(names := getattr(wrapper, "feature_names_in_", ())) == len(columns):
+        columns = tuple(replace(column, name=str(name)) for column, name in zip(columns, names, strict=True))
+    scoring, library = replace(merged.scoring, rule=decision), Library(wrapper.predict, scores)
+    return replace(
+        merged, columns=columns, classes=np.asarray(wrapper.classes_), scoring=scoring, library=library
+    )
+
+
+def _weighted(
+    responses: Sequence[Response], outputs: Sequence[slice], n_classes: int, combine: Any, weights: Any
+) -> Response:
+    return Combination(
+        list(map(Member, responses, outputs)), combine, np.multiply.outer(weights, np.eye(n_classes))
+    )
+
+
+def _vote_of(model: TreeModel) -> Vote:
+    scoring, trees = model.scoring, model.trees
+    assert scoring.rule is not None
+    if isinstance(scoring.rule, Decision) and not scoring.rule.adds_up:
+        raise ModelError(f"hard voting over a {model.kind} is not supported; use voting='soft'")
+    largest_sum = np.maximum.reduceat(np.abs(trees.values).max(axis=1), trees.first_leaf).sum()
+    return Vote(
+        scoring, scoring.rule.contest(scoring.link, scoring, largest_sum + np.abs(scoring.base).max())
+    )
+
+
+def _last_wins_ties(wrapper: Any) -> bool:
+    """Releases of scikit-learn differ."""
+    tied = copy.copy(wrapper)
+    tied.estimators_ = [DummyRegressor().fit([[0]], [0])] * len(wrapper.estimators_)
+    return bool(tied.predict([[0]])[0] != wrapper.classes_[0])
+
+
+# Each adds as the library does, in the members' order.
+def _mean(values: list[Floats]) -> Floats:
+    return np.asarray(sum(values) / len(values))
+
+
+def _count(weights: Floats, votes: list[Floats]) -> Floats:
+    return np.asarray(sum(weight * vote for weight, vote in zip(weights, votes, strict=True)))
+
+
+def _second_columns(values: list[Floats]) -> Floats:
+    return np.column_stack([member[:, 1] for member in values])
+
+
+def _library_votes(wrapper: Any, weights: Floats, rows: Any) -> Floats:
+    return _count(weights, list(np.eye(len(wrapper.classes_))[wrapper.transform(rows).astype(int).T]))
+
+
+def _library_scores(wrapper: Any, rows: Any) -> Floats:
+    return np.column_stack([_predict_binary(member, rows) for member in wrapper.estimators_])

@@ -1,0 +1,82 @@
+"""The rule for the label of a calibrated model or of a committee of models."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.model.floats import last_true
+from boxwood.model.responses import Response
+from boxwood.model.scoring import NO_OUTPUT, Contest, Link, Scoring
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The class whose value is highest or, with a `threshold`, `positive` if its value passes that."""
+
+    response: Response
+    n_classes: int
+    probabilities: Response | None = None
+    scores: Response | None = None
+    """Its `predict_proba` and `decision_function`, for a wrapper around it."""
+    threshold: Any = None
+    positive: int = 1
+    inclusive: bool = True
+    last_wins_ties: bool = False
+    resolution: float = 0.0
+    """Values that differ at all do so by this much, as counts of votes do."""
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether the label follows from one sum, so that the ordinary searches apply."""
+        return self.response.only_output is not None
+
+    def labels(self, link: Link, sums: Floats) -> Ints:
+        return self.pick(self.response.values(sums))
+
+    def pick(self, values: Floats) -> Ints:
+        if self.threshold is not None:
+            compare = np.greater_equal if self.inclusive else np.greater
+            return np.where(
+                compare(values[:, self.positive], self.threshold), self.positive, 1 - self.positive
+            )
+        if self.last_wins_ties:
+            return np.asarray(self.n_classes - 1 - values[:, ::-1].argmax(axis=1))
+        return np.asarray(values.argmax(axis=1))
+
+    def may_displace(self, label: int, rival: int, low: Floats, high: Floats) -> Bools:
+        """While the sums are between these."""
+        least, most = self.response.enclose(low, high)
+        best = np.full_like(most, -np.inf)
+        best[:, rival], best[:, label] = most[:, rival], least[:, label]
+        return np.asarray(self.pick(best) == rival)
+
+    def condition(self, label: int, rival: int) -> tuple[Floats, float]:
+        """Weights and a lead: the rival displaces the label only if `values @ weights >= lead`."""
+        classes = np.arange(self.n_classes)
+        if self.threshold is not None:
+            sign = 1.0 if rival == self.positive else -1.0
+            return sign * (classes == self.positive), sign * float(self.threshold)
+        loses_ties = (rival > label) != self.last_wins_ties
+        return 1.0 * (classes == rival) - (classes == label), self.resolution * loses_ties
+
+    def contest(self, link: Link, scoring: Scoring, largest_sum: float) -> Contest:
+        """If the values do not add up, its outputs are the classes themselves."""
+        if (output := self.response.only_output) is None:
+            return Contest(np.arange(self.n_classes), np.zeros((self.n_classes,) * 2), pairwise=False)
+        reach = np.full((1, len(scoring.base)), 2 * largest_sum + 1)
+        rises = np.diff(self.response.values(np.vstack([-reach, reach]))[:, 1])[0] >= 0
+        high = int(rises)
+
+        def is_safe(label: int, sign: int, ends: Floats) -> Bools:
+            """Whether the label holds for every sum up to the end, with the sums' sign changed for `high`."""
+            interval = np.sort([-sign * reach, sign * np.clip(ends, -reach, reach)], axis=0)
+            return ~self.may_displace(label, 1 - label, *interval)
+
+        outputs, lead = np.full(2, NO_OUTPUT), np.zeros((2, 2))
+        outputs[high] = output
+        for label, sign in ((1 - high, 1), (high, -1)):
+            last_safe = last_true(lambda ends: is_safe(label, sign, ends), 1)[0]  # noqa: B023
+            lead[label, 1 - label] = np.nextafter(last_safe, np.inf)
+        return Contest(outputs, lead, pairwise=True)

@@ -1,0 +1,177 @@
+"""The searches of a committee, whose members do not add up: branch and bound over linear relaxations."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwood.arrays import Floats, Ints
+from boxwood.backends.base import TIME_LIMIT, Answer, Status
+from boxwood.model.decision import Decision
+from boxwood.model.ensemble import RankedEnsemble
+from boxwood.query.box import Box, Margin
+from boxwood.query.trees.cells import Holes, constant_region
+from boxwood.query.trees.query import TreeQuery
+from boxwood.query.trees.relaxation import SLACK, Ranges, Relaxation, SumBounds
+from boxwood.search.attempt import Attempt
+from boxwood.search.goals import Goal
+from boxwood.search.searcher import Budget
+from boxwood.search.trees.searcher import TreeSearcher, farther_out
+
+_MOST_RANGE_BRANCHES = 12
+_NARROWEST_SHARE = 0.1
+
+
+class _Node(NamedTuple):
+    sums: SumBounds
+    ranges: dict[Margin, Ranges]
+    """For each pair of classes that has to be won."""
+    depth: int = 0
+    """How often it has been branched on a term's range."""
+
+
+class CommitteeSearcher(TreeSearcher):
+    """Its sums are the classes' values, and a margin's `plus` and `minus` are classes."""
+
+    solves_batches = False
+
+    def __init__(self, ensemble: RankedEnsemble, holes: Holes, decision: Decision) -> None:
+        super().__init__(ensemble, holes)
+        self._decision = decision
+
+    def sums(self, points: Ints) -> Floats:
+        return self._decision.response.values(self._ensemble.sums(points))
+
+    def outcomes(self, points: Ints, sums: Floats | None = None) -> Ints:
+        return self._decision.pick(self.sums(points) if sums is None else sums)
+
+    def query(self, box: Box, margin: Margin) -> TreeQuery:
+        return Relaxation(self._decision, margin.minus, margin.plus, SumBounds(self._pruner, box), {}).query()
+
+    def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
+        attempt = replace(attempt, incremental=False)  # a solver would know only one node
+        nodes, doubt = [_Node(SumBounds(self._pruner, box), {margin: {}})], ""
+        while nodes:
+            if attempt.deadline.expired():
+                return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+            answer = self._solve(nodes.pop(), box.anchor, goal, attempt, budget)
+            if isinstance(answer, list):
+                nodes += answer
+            elif answer.status is Status.FOUND:
+                return answer
+            else:
+                doubt = answer.reason or doubt
+        return Answer(Status.UNKNOWN, reason=doubt) if doubt else Answer(Status.NONE)
+
+    def _solve(
+        self, node: _Node, anchor: Ints, goal: Goal, attempt: Attempt, budget: Budget | None
+    ) -> Answer | list[_Node]:
+        """The node's answer, or the nodes that replace it."""
+        decision, box = self._decision, node.sums.box
+        if attempt.presolve and not all(
+            decision.may_displace(m.minus, m.plus, *node.sums.ends) for m in node.ranges
+        ):
+            return []
+        relaxations = {m: Relaxation(decision, m.minus, m.plus, node.sums, r) for m, r in node.ranges.items()}
+        query, *others = (relaxation.query() for relaxation in relaxations.values())
+        query = _on_a_budget(replace(query, also=tuple(others)), budget)
+        if query.budget < 0 or any(relaxation.is_empty for relaxation in relaxations.values()):
+            return []
+        enforced, doubt = set[Margin](), ""
+        while (point := (answer := attempt.ask(query)).point) is not None:
+            sums = self._ensemble.sums(point[None]).astype(np.float64)
+            lost = [m for m in node.ranges if not decision.may_displace(m.minus, m.plus, sums, sums)]
+            if budget and budget.cost[point[point != anchor]].sum() >= budget.best:
+                query = query.excluding(*farther_out(box, point))
+                continue
+            if not lost:
+                if goal.is_met_by(outcome := goal.outcome_at(point)):
+                    return answer
+                if (further := goal.further.get(outcome)) is not None and further not in node.ranges:
+                    return [node._replace(ranges={**node.ranges, further: {}})]
+                doubt = self.near_tie
+            elif outside := _limits_broken(relaxations[lost[0]], sums) - enforced:
+                enforced |= outside
+                query = replace(
+                    query, also=(*query.also, *(self._pruner.query(box, m) for m in sorted(outside)))
+                )
+                continue
+            elif children := self._branch(node, lost[0], relaxations[lost[0]], point, sums, anchor):
+                return children
+            every_tree = np.arange(len(self._ensemble.packed.roots))
+            query = query.excluding(*constant_region(self._ensemble, point, every_tree))
+        return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
+
+    def _branch(
+        self, node: _Node, pair: Margin, relaxation: Relaxation, point: Ints, sums: Floats, anchor: Ints
+    ) -> list[_Node]:
+        """On a term's range if its line is what let the point through, and otherwise on the box."""
+        lines, at = relaxation.lines, _differences(relaxation, sums)
+        heights = np.array(
+            [line.term.highest(t[None], t[None])[0] for line, t in zip(lines, at, strict=True)]
+        )
+        excess = (
+            np.array([line.slope * t + line.intercept for line, t in zip(lines, at, strict=True)]) - heights
+        )
+        excess[[not line.low <= t <= line.high for line, t in zip(lines, at, strict=True)]] = 0
+        looseness = heights.sum() - self._decision.response.values(sums)[0] @ relaxation.weights
+        if excess.sum() > max(looseness, SLACK) and node.depth < _MOST_RANGE_BRANCHES:
+            index = int(excess.argmax())
+            (term, low, high, _, _), margin = (
+                lines[index],
+                _NARROWEST_SHARE * (lines[index].high - lines[index].low),
+            )
+            cut = float(np.clip(at[index], low + margin, high - margin)) if term.jump is None else term.jump
+            halves = ((low, float(np.nextafter(cut, -np.inf))), (cut, high))
+            return [
+                _Node(node.sums, {**node.ranges, pair: {**node.ranges[pair], index: half}}, node.depth + 1)
+                for half in halves
+            ]
+        if max(looseness, excess.sum()) <= SLACK:
+            return []
+        return [
+            node._replace(sums=SumBounds(self._pruner, half))
+            for half in self._halves(node.sums, point, anchor)
+        ]
+
+    def _halves(self, sums: SumBounds, point: Ints, anchor: Ints) -> list[Box]:
+        """At the median cut of the column with the most open splits. The point's half comes last."""
+        box, is_hole = sums.box, self._pruner.holes.is_hole
+        splits = self._pruner.open_splits(box)
+        if not len(splits):
+            return []
+        column = int(np.bincount(splits["column"]).argmax())
+        cuts = np.sort(splits["cut"][splits["column"] == column])
+        cells, halves = np.arange(box.lower[column], box.upper[column] + 1), []
+        cells = cells[~is_hole[cells] | (cells == anchor[column])]
+        for side in (cells <= cuts[len(cuts) // 2], cells > cuts[len(cuts) // 2]):
+            if side.any():
+                lower, upper = box.lower.copy(), box.upper.copy()
+                lower[column], upper[column] = cells[side][[0, -1]]
+                halves.append(Box(lower, upper, np.clip(anchor, lower, upper)))
+        return sorted(
+            halves, key=lambda half: bool(half.lower[column] <= point[column] <= half.upper[column])
+        )
+
+
+def _differences(relaxation: Relaxation, sums: Floats) -> Floats:
+    padded = np.append(sums[0], 0.0)
+    return np.array([padded[line.term.plus] - padded[line.term.minus] for line in relaxation.lines])
+
+
+def _limits_broken(relaxation: Relaxation, sums: Floats) -> set[Margin]:
+    """A line holds only on its range, whose ends become margins once a point has passed them."""
+    pairs = list(zip(relaxation.lines, _differences(relaxation, sums), strict=True))
+    below = {Margin(line.term.plus, line.term.minus, line.low) for line, t in pairs if t < line.low}
+    return below | {Margin(line.term.minus, line.term.plus, -line.high) for line, t in pairs if t > line.high}
+
+
+def _on_a_budget(query: TreeQuery, budget: Budget | None) -> TreeQuery:
+    """The box may not hold the row, so what it costs to reach the box is taken off first."""
+    if budget is None:
+        return query
+    cost, present = budget.cost.copy(), np.flatnonzero(query.anchor >= 0)
+    entry = budget.cost[query.anchor[present]]
+    for column, spent in zip(present[entry > 0], entry[entry > 0], strict=True):
+        cost[query.lower[column] : query.upper[column] + 1] -= spent
+    return replace(query, cost=cost, budget=budget.amount * (1 + 1e-9) - entry.sum() + 1e-300)
