@@ -70,6 +70,8 @@ def whole_columns(table: Table, allowed: Allowed, integer: Iterable[Hashable] | 
 
 def boxes_around_rows(table: Table, perturbation: Perturbation, allowed: Allowed, whole: Bools) -> Boxes:
     _check_rows(table, whole)
+    if any(column.undefined for column in table.columns):
+        _check_defined(table, *perturbation.bounds(table.rows(slice(None))))
     return Boxes(table, partial(_around, table, perturbation), allowed, whole, perturbation)
 
 
@@ -90,6 +92,7 @@ def boxes_between(
     lower.refuse(np.isnan(low) != np.isnan(high), "one bound is missing; a gap must be in both or in neither")
     if (discrete := (lower.categorical | lower.boolean) & ~is_free).any():
         differ = discrete & ((low < high) | (low > high))
+        lower.refuse_held(differ.any(axis=0) & lower.given)
         lower.refuse(differ, "the bounds differ on a categorical column; name it in `free` to let it change")
     lower.refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
     for index, values in allowed.items():
@@ -98,6 +101,7 @@ def boxes_between(
         is_column = np.arange(len(is_free)) == index
         lower.refuse(np.outer(uncovered, is_column), "a bound is not one of the values that `free` allows")
     _check_range(lower, low, high)
+    _check_defined(lower, low, high)
     if whole.any():
         lower.refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
     if unperturbed is not None:
@@ -153,8 +157,20 @@ def _check_numbers(bounds: Table) -> None:
         )
 
 
+def _check_defined(table: Table, lower: Floats, upper: Floats) -> None:
+    """The model predicts on both sides of such values, so the box cannot be cut down to one side."""
+    for index, column in enumerate(table.columns):
+        for low, high in column.undefined:
+            reaches = (lower[:, index] <= high) & (low <= upper[:, index])
+            table.refuse(
+                np.outer(reaches, table.marked([index])),
+                f"the box reaches {high:g}, where a step is undefined; keep it out with `clip`",
+            )
+
+
 def _check_range(table: Table, lower: Floats, upper: Floats) -> None:
     if np.isfinite(limits := table.limits).any():
         table.refuse(
-            (lower > limits[1]) | (upper < limits[0]), "the value is infinite or too large for the model"
+            (lower > limits[1]) | (upper < limits[0]),
+            "the model refuses this value: it is infinite, too large, or outside a step's domain",
         )

@@ -57,6 +57,7 @@ def blank_booleans(table: Table, asked: Asked) -> list[int]:
 
 def allowed_values(table: Table, asked: Asked) -> tuple[Table, Allowed]:
     """The table comes back with a code for each allowed value that is not one of the model's categories."""
+    table.refuse_held(table.marked(asked))
     unseen, allowed = {index: list(values) for index, values in table.unseen.items()}, {}
     for index, listed in asked.items():
         if table.columns[index].categories is None:

@@ -48,6 +48,11 @@ class Perturbation:
             steps = np.where(named, 1.0, np.zeros(len(table.columns)))
         else:
             steps = _non_negative(table, epsilon, "epsilon")
+        if table.given.any():
+            is_number = [
+                place is not None and table.container.kinds[place] in "iuf" for place in table.places
+            ]
+            table.refuse_held((steps > 0) & table.given & is_number & ~is_fixed)
         if steps.any() and table.boolean.any() and not (table.movable.any() or allowed):
             raise InputError("every column is categorical or boolean, so none can move; name some in `free`")
         asked = (steps > 0) & table.movable & ~is_fixed
@@ -146,6 +151,7 @@ def _non_negative(table: Table, given: Any, option: str) -> Floats:
     values = table.names.spread(given, option, default=0.0)
     if is_per_column(given):
         table.names.refuse(~(values >= 0), f"{option} must be zero or more, not negative or NaN")
+        table.refuse_held((values > 0) & table.given)
         table.names.refuse((values > 0) & (table.categorical | table.boolean), _STAYS_FIXED)
     elif not (values >= 0).all():
         raise InputError(f"{option} must be zero or more, not {given}")

@@ -59,10 +59,14 @@ def read_free_rows(
     """The model comes back with a code for each value that `free` allows."""
     loaded, table, indices = read_rows(model, data, labels)
     asked, coded = read_free(table, free), loaded
-    listed = {index: values for index, values in asked.items() if values}
+    listed = {index: values or [] for index, values in asked.items() if table.categorical[index]}
     if listed and loaded.habits.depends_on_table and loaded.with_table:
         coded = loaded.with_table(ListedCategories(listed))
-    if isinstance(coded, TreeModel) and (booleans := blank_booleans(table, asked)):
+    if booleans := blank_booleans(table, asked):
+        if not isinstance(coded, TreeModel):
+            raise InputError(
+                f"column {table.names[booleans[0]]!r}: a {coded.kind} cannot free a boolean that has gaps"
+            )
         coded = coded.with_boolean_categories(booleans)
     table, allowed = allowed_values(table if coded is loaded else _read_table(coded, data, labels), asked)
     return coded, table, indices, allowed
@@ -79,12 +83,18 @@ def question_around(model: Any, X: Any, y: Any, epsilon: Any, moves: Mapping[str
 def question_between(
     model: Any, lower: Any, upper: Any, labels: Any, free: Any, integer: Columns, unperturbed: Any = None
 ) -> Question:
+    if not isinstance(model, Model) or model.habits.depends_on_table:  # the bounds may differ in their values
+        model = model_for_table(
+            model_for_table(model, _without_labels(lower, labels)), _without_labels(upper, labels)
+        )
     if unperturbed is not None:  # they say how the model is run, and may hold values that the bounds lack
         model = load_model(
             model_for_table(model, _without_labels(lower, labels)), like=_without_labels(unperturbed, labels)
         )
         if sparse.issparse(unperturbed) and model.habits.sparse_rows == "required":
             lower, upper = (sparse.csr_array(bounds) for bounds in (lower, upper))
+        if any(column.dtype == np.float32 for column in model.columns):  # bounds are float64 all the same
+            model = replace(model, habits=replace(model.habits, computes_in_input_precision=False))
     loaded, low, indices, allowed = read_free_rows(model, lower, labels, free)
     high = _read_table(loaded, upper, labels, low.unseen)
     rows = None if unperturbed is None else _read_table(loaded, unperturbed, labels, high.unseen)
@@ -97,7 +107,8 @@ def _read_table(model: Model, data: Any, labels: Any, unseen: Unseen | None = No
     table = read_table(
         data, model.columns, model.habits, label=label, unseen=unseen, used=model.used_columns()
     )
-    check_reading(model, table, label)
+    if model.habits.computes_in_input_precision or not any(c.dtype == np.float32 for c in model.columns):
+        check_reading(model, table, label)
     return table
 
 

@@ -49,6 +49,20 @@ class Table:
         ignored = np.array([column.ignored for column in self.columns])
         return np.asarray(~(self.categorical | self.boolean | ignored))
 
+    def refuse_held(self, asked: Bools) -> None:
+        """Raise if any of these columns has to stay as it is."""
+        for index in np.flatnonzero(asked).tolist():
+            if step := self.columns[index].held_by:
+                raise InputError(
+                    f"column {self.names[index]!r} goes through the step {step}, which is not mirrored, "
+                    "so it cannot change; name it in `fixed`, or give only the other columns an epsilon"
+                )
+
+    @cached_property
+    def given(self) -> Bools:
+        """The columns that are passed on as the table has them."""
+        return np.array([column.passed_as == "given" for column in self.columns])
+
     @cached_property
     def limits(self) -> Floats:
         """The least and the greatest value that the model accepts in each column."""
@@ -89,10 +103,12 @@ class Table:
     def restore(self, rows: Floats, present: Bools) -> Any:
         """Encoded rows in the user's own container, columns and categories; gaps where not `present`."""
         if self.container.frame is None and not self.categorical.any():
-            return rows.reshape(self.container.shape)
+            return rows.reshape(self.container.shape).astype(
+                next((c.dtype for c in self.columns if c.dtype), float), copy=False
+            )
         replaced = {}
         for index, (column, place) in enumerate(zip(self.columns, self.places, strict=True)):
-            if place is not None and not column.ignored:
+            if place is not None and not (column.ignored or column.passed_as == "given"):
                 replaced[place] = self._decoded(index, rows[:, index])
         return self.container.rebuild(replaced, present)
 
@@ -121,7 +137,9 @@ class Table:
     def _decoded(self, index: int, encoded: Floats) -> Any:
         column, unseen = self.columns[index], self.unseen.get(index, ())
         if column.categories is None:
-            return pd.array(encoded, dtype="Float64").astype("boolean") if self.boolean[index] else encoded
+            if self.boolean[index]:
+                return pd.array(encoded, dtype="Float64").astype("boolean")
+            return encoded if column.dtype is None else encoded.astype(column.dtype)
         values = column.decode(encoded, unseen)
         if column.passed_as == "booleans":
             return pd.array(values, dtype="boolean")
@@ -158,7 +176,8 @@ def read_table(
     others = {index: list(values) for index, values in (unseen or {}).items()}
     if container.is_numeric_array and all(column.categories is None for column in columns):
         values = container.array
-        _check_precision(values, habits, "the array", is_array=True)
+        strictest = max(columns, key=lambda column: (column.refuses_small_types, not column.ignored))
+        _check_precision(values, strictest, habits, "the array", is_array=True)
     else:
         values = np.zeros((container.shape[0], len(columns)))
         for index, (column, place) in enumerate(zip(columns, places, strict=True)):
@@ -166,7 +185,7 @@ def read_table(
                 continue
             series, where = container.column(place), f"column {names[index]!r}"
             if column.categories is None:
-                values[:, index] = _numbers(series, habits, where, is_array=container.frame is None)
+                values[:, index] = _numbers(series, column, habits, where, is_array=container.frame is None)
             else:
                 _check_category_container(series, column, container, where)
                 values[:, index] = _codes(series, column, others.setdefault(index, []), where)
@@ -203,7 +222,7 @@ def _match(container: Container, columns: Sequence[Column], label: Hashable | No
     return places
 
 
-def _numbers(series: pd.Series, habits: InputHabits, where: str, *, is_array: bool) -> Floats:
+def _numbers(series: pd.Series, column: Column, habits: InputHabits, where: str, *, is_array: bool) -> Floats:
     if isinstance(series.dtype, pd.CategoricalDtype):
         if habits.reads_category_codes:
             raise InputError(f"{where} has the category dtype, but the model takes it as a number")
@@ -215,14 +234,18 @@ def _numbers(series: pd.Series, habits: InputHabits, where: str, *, is_array: bo
     except (TypeError, ValueError):
         row = int((pd.to_numeric(series, errors="coerce").isna() & series.notna()).to_numpy().argmax())
         raise InputError(f"row {row}, {where}: {series.iloc[row]!r} is not a number") from None
-    if series.dtype.kind in "fiu":
-        _check_precision(series.dropna().to_numpy(), habits, where, is_array=is_array)
+    if series.dtype.kind in "bfiu":
+        _check_precision(series.dropna().to_numpy(), column, habits, where, is_array=is_array)
     return values  # type: ignore[no-any-return]
 
 
-def _check_precision(values: Array, habits: InputHabits, where: str, *, is_array: bool) -> None:
+def _check_precision(
+    values: Array, column: Column, habits: InputHabits, where: str, *, is_array: bool
+) -> None:
     way_out = "convert it to float64, both here and where the model runs"
-    if habits.computes_in_input_precision and values.dtype.kind == "f" and values.dtype.itemsize < 8:
+    is_small = values.dtype.itemsize < 4 and (column.refuses_small_types or values.dtype.kind == "f")
+    is_unexpected = values.dtype == np.float32 and column.dtype is None and not column.ignored
+    if habits.computes_in_input_precision and (is_small or is_unexpected):
         raise InputError(
             f"{where} is {values.dtype}, in which the model's pipeline rounds differently; {way_out}"
         )

@@ -61,6 +61,8 @@ class Circuit:
         self.n_inputs, n_activations = len(widths), sum(int(r.is_open.sum()) for r in relaxations)
         self.upper = np.concatenate([widths / self._units, np.ones(n_activations)])
         """Of each variable."""
+        self.groups = [np.searchsorted(self._moving, group) for group in region.groups]
+        """Variables that add up to 1."""
 
         # What goes into layer `d` is `feeds[d] @ variables + bases[d]`, and what linear activations pass.
         self._first = np.cumsum([0, self.n_inputs, *(r.is_open.sum() for r in relaxations)])

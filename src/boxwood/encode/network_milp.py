@@ -25,6 +25,11 @@ def encode_network_milp(query: NetworkQuery) -> Milp:
     milp.variables("activation", len(activations), cost=activations)
     if not len(circuit.upper):  # solvers and LP files need a variable, even where the box is a point
         milp.variables("unused", 1)
+    if circuit.groups:
+        rows = np.repeat(np.arange(len(circuit.groups)), list(map(len, circuit.groups)))
+        milp.rows(
+            "category", len(circuit.groups), (rows, np.concatenate(circuit.groups), 1), lower=1, upper=1
+        )
     for contenders in circuit.layers:
         _hold_up(milp, contenders)
         _hold_down(milp, contenders)

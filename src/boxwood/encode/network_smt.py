@@ -26,6 +26,7 @@ def encode_network_smt(query: NetworkQuery) -> Formula:
     for name, upper in zip(names, circuit.upper.tolist(), strict=True):
         commands += [declare(name, "Real"), f"(assert (<= 0.0 {name} {real(upper)}))"]
     commands += [f"(assert (is_int {inputs[index]}))" for index in np.flatnonzero(circuit.is_whole)]
+    commands += [f"(assert (= {total([inputs[index] for index in group])} 1.0))" for group in circuit.groups]
 
     def form(forms: Forms, row: int, sign: int) -> str:
         """With short fractions, which a solver's exact arithmetic handles much faster, and slack for that."""

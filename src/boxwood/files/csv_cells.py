@@ -49,7 +49,16 @@ def column_reader(column: Column | None, notation: Notation) -> Callable[[Cells]
         return lambda cells: pd.Series([unescape(text) for text in cells.texts], dtype=object)
     if column.categories is None:
         return lambda cells: _numbers(_in_notation(cells, notation), notation)
+    if column.passed_as == "given" and not column.categories:
+        return lambda cells: _numbers_or_text(cells, notation)
     return _Categories(column, notation).read
+
+
+def _numbers_or_text(cells: Cells, notation: Notation) -> pd.Series:
+    """For a step that does not say what it takes."""
+    if all(map(is_value, set(cells.texts))):
+        return _numbers(_in_notation(cells, notation), notation)
+    return pd.Series([unescape(text) or np.nan for text in cells.texts], dtype=object)
 
 
 def _in_notation(cells: Cells, notation: Notation) -> Cells:

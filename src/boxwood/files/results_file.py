@@ -17,6 +17,7 @@ import pandas as pd
 from boxwood.errors import InputError
 from boxwood.files.csv_cells import escape
 from boxwood.files.lock import sole_writer
+from boxwood.importers.mlflow import model_file_in
 from boxwood.run.journal import from_line, to_line
 from boxwood.run.records import NOT_REACHED, Examples, Finished
 from boxwood.run.runner import Collect
@@ -118,7 +119,7 @@ class ResultsFile:
 
 def file_digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
+        with model_file_in(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error

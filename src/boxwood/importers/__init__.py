@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
@@ -107,7 +108,15 @@ def _refuse_unread(hints: Hints, read: tuple[str, ...], what: str) -> None:
 def _changes_import(table: Any, model: Model) -> bool:
     if table is None:
         return False
-    return model.habits.depends_on_table or sparse.issparse(table) != (model.habits.sparse_rows == "required")
+    if model.habits.computes_in_input_precision:
+        dtypes = Hints(tables=(table,)).dtypes([column.name for column in model.columns])
+        pairs = zip(dtypes, model.columns, strict=True)
+        if any((dtype == np.float32) != (c.dtype == np.float32) for dtype, c in pairs if not c.ignored):
+            return True
+    return model.habits.depends_on_table or (
+        sparse.issparse(table) != (model.habits.sparse_rows == "required")
+        and model.habits.sparse_rows != "allowed"
+    )
 
 
 def _load(source: Any, hints: Hints, like: Any) -> Model:
@@ -124,9 +133,11 @@ def _load(source: Any, hints: Hints, like: Any) -> Model:
         model = with_stated_threshold(model, hints.threshold, found)
         model = replace(model, with_table=model.with_table and partial(_load, source, hints))
     _refuse_unread(hints, model.stated, f"this {model.kind}")
+    habits = model.habits
+    varies = habits.depends_on_table or habits.computes_in_input_precision or habits.sparse_rows != "allowed"
+    if varies and not model.with_table:
+        model = replace(model, with_table=partial(_load, source, hints))
     if isinstance(model, TreeModel):
-        if not model.with_table and (model.habits.depends_on_table or model.habits.sparse_rows != "allowed"):
-            model = replace(model, with_table=partial(_load, source, hints))
         check_against_library(model)
     elif isinstance(model, NetworkModel):
         check_network(model)

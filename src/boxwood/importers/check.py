@@ -26,17 +26,17 @@ _UNSEEN_CODES = 16
 
 def check_against_library(model: TreeModel) -> None:
     """Refuse a model whose scores or labels differ from the library's in any bit."""
-    if model.library is None or any(column.categories == () for column in model.columns):
+    if model.library is None or _waits_for_a_table(model):
         return
-    ensemble = model.ensemble()
     unseen = {i: values for i, column in enumerate(model.columns) if (values := _unseen_values(column))}
     rows = probe_rows(model, unseen)
-    sums = ensemble.sums(ensemble.cells(rows))
+    sums = model.sums(rows)
     ours = model.scoring.link.scores(sums)
     has_labels = model.scoring.fixed_order and model.classes is not None
     with warnings.catch_warnings(action="ignore"):  # encoders warn of the unseen values
         theirs = model.replay_scores(rows, unseen)
         labels = model.replay(rows, unseen) if has_labels else None
+        _check_link(model, rows, unseen, sums)
     is_decision = isinstance(model.scoring.rule, Decision)
     if theirs.shape != ours.shape and not is_decision:
         raise ModelError(
@@ -59,7 +59,37 @@ def check_network(model: NetworkModel) -> None:
     """Rows of many sizes, because a softmax hides all else where one score runs away."""
     sizes = np.geomspace(0.01, 1000, _NETWORK_PROBES)[:, None]
     rows = sizes * np.random.default_rng(0).uniform(-0.5, 1, (len(sizes), len(model.columns)))
-    _refuse_if_any(model.contradicts(rows), model)
+    if _waits_for_a_table(model):
+        return
+    for index, column in enumerate(model.columns):
+        if column.categories is None:
+            rows[:, index] = np.where(
+                column.accepted(rows[:, index]) == rows[:, index],
+                rows[:, index],
+                column.accepted(np.abs(rows[:, index])),
+            )
+            rows[index % 4 :: 4, index] = np.nan if column.accepts_missing else rows[index % 4 :: 4, index]
+        else:
+            count = 1 if column.held_by else len(column.categories)
+            rows[:, index] = (
+                FIRST_CATEGORY_CODE + np.arange(len(rows)) % count if column.categories else MISSING_CODE
+            )
+    with warnings.catch_warnings(action="ignore"):
+        _refuse_if_any(model.contradicts(rows), model)
+        _check_link(model, rows, {}, model.sums(rows))
+
+
+def _waits_for_a_table(model: Model) -> bool:
+    return any(c.dtype is None if c.passed_as == "given" else c.categories == () for c in model.columns)
+
+
+def _check_link(model: Model, rows: Floats, unseen: Unseen, sums: Floats) -> None:
+    if model.link.inverse is not None:
+        ours = model.link.predictions(sums)[:, 0]
+        usual = np.abs(ours) < FLOAT32_MAX
+        if usual.any():
+            theirs = model.replay_predictions(rows[usual], unseen)
+            _refuse_if_any(~np.isclose(ours[usual], theirs, rtol=1e-4, atol=1e-6), model)
 
 
 def _refuse_if_any(differs: Bools, model: Model) -> None:
@@ -89,8 +119,10 @@ def probe_rows(model: TreeModel, unseen: Unseen | None = None) -> Floats:
     count = max(8, min(_PROBES, _PROBE_CELLS // len(model.columns)))
     rows = _random_rows(model, count, unseen or {}, random)
     ensemble = model.ensemble()
-    packed, points = ensemble.packed, ensemble.cells(rows)
-    numeric = np.array([column.categories is None for column in model.columns])
+    packed, points = ensemble.packed, ensemble.cells(model.with_derived(rows))
+    numeric = np.array(
+        [c.categories is None for c in model.columns] + [False] * (model.width - len(model.columns))
+    )
 
     # Each row walks down one tree and keeps one of the splits that it meets, all equally likely.
     walking, at = np.arange(count), random.choice(packed.roots, count)
@@ -110,18 +142,29 @@ def probe_rows(model: TreeModel, unseen: Unseen | None = None) -> Floats:
     below, above = rows, rows.copy()
     below[moved, column[moved]] = threshold[moved]
     above[moved, column[moved]] = np.nextafter(threshold[moved], np.inf)
-    lowest, highest = np.array([c.limits for c in model.columns]).T
-    return np.asarray(np.clip(np.concatenate([below, above]), lowest, highest))
+    return _accepted(model, np.concatenate([below, above]))
+
+
+def _accepted(model: Model, rows: Floats) -> Floats:
+    rows = np.asarray(np.clip(rows, *np.array([column.limits for column in model.columns]).T))
+    for index, column in enumerate(model.columns):
+        if column.undefined:
+            rows[:, index] = column.accepted(rows[:, index])
+    return rows
 
 
 def _random_rows(model: TreeModel, count: int, unseen: Unseen, random: np.random.Generator) -> Floats:
     ensemble = model.ensemble()
-    cells = random.integers(ensemble.first_cell[:-1], ensemble.first_cell[1:], (count, len(model.columns)))
+    first = ensemble.first_cell[: len(model.columns) + 1]
+    cells = random.integers(first[:-1], first[1:], (count, len(model.columns)))
     rows = np.where(random.random(cells.shape) < 0.5, ensemble.cell_top[cells], ensemble.cell_bottom[cells])
     rows[np.abs(rows) >= FLOAT32_MAX] = 0.0
     gaps = random.random(cells.shape) < _GAP_SHARE
     gaps[: count // 2] = False
     for index, column in enumerate(model.columns):
+        if column.passed_as == "given":  # a step may refuse a mixture of the table's rows
+            rows[:, index] = FIRST_CATEGORY_CODE if column.categories else MISSING_CODE
+            continue
         if column.categories is not None:
             rows[:, index] = FIRST_CATEGORY_CODE + random.integers(len(column.categories), size=count)
         if index in unseen:
@@ -130,4 +173,4 @@ def _random_rows(model: TreeModel, count: int, unseen: Unseen, random: np.random
             rows[chosen, index] = FIRST_CATEGORY_CODE + others[chosen]
         if column.accepts_missing:
             rows[gaps[:, index], index] = np.nan if column.categories is None else MISSING_CODE
-    return rows
+    return _accepted(model, rows)

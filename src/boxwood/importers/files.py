@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from boxwood.errors import BoxwoodError, DtypesNeededError, ModelError
-from boxwood.importers import catboost, lightgbm
+from boxwood.importers import lightgbm
+from boxwood.importers.catboost import document as catboost
 from boxwood.importers.hints import Hints
+from boxwood.importers.mlflow import model_file_in
 from boxwood.importers.xgboost import ubjson
 from boxwood.importers.xgboost.document import import_document
 from boxwood.importers.xgboost.dump import import_dump
@@ -32,6 +34,19 @@ _TRUSTED = (
     "sklearn.metrics._scorer._Scorer",
     "sklearn.utils._metadata_requests.MetadataRequest",
     "sklearn.utils._metadata_requests.MethodMetadataRequest",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.feature_selection._univariate_selection.f_classif",
+    "sklearn.feature_selection._univariate_selection.f_regression",
+    "sklearn.feature_selection._univariate_selection.chi2",
+    "collections.OrderedDict",
+    # Each holds a model in its library's own format, which that library parses.
+    "xgboost.core.Booster",
+    *(f"xgboost.sklearn.XGB{kind}" for kind in ("Classifier", "Regressor", "RFClassifier", "RFRegressor")),
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
 )
 _TRUSTED_SCORES = (
     "sklearn.metrics._classification.",
@@ -42,7 +57,7 @@ _TRUSTED_SCORES = (
 
 def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
     """A `Model`, or the estimator that the file holds."""
-    path = Path(source)
+    path = model_file_in(Path(source))
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -57,7 +72,7 @@ def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
         if content.startswith(b"CBM1"):
             return catboost.read_cbm(path)
         if content.startswith(b"\x08") or path.suffix.lower() == ".onnx":
-            from boxwood.importers.onnx.network import read_onnx
+            from boxwood.importers.onnx.graph import read_onnx
 
             return read_onnx(path, hints)
         start = content[:256].removeprefix(codecs.BOM_UTF8).lstrip()

@@ -12,7 +12,7 @@ from boxwood.model.columns import loose_name
 
 
 class ListedCategories(dict[int, list[Any]]):
-    """In place of a table: some categories of the columns at these positions."""
+    """In place of a table: the positions of the columns that are `free`, with any categories listed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,10 @@ class Hints:
         )
 
     @property
+    def free(self) -> set[int]:
+        return {index for table in self.tables if isinstance(table, ListedCategories) for index in table}
+
+    @property
     def rows_are_sparse(self) -> bool:
         return bool(self.tables) and bool(sparse.issparse(self.tables[-1]))
 
@@ -44,18 +48,38 @@ class Hints:
         )
         return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values))
 
+    def dtypes(self, names: Sequence[str | None]) -> list[Any]:
+        """NumPy's type for each column in the latest table; float64 where there is none, or for text."""
+        table: Any = next((t for t in reversed(self.tables) if not isinstance(t, ListedCategories)), None)
+        if not hasattr(table, "columns"):
+            found = [getattr(table, "dtype", None)] * len(names)
+        else:
+            is_polars = hasattr(table, "get_columns")
+            own = [c[:0].to_numpy().dtype for c in table.get_columns()] if is_polars else list(table.dtypes)
+            by_name = dict(zip(map(loose_name, table.columns), own, strict=True))
+            own += [None] * len(names)
+            found = [
+                own[i] if name is None else by_name.get(loose_name(name)) for i, name in enumerate(names)
+            ]
+        found = [getattr(dtype, "numpy_dtype", dtype) for dtype in found]
+        return [d if isinstance(d, np.dtype) and d.kind in "biuf" else np.dtype(np.float64) for d in found]
+
     def columns(self, name: str | None, position: int) -> list[pd.Series]:
         """The column from each table that has it."""
         found = []
         for table in self.tables:
             if isinstance(table, ListedCategories):
-                found += [pd.Series(table.get(position, ()), dtype=object)]
+                found += [pd.Series(table[position], dtype=object)] if position in table else []
             elif hasattr(table, "columns"):
                 names = list(table.columns)
                 matching = [n for n in names if loose_name(n) == loose_name(name)]
                 for match in names[position : position + 1] if name is None else matching:
                     column = table[match]
                     found.append(column if isinstance(column, pd.Series) else pd.Series(column.to_list()))
-            elif (array := np.asarray(table, dtype=object)).ndim == 2 and position < array.shape[1]:
-                found.append(pd.Series(array[:, position]))
+            elif not sparse.issparse(table):
+                array = table if isinstance(table, np.ndarray) else np.asarray(table, dtype=object)
+                if array.ndim == 2 and position < array.shape[1]:
+                    found.append(
+                        pd.Series(array[:, position], dtype=None if array.dtype.kind in "biuf" else object)
+                    )
         return found

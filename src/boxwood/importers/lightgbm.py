@@ -16,7 +16,7 @@ from boxwood.importers.hints import Hints
 from boxwood.importers.limits import within_limit
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Library
-from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.scoring import Argmax, Cut, Link, Scoring, exp
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree, split_columns
 
@@ -47,9 +47,8 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
 
 def import_booster(booster: Any, hints: Hints) -> TreeModel:
     model = import_text(booster.model_to_string(), hints)
-    library = Library(
-        partial(_booster_labels, booster), partial(_scores, booster, model.scoring.link.divisor)
-    )
+    predict = booster.predict if model.classes is None else partial(_booster_labels, booster)
+    library = Library(predict, partial(_scores, booster, model.scoring.link.divisor))
     habits = replace(model.habits, reads_by_position=True)
     return replace(model, kind="LightGBM Booster", library=library, habits=habits)
 
@@ -121,9 +120,15 @@ def _read_scoring(header: dict[str, str], trees: FlatEnsemble, n_outputs: int) -
                 "this multiclassova model's probabilities may saturate; use objective='multiclass'"
             )
         return Scoring(base, sigmoid, Argmax("probability", band=2.0**-48 * (1 + np.exp(top)) / steepness))
-    if objective in _REGRESSIONS and "sqrt" not in settings:
-        return Scoring(base, Link(rounds), None)
+    if objective in _REGRESSIONS:
+        return Scoring(base, Link(rounds, inverse=_signed_square if "sqrt" in settings else None), None)
+    if objective in ("poisson", "gamma", "tweedie"):
+        return Scoring(base, Link(rounds, inverse=exp), None)
     raise ModelError(f"the LightGBM objective {header.get('objective', 'custom')} is not supported")
+
+
+def _signed_square(scores: Array) -> Array:
+    return np.asarray(scores * np.abs(scores))
 
 
 @dataclass

@@ -24,28 +24,40 @@ _IMPORTERS = {
     "sklearn.committees.import_voting": "VotingClassifier",
     "sklearn.committees.import_one_vs_rest": "OneVsRestClassifier",
     "sklearn.pipeline.import_pipeline": "Pipeline",
+    "sklearn.wrappers.import_transformed_target": "TransformedTargetRegressor",
     "sklearn.networks.import_perceptron": "MLPClassifier MLPRegressor",
+    "sklearn.networks.import_linear": (
+        "LogisticRegression LogisticRegressionCV LinearSVC SGDClassifier RidgeClassifier RidgeClassifierCV "
+        "LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV"
+    ),
     "xgboost.document.import_wrapper": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
     "xgboost.document.import_booster": "Booster",
     "lightgbm.import_wrapper": "LGBMClassifier LGBMRegressor",
     "lightgbm.import_booster": "Booster",
-    "catboost.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor",
-    "onnx.network.import_onnx": "ModelProto",
+    "catboost.document.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor",
+    "onnx.graph.import_onnx": "ModelProto",
     "boxwood.import_trepan": "TrepanClassifier",
+}
+# imbalanced-learn's estimators differ from these only in training.
+_PREDICTS_AS = {
+    "Pipeline": "Pipeline",
+    "BalancedRandomForestClassifier": "RandomForestClassifier",
+    "BalancedBaggingClassifier": "BaggingClassifier",
+    "EasyEnsembleClassifier": "BaggingClassifier",
+    "RUSBoostClassifier": "AdaBoostClassifier",
 }
 
 
 def import_object(estimator: Any, hints: Hints) -> Model:
-    kind = type(estimator)
+    package, name = type(estimator).__module__.partition(".")[0], type(estimator).__name__
+    if package == "imblearn" and name in _PREDICTS_AS:
+        package, name = "sklearn", _PREDICTS_AS[name]
     for importer, classes in _IMPORTERS.items():
-        if (
-            kind.__module__.partition(".")[0] == importer.partition(".")[0]
-            and kind.__name__ in classes.split()
-        ):
+        if package == importer.partition(".")[0] and name in classes.split():
             _check_fitted(estimator)
             model: Model = pkgutil.resolve_name(f"{__package__}.{importer}")(estimator, hints)
             return model
-    raise ModelError(f"{kind.__name__} is not a supported model; docs/models.md lists those that are")
+    raise ModelError(f"{package}'s {name} is not a supported model; docs/models.md lists those that are")
 
 
 def _check_fitted(estimator: Any) -> None:

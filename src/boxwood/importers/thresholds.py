@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from boxwood.errors import ModelError
 from boxwood.model.decision import Decision
 from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
 from boxwood.model.scoring import Cut, Rule
 from boxwood.model.tree_model import TreeModel
 
@@ -17,8 +19,15 @@ def with_threshold(model: Model, threshold: Any, positive: int, *, on_probabilit
     """The class `positive` is predicted if its probability or score is at least the threshold."""
     if model.classes is None or len(model.classes) != 2:
         raise ModelError(f"a threshold needs exactly two classes, which this {model.kind} does not have")
-    if not isinstance(model, TreeModel):
-        raise ModelError(f"a threshold on a {model.kind} is not supported")
+    if isinstance(model, NetworkModel):
+        if model.n_outputs > 1 or (
+            on_probability and not (model.link.squash == "sigmoid" and 0 < threshold < 1)
+        ):
+            raise ModelError(f"a threshold needs one logistic output, which this {model.kind} does not have")
+        return replace(
+            model, cut=float((logit(threshold) if on_probability else threshold) * (2 * positive - 1))
+        )
+    assert isinstance(model, TreeModel)
     scoring, rule = model.scoring, model.scoring.rule
     if isinstance(rule, Decision):
         if (response := rule.probabilities if on_probability else rule.scores) is None:

@@ -16,7 +16,7 @@ from boxwood.arrays import Array, Floats
 MISSING_CODE = 0
 FIRST_CATEGORY_CODE = 1
 
-PassedAs = Literal["values", "objects", "codes", "pandas category", "booleans"]
+PassedAs = Literal["values", "objects", "codes", "pandas category", "booleans", "given"]
 Unseen = Mapping[int, Sequence[Any]]
 """By column index, the values behind the codes past that column's categories."""
 
@@ -27,7 +27,10 @@ class Column:
     categories: tuple[Hashable, ...] | None = None
     """None for a numeric column."""
     passed_as: PassedAs = "values"
-    """How the library wants categories: as they are, as objects, as codes, as a `category`, or as 0 and 1."""
+    """How the library wants categories: as they are, as objects, as codes, as a `category`, or as 0 and 1.
+
+    With `"given"`, they are simply the values that the user's table has, in its `dtype`.
+    """
     accepts_missing: bool = True
     accepts_unseen: bool = True
     none_is_a_value: bool = False
@@ -44,6 +47,14 @@ class Column:
     """The library refuses values outside these."""
     ignored: bool = False
     """The model drops this column unread, so it may hold anything or be absent."""
+    undefined: tuple[tuple[float, float], ...] = field(default=(), repr=False)
+    """Closed intervals inside the limits that the library also refuses, such as the 0 of a logarithm."""
+    dtype: Any = field(default=None, repr=False)
+    """Set if the library must get the column as the user's table has it."""
+    refuses_small_types: bool = field(default=False, repr=False)
+    """NumPy would compute a function of booleans or short integers in a lower precision."""
+    held_by: str = field(default="", repr=False)
+    """A step that reads this column and is not mirrored, so that the column has to stay as it is."""
 
     @property
     def n_codes(self) -> int:
@@ -56,6 +67,13 @@ class Column:
         if all(_is_number(value) for value in known):
             return max(known, default=0) + 1
         return next(name for n in range(len(known) + 1) if (name := "(any other)" + "?" * n) not in known)
+
+    def accepted(self, values: Floats) -> Floats:
+        """These numbers, or where the library would refuse one, another that is near it."""
+        values = np.clip(values, *self.limits)
+        for low, high in sorted(self.undefined):
+            values = np.where((low <= values) & (values <= high), np.nextafter(high, np.inf), values)
+        return values
 
     def decode(self, codes: Floats, unseen: Sequence[Any] = ()) -> Array:
         """The categories behind `codes`, as objects."""
@@ -80,7 +98,9 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
     names = [column.name for column in columns]
     named = names[0] is not None
     categorical = [index for index, column in enumerate(columns) if column.categories is not None]
-    if not categorical:
+    dtypes = {index: column.dtype for index, column in enumerate(columns) if column.dtype is not None}
+    if not categorical and len(dtypes) in (0, len(columns)):
+        rows = rows.astype(dtypes[0]) if dtypes else rows
         return pd.DataFrame(rows, columns=names, copy=False) if named else rows
     data: dict[int, Any] = dict(enumerate(rows.T))
     for index in categorical:
@@ -92,16 +112,17 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
             data[index] = pd.Categorical.from_codes(codes - FIRST_CATEGORY_CODE, categories=known)
         elif column.passed_as == "booleans":
             data[index] = values.astype(np.float64)
-        elif column.passed_as != "objects" and all(
+        elif column.passed_as not in ("objects", "given") and all(
             _is_number(level) for level in (*(column.categories or ()), *others)
         ):
             data[index] = pd.Series(values, dtype=object).infer_objects()
         else:
             data[index] = pd.Series(values, dtype=object)
-    frame = pd.DataFrame(data)
+    frame = pd.DataFrame(data).astype(dtypes) if dtypes else pd.DataFrame(data)
     if named:
         return frame.set_axis(names, axis=1)
-    return frame if any(column.passed_as == "pandas category" for column in columns) else frame.to_numpy()
+    keeps_types = any(column.passed_as == "pandas category" for column in columns)
+    return frame if keeps_types or len(set(dtypes.values())) > 1 else frame.to_numpy()
 
 
 def _is_number(value: Any) -> bool:

@@ -31,6 +31,15 @@ def last_true(holds: Callable[[Floats], Bools], count: int) -> Floats:
         return np.where(holds(highest), np.inf, np.where(holds(lowest), _float_at(passing), -np.inf))
 
 
+def floats_around(values: Floats, reach: int, precision: Any) -> Floats:
+    """For each value, the consecutive finite floats of this precision around it, `reach` on each side."""
+    whole, top = np.dtype(f"i{np.dtype(precision).itemsize}"), np.finfo(precision).max
+    sizes = np.abs(values).clip(max=top).astype(precision).view(whole).astype(np.int64)
+    places = np.where(values < 0, -sizes, sizes)[:, None] + np.arange(-reach, reach + 1)
+    sizes = np.abs(places).clip(max=top.view(whole)).astype(whole).view(precision)
+    return np.where(places < 0, -sizes, sizes).astype(np.float64)
+
+
 def cut_after_float32_cast(threshold: Any, *, strict: bool = False) -> Floats:
     """The largest float64 `x` with `float32(x) <= threshold`, or `<` if `strict`."""
     threshold = np.asarray(threshold, dtype=np.float64)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column
-from boxwood.model.model import InputHabits
+from boxwood.model.model import Derived, InputHabits
 from boxwood.model.scoring import Link, Scoring
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, MAX_NODES, FlatEnsemble
@@ -23,7 +24,13 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
     if len(models) == 1:
         return replace(models[0], kind=kind), [slice(0, models[0].n_outputs)]
     columns = tuple(map(_common_column, zip(*(model.columns for model in models), strict=True)))
-    parts = [model.with_columns(columns).trees for model in models]
+    parts, n_derived = [], 0
+    for model in models:
+        trees = model.with_columns(columns).trees
+        parts.append(replace(trees, column=trees.column + n_derived * (trees.column >= len(columns))))
+        n_derived += model.width - len(columns)
+    functions = [model.derived.compute for model in models if model.derived]
+    derived = Derived(n_derived, partial(_side_by_side, functions)) if functions else None
     # Leaves are padded with zeros to one width, so each model's sums get that much room.
     width = max(trees.values.shape[1] for trees in parts)
     sizes = [m.n_outputs + width - trees.values.shape[1] for m, trees in zip(models, parts, strict=True)]
@@ -34,17 +41,30 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
         base[outputs], narrow[outputs] = model.scoring.base, model.scoring.in_float32
     scoring = Scoring(base, Link(), None, all(model.scoring.fixed_order for model in models), narrow)
     trees = _end_to_end(parts, starts, width)
-    return TreeModel(kind, columns, None, trees, scoring, habits=_common_habits(models)), own
+    return TreeModel(kind, columns, None, trees, scoring, habits=_common_habits(models), derived=derived), own
+
+
+def _side_by_side(functions: Sequence[Any], table: Any) -> Any:
+    return np.hstack([function(table.copy()) for function in functions])
 
 
 def _common_column(columns: Sequence[Column]) -> Column:
     """It holds what all of the models accept."""
     read = [column for column in columns if not column.ignored] or list(columns)
+    if given := [column for column in read if column.passed_as == "given"]:
+        if len(given) < len(read):
+            raise ModelError(f"the members must all pass the column {given[0].name!r} to {given[0].held_by}")
+        values = dict.fromkeys(value for column in given for value in column.categories or ())
+        return replace(given[0], categories=tuple(values))
     coded = [column for column in read if column.categories is not None]
     common = replace(
         (coded or read)[0],
         name=next((column.name for column in columns if column.name is not None), None),
         accepts_missing=all(column.accepts_missing for column in read),
+        undefined=tuple(dict.fromkeys(interval for column in read for interval in column.undefined)),
+        dtype=next((column.dtype for column in read if column.dtype is not None), None),
+        refuses_small_types=any(column.refuses_small_types for column in read),
+        held_by=max(column.held_by for column in read),
     )
     if not coded:
         lows, highs = zip(*(column.limits for column in read), strict=True)

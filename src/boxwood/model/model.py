@@ -26,6 +26,15 @@ class Library:
 
 
 @dataclass(frozen=True)
+class Derived:
+    """Further columns, after the model's own, that follow from columns which are `held_by` something."""
+
+    count: int
+    compute: Callable[[Any], Floats]
+    """Takes what `library_input` builds."""
+
+
+@dataclass(frozen=True)
 class InputHabits:
     """Ways in which the container or dtype of a table changes what the library computes."""
 
@@ -39,7 +48,7 @@ class InputHabits:
     depends_on_table: bool = False
     """The import took something from the user's table, so it must be redone for another."""
     computes_in_input_precision: bool = False
-    """float32 columns would be scaled in float32, which the trees' thresholds do not describe."""
+    """float32 columns are scaled in float32, so the import has to know which those are."""
     casts_integer_arrays_to_float32: bool = False
     truncates_fills_to_integers: bool = False
     """An imputer writes a fraction into the rows, which an integer column cannot hold."""
@@ -76,6 +85,7 @@ class Model(ABC):
     """Imports the model again for another table, where the table matters."""
     stated: tuple[str, ...] = ()
     """What its file cannot show and the user stated, such as `base_score=0.5`. Results repeat it."""
+    derived: Derived | None = None
 
     @property
     @abstractmethod
@@ -88,6 +98,10 @@ class Model(ABC):
     @abstractmethod
     def mirror(self, rows: Floats) -> Ints:
         """Each encoded row's class index, by Boxwood's own evaluator."""
+
+    @abstractmethod
+    def sums(self, rows: Floats) -> Floats:
+        """Encoded rows x outputs, before the link."""
 
     @abstractmethod
     def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
@@ -112,6 +126,19 @@ class Model(ABC):
         """The model for rows of this width, if its file left the width open."""
         return self
 
+    @property
+    def width(self) -> int:
+        """The number of columns, with the derived ones."""
+        return len(self.columns) + (self.derived.count if self.derived else 0)
+
+    def with_derived(self, rows: Floats) -> Floats:
+        """Encoded rows, followed by their derived columns."""
+        if self.derived is None or not len(rows):
+            return rows if self.derived is None else np.zeros((0, self.width))
+        # Any value will do in the other columns, and an unseen one would need its name.
+        known = np.array([len(c.categories) if c.categories else np.inf for c in self.columns])
+        return np.hstack([rows, self._call(self.derived.compute, np.minimum(rows, known), None)])
+
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Ints:
         """Each encoded row's class index, from the user's own object if there is one."""
         if self.library is None or not len(rows):
@@ -126,6 +153,12 @@ class Model(ABC):
     def replay_scores(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
         assert self.library is not None
         return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
+
+    def replay_predictions(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
+        """A regressor's, from the user's own object if there is one."""
+        if self.library is None or not len(rows):
+            return self.link.predictions(self.sums(rows))[:, 0].astype(np.float64)
+        return np.ravel(self._call(self.library.predict, rows, unseen)).astype(np.float64)
 
     def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
         return self.scores_differ(rows, self.replay_scores(rows, unseen))

@@ -1,5 +1,6 @@
 """A model that is a ReLU network."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.model.model import Model
 from boxwood.model.network import Network
+from boxwood.model.network_inputs import NetworkInputs
 from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 
 _VALUES_AT_A_TIME = 1 << 21
@@ -21,6 +23,10 @@ class NetworkModel(Model):
 
     network: Network
     squash: Link
+    inputs: NetworkInputs | None = None
+    """None if the network takes the columns themselves."""
+    cut: float = 0.0
+    """With one output: the score above which the second class is predicted."""
 
     @property
     def n_outputs(self) -> int:
@@ -33,31 +39,42 @@ class NetworkModel(Model):
     @property
     def tie_band(self) -> float:
         """Scores this close may have equal probabilities, or even reversed ones."""
-        return (
-            0.0 if self.link.squash == "none" else _SQUASH_ULPS * float(np.finfo(self.network.precision).eps)
-        )
+        band = _SQUASH_ULPS * float(np.finfo(self.network.precision).eps) * float(np.cosh(self.cut / 2)) ** 2
+        return 0.0 if self.link.squash == "none" else band
 
     @property
     def contest(self) -> Contest:
         outputs = np.arange(self.n_outputs) if self.n_outputs > 1 else np.array([NO_OUTPUT, 0])
-        return Contest(outputs, np.broadcast_to(-self.tie_band, (len(outputs),) * 2), pairwise=True)
+        lead = self.cut * np.sign(outputs - outputs[:, None]) - self.tie_band
+        return Contest(outputs, lead, pairwise=True)
 
     def sums(self, rows: Floats) -> Floats:
-        """Rows x outputs, in float64."""
+        return self.forward(self.with_derived(rows))
+
+    def forward(self, rows: Floats) -> Floats:
+        """In float64, for rows that have their derived columns."""
         with np.errstate(all="ignore"):
             return np.concatenate([self.network.forward(part)[0] for part in self._parts(rows)])
 
     def mirror(self, rows: Floats) -> Ints:
         sums = self.sums(rows)
-        return (sums[:, 0] > 0).astype(np.intp) if self.n_outputs == 1 else np.asarray(sums.argmax(axis=1))
+        return (
+            (sums[:, 0] > self.cut).astype(np.intp)
+            if self.n_outputs == 1
+            else np.asarray(sums.argmax(axis=1))
+        )
 
     def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
-        ours = self.link.probabilities(self.sums(rows))
+        rows = self.with_derived(rows)
+        ours = self.link.probabilities(self.forward(rows))
         allowed = np.concatenate([self._credible_error(part) for part in self._parts(rows)])
         return np.asarray(~(np.abs(ours - scores[:, -self.n_outputs :]).max(axis=1) <= allowed))
 
     def used_columns(self) -> Bools:
-        return np.asarray(self.network.layers[0].weight_sizes.sum(axis=0) > 0)
+        sizes = self.network.layers[0].weight_sizes.sum(axis=0)
+        if self.inputs is not None:
+            sizes = np.bincount(self.inputs.owners, sizes, self.width)[: len(self.columns)]
+        return np.asarray(sizes > 0)
 
     def size(self) -> str:
         n_activations = sum(len(activations.windows) for activations in self.network.activations)
@@ -70,6 +87,7 @@ class NetworkModel(Model):
             *weights,
             *(layer.bias for layer in self.network.layers),
             *(g.windows for g in self.network.activations),
+            np.array([self.cut] if self.cut else []),
         ]
 
     def _credible_error(self, rows: Floats) -> Floats:
@@ -85,5 +103,7 @@ class NetworkModel(Model):
             values = layer.apply(values)
         return np.asarray(np.minimum(2 * error, _CREDIBLE_ERROR * sizes).max(axis=1) + self.tie_band)
 
-    def _parts(self, rows: Floats) -> list[Floats]:
-        return np.array_split(rows, 1 + min(len(rows), len(rows) * self.network.widest // _VALUES_AT_A_TIME))
+    def _parts(self, rows: Floats) -> Iterator[Floats]:
+        """The network's inputs, for a few rows at a time."""
+        parts = np.array_split(rows, 1 + min(len(rows), len(rows) * self.network.widest // _VALUES_AT_A_TIME))
+        return iter(parts) if self.inputs is None else map(self.inputs.of, parts)

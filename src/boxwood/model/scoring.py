@@ -5,8 +5,9 @@ Leaves are added in tree order to one *sum* an output. A `Link` turns sums into 
 to beat another, in terms of the sums alone: that is the part that backends reason about.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -15,6 +16,7 @@ from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.floats import FLOAT64_MAX, TINY, last_true
 
 NO_OUTPUT = -1
+_INVERSE_ULPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,23 +29,42 @@ class Link:
     bias: Floats | float = 0.0
     squash: Literal["none", "sigmoid", "softmax"] = "none"
     steepness: float = 1.0
+    inverse: Callable[[Floats], Floats] | None = None
+    """For a regressor with a link: the rising function that makes a prediction of its score."""
 
     def scores(self, sums: Floats) -> Floats:
         return np.asarray(self.scale * (sums / self.divisor) + self.bias)
+
+    def predictions(self, sums: Floats) -> Floats:
+        """The scores, or for a regressor with a link, what it makes of them."""
+        with np.errstate(all="ignore"):
+            return self.scores(sums) if self.inverse is None else self.inverse(self.scores(sums))
+
+    def enclose(self, low: Floats, high: Floats, precision: Any) -> tuple[Floats, Floats]:
+        """Bounds on the predictions for scores between these, wide enough for the library's own `exp`."""
+        assert self.inverse is not None
+        with np.errstate(all="ignore"):
+            least, most = (self.inverse(end.astype(precision)).astype(np.float64) for end in (low, high))
+        doubt = _INVERSE_ULPS * float(np.finfo(precision).eps)
+        return least * (1 - doubt * np.sign(least)), most * (1 + doubt * np.sign(most))
 
     def probabilities(self, sums: Floats) -> Floats:
         """One column an output, in the sums' precision."""
         scores = self.steepness * self.scores(sums)
         if self.squash == "sigmoid":
-            return np.asarray(1 / (1 + _exp(-scores)) if scores.dtype == np.float32 else expit(scores))
+            return sigmoid(scores)
         if self.squash == "softmax":
-            powers = _exp(scores - scores.max(axis=1, keepdims=True))
+            powers = exp(scores - scores.max(axis=1, keepdims=True))
             total = np.cumsum(powers, axis=1, dtype=np.float64)[:, -1:]
             return np.asarray(powers / total.astype(powers.dtype))
         return scores
 
 
-def _exp(values: Floats) -> Floats:
+def sigmoid(values: Floats) -> Floats:
+    return np.asarray(1 / (1 + exp(-values)) if values.dtype == np.float32 else expit(values))
+
+
+def exp(values: Floats) -> Floats:
     # NumPy's float32 exp is a few ulps off. C's expf, which the libraries call, rounds like this.
     with np.errstate(over="ignore"):
         return np.exp(values.astype(np.float64)).astype(values.dtype)

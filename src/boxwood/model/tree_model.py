@@ -44,18 +44,22 @@ class TreeModel(Model):
         """The ranked trees, when the columns in `integer` take whole values only."""
         if integer not in self._ensembles:
             whole = [i in integer or column.categories is not None for i, column in enumerate(self.columns)]
+            whole += [False] * (self.width - len(whole))
             self._ensembles[integer] = RankedEnsemble.rank(self.trees, self.scoring, np.array(whole))
         return self._ensembles[integer]
 
     def mirror(self, rows: Floats) -> Ints:
-        return self.ensemble().labels(self.ensemble().cells(rows))
+        return self.scoring.labels(self.sums(rows))
+
+    def sums(self, rows: Floats) -> Floats:
+        return self.ensemble().sums(self.ensemble().cells(self.with_derived(rows)))
 
     @property
     def scores_are_probabilities(self) -> bool:
         return self.classes is not None and self.link.squash == "none" and self.n_outputs == len(self.classes)
 
     def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
-        sums = self.ensemble().sums(self.ensemble().cells(rows))
+        sums = self.sums(rows)
         if isinstance(rule := self.scoring.rule, Decision):
             least, most = (end[:, -scores.shape[1] :] for end in rule.response.enclose(sums, sums))
             return np.asarray(~((least - 1e-12 <= scores) & (scores <= most + 1e-12)).all(axis=1))
@@ -63,7 +67,8 @@ class TreeModel(Model):
         return np.asarray(~np.isclose(scores, ours, rtol=1e-12, atol=1e-12).all(axis=1))
 
     def used_columns(self) -> Bools:
-        return np.diff(self.ensemble().first_cell) > 1
+        is_held = [bool(column.held_by) for column in self.columns]
+        return np.asarray((np.diff(self.ensemble().first_cell) > 1)[: len(self.columns)] | is_held)
 
     def with_boolean_categories(self, indices: Sequence[int]) -> "TreeModel":
         """The model with False and True as these columns' categories, so that a gap has a code too."""
@@ -99,9 +104,7 @@ class TreeModel(Model):
         return f"{n_trees:,} tree{'s' * (n_trees > 1)}, {len(self.trees.values):,} leaves"
 
     def parameters(self) -> list[Array]:
-        if isinstance(
-            self.scoring.rule, Decision
-        ):  # by what it computes, since it holds the library's objects
+        if isinstance(self.scoring.rule, Decision):  # by what it computes: it holds the library's objects
             sums = np.tile(np.linspace(-20, 20, 4001)[:, None], self.n_outputs)
             rule = [*self.scoring.rule.response.values(sums).ravel(), *self.scoring.labels(sums)]
         else:

@@ -5,9 +5,9 @@ intervals each way (a category set, zero read as missing) becomes a few such tes
 the same two children. So a node may have several parents, but there is never a cycle.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -36,8 +36,34 @@ class SourceTree:
     """Nodes x width; read at leaves only."""
     output: int = 0
     """The leaves add to the sums `output .. output + width - 1`."""
-    routes: Sequence[tuple[Any, "Route"]] = ()
+    routes: Sequence[tuple[Any, "Route | Subtree"]] = ()
     """Splits that follow a route instead of their threshold."""
+
+
+OLD_LEFT, OLD_RIGHT = -1, -2
+
+
+class Test(NamedTuple):
+    """One of a list that replaces a split. Its children are earlier in the list, or the split's own."""
+
+    column: int
+    threshold: float
+    left: int
+    right: int
+    missing_left: bool
+
+
+def add_search(
+    tests: list[Test], column: int, cuts: Sequence[float], targets: Sequence[int], gap: int
+) -> int:
+    """Add tests that lead each interval to its target, and return the top one. `gap` is an interval."""
+    if not cuts:
+        return targets[0]
+    half = (len(cuts) - 1) // 2
+    left = add_search(tests, column, cuts[:half], targets[: half + 1], gap)
+    right = add_search(tests, column, cuts[half + 1 :], targets[half + 1 :], gap - half - 1)
+    tests.append(Test(column, cuts[half], left, right, gap <= half))
+    return len(tests) - 1
 
 
 @dataclass(frozen=True)
@@ -53,6 +79,34 @@ class Route:
     def of_codes(cls, column: int, goes_left: Bools) -> Self:
         """A categorical split, given the side of each code (see `columns`)."""
         return cls(column, np.arange(len(goes_left) - 1) + 0.5, goes_left, bool(goes_left[0]))
+
+    @property
+    def key(self) -> Hashable:
+        return self.column, self.cuts.tobytes(), self.goes_left.tobytes(), self.missing_left
+
+    @property
+    def tests(self) -> list[Test]:
+        """A balanced search for the interval."""
+        turns = np.flatnonzero(self.goes_left[1:] != self.goes_left[:-1])
+        cuts = [float(cut) for cut in self.cuts[turns]]
+        sides = [bool(side) for side in self.goes_left[[0, *(turns + 1)]]]
+        if not cuts:  # only a gap can go the other way
+            cuts, sides = [np.inf], [sides[0], self.missing_left]
+        targets = [OLD_LEFT if side else OLD_RIGHT for side in sides]
+        tests: list[Test] = []
+        add_search(tests, self.column, cuts, targets, sides.index(self.missing_left))
+        return tests
+
+
+@dataclass(frozen=True, eq=False)
+class Subtree:
+    """A split that depends on several columns."""
+
+    tests: list[Test]
+
+    @property
+    def key(self) -> Hashable:
+        return self
 
 
 @dataclass(frozen=True)
@@ -116,12 +170,11 @@ class FlatEnsemble:
             outputs=np.array([tree.output for tree in trees]),
             first_leaf=(np.cumsum(leaf) - leaf)[roots],
         )
-        routed: dict[tuple[int, bytes, bytes, bool], tuple[list[int], Route]] = {}
+        routed: dict[Hashable, tuple[list[int], Route | Subtree]] = {}
         for root, tree in zip(roots.tolist(), trees, strict=True):
             for node, route in tree.routes:
                 if split[root + node]:
-                    key = (route.column, route.cuts.tobytes(), route.goes_left.tobytes(), route.missing_left)
-                    routed.setdefault(key, ([], route))[0].append(root + node)
+                    routed.setdefault(route.key, ([], route))[0].append(root + node)
         return (
             joined.rerouted((np.array(nodes), route) for nodes, route in routed.values())
             if routed
@@ -145,26 +198,21 @@ class FlatEnsemble:
         groups = groups_of(affected, self.column, self.threshold, self.missing_left)
         return self.rerouted((group, route(group[0])) for group in groups)
 
-    def rerouted(self, changes: Iterable[tuple[Ints, Route]]) -> Self:
+    def rerouted(self, changes: Iterable[tuple[Ints, Route | Subtree]]) -> Self:
         """Make each group of split nodes follow its route, to the children that they have now."""
-        fields = ("column", "threshold", "left", "right", "missing_left")
-        parts = {field: [getattr(self, field).copy()] for field in fields}
+        parts = {field: [getattr(self, field).copy()] for field in Test._fields}
         n_nodes = len(self.column)
         for nodes, route in changes:
-            tests = _tests_for(route)
+            tests = route.tests
             added = n_nodes + np.arange((len(tests) - 1) * len(nodes)).reshape(len(tests) - 1, len(nodes))
-            n_nodes += added.size
-            places = [nodes, *added, self.right[nodes], self.left[nodes]]
-            for index, (threshold, left, right, missing_left) in enumerate(tests):
-                test = (route.column, threshold, places[left], places[right], missing_left)
-                for field, value in zip(fields, test, strict=True):
-                    if index == 0:
-                        parts[field][0][nodes] = value
-                    else:
-                        parts[field].append(np.broadcast_to(value, len(nodes)))
-        if n_nodes > MAX_NODES:
-            raise ModelError(f"the model's splits come to {n_nodes:,} nodes; the limit is {MAX_NODES:,}")
-        return replace(self, **{field: np.concatenate(parts[field]) for field in fields})
+            if (n_nodes := n_nodes + added.size) > MAX_NODES:
+                raise ModelError(f"the model's splits come to more than the limit of {MAX_NODES:,} nodes")
+            places = np.vstack([added, nodes, self.right[nodes], self.left[nodes]])
+            for field, values in zip(Test._fields, map(np.array, zip(*tests, strict=True)), strict=True):
+                each = places[values] if field in ("left", "right") else values[:, None].repeat(len(nodes), 1)
+                parts[field][0][nodes] = each[-1]
+                parts[field].append(each[:-1].ravel())
+        return replace(self, **{field: np.concatenate(parts[field]) for field in Test._fields})
 
 
 def split_columns(is_leaf: Bools, features: Ints) -> Ints:
@@ -190,32 +238,3 @@ def _explore(splits: Ints, left: Ints, right: Ints, roots: Ints) -> tuple[Bools,
     _, component = csgraph.connected_components(graph, connection="strong")
     looping = (np.bincount(component)[component] > 1) | (graph.diagonal() > 0)
     return live[:-1], looping[:-1]
-
-
-_OLD_LEFT, _OLD_RIGHT = -1, -2
-
-
-def _tests_for(route: Route) -> list[tuple[float, int, int, bool]]:
-    """A balanced search for the route's interval, as (threshold, left, right, missing_left).
-
-    Children are positions in the list, or the old node's own children.
-    """
-    turns = np.flatnonzero(route.goes_left[1:] != route.goes_left[:-1])
-    cuts = [float(cut) for cut in route.cuts[turns]]
-    sides = [bool(side) for side in route.goes_left[[0, *(turns + 1)]]]
-    if not cuts:  # only a gap can go the other way
-        cuts, sides = [np.inf], [sides[0], route.missing_left]
-    missing_run = sides.index(route.missing_left)
-    tests: list[tuple[float, int, int, bool]] = []
-
-    def search(first: int, last: int) -> int:
-        if first == last:
-            return _OLD_LEFT if sides[first] else _OLD_RIGHT
-        position, middle = len(tests), (first + last) // 2
-        tests.append((0.0, 0, 0, False))
-        left, right = search(first, middle), search(middle + 1, last)
-        tests[position] = (cuts[middle], left, right, missing_run <= middle)
-        return position
-
-    search(0, len(cuts))
-    return tests

@@ -8,7 +8,6 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Status
-from boxwood.data.boxes import Block
 from boxwood.data.tables import Table
 from boxwood.model.scoring import Contest
 from boxwood.query.box import Box, Margin
@@ -34,8 +33,10 @@ class Budget(NamedTuple):
 
 
 class Searcher(ABC):
-    """Searches boxes of points, on one thread."""
+    """Searches the boxes of one block of rows, on one thread."""
 
+    boxes: Box
+    """The block's boxes as points, one line a row."""
     contest: Contest | None
     near_tie: str
     """Why the model itself may settle a near-tie either way. Empty if it always does as its mirror does."""
@@ -44,11 +45,7 @@ class Searcher(ABC):
         """Compile what the searches need, so that no row's clock pays for it."""
 
     @abstractmethod
-    def boxes(self, block: Block) -> Box:
-        """The block's boxes as points, one line a row."""
-
-    @abstractmethod
-    def inputs(self, points: Array, anchors: Array, block: Block, rows: Ints, *, nearest: bool) -> Floats:
+    def inputs(self, points: Array, rows: Ints, *, nearest: bool) -> Floats:
         """An encoded input for each point: a plain one in its row's box, or the one nearest to its row."""
 
     @abstractmethod
@@ -83,8 +80,8 @@ class Searcher(ABC):
         return iter(())
 
     @abstractmethod
-    def nearest(self, box: Box, row: Floats, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
-        """The least distance from the encoded row at which the goal is met."""
+    def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
+        """The least distance from the row at which the goal is met."""
 
     @abstractmethod
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:

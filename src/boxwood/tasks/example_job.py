@@ -39,7 +39,7 @@ class ExampleJob(ABC):
     ) -> None:
         self.model, self.solving, self.block, self.cancelled = model, solving, block, cancelled
         self.searcher = searcher_for(model, block)
-        self.boxes = self.searcher.boxes(block)
+        self.boxes = self.searcher.boxes
         self.points, sums = self.boxes.anchor.copy(), self.searcher.sums(self.boxes.anchor)
         self.records = Examples.blank(len(block.rows), 0, reached=True)
         self.records.prediction = self.searcher.outcomes(self.points, sums)
@@ -109,9 +109,7 @@ class ExampleJob(ABC):
         records.charge(row, attempt.effort, time.perf_counter() - started)
 
     def _inputs(self, points: Array, rows: Ints) -> Floats:
-        return self.searcher.inputs(
-            points, self.boxes.anchor[rows], self.block, rows, nearest=self.wants_nearest
-        )
+        return self.searcher.inputs(points, rows, nearest=self.wants_nearest)
 
 
 def _reconcile(results: list[tuple[Bracket, Attempt]], row: int) -> tuple[Bracket, Attempt]:

@@ -31,7 +31,7 @@ def row_files(question: Question, row: int, formats: Sequence[str]) -> Iterator[
         raise InputError(f"there is no format {unknown.pop()!r}; choose from {', '.join(FORMATS)}")
     block = boxes.block(np.array([row]))
     searcher = searcher_for(question.model, block)
-    box = searcher.boxes(block).row(0)
+    box = searcher.boxes.row(0)
     assert searcher.contest is not None
     label = int(searcher.outcomes(box.anchor[None])[0] if question.labels is None else question.labels[row])
     for rival in range(len(classes)):

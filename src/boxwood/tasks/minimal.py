@@ -106,7 +106,7 @@ class DistanceJob(ExampleJob):
         self._metric = metric
 
     def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
-        return self.searcher.nearest(self.boxes.row(row), self.block.anchor[row], goal, attempt, self._metric)
+        return self.searcher.nearest(row, goal, attempt, self._metric)
 
 
 @dataclass(frozen=True, repr=False)

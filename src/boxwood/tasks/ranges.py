@@ -63,7 +63,7 @@ class RangeJob:
     def __init__(self, model: Model, solving: Solving, block: Block, cancelled: threading.Event) -> None:
         self._model, self._solving, self._block, self._cancelled = model, solving, block, cancelled
         self._searcher = searcher_for(model, block)
-        self._boxes = self._searcher.boxes(block)
+        self._boxes = self._searcher.boxes
         self._records = Ranges.blank(len(block.rows), model.n_outputs, 0, reached=True)
         self._points: dict[int, list[Any]] = {}
 
@@ -90,13 +90,16 @@ class RangeJob:
         model, searcher, block, done = self._model, self._searcher, self._block, self._records.take(rows)
         points = np.concatenate([self._points.pop(row) for row in rows.tolist()])
         owners, anchors = np.repeat(rows, len(points) // len(rows)), self._boxes.anchor
-        inputs = searcher.inputs(points, anchors[owners], block, owners, nearest=False)
+        inputs = searcher.inputs(points, owners, nearest=False)
         if model.library and (wrong := model.contradicts(inputs, block.unseen)).any():
             raise model.contradiction(block.rows[owners[wrong.argmax()]])
-        scores = model.link.scores(searcher.sums(points)).reshape(*done.bounds.shape, -1)
-        done.bounds, done.reached = model.link.scores(done.bounds), np.diagonal(scores, axis1=2, axis2=3)
+        link, sums = model.link, searcher.sums(points)
+        done.reached = np.diagonal(link.predictions(sums).reshape(*done.bounds.shape, -1), axis1=2, axis2=3)
+        done.bounds = link.scores(done.bounds)
+        if link.inverse is not None:
+            done.bounds = np.stack(link.enclose(done.bounds[:, 0], done.bounds[:, 1], sums.dtype), axis=1)
         done.inputs = inputs.reshape(*done.bounds.shape, -1)
-        done.at_anchor = model.link.scores(searcher.sums(anchors[rows]))
+        done.at_anchor = link.predictions(searcher.sums(anchors[rows]))
         return Finished(block.rows[rows], done)
 
 

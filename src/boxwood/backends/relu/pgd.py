@@ -70,4 +70,5 @@ def pgd(queries: Sequence[NetworkQuery], starts: Floats | None, deadline: Deadli
             positions = np.clip(
                 positions + step_size * widths * np.sign(velocity), region.lower, region.upper
             )
+            region.with_one_of_each_group(positions, velocity)
     return best, best_margin

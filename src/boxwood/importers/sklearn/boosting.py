@@ -1,6 +1,7 @@
 """scikit-learn's boosted models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from boxwood.importers.hints import Hints
 from boxwood.importers.sklearn.trees import bits_set, category_route, plain_members, read_columns, read_tree
 from boxwood.model.columns import Column
 from boxwood.model.model import Library
-from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.scoring import Argmax, Cut, Link, Scoring, exp
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import FlatEnsemble, SourceTree, split_columns
+
+_LOG_LINKS = ("poisson", "gamma")
 
 
 def import_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
@@ -39,7 +42,7 @@ def import_gradient_boosting(estimator: Any, hints: Hints) -> TreeModel:
 
 
 def import_hist(estimator: Any, hints: Hints) -> TreeModel:
-    if estimator.loss not in ("log_loss", "squared_error", "absolute_error", "quantile"):
+    if estimator.loss not in ("log_loss", "squared_error", "absolute_error", "quantile", *_LOG_LINKS):
         raise ModelError(f"HistGradientBoosting with loss={estimator.loss!r} is not supported")
     columns = read_columns(estimator, limits=(-np.inf, np.inf))
     categorical_first = np.argsort([column.categories is None for column in columns], kind="stable")
@@ -49,7 +52,11 @@ def import_hist(estimator: Any, hints: Hints) -> TreeModel:
         for output, predictor in enumerate(stage)
     ]
     base = np.ravel(estimator._baseline_prediction)
-    return _boosted(estimator, columns, members, base, Link(squash="sigmoid"), Cut())
+    model = _boosted(estimator, columns, members, base, Link(squash="sigmoid"), Cut())
+    if estimator.loss not in _LOG_LINKS:
+        return model
+    library = Library(estimator.predict, estimator._raw_predict)
+    return replace(model, scoring=Scoring(base, Link(inverse=exp), None), library=library)
 
 
 def import_ada_boost(estimator: Any, hints: Hints) -> TreeModel:

@@ -1,17 +1,28 @@
-"""Follows a pipeline's columns through its transformers, to the features that its trees see."""
+"""Follows a pipeline's columns through its transformers, to the features that its model sees."""
 
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils._set_output import _get_output_config
 
-from boxwood.arrays import Floats
-from boxwood.errors import ModelError
-from boxwood.importers.sklearn.trees import without_nan
+from boxwood.errors import InputError
+from boxwood.importers.sklearn.encoders import Encoding, Known, encoding_of
+from boxwood.importers.sklearn.transformers import (
+    BINNING,
+    NUMERIC,
+    Place,
+    UnsupportedStepError,
+    check_of,
+)
+from boxwood.model.steps import Line, Step, filling, indicating
 
-Step = Callable[[Floats], Floats]
+DERIVED = -1
+"""In place of a column, for what comes out of a step that is not mirrored."""
 
 
 @dataclass(frozen=True)
@@ -20,172 +31,220 @@ class Feature:
 
     column: int
     steps: tuple[Step, ...] = ()
-    """For a numeric column. Each never falls, apart from at `sentinels` and at NaN."""
+    dtype: Any = np.float64
     sentinels: tuple[Any, ...] = ()
     """Values that an imputer takes for gaps."""
+    none_is_a_gap: bool = False
     is_scaled: bool = False
     is_encoded: bool = False
-    """It is past an encoder, so it is tabulated by calling the pipeline, and `steps` do not apply."""
+    """It is past an encoder, so it is tabulated by calling the pipeline."""
+    is_binned: bool = False
+    """It is encoded, by the intervals between the edges of its `steps`."""
     steps_until_sparse: int | None = None
     """Set while it is in a sparse matrix, which leaves out what was zero after that many steps."""
 
-    def then(self, step: Step, **changes: Any) -> "Feature":
-        return replace(self, steps=(*self.steps, step), **changes)
+    @property
+    def is_numeric(self) -> bool:
+        return not self.is_encoded and self.column != DERIVED
 
-    def values(self, inputs: Floats, n_steps: int | None = None) -> Floats:
-        with np.errstate(all="ignore"):
-            for step in self.steps[:n_steps]:
-                inputs = step(inputs)
-        return inputs
+    def then(self, *steps: Step, **changes: Any) -> "Feature":
+        if self.is_numeric:
+            return replace(self, steps=(*self.steps, *steps), **changes)
+        return replace(self, dtype=changes.get("dtype", self.dtype))
 
-    def trend(self, inputs: Floats, n_steps: int | None = None) -> Floats:
-        """Like `values`, but as if no value were a sentinel, so that it never falls."""
-        for sentinel in self.sentinels:
-            inputs = np.where(inputs == sentinel, np.nextafter(sentinel, np.inf), inputs)
-        return self.values(inputs, n_steps)
+    def as_sparse(self, is_sparse: bool) -> "Feature":
+        since = len(self.steps) if self.steps_until_sparse is None else self.steps_until_sparse
+        return replace(self, steps_until_sparse=since if is_sparse else None)
 
 
 @dataclass
 class Lineage:
-    categories: dict[int, dict[Any, None]] = field(default_factory=dict)
-    """For each encoded column of the input, the categories that its encoders know, in order."""
-    as_objects: set[int] = field(default_factory=set)
-    """The columns whose encoder was fitted on objects, and fails on plain numbers."""
+    known: dict[int, list[Known]] = field(default_factory=dict)
+    """For each encoded column of the input, what its encoders know."""
     knows_gap: set[int] = field(default_factory=set)
-    """The columns in which an encoder or a missing indicator met gaps in training."""
-    lists_some: set[int] = field(default_factory=set)
-    """The columns whose encoder was told its categories, so that training may have had others."""
-    truncates_fills: bool = False
+    """The columns in which a missing indicator met gaps in training."""
+    held_by: dict[int, str] = field(default_factory=dict)
+    """The columns that reach a step which is not mirrored."""
     read: set[int] = field(default_factory=set)
     """The columns that some transformer looks at."""
+    in_ufuncs: set[int] = field(default_factory=set)
+    dropped: list[Feature] = field(default_factory=list)
+    """Features that go no further, but on which a step may fail all the same."""
+    truncates_fills: bool = False
 
     def follow(self, transformer: Any, features: list[Feature]) -> list[Feature]:
         if transformer is None or transformer == "passthrough":
             return features
-        kind = type(transformer).__name__
-        if not type(transformer).__module__.startswith("sklearn."):
-            raise ModelError(f"the pipeline step {kind} is not supported")
-        if kind == "Pipeline":
-            for _, step in transformer.steps:
+        package, kind = type(transformer).__module__.partition(".")[0], type(transformer).__name__
+        if package in ("sklearn", "imblearn") and kind == "Pipeline":
+            for step in at_prediction(transformer.steps):
                 features = self.follow(step, features)
             return features
-        if kind == "ColumnTransformer":
+        if package == "sklearn" and kind == "FrozenEstimator":
+            return self.follow(transformer.estimator, features)
+        if package == "sklearn" and kind in ("ColumnTransformer", "FeatureUnion"):
             return self._follow_branches(transformer, features)
         self.read.update(feature.column for feature in features)
-        if kind == "FunctionTransformer" and transformer.func is None:
+        if (encoding := encoding_of(transformer)) is not None:
+            return self._encode(transformer, encoding, features)
+        is_selector = isinstance(transformer, SelectorMixin)
+        if package != "sklearn" or not (is_selector or kind in (*NUMERIC, *BINNING, "SimpleImputer")):
+            raise UnsupportedStepError(kind)
+        if kind == "FunctionTransformer" and transformer.func is None and not transformer.validate:
             return features
-        if kind in ("OneHotEncoder", "OrdinalEncoder"):
-            return list(self._encode(transformer, features))
+        if is_selector:
+            return self._select(transformer, features)
         if kind == "SimpleImputer":
             return self._impute(transformer, features)
-        if kind in _SCALERS:
-            return [
-                feature.then(
-                    _SCALERS[kind](transformer, i, feature.steps_until_sparse is not None), is_scaled=True
-                )
-                for i, feature in enumerate(features)
-            ]
-        raise ModelError(f"the pipeline step {kind} is not supported; docs/models.md lists those that are")
+        return list(self._compute(transformer, features))
+
+    def add_categories(self, feature: Feature, known: Known) -> None:
+        if feature.is_scaled:
+            raise UnsupportedStepError("that makes categories of a scaler's or a missing indicator's output")
+        none_is_a_gap = known.none_is_a_gap or feature.none_is_a_gap
+        known = known._replace(
+            categories=(*known.categories, *feature.sentinels), none_is_a_gap=none_is_a_gap
+        )
+        self.known[feature.column] = [*self.known.get(feature.column, ()), known]
 
     def _follow_branches(self, transformer: Any, features: list[Feature]) -> list[Feature]:
-        if transformer.transformer_weights:
-            raise ModelError("a ColumnTransformer with transformer_weights is not supported")
-        outputs = []
-        for name, branch, _ in transformer.transformers_:
-            chosen = [features[index] for index in transformer._transformer_to_input_indices[name]]
-            if chosen and branch != "drop":
-                outputs += self.follow(branch, chosen)
-        if not transformer.sparse_output_:
-            return [replace(feature, steps_until_sparse=None) for feature in outputs]
-        return [
-            f if f.steps_until_sparse is not None else replace(f, steps_until_sparse=len(f.steps))
-            for f in outputs
-        ]
+        outputs, is_union = [], not hasattr(transformer, "transformers_")
+        for name, branch, *_ in transformer.transformer_list if is_union else transformer.transformers_:
+            indices = range(len(features)) if is_union else transformer._transformer_to_input_indices[name]
+            chosen = [features[index] for index in indices]
+            if not chosen or branch == "drop":
+                self.dropped += [feature for feature in chosen if feature.steps]
+                continue
+            own = self.follow(branch, chosen) if is_union else self._branch(transformer, name, branch, chosen)
+            if (weight := (transformer.transformer_weights or {}).get(name)) is not None:
+                step = Step(_Weighting(weight, _precision(own)), line=Line(scale=float(weight)))
+                own = [feature.then(step, is_scaled=True) for feature in own]
+            outputs += own
+        is_sparse = (
+            any(f.steps_until_sparse is not None for f in outputs) if is_union else transformer.sparse_output_
+        )
+        if _get_output_config("transform", transformer)["dense"] == "default":
+            outputs = _in_one_array(outputs)
+        return [feature.as_sparse(is_sparse) for feature in outputs]
+
+    def _branch(self, transformer: Any, name: str, branch: Any, chosen: list[Feature]) -> list[Feature]:
+        before = {name: copy.copy(value) for name, value in vars(self).items()}
+        try:
+            return self.follow(branch, chosen)
+        except UnsupportedStepError as error:
+            vars(self).update(before)
+            self.held_by.update({f.column: error.step for f in chosen if f.column != DERIVED})
+            own = transformer.output_indices_[name]
+            return [Feature(DERIVED)] * int(own.stop - own.start)
+
+    def _select(self, selector: Any, features: list[Feature]) -> list[Feature]:
+        check, keeps_frame = (
+            check_of(selector),
+            _get_output_config("transform", selector)["dense"] != "default",
+        )
+        checked = [feature.then(check) for feature in (features if keeps_frame else _in_one_array(features))]
+        kept = selector.get_support()
+        self.dropped += [feature for feature, is_kept in zip(checked, kept, strict=True) if not is_kept]
+        return [feature for feature, is_kept in zip(checked, kept, strict=True) if is_kept]
+
+    def _compute(self, transformer: Any, features: list[Feature]) -> Iterator[Feature]:
+        kind = type(transformer).__name__
+        is_ufunc = kind == "FunctionTransformer" and not transformer.validate  # each column keeps its type
+        check, common = (
+            Step() if is_ufunc else check_of(transformer),
+            None if is_ufunc else _precision(features),
+        )
+        if kind == "FunctionTransformer":
+            self.in_ufuncs.update(
+                feature.column for feature in features if feature.is_numeric and not feature.steps
+            )
+        for position, feature in enumerate(features):
+            place = Place(position, common or _precision([feature]), feature.steps_until_sparse is not None)
+            if kind in NUMERIC:
+                steps = NUMERIC[kind](transformer, place)
+                yield feature.then(check, *steps, is_scaled=True, dtype=place.precision)
+                continue
+            steps, encode = BINNING[kind](transformer, place), getattr(transformer, "encode", "ordinal")
+            binned = feature.then(check, *steps, is_encoded=True, is_binned=True, dtype=place.precision)
+            width = 1 if encode == "ordinal" else int(transformer.n_bins_[position])
+            yield from [binned.as_sparse(place.is_sparse or encode == "onehot")] * width
 
     def _impute(self, imputer: Any, features: list[Feature]) -> list[Feature]:
-        outputs = _imputed(imputer, features)
-        if imputer.missing_values != imputer.missing_values:
-            marked = imputer.indicator_.features_ if imputer.add_indicator else ()
+        takes_na = imputer.missing_values is pd.NA
+        gap = np.nan if takes_na else imputer.missing_values
+        if any(f.is_numeric and f.steps_until_sparse is not None for f in features):
+            raise UnsupportedStepError("SimpleImputer on sparse rows")
+        marked, precision = (
+            imputer.indicator_.features_ if imputer.add_indicator else (),
+            _precision(features),
+        )
+        if gap != gap:
             self.knows_gap.update(features[index].column for index in marked)
         elif imputer.strategy in ("most_frequent", "constant"):  # the others convert their rows to floats
             fills = imputer.statistics_.tolist()
             self.truncates_fills |= any(isinstance(fill, float) and fill % 1 > 0 for fill in fills)
-        return outputs
-
-    def _encode(self, encoder: Any, features: list[Feature]) -> Iterator[Feature]:
-        widths = getattr(encoder, "_n_features_outs", [1] * len(features))
-        for feature, known, width in zip(features, encoder.categories_, widths, strict=True):
-            if not feature.is_encoded:
-                self.add_categories(feature, without_nan(known))
-                if len(without_nan(known)) < len(known):
-                    self.knows_gap.add(feature.column)
-                if not isinstance(encoder.categories, str) and encoder.handle_unknown != "error":
-                    self.lists_some.add(feature.column)
-                if known.dtype == object:
-                    self.as_objects.add(feature.column)
-            yield from [Feature(feature.column, is_encoded=True)] * width
-
-    def add_categories(self, feature: Feature, known: tuple[Any, ...]) -> None:
-        if feature.is_scaled:
-            raise ModelError(
-                "categories made of a scaler's or a missing indicator's output are not supported"
-            )
-        self.categories.setdefault(feature.column, {}).update(dict.fromkeys((*known, *feature.sentinels)))
-
-
-def _imputed(imputer: Any, features: list[Feature]) -> list[Feature]:
-    gap = imputer.missing_values
-    is_nan = isinstance(gap, float) and np.isnan(gap)
-    if type(gap).__name__ == "NAType":
-        raise ModelError("a SimpleImputer with missing_values=pd.NA is not supported")
-    for feature in features:
-        if not feature.is_encoded and (
-            feature.steps_until_sparse is not None or (feature.steps and not is_nan)
-        ):
-            raise ModelError(
-                "a SimpleImputer is supported on dense columns, and with missing_values= only first"
-            )
-    marked = features if is_nan else [replace(feature, sentinels=(gap,)) for feature in features]
-    outputs = []
-    for feature, statistic in zip(marked, imputer.statistics_, strict=True):
-        if statistic == statistic or imputer.keep_empty_features:
-            fill = np.array([statistic]).astype(getattr(imputer, "_fill_dtype", object))[0]
-            outputs.append(feature.then(partial(_fill, gap=gap, fill=fill)))
-    if imputer.add_indicator:
-        outputs += [
-            marked[i].then(partial(_indicate, gap=gap), is_scaled=True) for i in imputer.indicator_.features_
+        check, sentinels = check_of(imputer), () if gap != gap else (gap,)
+        features = [
+            f.then(check, sentinels=(*f.sentinels, *sentinels), none_is_a_gap=takes_na, dtype=precision)
+            for f in features
         ]
-    return outputs
+        is_narrow = precision == np.float32 and isinstance(gap, float)
+        gap, outputs = float(np.float32(gap)) if is_narrow else gap, []
+        for feature, statistic in zip(features, imputer.statistics_, strict=True):
+            if not pd.isna(statistic) or imputer.keep_empty_features:
+                fill = np.array([statistic]).astype(getattr(imputer, "_fill_dtype", object))[0]
+                outputs.append(
+                    feature.then(filling(gap, np.float32(fill) if precision == np.float32 else fill))
+                )
+            else:
+                self.dropped.append(feature)
+        return outputs + [features[index].then(indicating(gap), is_scaled=True) for index in marked]
+
+    def _encode(self, encoder: Any, encoding: Encoding, features: list[Feature]) -> list[Feature]:
+        features, is_sparse = list(features), bool(getattr(encoder, "sparse_output", False))
+        for index, known in encoding.known.items():
+            if (feature := features[index]).is_numeric:
+                self.add_categories(feature, known)
+                feature = Feature(feature.column, is_encoded=True)
+            features[index] = replace(feature, dtype=getattr(encoder, "dtype", np.float64)).as_sparse(
+                is_sparse
+            )
+        self.dropped += [features[index] for index in set(range(len(features))) - set(encoding.sources)]
+        outputs = [features[index] for index in encoding.sources]
+        return outputs if getattr(encoder, "return_df", True) else _in_one_array(outputs)
 
 
-def _fill(values: Floats, gap: Any, fill: Any) -> Floats:
-    return np.where(_indicate(values, gap), float(fill), values)
+def at_prediction(steps: list[tuple[str, Any]]) -> list[Any]:
+    """A pipeline's steps, without the samplers that act only in training."""
+    return [s for _, s in steps if not (s is None or s == "passthrough" or hasattr(s, "fit_resample"))]
 
 
-def _indicate(values: Floats, gap: Any) -> Floats:
-    return np.asarray(np.isnan(values) if gap != gap else values == gap, dtype=np.float64)
+@dataclass(frozen=True)
+class _Weighting:
+    weight: Any
+    precision: Any
+
+    def __call__(self, values: Any) -> Any:
+        return values.astype(self.precision) * self.weight
 
 
-def _shift_and_divide(center: Any, scale: Any, index: int, is_sparse: bool, limit: float = np.inf) -> Step:
-    shift = 0.0 if center is None else float(center[index])
-    if scale is not None and is_sparse:
-        factor = float(1 / scale[index])
-        return lambda values: np.clip(values * factor, -limit, limit)
-    divisor = 1.0 if scale is None else float(scale[index])
-    return lambda values: np.clip((values - shift) / divisor, -limit, limit)
+def _in_one_array(features: list[Feature]) -> list[Feature]:
+    if _common_type(features) in (np.float64, object):
+        return [replace(feature, dtype=np.float64) for feature in features]
+    return features
 
 
-def _min_max(scaler: Any, index: int, is_sparse: bool) -> Step:
-    low, high = scaler.feature_range if scaler.clip else (-np.inf, np.inf)
-    return lambda values: np.clip(values * float(scaler.scale_[index]) + float(scaler.min_[index]), low, high)
+def _common_type(features: list[Feature]) -> Any:
+    return np.result_type(np.bool_, *{feature.dtype for feature in features})
 
 
-# Each scaler's own operations in its own order: an algebraic inverse would be off by an ulp.
-_SCALERS: dict[str, Callable[[Any, int, bool], Step]] = {
-    "StandardScaler": lambda s, *where: _shift_and_divide(s.mean_ if s.with_mean else None, s.scale_, *where),
-    "RobustScaler": lambda s, *where: _shift_and_divide(s.center_, s.scale_, *where),
-    "MaxAbsScaler": lambda s, index, is_sparse: _shift_and_divide(
-        None, s.scale_, index, is_sparse, limit=1.0 if getattr(s, "clip", False) else np.inf
-    ),
-    "MinMaxScaler": _min_max,
-}
+def _precision(features: list[Feature]) -> Any:
+    """That in which a transformer computes on these inputs."""
+    if _common_type(features) != np.float32:
+        return np.float64
+    if any(feature.is_numeric and feature.dtype != np.float32 for feature in features):
+        raise InputError(
+            "a pipeline step gets float32 columns with booleans or short integers, whose precision a change "
+            "would alter; convert those to float32, both here and where the model runs"
+        )
+    return np.float32

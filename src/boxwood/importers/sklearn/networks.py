@@ -1,6 +1,6 @@
-"""scikit-learn's multi-layer perceptrons, alone or after scalers."""
+"""scikit-learn's multi-layer perceptrons and linear models."""
 
-from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.model.columns import numeric_columns
 from boxwood.model.floats import FLOAT32_RANGE
-from boxwood.model.model import InputHabits, Library
+from boxwood.model.model import Library
 from boxwood.model.network import Activations, Affine, Network
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.scoring import Link
@@ -45,41 +45,35 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
     )
 
 
-def after_scalers(inner: NetworkModel, scalers: Sequence[Any], library: Library) -> NetworkModel:
-    network = inner.network
-    steps: list[Affine | Activations] = [step for scaler in scalers for step in _steps_of(scaler)]
-    steps.append(network.layers[0])
-    for activations, layer in zip(network.activations, network.layers[1:], strict=True):
-        steps += [activations, layer]
-    return NetworkModel(
-        f"Pipeline of {inner.kind}",
-        _columns(scalers[0]),
-        inner.classes,
-        Network.chain(scalers[0].n_features_in_, steps, network.precision),
-        inner.link,
-        library=library,
-        # A network that may compute in float32 has its rounding bounded in float32 throughout.
-        habits=InputHabits(computes_in_input_precision=network.precision == np.float64),
+def import_linear(estimator: Any, hints: Hints) -> NetworkModel:
+    """A network with no hidden layer."""
+    kind, classifies = type(estimator).__name__, is_classifier(estimator)
+    weights = (
+        estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else np.atleast_2d(estimator.coef_)
     )
+    is_multilabel = getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "").startswith(
+        "multilabel"
+    )
+    if is_multilabel or (len(weights) > 1 and not classifies):
+        raise ModelError(f"this {kind} has several outputs; fit one model for each")
+    is_logistic = kind.startswith("Logistic")
+    link = _SQUASHES["identity" if not is_logistic else "logistic" if len(weights) == 1 else "softmax"]
+    scores = partial(_squashed, link, estimator.decision_function) if classifies else estimator.predict
+    return NetworkModel(
+        kind,
+        _columns(estimator),
+        estimator.classes_ if classifies else None,
+        Network.chain(weights.shape[1], [Affine.of(weights, estimator.intercept_)], weights.dtype),
+        link,
+        library=Library(estimator.predict, scores),
+    )
+
+
+def _squashed(link: Link, decision_function: Any, rows: Any) -> Any:
+    scores = decision_function(rows)
+    return link.probabilities(scores.reshape(len(scores), -1))
 
 
 def _columns(estimator: Any) -> Any:
     names = getattr(estimator, "feature_names_in_", None)
     return numeric_columns(estimator.n_features_in_, names, accepts_missing=False, limits=FLOAT32_RANGE)
-
-
-def _steps_of(scaler: Any) -> Iterator[Affine]:
-    kind = type(scaler).__name__
-    is_known = kind in ("StandardScaler", "RobustScaler", "MaxAbsScaler", "MinMaxScaler")
-    if not is_known or not type(scaler).__module__.startswith("sklearn."):
-        raise ModelError(f"the pipeline step {kind} is not supported before a network; only the scalers are")
-    if getattr(scaler, "clip", False):
-        raise ModelError(f"a {kind} with clip=True is not supported before a network")
-    ones = np.ones(scaler.n_features_in_)
-    scale = ones if scaler.scale_ is None else scaler.scale_.astype(np.float64)
-    if kind == "MinMaxScaler":
-        yield Affine.of(sparse.diags_array(scale), scaler.min_)
-        return
-    centre = scaler.mean_ if getattr(scaler, "with_mean", False) else getattr(scaler, "center_", None)
-    yield Affine.of(sparse.diags_array(ones), 0.0 if centre is None else -centre)
-    yield Affine.of(sparse.diags_array(1 / scale))

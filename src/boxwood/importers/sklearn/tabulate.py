@@ -1,9 +1,9 @@
-"""Finds what a pipeline makes of each category, by running it on them."""
+"""Finds what a pipeline makes of each category and each bin, by running it on them."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,77 +11,123 @@ from scipy import sparse
 
 from boxwood.arrays import Floats
 from boxwood.errors import ModelError
-from boxwood.importers.sklearn.features import Feature
+from boxwood.importers.sklearn.features import DERIVED, Feature
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, library_input
-from boxwood.model.tree_model import TreeModel
+from boxwood.model.model import Model
+from boxwood.model.steps import edges
+
+
+class Lookup(NamedTuple):
+    """A feature's value up to each cut in its column, above them all, and last, at a gap."""
+
+    cuts: Floats
+    values: Floats
 
 
 def tabulate(
-    transform: Callable[[Any], Any], columns: list[Column], features: list[Feature], inner: TreeModel
-) -> tuple[tuple[Column, ...], dict[int, Floats]]:
-    """The columns, knowing which of them accept gaps and unseen values, and each feature's value by code."""
-    sizes = {
-        index: len(column.categories) for index, column in enumerate(columns) if column.categories is not None
+    transform: Callable[[Any], Any], columns: list[Column], features: list[Feature], inner: Model
+) -> tuple[tuple[Column, ...], dict[int, Lookup]]:
+    """The columns, knowing which of them accept gaps and unseen values, and a lookup for some features."""
+    own: dict[int, list[int]] = {
+        i: [] for i, c in enumerate(columns) if c.categories is not None and not c.held_by
     }
-    if not sizes:
-        return tuple(columns), {}
-    if not all(sizes.values()):
+    for position, feature in enumerate(features):
+        if feature.column != DERIVED and (
+            feature.is_encoded or columns[feature.column].categories is not None
+        ):
+            own.setdefault(feature.column, []).append(position)
+    if any(columns[index].categories == () for index in own):
         raise ModelError("the pipeline encodes a column that had only gaps in training; drop that column")
-    # Each feature depends on one column, so one table can run through all columns' categories at once.
-    rows = np.zeros((max(sizes.values()), len(columns)))
-    for index, size in sizes.items():
-        rows[:, index] = FIRST_CATEGORY_CODE + np.arange(len(rows)) % size
+    cuts = {index: _cuts(columns[index], [features[j] for j in own[index]]) for index in own}
+    lookups = {j: Lookup(cuts[i], np.zeros(len(cuts[i]) + 2)) for i in own for j in own[i]}
+    if not own or any(column.held_by and column.dtype is None for column in columns):  # it waits for a table
+        return tuple(columns), lookups
+
+    # Each feature depends on one column, so one table can run through all columns' values at once.
+    levels = {index: _levels(columns[index], cuts[index]) for index in own}
+    rows = np.tile([_typical(column) for column in columns], (max(2, *map(len, levels.values())), 1))
+    for index, values in levels.items():
+        rows[:, index] = np.resize(values, len(rows))
 
     def run(rows: Floats, unseen: dict[int, list[Any]]) -> Any:
         with warnings.catch_warnings(action="ignore"):
-            output = transform(library_input(columns, rows, unseen))
-        return (
-            output.tocsc()
-            if sparse.issparse(output)
-            else pd.DataFrame(output if hasattr(output, "iloc") else np.asarray(output))
+            return transform(library_input(columns, rows, unseen))
+
+    def run_on(index: int, value: float, place: Any) -> bool:
+        probe, column = rows[:2].copy(), columns[index]
+        probe[0, index] = value
+        try:
+            output = run(probe, {index: [column.unseen_value()]} if column.categories else {})
+            values = feature_values(output, own[index], inner)[0]
+        except (TypeError, ValueError):
+            return False
+        for position, found in zip(own[index], values, strict=True):
+            lookups[position].values[place] = found
+        return all(
+            inner.columns[j].accepts_missing or v == v for j, v in zip(own[index], values, strict=True)
         )
 
     try:
         known = run(rows, {})
     except (TypeError, ValueError) as error:
         raise ModelError(f"the pipeline fails on its own categories: {error}") from error
-    tables, described = {}, list(columns)
-    for index, size in sizes.items():
-        own = [position for position, feature in enumerate(features) if feature.column == index]
-        tables.update({j: np.concatenate([[np.nan], _values(known, j, inner)[:size], [np.nan]]) for j in own})
-        accepted = {}
-        for code in (MISSING_CODE, FIRST_CATEGORY_CODE + size):
-            probe = rows[:2].copy()
-            probe[0, index] = code
-            try:
-                output = run(probe, {index: [columns[index].unseen_value()]})
-                for j in own:
-                    tables[j][code] = _values(output, j, inner)[0]
-                accepted[code] = all(
-                    inner.columns[j].accepts_missing or not np.isnan(tables[j][code]) for j in own
-                )
-            except (TypeError, ValueError):
-                accepted[code] = False
-        accepts_missing, accepts_unseen = accepted.values()
-        described[index] = replace(
-            columns[index],
-            accepts_missing=accepts_missing,
-            accepts_unseen=accepts_unseen and columns[index].accepts_unseen,
-        )
-    return tuple(described), tables
+    described = list(columns)
+    for index, positions in own.items():
+        column, count = columns[index], len(levels[index])
+        first = 0 if column.categories is None else FIRST_CATEGORY_CODE
+        for position, values in zip(positions, feature_values(known, positions, inner).T, strict=True):
+            lookups[position].values[first : first + count] = values[:count]
+        if column.categories is None:
+            described[index] = replace(
+                column, accepts_missing=run_on(index, np.nan, -1) and column.accepts_missing
+            )
+        else:
+            described[index] = replace(
+                column,
+                accepts_missing=run_on(index, MISSING_CODE, [MISSING_CODE, -1]),
+                accepts_unseen=run_on(index, first + count, first + count) and column.accepts_unseen,
+            )
+    return tuple(described), lookups
 
 
-def _values(output: Any, feature: int, inner: TreeModel) -> Floats:
-    """One feature of the transformed rows, encoded as the model's trees read it."""
+def _cuts(column: Column, features: list[Feature]) -> Floats:
+    if column.categories is not None:
+        return np.arange(column.n_codes - 1) + 0.5
+    cuts = np.unique(np.concatenate([edges(steps) for steps in {feature.steps for feature in features}]))
+    return cuts[(column.limits[0] <= cuts) & (cuts < column.limits[1])]
+
+
+def _levels(column: Column, cuts: Floats) -> Floats:
+    """An encoded value for each category, or each interval."""
+    if column.categories is not None:
+        return FIRST_CATEGORY_CODE + np.arange(len(column.categories), dtype=np.float64)
+    return column.accepted(np.append(cuts, np.nextafter(cuts[-1], np.inf) if len(cuts) else 1.0))
+
+
+def _typical(column: Column) -> float:
+    if column.categories is None:
+        return float(column.accepted(np.ones(1))[0])
+    return FIRST_CATEGORY_CODE if column.categories else MISSING_CODE
+
+
+def feature_values(output: Any, positions: Sequence[int], inner: Model) -> Floats:
+    """Some features of the transformed rows, encoded as the model reads them."""
     if sparse.issparse(output):
-        values = inner.habits.dense(output[:, [feature]])[:, 0].astype(np.float64)
+        table = inner.habits.dense(output.tocsc()[:, positions])
+    elif hasattr(output, "iloc"):
+        table = output.iloc[:, positions].astype(object).to_numpy(na_value=np.nan)
     else:
-        values = output.iloc[:, feature].to_numpy(dtype=object, na_value=np.nan)
-    categories = inner.columns[feature].categories
-    if categories is None:
-        return np.asarray(values, dtype=np.float64)
-    code_of = {value: FIRST_CATEGORY_CODE + position for position, value in enumerate(categories)}
-    if inner.columns[feature].passed_as == "codes" and any(value % 1 > 0 for value in values):
-        raise ModelError("the pipeline passes fractions to a column that its model takes as category codes")
-    codes = [code_of.get(value, len(code_of) + 1) if value == value else MISSING_CODE for value in values]
-    return np.array(codes, dtype=np.float64)
+        table = np.asarray(output)[:, positions]
+    values = np.empty(table.shape)
+    for place, position in enumerate(positions):
+        column, own = inner.columns[position], table[:, place]
+        if column.categories is None:
+            values[:, place] = np.where(pd.isna(own), np.nan, own)
+            continue
+        code_of = {value: code for code, value in enumerate(column.categories, FIRST_CATEGORY_CODE)}
+        if column.passed_as == "codes" and any(value % 1 > 0 for value in own):
+            raise ModelError(
+                "the pipeline passes fractions to a column that its model takes as category codes"
+            )
+        values[:, place] = [MISSING_CODE if pd.isna(v) else code_of.get(v, len(code_of) + 1) for v in own]
+    return values

@@ -1,4 +1,4 @@
-"""Reads scikit-learn's `SourceTree` structure, for every estimator that is made of them."""
+"""Reads scikit-learn's `Tree` structure, for every estimator that is made of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -40,14 +40,23 @@ def read_tree(member: Any, columns: Sequence[Column], value: Floats, output: int
 
 def plain_members(ensemble: Any) -> list[Any]:
     """The members of an ensemble that could be made of anything."""
-    for member in ensemble.estimators_:
+    # imbalanced-learn puts a sampler before each.
+    members = [
+        m[-1] if type(m).__module__ == "imblearn.pipeline" and _only_samples(m) else m
+        for m in ensemble.estimators_
+    ]
+    for member in members:
         if type(member) not in _TREES:
             raise ModelError(
                 f"{type(ensemble).__name__} is supported over trees, not over {type(member).__name__}"
             )
         if np.any(getattr(member, "is_categorical_", None)):
             raise ModelError(f"native categories inside {type(ensemble).__name__} are not supported")
-    return list(ensemble.estimators_)
+    return members
+
+
+def _only_samples(pipeline: Any) -> bool:
+    return all(hasattr(step, "fit_resample") for _, step in pipeline.steps[:-1])
 
 
 def read_columns(estimator: Any, *, limits: tuple[float, float] = FLOAT32_RANGE) -> tuple[Column, ...]:

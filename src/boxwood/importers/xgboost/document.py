@@ -16,7 +16,7 @@ from boxwood.importers.xgboost import ubjson
 from boxwood.importers.xgboost.categories import category_routes, read_columns
 from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library
-from boxwood.model.scoring import Argmax, Cut, Link, Scoring
+from boxwood.model.scoring import Argmax, Cut, Link, Scoring, exp, sigmoid
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, SourceTree, split_columns
 
@@ -29,6 +29,12 @@ _OBJECTIVES: dict[str, tuple[Link, Argmax | Cut | None]] = {
     "reg:squarederror": (Link(), None),
     "reg:absoluteerror": (Link(), None),
     "reg:pseudohubererror": (Link(), None),
+    "reg:quantileerror": (Link(), None),
+    "reg:squaredlogerror": (Link(), None),
+    "reg:logistic": (Link(inverse=sigmoid), None),
+    "count:poisson": (Link(inverse=exp), None),
+    "reg:gamma": (Link(inverse=exp), None),
+    "reg:tweedie": (Link(inverse=exp), None),
 }
 BASE_SCORE_CLAMP = (np.float32(1e-6), 1 - np.float32(1e-6))
 
@@ -214,7 +220,10 @@ def read_scoring(objective: str, base_score: Floats, n_outputs: int, *, clamp: b
     if objective not in _OBJECTIVES:
         raise ModelError(f"the XGBoost objective {objective} is not supported")
     base = base_score.astype(np.float32)
-    if objective == "binary:logistic":
+    if _OBJECTIVES[objective][0].inverse is exp:
+        with np.errstate(all="ignore"):
+            base = np.log(base.astype(np.float64)).astype(np.float32)
+    if objective in ("binary:logistic", "reg:logistic"):
         probability = np.clip(base, *BASE_SCORE_CLAMP) if clamp else base
         with np.errstate(divide="ignore"):  # an infinite base is refused with the model
             base = np.array([-math.log(odds) for odds in 1 / probability - 1], dtype=np.float32)
@@ -235,6 +244,6 @@ def _predict(booster: Any, missing: float | None, rows: Any, *, margin: bool = F
 def _booster_labels(predict: Any, objective: str, rows: Any) -> Any:
     """A Booster returns no labels, so its output is read as the wrapper reads it."""
     output = predict(rows)
-    if objective == "multi:softmax":
+    if objective == "multi:softmax" or _OBJECTIVES[objective][1] is None:
         return output
     return output.argmax(axis=1) if output.ndim == 2 else output > 0.5

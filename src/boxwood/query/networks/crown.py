@@ -6,13 +6,13 @@ to the input turns a bound on any score into one linear function, whose maximum 
 A layer's rounding error is one more input of that layer, which takes its worst value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from boxwood.arrays import Bools, Floats
+from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.network import Activations, Matrix, Network
 
 _COEFFICIENTS_AT_A_TIME = 1 << 22
@@ -62,8 +62,15 @@ class _Substituted(NamedTuple):
 class CrownBounds:
     """If `is_late()`, the remaining neurons keep their interval bounds, which are sound but wider."""
 
-    def __init__(self, network: Network, lower: Floats, upper: Floats, is_late: Callable[[], bool]) -> None:
-        self.network, self.lower, self.upper = network, lower, upper
+    def __init__(
+        self,
+        network: Network,
+        lower: Floats,
+        upper: Floats,
+        is_late: Callable[[], bool],
+        groups: Sequence[Ints] = (),
+    ) -> None:
+        self.network, self.lower, self.upper, self._groups = network, lower, upper, groups
         self.errors: list[Floats] = []
         self.relaxations: list[Relaxation] = []
         self.may_overflow = False
@@ -121,12 +128,12 @@ class CrownBounds:
         return [relaxation.floor for relaxation in self.relaxations]
 
     def _relax(self, depth: int, low: Floats, high: Floats, is_late: Callable[[], bool]) -> Relaxation:
-        """Tighten the intervals of the neurons that leave an activation open. The first layer's are exact."""
+        """Tighten the intervals of the neurons that leave an activation open, unless they are exact."""
         activations = self.network.activations[depth]
         relaxation = Relaxation(activations, low, high)
         neurons = np.unique(activations.windows[relaxation.contenders & relaxation.is_open[:, None]])
         neurons = neurons[neurons >= 0]
-        if depth == 0 or not len(neurons):
+        if (depth == 0 and not self._groups) or not len(neurons):
             return relaxation
         widest = max(max(layer.weights.shape) for layer in self.network.layers[: depth + 1])
         each = sparse.eye_array(len(low), format="csr")
@@ -152,4 +159,8 @@ class CrownBounds:
                 total += abs(coefficients) @ activations.magnitude * self.network.own_rounding
                 on_activations.insert(0, coefficients)
                 coefficients = rising @ activations.ceiling + falling @ floors[depth - 1]
-        return _Substituted(total + rising @ self.upper + falling @ self.lower, coefficients, on_activations)
+        upper = self.upper.copy() if self._groups else self.upper
+        for group in self._groups:
+            own, upper[group] = coefficients[:, group], 0.0
+            total += (own.toarray() if sparse.issparse(own) else own).max(axis=1)
+        return _Substituted(total + rising @ upper + falling @ self.lower, coefficients, on_activations)

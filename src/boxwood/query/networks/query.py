@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from boxwood.arrays import Bools, Floats
+from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.network import Network
 from boxwood.query.box import Margin
 from boxwood.query.networks.crown import CrownBounds
@@ -26,11 +26,13 @@ class Region:
     whole: Bools
     """The columns that take whole values only."""
     is_late: Callable[[], bool] = lambda: False
+    groups: Sequence[Ints] = ()
+    """In each, exactly one input is 1 and the others are 0."""
 
     @cached_property
     def bounds(self) -> CrownBounds:
         with np.errstate(over="ignore"):
-            return CrownBounds(self.network, self.lower, self.upper, self.is_late)
+            return CrownBounds(self.network, self.lower, self.upper, self.is_late, self.groups)
 
     def rounding(self, direction: Floats, point: Floats) -> float:
         """How much rounding may add to `direction @ scores` at one point."""
@@ -39,7 +41,13 @@ class Region:
 
     def nearest(self, points: Floats) -> Floats:
         """The inputs of the box that are nearest to these."""
-        return np.asarray(np.clip(np.where(self.whole, np.round(points), points), self.lower, self.upper))
+        nearest = np.clip(np.where(self.whole, np.round(points), points), self.lower, self.upper)
+        return self.with_one_of_each_group(nearest, points)
+
+    def with_one_of_each_group(self, points: Floats, preferences: Floats) -> Floats:
+        for group in self.groups:
+            points[..., group] = np.eye(len(group))[preferences[..., group].argmax(axis=-1)]
+        return points
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from boxwood.arrays import Bools, Floats
-from boxwood.backends import pgd
 from boxwood.backends.base import Status
 from boxwood.query.box import Box
-from boxwood.query.networks.query import NetworkQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Aim, Bracket
 from boxwood.search.goals import Goal
@@ -29,14 +27,14 @@ class RealRadii:
         reach = np.where(costs, radius, np.inf) * np.where(costs, self._units, 1.0)
         lower = np.maximum(limits.anchor - reach, limits.lower)
         upper = np.minimum(limits.anchor + reach, limits.upper)
-        is_all = (lower == limits.lower).all() and (upper == limits.upper).all()
+        is_all = not ((lower > limits.lower) | (upper < limits.upper)).any()
         lower = np.where(self._whole, np.ceil(lower), lower)
         upper = np.where(self._whole, np.floor(upper), upper)
         return Box(lower, upper, limits.anchor), np.inf if is_all else float(np.nextafter(radius, np.inf))
 
     def of(self, point: Floats) -> float:
         """A radius at which `verify`'s box holds the point, in spite of rounding."""
-        costs = self._units > 0
+        costs = (self._units > 0) & ~np.isnan(self._limits.anchor)
         anchor, point, units = self._limits.anchor[costs], point[costs], self._units[costs]
         radius = float(np.max(np.abs(point - anchor) / units, initial=0))
         while ((point < anchor - radius * units) | (point > anchor + radius * units)).any():
@@ -51,13 +49,13 @@ class NetworkRadiusSearch(RadiusSearch):
     def __init__(
         self,
         searcher: Searcher,
-        queries: Callable[..., list[NetworkQuery]],
+        suggest: Callable[..., Floats | None],
         goal: Goal,
         radii: RealRadii,
         tolerance: float,
     ) -> None:
         super().__init__(searcher, goal, radii, _FIRST_RADIUS)
-        self._queries, self._tolerance = queries, tolerance
+        self._pgd, self._tolerance = suggest, tolerance
 
     def solve(self, attempt: Attempt) -> Bracket:
         self._suggest(0.0, attempt)
@@ -77,12 +75,7 @@ class NetworkRadiusSearch(RadiusSearch):
 
     def _suggest(self, radius: float, attempt: Attempt) -> Status:
         """PGD, beside any backend: its points are replayed."""
-        box = self.ball(radius).box
-        queries = self._queries(box, self.goal, range(len(self.goal.cases)), attempt.deadline)
-        point, margin = pgd(
-            queries, None if self.point is None else np.array([self.point, box.anchor]), attempt.deadline
-        )
-        if margin < 0 or not self.goal.is_met_at(point):
+        if (point := self._pgd(self.ball(radius).box, self.goal, self.point, attempt.deadline)) is None:
             return Status.UNKNOWN
         self.record(point, 0)
         return Status.FOUND

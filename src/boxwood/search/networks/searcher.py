@@ -1,26 +1,30 @@
-"""The searches of a network. Its points are its inputs."""
+"""The searches of a network. Its points are encoded rows."""
 
+import heapq
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from boxwood.arrays import Bools, Floats, Ints
+from boxwood.arrays import Floats, Ints
 from boxwood.backends import pgd
-from boxwood.backends.base import Answer, Deadline, Status
+from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.data.boxes import Block
 from boxwood.data.tables import Table
 from boxwood.encode.circuit import input_variables
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
 from boxwood.query.box import Box, Margin
-from boxwood.query.networks.query import TOO_WIDE, Disjunction, NetworkQuery, Region
+from boxwood.query.networks.query import TOO_WIDE, Disjunction, NetworkQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.networks.lowest import LowestScore
 from boxwood.search.networks.nearest import NetworkRadiusSearch, RealRadii
+from boxwood.search.networks.regions import BoxRegion
 from boxwood.search.searcher import Budget, Metric, Searcher, quoted
+from boxwood.search.space import Space
 
 _MOST_NEAR_MISSES = 8
 
@@ -28,61 +32,82 @@ _MOST_NEAR_MISSES = 8
 class NetworkSearcher(Searcher):
     near_tie = "the margin is so near zero that rounding could decide it"
 
-    def __init__(self, model: NetworkModel, whole: Bools) -> None:
-        self._model, self._whole, self.contest = model, whole, model.contest
-        self._last: tuple[Box, Region] | None = None
-
-    def boxes(self, block: Block) -> Box:
+    def __init__(self, model: NetworkModel, block: Block) -> None:
         # The import was checked on random rows, at which other neurons may be active than at the user's.
-        if (wrong := self._model.contradicts(block.anchor)).any():
-            raise self._model.contradiction(block.rows[wrong.argmax()])
-        return Box(block.lower, block.upper, block.anchor)
+        if (wrong := model.contradicts(block.anchor, block.unseen)).any():
+            raise model.contradiction(block.rows[wrong.argmax()])
+        self._model, self._unseen, self.contest = model, block.unseen, model.contest
+        self._space = Space(model, block)
+        self.boxes = self._space.bounds
+        self._last: BoxRegion | None = None
 
-    def inputs(self, points: Floats, anchors: Floats, block: Block, rows: Ints, *, nearest: bool) -> Floats:
-        return points.copy()
+    def inputs(self, points: Floats, rows: Ints, *, nearest: bool) -> Floats:
+        return self._space.rows(points.copy())
 
     def sums(self, points: Floats) -> Floats:
-        return self._model.sums(points)
+        return self._model.forward(points)
 
     def outcomes(self, points: Floats, sums: Floats | None = None) -> Ints:
         """The model's own: the evaluator here does not round as it does."""
-        return self._model.replay(points)
+        return self._model.replay(self._space.rows(points), self._unseen)
 
     def query(self, box: Box, margin: Margin) -> NetworkQuery:
-        if (region := self._region(box, Deadline(np.inf))).bounds.may_overflow:
+        if (region := self._region(box, box.anchor, Deadline(np.inf)).region).bounds.may_overflow:
             raise InputError(TOO_WIDE)
         return NetworkQuery.of(region, [margin])
 
-    def queries(self, box: Box, goal: Goal, cases: Sequence[int], deadline: Deadline) -> list[NetworkQuery]:
-        region = self._region(box, deadline)
-        return [NetworkQuery.of(region, [goal.cases[case], *goal.further.values()]) for case in cases]
+    def suggest(self, box: Box, goal: Goal, start: Floats | None, deadline: Deadline) -> Floats | None:
+        """A point that meets the goal, by PGD."""
+        part = self._region(box, box.anchor, deadline)
+        starts = None if start is None else part.point_of(np.array([start, box.anchor]))
+        point, margin = pgd([_query(part, goal, case) for case in range(len(goal.cases))], starts, deadline)
+        return row if margin >= 0 and goal.is_met_at(row := part.row_at(point)) else None
 
     def decide(
         self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
     ) -> Iterator[tuple[int, Answer]]:
         """Every case gets the backend's cheap part before any gets the rest, which may take all the time."""
-        queries = dict(zip(cases, self.queries(box, goal, cases, attempt.deadline), strict=True))
-        if queries and (cheap := attempt.incomplete()):
-            cheap, together = replace(cheap, presolve=False), Disjunction(list(queries.values()))
-            point = cheap.ask(together).point if cheap.backend.accepts(together) else None
-            if point is not None and goal.is_met_at(point):
-                yield cases[0], Answer(Status.FOUND, point)
+        part, waiting = self._region(box, box.anchor, attempt.deadline), list(cases)
+        if waiting and (cheap := attempt.incomplete()):
+            queries = [_query(part, goal, case) for case in cases]
+            # With a small network, the bound costs far less than the steps that it makes needless.
+            is_safe = attempt.presolve and self._model.inputs and all(query.bound() < 0 for query in queries)
+            cheap, together = replace(cheap, presolve=bool(is_safe)), Disjunction(queries)
+            point = cheap.ask(together).point if not is_safe and cheap.backend.accepts(together) else None
+            if point is not None and goal.is_met_at(row := part.row_at(point)):
+                yield cases[0], Answer(Status.FOUND, row)
             for case in cases:
-                if (answer := self._refine(queries[case], goal, cheap)).status is not Status.UNKNOWN:
-                    del queries[case]
+                if (answer := self._branch(part, goal, case, cheap)).status is not Status.UNKNOWN:
+                    waiting.remove(case)
                     yield case, answer
-        for case, query in queries.items():
-            is_too_wide = query.region.bounds.may_overflow
+        for case in waiting:
+            is_too_wide = part.region.bounds.may_overflow
             yield (
                 case,
                 Answer(Status.UNKNOWN, reason=TOO_WIDE)
                 if is_too_wide
-                else self._refine(query, goal, attempt),
+                else self._branch(part, goal, case, attempt),
             )
 
-    def _refine(self, query: NetworkQuery, goal: Goal, attempt: Attempt) -> Answer:
+    def _branch(self, whole: BoxRegion, goal: Goal, case: int, attempt: Attempt) -> Answer:
+        parts, doubt = [whole], None
+        while parts:
+            answer = self._refine(part := parts.pop(), goal, case, attempt)
+            if isinstance(answer, list):
+                parts += [self._region(half, whole.box.anchor, attempt.deadline) for half in answer]
+            elif part is whole or answer.status is Status.FOUND or attempt.deadline.expired():
+                return (
+                    Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+                    if part is not whole and answer.point is None
+                    else answer
+                )
+            elif answer.status is Status.UNKNOWN:
+                doubt = answer
+        return doubt or Answer(Status.NONE)
+
+    def _refine(self, part: BoxRegion, goal: Goal, case: int, attempt: Attempt) -> Answer | list[Box]:
         """A point may owe its margin to the allowance for rounding. If so, ask for more."""
-        more = 0.0
+        query, more = _query(part, goal, case), 0.0
         for _ in range(_MOST_NEAR_MISSES):
             answer = attempt.ask(query.needing(more))
             if answer.point is None:
@@ -90,28 +115,48 @@ class NetworkSearcher(Searcher):
                     break
                 return answer
             point, _ = pgd([query], answer.point[None], attempt.deadline)
-            if goal.is_met_at(point):
-                return Answer(Status.FOUND, point)
+            if goal.is_met_at(row := part.row_at(point)):
+                return Answer(Status.FOUND, row)
+            if halves := part.halves(point):
+                return halves
             more += 1.5 * max(abs(more - query.margin(answer.point)), self._model.tie_band, 1e-300)
         return Answer(Status.UNKNOWN, reason=self.near_tie)
 
-    def nearest(self, box: Box, row: Floats, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
-        radii = RealRadii(box, metric.units, self._whole)
-        return NetworkRadiusSearch(self, self.queries, goal, radii, metric.tolerance).solve(attempt)
+    def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
+        radii = RealRadii(self.boxes.row(row), self._space.units(metric.units), self._space.whole)
+        return NetworkRadiusSearch(self, self.suggest, goal, radii, metric.tolerance).solve(attempt)
 
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
-        if self._last is None or self._last[0] is not box:  # all of a box's scores share its bounds
-            self._last = box, self._region(box, attempt.deadline)
+        """Best first, over the halves of any box whose lowest point is not a row's."""
+        if self._last is None or self._last.box is not box:  # all of a box's scores share its bounds
+            self._last = self._region(box, box.anchor, attempt.deadline)
         direction = -sign * (np.arange(self._model.n_outputs) == output).astype(np.float64)
-        return LowestScore(self._last[1], direction, attempt.deadline).minimise(
-            replace(attempt, presolve=False)
-        )
+        attempt, parts, order = replace(attempt, presolve=False), [self._last], itertools.count()
+        brackets: list[tuple[float, int, Bracket, BoxRegion]] = []
+        while True:
+            for part in parts:
+                found = LowestScore(part.region, direction, attempt.deadline).minimise(attempt)
+                heapq.heappush(brackets, (found.lower, next(order), found, part))
+            *_, found, part = heapq.heappop(brackets)
+            assert found.point is not None
+            halves = [] if found.reason else part.halves(found.point)
+            if not halves:
+                return replace(found, point=part.row_at(found.point))
+            parts = [self._region(half, box.anchor, attempt.deadline) for half in halves]
 
     def legend(self, query: NetworkQuery, table: Table) -> Iterator[str]:
         moving, units, _ = input_variables(query.region)
-        for index, (column, unit) in enumerate(zip(moving.tolist(), units.tolist(), strict=True)):
-            low = float(query.lower[column])
-            yield f"column {quoted(table.names[column])} is {low!r} + {unit!r} * x{index}"
+        inputs = self._model.inputs
+        for index, (place, unit) in enumerate(zip(moving.tolist(), units.tolist(), strict=True)):
+            column = place if inputs is None else inputs.owners[place]
+            name = f"column {quoted(table.names[column])}"
+            if inputs and not (place == inputs.starts[column] and inputs.columns[column].is_plain):
+                name = f"input {place - inputs.starts[column]} from {name}"
+            yield f"{name} is {float(query.lower[place])!r} + {unit!r} * x{index}"
 
-    def _region(self, box: Box, deadline: Deadline) -> Region:
-        return Region(self._model.network, *box, self._whole, deadline.expired)
+    def _region(self, box: Box, own: Floats, deadline: Deadline) -> BoxRegion:
+        return BoxRegion(self._model, self._space, box, own, deadline.expired)
+
+
+def _query(part: BoxRegion, goal: Goal, case: int) -> NetworkQuery:
+    return NetworkQuery.of(part.region, [goal.cases[case], *goal.further.values()])

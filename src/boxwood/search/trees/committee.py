@@ -7,10 +7,11 @@ import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
+from boxwood.data.boxes import Block
 from boxwood.model.decision import Decision
-from boxwood.model.ensemble import RankedEnsemble
+from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
-from boxwood.query.trees.cells import Holes, constant_region
+from boxwood.query.trees.cells import constant_region
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.relaxation import SLACK, Ranges, Relaxation, SumBounds
 from boxwood.search.attempt import Attempt
@@ -35,9 +36,10 @@ class CommitteeSearcher(TreeSearcher):
 
     solves_batches = False
 
-    def __init__(self, ensemble: RankedEnsemble, holes: Holes, decision: Decision) -> None:
-        super().__init__(ensemble, holes)
-        self._decision = decision
+    def __init__(self, model: TreeModel, block: Block) -> None:
+        super().__init__(model, block)
+        assert isinstance(model.scoring.rule, Decision)
+        self._decision = model.scoring.rule
 
     def sums(self, points: Ints) -> Floats:
         return self._decision.response.values(self._ensemble.sums(points))

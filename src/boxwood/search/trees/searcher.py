@@ -12,7 +12,7 @@ from boxwood.data.boxes import Block
 from boxwood.data.tables import Table
 from boxwood.encode.paths import Thresholds
 from boxwood.errors import BackendError
-from boxwood.model.ensemble import RankedEnsemble
+from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import Holes, constant_region, nearest_inputs, plain_inputs
 from boxwood.query.trees.distances import CellRadii, cell_costs
@@ -24,10 +24,13 @@ from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.nearest import RadiusSearch
 from boxwood.search.searcher import Budget, Metric, Searcher, quoted
+from boxwood.search.space import Space
 from boxwood.search.trees.cheapest import CostSearch
 from boxwood.search.trees.lowest import LowestSum
 
-ORDER_DEPENDENT = "a near-tie depends on the order in which the model's threads add; set its n_jobs to 1"
+ORDER_DEPENDENT = (
+    "a near-tie depends on the order in which the model's threads add; for a forest, set its n_jobs to 1"
+)
 
 _SHARE_FOR_THE_ESTIMATE = 0.25
 
@@ -40,8 +43,11 @@ def farther_out(box: Box, point: Ints) -> tuple[Ints, Ints]:
 class TreeSearcher(Searcher):
     solves_batches = True
 
-    def __init__(self, ensemble: RankedEnsemble, holes: Holes) -> None:
-        self._ensemble, self._pruner = ensemble, Pruner(ensemble, holes)
+    def __init__(self, model: TreeModel, block: Block) -> None:
+        self._space = space = Space(model, block)
+        self._ensemble = ensemble = model.ensemble(frozenset(np.flatnonzero(space.whole).tolist()))
+        self._pruner = Pruner(ensemble, Holes(ensemble, space.allowed))
+        self.boxes = Box(*map(ensemble.cells, space.bounds))
         self._first_radius = 0.0
         self.contest = self._pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
@@ -54,17 +60,13 @@ class TreeSearcher(Searcher):
             radii = CellRadii(self._ensemble, Box(corner, corner, corner), *np.ones((2, len(corner))))
             radii.box(radii.of(corner))
 
-    def boxes(self, block: Block) -> Box:
-        return Box(*map(self._ensemble.cells, (block.lower, block.upper, block.anchor)))
-
-    def inputs(self, points: Ints, anchors: Ints, block: Block, rows: Ints, *, nearest: bool) -> Floats:
+    def inputs(self, points: Ints, rows: Ints, *, nearest: bool) -> Floats:
+        anchors, bounds = self.boxes.anchor[rows], self._space.bounds
         if nearest:
-            inputs = nearest_inputs(self._ensemble, points, block.anchor[rows])
+            inputs = nearest_inputs(self._ensemble, points, bounds.anchor[rows])
         else:
-            inputs = plain_inputs(
-                self._ensemble, points, anchors, Box(block.lower, block.upper, block.anchor), rows
-            )
-        return self._pruner.holes.with_allowed_values(inputs, points, anchors)
+            inputs = plain_inputs(self._ensemble, points, anchors, bounds, rows)
+        return self._space.rows(self._pruner.holes.with_allowed_values(inputs, points, anchors))
 
     def sums(self, points: Ints) -> Floats:
         return self._ensemble.sums(points)
@@ -119,8 +121,13 @@ class TreeSearcher(Searcher):
             is_found[answer.found] = allowed
             yield answer._replace(found=is_found, points=points[allowed], stage=answer.stage or backend.name)
 
-    def nearest(self, box: Box, row: Floats, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
-        radii, norm = CellRadii(self._ensemble, box, np.array(row), metric.units), metric.norm
+    def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
+        box, values, units = (
+            self.boxes.row(row),
+            self._space.bounds.anchor[row],
+            self._space.units(metric.units),
+        )
+        radii, norm = CellRadii(self._ensemble, box, np.array(values), units), metric.norm
         search, estimate = RadiusSearch(self, goal, radii, self._first_radius), attempt.incomplete()
         if norm == np.inf:
             if estimate:
@@ -134,7 +141,7 @@ class TreeSearcher(Searcher):
         search.narrow(suggesting.share(_SHARE_FOR_THE_ESTIMATE), Aim.EXAMPLE, ROUGH)
         # Anything may suggest a point, but only the backend that was named may supply a lower bound.
         floor = 0.0 if not estimate else search.lower**norm if search.lower < np.inf else np.inf
-        cost = cell_costs(self._ensemble, row, box.anchor, metric.units, int(norm))
+        cost = cell_costs(self._ensemble, values, box.anchor, units, int(norm))
         bracket = CostSearch(self, goal, self._ensemble, box, cost, floor).solve(search.point, attempt)
         return (
             replace(bracket, lower=np.sqrt(bracket.lower), upper=np.sqrt(bracket.upper))

@@ -9,21 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from clickhouse_cityhash.cityhash import CityHash64
 
 from boxwood.arrays import Array, Floats
-from boxwood.errors import InputError, ModelError
+from boxwood.errors import ModelError
+from boxwood.importers.catboost.features import Features
+from boxwood.importers.catboost.statistics import Statistics
 from boxwood.importers.hints import Hints
-from boxwood.model.columns import Column
 from boxwood.model.floats import cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library
-from boxwood.model.scoring import Argmax, Cut, Link, Scoring
-from boxwood.model.spellings import likely_originals
+from boxwood.model.scoring import Argmax, Cut, Link, Scoring, exp
 from boxwood.model.tree_model import TreeModel
-from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree
+from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree, Subtree
 
 _REGRESSIONS = ("RMSE", "MAE", "Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh")
-_HASH_MASK = 2**32 - 1
 
 
 def read_cbm(path: Path) -> Any:
@@ -50,22 +48,23 @@ def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
             ) from error
         model = import_document(json.loads(path.read_bytes()), hints)
     scores = partial(estimator.predict, prediction_type="RawFormulaVal")
-    return replace(model, kind=kind, library=Library(partial(_labels, estimator, model.classes), scores))
+    predict: Any = partial(_labels, estimator, model.classes)
+    if model.classes is None:
+        predict = (
+            scores if model.link.inverse is None else partial(estimator.predict, prediction_type="Exponent")
+        )
+    return replace(model, kind=kind, library=Library(predict, scores))
 
 
 def import_document(document: Any, hints: Hints) -> TreeModel:
     info, features = document["model_info"], document["features_info"]
-    if features.get("ctrs"):
-        raise ModelError(
-            "CatBoost's category statistics (OnlineCtr) are not supported; raise one_hot_max_size"
-        )
     if features.get("text_features") or features.get("embedding_features"):
         raise ModelError("CatBoost's text and embedding features are not supported")
     scale, bias = document["scale_and_bias"]
     bias = np.array(bias, dtype=np.float64).ravel()
     if not scale:
         raise ModelError("this CatBoost model has a scale of 0, so its trees have no effect")
-    splits = _Splits(features, hints)
+    splits = _Splits(document, hints)
     if "oblivious_trees" in document:
         members = [_read_symmetric(tree, splits) for tree in document["oblivious_trees"]]
     else:
@@ -90,11 +89,16 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
         scoring = Scoring(np.zeros(width), replace(link, squash="softmax"), Argmax())
     elif loss in _REGRESSIONS:
         scoring = Scoring(np.zeros(1), link, None)
+    elif loss in ("Poisson", "Tweedie"):
+        scoring = Scoring(np.zeros(1), replace(link, inverse=exp), None)
     else:
         raise ModelError(f"the CatBoost loss {loss} is not supported")
     classes = None if scoring.rule is None else _read_classes(info, max(2, width))
     habits = InputHabits(depends_on_table=bool(features.get("categorical_features")))
-    return TreeModel("CatBoost model", splits.columns, classes, trees, scoring, habits=habits)
+    derived = None if any(c.categories == () for c in splits.columns) else splits.statistics.derived()
+    return TreeModel(
+        "CatBoost model", splits.columns, classes, trees, scoring, habits=habits, derived=derived
+    )
 
 
 def _read_classes(info: Any, count: int) -> Array:
@@ -112,77 +116,27 @@ def _read_classes(info: Any, count: int) -> Array:
 class _Splits:
     """Reads a split as (column, threshold, missing_left, route); a set bit goes right."""
 
-    def __init__(self, features: Any, hints: Hints) -> None:
-        self._floats, self._categorical = (
-            {feature["feature_index"]: feature for feature in features.get(key, ())}
-            for key in ("float_features", "categorical_features")
-        )
-        flat = {f["flat_feature_index"]: f for f in (*self._floats.values(), *self._categorical.values())}
-        names = [flat[index].get("feature_id") for index in range(len(flat))]
-        if not all(names) or names == [str(index) for index in range(len(names))]:
-            names = [None] * len(names)
-        columns, self._hashes = [Column(name) for name in names], {}
-        exported = [entry["value"] for entry in features.get("cat_features_hash", ())]
-        for feature in self._categorical.values():
-            index = feature["flat_feature_index"]
-            seen = hints.categories(names[index], index)
-            columns[index], self._hashes[index] = _categorical_column(feature, names[index], seen, exported)
-        self.columns = tuple(columns)
+    def __init__(self, document: Any, hints: Hints) -> None:
+        features = document["features_info"]
+        self._features = Features(features, hints)
+        self.statistics = Statistics(document, self._features, hints.free)
+        self.columns = self._features.columns(self.statistics.known_hashes, self.statistics.held)
 
-    def read(self, split: Any) -> tuple[int, float, bool, Route | None]:
+    def read(self, split: Any) -> tuple[int, float, bool, Route | Subtree | None]:
         if split["split_type"] == "FloatFeature":
-            feature = self._floats[split["float_feature_index"]]
-            missing_left = not (feature["nan_value_treatment"] == "AsTrue" and feature["has_nans"])
-            return feature["flat_feature_index"], split["border"], missing_left, None
+            column, missing_left = self._features.number(split["float_feature_index"])
+            return column, split["border"], missing_left, None
+        if split["split_type"] == "OnlineCtr":  # with no table, there are no categories yet
+            return (
+                0,
+                0.0,
+                True,
+                None if any(c.categories == () for c in self.columns) else self.statistics.subtree(split),
+            )
         if split["split_type"] != "OneHotFeature":
             raise ModelError(f"CatBoost's {split['split_type']} splits are not supported")
-        column = self._categorical[split["cat_feature_index"]]["flat_feature_index"]
-        differs = self._hashes[column] != split["value"] & _HASH_MASK
-        return column, 0.0, True, Route.of_codes(column, np.array([True, *differs, True]))
-
-
-def _categorical_column(
-    feature: Any, name: str | None, seen: list[Any], exported: list[str]
-) -> tuple[Column, Array]:
-    """The model keeps only hashes, so the categories are those of the tables, or of the exported pool."""
-    tested = {value & _HASH_MASK for value in feature.get("values", ())}
-    is_boolean = bool(seen) and all(isinstance(value, bool) for value in seen)
-    hash_of = {v: _hash(v) for v in ((False, True) if is_boolean else seen) if isinstance(v, str | int)}
-    if unnamed := tested - set(hash_of.values()):
-        where = f"column {feature['flat_feature_index'] if name is None else name!r}"
-        _refuse_mangled([value for value, hashed in hash_of.items() if hashed not in tested], unnamed, where)
-        hash_of.update({text: _hash(text) for text in exported if _hash(text) in unnamed})
-    named = set(hash_of.values())
-    column = Column(
-        name,
-        tuple(hash_of),
-        accepts_missing=False,
-        accepts_unseen=False,
-        # A category that no split tests acts as any other would.
-        stores_categories=is_boolean or not named <= tested,
-        recognises=partial(_is_among, tested),
-        names_all_categories=bool(named) and tested <= named,
-    )
-    return column, np.array(list(hash_of.values()), dtype=np.int64)
-
-
-def _refuse_mangled(values: list[Any], unnamed: set[int], where: str) -> None:
-    for value in values:
-        if meant := [text for text in likely_originals(value) if _hash(text) in unnamed]:
-            raise InputError(
-                f"{where}: the model does not test the category {value!r}, but it tests {meant[0]!r}; "
-                "spell it that way or, if both exist, give a table with both as like=, or --like"
-            )
-
-
-def _is_among(hashes: set[int], text: str) -> bool:
-    return _hash(text) in hashes
-
-
-def _hash(category: str | int) -> int:
-    """CatBoost keeps 32 bits of CityHash 1.0, which later versions of CityHash do not match."""
-    text = category if isinstance(category, str) else str(int(category))  # True is 1
-    return int(CityHash64(text.encode())) & _HASH_MASK
+        route = self._features.one_hot(split["cat_feature_index"], split["value"])
+        return route.column, 0.0, True, route
 
 
 def _read_symmetric(tree: Any, splits: _Splits) -> SourceTree:

@@ -1,0 +1,95 @@
+"""Moves a model back through chains of one-column steps, so that it takes what goes into them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.errors import ModelError
+from boxwood.model.columns import Column
+from boxwood.model.steps import SHARED, Step, apply, edges, fails, pull_back
+from boxwood.model.trees import FlatEnsemble, Route, groups_of
+
+
+def check_by(column: Column) -> Step:
+    """The last step of a chain that ends in this column of a model."""
+    return Step(limits=column.limits, accepts_missing=column.accepts_missing)
+
+
+def with_domain(column: Column, chains: Sequence[Sequence[Step]]) -> Column:
+    """The column, knowing which values all of these chains accept."""
+    if not chains:
+        return column
+    tops = np.unique(np.concatenate([[np.inf], *map(edges, chains)]))
+    *refused, refuses_gap = np.any([fails(chain, np.append(tops, np.nan)) for chain in chains], axis=0)
+    if all(refused):
+        raise ModelError(f"the model refuses every number in the column {column.name!r}")
+    with np.errstate(over="ignore"):
+        bottoms = np.append(-np.inf, np.nextafter(tops[:-1], np.inf))
+    first, last = np.flatnonzero(np.logical_not(refused))[[0, -1]]
+    return replace(
+        column,
+        accepts_missing=not refuses_gap,
+        limits=(float(bottoms[first]), float(tops[last])),
+        undefined=tuple((float(bottoms[i]), float(tops[i])) for i in range(first, last) if refused[i]),
+    )
+
+
+class Rewriting:
+    """Gives the splits on each of a model's features the column behind it."""
+
+    def __init__(self, trees: FlatEnsemble) -> None:
+        self._old, self._routes = trees, list[tuple[Ints, Route]]()
+        fields = ("column", "threshold", "missing_left")
+        self._new = replace(trees, **{field: getattr(trees, field).copy() for field in fields})
+        splits = groups_of(np.flatnonzero(trees.column >= 0), trees.column)
+        self.nodes = {int(trees.column[nodes[0]]): nodes for nodes in splits}
+        """The splits on each feature that has any."""
+
+    def finish(self) -> FlatEnsemble:
+        return self._new.rerouted(self._routes)
+
+    def rename(self, feature: int, column: int) -> None:
+        self._new.column[self.nodes[feature]] = column
+
+    def look_up(self, feature: int, column: int, cuts: Floats, values: Floats) -> None:
+        """The feature has one value up to each cut, one above them, and a last one for a gap."""
+        for alike in groups_of(self.nodes[feature], self._old.threshold, self._old.missing_left):
+            sides = self._goes_left(alike[0], values)
+            self._routes.append((alike, Route(column, cuts, sides[:-1], bool(sides[-1]))))
+
+    def follow(self, feature: int, column: int, steps: Sequence[Step], limits: tuple[float, float]) -> None:
+        """The feature is what the steps make of the column, whose values stay within these limits."""
+        self.rename(feature, column)
+        if all(step.function is None for step in steps):
+            return
+        nodes, old, new = self.nodes[feature], self._old, self._new
+        thresholds, level = np.unique(old.threshold[nodes], return_inverse=True)
+        tops = _interval_tops(steps, thresholds).clip(*limits)
+        values = apply(steps, tops.ravel()).reshape(tops.shape)
+        new.missing_left[nodes] = self._goes_left(nodes, apply(steps, np.array([np.nan])))
+        for missing_left in (False, True):
+            own = old.missing_left[nodes] == missing_left
+            sides = np.where(np.isnan(values), missing_left, values <= thresholds[:, None])
+            # Most splits stay one test: left up to some input, and right after it.
+            is_plain = sides[:, 0] & (sides[:, :-1] >= sides[:, 1:]).all(axis=1)
+            last_left = np.where(sides[:, -1], np.inf, tops[np.arange(len(tops)), sides.sum(axis=1) - 1])
+            new.threshold[nodes[own]] = last_left[level[own]]
+            for alike in groups_of(np.flatnonzero(own & ~is_plain[level]), level):
+                row, gap_left = level[alike[0]], bool(new.missing_left[nodes[alike[0]]])
+                self._routes.append((nodes[alike], Route(column, tops[row, :-1], sides[row], gap_left)))
+
+    def _goes_left(self, nodes: Ints, values: Floats) -> Bools:
+        return np.where(np.isnan(values), self._old.missing_left[nodes], values <= self._old.threshold[nodes])
+
+
+def _interval_tops(steps: Sequence[Step], levels: Floats) -> Floats:
+    """For each level, in order, the tops of intervals on which the chain stays on one side of it."""
+    owners, cuts = pull_back(steps, levels)
+    shared, (owners, cuts) = cuts[owners == SHARED], np.unique([owners, cuts], axis=1)
+    owners, cuts = owners[owners != SHARED].astype(np.intp), cuts[owners != SHARED]
+    place = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    tops = np.full((len(levels), place.max(initial=0) + 2), np.inf)
+    tops[owners, place] = cuts
+    return np.sort(np.hstack([tops, np.tile(shared, (len(levels), 1))]), axis=1)

@@ -1,0 +1,94 @@
+"""What each encoder knows of its columns, and which column each of its outputs comes from."""
+
+import contextlib
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from boxwood.importers.sklearn.transformers import UnsupportedStepError
+from boxwood.importers.sklearn.trees import without_nan
+from boxwood.model.columns import Column
+
+# Each reads a category as a whole, and treats all unseen ones alike.
+_CATEGORY_ENCODERS = (
+    "BackwardDifference BaseN Binary CatBoost Count GLMM Gray Helmert JamesStein LeaveOneOut MEstimate "
+    "OneHot Ordinal Polynomial Quantile RankHot Sum Summary Target WOE"
+)
+
+
+class Known(NamedTuple):
+    """An encoder's categories for one column."""
+
+    categories: tuple[Any, ...]
+    has_gap: bool
+    as_objects: bool
+    """It fails on plain numbers."""
+    lists_some: bool
+    """It was told its categories, so training may have had others."""
+    none_is_a_gap: bool = False
+
+
+class Encoding(NamedTuple):
+    known: dict[int, Known]
+    """By input. Any other is passed through."""
+    sources: list[int]
+    """Each output's input."""
+
+
+def encoding_of(encoder: Any) -> Encoding | None:
+    package, kind = type(encoder).__module__.partition(".")[0], type(encoder).__name__
+    if package == "sklearn" and kind in ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
+        return _of_scikit_learn(encoder)
+    if package == "category_encoders" and kind.removesuffix("Encoder") in _CATEGORY_ENCODERS.split():
+        return _of_category_encoders(encoder)
+    return None
+
+
+def _of_scikit_learn(encoder: Any) -> Encoding:
+    lists_some = not isinstance(encoder.categories, str) and getattr(encoder, "handle_unknown", "") != "error"
+    known = {
+        index: Known(without_nan(own), len(without_nan(own)) < len(own), own.dtype == object, lists_some)
+        for index, own in enumerate(encoder.categories_)
+    }
+    width = len(encoder.classes_) if getattr(encoder, "target_type_", "") == "multiclass" else 1
+    return Encoding(known, np.repeat(list(known), getattr(encoder, "_n_features_outs", width)).tolist())
+
+
+def _of_category_encoders(encoder: Any) -> Encoding:
+    names, kind = list(encoder.feature_names_in_), type(encoder).__name__
+    # Lumped categories are stored under one name, and a composite is made of several columns.
+    if (getattr(encoder, "min_group_size", None) and kind != "CountEncoder") or set(encoder.cols) - set(
+        names
+    ):
+        raise UnsupportedStepError(f"{kind} with min_group_size or combined columns")
+    first = getattr(encoder, "encoder_list", None) or [encoder]
+    numbered = getattr(first[0], "ordinal_encoder", None) or first[0]
+    mappings = numbered.mapping or {}
+    if not isinstance(mappings, dict):
+        mappings = {entry["col"]: pd.Series(entry["mapping"]) for entry in mappings}
+    known, lists_some = {}, getattr(numbered, "mapping_supplied", False)
+    for name in encoder.cols:
+        own = mappings[name]
+        gaps = own[own.index.isna()]
+        has_gap = len(gaps) > 0 and not (gaps.ndim == 1 and (gaps == -2).all())  # -2 marks an unseen gap
+        known[names.index(name)] = Known(tuple(own.index.dropna().tolist()), has_gap, False, lists_some, True)
+    return Encoding(known, _sources_by_trial(encoder, names, known))
+
+
+def _sources_by_trial(encoder: Any, names: list[Any], known: dict[int, Known]) -> list[int]:
+    """Output names do not say, so each column is run through its values while the others stay."""
+    passed = {name: index for index, name in enumerate(names) if index not in known}
+    outputs = list(encoder.feature_names_out_)
+    sources = np.array([passed.get(name, -1) for name in outputs])
+    start = {
+        name: next(iter(known[i].categories), np.nan) if i in known else 0.0 for i, name in enumerate(names)
+    }
+    for index, own in known.items():
+        for values in (own.categories, [np.nan], [Column(categories=own.categories).unseen_value()]):
+            with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                table = pd.DataFrame(start | {names[index]: [start[names[index]], *values]})
+                changes = pd.DataFrame(encoder.transform(table)).nunique(dropna=False).to_numpy() > 1
+                sources[changes] = index
+    return np.where(sources < 0, next(iter(known), 0), sources).tolist()  # type: ignore[no-any-return]
