@@ -34,8 +34,8 @@ def grid(model, lower, upper):
     return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
 
 
-def true_verdicts(estimator, lower, upper, labels):
-    model = bw.load_model(estimator)
+def true_verdicts(estimator, lower, upper, labels, model=None):
+    model = bw.load_model(model or estimator)
     kept = [
         (np.ravel(estimator.predict(grid(model, low, high))) == label).all()
         for low, high, label in zip(lower, upper, labels, strict=True)
@@ -68,8 +68,8 @@ def awkward_boxes(estimator, rows, random):
 
 def assert_matches_brute_force(estimator, lower, upper, backends=BACKENDS, model=None, **options):
     labels = np.ravel(estimator.predict(lower / 2 + upper / 2))
-    expected = true_verdicts(estimator, lower, upper, labels)
     model = bw.load_model(model or estimator)
+    expected = true_verdicts(estimator, lower, upper, labels, model)
     for backend in backends:
         result = bw.verify_boxes(model, lower, upper, labels, backend=backend, **options)
         assert result.verdicts.tolist() == expected.tolist(), backend

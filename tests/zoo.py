@@ -2,24 +2,35 @@
 
 import json
 
+import category_encoders
+import imblearn.ensemble
+import imblearn.pipeline
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
+from imblearn.over_sampling import RandomOverSampler
 from lightgbm import LGBMClassifier
 from sklearn import ensemble, tree
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
+    Binarizer,
+    FunctionTransformer,
+    KBinsDiscretizer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
+    PowerTransformer,
+    QuantileTransformer,
     RobustScaler,
     StandardScaler,
+    TargetEncoder,
 )
 from xgboost import XGBClassifier, XGBRFClassifier
 
@@ -57,6 +68,11 @@ def hist(**options):
 def committee(voting, weights):
     members = [("a", xgb()), ("b", make_pipeline(StandardScaler(), forest())), ("c", lgbm())]
     return ensemble.VotingClassifier(members, voting=voting, weights=weights)
+
+
+def on_two_columns(*steps):
+    first = make_column_transformer((make_pipeline(*steps[:-1]), [0, 1]), remainder="passthrough")
+    return make_pipeline(first, steps[-1])
 
 
 # name: (make it, takes gaps, takes three classes)
@@ -164,6 +180,57 @@ FAMILIES = {
         lambda: make_pipeline(SimpleImputer(missing_values=1, add_indicator=True), hist()),
         False,
         True,
+    ),
+    "log, undefined below zero": (lambda: on_two_columns(FunctionTransformer(np.log), lgbm()), True, True),
+    "falling steps": (
+        lambda: on_two_columns(
+            FunctionTransformer(np.negative), FunctionTransformer(np.exp), StandardScaler(), xgb()
+        ),
+        True,
+        False,
+    ),
+    "power": (lambda: make_pipeline(PowerTransformer(), lgbm()), True, False),
+    "quantiles": (
+        lambda: make_pipeline(QuantileTransformer(n_quantiles=9, output_distribution="normal"), hist()),
+        True,
+        False,
+    ),
+    "sparse bins": (
+        lambda: make_pipeline(StandardScaler(), KBinsDiscretizer(4, strategy="uniform"), xgb()),
+        False,
+        False,
+    ),
+    "union": (
+        lambda: make_pipeline(
+            FeatureUnion(
+                [
+                    ("signs", make_pipeline(SimpleImputer(), Binarizer(threshold=0.5), TargetEncoder())),
+                    ("sizes", FunctionTransformer(np.abs)),
+                ],
+                transformer_weights={"sizes": -0.3},
+            ),
+            forest(),
+        ),
+        True,
+        True,
+    ),
+    "selector": (lambda: make_pipeline(RobustScaler(), SelectKBest(k=2), forest()), False, False),
+    "sampler": (
+        lambda: imblearn.pipeline.make_pipeline(
+            SimpleImputer(missing_values=pd.NA), RandomOverSampler(random_state=0), xgb()
+        ),
+        True,
+        False,
+    ),
+    "balanced forest": (
+        lambda: imblearn.ensemble.BalancedRandomForestClassifier(4, random_state=0),
+        False,
+        True,
+    ),
+    "balanced bagging": (
+        lambda: imblearn.ensemble.BalancedBaggingClassifier(n_estimators=3, random_state=0),
+        False,
+        False,
     ),
 }
 
@@ -342,6 +409,8 @@ TABLE_MODELS = {
         ),
         {},
     ),
+    "target encoder": (lambda: encoded(TargetEncoder(random_state=0), lgbm()), {}),
+    "weight of evidence": (lambda: make_pipeline(category_encoders.WOEEncoder(cols=NAMED), xgb()), {}),
     "ordinal into native": (lambda: encoded(OrdinalEncoder(), hist(categorical_features=[0, 1])), {}),
     "pandas output into native": (
         lambda: encoded("passthrough", xgb(enable_categorical=True), numbers=StandardScaler()).set_output(
@@ -355,6 +424,10 @@ TABLE_MODELS = {
     "lightgbm ordered": (lgbm, {"job": "category", "zone": pd.CategoricalDtype([30, 10, 20], ordered=True)}),
     "histogram": (lambda: hist(categorical_features="from_dtype"), AS_CATEGORY),
     "catboost": (lambda: catboost(cat_features=NAMED, one_hot_max_size=9, iterations=10), {}),
+    "catboost statistics": (
+        lambda: catboost(cat_features=NAMED, iterations=12, max_ctr_complexity=3, boosting_type="Ordered"),
+        {},
+    ),
     "native tree": (
         lambda: tree.DecisionTreeClassifier(categorical_features=NAMED, max_depth=6),
         AS_CATEGORY,

@@ -34,11 +34,11 @@ def test_numeric_models_agree_with_brute_force(name, n_classes):
 @pytest.mark.parametrize("free", [[], ["job"], ["job", "zone", "owner"]], ids=len)
 def test_table_models_agree_with_brute_force(name, free):
     make, dtypes = TABLE_MODELS[name]
-    frame, labels = people(gaps=name != "catboost")
+    frame, labels = people(gaps="catboost" not in name)
     frame = frame.astype(dtypes)
     estimator = make().fit(frame, labels)
     model, rows = bw.load_model(estimator, like=frame), frame[:40]
-    knows_gap = name not in ("imputed ordinal", "catboost")
+    knows_gap = not name.startswith(("imputed", "catboost"))
     predicted, expected = np.ravel(estimator.predict(rows)), []
     for index in range(len(rows)):
         row = rows.iloc[[index]]

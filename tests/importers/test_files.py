@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from zoo import FAMILIES, catboost, forest, lgbm, numeric_data, people, xgb, xgboost_document
 
 import boxwood as bw
-from boxwood.importers.catboost import _hash
+from boxwood.importers.catboost.features import hash_of
 
 SAVERS = {
     "xgboost.json": ("xgboost", lambda model, path: model.save_model(path)),
@@ -160,7 +160,7 @@ def test_city_hash_is_catboosts(tmp_path):
         str(tmp_path / "model.json"), format="json", pool=pool
     )
     hashes = json.loads((tmp_path / "model.json").read_bytes())["features_info"]["cat_features_hash"]
-    assert {e["value"]: e["hash"] for e in hashes} == {name: _hash(name) for name in names}
+    assert {e["value"]: e["hash"] for e in hashes} == {name: hash_of(name) for name in names}
 
 
 def test_catboost_categories_come_from_the_table(tmp_path):

@@ -140,7 +140,6 @@ def branching():
         (lambda: fitted(MLPClassifier(2, "tanh", max_iter=2)), "tanh"),
         (lambda: fitted(MLPClassifier(2, max_iter=2), np.tri(4)), "several outputs"),
         (lambda: fitted(make_pipeline(PCA(2), MLPClassifier(2, max_iter=2))), "PCA"),
-        (lambda: fitted(make_pipeline(MinMaxScaler(clip=True), MLPClassifier(2, max_iter=2))), "clip=True"),
     ],
 )
 def test_what_is_not_mirrored_is_refused_by_name(make, named):

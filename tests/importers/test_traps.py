@@ -14,7 +14,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
-from zoo import boosting, catboost, forest, hand_made, hist, lgbm, numeric_data, people, xgb
+from zoo import boosting, catboost, forest, hand_made, hist, lgbm, numeric_data, xgb
 
 import boxwood as bw
 
@@ -96,13 +96,16 @@ def test_bagging_with_one_column_drawn_twice():
     assert_right(model, X)
 
 
-def test_scaler_near_1000_is_right_in_float64_and_refuses_float32():
+def test_scaler_near_1000_is_right_in_float64_and_in_float32():
     X, y = numeric_data(0)
     X = 1000 + X / 7
     model = make_pipeline(StandardScaler(), DecisionTreeClassifier(max_depth=4)).fit(X, y)
     assert_right(model, X)
-    with pytest.raises(bw.InputError, match="float32"):
-        bw.verify(model, X.astype(np.float32), epsilon=0.1)
+    narrow = X.astype(np.float32)
+    result = bw.verify(bw.load_model(model), narrow, epsilon=0.1)
+    violated = result.verdicts == "violated"
+    assert result.counterexamples.dtype == np.float32 and violated.any()
+    assert (model.predict(result.counterexamples[violated]) != model.predict(narrow[violated])).all()
 
 
 def test_sparse_one_hot_makes_zeros_missing_for_xgboost():
@@ -241,8 +244,10 @@ def test_catboost_probability_threshold():
     ("model", "named"),
     [
         (boosting(init=LogisticRegression()), "init=LogisticRegression"),
-        (LogisticRegression(), "LogisticRegression"),
-        (VotingClassifier([("forest", forest())]), "VotingClassifier"),
+        (
+            VotingClassifier([("forest", forest()), ("line", LogisticRegression())]),
+            "over a LogisticRegression",
+        ),
         (BaggingClassifier(LogisticRegression(), n_estimators=2), "LogisticRegression"),
         (make_pipeline(PolynomialFeatures(), forest()), "PolynomialFeatures"),
         (xgb(booster="gblinear", max_depth=None, min_child_weight=None), "gblinear"),
@@ -255,12 +260,6 @@ def test_catboost_probability_threshold():
 def test_what_cannot_be_mirrored_is_refused_by_name(model, named):
     with pytest.raises(bw.ModelError, match=named):
         bw.load_model(model.fit(*numeric_data(0)))
-
-
-def test_catboost_category_statistics_are_refused():
-    frame, labels = people(gaps=False)
-    with pytest.raises(bw.ModelError, match="OnlineCtr"):
-        bw.load_model(catboost(cat_features=["job"], iterations=30, one_hot_max_size=2).fit(frame, labels))
 
 
 def test_an_import_that_differs_from_the_library_is_refused():

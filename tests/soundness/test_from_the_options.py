@@ -2,6 +2,7 @@
 
 import zlib
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +22,7 @@ NO_BLANK_BOOLEANS = [
 
 def training_rows(name):
     frame, labels = people(
-        n_rows=200, gaps=(name != "table catboost") if name.startswith("table") else FAMILIES[name][1]
+        n_rows=200, gaps=("catboost" not in name) if name.startswith("table") else FAMILIES[name][1]
     )
     frame = frame.astype({"age": float, "owner": "boolean"})
     if frame.pay.isna().any() and name not in NO_BLANK_BOOLEANS:
@@ -43,6 +44,8 @@ def saved(estimator, folder):
         estimator.booster_.save_model(path)
     elif library == "catboost":
         estimator.save_model(path, format="json")
+    elif library == "imblearn" or "WOEEncoder" in repr(estimator):
+        joblib.dump(estimator, path)
     else:
         skops.io.dump(estimator, path)
     return path, {"trust_pickle": True}

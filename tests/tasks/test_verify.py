@@ -182,7 +182,7 @@ def test_cars_flip_at_a_quarter_of_the_interquartile_range():
         ({"X": X[0], "y": None}, r"X\[None\]"),
         ({"X": [[1, 2, 3], [1, 2]], "y": None}, "differ in length"),
         ({"X": [[1, "a", 3]], "y": None}, "row 0, column 1: 'a' is not a number"),
-        ({"X": [[1, 2, np.inf]], "y": None}, "row 0, column 2: the value is infinite"),
+        ({"X": [[1, 2, np.inf]], "y": None}, "row 0, column 2: the model refuses this value"),
         ({"integer": [0]}, "not whole"),
         ({"free": [0]}, "column 0: `free` is for categorical"),
         ({"direction": {0: "left"}}, "'up' or 'down'"),

@@ -29,7 +29,7 @@ def model_file_in(path: Path) -> Path:
     try:
         flavours = yaml.safe_load((folder / "MLmodel").read_bytes())["flavors"]
         names = [flavours[flavour][key] for flavour, key in _FILE_BY_FLAVOUR.items() if flavour in flavours]
-        files = [(folder / name).resolve() for name in names]
+        files: list[Path] = [(folder / name).resolve() for name in names]
     except (OSError, yaml.YAMLError, KeyError, TypeError) as error:
         raise ModelError(f"{folder / 'MLmodel'} is damaged; save the model again") from error
     if not files:

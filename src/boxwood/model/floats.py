@@ -37,7 +37,7 @@ def floats_around(values: Floats, reach: int, precision: Any) -> Floats:
     sizes = np.abs(values).clip(max=top).astype(precision).view(whole).astype(np.int64)
     places = np.where(values < 0, -sizes, sizes)[:, None] + np.arange(-reach, reach + 1)
     sizes = np.abs(places).clip(max=top.view(whole)).astype(whole).view(precision)
-    return np.where(places < 0, -sizes, sizes).astype(np.float64)
+    return np.asarray(np.where(places < 0, -sizes, sizes), dtype=np.float64)
 
 
 def cut_after_float32_cast(threshold: Any, *, strict: bool = False) -> Floats:
