@@ -34,6 +34,10 @@ from .tasks.compare import Comparison as Comparison, compare_backends as compare
 from .tasks.contract import check_backend as check_backend
 from .tasks.minimal import Adversarials as Adversarials, minimal_adversarial as minimal_adversarial
 from .tasks.ranges import ScoreRanges as ScoreRanges, score_ranges as score_ranges
+from .tasks.reasons.call import (
+    SufficientReasons as SufficientReasons,
+    sufficient_reasons as sufficient_reasons,
+)
 from .tasks.verify import Verification as Verification, verify as verify, verify_boxes as verify_boxes
 
 __version__: str

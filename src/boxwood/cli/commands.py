@@ -1,16 +1,18 @@
 """The commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from boxwood.cli.groups import Extent, Moves, Output, Running, Source, flag, takes
+from boxwood.cli.groups import Domain, Extent, Moves, Output, Running, Source, Table, flag, takes
 from boxwood.errors import InputError
 
 SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
 
 Overwrite = Annotated[bool, flag("--overwrite", "Replace what is there.")]
+Within = Annotated[str | None, takes("AMOUNT[%]", "For a regressor: how far its prediction may move.")]
+Ball = Annotated[str | None, takes("inf|0|1|2", "--epsilon is a radius in this norm; inf by default.")]
 
 
 def demo() -> None:
@@ -26,6 +28,8 @@ def verify(
     moves: Moves,
     running: Running,
     output: Output,
+    norm: Ball = None,
+    within: Within = None,
     cross_check: Annotated[bool, flag("--cross-check", "Decide each row by a solver and by box.")] = False,
     exact: Annotated[bool, Option(help="--no-exact stops after the cheap bounds and the climb.")] = True,
     presolve: Annotated[bool, Option(help="--no-presolve sends the backend even the easy rows.")] = True,
@@ -34,14 +38,18 @@ def verify(
 
     Exit status: 0 all verified, 1 some violated, 2 bad input, 3 none violated but some unproven.
     """
-    from boxwood.cli.inputs import read_question
+    from boxwood.cli.inputs import read_question, read_within
     from boxwood.cli.outputs import run_and_deliver
     from boxwood.tasks.verify import verify_question
 
     summary = run_and_deliver(
-        lambda options: verify_question(read_question(source, extent, moves), options),
+        lambda options: verify_question(
+            read_question(source, extent, moves, norm).with_within(read_within(within)), options
+        ),
         *(running, output, source, extent, moves),
         command="verify",
+        norm=norm,
+        within=within,
         cross_check=cross_check,
         exact=exact,
         presolve=presolve,
@@ -56,6 +64,7 @@ def attack(
     output: Output,
     norm: Annotated[str, takes("inf|0|1|2", "How distance is measured.")] = "inf",
     target: Annotated[str | None, takes("CLASS", "The class that each example must get.")] = None,
+    within: Within = None,
     tolerance: Annotated[
         float | None, takes("SHARE", "For a network: how close the bounds must come; 0.01 by default.")
     ] = None,
@@ -69,17 +78,71 @@ def attack(
     from boxwood.cli.outputs import print_changes, run_and_deliver
 
     result = run_and_deliver(
-        lambda options: read_attack(source, moves, norm, target, tolerance).run(options),
+        lambda options: read_attack(source, moves, norm, within, target, tolerance).run(options),
         *(running, output, source, moves),
         command="attack",
         norm=norm,
         target=target,
+        within=within,
         tolerance=tolerance,
         cross_check=cross_check,
     )
     if not output.json:
         print_changes(result)
     raise Exit(SOME_UNPROVEN if result.summary().bounded else 0)
+
+
+def ranges(source: Source, extent: Extent, moves: Moves, running: Running, output: Table) -> None:
+    """Find each class's lowest and highest score, or a regressor's prediction, over each row's box.
+
+    Exit status: 0 all exact, 2 bad input, 3 some only bounded.
+    """
+    from boxwood.cli.inputs import read_options, read_question
+    from boxwood.cli.outputs import run_to_table
+    from boxwood.tasks.ranges import ranges_in
+
+    result = run_to_table(
+        lambda: ranges_in(read_question(source, extent, moves), read_options(running)),
+        running,
+        output,
+        source,
+        extent,
+        moves,
+    )
+    raise Exit(SOME_UNPROVEN if result.summary().bounded else 0)
+
+
+def explain(
+    source: Source,
+    domain: Domain,
+    running: Running,
+    output: Table,
+    smallest: Annotated[bool, flag("--smallest", "Find a reason of least size.")] = False,
+    within: Within = None,
+    fixed: Annotated[list[str] | None, takes("COLUMN", "Every reason keeps it. Repeatable.")] = None,
+    cross_check: Annotated[bool, flag("--cross-check", "Decide each step by a solver and by box.")] = False,
+) -> None:
+    """For each row, find some of its values that force its label, none of which can be dropped.
+
+    Exit status: 0 all solved, 2 bad input, 3 some reached a limit.
+    """
+    from boxwood.cli.inputs import Inputs, read_running, read_within
+    from boxwood.cli.outputs import print_reasons, run_to_table
+    from boxwood.tasks.reasons.call import SufficientReasons, sufficient_reasons
+
+    def call() -> SufficientReasons:
+        inputs = Inputs(source)
+        options = inputs.domain_arguments(domain) | read_running(running)
+        own: dict[str, Any] = {
+            "smallest": smallest,
+            "within": read_within(within),
+            "fixed": fixed,
+            "cross_check": cross_check,
+        }
+        return sufficient_reasons(inputs.model, inputs.features, **own, **options)
+
+    result = run_to_table(call, running, output, source, domain, show=print_reasons)
+    raise Exit(SOME_UNPROVEN if (result.reasons != "").any() else 0)
 
 
 def compare(
@@ -94,7 +157,10 @@ def compare(
             help="Repeatable; for trees box, cbc, highs and z3 by default. MODULE:OBJECT names your own.",
         ),
     ] = None,
-    norm: Annotated[str | None, takes("inf|0|1|2", "Compare minimal distances, not verdicts.")] = None,
+    norm: Annotated[
+        str | None, takes("inf|0|1|2", "Without --epsilon, compare distances in this norm.")
+    ] = None,
+    within: Within = None,
     timeout: Annotated[float, takes("SECONDS", "The limit for each row.")] = 60,
     presolve: Annotated[bool, Option(help="--no-presolve sends the backends even the easy rows.")] = True,
     out: Annotated[
@@ -108,19 +174,17 @@ def compare(
     Exit status: 0 they agree, 2 bad input, 4 they disagree.
     """
     from boxwood.cli.comparison import check_folder, deliver_comparison
-    from boxwood.cli.inputs import read_attack, read_backend, read_question
+    from boxwood.cli.inputs import read_attack, read_backend, read_question, read_within
     from boxwood.tasks.compare import Contenders
     from boxwood.tasks.options import Options
 
-    if norm is not None and extent != Extent():
-        raise InputError("--norm compares distances, which need no --epsilon, --lower or --upper")
     check_folder(out, overwrite=overwrite)
     chosen = [read_backend(name) for name in backends] if backends else None
     run = Contenders(chosen, Options(timeout=timeout, presolve=presolve), out)
-    if norm is None:
-        comparison = run.on_boxes(read_question(source, extent, moves))
+    if norm is None or extent != Extent():
+        comparison = run.on_boxes(read_question(source, extent, moves, norm).with_within(read_within(within)))
     else:
-        comparison = run.on_distances(read_attack(source, moves, norm))
+        comparison = run.on_distances(read_attack(source, moves, norm, within))
     deliver_comparison(comparison, out, as_json=json)
     raise Exit(FAILED if comparison.disagreements else 0)
 
@@ -129,6 +193,8 @@ def export(
     source: Source,
     extent: Extent,
     moves: Moves,
+    norm: Ball = None,
+    within: Within = None,
     row: Annotated[int, Option(help="Which row, counted from 0.")] = 0,
     formats: Annotated[
         list[str] | None,
@@ -138,11 +204,11 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one row's MILP and SMT files, one for each rival class, for other solvers to read."""
-    from boxwood.cli.inputs import read_question
+    from boxwood.cli.inputs import read_question, read_within
     from boxwood.tasks.export import row_files, usual_formats
     from boxwood.writing import write_files
 
-    question = read_question(source, extent, moves)
+    question = read_question(source, extent, moves, norm).with_within(read_within(within))
     files = dict(row_files(question, row, formats or usual_formats(question)))
     for path in write_files(out, files, overwrite=overwrite):
         print(path)
@@ -153,6 +219,8 @@ def report(
     extent: Extent,
     moves: Moves,
     running: Running,
+    norm: Ball = None,
+    within: Within = None,
     out: Annotated[Path, takes("FILE", "The page to write.")] = Path("report.html"),
     overwrite: Overwrite = False,
     title: Annotated[str | None, takes("TEXT", "The page's heading.")] = None,
@@ -165,7 +233,7 @@ def report(
 
     Exit status: 0 the page was written, whatever its verdicts; 2 bad input.
     """
-    from boxwood.cli.inputs import Inputs, read_backend, read_epsilon
+    from boxwood.cli.inputs import Inputs, read_epsilon, read_running, read_within
     from boxwood.cli.outputs import refuse_to_replace_an_input, workers
     from boxwood.report.page import write_report
 
@@ -176,18 +244,16 @@ def report(
     with workers(running):
         audit = write_report(
             inputs.model,
-            inputs.rows,
-            inputs.labels,
+            *inputs.labelled,
             out=out,
             epsilon=epsilon,
+            norm=norm or "inf",
+            within=read_within(within),
             training=inputs.read_another(training) if training else None,
             title=title,
             curve_rows=curve_rows,
             overwrite=overwrite,
-            backend=read_backend(running.backend),
-            timeout=running.timeout,
-            n_jobs=running.jobs,
-            progress=running.progress,
+            **read_running(running),
             **inputs.move_arguments(moves),
         )
     print(f"{audit.verification.summary()}\n\nWrote {out}")
@@ -209,4 +275,4 @@ def surrogate(
     run_surrogate(source, sizes, seed, out, overwrite=overwrite)
 
 
-ALL = (demo, verify, attack, compare, export, report, surrogate)
+ALL = (demo, verify, attack, ranges, explain, compare, export, report, surrogate)

@@ -66,7 +66,7 @@ class Source:
 @dataclass
 class Extent:
     epsilon: Annotated[
-        list[str] | None, _repeated("[COLUMN=]RADIUS", "How far all columns, or this one, may move.")
+        list[str] | None, _repeated("[COLUMN=]RADIUS[%]", "How far all columns, or this one, may move.")
     ] = None
     lower: Annotated[Path | None, takes("FILE", "Lower bounds, in place of DATA and --epsilon.")] = None
     upper: Annotated[Path | None, takes("FILE", "Upper bounds.")] = None
@@ -78,7 +78,7 @@ class Moves:
     clip: Annotated[tuple[float, float] | None, takes("LOW HIGH", "Limits for all columns.")] = None
     clip_column: Annotated[list[str] | None, _repeated("COLUMN=LOW:HIGH", "Limits for one column.")] = None
     scale: Annotated[
-        list[str] | None, _repeated("iqr|std|range|COLUMN=UNIT", "The unit of distance in each column.")
+        list[str] | None, _repeated("iqr|std|range|[COLUMN=]UNIT[%]", "The unit of distance in each column.")
     ] = None
     reference: Annotated[Path | None, takes("FILE", "Where to measure --scale; DATA by default.")] = None
     only_up: Annotated[list[str] | None, _repeated("COLUMN", "It may only rise.")] = None
@@ -88,6 +88,37 @@ class Moves:
         list[str] | None, _repeated("COLUMN[=CATEGORY]", "It may take any category, or this one.")
     ] = None
     integer: Annotated[list[str] | None, _repeated("COLUMN", "It takes whole values only.")] = None
+    step: Annotated[
+        list[str] | None, _repeated("[COLUMN=]STEP", "A changed value is a multiple of this.")
+    ] = None
+    may_blank: Annotated[list[str] | None, _repeated("COLUMN", "It may become a gap.")] = None
+    may_fill: Annotated[
+        list[str] | None, _repeated("COLUMN[=LOW:HIGH|CATEGORY]", "A gap in it may become this.")
+    ] = None
+    one_hot: Annotated[
+        list[str] | None, _repeated("COLUMN,COLUMN,...", "Dummies, of which exactly one is 1.")
+    ] = None
+    cost: Annotated[
+        list[str] | None, _repeated("COLUMN=COST", "The distance of a change of category or gap.")
+    ] = None
+
+
+@dataclass
+class Domain:
+    domain: Annotated[
+        Path | None, takes("FILE", "Columns keep to this table's ranges, categories and gaps.")
+    ] = None
+    domain_column: Annotated[
+        list[str] | None,
+        _repeated(
+            "[COLUMN=]LOW:HIGH|COLUMN=VALUE",
+            "In place of a table: what all numbers, or one column, may hold.",
+        ),
+    ] = None
+    integer: Annotated[list[str] | None, _repeated("COLUMN", "It takes whole values only.")] = None
+    one_hot: Annotated[
+        list[str] | None, _repeated("COLUMN,COLUMN,...", "Dummies, of which exactly one is 1.")
+    ] = None
 
 
 @dataclass
@@ -108,6 +139,14 @@ class Output:
     out: Annotated[Path | None, takes("FILE", "Write one CSV line a row here, as they finish.")] = None
     overwrite: Annotated[bool, flag("--overwrite", "Replace what is there.")] = False
     resume: Annotated[bool, flag("--resume", "Finish the run that was writing to --out.")] = False
+    json: Annotated[bool, flag("--json", "Print the results as JSON.")] = False
+    by: Annotated[list[str] | None, _repeated("COLUMN", "Also count the results by this column.")] = None
+
+
+@dataclass
+class Table:
+    out: Annotated[Path | None, takes("FILE", "Write the results here as CSV, once they are done.")] = None
+    overwrite: Annotated[bool, flag("--overwrite", "Replace what is there.")] = False
     json: Annotated[bool, flag("--json", "Print the results as JSON.")] = False
 
 

@@ -1,6 +1,7 @@
 """From command-line options to a model, its rows and the arguments of the Python calls."""
 
 import contextlib
+import csv
 import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.cli.groups import Extent, Moves, Running, Source
+from boxwood.cli.groups import Domain, Extent, Moves, Running, Source
 from boxwood.data.names import listing
 from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Question, question_around, question_between, require_classifier
@@ -19,7 +20,7 @@ from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
 from boxwood.importers import load_model
-from boxwood.model.columns import loose_name
+from boxwood.model.columns import Column, loose_name
 from boxwood.model.model import Model
 from boxwood.tasks.minimal import TOLERANCE, Attack, attack_in
 from boxwood.tasks.options import Options
@@ -72,35 +73,70 @@ class Inputs:
             raise InputError(f"{name!r} is not one of the model's classes, {listing(classes)}")
         return next((label for label in classes if str(label) == name), None)
 
-    def free_columns(self, moves: Moves) -> dict[str, list[str] | None]:
-        """A category may hold `=`, and so may a column's name."""
-        names = {loose_name(column.name) for column in self.model.columns}
-        free: dict[str, Any] = {}
-        for setting in moves.free or ():
+    def values_by_column(
+        self, settings: list[str] | None, option: str, *, takes_ranges: bool = False
+    ) -> dict[str, Any]:
+        """A column alone stands for all its values. A category may hold `=`, and so may a column's name."""
+        columns = {
+            loose_name(column.name or index): column for index, column in enumerate(self.model.columns)
+        }
+        found: dict[str, Any] = {}
+        for setting in settings or ():
             ends = [end for end, mark in enumerate(f"{setting}=") if mark == "="]
-            end = max((end for end in ends if loose_name(setting[:end]) in names), default=ends[0])
-            name, category = setting[:end], None if end == len(setting) else setting[end + 1 :] or np.nan
-            if name in free and None in (category, free[name]) and category != free[name]:
-                raise InputError(f"--free gives {name!r} both all its categories and a list; choose one")
-            free[name] = category and [*free.get(name, ()), category]
-        return free
+            end = max((end for end in ends if loose_name(setting[:end]) in columns), default=ends[0])
+            name, value = setting[:end], None if end == len(setting) else setting[end + 1 :] or np.nan
+            if name in found and None in (value, found[name]) and value != found[name]:
+                raise InputError(f"{option} gives {name!r} both all its categories and a list; choose one")
+            is_number = columns.get(loose_name(name), Column()).categories is None
+            if takes_ranges and is_number and ":" in str(value):
+                found |= _by_column([setting], option, _limits)
+            else:
+                found[name] = value and [*found.get(name, ()), value]
+        return found
+
+    def domain_arguments(self, domain: Domain) -> dict[str, Any]:
+        given: Any = None
+        if domain.domain and domain.domain_column:
+            raise InputError("give --domain or --domain-column, not both")
+        if domain.domain:
+            given = _without(*self.read_another(domain.domain))
+        elif (settings := domain.domain_column) and len(settings) == 1 and "=" not in settings[0]:
+            given = _by_column([f"all={settings[0]}"], "--domain-column", _limits)["all"]
+        elif settings:
+            given = self.values_by_column(settings, "--domain-column", takes_ranges=True)
+        return {"domain": given, "integer": domain.integer, "one_hot": _groups(domain.one_hot)}
+
+    @property
+    def labelled(self) -> tuple[Any, Any]:
+        """For a regressor, --label only says which column is not a feature."""
+        return (self.features, None) if self.model.classes is None else (self.rows, self.labels)
+
+    @property
+    def features(self) -> Any:
+        """The rows, for a call that takes no labels."""
+        return _without(self.rows, self.labels) if self.model.columns[0].name is None else self.rows
 
     def move_arguments(self, moves: Moves) -> dict[str, Any]:
         if both := set(moves.only_up or ()) & set(moves.only_down or ()):
             raise InputError(f"{both.pop()!r} is both --only-up and --only-down; use --fixed to hold it")
         if moves.clip and moves.clip_column:
             raise InputError("give --clip or --clip-column, not both")
-        scale, clip = moves.scale or [], _by_column(moves.clip_column or [], "--clip-column", _limits)
-        is_named = len(scale) == 1 and "=" not in scale[0]
+        clip = _by_column(moves.clip_column or [], "--clip-column", _limits)
+        is_named = moves.scale is not None and len(moves.scale) == 1 and moves.scale[0].isalpha()
         up, down = dict.fromkeys(moves.only_up or (), "up"), dict.fromkeys(moves.only_down or (), "down")
         return {
             "clip": clip or moves.clip,
-            "scale": scale[0] if is_named else _by_column(scale, "--scale", float) or None,
+            "scale": moves.scale[0] if moves.scale and is_named else _amounts(moves.scale, "--scale"),
             "reference": moves.reference and self.read_another(moves.reference)[0],
-            "direction": up | down,
+            "direction": up | down or None,
             "fixed": moves.fixed,
-            "free": self.free_columns(moves),
+            "free": self.values_by_column(moves.free, "--free"),
             "integer": moves.integer,
+            "step": _amounts(moves.step, "--step"),
+            "may_blank": moves.may_blank,
+            "may_fill": self.values_by_column(moves.may_fill, "--may-fill", takes_ranges=True),
+            "one_hot": _groups(moves.one_hot),
+            "cost": _amounts(moves.cost, "--cost"),
         }
 
 
@@ -128,36 +164,65 @@ def _read_model(source: Source, table: Path) -> Model:
     return load(like=frame[[name for name in frame.columns if loose_name(name) not in others]])
 
 
-def read_question(source: Source, extent: Extent, moves: Moves) -> Question:
+def read_question(source: Source, extent: Extent, moves: Moves, norm: str | None = None) -> Question:
     if extent.lower is None and extent.upper is None:
         if extent.unperturbed:
             raise InputError("--unperturbed goes with --lower and --upper")
-        epsilon = read_epsilon(extent, moves)
-        inputs = Inputs(source)
+        epsilon, inputs = read_epsilon(extent, moves), Inputs(source)
         return question_around(
-            inputs.model, inputs.rows, inputs.labels, epsilon, inputs.move_arguments(moves)
+            inputs.model, *inputs.labelled, epsilon, inputs.move_arguments(moves), norm or "inf"
         )
     if extent.lower is None or extent.upper is None:
         raise InputError("--lower and --upper go together")
-    if source.data or extent.epsilon or replace(moves, free=None, integer=None) != Moves():
-        raise InputError("--lower and --upper are the whole box; only --free and --integer add to them")
+    others = replace(moves, free=None, integer=None, step=None, may_blank=None, may_fill=None, one_hot=None)
+    if source.data or extent.epsilon or norm or others != Moves():
+        raise InputError(
+            "--lower and --upper are the whole box; only --free, --integer and the like add to them"
+        )
     inputs = Inputs(source, extent.lower)
     upper, _ = inputs.read_another(extent.upper)
     rows = inputs.read_another(extent.unperturbed)[0] if extent.unperturbed else None
-    free = inputs.free_columns(moves)
-    return question_between(inputs.model, inputs.rows, upper, inputs.labels, free, moves.integer, rows)
+    return question_between(
+        inputs.model, inputs.rows, upper, inputs.labels, inputs.move_arguments(moves), rows
+    )
 
 
 def read_attack(
-    source: Source, moves: Moves, norm: str, target: str | None = None, tolerance: float | None = None
+    source: Source,
+    moves: Moves,
+    norm: str,
+    within: str | None,
+    target: str | None = None,
+    tolerance: float | None = None,
 ) -> Attack:
     inputs = Inputs(source)
-    unit = question_around(inputs.model, inputs.rows, inputs.labels, ONE_UNIT, inputs.move_arguments(moves))
-    return attack_in(unit, norm, inputs.class_named(target), TOLERANCE if tolerance is None else tolerance)
+    unit = question_around(inputs.model, *inputs.labelled, ONE_UNIT, inputs.move_arguments(moves))
+    target_class = None if target is None else inputs.class_named(target)
+    return attack_in(
+        unit.with_within(read_within(within)),
+        norm,
+        target_class,
+        TOLERANCE if tolerance is None else tolerance,
+    )
+
+
+def read_within(within: str | None) -> Any:
+    return None if within is None else _amounts([within], "--within")
 
 
 def read_options(running: Running, **choices: Any) -> Options:
     return Options(read_backend(running.backend), running.timeout, running.jobs, running.progress, **choices)
+
+
+def read_running(running: Running) -> dict[str, Any]:
+    """As the keywords of a public call."""
+    backend = read_backend(running.backend)
+    return {
+        "backend": backend,
+        "timeout": running.timeout,
+        "n_jobs": running.jobs,
+        "progress": running.progress,
+    }
 
 
 def read_backend(name: str) -> Any:
@@ -174,15 +239,37 @@ def read_backend(name: str) -> Any:
 
 
 def read_epsilon(extent: Extent, moves: Moves) -> Any:
-    if not extent.epsilon:
-        if moves.free:
-            return 0.0
+    if not (extent.epsilon or moves.free or moves.may_blank or moves.may_fill or moves.one_hot):
         raise InputError("say how far the rows may move with --epsilon, or give --lower and --upper")
+    return _amounts(extent.epsilon, "--epsilon")
+
+
+def _amounts(settings: list[str] | None, option: str) -> Any:
+    """One for all columns, or one for each of some."""
+
+    def amount(text: str) -> float | str:
+        number = float(text.removesuffix("%"))
+        return text if text.endswith("%") else number
+
+    if not settings:
+        return None
     try:
-        (radius,) = extent.epsilon
-        return float(radius)
+        (only,) = settings
+        return amount(only)
     except ValueError:
-        return _by_column(extent.epsilon, "--epsilon", float)
+        return _by_column(settings, option, amount)
+
+
+def _groups(settings: list[str] | None) -> list[list[str]]:
+    return list(csv.reader(settings or ()))
+
+
+def _without(rows: Any, label: Any) -> Any:
+    return (
+        rows.drop(columns=[n for n in rows if loose_name(n) == loose_name(label)])
+        if isinstance(label, str)
+        else rows
+    )
 
 
 def _by_column(settings: list[str], option: str, parse: Callable[[str], Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,16 +11,18 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 
-from boxwood.cli.groups import Output, Running
+from boxwood.cli.groups import Output, Running, Table
 from boxwood.cli.inputs import read_options
 from boxwood.errors import InputError, Interrupted
-from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_results
+from boxwood.files.results_file import FORMAT, ResultsFile, csv_text, file_digest, open_results
 from boxwood.run.records import NOT_REACHED
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
-from boxwood.writing import json_text
+from boxwood.writing import check_destination, json_text, write_text
 
-Result = TypeVar("Result", bound=LabelResults)
+Result = TypeVar("Result", bound=LabelResults[Any])
+
+Plain = TypeVar("Plain", bound=Any)
 
 _MOST_SHOWN = 10
 _CONNECT_SECONDS = 10
@@ -35,9 +38,7 @@ def run_and_deliver(
         raise InputError("--resume needs the --out file of the earlier run")
     storage: contextlib.AbstractContextManager[ResultsFile | None] = contextlib.nullcontext()
     if output.out is not None:
-        if output.out.suffix.lower() in _NOT_CSV:
-            raise InputError(f"--out is written as CSV, so do not name it {output.out.suffix}")
-        refuse_to_replace_an_input(output.out, *groups)
+        _check_csv_name(output.out, groups)
         identity = _identity(groups, {"backend": running.backend, "timeout": running.timeout, **choices})
         storage = open_results(output.out, identity, resume=output.resume, overwrite=output.overwrite)
     try:
@@ -48,12 +49,55 @@ def run_and_deliver(
         advice = "Add --resume to finish." if output.out else "With --out, a run can be resumed."
         print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
         raise
+    counts = result.summary(by=output.by).reset_index() if output.by else None
     if output.json:
-        summary = result.summary().to_dict()
-        print(json_text({"format": FORMAT, "summary": summary, "rows": _rows_with_changes(result)}))
+        summary, by = result.summary().to_dict(), {} if counts is None else {"by": counts.to_dict("records")}
+        print(json_text({"format": FORMAT, "summary": summary, **by, "rows": _rows_with_changes(result)}))
     else:
-        print(result)
+        print(result if counts is None else f"{result}\n\n{counts.to_string(index=False)}")
     return result
+
+
+def run_to_table(
+    call: Callable[[], Plain],
+    running: Running,
+    output: Table,
+    *groups: Any,
+    show: Callable[[Plain], None] = print,
+) -> Plain:
+    """For results that are written once, at the end, and not resumed."""
+    if output.out is not None:
+        _check_csv_name(output.out, groups)
+        check_destination(output.out, overwrite=output.overwrite)
+    with workers(running):
+        result = call()
+    frame = result.numbered_frame()
+    if output.out is not None:
+        write_text(output.out, csv_text(frame.assign(boxwood_format=FORMAT)))
+    if output.json:
+        print(
+            json_text(
+                {"format": FORMAT, "summary": result.summary().to_dict(), "rows": frame.to_dict("records")}
+            )
+        )
+    else:
+        show(result)
+    return result
+
+
+def print_reasons(result: Any) -> None:
+    lines = [
+        f"row {row}: {textwrap.shorten(result.text(row), 400)}"
+        for row in range(min(len(result), _MOST_SHOWN))
+    ]
+    more = ["--out and --json give all the rows."] * (len(result) > _MOST_SHOWN)
+    print("\n".join([repr(result.summary()), "", *lines, *more]))
+
+
+def _check_csv_name(out: Path, groups: tuple[Any, ...]) -> None:
+    if out.suffix.lower() in _NOT_CSV:
+        raise InputError(f"--out is written as CSV, so do not name it {out.suffix}")
+    refuse_to_replace_an_input(out, *groups)
 
 
 def refuse_to_replace_an_input(out: Path, *groups: Any) -> None:
@@ -80,7 +124,7 @@ def workers(running: Running) -> Iterator[None]:
         yield
 
 
-def print_changes(result: LabelResults) -> None:
+def print_changes(result: LabelResults[Any]) -> None:
     counts = result.column_counts()
     if len(counts):
         changes = result.changes(np.flatnonzero(~result.misclassified)[:_MOST_SHOWN])
@@ -103,7 +147,7 @@ def _identity(groups: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any
     }
 
 
-def _rows_with_changes(result: LabelResults) -> list[dict[str, Any]]:
+def _rows_with_changes(result: LabelResults[Any]) -> list[dict[str, Any]]:
     rows = [row | {"changes": []} for row in result.full_frame(examples=False).to_dict("records")]
     for change in result.changes().to_dict("records"):
         rows[change.pop("row")]["changes"].append(change)

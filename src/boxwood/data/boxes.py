@@ -1,6 +1,6 @@
 """The boxes to examine, one a row, handed out a block of rows at a time."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.data.free import Allowed
+from boxwood.data.choices import Choices
+from boxwood.data.grid import Grid
 from boxwood.data.perturbation import Perturbation
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
@@ -24,9 +25,9 @@ class Block(NamedTuple):
     lower: Floats
     upper: Floats
     anchor: Floats
-    allowed: Allowed
-    """A free column takes only these values between its bounds, and the anchor's."""
-    whole: Bools
+    choices: Choices
+    switches: Mapping[int, Bools]
+    """For each column in `choices.blank` or `choices.fill`: the rows that can lose or gain a value there."""
     unseen: Unseen
 
 
@@ -35,49 +36,64 @@ class Boxes:
     table: Table
     """The rows or, if there are none, the lower bounds."""
     bounds: Bounds
-    allowed: Allowed
-    whole: Bools
-    """Numeric columns that take whole values only."""
+    choices: Choices
     perturbation: Perturbation | None = None
     """None if the bounds were given."""
     has_rows: bool = True
     """False if the anchors are only the boxes' centres."""
+    radius: float = np.inf
+    """A choice that costs more than this lies outside."""
 
     def held_by_gaps(self) -> Bools:
         """The rows in which a column that the model uses would move, but is blank."""
         table, moves = self.table, self.perturbation
         would_move = table.movable if moves is None else moves.down + moves.up > 0
-        return np.asarray((np.isnan(table.values) & (would_move & table.used)).any(axis=1))
+        would_move = would_move & table.used & ~table.marked(self.choices.fill)
+        return np.asarray((np.isnan(table.values) & would_move).any(axis=1))
 
     def take(self, rows: Ints) -> "Boxes":
         return replace(self, table=self.table.take(rows), bounds=partial(_of_some, self.bounds, rows))
 
     def block(self, rows: Ints) -> Block:
-        lower, upper, anchor = self.bounds(rows)
-        for index, values in self.allowed.items():
+        (lower, upper, anchor), choices, table = self.bounds(rows), self.choices, self.table
+        is_open, grid = ~(choices.cost > self.radius), choices.grid
+        if self.perturbation is not None and (self.perturbation.is_share & choices.whole).any():
+            grid = Grid(
+                np.maximum(grid.numerator, self.perturbation.is_share & choices.whole), grid.denominator
+            )
+        if grid.has_step.any():
+            first, last = grid.inside(lower, upper)
+            lower, upper = np.minimum(first, anchor), np.maximum(last, anchor)
+        for index, values in choices.allowed.items():
             own = anchor[:, index]
-            lower[:, index], upper[:, index] = np.minimum(own, values[0]), np.maximum(own, values[-1])
-        if self.whole.any():
-            lower[:, self.whole] = np.ceil(lower[:, self.whole])
-            upper[:, self.whole] = np.floor(upper[:, self.whole])
-        return Block(rows, lower, upper, anchor, self.allowed, self.whole, self.table.unseen)
+            ends = (values[0], values[-1]) if is_open[index] else (own, own)
+            lower[:, index], upper[:, index] = np.minimum(own, ends[0]), np.maximum(own, ends[1])
+        if choices.whole.any():
+            lower[:, choices.whole] = np.ceil(lower[:, choices.whole])
+            upper[:, choices.whole] = np.floor(upper[:, choices.whole])
+        for group in map(list, choices.groups):
+            own, is_loose = anchor[:, group], ~choices.pinned[group] & is_open[group]
+            moves = is_loose & (own[:, is_loose].sum(axis=1, keepdims=True) > 0) & (is_loose.sum() > 1)
+            lower[:, group], upper[:, group] = np.where(moves, 0, own), np.where(moves, 1, own)
+        switches = {}
+        for index in sorted({*choices.blank, *choices.fill}):
+            own = anchor[:, index]
+            is_gap = np.isin(own, table.gap_codes(index)) if table.categorical[index] else np.isnan(own)
+            switches[index] = np.where(is_gap, index in choices.fill, index in choices.blank) & is_open[index]
+        return Block(rows, lower, upper, anchor, choices, switches, table.unseen)
 
 
-def whole_columns(table: Table, allowed: Allowed, integer: Iterable[Hashable] | None) -> Bools:
-    is_free = table.marked(allowed)
-    return np.asarray((table.names.mask(integer, "integer") & table.movable) | (is_free & table.boolean))
-
-
-def boxes_around_rows(table: Table, perturbation: Perturbation, allowed: Allowed, whole: Bools) -> Boxes:
-    _check_rows(table, whole)
+def boxes_around_rows(
+    table: Table, perturbation: Perturbation, choices: Choices, radius: float = np.inf
+) -> Boxes:
+    _check_rows(table, choices.whole)
     if any(column.undefined for column in table.columns):
         _check_defined(table, *perturbation.bounds(table.rows(slice(None))))
-    return Boxes(table, partial(_around, table, perturbation), allowed, whole, perturbation)
+    return Boxes(table, partial(_around, table, perturbation), choices, perturbation, radius=radius)
 
 
-def boxes_between(
-    lower: Table, upper: Table, allowed: Allowed, whole: Bools, unperturbed: Table | None
-) -> Boxes:
+def boxes_between(lower: Table, upper: Table, choices: Choices, unperturbed: Table | None) -> Boxes:
+    allowed, whole = choices.allowed, choices.whole
     if len(lower) != len(upper):
         raise InputError(f"the lower bounds have {len(lower)} rows, but the upper bounds have {len(upper)}")
     if unperturbed is not None and len(unperturbed) != len(lower):
@@ -85,7 +101,7 @@ def boxes_between(
     frames = [t for t in (lower, upper, unperturbed) if t is not None and t.container.frame is not None]
     if lower.columns[0].name is None and any(list(table.names) != list(frames[0].names) for table in frames):
         raise InputError("the model has no column names, so the tables must have the same columns, in order")
-    is_free = lower.marked(allowed)
+    is_free = lower.marked([*allowed, *choices.dummies])
     low, high, own = lower.values, upper.values, (lower if unperturbed is None else unperturbed).values
     for bounds in (lower, upper):
         _check_numbers(bounds)
@@ -108,9 +124,11 @@ def boxes_between(
         outside = (own < low) | (own > high) | (np.isnan(own) != np.isnan(low))
         lower.refuse(outside & ~is_free, "the unperturbed row lies outside its box")
         _check_rows(unperturbed, whole)
+    elif choices.grid.has_step.any():
+        raise InputError("`step` applies to values that change, so pass the rows as unperturbed=")
     table = replace(lower, unseen=(upper if unperturbed is None else unperturbed).unseen)
     bounds_of = partial(_between, lower, upper, unperturbed, is_free, whole)
-    return Boxes(table, bounds_of, allowed, whole, has_rows=unperturbed is not None)
+    return Boxes(table, bounds_of, choices, has_rows=unperturbed is not None)
 
 
 # These are not closures, so that a result can be pickled.

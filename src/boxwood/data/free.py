@@ -1,6 +1,6 @@
 """The option `free`: which categories each categorical or boolean column may take."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,11 +21,12 @@ Allowed = Mapping[int, Ints]
 _BOOLEANS = {"false": False, "true": True, "0": False, "1": True}
 
 
-def read_free(table: Table, free: Any) -> Asked:
+def read_free(table: Table, free: Any, dummies: Collection[int] = ()) -> Asked:
     if not is_keyed_by_name(free):
         asked: dict[int, Any] = dict.fromkeys(np.flatnonzero(table.names.mask(free, "free")).tolist())
     else:
         asked = table.names.items(free, "free")
+    asked = {index: values for index, values in asked.items() if index not in dummies}
     for index, values in asked.items():
         where = f"column {table.names[index]!r}"
         if values is not None:
@@ -61,7 +62,7 @@ def allowed_values(table: Table, asked: Asked) -> tuple[Table, Allowed]:
     unseen, allowed = {index: list(values) for index, values in table.unseen.items()}, {}
     for index, listed in asked.items():
         if table.columns[index].categories is None:
-            codes = [0, 1] if listed is None else [int(_boolean(table, index, value)) for value in listed]
+            codes = [0, 1] if listed is None else [int(read_boolean(table, index, value)) for value in listed]
         elif listed is None:
             codes = _all_codes(table, index, unseen.setdefault(index, []))
         else:
@@ -107,7 +108,7 @@ def _listed_codes(table: Table, index: int, listed: list[Any], unseen: list[Any]
             if gaps:
                 continue
         elif column.passed_as == "booleans":
-            value = _boolean(table, index, value)
+            value = read_boolean(table, index, value)
         elif column.passed_as == "codes" and str(value).isdecimal() and (value := int(value)) not in code_of:
             code_of[value] = FIRST_CATEGORY_CODE + len(column.categories or ()) + len(unseen)
             unseen.append(value)
@@ -117,7 +118,7 @@ def _listed_codes(table: Table, index: int, listed: list[Any], unseen: list[Any]
     return codes
 
 
-def _boolean(table: Table, index: int, value: Any) -> bool:
+def read_boolean(table: Table, index: int, value: Any) -> bool:
     if (meaning := _BOOLEANS.get(str(value).casefold().removesuffix(".0"))) is None:
         raise InputError(f"column {table.names[index]!r}: `free` lists {value!r}, which is not False or True")
     return meaning

@@ -17,6 +17,15 @@ class Moves(TypedDict, total=False):
     fixed: Columns
     free: Any
     integer: Columns
+    step: Any
+    may_blank: Columns
+    may_fill: Any
+    one_hot: Iterable[Iterable[Hashable]] | None
+    cost: Mapping[Hashable, float] | None
+
+
+SHAPING_A_BOX = ("clip", "scale", "reference", "direction")
+"""These go into a box's bounds, so they cannot be added to bounds that are given."""
 
 
 def checked(moves: Mapping[str, Any]) -> Moves:

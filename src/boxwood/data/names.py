@@ -1,6 +1,8 @@
 """Finding columns by name, and options that give a value for each column."""
 
+import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, cast
 
@@ -129,3 +131,20 @@ def is_keyed_by_name(value: Any) -> bool:
 
 def is_per_column(value: Any) -> bool:
     return is_mapping(value) or np.ndim(value) > 0
+
+
+def split_shares(given: Any) -> tuple[Any, Any]:
+    """An option in which "5%" may stand for a number: its numbers, and 1 for each that is a share."""
+    if is_mapping(given):
+        pairs = {name: split_shares(value) for name, value in given.items()}
+        if len(pairs) < len(given):  # a Series with a name twice, which is refused later
+            return given, 0
+        return {name: pair[0] for name, pair in pairs.items()}, {
+            name: pair[1] for name, pair in pairs.items()
+        }
+    if isinstance(given, list | tuple) and any(isinstance(value, str) for value in given):
+        return tuple(map(list, zip(*map(split_shares, given), strict=True)))  # type: ignore[return-value]
+    if isinstance(given, str) and given.rstrip().endswith("%"):
+        with contextlib.suppress(ArithmeticError):
+            return float(Decimal(given.rstrip()[:-1]) / 100), 1
+    return given, 0

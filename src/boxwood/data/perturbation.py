@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from boxwood.arrays import Bools, Floats
-from boxwood.data.free import Allowed
+from boxwood.data.choices import Choices
 from boxwood.data.moves import Moves
-from boxwood.data.names import is_mapping, is_per_column
+from boxwood.data.names import is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
@@ -33,15 +33,19 @@ class Perturbation:
     up: Floats
     floor: Floats
     ceiling: Floats
+    is_share: Bools
+    """Here `down` and `up` are shares of the row's own value."""
 
     @classmethod
-    def resolve(cls, table: Table, habits: InputHabits, allowed: Allowed, epsilon: Any, moves: Moves) -> Self:
+    def resolve(cls, table: Table, habits: InputHabits, choices: Choices, epsilon: Any, moves: Moves) -> Self:
         """With `ONE_UNIT`, each column that `scale` does not leave out moves by its unit."""
-        scale: Any = moves.get("scale")
+        scale, scale_shares = split_shares(moves.get("scale"))
+        epsilon, shares = split_shares(epsilon)
+        is_share = table.names.spread(shares, "epsilon", default=0.0) > 0
         clip: Any = moves.get("clip")
         direction = moves.get("direction")
         is_fixed = table.names.mask(moves.get("fixed"), "fixed")
-        is_free = table.marked(allowed)
+        is_free, is_dummy = table.marked(choices.allowed), table.marked(choices.dummies)
         table.names.refuse(is_fixed & is_free, "it is named in both `fixed` and `free`")
         if epsilon is ONE_UNIT:
             named = table.names.mask(list(scale.keys()), "scale") if is_mapping(scale) else True
@@ -53,12 +57,15 @@ class Perturbation:
                 place is not None and table.container.kinds[place] in "iuf" for place in table.places
             ]
             table.refuse_held((steps > 0) & table.given & is_number & ~is_fixed)
-        if steps.any() and table.boolean.any() and not (table.movable.any() or allowed):
+        if steps.any() and table.boolean.any() and not (table.movable.any() or choices.discrete):
             raise InputError("every column is categorical or boolean, so none can move; name some in `free`")
-        asked = (steps > 0) & table.movable & ~is_fixed
-        units = _column_units(table, habits, scale, moves.get("reference"))
+        asked = (steps > 0) & table.movable & ~is_fixed & ~is_dummy
+        units = np.where(is_share, 1.0, _column_units(table, habits, scale, moves.get("reference")))
+        is_share = (is_share | (table.names.spread(scale_shares, "scale", default=0.0) > 0)) & asked
         if len(table):
-            _refuse_stuck(table, asked & table.used, units, scale, is_per_column(epsilon))
+            _refuse_stuck(
+                table, asked & table.used, units, scale, is_per_column(epsilon) & ~table.marked(choices.fill)
+            )
         with np.errstate(invalid="ignore"):
             radius = np.where(asked & (units > 0), steps * units, 0.0)
 
@@ -68,7 +75,7 @@ class Perturbation:
         for index, way in ({} if direction is None else table.names.items(direction, "direction")).items():
             if not isinstance(way, str) or way not in ("up", "down"):
                 raise InputError(f"direction of {table.names[index]!r} must be 'up' or 'down', not {way!r}")
-            if is_free[index]:
+            if is_free[index] or is_dummy[index]:
                 raise InputError(f"column {table.names[index]!r}: list its values in `free`, not a direction")
             (down if way == "up" else up)[index] = 0.0
 
@@ -81,7 +88,9 @@ class Perturbation:
         if clip is not None:
             outside = (table.values < floor) | (table.values > ceiling)
             table.refuse(outside, "the value lies outside `clip`, so its box would not hold it; widen `clip`")
-        return cls(down, up, np.maximum(floor, table.limits[0]), np.minimum(ceiling, table.limits[1]))
+        return cls(
+            down, up, np.maximum(floor, table.limits[0]), np.minimum(ceiling, table.limits[1]), is_share
+        )
 
     @property
     def units(self) -> Floats:
@@ -98,26 +107,30 @@ class Perturbation:
         return replace(self, down=down, up=up)
 
     def bounds(self, rows: Floats) -> tuple[Floats, Floats]:
+        down, up = self.down, self.up
         with np.errstate(invalid="ignore", over="ignore"):
-            lower, upper = rows - self.down, rows + self.up
-        if np.isinf(self.down + self.up).any():  # inf - inf would read as a gap
+            if self.is_share.any():
+                sizes = np.where(self.is_share, np.abs(rows), 1.0)
+                down, up = (np.where((sizes == 0) | (way == 0), 0.0, way * sizes) for way in (down, up))
+            lower, upper = rows - down, rows + up
+        if np.isinf(down + up).any():  # inf - inf would read as a gap
             lower, upper = (
                 np.where(np.isnan(bound) & np.isinf(rows), -rows, bound) for bound in (lower, upper)
             )
         return np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
 
 
-def _refuse_stuck(table: Table, asked: Bools, units: Floats, scale: Any, is_named: bool) -> None:
+def _refuse_stuck(table: Table, asked: Bools, units: Floats, scale: Any, is_named: Bools) -> None:
     """A proof about a column that was asked to move, and did not, would mislead."""
     if isinstance(scale, str):
         cause = f"its {scale} is 0, so it could not move; use another scale or `reference`"
     else:
         cause = "its scale is 0 or left out, so it could not move; give it a scale"
     table.names.refuse(asked & (units == 0), f"{cause}, or name it in `fixed`")
-    if is_named:
+    if is_named.any():
         table.names.refuse(
-            asked & np.isnan(table.values).all(axis=0),
-            "it is blank in every row, and a gap does not move; fill it in, or give it no epsilon",
+            asked & is_named & np.isnan(table.values).all(axis=0),
+            "it is blank in every row, and a gap does not move; fill it in, or name it in `may_fill`",
         )
 
 

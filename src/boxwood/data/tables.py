@@ -74,6 +74,14 @@ class Table:
     def gaps(self) -> Bools:
         return np.where(self.categorical, self.values == MISSING_CODE, np.isnan(self.values))
 
+    def gap_codes(self, index: int) -> list[int]:
+        """Of a categorical column: that of NaN and, if an encoder tells them apart, that of None."""
+        known = (*(self.columns[index].categories or ()), *self.unseen.get(index, ()))
+        return [
+            MISSING_CODE,
+            *(code for code, value in enumerate(known, FIRST_CATEGORY_CODE) if value is None),
+        ]
+
     def count_unseen(self) -> int:
         """The distinct values in the rows that are none of the model's categories."""
         pairs = ((self.values[:, index], len(self.columns[index].categories or ())) for index in self.unseen)
@@ -99,6 +107,13 @@ class Table:
     def extras(self) -> pd.DataFrame:
         """The user's other columns, such as an id."""
         return self.container.without(self._read_places())
+
+    def values_by_name(self, name: Hashable, option: str) -> pd.Series:
+        """Any column of the user's table, as it was given."""
+        frame = self.container.frame
+        names = self.names if frame is None else Names(list(frame.columns))
+        place = names.index(name, option)
+        return self.container.column(place).reset_index(drop=True).rename(names[place])
 
     def restore(self, rows: Floats, present: Bools) -> Any:
         """Encoded rows in the user's own container, columns and categories; gaps where not `present`."""

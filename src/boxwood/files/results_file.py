@@ -55,13 +55,13 @@ class ResultsFile:
         check_destination(path, overwrite=overwrite or resume)
 
     @contextlib.contextmanager
-    def store(self, result: LabelResults) -> Iterator[Collect]:
+    def store(self, result: LabelResults[Any]) -> Iterator[Collect]:
         """Restores the rows that are done, and gives the function that appends more."""
         boxes = result.question.boxes
         is_stored = np.zeros(len(result), dtype=bool)
         try:
             for line in self._lines:
-                finished = from_line(json.loads(line), boxes)
+                finished = from_line(json.loads(line), boxes, are_numbers=result.model.classes is None)
                 if is_stored[finished.rows].any() or len(set(finished.rows)) < len(finished.rows):
                     raise ValueError("a row occurs twice, as when two runs wrote to it")
                 is_stored[finished.rows] = True
@@ -84,7 +84,7 @@ class ResultsFile:
         finally:
             self._write_finished_rows(result)
 
-    def _write_finished_rows(self, result: LabelResults) -> None:
+    def _write_finished_rows(self, result: LabelResults[Any]) -> None:
         write_text(self.path, csv_text(_stamped(result, np.flatnonzero(result.reasons != NOT_REACHED))))
 
     def _read_journal(self) -> list[str]:
@@ -134,7 +134,7 @@ def csv_text(frame: pd.DataFrame, *, header: bool = True) -> str:
     return str(safe.to_csv(index=False, header=header, lineterminator="\r\n"))
 
 
-def _stamped(result: LabelResults, rows: Any) -> pd.DataFrame:
+def _stamped(result: LabelResults[Any], rows: Any) -> pd.DataFrame:
     frame = result.full_frame(rows)
     frame.insert(frame.shape[1], "boxwood_format", FORMAT, allow_duplicates=True)
     return frame

@@ -88,7 +88,7 @@ def _check_link(model: Model, rows: Floats, unseen: Unseen, sums: Floats) -> Non
         ours = model.link.predictions(sums)[:, 0]
         usual = np.abs(ours) < FLOAT32_MAX
         if usual.any():
-            theirs = model.replay_predictions(rows[usual], unseen)
+            theirs = model.replay(rows[usual], unseen)
             _refuse_if_any(~np.isclose(ours[usual], theirs, rtol=1e-4, atol=1e-6), model)
 
 

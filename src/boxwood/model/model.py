@@ -139,8 +139,12 @@ class Model(ABC):
         known = np.array([len(c.categories) if c.categories else np.inf for c in self.columns])
         return np.hstack([rows, self._call(self.derived.compute, np.minimum(rows, known), None)])
 
-    def replay(self, rows: Floats, unseen: Unseen | None = None) -> Ints:
-        """Each encoded row's class index, from the user's own object if there is one."""
+    def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
+        """Each encoded row's class index or predicted number, from the user's object if there is one."""
+        if self.classes is None:
+            if self.library is None or not len(rows):
+                return self.link.predictions(self.sums(rows))[:, 0].astype(np.float64)
+            return np.ravel(self._call(self.library.predict, rows, unseen)).astype(np.float64)
         if self.library is None or not len(rows):
             return self.mirror(rows)
         return self.class_indices(self._call(self.library.predict, rows, unseen))
@@ -153,12 +157,6 @@ class Model(ABC):
     def replay_scores(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
         assert self.library is not None
         return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
-
-    def replay_predictions(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
-        """A regressor's, from the user's own object if there is one."""
-        if self.library is None or not len(rows):
-            return self.link.predictions(self.sums(rows))[:, 0].astype(np.float64)
-        return np.ravel(self._call(self.library.predict, rows, unseen)).astype(np.float64)
 
     def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
         return self.scores_differ(rows, self.replay_scores(rows, unseen))

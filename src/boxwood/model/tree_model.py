@@ -1,6 +1,6 @@
 """A model made of trees."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column
 from boxwood.model.decision import Decision
 from boxwood.model.ensemble import RankedEnsemble
 from boxwood.model.model import Model
+from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Argmax, Link, Scoring
 from boxwood.model.trees import FlatEnsemble, Route, groups_of
 
@@ -21,7 +22,7 @@ MAX_CLASSES = 4096
 class TreeModel(Model):
     trees: FlatEnsemble
     scoring: Scoring
-    _ensembles: dict[frozenset[int], RankedEnsemble] = field(default_factory=dict, init=False)
+    _ensembles: dict[Hashable, RankedEnsemble] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         n_outputs, outputs = len(self.scoring.base), self.trees.outputs
@@ -40,13 +41,18 @@ class TreeModel(Model):
     def link(self) -> Link:
         return self.scoring.link
 
-    def ensemble(self, integer: frozenset[int] = frozenset()) -> RankedEnsemble:
+    def ensemble(
+        self, integer: frozenset[int] = frozenset(), recoding: Recoding | None = None
+    ) -> RankedEnsemble:
         """The ranked trees, when the columns in `integer` take whole values only."""
-        if integer not in self._ensembles:
-            whole = [i in integer or column.categories is not None for i, column in enumerate(self.columns)]
-            whole += [False] * (self.width - len(whole))
-            self._ensembles[integer] = RankedEnsemble.rank(self.trees, self.scoring, np.array(whole))
-        return self._ensembles[integer]
+        key = integer, (recoding := recoding or Recoding(self.width))
+        if key not in self._ensembles:
+            whole = np.zeros(len(recoding.owners), dtype=bool)
+            whole[
+                [*integer, *(i for i, column in enumerate(self.columns) if column.categories is not None)]
+            ] = True
+            self._ensembles[key] = RankedEnsemble.rank(recoding.trees(self.trees), self.scoring, whole)
+        return self._ensembles[key]
 
     def mirror(self, rows: Floats) -> Ints:
         return self.scoring.labels(self.sums(rows))

@@ -8,7 +8,7 @@ except ImportError as error:
 from boxwood.plot.backends import cactus, scatter
 from boxwood.plot.explanations import precision_curves, surrogate_tree
 from boxwood.plot.regions import decision_regions
-from boxwood.plot.robustness import accuracy_curve, column_use, image_example, score_ranges
+from boxwood.plot.robustness import accuracy_curve, column_use, image_example, reason_mask, score_ranges
 
 __all__ = [
     "accuracy_curve",
@@ -17,6 +17,7 @@ __all__ = [
     "decision_regions",
     "image_example",
     "precision_curves",
+    "reason_mask",
     "scatter",
     "score_ranges",
     "surrogate_tree",

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from boxwood.arrays import Floats
 from boxwood.errors import InputError
-from boxwood.plot.style import BLUE, INK, SKY, axes, line_style, plain
+from boxwood.plot.style import BLUE, INK, SKY, VERMILION, axes, line_style, plain
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.minimal import Adversarials
 from boxwood.tasks.ranges import ScoreRanges
+from boxwood.tasks.reasons.call import SufficientReasons
 
 
 def accuracy_curve(
@@ -38,8 +40,9 @@ def accuracy_curve(
             label = f"{plain(name)}, unproven".removeprefix(", ")
             band = {"color": style["color"], "alpha": 0.2, "linewidth": 0, "label": label}
             ax.fill_between(radii, proved, possible, step="post", **band)
-    norm = next(iter(named.values())).norm_name
-    ax.set(xlim=(0, up_to), ylim=(0, 1.02), xlabel=f"Radius ({norm})", ylabel="Adversarial accuracy")
+    within = (first := next(iter(named.values()))).question.within
+    share = "Adversarial accuracy" if within is None else f"Rows that stay within {within}"
+    ax.set(xlim=(0, up_to), ylim=(0, 1.02), xlabel=f"Radius ({first.norm_name})", ylabel=share)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(alpha=0.25)
     if ax.get_legend_handles_labels()[1]:
@@ -48,7 +51,7 @@ def accuracy_curve(
 
 
 def image_example(
-    result: LabelResults,
+    result: LabelResults[Any],
     row: int,
     *,
     shape: Sequence[int] | None = None,
@@ -87,6 +90,27 @@ def image_example(
     return panels
 
 
+def reason_mask(
+    reasons: SufficientReasons, row: int, *, shape: Sequence[int] | None = None, ax: Axes | None = None
+) -> Axes:
+    """A row as an image, with a mark on each pixel that its reason keeps."""
+    (row,) = reasons.positions(row)
+    table = reasons.question.boxes.table
+    shape = shape or table.container.shape[1:]
+    image = _as_image(table.rows(row)[np.argsort([place or 0 for place in table.places])], shape)
+    kept = _as_image(reasons.kept[row].astype(np.float64), shape)
+    ax = axes(ax, (3.4, 3.7))
+    low, high = np.nanmin(image), np.nanmax(image)
+    ax.imshow((image - low) / ((high - low) or 1), cmap="gray_r", vmin=0, vmax=1, alpha=0.6)
+    for y, x in np.argwhere(kept.any(axis=2) if kept.ndim == 3 else kept):
+        ax.add_patch(Rectangle((x - 0.3, y - 0.3), 0.6, 0.6, color=VERMILION, linewidth=0))
+    doubt = "" if reasons.minimal[row] else " (not proved minimal)"
+    ax.set_title(f"{reasons.sizes[row]} values force {plain(reasons.predictions[row])}{doubt}", fontsize=10)
+    ax.set(xticks=[], yticks=[])
+    ax.spines[:].set_visible(True)
+    return ax
+
+
 def _as_image(values: Floats, shape: Sequence[int]) -> Floats:
     if len(shape) == 1 and math.isqrt(len(values)) ** 2 == len(values):
         shape = (math.isqrt(len(values)),) * 2
@@ -122,7 +146,7 @@ def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -
     return ax
 
 
-def column_use(result: LabelResults, *, top: int = 12, ax: Axes | None = None) -> Axes:
+def column_use(result: LabelResults[Any], *, top: int = 12, ax: Axes | None = None) -> Axes:
     """The columns that the examples change most often."""
     counts = result.column_counts()[:top]
     ax = axes(ax, (6, 1.2 + 0.28 * max(3, len(counts))))

@@ -1,5 +1,6 @@
 """The queries behind a report."""
 
+import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.data.moves import Moves
-from boxwood.data.names import is_per_column
+from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import question_around, read_rows, require_classifier
 from boxwood.errors import InputError
 from boxwood.explain.table_trust import TableTrust
@@ -30,10 +31,10 @@ class Audit:
 
     verification: Verification
     radius: float
-    """The distance of the box's edge: epsilon, or 1 if each column has its own."""
+    """The distance of the box's edge: epsilon, or 1 if each column has its own, or a share."""
     sample: Ints
     curve: Adversarials
-    """L-infinity distances of the rows in `sample`."""
+    """The distances of the rows in `sample`."""
     candidates: Ints
     fragile: Adversarials
     """Those of the rows in `candidates`, which include the ones nearest to a flip."""
@@ -45,10 +46,12 @@ class Auditor:
     options: Options
     curve_rows: int
 
-    def audit(self, model: Any, X: Any, y: Any, epsilon: Any, training: Any, moves: Moves) -> Audit:
+    def audit(
+        self, model: Any, X: Any, y: Any, epsilon: Any, norm: Any, within: Any, training: Any, moves: Moves
+    ) -> Audit:
         if not (isinstance(self.curve_rows, int) and self.curve_rows > 0):
             raise InputError(f"curve_rows must be a whole number above 0, not {self.curve_rows!r}")
-        question = question_around(model, X, y, epsilon, moves)
+        question = question_around(model, X, y, epsilon, moves, norm).with_within(within)
         n_rows = len(question.boxes.table)
         if not n_rows:
             raise InputError("the table has no rows, so there is nothing to report")
@@ -56,9 +59,13 @@ class Auditor:
         verification = verify_question(question, self.options)
 
         # With an epsilon of 0 no number moves, at any distance.
-        radius = 1.0 if is_per_column(epsilon) else float(epsilon)
-        unit = question if radius in (0, 1) else question_around(question.model, X, y, 1.0, moves)
-        attack = attack_in(unit, "inf")
+        radius, unit = question.boxes.radius, question
+        if question.ball is not None:
+            moving = ONE_UNIT if isinstance(epsilon, numbers.Real) else epsilon
+            unit = question_around(question.model, X, y, moving, moves).with_within(within)
+        elif epsilon is not None and radius not in (0, 1):
+            unit = question_around(question.model, X, y, 1.0, moves).with_within(within)
+        attack = attack_in(unit, norm)
         sample = candidates = np.sort(np.random.default_rng(0).permutation(n_rows)[: self.curve_rows])
         curve = fragile = self._distances(attack, sample)
         if len(sample) < n_rows:
@@ -80,7 +87,8 @@ class Auditor:
                 break
             middle = (low + high) / 2
             result = verify_question(
-                attack.unit.take(rows).within(middle), replace(self.options, progress=False)
+                attack.unit.take(rows).at_radius(middle, attack.metric.norm),
+                replace(self.options, progress=False),
             )
             flipped = rows[result.verdicts == VIOLATED]
             if len(flipped) >= FRAGILE_ROWS:

@@ -29,7 +29,9 @@ def write_report(
     y: Any = None,
     *,
     out: str | os.PathLike[str],
-    epsilon: Any,
+    epsilon: Any = None,
+    norm: str | float = "inf",
+    within: float | str | None = None,
     training: tuple[Any, Any] | None = None,
     title: str | None = None,
     curve_rows: int = 1000,
@@ -54,17 +56,21 @@ def write_report(
         raise InputError("a report needs Jinja2 and matplotlib; install Boxwood with its `plot` extra")
     check_destination(Path(out), overwrite=overwrite)
     options = Options(backend, timeout, n_jobs, progress)
-    audit = Auditor(options, curve_rows).audit(model, X, y, epsilon, training, checked(moves))
+    audit = Auditor(options, curve_rows).audit(model, X, y, epsilon, norm, within, training, checked(moves))
     write_text(Path(out), _render(audit, options, title, _unit_of_distance(epsilon, moves.get("scale"))))
     return audit
 
 
 def _unit_of_distance(epsilon: Any, scale: Any) -> str:
-    if is_per_column(epsilon):
+    if is_per_column(epsilon) or isinstance(epsilon, str):
         return "as a multiple of the change that the column is allowed"
     if isinstance(scale, str):
-        spread = {"iqr": "interquartile range", "std": "standard deviation", "range": "range"}[scale]
-        return f"as a multiple of the column's {spread}"
+        spreads = {"iqr": "interquartile range", "std": "standard deviation", "range": "range"}
+        return (
+            f"as a multiple of the column's {spreads[scale]}"
+            if scale in spreads
+            else f"as a multiple of {scale} of its value"
+        )
     return "in the column's own units" if scale is None else "as a multiple of the column's scale"
 
 
@@ -84,6 +90,8 @@ def _render(audit: Audit, options: Options, title: str | None, unit: str) -> str
         backend=get_backend(options.backend).name,
         timeout=options.timeout or np.inf,
         has_labels=result.question.labels is not None,
+        within=result.question.within,
+        norm=audit.curve.norm,
         summary=result.summary(),
         unit=unit,
         allowed=tables.allowed_changes(audit),

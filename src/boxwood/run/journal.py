@@ -5,21 +5,10 @@ from typing import Any
 import numpy as np
 
 from boxwood.data.boxes import Boxes
-from boxwood.run.records import VERIFIED, VIOLATED, Examples, Finished
+from boxwood.run.records import SIZE_MEASURES, VERIFIED, VIOLATED, Examples, Finished
 
-_STORED = (
-    *(
-        "backend",
-        "reason",
-        "seconds",
-        "encode_seconds",
-        "solve_seconds",
-        "variables",
-        "constraints",
-        "nonzeros",
-    ),
-    *("label", "prediction", "example_label"),
-)
+_STORED: tuple[str, ...] = ("backend", "reason", "seconds", "encode_seconds", "solve_seconds", *SIZE_MEASURES)
+_STORED += ("label", "prediction", "example_label")
 
 
 def to_line(finished: Finished[Examples], boxes: Boxes, *, with_distances: bool) -> dict[str, Any]:
@@ -30,16 +19,15 @@ def to_line(finished: Finished[Examples], boxes: Boxes, *, with_distances: bool)
         if with_distances
         else {"verdict": records.verdicts()}
     )
-    before, after = boxes.block(rows).anchor, records.example
-    position, column = np.nonzero((before < after) | (before > after))
+    position, column = np.nonzero(records.changed(boxes.block(rows).anchor))
     return {
         "rows": rows,
         "fields": first | {name: getattr(records, name) for name in _STORED},
-        "changes": {"position": position, "column": column, "value": after[position, column]},
+        "changes": {"position": position, "column": column, "value": records.example[position, column]},
     }
 
 
-def from_line(line: dict[str, Any], boxes: Boxes) -> Finished[Examples]:
+def from_line(line: dict[str, Any], boxes: Boxes, *, are_numbers: bool) -> Finished[Examples]:
     rows, fields, changes = np.array(line["rows"], dtype=np.int64), line["fields"], line["changes"]
     if (rows < 0).any():
         raise ValueError("a row's number is negative")
@@ -47,7 +35,7 @@ def from_line(line: dict[str, Any], boxes: Boxes) -> Finished[Examples]:
         verdicts = np.array(fields["verdict"], dtype=str)
         fields["lower"] = np.where(verdicts == VERIFIED, np.inf, 0)
         fields["upper"] = np.where(verdicts == VIOLATED, 0, np.inf)
-    records = Examples.blank(len(rows), 0, reached=True)
+    records = Examples.blank(len(rows), 0, reached=True, are_numbers=are_numbers)
     for name in ("lower", "upper", *_STORED):
         getattr(records, name)[:] = np.array(fields[name], dtype=object)
     records.example = boxes.block(rows).anchor.copy()

@@ -63,13 +63,22 @@ class Examples(Records):
     """Encoded; NaN where there is none."""
 
     @classmethod
-    def blank(cls, count: int, n_columns: int, *, reached: bool) -> Self:
-        bounds, outcomes = (np.zeros(count), np.full(count, np.inf)), np.full((3, count), -1)
+    def blank(cls, count: int, n_columns: int, *, reached: bool, are_numbers: bool = False) -> Self:
+        """An outcome that is not known is -1 for a class, and NaN for a regressor's number."""
+        bounds, outcomes = (
+            (np.zeros(count), np.full(count, np.inf)),
+            np.full((3, count), np.nan if are_numbers else -1),
+        )
         return cls(*_blank_effort(count, reached), *bounds, *outcomes, np.full((count, n_columns), np.nan))  # type: ignore[call-arg]
 
     @property
     def has_example(self) -> Bools:
         return self.upper < np.inf
+
+    def changed(self, before: Floats) -> Bools:
+        """The values in which each example differs from its row."""
+        differs = (before != self.example) & ~(np.isnan(before) & np.isnan(self.example))
+        return np.asarray(differs & self.has_example[:, None])
 
     def verdicts(self) -> Array:
         return np.where(self.has_example, VIOLATED, np.where(self.lower == np.inf, VERIFIED, UNPROVEN))
@@ -89,6 +98,50 @@ class Ranges(Records):
         shapes = ((count, 2, n_outputs), (count, 2, n_outputs, n_columns), (count, n_outputs))
         bounds = np.tile([[-np.inf], [np.inf]], (count, 1, n_outputs))
         return cls(*_blank_effort(count, reached), bounds, *(np.full(shape, np.nan) for shape in shapes))  # type: ignore[call-arg]
+
+
+class Witnesses(NamedTuple):
+    """For one row, each kept as the values in which it differs from the row."""
+
+    columns: Ints
+    """The one that each shows to be needed."""
+    outcomes: Array
+    places: tuple[Ints, ...]
+    values: Floats
+
+    @classmethod
+    def of(cls, columns: Ints, inputs: Floats, row: Floats, outcomes: Array) -> Self:
+        places = np.nonzero((inputs != row) & ~(np.isnan(inputs) & np.isnan(row)))
+        return cls(columns, outcomes, tuple(place.astype(np.int32) for place in places), inputs[places])
+
+    def inputs(self, row: Floats) -> Floats:
+        inputs = np.tile(row, (len(self.columns), 1))
+        inputs[self.places] = self.values
+        return inputs
+
+
+@dataclass(eq=False)
+class Reasons(Records):
+    kept: Bools
+    minimal: Bools
+    size: Ints
+    lower: Ints
+    """No reason is smaller."""
+    prediction: Floats
+    witnesses: Array
+
+    @classmethod
+    def blank(cls, count: int, n_columns: int, *, reached: bool) -> Self:
+        kept, minimal = np.ones((count, n_columns), dtype=bool), np.zeros(count, dtype=bool)
+        own = (
+            kept,
+            minimal,
+            np.full(count, n_columns),
+            np.zeros(count, int),
+            np.full(count, np.nan),
+            np.full(count, None),
+        )
+        return cls(*_blank_effort(count, reached), *own)  # type: ignore[call-arg]
 
 
 Kind = TypeVar("Kind", bound=Records)

@@ -1,6 +1,6 @@
 """What would break a property. To the searches, that is margins which reach zero, and a test by replay.
 
-An *outcome* is what the model predicts: for a classifier, the index of a class.
+An *outcome* is what the model predicts: for a classifier, the index of a class; for a regressor, a number.
 """
 
 from abc import ABC, abstractmethod
@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.model.scoring import Contest
+from boxwood.data.question import Question, Within
+from boxwood.model.floats import last_true
+from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 from boxwood.query.box import Margin
 
 
@@ -82,6 +84,36 @@ class TargetClass(Goals):
         target = self._targets[row]
         others = set(range(len(self._contest.output))) - {target, self._predictions[row]}
         return {other: class_pair(self._contest, other, target) for other in sorted(others)}
+
+
+class FarPrediction(Goals):
+    """Two cases: a regressor's prediction rises by more than is allowed, or falls."""
+
+    def __init__(
+        self, within: Within, link: Link, rows: Ints, contest: Any, sums: Floats, outcomes: Floats
+    ) -> None:
+        self.expected, self._allowed = outcomes, within.around(outcomes)
+
+        def is_near(sign: int, ends: Floats) -> Bools:
+            """Whether a sum of `sign * ends` is not too far that way."""
+            low = high = link.scores((sign * ends).astype(sums.dtype)[:, None])
+            if link.inverse is not None:
+                low, high = link.enclose(low, high, sums.dtype)
+            return np.asarray(~(sign * ((high if sign > 0 else low)[:, 0] - outcomes) > self._allowed))
+
+        lead = np.column_stack([last_true(partial(is_near, sign), len(rows)) for sign in (1, -1)])
+        plus, minus = (np.tile(pair, (len(rows), 1)) for pair in ((0, NO_OUTPUT), (NO_OUTPUT, 0)))
+        self.cases = Margin(plus, minus, np.nextafter(lead, np.inf))
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return np.asarray(np.abs(outcomes - self.expected[rows]) > self._allowed[rows])
+
+
+def goals_of(question: Question) -> Callable[..., Goals]:
+    """That each row's label, or its prediction, does not hold."""
+    if question.within is None:
+        return partial(OtherLabel, question.labels)
+    return partial(FarPrediction, question.within, question.model.link)
 
 
 def class_pair(contest: Contest, label: Any, rival: Any) -> Margin:

@@ -8,20 +8,14 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Status
+from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.model.scoring import Contest
 from boxwood.query.box import Box, Margin
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
-
-
-class Metric(NamedTuple):
-    norm: float
-    units: Floats
-    """What a distance of 1 is in each column; 0 where a change costs nothing."""
-    tolerance: float
-    """For a network: the share of a distance to which it is pinned down."""
+from boxwood.search.space import Space
 
 
 class Budget(NamedTuple):
@@ -35,6 +29,7 @@ class Budget(NamedTuple):
 class Searcher(ABC):
     """Searches the boxes of one block of rows, on one thread."""
 
+    space: Space
     boxes: Box
     """The block's boxes as points, one line a row."""
     contest: Contest | None
@@ -55,6 +50,10 @@ class Searcher(ABC):
     def outcomes(self, points: Array, sums: Floats | None = None) -> Array: ...
 
     @abstractmethod
+    def influence(self, box: Box) -> Floats:
+        """A rough measure of how much each column matters at the box's anchor."""
+
+    @abstractmethod
     def query(self, box: Box, margin: Margin) -> Any: ...
 
     @abstractmethod
@@ -63,10 +62,14 @@ class Searcher(ABC):
     ) -> Iterator[tuple[int, Answer]]:
         """An answer for each of these cases, in any order. A point is one that meets the goal."""
 
-    def find(self, box: Box, goal: Goal, attempt: Attempt) -> Answer:
+    def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
+        """The points of the row's box that are within this distance, in the L0, L1 or L2 norm."""
+        raise NotImplementedError
+
+    def find(self, box: Box, goal: Goal, attempt: Attempt, budget: Budget | None = None) -> Answer:
         """A point in the box that meets the goal, or else each case's proof that there is none."""
         answers = {}
-        for case, answer in self.decide(box, goal, range(len(goal.cases)), attempt):
+        for case, answer in self.decide(box, goal, range(len(goal.cases)), attempt, budget):
             if answer.status is Status.FOUND:
                 return answer
             answers[case] = answer

@@ -1,26 +1,93 @@
-"""The columns that a search sees: the model's own, and then its derived ones."""
+"""The columns that a search sees: the model's own, its derived ones, and those of a `Recoding`."""
 
 import numpy as np
 
 from boxwood.arrays import Floats
 from boxwood.data.boxes import Block
+from boxwood.data.question import Metric
+from boxwood.data.tables import Table
+from boxwood.model.columns import MISSING_CODE
 from boxwood.model.model import Model
+from boxwood.model.recoding import Recoding
 from boxwood.query.box import Box
 
 
 class Space:
     def __init__(self, model: Model, block: Block) -> None:
-        self.n_columns, self.allowed = len(model.columns), block.allowed
-        self.bounds, self.whole = Box(block.lower, block.upper, block.anchor), block.whole
+        choices, self.n_columns = block.choices, len(model.columns)
+        self.recoding = recoding = Recoding(model.width, tuple(block.switches), choices.groups)
+        self.bounds = Box(block.lower, block.upper, block.anchor)
         """Encoded values, one line a row."""
+        self.allowed, self.whole, self.grid = dict(choices.allowed), choices.whole, choices.grid
+        self._cost = np.where(np.isin(np.arange(self.n_columns), list(choices.allowed)), choices.cost, np.nan)
+        if len(owners := recoding.owners) == self.n_columns:
+            return
+        added = len(owners) - self.n_columns
+        source = np.where(owners < self.n_columns, owners, 0)
+        is_added = np.arange(len(owners)) >= self.n_columns
+        self.bounds = Box(*(np.pad(own, ((0, 0), (0, added))) for own in self.bounds))
+        self.whole, self.grid = np.pad(choices.whole, (0, added)), choices.grid.take(source)
+        self.grid.numerator[is_added & ~np.isin(np.arange(len(owners)), recoding.alternatives)] = 0
+        self._cost = np.append(self._cost, choices.cost[source[is_added]])
+        self._cost[recoding.alternatives] = 0.0
         if model.derived:
             derived = model.with_derived(block.anchor)[:, self.n_columns :]
-            self.bounds = Box(*(np.hstack([own, derived]) for own in self.bounds))
-            self.whole = np.pad(block.whole, (0, derived.shape[1]))
-
-    def units(self, units: Floats) -> Floats:
-        return np.pad(units, (0, len(self.whole) - len(units))) if len(self.whole) > len(units) else units
+            for own in self.bounds:
+                own[:, self.n_columns : model.width] = derived
+        self._add_switches(model, block)
+        self._add_groups(block)
 
     def rows(self, values: Floats) -> Floats:
         """Back in the model's columns."""
-        return values[:, : self.n_columns]
+        return self.recoding.resolve(values)[:, : self.n_columns]
+
+    def units(self, row: int, metric: Metric) -> Floats:
+        units = metric.units
+        if metric.is_share.any():
+            sizes = np.nan_to_num(np.abs(self.bounds.anchor[row, : self.n_columns]))
+            units = np.where(metric.is_share, units * sizes, units)
+        return np.pad(units, (0, len(self.whole) - len(units))) if len(self.whole) > len(units) else units
+
+    def costs(self, norm: float) -> Floats:
+        """What any change of each column costs, apart from its distance."""
+        return np.where(np.isnan(self._cost), float(norm == 0), self._cost)
+
+    def describe(self, column: int, table: Table) -> str:
+        """For a column that is not the model's own."""
+        name, recoding = ascii(table.names[self.recoding.owners[column]])[:100], self.recoding
+        if column in recoding.group_columns:
+            return f"the position of the 1 among the dummies from {name}"
+        return (
+            f"whether column {name} is replaced"
+            if column in recoding.switches
+            else f"what replaces column {name}"
+        )
+
+    def _add_switches(self, model: Model, block: Block) -> None:
+        recoding, (lower, upper, anchor) = self.recoding, self.bounds
+        for column, switch, other in zip(
+            recoding.switched, recoding.switches, recoding.alternatives, strict=True
+        ):
+            is_coded = model.columns[column].categories is not None
+            upper[:, switch] = block.switches[column]
+            self.whole[[switch, other]] = True, is_coded or self.whole[column]
+            lower[:, other] = upper[:, other] = anchor[:, other] = MISSING_CODE if is_coded else np.nan
+            if (values := block.choices.fill.get(column)) is not None:
+                fills = block.switches[column] & (is_coded | np.isnan(anchor[:, column]))
+                lower[fills, other], upper[fills, other] = values[0], values[-1]
+                is_listed = is_coded or column in self.allowed
+                anchor[fills, other] = values[-1] if is_listed else np.clip(0, *values)
+                if is_listed:
+                    self.allowed[int(other)] = values
+
+    def _add_groups(self, block: Block) -> None:
+        lower, upper, anchor = self.bounds
+        for column, members in zip(self.recoding.group_columns, map(list, self.recoding.groups), strict=True):
+            may_be_one = block.upper[:, members] > 0
+            lower[:, column], upper[:, column] = (
+                may_be_one.argmax(axis=1),
+                len(members) - 1 - may_be_one[:, ::-1].argmax(axis=1),
+            )
+            anchor[:, column] = anchor[:, members].argmax(axis=1)
+            lower[:, members] = upper[:, members] = anchor[:, members]
+            self.whole[column], self.allowed[column] = True, np.flatnonzero(~block.choices.pinned[members])

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from boxwood.data.boxes import boxes_around_rows
+from boxwood.data.choices import read_choices
 from boxwood.data.containers import unpack
-from boxwood.data.moves import Moves, checked
-from boxwood.data.names import is_per_column
+from boxwood.data.moves import SHAPING_A_BOX, Moves, checked
+from boxwood.data.names import is_per_column, split_shares
 from boxwood.data.perturbation import Perturbation
 from boxwood.data.question import read_rows
 from boxwood.data.tables import Table, read_table
@@ -24,20 +25,22 @@ def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Mov
     numeric columns are features, name a label, an id or a column of codes in `fixed`. Sparse rows need
     the `model`, which decides whether the entries that they leave out are zeros or gaps.
     """
-    if "free" in moves or "integer" in moves:
-        raise TypeError("pass `free` and `integer` to the call that takes the bounds")
+    for name in checked(moves).keys() - {*SHAPING_A_BOX, "fixed"}:
+        raise TypeError(f"pass `{name}` to the call that takes the bounds")
     if model is None:
         habits, table = InputHabits(), _read_without_a_model(X, moves.get("reference"))
         if is_per_column(epsilon):
             table.names.refuse(
-                (table.names.spread(epsilon, "epsilon", 0) > 0) & ~table.movable, "it is not numeric"
+                (table.names.spread(split_shares(epsilon)[0], "epsilon", 0) > 0) & ~table.movable,
+                "it is not numeric",
             )
     else:
         loaded, table, _ = read_rows(model, X, None)
         habits = loaded.habits
-    perturbation = Perturbation.resolve(table, habits, {}, epsilon, checked(moves))
+    _, choices = read_choices(table, {}, {})
+    perturbation = Perturbation.resolve(table, habits, choices, epsilon, checked(moves))
     everywhere, container = np.ones(len(table), dtype=bool), table.container
-    block = boxes_around_rows(table, perturbation, {}, np.zeros_like(table.used)).block(np.arange(len(table)))
+    block = boxes_around_rows(table, perturbation, choices).block(np.arange(len(table)))
     if container.is_numeric_array:
         return table.restore(block.lower, everywhere), table.restore(block.upper, everywhere)
     moving = np.flatnonzero(perturbation.down + perturbation.up > 0).tolist()

@@ -14,9 +14,8 @@ import pandas as pd
 
 from boxwood.backends import default_backends, get_backend
 from boxwood.backends.base import Backend
-from boxwood.data.moves import Columns
 from boxwood.data.perturbation import ONE_UNIT
-from boxwood.data.question import Question, question_around, question_between
+from boxwood.data.question import Question, question_about, question_around
 from boxwood.errors import InputError
 from boxwood.run.environment import environment
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
@@ -38,30 +37,32 @@ def compare_backends(
     *,
     backends: Sequence[str | Backend] | None = None,
     norm: str | float | None = None,
-    free: Any = None,
-    integer: Columns = None,
+    epsilon: Any = None,
+    within: float | str | None = None,
     timeout: float | None = 60,
     presolve: bool = True,
     export_to: str | Path | None = None,
     progress: bool | None = None,
-    **attack: Any,
+    **moves: Any,
 ) -> "Comparison":
     """Put the same queries to each backend, one row at a time on one thread.
 
-    With `lower` and `upper`, the queries are `verify_boxes`'s. With `norm`, they are
-    `minimal_adversarial`'s: pass the rows in place of `lower`, and any of its other options.
+    With `lower` and `upper`, the queries are `verify_boxes`'s. With rows in place of `lower`, they are
+    `verify`'s or, with a `norm` and no `epsilon`, `minimal_adversarial`'s. Each takes that call's options.
     The default backends are box, cbc, highs and z3 for trees, and auto, cbc and highs for a network.
     The query behind a disagreement is written to `export_to`, or else to a temporary folder.
     """
-    if (norm is None) == (upper is None) or (attack and norm is None):
+    if norm is not None and upper is not None:
         raise InputError(
             "give `lower` and `upper` to compare verdicts, or rows and a `norm` to compare distances"
         )
     run = Contenders(backends, Options(timeout=timeout, progress=progress, presolve=presolve), export_to)
     if norm is None:
-        return run.on_boxes(question_between(model, lower, upper, labels, free, integer))
-    target, tolerance = attack.pop("target", None), attack.pop("tolerance", TOLERANCE)
-    unit = question_around(model, lower, labels, ONE_UNIT, {"free": free, "integer": integer, **attack})
+        return run.on_boxes(question_about(model, lower, upper, labels, epsilon, moves).with_within(within))
+    if epsilon is not None:
+        return run.on_boxes(question_around(model, lower, labels, epsilon, moves, norm).with_within(within))
+    target, tolerance = moves.pop("target", None), moves.pop("tolerance", TOLERANCE)
+    unit = question_around(model, lower, labels, ONE_UNIT, moves).with_within(within)
     return run.on_distances(attack_in(unit, norm, target, tolerance))
 
 
@@ -82,9 +83,12 @@ class Contenders:
         proved = np.max([result.lower for result in results.values()], axis=0)
         reached = np.min([result.upper for result in results.values()], axis=0)
         disputed = np.flatnonzero(proved > reached * (1 + AGREEMENT)).tolist()
-        return Comparison(results, self._export({row: attack.unit.within(reached[row]) for row in disputed}))
+        return Comparison(
+            results,
+            self._export({row: attack.unit.at_radius(reached[row], attack.metric.norm) for row in disputed}),
+        )
 
-    def _run(self, question: Question, call: Callable[[Options], LabelResults]) -> dict[str, Any]:
+    def _run(self, question: Question, call: Callable[[Options], LabelResults[Any]]) -> dict[str, Any]:
         if not len(question.boxes.table):
             raise InputError("the table has no rows, so there is nothing to compare")
         given = default_backends(question.model) if self.backends is None else self.backends
@@ -107,7 +111,7 @@ class Contenders:
 
 
 class Comparison:
-    def __init__(self, results: dict[str, LabelResults], disagreements: dict[int, list[Path]]) -> None:
+    def __init__(self, results: dict[str, LabelResults[Any]], disagreements: dict[int, list[Path]]) -> None:
         self.results = results
         """Each backend's whole result."""
         self.disagreements = disagreements

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal, Goals
+from boxwood.search.searcher import Searcher
 from boxwood.tasks.options import Solving
 
 AGREEMENT = 1e-5
@@ -41,8 +43,8 @@ class ExampleJob(ABC):
         self.searcher = searcher_for(model, block)
         self.boxes = self.searcher.boxes
         self.points, sums = self.boxes.anchor.copy(), self.searcher.sums(self.boxes.anchor)
-        self.records = Examples.blank(len(block.rows), 0, reached=True)
-        self.records.prediction = self.searcher.outcomes(self.points, sums)
+        self.records = Examples.blank(len(block.rows), 0, reached=True, are_numbers=model.classes is None)
+        self.records.prediction = predictions_at(model, block, self.searcher, sums)
         self.goals = goals(block.rows, self.searcher.contest, sums, self.records.prediction)
         self.records.label = self.goals.expected
 
@@ -85,15 +87,17 @@ class ExampleJob(ABC):
         inputs[~done.has_example] = np.nan
         return Finished(
             self.block.rows[rows],
-            replace(done, example=inputs, example_label=np.where(done.has_example, outcomes, -1)),
+            replace(
+                done, example=inputs, example_label=np.where(done.has_example, outcomes, done.example_label)
+            ),
         )
 
     def _decide(self, row: int, *, trust_mirror: bool) -> None:
-        def outcome_at(point: Array) -> int:
+        def outcome_at(point: Array) -> Any:
             # A success is replayed later, with the others. Only the model itself may rule a point out.
             if trust_mirror and self.goals.are_met(row, mirrored := self.searcher.outcomes(point[None])[0]):
-                return int(mirrored)
-            return int(self.model.replay(self._inputs(point[None], np.array([row])), self.block.unseen)[0])
+                return mirrored.item()
+            return self.model.replay(self._inputs(point[None], np.array([row])), self.block.unseen).item()
 
         solving, records, started = self.solving, self.records, time.perf_counter()
         goal, results = self.goals.of_row(row, outcome_at), list[tuple[Bracket, Attempt]]()
@@ -110,6 +114,13 @@ class ExampleJob(ABC):
 
     def _inputs(self, points: Array, rows: Ints) -> Floats:
         return self.searcher.inputs(points, rows, nearest=self.wants_nearest)
+
+
+def predictions_at(model: Model, block: Block, searcher: Searcher, sums: Floats) -> Array:
+    """A regressor's are its own, since its `exp` may differ from Boxwood's in the last bit."""
+    if model.classes is not None:
+        return searcher.outcomes(searcher.boxes.anchor, sums)
+    return model.replay(block.anchor, block.unseen)
 
 
 def _reconcile(results: list[tuple[Bracket, Attempt]], row: int) -> tuple[Bracket, Attempt]:

@@ -1,20 +1,23 @@
 """Writes a row's queries as files that other solvers read."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from boxwood.data.question import Question, require_classifier
+from boxwood.data.question import Question
 from boxwood.encode import MILP_ENCODERS, SMT_ENCODERS
 from boxwood.encode.milp import lp_text
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
 from boxwood.search import searcher_for
-from boxwood.search.goals import class_pair
+from boxwood.search.goals import class_pair, goals_of
 from boxwood.search.searcher import quoted
+from boxwood.tasks.example_job import predictions_at
 
 FORMATS = {"lp": ".lp", "smt2": ".smt2", "z3": ".z3.smt2"}
+MEANING = "No solution proves that it cannot. A solution is a candidate to replay on the model."
 
 
 def usual_formats(question: Question) -> list[str]:
@@ -23,28 +26,49 @@ def usual_formats(question: Question) -> list[str]:
 
 
 def row_files(question: Question, row: int, formats: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The name and text of one file for each rival class and format."""
-    classes, boxes = require_classifier(question.model).tolist(), question.boxes
+    """The name and text of one file for each format, and each rival class or way that a prediction may go."""
+    model, boxes = question.model, question.boxes
     if not 0 <= row < len(boxes.table):
         raise InputError(f"there is no row {row}: the table has {len(boxes.table)}, counted from 0")
+    block = boxes.block(np.array([row]))
+    searcher = searcher_for(model, block)
+    box, budget = (
+        searcher.ball(0, question.ball, boxes.radius) if question.ball else (searcher.boxes.row(0), None)
+    )
+    sums = searcher.sums(searcher.boxes.anchor)
+    goals = goals_of(question)(
+        block.rows, searcher.contest, sums, predictions_at(model, block, searcher, sums)
+    )
+    if model.classes is None:
+        ways = zip(("rise", "fall"), goals.of_row(0, float).cases, strict=True)
+        cases = [
+            (way, f"the prediction {way} by more than {question.within}", margin) for way, margin in ways
+        ]
+    else:
+        assert searcher.contest is not None
+        names, label = list(map(quoted, model.classes.tolist())), int(goals.expected[0])
+        cases = [
+            (
+                f"class{rival}",
+                f"class {name} beat class {names[label]}",
+                class_pair(searcher.contest, label, rival),
+            )
+            for rival, name in enumerate(names)
+            if rival != label
+        ]
+    for name, event, margin in cases:
+        query = searcher.query(box, margin)
+        query = replace(query, cost=budget.cost, budget=budget.amount) if budget else query
+        comments = [f"Can {event} in the box of row {row}?", MEANING, *searcher.legend(query, boxes.table)]
+        yield from query_files(f"row{row}-{name}", query, formats, comments)
+
+
+def query_files(
+    stem: str, query: Any, formats: Sequence[str], comments: Sequence[str]
+) -> Iterator[tuple[str, str]]:
     if unknown := set(formats) - set(FORMATS):
         raise InputError(f"there is no format {unknown.pop()!r}; choose from {', '.join(FORMATS)}")
-    block = boxes.block(np.array([row]))
-    searcher = searcher_for(question.model, block)
-    box = searcher.boxes.row(0)
-    assert searcher.contest is not None
-    label = int(searcher.outcomes(box.anchor[None])[0] if question.labels is None else question.labels[row])
-    for rival in range(len(classes)):
-        if rival != label:
-            query = searcher.query(box, class_pair(searcher.contest, label, rival))
-            comments = [
-                f"Can class {quoted(classes[rival])} beat class {quoted(classes[label])} "
-                f"in the box of row {row}?",
-                "No solution proves that it cannot. A solution is a candidate to replay on the model.",
-                *searcher.legend(query, boxes.table),
-            ]
-            for name in formats:
-                yield f"row{row}-class{rival}{FORMATS[name]}", _query_text(query, name, comments)
+    return ((stem + FORMATS[name], _query_text(query, name, comments)) for name in formats)
 
 
 def _query_text(query: Any, file_format: str, comments: Sequence[str]) -> str:

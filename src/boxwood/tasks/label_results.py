@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.data.question import Question, require_classifier
+from boxwood.data.question import Question
 from boxwood.errors import InputError
 from boxwood.run.records import Examples
-from boxwood.tasks.results import RowResults
+from boxwood.tasks.results import RowResults, Totals
 
 _ROWS_AT_A_TIME = 2000
 
 
-class LabelResults(RowResults[Examples]):
+class LabelResults(RowResults[Examples, Totals]):
     """Results in which each row has a label to keep, and perhaps an example that loses it."""
 
     has_distances = False
 
     def __init__(self, question: Question) -> None:
-        require_classifier(question.model)
-        super().__init__(question, Examples.blank(*question.boxes.table.values.shape, reached=False))
+        shape, are_numbers = question.boxes.table.values.shape, question.model.classes is None
+        super().__init__(question, Examples.blank(*shape, reached=False, are_numbers=are_numbers))
         if question.labels is not None:
             self._records.label[:] = question.labels
 
@@ -61,8 +61,9 @@ class LabelResults(RowResults[Examples]):
 
     @property
     def example_labels(self) -> Array:
-        """The model's label at each example, or None."""
-        return self._classes_of(self._records.example_label).astype(object)
+        """The model's label at each example, or None; for a regressor, its prediction or NaN."""
+        labels = self._classes_of(self._records.example_label)
+        return labels if self.model.classes is None else labels.astype(object)
 
     def changes(self, rows: int | Iterable[int] | None = None) -> pd.DataFrame:
         """One line for each value that an example changes: `row`, `column`, `from` and `to`.
@@ -90,10 +91,7 @@ class LabelResults(RowResults[Examples]):
 
     def full_frame(self, rows: Any = slice(None), *, examples: bool = True) -> pd.DataFrame:
         """`to_frame()` with each row's number first, and its example last, under the features' names."""
-        frame = self.to_frame().iloc[rows]
-        frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
-        frame = frame.rename(columns={"row": "input_row"})
-        frame.insert(0, "row", np.arange(len(self))[rows])
+        frame = self.numbered_frame(rows)
         if not examples:
             return frame
         features = self._table.features(self._records.example[rows])
@@ -101,19 +99,21 @@ class LabelResults(RowResults[Examples]):
             [frame.rename(columns={name: f"result_{name}" for name in features}), features], axis=1
         )
 
+    def _outcome_columns(self, example: str) -> dict[str, Array]:
+        if self.model.classes is None:
+            return {"prediction": self.predictions, f"{example}_prediction": self.example_labels}
+        return {"label": self.labels, "prediction": self.predictions, f"{example}_label": self.example_labels}
+
     def _changed(self, rows: Ints) -> Iterable[tuple[Ints, Ints, Floats, Floats]]:
         rows = rows[self._records.has_example[rows]]
         for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME):
             block, after = self.question.boxes.block(part), self._records.example[part]
             if self.question.boxes.has_rows:
-                before, changed = block.anchor, (block.anchor < after) | (block.anchor > after)
+                before, changed = block.anchor, self._records.take(part).changed(block.anchor)
             else:
-                before, changed = np.full_like(after, np.nan), block.lower < block.upper
+                before, changed = (
+                    np.full_like(after, np.nan),
+                    (block.lower < block.upper) | (np.isnan(block.lower) != np.isnan(after)),
+                )
             row, column = np.nonzero(changed)
             yield part[row], column, before[row, column], after[row, column]
-
-    def _classes_of(self, indices: Ints) -> Array:
-        assert self.model.classes is not None
-        if (indices >= 0).all():
-            return self.model.classes[indices]
-        return np.array([*self.model.classes.tolist(), None], dtype=object)[indices]

@@ -11,15 +11,13 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.moves import Moves
 from boxwood.data.perturbation import ONE_UNIT
-from boxwood.data.question import Question, question_around, require_classifier
+from boxwood.data.question import Metric, Question, question_around, read_norm, require_classifier
 from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
-from boxwood.model.network_model import NetworkModel
 from boxwood.run.records import Examples
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
-from boxwood.search.goals import Goal, OtherLabel, TargetClass
-from boxwood.search.searcher import Metric
+from boxwood.search.goals import Goal, TargetClass, goals_of
 from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
@@ -27,7 +25,6 @@ from boxwood.tasks.results import Counts
 
 MINIMAL, NO_FLIP, BOUNDED = "minimal", "no flip", "bounded"
 TOLERANCE = 0.01
-_NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}
 
 
 def minimal_adversarial(
@@ -37,6 +34,8 @@ def minimal_adversarial(
     *,
     norm: str | float = "inf",
     target: Any = None,
+    within: float | str | None = None,
+    epsilon: Any = None,
     tolerance: float = TOLERANCE,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
@@ -52,13 +51,16 @@ def minimal_adversarial(
         norm: `"inf"`, 0, 1 or 2.
         target: The class that the example must get: one for all rows, or one a row.
         tolerance: For a network, a row is solved once `lower` is within this share of `upper`.
-        scale: A column's change is divided by this. Columns that a mapping leaves out stay fixed.
-        free: Changing one of these counts in the L0 norm, and costs nothing in the others.
+        scale: A column's change is divided by this. Columns that a mapping leaves out stay fixed. With
+            `"100%"`, a change is measured as a share of the row's own value.
+        epsilon: If given, distances are multiples of it, so that `verify`'s box has radius 1.
+        cost: By default, a change of category, or to or from a gap, counts 1 in L0 and 0 in other norms.
 
     The other arguments are `verify`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
-    return attack_in(question_around(model, X, y, ONE_UNIT, moves), norm, target, tolerance).run(options)
+    unit = question_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves)
+    return attack_in(unit.with_within(within), norm, target, tolerance).run(options)
 
 
 class Attack(NamedTuple):
@@ -72,30 +74,21 @@ class Attack(NamedTuple):
 
     def run(self, options: Options) -> "Adversarials":
         model, labels = self.unit.model, self.unit.labels
-        goals = (
-            partial(OtherLabel, labels)
-            if self.targets is None
-            else partial(TargetClass, self.targets, labels)
-        )
+        goals = goals_of(self.unit) if self.targets is None else partial(TargetClass, self.targets, labels)
         job = partial(DistanceJob, self.metric, model, options.for_model(model), goals)
-        return Adversarials(self.unit.within(np.inf), self.metric.norm).fill(job, options)
+        return Adversarials(self.unit.at_radius(np.inf), self.metric.norm).fill(job, options)
 
 
 def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: float = TOLERANCE) -> Attack:
     """A distance of 1 reaches the edge of the question's boxes."""
-    order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
-    if order is None:
-        raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
     if not (isinstance(tolerance, float) and 0 < tolerance < 1):
         raise InputError(f"tolerance must be a share between 0 and 1, not {tolerance!r}")
-    classes, n_rows = require_classifier(unit.model), len(unit.boxes.table)
-    if isinstance(unit.model, NetworkModel) and order != np.inf:
-        raise InputError("for a network, distances are found in the L-infinity norm only; use norm='inf'")
-    targets = None
+    targets, n_rows = None, len(unit.boxes.table)
     if target is not None:
-        targets = read_labels(target if np.ndim(target) else [target] * n_rows, classes, n_rows)
-    assert unit.boxes.perturbation is not None
-    return Attack(unit, Metric(order, unit.boxes.perturbation.units, tolerance), targets)
+        targets = read_labels(
+            target if np.ndim(target) else [target] * n_rows, require_classifier(unit.model), n_rows
+        )
+    return Attack(unit, unit.metric(read_norm(unit.model, norm), tolerance), targets)
 
 
 class DistanceJob(ExampleJob):
@@ -111,7 +104,7 @@ class DistanceJob(ExampleJob):
 
 @dataclass(frozen=True, repr=False)
 class DistanceSummary(Counts):
-    """`minimal` includes the rows that are `misclassified`, at distance 0; the median leaves those out."""
+    """`minimal` includes the rows that are `misclassified`, at distance 0; the averages leave those out."""
 
     norm: str
     minimal: int
@@ -119,10 +112,13 @@ class DistanceSummary(Counts):
     bounded: int
     misclassified: int
     median_distance: float
+    mean_distance: float
 
     def lines(self) -> list[tuple[str, int, str]]:
         median = self.median_distance
-        notes = [f"median {self.norm} distance {median:.4g}"] * bool(np.isfinite(median))
+        notes = [f"median {self.norm} distance {median:.4g}, mean {self.mean_distance:.4g}"] * bool(
+            np.isfinite(median)
+        )
         notes += [f"{self.misclassified:,} misclassified, at distance 0"] * bool(self.misclassified)
         return [
             (MINIMAL, self.minimal, "; ".join(notes)),
@@ -131,7 +127,7 @@ class DistanceSummary(Counts):
         ]
 
 
-class Adversarials(LabelResults):
+class Adversarials(LabelResults[DistanceSummary]):
     """The nearest example for each row, and bounds on its distance."""
 
     has_distances = True
@@ -175,7 +171,7 @@ class Adversarials(LabelResults):
     def _words(self, records: Examples) -> Array:
         return np.where(records.reason != "", BOUNDED, np.where(np.isinf(records.lower), NO_FLIP, MINIMAL))
 
-    def summary(self) -> DistanceSummary:
+    def _counts(self) -> DistanceSummary:
         statuses = self.statuses
         distances = self.upper[(statuses == MINIMAL) & ~self.misclassified]
         return DistanceSummary(
@@ -186,8 +182,9 @@ class Adversarials(LabelResults):
             bounded=int(np.sum(statuses == BOUNDED)),
             misclassified=int(np.sum(self.misclassified & (self.upper == 0))),
             median_distance=float(np.median(distances)) if len(distances) else np.nan,
+            mean_distance=float(np.mean(distances)) if len(distances) else np.nan,
         )
 
     def to_frame(self) -> pd.DataFrame:
-        labels = {"label": self.labels, "prediction": self.predictions, "example_label": self.example_labels}
+        labels = self._outcome_columns("example")
         return self._frame(status=self.statuses, lower=self.lower, upper=self.upper, **labels)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from scipy.special import expit
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend, Deadline
 from boxwood.data.boxes import Block
-from boxwood.data.moves import Columns
-from boxwood.data.question import question_between
+from boxwood.data.moves import Moves
+from boxwood.data.question import Question, question_about
 from boxwood.errors import InputError, ModelError
 from boxwood.model.decision import Decision
 from boxwood.model.model import Model
@@ -32,26 +32,29 @@ _LOWEST, _HIGHEST = 0, 1
 def score_ranges(
     model: Any,
     lower: Any,
-    upper: Any,
+    upper: Any = None,
     *,
+    epsilon: Any = None,
     unperturbed: Any = None,
-    free: Any = None,
-    integer: Columns = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     exact: bool = True,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    **moves: Unpack[Moves],
 ) -> "ScoreRanges":
     """Each class's lowest and highest score over each box, with the inputs that reach them.
 
     Scores are probabilities for trees and forests, raw margins for boosted models, and predictions
     for regressors. At a time limit, or with `exact=False`, the ranges are sound but may be too wide.
     `unperturbed` is the rows that the boxes were drawn around, if those are not their centres.
-    The other arguments are `verify_boxes`'s.
+    Without `upper`, `lower` is the rows, and the boxes are those of `verify`. The other arguments are its.
     """
     options = Options(backend, timeout, n_jobs, progress, exact)
-    question = question_between(model, lower, upper, None, free, integer, unperturbed)
+    return ranges_in(question_about(model, lower, upper, None, epsilon, moves, unperturbed), options)
+
+
+def ranges_in(question: Question, options: Options) -> "ScoreRanges":
     if isinstance(question.model, TreeModel) and isinstance(question.model.scoring.rule, Decision):
         raise ModelError(f"score_ranges does not take a {question.model.kind}; ask about one of its members")
     n_rows, n_columns = question.boxes.table.values.shape
@@ -115,7 +118,7 @@ class RangeSummary(Counts):
         ]
 
 
-class ScoreRanges(RowResults[Ranges]):
+class ScoreRanges(RowResults[Ranges, RangeSummary]):
     """Arrays are rows x classes; a regressor has one column.
 
     A boosted model with two classes has one margin. That is the second class's score, and its
@@ -181,7 +184,7 @@ class ScoreRanges(RowResults[Ranges]):
     def _words(self, records: Ranges) -> Array:
         return np.where(records.reason == "", "exact", "bounded")
 
-    def summary(self) -> RangeSummary:
+    def _counts(self) -> RangeSummary:
         return RangeSummary(*self._extent(), int(self.exact.sum()), int((~self.exact).sum()))
 
     def to_frame(self) -> pd.DataFrame:

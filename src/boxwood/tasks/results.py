@@ -4,9 +4,10 @@ import contextlib
 import itertools
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import asdict, dataclass
 from html import escape
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -59,9 +60,10 @@ class Counts(ABC):
         return self.to_dict()[name]
 
     def __repr__(self) -> str:
-        width = len(f"{self.rows:,}")
+        width, longest = len(f"{self.rows:,}"), max(8, *(len(name) for name, _, _ in self.lines()))
         lines = [
-            f"  {name:<9}{count:>{width},}  {count / max(1, self.rows):>6.1%}" + f"  ({note})" * bool(note)
+            f"  {name:<{longest}} {count:>{width},}  {count / max(1, self.rows):>6.1%}"
+            + f"  ({note})" * bool(note)
             for name, count, note in self.lines()
         ]
         return "\n".join(
@@ -69,7 +71,10 @@ class Counts(ABC):
         )
 
 
-class RowResults(ABC, Generic[Kind]):
+Totals = TypeVar("Totals", bound=Counts)
+
+
+class RowResults(ABC, Generic[Kind, Totals]):
     """Every attribute is in the order of the rows."""
 
     def __init__(self, question: Question, records: Kind) -> None:
@@ -132,14 +137,28 @@ class RowResults(ABC, Generic[Kind]):
     def covered(self, row: int) -> pd.DataFrame:
         """A row's box, one line a column: a number's `lower` and `upper`, or a column's `categories`."""
         table, block = self._table, self.question.boxes.block(self.positions(row))
-        is_discrete = table.categorical | table.boolean
+        is_discrete, choices = table.categorical | table.boolean, block.choices
         frame = pd.DataFrame({"lower": block.lower[0], "upper": block.upper[0]}, index=list(table.names))
         categories = np.full(len(frame), None)
         for index in np.flatnonzero(is_discrete).tolist():
-            codes = np.union1d(block.allowed.get(index, []), block.anchor[:1, index])
+            codes = np.array([block.lower[0, index], block.upper[0, index]])
+            if index in choices.allowed and codes[0] < codes[1]:
+                codes = np.append(choices.allowed[index], block.anchor[0, index])
+            if block.switches.get(index, [False])[0]:
+                is_filled = table.categorical[index] or np.isnan(codes[0])
+                codes = np.append(codes, choices.fill[index] if is_filled else np.nan)
+            codes = np.unique(codes)
             categories[index] = table.values_of(np.full(len(codes), index), codes).tolist()
         frame.iloc[is_discrete] = np.nan
-        return frame.assign(categories=categories)[[not column.ignored for column in table.columns]]
+        frame = frame.assign(categories=categories)
+        if block.switches:
+            may_be_gap = np.isnan(block.anchor[0])
+            for index, (switches,) in block.switches.items():
+                if switches and may_be_gap[index] and not is_discrete[index]:
+                    frame.iloc[index, :2] = choices.fill[index]
+                may_be_gap[index] |= switches
+            frame = frame.assign(may_be_gap=may_be_gap)
+        return frame[[not column.ignored for column in table.columns]]
 
     def _extent(self) -> tuple[int, float, int, int, tuple[str, ...]]:
         """The fields that all summaries start with."""
@@ -150,6 +169,15 @@ class RowResults(ABC, Generic[Kind]):
             self._table.count_unseen(),
             self.model.stated,
         )
+
+    def _classes_of(self, outcomes: Array) -> Array:
+        """A regressor's outcomes are its predictions already."""
+        if self.model.classes is None:
+            return outcomes
+        indices = np.nan_to_num(outcomes, nan=-1).astype(np.intp)
+        if (indices >= 0).all():
+            return self.model.classes[indices]
+        return np.array([*self.model.classes.tolist(), None], dtype=object)[indices]
 
     def positions(self, rows: Any) -> Ints:
         """The rows that a position, several positions or a mask picks."""
@@ -174,11 +202,34 @@ class RowResults(ABC, Generic[Kind]):
     def _words(self, records: Kind) -> Array: ...
 
     @abstractmethod
-    def summary(self) -> Counts: ...
+    def _counts(self) -> Totals: ...
+
+    @overload
+    def summary(self, by: None = None) -> Totals: ...
+    @overload
+    def summary(self, by: Hashable | list[Hashable]) -> pd.DataFrame: ...
+    def summary(self, by: Any = None) -> Any:
+        """The counts or, `by` one or several columns of the rows, a table with a line for each value."""
+        if by is None:
+            return self._counts()
+        keys = [self._table.values_by_name(name, "by") for name in (by if isinstance(by, list) else [by])]
+        words = [name for name, _, _ in self._counts().lines()]
+        counts = pd.DataFrame(
+            {"rows": np.ones(len(self), dtype=int), **{w: self.outcomes == w for w in words}}
+        )
+        return counts.groupby(keys, dropna=False, observed=True).sum()
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """One line a row, after the table's own extra columns."""
+
+    def numbered_frame(self, rows: Any = slice(None)) -> pd.DataFrame:
+        """`to_frame()` with each row's number first."""
+        frame = self.to_frame().iloc[rows]
+        frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
+        frame = frame.rename(columns={"row": "input_row"})
+        frame.insert(0, "row", np.arange(len(self))[rows])
+        return frame
 
     def __repr__(self) -> str:
         if not len(self):

@@ -10,12 +10,14 @@ import pandas as pd
 
 from boxwood.arrays import Array, Ints
 from boxwood.backends.base import Backend, Status
-from boxwood.data.moves import Columns, Moves
-from boxwood.data.question import Question, question_around, question_between
+from boxwood.data.moves import Moves
+from boxwood.data.question import Metric, Question, question_around, question_between
+from boxwood.query.box import Box
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Examples
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
-from boxwood.search.goals import Goal, OtherLabel
+from boxwood.search.goals import Goal, goals_of
+from boxwood.search.searcher import Budget
 from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
@@ -27,7 +29,9 @@ def verify(
     X: Any,
     y: Any = None,
     *,
-    epsilon: Any,
+    epsilon: Any = None,
+    norm: str | float = "inf",
+    within: float | str | None = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     exact: bool = True,
@@ -40,10 +44,13 @@ def verify(
     """Prove that the model keeps each row's label within `epsilon` of it, or find an input that breaks it.
 
     Args:
-        model: A fitted classifier, a model file, or what `load_model` returned.
+        model: A fitted estimator, a model file, or what `load_model` returned.
         X: An array whose rows flatten to the features, or a table, which is matched by column name.
         y: The labels, or the name of their column. None asks whether the prediction is stable.
-        epsilon: A number, one number a column, or a mapping by name; columns left out stay fixed.
+        epsilon: A number, one number a column, or a mapping by name; columns left out stay fixed. In
+            place of a number, `"5%"` is a share of the row's own value.
+        norm: 0, 1 or 2 for a ball in that norm. In L0, `epsilon` is how many columns may change.
+        within: For a regressor, how far its prediction may move: a number, or a share such as `"3%"`.
         clip: `(low, high)`, each given like `epsilon`, or a mapping from names to such pairs.
         scale: The unit of `epsilon` in each column: `"iqr"`, `"std"`, `"range"`, or numbers.
         reference: The table in which a named `scale` is measured; `X` by default.
@@ -52,6 +59,11 @@ def verify(
         free: Categorical or boolean columns that may take any category, or a mapping from such columns
             to the categories that they may take besides the row's own.
         integer: Numeric columns that take whole values only.
+        step: Given like `epsilon`. A value that changes becomes a multiple of this.
+        may_blank: Columns that may become a gap.
+        may_fill: Maps columns to what a gap in them may become: `(low, high)`, or a list of categories.
+        one_hot: Groups of dummies, in each of which the 1 may move to any other column.
+        cost: Maps columns to the distance that a change of category, or to or from a gap, counts as.
         backend: `"auto"`, `"box"`, `"highs"`, `"cbc"`, `"z3"`, or a backend object.
         timeout: Seconds a row, after which it is unproven.
         exact: False stops after the cheap bounds and the climb. That is sound, but may leave rows unproven.
@@ -67,7 +79,7 @@ def verify(
         Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
-    return verify_question(question_around(model, X, y, epsilon, moves), options)
+    return verify_question(question_around(model, X, y, epsilon, moves, norm).with_within(within), options)
 
 
 def verify_boxes(
@@ -77,8 +89,7 @@ def verify_boxes(
     labels: Any = None,
     *,
     unperturbed: Any = None,
-    free: Any = None,
-    integer: Columns = None,
+    within: float | str | None = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     exact: bool = True,
@@ -86,6 +97,7 @@ def verify_boxes(
     cross_check: bool | str | Backend = False,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    **moves: Unpack[Moves],
 ) -> "Verification":
     """Like `verify`, for the closed boxes between two tables of bounds, which may be infinite.
 
@@ -94,13 +106,13 @@ def verify_boxes(
     the prediction at each unperturbed row, or else at each box's centre.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
-    return verify_question(question_between(model, lower, upper, labels, free, integer, unperturbed), options)
+    question = question_between(model, lower, upper, labels, moves, unperturbed)
+    return verify_question(question.with_within(within), options)
 
 
 def verify_question(question: Question, options: Options) -> "Verification":
-    job = partial(
-        VerdictJob, question.model, options.for_model(question.model), partial(OtherLabel, question.labels)
-    )
+    kind = VerdictJob if question.ball is None else partial(BallJob, question.ball, question.boxes.radius)
+    job = partial(kind, question.model, options.for_model(question.model), goals_of(question))
     return Verification(question).fill(job, options)
 
 
@@ -115,6 +127,8 @@ class VerdictJob(ExampleJob):
             self.boxes, self.goals.cases, rows, solving.backends[0], solving.timeout
         )
         for answer in batches:
+            if self.wants_nearest:  # the point is in the box, but perhaps not in the ball
+                answer = answer._replace(found=np.zeros_like(answer.found), points=answer.points[:0])
             tried, found = answer.rows, answer.rows[answer.found]
             records.seconds[tried] = records.solve_seconds[tried] = answer.seconds
             records.variables[tried] = answer.variables
@@ -128,10 +142,25 @@ class VerdictJob(ExampleJob):
         return rows[records.lower[rows] < records.upper[rows]]
 
     def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
-        answer = self.searcher.find(self.boxes.row(row), goal, attempt)
+        box, budget = self.region(row)
+        answer = self.searcher.find(box, goal, attempt, budget)
         if answer.status is Status.FOUND:
             return Bracket(0.0, 0.0, answer.point)
         return Bracket(np.inf) if answer.status is Status.NONE else Bracket(reason=answer.reason)
+
+    def region(self, row: int) -> tuple[Box, Budget | None]:
+        return self.boxes.row(row), None
+
+
+class BallJob(VerdictJob):
+    wants_nearest = True
+
+    def __init__(self, metric: Metric, radius: float, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._metric, self._radius = metric, radius
+
+    def region(self, row: int) -> tuple[Box, Budget | None]:
+        return self.searcher.ball(row, self._metric, self._radius)
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,7 +183,7 @@ class Summary(Counts):
         ]
 
 
-class Verification(LabelResults):
+class Verification(LabelResults[Summary]):
     """One verdict a row."""
 
     @property
@@ -182,14 +211,13 @@ class Verification(LabelResults):
     def _words(self, records: Examples) -> Array:
         return records.verdicts()
 
-    def summary(self) -> Summary:
+    def _counts(self) -> Summary:
         verified, violated, unproven = (
             int(np.sum(self.verdicts == v)) for v in (VERIFIED, VIOLATED, UNPROVEN)
         )
         wrong = int(np.sum((self.verdicts == VIOLATED) & self.misclassified))
-        has_rows = self.question.boxes.has_rows
+        has_rows = self.question.boxes.has_rows and self.question.within is None
         return Summary(*self._extent(), verified, violated, unproven, wrong, violated - wrong, has_rows)
 
     def to_frame(self) -> pd.DataFrame:
-        labels = {"label": self.labels, "prediction": self.predictions}
-        return self._frame(verdict=self.verdicts, **labels, counterexample_label=self.example_labels)
+        return self._frame(verdict=self.verdicts, **self._outcome_columns("counterexample"))

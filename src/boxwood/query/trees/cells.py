@@ -1,9 +1,12 @@
 """The cells that a point may take, and a cell back to an input."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from boxwood.arrays import Bools, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.data.free import Allowed
+from boxwood.data.grid import Grid
 from boxwood.model.columns import MISSING_CODE
 from boxwood.model.ensemble import MISSING, RankedEnsemble
 from boxwood.model.trees import LEAF
@@ -13,10 +16,14 @@ _EXACT_POWERS_OF_TEN = 22
 
 
 class Holes:
-    """The cells of free columns that hold no allowed value. A row's own cell is never a hole to it."""
+    """The cells that hold no allowed value. A row's own cell is never a hole to it."""
 
-    def __init__(self, ensemble: RankedEnsemble, allowed: Allowed) -> None:
+    def __init__(
+        self, ensemble: RankedEnsemble, allowed: Allowed, on_grid: RankedEnsemble | None = None
+    ) -> None:
         self.is_hole = np.zeros(len(ensemble.cell_top), dtype=bool)
+        if on_grid is not None:
+            self.is_hole = on_grid.cell_bottom > on_grid.cell_top
         self._allowed, self._value = allowed, np.zeros(len(ensemble.cell_top))
         for column, values in allowed.items():
             first, end = ensemble.first_cell[column : column + 2]
@@ -27,11 +34,9 @@ class Holes:
             )
             self.is_hole[first:end] = True
             self.is_hole[cells], self._value[cells] = False, values[which]
-        self.columns = [
-            column
-            for column in allowed
-            if self.is_hole[slice(*ensemble.first_cell[column : column + 2])].any()
-        ]
+        self.columns: list[int] = np.flatnonzero(
+            np.add.reduceat(self.is_hole, ensemble.first_cell[:-1])
+        ).tolist()
 
     def hold(self, points: Ints, anchors: Ints) -> Bools:
         """Which of the points lie in a hole."""
@@ -45,9 +50,18 @@ class Holes:
         return inputs
 
 
-def nearest_inputs(ensemble: RankedEnsemble, points: Ints, anchor: Floats) -> Floats:
-    """The input in each point's cells that is closest to the anchor."""
-    return np.clip(anchor, ensemble.cell_bottom[points], ensemble.cell_top[points])
+def snapped(ensemble: RankedEnsemble, grid: Grid) -> RankedEnsemble:
+    """For making inputs of cells: each runs from its first multiple to its last."""
+    own = grid.take(np.repeat(np.arange(len(ensemble.integer)), np.diff(ensemble.first_cell)))
+    bottom, top = own.ceil(ensemble.cell_bottom), own.floor(ensemble.cell_top)
+    return replace(ensemble, cell_bottom=bottom, cell_top=top, integer=ensemble.integer | grid.has_step)
+
+
+def nearest_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, rows: Floats) -> Floats:
+    """The input in each point's cells that is closest to its row."""
+    return np.where(
+        points == anchors, rows, np.clip(rows, ensemble.cell_bottom[points], ensemble.cell_top[points])
+    )
 
 
 def plain_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, box: Box, which: Ints) -> Floats:
@@ -72,17 +86,27 @@ def plain_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, box: Box
     return inputs
 
 
+def path_splits(ensemble: RankedEnsemble, point: Ints, trees: Ints | slice = slice(None)) -> Array:
+    """The splits that the point meets in these trees."""
+    packed = ensemble.packed
+    at, met = packed.roots[trees], [packed.nodes[:0]]
+    while len(at := at[packed.nodes["column"][at] != LEAF]):
+        met.append(node := packed.nodes[at])
+        cell = point[node["column"]]
+        at = np.where(
+            np.where(cell == MISSING, packed.missing_left[at], cell <= node["cut"]),
+            node["left"],
+            node["right"],
+        )
+    return np.concatenate(met)
+
+
 def constant_region(ensemble: RankedEnsemble, point: Ints, trees: Ints) -> tuple[Ints, Ints]:
     """The first and last cells of the box around `point` in which `trees` keep their leaves."""
-    packed = ensemble.packed
     lower, upper = ensemble.first_cell[:-1].copy(), ensemble.first_cell[1:] - 1
-    at = packed.roots[trees]
-    while len(at := at[packed.nodes["column"][at] != LEAF]):
-        node = packed.nodes[at]
-        cell = point[node["column"]]
-        left = np.where(cell == MISSING, packed.missing_left[at], cell <= node["cut"])
-        np.minimum.at(upper, node["column"][left], node["cut"][left])
-        np.maximum.at(lower, node["column"][~left], node["cut"][~left] + 1)
-        at = np.where(left, node["left"], node["right"])
+    splits = path_splits(ensemble, point, trees)
+    left = point[splits["column"]] <= splits["cut"]
+    np.minimum.at(upper, splits["column"][left], splits["cut"][left])
+    np.maximum.at(lower, splits["column"][~left], splits["cut"][~left] + 1)
     gap = point == MISSING
     return np.where(gap, MISSING, lower), np.where(gap, MISSING, upper)

@@ -9,35 +9,52 @@ from boxwood.query.box import Box
 
 
 class CellRadii:
-    """L-infinity boxes around a row, inside `limits`. A column whose unit is 0 costs nothing to change.
+    """L-infinity boxes around a row, inside `limits`. A column whose unit is 0 changes at its cost.
 
     The radius of a cell is the least epsilon at which `verify`'s box reaches it, to the last bit.
     """
 
-    def __init__(self, ensemble: RankedEnsemble, limits: Box, row: Floats, units: Floats) -> None:
-        self._limits = limits
+    def __init__(
+        self, ensemble: RankedEnsemble, limits: Box, row: Floats, units: Floats, costs: Floats
+    ) -> None:
+        self._limits, self._costs = (
+            limits,
+            np.where(limits.lower < limits.upper, costs, 0.0) if costs.any() else None,
+        )
         self._scene = (ensemble.cell_bottom, ensemble.cell_top, row, units, limits.anchor)
 
     def box(self, radius: float) -> tuple[Box, float]:
         """The box of this radius, and the next radius at which it grows."""
         lower, upper = self._limits.lower.copy(), self._limits.upper.copy()
         grows_at = _shrink_to_radius(*self._scene, radius, lower, upper)
+        if self._costs is not None and (is_dear := self._costs > radius).any():
+            lower[is_dear] = upper[is_dear] = self._limits.anchor[is_dear]
+            grows_at = min(grows_at, float(self._costs[is_dear].min()))
         return Box(lower, upper, self._limits.anchor), grows_at
 
     def of(self, point: Ints) -> float:
-        return _radius_of_point(*self._scene, point)
+        radius = _radius_of_point(*self._scene, point)
+        return (
+            radius
+            if self._costs is None
+            else float(self._costs[point != self._limits.anchor].max(initial=radius))
+        )
 
 
-def cell_costs(ensemble: RankedEnsemble, row: Floats, anchor: Ints, units: Floats, norm: int) -> Floats:
+def cell_costs(
+    ensemble: RankedEnsemble, row: Floats, anchor: Ints, units: Floats, costs: Floats, norm: int
+) -> Floats:
     """What each cell adds to the L0 or L1 distance from the row, or to the square of the L2 distance."""
     column = np.repeat(np.arange(len(row)), np.diff(ensemble.first_cell))
+    offset = np.arange(len(column)) - anchor[column]
+    flat: Floats = (offset != 0) * costs[column] ** max(norm, 1)
     if norm == 0:
-        return np.asarray(np.arange(len(column)) != anchor[column], dtype=np.float64)
+        return flat
     with np.errstate(all="ignore"):
-        gap = np.abs(np.clip(row[column], ensemble.cell_bottom, ensemble.cell_top) - row[column])
+        gap = np.where(offset > 0, ensemble.cell_bottom - row[column], row[column] - ensemble.cell_top)
         # A floor, so that squaring cannot make a change free.
         cost = np.maximum((gap / units[column]) ** norm, 1e-300)
-    return np.where((units[column] > 0) & (gap > 0), cost, 0.0)
+    return np.where((units[column] > 0) & (gap > 0) & (offset != 0), cost, flat)
 
 
 def affordable(ensemble: RankedEnsemble, limits: Box, cost: Floats, budget: float) -> Box:

@@ -17,14 +17,15 @@ _FIRST_RADIUS, _LARGEST_RADIUS = 2.0**-7, 2.0**40
 
 
 class RealRadii:
-    """Boxes of inputs around the anchor, inside `limits`. A column whose unit is 0 changes at no cost."""
+    """Boxes of inputs around the anchor, inside `limits`. A column whose unit is 0 changes at its cost."""
 
-    def __init__(self, limits: Box, units: Floats, whole: Bools) -> None:
-        self._limits, self._units, self._whole = limits, units, whole
+    def __init__(self, limits: Box, units: Floats, costs: Floats, whole: Bools) -> None:
+        self._limits, self._units, self._costs, self._whole = limits, units, costs, whole
 
     def box(self, radius: float) -> tuple[Box, float]:
         limits, costs = self._limits, self._units > 0
         reach = np.where(costs, radius, np.inf) * np.where(costs, self._units, 1.0)
+        reach[self._costs > radius] = 0.0
         lower = np.maximum(limits.anchor - reach, limits.lower)
         upper = np.minimum(limits.anchor + reach, limits.upper)
         is_all = not ((lower > limits.lower) | (upper < limits.upper)).any()
@@ -34,12 +35,13 @@ class RealRadii:
 
     def of(self, point: Floats) -> float:
         """A radius at which `verify`'s box holds the point, in spite of rounding."""
-        costs = (self._units > 0) & ~np.isnan(self._limits.anchor)
+        changed = (point < self._limits.anchor) | (point > self._limits.anchor)
+        costs = (self._units > 0) & changed
         anchor, point, units = self._limits.anchor[costs], point[costs], self._units[costs]
         radius = float(np.max(np.abs(point - anchor) / units, initial=0))
         while ((point < anchor - radius * units) | (point > anchor + radius * units)).any():
             radius = float(np.nextafter(radius, np.inf))
-        return radius
+        return float(self._costs[changed].max(initial=radius))
 
 
 class NetworkRadiusSearch(RadiusSearch):

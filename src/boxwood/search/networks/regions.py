@@ -5,11 +5,12 @@ A point that is not any row's is dealt with by halving the box.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.model.network_inputs import ColumnInputs
+from boxwood.model.network_inputs import ColumnInputs, NetworkInputs
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.steps import WOBBLE_ULPS
 from boxwood.query.box import Box
@@ -20,92 +21,179 @@ _SAMPLES = 65
 _SAME = 1e-9
 
 
+class _Part(NamedTuple):
+    """Columns that change together, with rows among which each of their inputs is highest and lowest."""
+
+    columns: list[int]
+    places: Ints
+    """Of their inputs."""
+    rows: Floats
+    inputs: Floats
+
+
+def inputs_for(model: NetworkModel, space: Space) -> NetworkInputs | None:
+    """None if a box of rows is a region as it is."""
+    if model.inputs is None and (
+        space.recoding.groups or space.recoding.switched or space.allowed or space.grid.has_step.any()
+    ):
+        return NetworkInputs([ColumnInputs(True)] * model.width)
+    return model.inputs
+
+
 class BoxRegion:
     def __init__(
-        self, model: NetworkModel, space: Space, box: Box, own: Floats, is_late: Callable[[], bool]
+        self,
+        model: NetworkModel,
+        inputs: NetworkInputs | None,
+        space: Space,
+        box: Box,
+        own: Floats,
+        is_late: Callable[[], bool],
     ) -> None:
-        """`own` is the row itself, whose categories are always allowed."""
-        self.box, self._model, self._space = box, model, space
-        self._candidates: dict[int, tuple[Floats, Floats]] = {}
-        """For each moving column that is more than one plain input, some of its values and their inputs."""
-        if (inputs := model.inputs) is None:
+        """`own` is the row itself, whose values are always allowed."""
+        self.box, self._model, self._inputs, self._space, self._own = box, model, inputs, space, own
+        self._parts: list[_Part] = []
+        if inputs is None:
             self.region = Region(model.network, *box, space.whole, is_late)
             return
-        anchor = inputs.of(box.anchor[None])[0]
+        anchor = self.point_of(box.anchor[None])[0]
         lower, upper, whole, groups = anchor.copy(), anchor.copy(), np.zeros(len(anchor), dtype=bool), []
-        self._moving = moving = inputs.simple[box.lower[inputs.simple] < box.upper[inputs.simple]]
-        plain = inputs.starts[moving]
-        lower[plain], upper[plain], whole[plain] = box.lower[moving], box.upper[moving], space.whole[moving]
-        for index in (index for index in inputs.others if box.lower[index] < box.upper[index]):
-            column, place = inputs.columns[index], inputs.place(index)
-            values = self._values(index, column, own[index])
-            self._candidates[index] = values, (found := column.of(values))
-            lower[place], upper[place] = found.min(axis=0), found.max(axis=0)
-            whole[place.start] = column.is_plain and space.whole[index]
-            curves = slice(place.start + column.is_plain, place.start + column.first_indicator)
-            doubt = WOBBLE_ULPS * np.finfo(model.network.precision).eps * (lower[curves] < upper[curves])
-            lower[curves], upper[curves] = (
-                lower[curves] - doubt * abs(lower[curves]),
-                upper[curves] + doubt * abs(upper[curves]),
+        owners, recoding = space.recoding.owners, space.recoding
+        is_simple = np.isin(np.arange(len(owners)), inputs.simple) & ~space.grid.has_step
+        is_simple[[*space.allowed, *recoding.switched]] = False
+        self._simple = simple = np.flatnonzero(is_simple & (box.lower < box.upper))
+        plain = inputs.starts[simple]
+        lower[plain], upper[plain], whole[plain] = box.lower[simple], box.upper[simple], space.whole[simple]
+        for owner in np.unique(owners[~is_simple & (box.lower < box.upper)]).tolist():
+            part = self._part(owner)
+            if not len(places := part.places):
+                continue
+            self._parts.append(part)
+            low, high = part.inputs.min(axis=0), part.inputs.max(axis=0)
+            is_plain = np.isin(places, [inputs.starts[c] for c in part.columns if inputs.columns[c].is_plain])
+            is_level = np.concatenate(
+                [np.arange(inputs.columns[c].size) >= inputs.columns[c].first_indicator for c in part.columns]
             )
-            if len(group := curves.stop + np.flatnonzero((lower < upper)[curves.stop : place.stop])):
-                whole[group] = True
-                groups.append(group)
+            doubt = (
+                WOBBLE_ULPS * np.finfo(model.network.precision).eps * ((low < high) & ~is_plain & ~is_level)
+            )
+            with np.errstate(invalid="ignore"):
+                lower[places], upper[places] = (
+                    low - np.nan_to_num(doubt * abs(low)),
+                    high + np.nan_to_num(doubt * abs(high)),
+                )
+            whole[places] = is_level | (is_plain & (space.whole[owner] or len(part.columns) > 1))
+            if len(group := places[(low < high) & (is_plain if len(part.columns) > 1 else is_level)]):
+                groups += [group] * bool((part.inputs[:, np.isin(places, group)].sum(axis=1) == 1).all())
         self.region = Region(model.network, lower, upper, anchor, whole, is_late, groups)
 
     def point_of(self, rows: Floats) -> Floats:
-        return rows if self._model.inputs is None else self._model.inputs.of(rows)
+        return rows if self._inputs is None else self._inputs.of(self._space.recoding.resolve(rows))
 
     def row_at(self, point: Floats) -> Floats:
         """The row in the box whose inputs are most like the point."""
-        if (inputs := self._model.inputs) is None:
+        if self._inputs is None:
             return point
-        row, weights = self.box.anchor.copy(), self._model.network.layers[0].weight_sizes.sum(axis=0)
-        row[self._moving] = point[inputs.starts[self._moving]]
-        for index, (values, found) in self._candidates.items():
-            column, place = inputs.columns[index], inputs.place(index)
-            if column.is_plain and index not in self._space.allowed:
-                values = np.append(point[place.start], values)
-                found = column.of(values)
-            row[index] = values[(np.abs(found - point[place]) @ weights[place]).argmin()]
+        row = self.box.anchor.copy()
+        row[self._simple] = point[self._inputs.starts[self._simple]]
+        for part in self._parts:
+            if len(part.columns) == 1 and self._inputs.columns[part.columns[0]].is_plain:
+                part = self._part(part.columns[0], point[part.places[0]])
+            own = self._space.recoding.owners == part.columns[0]
+            row[own] = part.rows[self._distances(part.inputs, point, part.places).argmin(), own]
         return row
 
     def halves(self, point: Floats) -> list[Box]:
         """On the column in which the point is furthest from its row; none if it is that row's own."""
-        if (inputs := self._model.inputs) is None or not self._candidates:
+        reached = self.point_of(self.row_at(point)[None])
+        errors = [self._distances(reached[:, part.places], point, part.places)[0] for part in self._parts]
+        if not any(errors):
             return []
-        box, weights = self.box, self._model.network.layers[0].weight_sizes.sum(axis=0)
-        apart = np.abs(inputs.of(self.row_at(point)[None])[0] - point)
-        errors = np.bincount(inputs.owners, weights * apart * (apart > _SAME * (1 + np.abs(point))))
-        index: int = max(self._candidates, key=errors.__getitem__)
-        values = np.unique(self._candidates[index][0])
-        if not errors[index] or len(values) < 2:
+        part, box, space = self._parts[int(np.argmax(errors))], self.box, self._space
+        open_columns = np.flatnonzero((space.recoding.owners == part.columns[0]) & (box.lower < box.upper))
+        switch = np.intersect1d(open_columns, space.recoding.switches)
+        index = int(switch[0] if len(switch) else open_columns[0])
+        values = np.unique(self._values(index, part.columns[0]))
+        values = np.unique(self._values(index, part.columns[0], values[0] / 2 + values[-1] / 2))
+        if len(values) < 2:
             return []
-        top = values[(len(values) - 1) // 2]
-        is_discrete = self._space.whole[index] or index in self._space.allowed
+        middle = (len(values) - 1) // 2
+        is_listed = index in space.allowed
+        above = values[middle + 1] if is_listed else np.nextafter(values[middle], np.inf)
         halves = []
-        for ends in ((top + 1 if is_discrete else np.nextafter(top, np.inf), values[-1]), (values[0], top)):
+        for ends in (
+            (np.ceil(above) if space.whole[index] else above, values[-1]),
+            (values[0], values[middle]),
+        ):
             lower, upper = box.lower.copy(), box.upper.copy()
             lower[index], upper[index] = ends
-            if index in self._space.allowed:
-                lower[index] = values[values >= ends[0]][0]
-            halves.append(Box(lower, upper, np.clip(box.anchor, lower, upper)))
+            anchor = np.clip(box.anchor, lower, upper)
+            anchor[index] = anchor[index] if ends[0] <= box.anchor[index] <= ends[1] else ends[1]
+            halves.append(Box(lower, upper, anchor))
         return halves
 
-    def _values(self, index: int, column: ColumnInputs, own: float) -> Floats:
-        """The anchor's first. Each input is highest and lowest at one of them."""
-        low, high, anchor = (end[index] for end in self.box)
-        if index in self._space.allowed:
-            values: Floats | Ints = np.append(self._space.allowed[index], own)
+    def _distances(self, inputs: Floats, point: Floats, places: Ints) -> Floats:
+        weights = self._model.network.layers[0].weight_sizes.sum(axis=0)[places]
+        apart = np.abs(inputs - point[places])
+        return np.asarray((apart * (apart > _SAME * (1 + np.abs(point[places])))) @ weights)
+
+    def _part(self, owner: int, near: float | None = None) -> _Part:
+        assert self._inputs is not None
+        box, recoding = self.box, self._space.recoding
+        ways: list[tuple[int, dict[int, int]]] = [(owner, {})]
+        if owner in recoding.switched:
+            switch, other = (
+                int(own[recoding.switched.index(owner)]) for own in (recoding.switches, recoding.alternatives)
+            )
+            ways = [
+                (column, {switch: on})
+                for on, column in enumerate((owner, other))
+                if box.lower[switch] <= on <= box.upper[switch]
+            ]
+        columns = [owner]
+        for column, group in zip(recoding.group_columns, recoding.groups, strict=True):
+            if group[0] == owner:
+                ways, columns = [(column, {})], list(group)
+        blocks = []
+        for column, settings in ways:
+            values = self._values(column, owner, near)
+            blocks.append(rows := np.tile(box.anchor, (len(values), 1)))
+            rows[:, column], rows[:, list(settings)] = values, list(settings.values())
+        resolved = recoding.resolve(rows := np.vstack(blocks))
+        places = np.concatenate([np.arange(*self._inputs.starts[c : c + 2]) for c in columns])
+        return _Part(
+            columns, places, rows, np.hstack([self._inputs.columns[c].of(resolved[:, c]) for c in columns])
+        )
+
+    def _values(self, index: int, owner: int, near: float | None = None) -> Floats:
+        """Some that a column of the space may take, the anchor's first."""
+        assert self._inputs is not None
+        (low, high, anchor), space, column = (
+            (end[index] for end in self.box),
+            self._space,
+            self._inputs.columns[owner],
+        )
+        if index in space.allowed:
+            values: Floats = np.append(space.allowed[index], self._own[index])
         else:
             edges = np.concatenate(
                 [[], *(c.edges for c in column.curves), [] if column.cuts is None else column.cuts]
             )
             shares = np.linspace(0, 1, _SAMPLES if any(len(curve.edges) for curve in column.curves) else 2)
             with np.errstate(over="ignore", invalid="ignore"):
+                samples = [
+                    *(low * (1 - shares) + high * shares),
+                    np.nan if near is None else np.clip(near, low, high),
+                ]
+                values = np.concatenate([[low, high], edges, np.nextafter(edges, np.inf), samples])
+            if space.grid.has_step[index]:
                 values = np.concatenate(
-                    [[low, high], edges, np.nextafter(edges, np.inf), low * (1 - shares) + high * shares]
+                    [
+                        space.grid.take(index).floor(values),
+                        space.grid.take(index).ceil(values),
+                        self._own[[index]],
+                    ]
                 )
-            if self._space.whole[index]:
+            if space.whole[index]:
                 values = np.concatenate([np.floor(values), np.ceil(values)])
         return np.append(anchor, np.unique(values[(low <= values) & (values <= high)]))

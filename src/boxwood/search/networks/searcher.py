@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from boxwood.arrays import Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends import pgd
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.data.boxes import Block
+from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.encode.circuit import input_variables
 from boxwood.errors import InputError
@@ -22,8 +23,8 @@ from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.networks.lowest import LowestScore
 from boxwood.search.networks.nearest import NetworkRadiusSearch, RealRadii
-from boxwood.search.networks.regions import BoxRegion
-from boxwood.search.searcher import Budget, Metric, Searcher, quoted
+from boxwood.search.networks.regions import BoxRegion, inputs_for
+from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.space import Space
 
 _MOST_NEAR_MISSES = 8
@@ -37,19 +38,25 @@ class NetworkSearcher(Searcher):
         if (wrong := model.contradicts(block.anchor, block.unseen)).any():
             raise model.contradiction(block.rows[wrong.argmax()])
         self._model, self._unseen, self.contest = model, block.unseen, model.contest
-        self._space = Space(model, block)
-        self.boxes = self._space.bounds
+        self.space = Space(model, block)
+        self.boxes = self.space.bounds
+        self._inputs = inputs_for(model, self.space)
         self._last: BoxRegion | None = None
 
     def inputs(self, points: Floats, rows: Ints, *, nearest: bool) -> Floats:
-        return self._space.rows(points.copy())
+        return self.space.rows(points.copy())
 
     def sums(self, points: Floats) -> Floats:
-        return self._model.forward(points)
+        return self._model.forward(self.space.recoding.resolve(points))
 
-    def outcomes(self, points: Floats, sums: Floats | None = None) -> Ints:
+    def outcomes(self, points: Floats, sums: Floats | None = None) -> Array:
         """The model's own: the evaluator here does not round as it does."""
-        return self._model.replay(self._space.rows(points), self._unseen)
+        return self._model.replay(self.space.rows(points), self._unseen)
+
+    def influence(self, box: Box) -> Floats:
+        sizes = self._model.network.layers[0].weight_sizes.sum(axis=0)
+        owners = np.arange(len(sizes)) if self._inputs is None else self._inputs.owners
+        return np.bincount(owners, sizes, len(box.anchor))
 
     def query(self, box: Box, margin: Margin) -> NetworkQuery:
         if (region := self._region(box, box.anchor, Deadline(np.inf)).region).bounds.may_overflow:
@@ -123,7 +130,9 @@ class NetworkSearcher(Searcher):
         return Answer(Status.UNKNOWN, reason=self.near_tie)
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
-        radii = RealRadii(self.boxes.row(row), self._space.units(metric.units), self._space.whole)
+        radii = RealRadii(
+            self.boxes.row(row), self.space.units(row, metric), self.space.costs(np.inf), self.space.whole
+        )
         return NetworkRadiusSearch(self, self.suggest, goal, radii, metric.tolerance).solve(attempt)
 
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
@@ -155,7 +164,7 @@ class NetworkSearcher(Searcher):
             yield f"{name} is {float(query.lower[place])!r} + {unit!r} * x{index}"
 
     def _region(self, box: Box, own: Floats, deadline: Deadline) -> BoxRegion:
-        return BoxRegion(self._model, self._space, box, own, deadline.expired)
+        return BoxRegion(self._model, self._inputs, self.space, box, own, deadline.expired)
 
 
 def _query(part: BoxRegion, goal: Goal, case: int) -> NetworkQuery:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.data.boxes import Block
 from boxwood.model.decision import Decision
@@ -44,7 +44,7 @@ class CommitteeSearcher(TreeSearcher):
     def sums(self, points: Ints) -> Floats:
         return self._decision.response.values(self._ensemble.sums(points))
 
-    def outcomes(self, points: Ints, sums: Floats | None = None) -> Ints:
+    def outcomes(self, points: Ints, sums: Floats | None = None) -> Array:
         return self._decision.pick(self.sums(points) if sums is None else sums)
 
     def query(self, box: Box, margin: Margin) -> TreeQuery:

@@ -1,21 +1,30 @@
 """The searches of a tree model. Its points are cells."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from boxwood.arrays import Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends import repair, tree_heuristic
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Status, capability
 from boxwood.data.boxes import Block
+from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.encode.paths import Thresholds
 from boxwood.errors import BackendError
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
-from boxwood.query.trees.cells import Holes, constant_region, nearest_inputs, plain_inputs
-from boxwood.query.trees.distances import CellRadii, cell_costs
+from boxwood.query.trees.cells import (
+    Holes,
+    constant_region,
+    nearest_inputs,
+    path_splits,
+    plain_inputs,
+    snapped,
+)
+from boxwood.query.trees.distances import CellRadii, affordable, cell_costs
 from boxwood.query.trees.margins import OUT_OF_REACH
 from boxwood.query.trees.pruning import Pruner, TreeBatch
 from boxwood.query.trees.query import TreeQuery
@@ -23,7 +32,7 @@ from boxwood.search.attempt import Attempt, Effort, checked_points
 from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.nearest import RadiusSearch
-from boxwood.search.searcher import Budget, Metric, Searcher, quoted
+from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.space import Space
 from boxwood.search.trees.cheapest import CostSearch
 from boxwood.search.trees.lowest import LowestSum
@@ -33,6 +42,8 @@ ORDER_DEPENDENT = (
 )
 
 _SHARE_FOR_THE_ESTIMATE = 0.25
+_BALL_SLACK = 1 + 1e-12  # so that the rounding of a distance leaves out nothing
+_FEW_POINTS = 512
 
 
 def farther_out(box: Box, point: Ints) -> tuple[Ints, Ints]:
@@ -44,11 +55,17 @@ class TreeSearcher(Searcher):
     solves_batches = True
 
     def __init__(self, model: TreeModel, block: Block) -> None:
-        self._space = space = Space(model, block)
-        self._ensemble = ensemble = model.ensemble(frozenset(np.flatnonzero(space.whole).tolist()))
-        self._pruner = Pruner(ensemble, Holes(ensemble, space.allowed))
+        self.space = space = Space(model, block)
+        self._ensemble = ensemble = model.ensemble(
+            frozenset(np.flatnonzero(space.whole).tolist()), space.recoding
+        )
+        self._values = snapped(ensemble, space.grid) if space.grid.has_step.any() else ensemble
+        """Its cells hold only the values that a column may change to."""
+        holes = Holes(ensemble, space.allowed, None if self._values is ensemble else self._values)
+        self._pruner = Pruner(ensemble, holes)
         self.boxes = Box(*map(ensemble.cells, space.bounds))
         self._first_radius = 0.0
+        self._last: tuple[Box | None, tuple[Ints, Floats] | None] = None, None
         self.contest = self._pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
 
@@ -57,22 +74,30 @@ class TreeSearcher(Searcher):
         if distances:
             capability(tree_heuristic(), "prepare")()
             corner = self._ensemble.first_cell[:-1].copy()
-            radii = CellRadii(self._ensemble, Box(corner, corner, corner), *np.ones((2, len(corner))))
+            radii = CellRadii(self._ensemble, Box(corner, corner, corner), *np.ones((3, len(corner))))
             radii.box(radii.of(corner))
 
     def inputs(self, points: Ints, rows: Ints, *, nearest: bool) -> Floats:
-        anchors, bounds = self.boxes.anchor[rows], self._space.bounds
+        anchors, bounds = self.boxes.anchor[rows], self.space.bounds
         if nearest:
-            inputs = nearest_inputs(self._ensemble, points, bounds.anchor[rows])
+            inputs = nearest_inputs(self._values, points, anchors, bounds.anchor[rows])
         else:
-            inputs = plain_inputs(self._ensemble, points, anchors, bounds, rows)
-        return self._space.rows(self._pruner.holes.with_allowed_values(inputs, points, anchors))
+            inputs = plain_inputs(self._values, points, anchors, bounds, rows)
+        return self.space.rows(self._pruner.holes.with_allowed_values(inputs, points, anchors))
 
     def sums(self, points: Ints) -> Floats:
         return self._ensemble.sums(points)
 
-    def outcomes(self, points: Ints, sums: Floats | None = None) -> Ints:
-        return self._ensemble.scoring.labels(self.sums(points) if sums is None else sums)
+    def outcomes(self, points: Ints, sums: Floats | None = None) -> Array:
+        scoring, sums = self._ensemble.scoring, self.sums(points) if sums is None else sums
+        return (
+            scoring.labels(sums) if scoring.rule else scoring.link.predictions(sums)[:, 0].astype(np.float64)
+        )
+
+    def influence(self, box: Box) -> Floats:
+        return np.bincount(
+            path_splits(self._ensemble, box.anchor)["column"], minlength=len(box.anchor)
+        ).astype(float)
 
     def query(self, box: Box, margin: Margin) -> TreeQuery:
         return self._pruner.query(box, margin)
@@ -122,12 +147,11 @@ class TreeSearcher(Searcher):
             yield answer._replace(found=is_found, points=points[allowed], stage=answer.stage or backend.name)
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
-        box, values, units = (
-            self.boxes.row(row),
-            self._space.bounds.anchor[row],
-            self._space.units(metric.units),
+        box, space, norm = self.boxes.row(row), self.space, metric.norm
+        costs = space.costs(norm) * (norm > 0)
+        radii = CellRadii(
+            self._values, box, np.array(space.bounds.anchor[row]), space.units(row, metric), costs
         )
-        radii, norm = CellRadii(self._ensemble, box, np.array(values), units), metric.norm
         search, estimate = RadiusSearch(self, goal, radii, self._first_radius), attempt.incomplete()
         if norm == np.inf:
             if estimate:
@@ -141,13 +165,25 @@ class TreeSearcher(Searcher):
         search.narrow(suggesting.share(_SHARE_FOR_THE_ESTIMATE), Aim.EXAMPLE, ROUGH)
         # Anything may suggest a point, but only the backend that was named may supply a lower bound.
         floor = 0.0 if not estimate else search.lower**norm if search.lower < np.inf else np.inf
-        cost = cell_costs(self._ensemble, values, box.anchor, units, int(norm))
+        if norm == 0 and floor < np.inf:
+            floor = min(floor, float(space.costs(0).min()))
+        cost = self._cell_costs(row, metric)
         bracket = CostSearch(self, goal, self._ensemble, box, cost, floor).solve(search.point, attempt)
         return (
             replace(bracket, lower=np.sqrt(bracket.lower), upper=np.sqrt(bracket.upper))
             if norm == 2
             else bracket
         )
+
+    def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
+        cost, amount = self._cell_costs(row, metric), radius ** max(metric.norm, 1) * _BALL_SLACK
+        box = affordable(self._ensemble, self.boxes.row(row), cost, amount)
+        return box, Budget(cost, amount, float(np.nextafter(amount, np.inf))) if 0 < amount < np.inf else None
+
+    def _cell_costs(self, row: int, metric: Metric) -> Floats:
+        space, anchor = self.space, self.boxes.anchor[row]
+        units, costs = space.units(row, metric), space.costs(metric.norm)
+        return cell_costs(self._values, space.bounds.anchor[row], anchor, units, costs, int(metric.norm))
 
     def _drop_needless_changes(self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin) -> None:
         """Within the radius any number of columns may change, but the reader wants those that matter."""
@@ -160,13 +196,34 @@ class TreeSearcher(Searcher):
             bracket.point, bracket.upper = point, radii.of(point)
 
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
+        if capability(attempt.backend, "solve_batch") and (few := self._all_points(box)) is not None:
+            values = sign * few[1][:, output].astype(np.float64)
+            return Bracket(values.min(), values.min(), few[0][values.argmin()])
         return LowestSum(self._pruner, box, output, sign).minimise(attempt)
+
+    def _all_points(self, box: Box) -> tuple[Ints, Floats] | None:
+        """With their sums, the anchor first, if it is quicker to try them than to search."""
+        if self._last[0] is not box:
+            moving = np.flatnonzero(box.lower < box.upper)
+            sizes, found = (box.upper - box.lower + 1)[moving].tolist(), None
+            if self._ensemble.scoring.fixed_order and math.prod(sizes[:64]) <= _FEW_POINTS:
+                points = np.tile(box.anchor, (1 + math.prod(sizes), 1))
+                points[1:, moving] = (
+                    box.lower[moving] + np.indices(sizes).reshape(len(sizes), len(points) - 1).T
+                )
+                points = points[~self._pruner.holes.hold(points, box.anchor[None])]
+                found = points, self._ensemble.sums(points)
+            self._last = box, found
+        return self._last[1]
 
     def legend(self, query: TreeQuery, table: Table) -> Iterator[str]:
         thresholds = Thresholds(query)
         for index, (column, cut) in enumerate(zip(thresholds.column.tolist(), thresholds.cut, strict=True)):
             top = self._ensemble.cell_top[cut]
             test = f"<= {float(top)!r}"
+            if column >= len(table.columns):
+                yield f"p{index}: {self.space.describe(column, table)} {test}"
+                continue
             if table.categorical[column]:
                 last = table.columns[column].decode(np.array([top]))[0]
                 test = f"is a category up to {quoted(last)}, in the model's order"

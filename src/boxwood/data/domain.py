@@ -1,0 +1,139 @@
+"""The option `domain`: all that the columns may hold, as boxes around some rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Floats, Ints
+from boxwood.data.boxes import boxes_around_rows
+from boxwood.data.choices import read_choices, read_groups
+from boxwood.data.free import allowed_values
+from boxwood.data.moves import Columns, Moves
+from boxwood.data.names import is_mapping
+from boxwood.data.perturbation import Perturbation
+from boxwood.data.question import Question, read_free_rows, read_rows
+from boxwood.data.tables import Table, read_table
+from boxwood.errors import InputError
+from boxwood.importers import model_for_table
+from boxwood.model.columns import FIRST_CATEGORY_CODE
+
+
+def is_table(domain: Any) -> bool:
+    return not (domain is None or is_mapping(domain) or isinstance(domain, tuple))
+
+
+def question_in(
+    model: Any, X: Any, domain: Any, fixed: Columns = None, integer: Columns = None, one_hot: Any = None
+) -> Question:
+    """Each row's box is the domain, widened if need be to hold the row itself."""
+    loaded, table, _ = read_rows(model_for_table(model, domain) if is_table(domain) else model, X, None)
+    is_fixed = table.names.mask(fixed, "fixed") | [column.ignored for column in table.columns]
+    table.refuse_held(table.given & ~is_fixed)
+    is_dummy = table.marked(index for group in read_groups(table, one_hot) for index in group)
+    given = _extent_of(domain, loaded, table) if is_table(domain) else _listed(domain, table)
+    names, moving = list(table.names), np.flatnonzero(~is_fixed & ~is_dummy).tolist()
+    is_coded = table.categorical | table.boolean
+
+    def takes_gap(index: int) -> bool:
+        own = given.get(index)
+        return table.columns[index].accepts_missing and (own is None or bool(pd.isna(list(own)).any()))
+
+    moves = Moves(
+        free={names[i]: given.get(i) for i in moving if table.categorical[i]},
+        may_blank=[names[i] for i in moving if takes_gap(i) and not (table.categorical[i] and i in given)],
+        fixed=[names[i] for i in np.flatnonzero(is_fixed)],
+        integer=integer,
+        one_hot=one_hot,
+    )
+    loaded, table, _, free = read_free_rows(loaded, X, None, moves)
+    table, choices = read_choices(table, free, moves)
+    allowed, fill = dict(choices.allowed), {}
+    whole = choices.whole | (table.boolean & ~is_dummy)
+    floor, ceiling = table.limits.copy()
+    for index in moving:
+        column, own = table.columns[index], given.get(index)
+        if column.categories is not None:
+            if own is None and (column.accepts_unseen or column.recognises):  # any other value, too
+                other = replace(column, stores_categories=False, names_all_categories=True)
+                table, codes = allowed_values(
+                    replace(table, columns=(*table.columns[:index], other, *table.columns[index + 1 :])),
+                    {index: None},
+                )
+                table, allowed[index] = (
+                    replace(table, columns=loaded.columns),
+                    np.union1d(allowed[index], codes[index]),
+                )
+            continue
+        values = _numbers((0, 1) if own is None and is_coded[index] else own, f"column {names[index]!r}")
+        floor[index], ceiling[index] = np.clip(values[[0, -1]], *column.limits)
+        if whole[index]:
+            floor[index], ceiling[index] = np.ceil(floor[index]), np.floor(ceiling[index])
+        if isinstance(own, list) and not is_coded[index]:
+            allowed[index] = values
+        if np.isnan(table.values[:, index]).any():
+            fill[index] = values if index in allowed else np.array([floor[index], ceiling[index]])
+    reach = np.where(table.marked(moving) & ~table.categorical, np.inf, 0.0)
+    limits = np.where(reach > 0, floor, -np.inf), np.where(reach > 0, ceiling, np.inf)
+    whole_domain = _Domain(reach, reach, limits[0], limits[1], np.zeros(len(reach), dtype=bool))
+    choices = replace(choices, allowed=allowed, fill=fill, whole=whole)
+    return Question(loaded, boxes_around_rows(table, whole_domain, choices), None)
+
+
+class _Domain(Perturbation):
+    def bounds(self, rows: Floats) -> tuple[Floats, Floats]:
+        lower, upper = super().bounds(rows)
+        return np.minimum(lower, rows), np.maximum(upper, rows)
+
+
+def _listed(domain: Any, table: Table) -> dict[int, Any]:
+    """By column, a tuple for a range and a list for single values."""
+    given: dict[int, Any]
+    if domain is None or isinstance(domain, tuple):
+        given = {} if domain is None else dict.fromkeys(np.flatnonzero(table.movable).tolist(), domain)
+    else:
+        given = table.names.items(domain, "domain")
+    for index, own in given.items():
+        if not pd.api.types.is_list_like(own) or isinstance(own, Mapping) or not len(own):
+            raise InputError(
+                f"column {table.names[index]!r}: `domain` takes (low, high), or a list of values"
+            )
+        if isinstance(own, tuple) and table.movable[index]:
+            if len(own) != 2:
+                raise InputError(f"column {table.names[index]!r}: a range in `domain` is (low, high)")
+            given[index] = (-np.inf if own[0] is None else own[0], np.inf if own[1] is None else own[1])
+        else:
+            given[index] = list(own)
+    return given
+
+
+def _extent_of(domain: Any, model: Any, rows: Table) -> dict[int, Any]:
+    """A table's ranges, each followed by a NaN if it has gaps, and its categories."""
+    table, given = read_table(domain, model.columns, model.habits, unseen=rows.unseen), dict[int, Any]()
+    if not len(table):
+        raise InputError("the table given as `domain` has no rows")
+    for index, column in enumerate(table.columns):
+        values: Floats | Ints = np.unique(table.values[:, index])
+        if column.categories is not None:
+            is_known = values < FIRST_CATEGORY_CODE + len(column.categories) + len(rows.unseen.get(index, ()))
+            if is_known.all():  # otherwise anything, which covers an unseen category
+                given[index] = column.decode(values, table.unseen.get(index, ())).tolist()
+        elif len(numbers := values[~np.isnan(values)]):
+            given[index] = (numbers[0], numbers[-1], *values[len(numbers) :])
+    return given
+
+
+def _numbers(given: Any, where: str) -> Floats:
+    if given is None:
+        return np.array([-np.inf, np.inf])
+    try:
+        values = np.array([value for value in given if not pd.isna(value)], dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{where}: the model takes it as a number, so its `domain` must hold numbers"
+        ) from None
+    if not len(values) or (isinstance(given, tuple) and values[0] > values[-1]):
+        raise InputError(f"{where}: its `domain` holds no number")
+    return np.unique(values)

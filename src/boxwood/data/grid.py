@@ -1,0 +1,65 @@
+"""The option `step`: the multiples that a changed value may take."""
+
+from fractions import Fraction
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats
+from boxwood.data.names import is_per_column
+from boxwood.data.tables import Table
+
+_EDGE_ULPS = 4
+
+
+class Grid(NamedTuple):
+    """Each column's step as a fraction, so that a multiple of 0.01 is the float that one would write."""
+
+    numerator: Floats
+    """0 where there is no step."""
+    denominator: Floats
+
+    @classmethod
+    def read(cls, table: Table, step: Any, whole: Bools) -> Self:
+        steps = table.names.spread(0.0 if step is None else step, "step", default=0.0)
+        table.names.refuse(~((steps >= 0) & (steps < np.inf)), "step must be a finite number above 0")
+        if is_per_column(step):
+            table.names.refuse(
+                (steps > 0) & (table.categorical | table.boolean), "it is not a number, so it has no step"
+            )
+        grid = cls(np.zeros(len(steps)), np.ones(len(steps)))
+        for index in np.flatnonzero((steps > 0) & table.movable):
+            fraction = Fraction(repr(float(steps[index])))
+            grid.numerator[index], grid.denominator[index] = (
+                fraction.numerator,
+                1 if whole[index] else fraction.denominator,
+            )
+        return grid
+
+    @property
+    def has_step(self) -> Bools:
+        return self.numerator > 0
+
+    def take(self, columns: Any) -> "Grid":
+        return Grid(self.numerator[columns], self.denominator[columns])
+
+    def floor(self, values: Floats) -> Floats:
+        """The highest multiple that is not above each value; the value itself where there is no step."""
+        with np.errstate(all="ignore"):
+            count = np.round(values * self.denominator / self.numerator)
+            count -= count * self.numerator / self.denominator > values
+            return np.where(np.abs(count) < 2**52, count * self.numerator / self.denominator, values)
+
+    def ceil(self, values: Floats) -> Floats:
+        return -self.floor(-values) + 0.0
+
+    def inside(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """The first and last multiples of a box. One that an edge misses only by its rounding counts."""
+        with np.errstate(all="ignore"):
+            size = np.maximum(np.abs(lower), np.abs(upper))
+            doubt = np.where(
+                self.has_step & (size < 2**40 * self.numerator / self.denominator),
+                _EDGE_ULPS * np.spacing(size),
+                0.0,
+            )
+        return self.ceil(lower - doubt), self.floor(upper + doubt)

@@ -1,0 +1,1 @@
+"""Which of a row's values force its label?"""

@@ -1,0 +1,175 @@
+"""`sufficient_reasons`, and its result."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Array, Bools, Ints
+from boxwood.backends.base import Backend
+from boxwood.data.domain import question_in
+from boxwood.data.moves import Columns
+from boxwood.data.question import Question
+from boxwood.errors import InputError
+from boxwood.run.records import Reasons
+from boxwood.search.goals import goals_of
+from boxwood.tasks.options import Options
+from boxwood.tasks.reasons.job import ReasonJob
+from boxwood.tasks.results import Counts, RowResults
+
+SMALLEST, MINIMAL, SUFFICIENT = "smallest", "minimal", "sufficient"
+
+
+def sufficient_reasons(
+    model: Any,
+    X: Any,
+    *,
+    domain: Any = None,
+    smallest: bool = False,
+    within: float | str | None = None,
+    fixed: Columns = None,
+    integer: Columns = None,
+    one_hot: Any = None,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+) -> "SufficientReasons":
+    """For each row, some of its values that force its predicted label, none of which can be dropped.
+
+    Args:
+        domain: What the other columns may hold. None is whatever the model accepts, gaps and unseen
+            categories too. A table gives its ranges, categories and gaps. A mapping gives `(low, high)`
+            or a list of values for some columns, and one `(low, high)` holds for all the numbers.
+        smallest: Find a reason of least size. At the time limit, `lower` bounds that size.
+        fixed: Columns that every reason keeps, and that do not count in its size.
+
+    The other arguments are `verify`'s.
+    """
+    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    question = question_in(model, X, domain, fixed, integer, one_hot).with_within(within)
+    is_fixed = question.boxes.table.names.mask(fixed, "fixed")
+    job = partial(
+        ReasonJob, question.model, options.for_model(question.model), goals_of(question), is_fixed, smallest
+    )
+    return SufficientReasons(question, smallest).fill(job, options)
+
+
+@dataclass(frozen=True, repr=False)
+class ReasonSummary(Counts):
+    smallest: int
+    minimal: int
+    sufficient: int
+    median_size: float
+    _wants_smallest: bool
+
+    def lines(self) -> list[tuple[str, int, str]]:
+        first = (SMALLEST, self.smallest, ""), (MINIMAL, self.minimal, "")
+        lines = [
+            *first[not self._wants_smallest :],
+            (SUFFICIENT, self.sufficient, "not proved minimal" * bool(self.sufficient)),
+        ]
+        return [(*lines[0][:2], f"median size {self.median_size:g}" * bool(self.rows)), *lines[1:]]
+
+
+class SufficientReasons(RowResults[Reasons, ReasonSummary]):
+    """One reason a row. Each is sufficient, even if a limit was reached."""
+
+    def __init__(self, question: Question, smallest: bool) -> None:
+        self._wants_smallest = smallest
+        super().__init__(question, Reasons.blank(*question.boxes.table.values.shape, reached=False))
+
+    @property
+    def kept(self) -> Bools:
+        """Rows x the columns in `columns`: these values alone force the label."""
+        return self._records.kept[:, self._shown_columns]
+
+    @property
+    def columns(self) -> list[Any]:
+        """The model's columns, in the order of the table."""
+        return [self._table.names[index] for index in self._shown_columns]
+
+    @property
+    def minimal(self) -> Bools:
+        """The rows in which each kept column has a witness that it is needed."""
+        return self._records.minimal
+
+    @property
+    def sizes(self) -> Ints:
+        """A group of dummies counts once."""
+        return self._records.size
+
+    @property
+    def lower(self) -> Ints:
+        """No reason is smaller. It is 0 without `smallest=True`."""
+        return self._records.lower
+
+    @property
+    def predictions(self) -> Array:
+        return self._classes_of(self._records.prediction)
+
+    def witnesses(self, row: int) -> Any:
+        """For each kept column in turn, an input with another label that changes no other kept one."""
+        (row,) = self.positions(row)
+        if (found := self._records.witnesses[row]) is None:
+            raise InputError(f"row {row} was not reached")
+        order = np.argsort([self._table.places[index] or 0 for index in found.columns])
+        table = self._table.take(np.full(len(order), row))
+        inputs = table.restore(found.inputs(self._table.rows(row))[order], np.ones(len(order), dtype=bool))
+        needed = pd.Index([table.names[index] for index in found.columns[order]], name="needed")
+        return inputs.set_axis(needed) if isinstance(inputs, pd.DataFrame) else inputs
+
+    def text(self, row: int) -> str:
+        """A reason as one line."""
+        (row,) = self.positions(row)
+        outcome = self.predictions[row]
+        claim = (
+            f"Predicted {outcome}"
+            if self.question.within is None
+            else f"Within {self.question.within} of {outcome:.6g}"
+        )
+        return (
+            f"{claim} whenever {self._conditions(row)}"
+            if self._records.kept[row].any()
+            else f"{claim} whatever the row holds"
+        )
+
+    def _conditions(self, row: int) -> str:
+        table, dummies = self._table, self.question.boxes.choices.dummies
+        own = table.rows(row)
+        kept = np.array(
+            [i for i in self._shown_columns if self._records.kept[row, i] and (own[i] or i not in dummies)],
+            int,
+        )
+        parts = []
+        for index, value in zip(kept.tolist(), table.values_of(kept, own[kept]), strict=True):
+            name = f"column {name}" if isinstance(name := table.names[index], int) else name
+            shown = np.format_float_positional(value, trim="-") if isinstance(value, float) else value
+            parts.append(f"{name} is missing" if pd.isna(value) else f"{name} = {shown}")
+        return " and ".join(parts)
+
+    @property
+    def _shown_columns(self) -> list[int]:
+        places = self._table.places
+        return sorted(
+            (i for i, place in enumerate(places) if place is not None), key=lambda i: places[i] or 0
+        )
+
+    def _words(self, records: Reasons) -> Array:
+        is_least = self._wants_smallest & records.minimal & (records.lower >= records.size)
+        return np.where(is_least, SMALLEST, np.where(records.minimal, MINIMAL, SUFFICIENT))
+
+    def _counts(self) -> ReasonSummary:
+        least, minimal, other = (
+            int(np.sum(self.outcomes == word)) for word in (SMALLEST, MINIMAL, SUFFICIENT)
+        )
+        median = float(np.median(self.sizes)) if len(self) else np.nan
+        return ReasonSummary(*self._extent(), least, minimal, other, median, self._wants_smallest)
+
+    def to_frame(self) -> pd.DataFrame:
+        sizes = {"size": self.sizes, "lower": self.lower} if self._wants_smallest else {"size": self.sizes}
+        because = [self._conditions(row) for row in range(len(self))]
+        return self._frame(status=self.outcomes, prediction=self.predictions, **sizes, because=because)
