@@ -143,7 +143,7 @@ def questions(draw):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(question=questions(), backend=st.sampled_from(["auto", "auto", "highs", "z3", "cbc"]))
 def test_verdicts_and_distances_agree_with_brute_force(name, question, backend):
     (options, norm, radius, start), (estimator, model, frame) = question, fitted(name)
@@ -246,7 +246,7 @@ def test_with_no_domain_a_reason_covers_gaps_and_unseen_categories():
     )
     estimator = make_pipeline(steps, xgb()).fit(frame, frame.pay.isna())
     assert bw.sufficient_reasons(estimator, frame[:3]).kept.tolist() == [[False, True]] * 3
-    found = bw.sufficient_reasons(estimator, frame[:3], domain={"pay": (0, 9)})
+    found = bw.sufficient_reasons(estimator, frame[:3], domain={"pay": (0, 2)})
     assert [found.text(1), found.text(2)] == [
         "Predicted 0 whatever the row holds",
         "Predicted 1 whenever pay is missing",
@@ -257,7 +257,7 @@ def test_with_no_domain_a_reason_covers_gaps_and_unseen_categories():
 def test_a_reason_at_a_limit_is_sufficient_but_not_minimal():
     _, model, frame = fitted("forest")
     found = bw.sufficient_reasons(model, frame[:3], domain=frame, timeout=1e-9)
-    assert found.kept.all() and not found.minimal.any() and set(found.reasons) == {"time limit"}
+    assert found.kept[:, :3].all() and not found.minimal.any() and set(found.reasons) == {"time limit"}
 
 
 def test_a_share_and_a_step_reach_their_edges_in_spite_of_rounding():

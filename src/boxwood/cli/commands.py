@@ -241,10 +241,12 @@ def report(
         raise InputError("a report measures distances from rows, so give DATA and --epsilon")
     refuse_to_replace_an_input(out, source, moves)
     epsilon, inputs = read_epsilon(extent, moves), Inputs(source)
+    rows, labels = inputs.labelled
     with workers(running):
         audit = write_report(
             inputs.model,
-            *inputs.labelled,
+            rows,
+            labels,
             out=out,
             epsilon=epsilon,
             norm=norm or "inf",

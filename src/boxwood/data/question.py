@@ -233,7 +233,7 @@ def _label_column(labels: Any) -> Hashable | None:
 def require_classifier(model: Model) -> np.ndarray:
     if model.classes is None:
         raise ModelError(
-            f"this {model.kind} is a regressor, so it has no label to keep; give `within`, or use score_ranges"
+            f"this {model.kind} is a regressor, with no label to keep; give `within`, or use score_ranges"
         )
     return model.classes
 

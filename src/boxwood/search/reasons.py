@@ -11,45 +11,72 @@ from scipy import optimize, sparse
 from boxwood.arrays import Array, Bools, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 
+_MOST_WRONG_GUESSES = 3
+
 
 class Deletion:
     """Frees the fields in turn, and keeps each whose freeing lets the label change.
 
-    The caller puts each `trial()` to a search, so that many rows can go to a backend together.
+    A flip is quick to find and a proof is slow, so fields that show no flip at once are taken to be free,
+    and one proof at the end covers them all. The caller puts each `trial()` to a search.
     """
 
     def __init__(self, order: Ints, free: Bools) -> None:
-        self.free = free
-        self.waiting: list[int] = order[~free[order]].tolist()
-        self.witnesses: dict[int, Array] = {}
-        """For each field that is needed, a point that differs from the row only there and in free fields."""
-        self.postponed: list[int] = []
+        self.order: list[int] = order[~free[order]].tolist()
+        self.free, self.waiting = free.copy(), list(self.order)
+        self.assumed: list[int] = []
+        self.witnesses: dict[int, tuple[Array, Bools]] = {}
+        """For each needed field, a flip that changes no other kept one, and the fields that it changes."""
         self.reason = ""
-        self._run = 1
+        """Why a search failed, which ends the deletion."""
+        self._run, self._wrong_guesses = 1, 0
 
-    def trial(self) -> list[int]:
-        """The fields to free next. Runs grow while they succeed."""
-        return self.waiting[: self._run]
+    @property
+    def is_over(self) -> bool:
+        return bool(self.reason) or not (self.waiting or self.assumed)
 
-    def learn(self, answer: Answer, changed: Bools | None) -> None:
-        """`changed` marks the fields in which the answer's point differs from the row."""
-        tried = self.trial()
-        if answer.status is Status.NONE:
-            self.free[tried] = True
-            del self.waiting[: len(tried)]
-            self._run += 1 + self._run // 2
-            return
-        involved = tried if changed is None else [field for field in tried if changed[field]]
-        if answer.point is not None and len(involved) == 1:
-            self.witnesses[involved[0]] = answer.point
-            self.waiting.remove(involved[0])
-        elif len(tried) == 1:  # with more fields free, a point is easier to find
-            self.postponed.append(self.waiting.pop(0))
+    @property
+    def needs_an_answer(self) -> bool:
+        return not self.waiting or self._wrong_guesses >= _MOST_WRONG_GUESSES
+
+    def trial(self, *, with_next: bool = True) -> Bools:
+        """The fields that may change in the next query. Runs of them grow while they succeed."""
+        moving = self.free.copy()
+        moving[self.assumed + self._tried() * with_next] = True
+        return moving
+
+    def learn(self, answer: Answer, changed: Bools) -> None:
+        """`changed` marks the fields in which the answer's point differs from the row.
+
+        An UNKNOWN without a reason is a quick look that found nothing.
+        """
+        tried = self._tried()
+        if answer.reason:
             self.reason = answer.reason
-        self._run = max(1, len(tried) // 2)
+        elif answer.point is None:
+            self.assumed += tried
+            del self.waiting[: len(tried)]
+            self._run = 2 * self._run if answer.status is Status.NONE else 1
+            if answer.status is Status.NONE:
+                self.free[self.assumed], self.assumed = True, []
+        elif len(involved := [field for field in tried if changed[field]]) > 1:
+            self._run = len(tried) // 2
+        elif involved:
+            self.keep(involved[0], answer.point, changed)
+            self._run = max(1, len(tried) // 2)
+        else:  # keep the last field that was wrongly assumed, and look again at all that leant on it
+            field = next(field for field in reversed(self.assumed) if changed[field])
+            self.assumed.remove(field)
+            self.waiting += [other for other, (_, used) in self.witnesses.items() if used[field]]
+            self.witnesses = {other: found for other, found in self.witnesses.items() if not found[1][field]}
+            self.witnesses[field], self._wrong_guesses = (answer.point, changed), self._wrong_guesses + 1
 
-    def retry(self) -> None:
-        self.waiting, self.postponed = self.postponed, []
+    def keep(self, field: int, witness: Array, changed: Bools) -> None:
+        self.witnesses[field] = witness, changed
+        self.waiting.remove(field)
+
+    def _tried(self) -> list[int]:
+        return self.waiting[: self._run]
 
 
 def smallest_reason(

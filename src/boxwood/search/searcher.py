@@ -1,12 +1,12 @@
 """What the jobs need of each kind of model: its searches over a box."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Status
 from boxwood.data.question import Metric
 from boxwood.data.tables import Table
@@ -36,7 +36,7 @@ class Searcher(ABC):
     near_tie: str
     """Why the model itself may settle a near-tie either way. Empty if it always does as its mirror does."""
 
-    def prepare(self, *, distances: bool = False) -> None:  # noqa: B027
+    def prepare(self, *, distances: bool = False, reasons: bool = False) -> None:  # noqa: B027
         """Compile what the searches need, so that no row's clock pays for it."""
 
     @abstractmethod
@@ -61,6 +61,12 @@ class Searcher(ABC):
         self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
     ) -> Iterator[tuple[int, Answer]]:
         """An answer for each of these cases, in any order. A point is one that meets the goal."""
+
+    def flips_beside(
+        self, point: Array, box: Box, columns: Ints, are_met: Callable[[Array], Bools]
+    ) -> tuple[Ints, Array]:
+        """Some columns that meet the goal by moving alone to an end of the box, and those points."""
+        return columns[:0], point[None][:0]
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
         """The points of the row's box that are within this distance, in the L0, L1 or L2 norm."""

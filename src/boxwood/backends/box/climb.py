@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from boxwood.arrays import Record
 from boxwood.backends.box.state import Node, Search
 from boxwood.compiled import kernel
 from boxwood.query.trees.query import END, total_gain
+
+_KICKS = 3
 
 
 @kernel
@@ -26,6 +29,34 @@ def climb(search: Search, node: Node) -> bool:
         search.point[best_column] = best_cell
         margin += best_change
     return margin >= 0  # type: ignore[no-any-return]
+
+
+@kernel
+def iterated_climb(search: Search, node: Node, work_limit: int) -> bool:
+    """Iterated local search (Lourenço, Martin and Stützle, 2003): kick the best point, and climb again."""
+    state, point, best_point = search.state[0], search.point, search.anchor
+    best, n_columns = np.iinfo(np.int64).min, len(node.ranges)
+    while not climb(search, node):
+        margin = total_gain(node.splits, node.roots, point)
+        if state.work >= work_limit or n_columns == 0:
+            return False
+        for column in range(n_columns):
+            if margin >= best:
+                best_point[column] = point[column]
+            point[column] = best_point[column]
+        best = max(best, margin)
+        for _ in range(_KICKS):
+            kicked = _random(state) % n_columns
+            low, high = np.int64(node.ranges[kicked].low), np.int64(node.ranges[kicked].high)
+            point[kicked] = low + _random(state) % (high - low + 1)
+    return True
+
+
+@kernel
+def _random(state: Record) -> int:
+    """Lehmer's generator, so that a search is the same on every run."""
+    state.seed = state.seed * 48271 % 2147483647
+    return state.seed  # type: ignore[no-any-return]
 
 
 @kernel

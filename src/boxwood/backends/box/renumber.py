@@ -51,6 +51,7 @@ def load_query(
     state, frame = search.state[0], search.frames[0]
     state.depth, state.n_columns, state.n_cells, state.doubt = 0, n_columns, n_cells, doubt
     state.work, state.n_nodes, state.has_costs, state.overspent = len(splits), 1, False, 0.0
+    state.climbed_at, state.seed = 0, 1
     frame.first_split, frame.end_split, frame.first_root, frame.end_root = 0, len(splits), 0, len(roots)
     frame.constant, frame.rounds, frame.sides_left = constant, 0, UNBRANCHED
     frame.first_rung = frame.end_rung = 0

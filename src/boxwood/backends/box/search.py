@@ -2,7 +2,7 @@
 
 from boxwood.backends.box.branch import choose_branch, clear_scores, enter_child
 from boxwood.backends.box.budget import greedy_repair
-from boxwood.backends.box.climb import climb
+from boxwood.backends.box.climb import iterated_climb
 from boxwood.backends.box.ladders import build_ladders
 from boxwood.backends.box.lagrangian import subgradient_steps
 from boxwood.backends.box.state import (
@@ -21,6 +21,7 @@ from boxwood.compiled import entry_point, kernel
 _ROUNDS_AT_ROOT = 40
 _ROUNDS_AT_A_TIME = 13
 _NODES_BETWEEN_CLIMBS = 50
+_WORK_BEFORE_LONG_CLIMBS, _LONGEST_CLIMB = 500_000, 5_000_000
 
 
 @entry_point
@@ -36,11 +37,8 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
             return OPEN
         frame, at_root = search.frames[state.depth], state.depth == 0
         is_unbranched = frame.sides_left == UNBRANCHED
-        if (
-            is_unbranched
-            and (at_root or state.n_nodes % _NODES_BETWEEN_CLIMBS == 0)
-            and _local_search(search)
-        ):
+        climbs = at_root or state.n_nodes % _NODES_BETWEEN_CLIMBS == 0 or _is_climb_due(search)
+        if is_unbranched and climbs and _local_search(search):
             return FOUND
         if at_root and frame.end_rung == 0:  # not sooner: most queries end with the first climb
             build_ladders(search, root_node(search))
@@ -75,4 +73,18 @@ def _local_search(search: Search) -> bool:
         search.point[column] = min(
             max(search.point[column], node.ranges[column].low), node.ranges[column].high
         )
-    return greedy_repair(search) if search.state[0].has_costs else climb(search, node)
+    state = search.state[0]
+    if state.has_costs:
+        return greedy_repair(search)
+    is_long = _is_climb_due(search)
+    is_found = iterated_climb(search, node, state.work + is_long * min(state.work // 4, _LONGEST_CLIMB))
+    if is_long:
+        state.climbed_at = state.work
+    return is_found
+
+
+@kernel
+def _is_climb_due(search: Search) -> bool:
+    """A search that has gone on for a while spends a small share of its work on a long climb."""
+    state = search.state[0]
+    return not state.has_costs and state.work > max(_WORK_BEFORE_LONG_CLIMBS, 2 * state.climbed_at)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.data.free import Allowed
@@ -70,19 +71,22 @@ def plain_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, box: Box
     A value that must change becomes a short decimal well inside its cell, so that it survives a
     CSV reader that is off by an ulp, and a cast to float32.
     """
-    inputs = box.anchor[which]
-    row, column = np.divmod(np.flatnonzero(points != anchors), points.shape[1])
-    cell = points[row, column]
-    low = np.maximum(ensemble.cell_bottom[cell], box.lower[which[row], column])
-    high = np.minimum(ensemble.cell_top[cell], box.upper[which[row], column])
-    nearest = np.clip(inputs[row, column], low, high)
+    inputs, changed = box.anchor[which], np.flatnonzero(points != anchors)
+    line, cell = which[changed // points.shape[1]], points.ravel()[changed]
+    # Several points of one line often share a cell, which is then worked out once.
+    place, keys = pd.factorize(line.astype(np.int64) << 32 | cell)
+    line, cell = keys >> 32, keys & 0xFFFFFFFF
+    column = np.searchsorted(ensemble.first_cell, cell, side="right") - 1
+    low = np.maximum(ensemble.cell_bottom[cell], box.lower[line, column])
+    high = np.minimum(ensemble.cell_top[cell], box.upper[line, column])
+    nearest = np.clip(box.anchor[line, column], low, high)
     with np.errstate(all="ignore"):
         width = np.minimum(high - low, np.maximum(1.0, np.abs(nearest)))
         middle = np.where(nearest == low, low + width / 2, high - width / 2)
         decimals = np.clip(np.ceil(-np.log10(width / 2)), 0, _EXACT_POWERS_OF_TEN)
         short = np.round(middle * 10**decimals) / 10**decimals
     usable = (low <= short) & (short <= high) & ~ensemble.integer[column]
-    inputs[row, column] = np.where(usable, short + 0.0, nearest)
+    inputs.flat[changed] = np.where(usable, short + 0.0, nearest)[place]
     return inputs
 
 

@@ -1,12 +1,12 @@
 """The searches of a tree model. Its points are cells."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import repair, tree_heuristic
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Status, capability
 from boxwood.data.boxes import Block
@@ -20,7 +20,6 @@ from boxwood.query.trees.cells import (
     Holes,
     constant_region,
     nearest_inputs,
-    path_splits,
     plain_inputs,
     snapped,
 )
@@ -28,6 +27,7 @@ from boxwood.query.trees.distances import CellRadii, affordable, cell_costs
 from boxwood.query.trees.margins import OUT_OF_REACH
 from boxwood.query.trees.pruning import Pruner, TreeBatch
 from boxwood.query.trees.query import TreeQuery
+from boxwood.query.trees.single_changes import single_changes
 from boxwood.search.attempt import Attempt, Effort, checked_points
 from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
@@ -44,6 +44,7 @@ ORDER_DEPENDENT = (
 _SHARE_FOR_THE_ESTIMATE = 0.25
 _BALL_SLACK = 1 + 1e-12  # so that the rounding of a distance leaves out nothing
 _FEW_POINTS = 512
+_TIES_BEFORE_A_SURE_POINT = 3
 
 
 def farther_out(box: Box, point: Ints) -> tuple[Ints, Ints]:
@@ -69,8 +70,10 @@ class TreeSearcher(Searcher):
         self.contest = self._pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
 
-    def prepare(self, *, distances: bool = False) -> None:
+    def prepare(self, *, distances: bool = False, reasons: bool = False) -> None:
         self._pruner.prepare()
+        if reasons:
+            single_changes(self._ensemble, self.boxes.anchor[0], self.boxes.anchor[[0, 0]])
         if distances:
             capability(tree_heuristic(), "prepare")()
             corner = self._ensemble.first_cell[:-1].copy()
@@ -89,15 +92,31 @@ class TreeSearcher(Searcher):
         return self._ensemble.sums(points)
 
     def outcomes(self, points: Ints, sums: Floats | None = None) -> Array:
-        scoring, sums = self._ensemble.scoring, self.sums(points) if sums is None else sums
+        return self._outcomes_of(self.sums(points) if sums is None else sums)
+
+    def _outcomes_of(self, sums: Floats) -> Array:
+        scoring = self._ensemble.scoring
         return (
             scoring.labels(sums) if scoring.rule else scoring.link.predictions(sums)[:, 0].astype(np.float64)
         )
 
+    def flips_beside(
+        self, point: Ints, box: Box, columns: Ints, are_met: Callable[[Array], Bools]
+    ) -> tuple[Ints, Ints]:
+        ends, ensemble = np.array([point, point]), self._ensemble
+        ends[:, columns] = box.lower[columns], box.upper[columns]
+        own = ensemble.sums(point[None])
+        sums = (own + single_changes(ensemble, point, ends)[:, columns]).reshape(-1, own.shape[1])
+        is_met = are_met(self._outcomes_of(sums.astype(own.dtype))).reshape(2, -1)
+        columns, end = columns[is_met.any(axis=0)], is_met.argmax(axis=0)[is_met.any(axis=0)]
+        points = np.tile(point, (len(columns), 1))
+        points[np.arange(len(columns)), columns] = ends[end, columns]
+        is_met = are_met(self.outcomes(points)) if len(points) else is_met[0, :0]
+        return columns[is_met], points[is_met]
+
     def influence(self, box: Box) -> Floats:
-        return np.bincount(
-            path_splits(self._ensemble, box.anchor)["column"], minlength=len(box.anchor)
-        ).astype(float)
+        columns = path_splits(self._ensemble, box.anchor)["column"]
+        return np.bincount(columns, minlength=len(box.anchor)).astype(np.float64)
 
     def query(self, box: Box, margin: Margin) -> TreeQuery:
         return self._pruner.query(box, margin)
@@ -109,7 +128,7 @@ class TreeSearcher(Searcher):
 
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
         """Ask until a point really meets the goal, ruling out the region around each one that does not."""
-        query, doubt, further = self.query(box, margin), "", dict(goal.further)
+        query, doubt, further, ties = self.query(box, margin), "", dict(goal.further), 0
         if budget:
             query = replace(query, cost=budget.cost, budget=budget.amount)
         while (point := (answer := attempt.ask(query)).point) is not None:
@@ -125,6 +144,12 @@ class TreeSearcher(Searcher):
             elif outcome in further:
                 query = replace(query, also=(*query.also, self.query(box, further.pop(outcome))))
             else:  # a near-tie, which ends the same way wherever the trees keep these leaves
+                if (ties := ties + 1) == _TIES_BEFORE_A_SURE_POINT and query.doubt:
+                    sure = replace(attempt.share(0.5), incremental=False).ask(
+                        replace(query, constant=query.constant - query.doubt)
+                    )
+                    if sure.point is not None and not budget and goal.is_met_at(sure.point):
+                        return sure
                 if self.near_tie and query.is_solved_by(point):
                     doubt = self.near_tie
                 tied, contest = goal.further.get(outcome, margin), self.contest

@@ -1,5 +1,6 @@
 """The job behind sufficient reasons. A block's rows go through their fields in step, to share batches."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -8,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.arrays import Array, Bools, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.data.boxes import Block
 from boxwood.errors import DisagreementError
 from boxwood.model.model import Model
-from boxwood.query.box import Box
+from boxwood.query.box import Box, Margin
 from boxwood.run.records import Finished, Reasons, Witnesses
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
@@ -23,8 +24,11 @@ from boxwood.tasks.example_job import predictions_at
 from boxwood.tasks.options import Solving
 
 _ROWS_IN_STEP = 64
-_FIRST_SHARE = 0.02
-"""Of a row's time, for one query, before its field is put off to the end."""
+_BATCH_SECONDS = 0.02
+_FIRST_SHARE = 0.1
+"""Of a row's time, for one search. It doubles every other pass."""
+_MOST_PASSES = 12
+_WORTH_A_SCAN = 16
 
 
 class ReasonJob:
@@ -45,15 +49,20 @@ class ReasonJob:
         self._records = Reasons.blank(len(block.rows), len(fixed), reached=True)
         self._records.prediction[:] = predictions = predictions_at(model, block, searcher, sums)
         self._goals = goals(block.rows, searcher.contest, sums, predictions)
-        self._trials = Box(self._limits.anchor.copy(), self._limits.anchor.copy(), self._limits.anchor)
+        self._trials = Box(*(self._limits.anchor.copy() for _ in range(3)))
+        self._cases = Margin(*map(np.array, self._goals.cases))
+        self._is_plain = np.bincount(self._owners, minlength=len(self._owners)) == 1
+        self._is_plain[list(searcher.space.allowed)] = False
         self._done: dict[int, Deletion] = {}
 
     def decide(self) -> Iterator[Ints]:
         self._solving.prepare()
-        self._searcher.prepare()
+        self._searcher.prepare(reasons=True)
         for start in range(0, len(self._block.rows), _ROWS_IN_STEP):
             rows = np.arange(start, min(start + _ROWS_IN_STEP, len(self._block.rows)))
-            for row, deletion in self._delete({row: self._start(row) for row in rows.tolist()}):
+            with self._charging(rows):
+                deletions = {row: self._start(row) for row in rows.tolist()}
+            for row, deletion in self._delete(deletions):
                 self._done[row] = self._shrink(row, deletion) if self._smallest else deletion
                 if self._cancelled.is_set():
                     return
@@ -68,33 +77,66 @@ class ReasonJob:
         return Deletion(order, ~can_move if kept is None else ~kept)
 
     def _delete(self, active: dict[int, Deletion]) -> Iterator[tuple[int, Deletion]]:
-        shares = dict.fromkeys(active, _FIRST_SHARE)
-        while active and not self._cancelled.is_set():
+        """Where a proof fails, the fields are tried in another order, which ends near another flip."""
+        passes: dict[int, list[Deletion]] = {row: [] for row in active}
+        starts = {row: deletion.free.copy() for row, deletion in active.items()}
+        while not self._cancelled.is_set():
             for row, deletion in list(active.items()):
-                if not deletion.waiting and deletion.reason == TIME_LIMIT and shares[row] < 1:
-                    deletion.retry()
-                    shares[row] *= 4
-                if not deletion.waiting or self._time_left(row) <= 0:
-                    yield row, active.pop(row)
-            rows = np.array(list(active), dtype=np.intp)
-            for row, deletion in active.items():
-                free = deletion.free.copy()
-                free[deletion.trial()] = True
-                self._open(row, free)
-            answers = self._ask_together(rows)
-            for row, deletion in active.items():
-                answer = answers.get(row) or self._ask(row, shares[row])
-                deletion.learn(answer, None if answer.point is None else self._changed(row, answer.point))
+                if deletion.is_over or self._time_left(row) <= 0:
+                    passes[row].append(active.pop(row))
+                    if deletion.reason and self._time_left(row) > 0 and len(passes[row]) < _MOST_PASSES:
+                        count, first = len(passes[row]), np.array(passes[row][0].order)
+                        order = first[::-1] if count == 1 else np.random.default_rng(count).permutation(first)
+                        active[row] = Deletion(order, starts[row])
+                    else:
+                        yield (
+                            row,
+                            min(
+                                passes[row],
+                                key=lambda own: (len(own.waiting + own.assumed) > 0, -own.free.sum()),
+                            ),
+                        )
+            if not active:
+                return
+            with self._charging(rows := np.array(list(active), dtype=np.intp)):
+                self._open(rows, np.array([deletion.trial() for deletion in active.values()]))
+                answers = self._ask_together(rows[[not own.needs_an_answer for own in active.values()]])
+                for row, deletion in active.items():
+                    share = _FIRST_SHARE * 2 ** (len(passes[row]) // 2)
+                    answer = answers.get(row) or self._ask(row, share)
+                    n_kept = len(deletion.witnesses)
+                    deletion.learn(answer, self._changed(row, answer.point))
+                    if len(deletion.witnesses) > n_kept and len(deletion.waiting) >= _WORTH_A_SCAN:
+                        assert answer.point is not None
+                        self._keep_flips_beside(row, deletion, answer.point)
+
+    def _keep_flips_beside(self, row: int, deletion: Deletion, point: Array) -> None:
+        """Near a flip, one field at an end of its range is often a witness, and that takes no search."""
+        limits, fields = self._limits.row(row), np.array(deletion.waiting)
+        point = np.where(deletion.trial(with_next=False)[self._owners], point, limits.anchor)
+        are_met, changed = partial(self._goals.are_met, row), self._changed(row, point)
+        fields, points = self._searcher.flips_beside(point, limits, fields[self._is_plain[fields]], are_met)
+        for field, witness in zip(fields.tolist(), points, strict=True):
+            deletion.keep(field, witness, changed)
+
+    @contextlib.contextmanager
+    def _charging(self, rows: Ints) -> Iterator[None]:
+        """The time that is not any one row's is shared among them."""
+        seconds, started = self._records.seconds, time.perf_counter()
+        before = seconds[rows].sum()
+        yield
+        seconds[rows] += max(0.0, time.perf_counter() - started - (seconds[rows].sum() - before)) / len(rows)
 
     def _shrink(self, row: int, deletion: Deletion) -> Deletion:
         def counterexample(kept: Bools) -> Bools | Answer:
-            self._open(row, ~kept)
-            answer = self._ask_together(np.array([row])).get(row) or self._ask(row, 1.0)
+            self._open(np.array([row]), ~kept[None])
+            answer = self._ask_together(np.array([row])).get(row)
+            answer = self._ask(row, 1.0) if answer is None or answer.status is Status.UNKNOWN else answer
             return answer if answer.point is None else self._conflict(row, answer.point)
 
         started, spent = time.perf_counter(), self._records.seconds[row]
         deadline = Deadline(0.9 * self._time_left(row), self._cancelled)
-        conflicts = [self._conflict(row, point) for point in deletion.witnesses.values()]
+        conflicts = [self._conflict(row, point) for point, _ in deletion.witnesses.values()]
         kept, lower, reason = ~deletion.free, 0, deletion.reason or TIME_LIMIT
         if conflicts or not kept.any():
             kept, lower, reason = smallest_reason(kept, conflicts, counterexample, deadline)
@@ -115,43 +157,54 @@ class ReasonJob:
             point, fields = points[spare[0]], fields[spare[1:]]
         return self._changed(row, point)
 
-    def _open(self, row: int, free: Bools) -> None:
-        moves, limits = free[self._owners], self._limits
-        self._trials.lower[row] = np.where(moves, limits.lower[row], limits.anchor[row])
-        self._trials.upper[row] = np.where(moves, limits.upper[row], limits.anchor[row])
+    def _open(self, rows: Ints, free: Bools) -> None:
+        moves, limits, trials = free[:, self._owners], self._limits.row(rows), self._trials
+        for own, wide in zip(trials, (limits.lower, limits.upper, trials.anchor[rows]), strict=True):
+            own[rows] = np.where(moves, wide, limits.anchor)
 
-    def _changed(self, row: int, point: Array) -> Bools:
+    def _changed(self, row: int, point: Array | None) -> Bools:
         anchor, changed = self._limits.anchor[row], np.zeros(len(self._owners), dtype=bool)
-        changed[self._owners[(point < anchor) | (point > anchor)]] = True
+        if point is not None:
+            changed[self._owners[(point < anchor) | (point > anchor)]] = True
         return changed
 
     def _ask_together(self, rows: Ints) -> dict[int, Answer]:
         solving, searcher, answers = self._solving, self._searcher, {}
-        seconds = _FIRST_SHARE * solving.timeout
-        started, work = time.perf_counter(), np.zeros(len(self._trials.anchor))
-        batches = searcher.find_in_batches(
-            self._trials, self._goals.cases, rows, solving.backends[0], seconds
-        )
+        seconds = min(_BATCH_SECONDS, _FIRST_SHARE * solving.timeout)
+        batches = searcher.find_in_batches(self._trials, self._cases, rows, solving.backends[0], seconds)
         for batch in batches if solving.in_batches and len(rows) else ():
-            work[batch.rows] = batch.seconds
+            if not searcher.space.allowed:  # or else its point may only have lain in a hole
+                answers.update(dict.fromkeys(batch.rows[~batch.found].tolist(), Answer(Status.UNKNOWN)))
+            self._records.seconds[batch.rows] += batch.seconds
             self._records.backend[batch.rows[batch.variables > 0]] = batch.stage
             answers.update(dict.fromkeys(batch.rows[batch.proved].tolist(), Answer(Status.NONE)))
-            found = batch.rows[batch.found]
-            is_met = self._goals.are_met(found, searcher.outcomes(batch.points)) if len(found) else found
-            answers.update(
-                (row, Answer(Status.FOUND, point))
-                for row, point, ok in zip(found.tolist(), batch.points, is_met, strict=True)
-                if ok
-            )
-        self._records.seconds[rows] += work[rows] + (time.perf_counter() - started - work.sum()) / max(
-            1, len(rows)
-        )
+            if len(found := batch.rows[batch.found]):
+                sums = searcher.sums(batch.points)
+                self._start_from(found, batch.points, sums)
+                is_met = self._goals.are_met(found, searcher.outcomes(batch.points, sums))
+                pairs = zip(found[is_met].tolist(), batch.points[is_met], strict=True)
+                answers.update((row, Answer(Status.FOUND, point)) for row, point in pairs)
         return answers
 
+    def _start_from(self, rows: Ints, points: Array, sums: Floats) -> None:
+        """The next search begins at the last find, and with the case that came nearest there."""
+        self._trials.anchor[rows] = points
+        if self._cases.plus.shape[1] > 1:
+            plus, minus, lead = (part[rows] for part in self._cases)
+            sums, each = np.pad(sums, ((0, 0), (0, 1))), np.arange(len(rows))[:, None]
+            order = np.argsort(sums[each, minus] + lead - sums[each, plus], axis=1, kind="stable")
+            for part in self._cases:
+                part[rows] = part[rows[:, None], order]
+
     def _ask(self, row: int, share: float) -> Answer:
-        box = Box(*(ends.copy() for ends in self._trials.row(row)))
+        box = Box(*(own.copy() for own in self._trials.row(row)))
+        if self._searcher.space.allowed:  # there the anchor stands for the row's own value
+            box = box._replace(anchor=self._limits.anchor[row])
         goal, started = self._goals.of_row(row, partial(self._outcome_at, row)), time.perf_counter()
-        answers = []
+        goal, answers = (
+            goal._replace(cases=list(map(Margin, *(part[row].tolist() for part in self._cases)))),
+            [],
+        )
         for backend in self._solving.backends:
             deadline = Deadline(min(share * self._solving.timeout, self._time_left(row)), self._cancelled)
             answers.append(
@@ -164,9 +217,10 @@ class ReasonJob:
             raise DisagreementError(
                 f"row {self._block.rows[row]}: one backend proved a reason that the other refuted"
             )
-        return min(
-            answers, key=lambda answer: (Status.FOUND, Status.UNKNOWN, Status.NONE).index(answer.status)
-        )
+        answer = min(answers, key=lambda own: (Status.FOUND, Status.UNKNOWN, Status.NONE).index(own.status))
+        if answer.point is not None:
+            self._start_from(np.array([row]), answer.point[None], self._searcher.sums(answer.point[None]))
+        return answer
 
     def _outcome_at(self, row: int, point: Array) -> Any:
         inputs = self._searcher.inputs(point[None], np.array([row]), nearest=False)
@@ -179,17 +233,20 @@ class ReasonJob:
         """The row itself and its witnesses, on the model."""
         records, block, n_columns = self._records, self._block, len(self._fixed)
         deletions = [self._done.pop(row) for row in rows.tolist()]
+        for own in deletions:  # a witness that changes a field which was never proved free shows nothing
+            own.witnesses = {f: w for f, w in own.witnesses.items() if not w[1][own.assumed].any()}
         points = np.array(
             [
                 p
                 for row, own in zip(rows, deletions, strict=True)
-                for p in (self._limits.anchor[row], *own.witnesses.values())
+                for p in (self._limits.anchor[row], *(point for point, _ in own.witnesses.values()))
             ]
         )
         starts = np.cumsum([0, *(1 + len(own.witnesses) for own in deletions)])
         owners = np.repeat(rows, np.diff(starts))
-        inputs = self._searcher.inputs(points, owners, nearest=False)
-        outcomes = self._model.replay(inputs, block.unseen)
+        with self._charging(rows):
+            inputs = self._searcher.inputs(points, owners, nearest=False)
+            outcomes = self._model.replay(inputs, block.unseen)
         flips = self._goals.are_met(owners, outcomes)
         for row, deletion, start, end in zip(rows.tolist(), deletions, starts, starts[1:], strict=False):
             if flips[start] or not (
@@ -203,6 +260,6 @@ class ReasonJob:
             records.witnesses[row] = Witnesses.of(fields, inputs[proved], block.anchor[row], outcomes[proved])
             records.size[row] = np.sum(~deletion.free)
             if not records.minimal[row]:
-                cause = TIME_LIMIT if deletion.waiting else deletion.reason
+                cause = deletion.reason or TIME_LIMIT * (not deletion.is_over)
                 records.reason[row] = cause or self._searcher.near_tie or "a witness lies within rounding"
         return Finished(block.rows[rows], records.take(rows))
