@@ -20,6 +20,7 @@ from boxwood.query.trees.cells import (
     Holes,
     constant_region,
     nearest_inputs,
+    path_splits,
     plain_inputs,
     snapped,
 )
