@@ -33,6 +33,17 @@ from .tasks.boxes import boxes_around as boxes_around
 from .tasks.compare import Comparison as Comparison, compare_backends as compare_backends
 from .tasks.contract import check_backend as check_backend
 from .tasks.minimal import Adversarials as Adversarials, minimal_adversarial as minimal_adversarial
+from .tasks.properties.agreement import Agreement as Agreement, verify_agreement as verify_agreement
+from .tasks.properties.invariance import (
+    Effect as Effect,
+    largest_effect as largest_effect,
+    verify_invariance as verify_invariance,
+)
+from .tasks.properties.monotonicity import (
+    Monotonicity as Monotonicity,
+    verify_monotonicity as verify_monotonicity,
+)
+from .tasks.properties.result import PropertyResult as PropertyResult
 from .tasks.ranges import ScoreRanges as ScoreRanges, score_ranges as score_ranges
 from .tasks.reasons.call import (
     SufficientReasons as SufficientReasons,

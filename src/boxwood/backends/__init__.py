@@ -8,6 +8,7 @@ from typing import Any
 from boxwood.arrays import Ints
 from boxwood.backends.base import Answer, Backend, Deadline
 from boxwood.backends.box import BoxBackend
+from boxwood.backends.box.balance import balanced_points
 from boxwood.backends.box.incremental import BoxSolver
 from boxwood.backends.portfolio import Portfolio
 from boxwood.backends.relu.crown import CrownBackend
@@ -18,7 +19,15 @@ from boxwood.model.network_model import NetworkModel
 from boxwood.query.networks.query import NetworkQuery
 from boxwood.query.trees.query import TreeQuery
 
-__all__ = ["default_backends", "get_backend", "pgd", "repair", "second_opinion", "tree_heuristic"]
+__all__ = [
+    "balanced_points",
+    "default_backends",
+    "get_backend",
+    "pgd",
+    "repair",
+    "second_opinion",
+    "tree_heuristic",
+]
 
 # Imported on first use: each solver's library takes a while to load.
 _BUILT_IN = {

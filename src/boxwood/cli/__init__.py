@@ -9,7 +9,7 @@ import warnings
 import typer
 
 from boxwood import __version__
-from boxwood.cli import commands
+from boxwood.cli import commands, properties
 from boxwood.cli.groups import with_option_groups
 from boxwood.cli.streams import make_printing_safe
 from boxwood.errors import BoxwoodError, InputError, ModelError
@@ -17,7 +17,7 @@ from boxwood.errors import BoxwoodError, InputError, ModelError
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in commands.ALL:
+for command in (*commands.ALL, *properties.ALL):
     app.command()(with_option_groups(command))
 
 

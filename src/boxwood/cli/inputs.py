@@ -20,6 +20,7 @@ from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
 from boxwood.importers import load_model
+from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import Column, loose_name
 from boxwood.model.model import Model
 from boxwood.tasks.minimal import TOLERANCE, Attack, attack_in
@@ -29,20 +30,29 @@ from boxwood.tasks.options import Options
 class Inputs:
     """The model and the rows of `path`, or of DATA."""
 
-    def __init__(self, source: Source, path: Path | None = None) -> None:
+    def __init__(
+        self, source: Source, path: Path | None = None, *, old: Path | None = None, needs_rows: bool = True
+    ) -> None:
+        """With `old`, the model is a pair, and what is stated about the model holds for both."""
         path = path or source.data
-        if path is None:
+        if path is None and needs_rows:
             raise InputError("give a DATA file after the model")
+        self.rows: Any
+        self.labels: Any
         dialect = CsvDialect(source.decimal, source.header)
         self._reading = Reading(
             source.label, source.ignore or (), dialect, source.absent, source.first_index, source.sheet
         )
-        self.model = _read_model(source, source.like or path)
-        if self.model.habits.takes_more_columns:
-            self._match_dump(source.like or path)
+        self.model = _read_model(source, shown := source.like or path)
+        if self.model.habits.takes_more_columns and shown:
+            self._match_dump(shown)
+        if old is not None:
+            self.model = load_pair(_read_model(replace(source, model=old), shown), self.model, None)
         if source.like is not None:
             self.model = load_model(self.model, like=self.read_another(source.like)[0])
-        self.rows, self.labels = read_data(path, self.model, self._reading)
+        self.rows, self.labels = (
+            read_data(path, self.model, self._reading) if path and needs_rows else (None, None)
+        )
 
     def _match_dump(self, path: Path) -> None:
         """A dump's f1 is a position, unless the file's header has such names."""
@@ -68,7 +78,7 @@ class Inputs:
             return read_data(path, self.model, replace(self._reading, label=None))
 
     def class_named(self, name: str | None) -> Any:
-        classes = require_classifier(self.model).tolist()
+        classes = [] if name is None else require_classifier(self.model).tolist()
         if name is not None and name not in map(str, classes):
             raise InputError(f"{name!r} is not one of the model's classes, {listing(classes)}")
         return next((label for label in classes if str(label) == name), None)
@@ -140,7 +150,7 @@ class Inputs:
         }
 
 
-def _read_model(source: Source, table: Path) -> Model:
+def _read_model(source: Source, table: Path | None) -> Model:
     load = partial(
         load_model,
         source.model,
@@ -154,9 +164,10 @@ def _read_model(source: Source, table: Path) -> Model:
     try:
         return load()
     except DtypesNeededError:
-        if table.suffix.lower() not in (".parquet", ".pq"):  # no other file stores dtypes
+        if table is None or table.suffix.lower() not in (".parquet", ".pq"):  # no other file stores dtypes
             raise
     try:
+        assert table is not None
         frame = pd.read_parquet(table)
     except (ImportError, OSError, ValueError) as error:
         raise InputError(f"cannot read {table}: {error}") from error
@@ -197,11 +208,10 @@ def read_attack(
 ) -> Attack:
     inputs = Inputs(source)
     unit = question_around(inputs.model, *inputs.labelled, ONE_UNIT, inputs.move_arguments(moves))
-    target_class = None if target is None else inputs.class_named(target)
     return attack_in(
         unit.with_within(read_within(within)),
         norm,
-        target_class,
+        inputs.class_named(target),
         TOLERANCE if tolerance is None else tolerance,
     )
 

@@ -5,6 +5,7 @@ import dataclasses
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from boxwood.files.results_file import FORMAT, ResultsFile, csv_text, file_diges
 from boxwood.run.records import NOT_REACHED
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
-from boxwood.writing import check_destination, json_text, write_text
+from boxwood.writing import check_destination, json_text, write_bytes, write_text
 
 Result = TypeVar("Result", bound=LabelResults[Any])
 
@@ -71,7 +72,7 @@ def run_to_table(
         check_destination(output.out, overwrite=output.overwrite)
     with workers(running):
         result = call()
-    frame = result.numbered_frame()
+    frame = result.full_frame()
     if output.out is not None:
         write_text(output.out, csv_text(frame.assign(boxwood_format=FORMAT)))
     if output.json:
@@ -83,6 +84,23 @@ def run_to_table(
     else:
         show(result)
     return result
+
+
+def check_picture(path: Path | None, *, overwrite: bool) -> None:
+    if path is not None:
+        if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError(f"a picture is a .png, .svg or .pdf file, which {path.name} is not")
+        if find_spec("matplotlib") is None:
+            raise InputError("a picture needs matplotlib; install Boxwood with its `plot` extra")
+        check_destination(path, overwrite=overwrite)
+
+
+def write_picture(path: Path, draw: Callable[[Any], Any], size: tuple[float, float]) -> None:
+    from boxwood.plot.style import new_figure, picture_bytes
+
+    figure = new_figure(*size)
+    draw(figure.subplots())
+    write_bytes(path, picture_bytes(figure, path.suffix.lower()[1:]))
 
 
 def print_reasons(result: Any) -> None:

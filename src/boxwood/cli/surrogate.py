@@ -1,30 +1,24 @@
 """Fits a surrogate tree to a model file."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from boxwood.cli.groups import Source
 from boxwood.cli.inputs import Inputs
+from boxwood.cli.outputs import check_picture
 from boxwood.data.question import read_rows
 from boxwood.errors import InputError
 from boxwood.explain.trepan import TrepanClassifier
-from boxwood.writing import check_destination, write_bytes
+from boxwood.writing import write_bytes
 
-_PICTURES = (".png", ".svg", ".pdf")
 _ONE_IN = 5
 
 
 def run_surrogate(
     source: Source, sizes: dict[str, int], seed: int, out: Path | None, *, overwrite: bool
 ) -> None:
-    if out is not None:
-        if out.suffix.lower() not in _PICTURES:
-            raise InputError(f"--out must end in one of {', '.join(_PICTURES)}")
-        if find_spec("matplotlib") is None:
-            raise InputError("a drawing needs matplotlib; install Boxwood with its `plot` extra")
-        check_destination(out, overwrite=overwrite)
+    check_picture(out, overwrite=overwrite)
     if not 0 <= seed < 2**32:
         raise InputError("--seed must be from 0 to 2**32 - 1")
     inputs = Inputs(source)

@@ -30,6 +30,18 @@ class Block(NamedTuple):
     """For each column in `choices.blank` or `choices.fill`: the rows that can lose or gain a value there."""
     unseen: Unseen
 
+    def with_copies(self, columns: list[int]) -> "Block":
+        """With further columns that may do what these do."""
+        width = self.anchor.shape[1]
+        lower, upper, anchor = (
+            np.hstack([own, own[:, columns]]) for own in (self.lower, self.upper, self.anchor)
+        )
+        switches, unseen = (
+            {**own, **{place: own[i] for place, i in enumerate(columns, width) if i in own}}
+            for own in (self.switches, self.unseen)
+        )
+        return Block(self.rows, lower, upper, anchor, self.choices.with_copies(columns), switches, unseen)  # type: ignore[arg-type]
+
 
 @dataclass(frozen=True, eq=False)
 class Boxes:

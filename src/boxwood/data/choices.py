@@ -39,6 +39,26 @@ class Choices:
         """The columns that can change in one of these ways."""
         return sorted({*self.allowed, *self.blank, *self.fill, *self.dummies})
 
+    def with_copies(self, columns: list[int]) -> "Choices":
+        """For further columns that may do what these do."""
+        copy_of = {column: len(self.whole) + place for place, column in enumerate(columns)}
+        every = [*range(len(self.whole)), *columns]
+        allowed, fill = (
+            {**own, **{copy_of[i]: own[i] for i in columns if i in own}} for own in (self.allowed, self.fill)
+        )
+        blank = (*self.blank, *(copy_of[index] for index in self.blank if index in copy_of))
+        groups = (*self.groups, *(tuple(map(copy_of.__getitem__, g)) for g in self.groups if g[0] in copy_of))
+        return Choices(
+            allowed,
+            self.whole[every],
+            self.grid.take(every),
+            blank,
+            fill,
+            groups,
+            self.pinned[every],
+            self.cost[every],
+        )
+
     @property
     def dummies(self) -> list[int]:
         return [index for group in self.groups for index in group]

@@ -12,13 +12,14 @@ from boxwood.data.boxes import boxes_around_rows
 from boxwood.data.choices import read_choices, read_groups
 from boxwood.data.free import allowed_values
 from boxwood.data.moves import Columns, Moves
-from boxwood.data.names import is_mapping
+from boxwood.data.names import Names, is_mapping
 from boxwood.data.perturbation import Perturbation
 from boxwood.data.question import Question, read_free_rows, read_rows
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
 from boxwood.model.columns import FIRST_CATEGORY_CODE
+from boxwood.model.model import Model
 
 
 def is_table(domain: Any) -> bool:
@@ -77,9 +78,59 @@ def question_in(
             fill[index] = values if index in allowed else np.array([floor[index], ceiling[index]])
     reach = np.where(table.marked(moving) & ~table.categorical, np.inf, 0.0)
     limits = np.where(reach > 0, floor, -np.inf), np.where(reach > 0, ceiling, np.inf)
-    whole_domain = _Domain(reach, reach, limits[0], limits[1], np.zeros(len(reach), dtype=bool))
+    everything = _Domain(reach, reach, limits[0], limits[1], np.zeros(len(reach), dtype=bool))
     choices = replace(choices, allowed=allowed, fill=fill, whole=whole)
-    return Question(loaded, boxes_around_rows(table, whole_domain, choices), None)
+    return Question(loaded, boxes_around_rows(table, everything, choices), None)
+
+
+def whole_domain(model: Model, domain: Any, integer: Columns = None, one_hot: Any = None) -> Question:
+    """Every row's box is the domain. The rows are the domain's own, or else one that is made up."""
+    if held := next((column for column in model.columns if column.passed_as == "given"), None):
+        raise InputError(
+            f"column {held.name!r} goes through the step {held.held_by}, which is not mirrored, so "
+            "nothing can be proved for all its values; ask about rows instead"
+        )
+    rows = domain if is_table(domain) else _row_in(model, domain, integer, one_hot)
+    return question_in(model, rows, domain, None, integer, one_hot)
+
+
+def _row_in(model: Model, domain: Any, integer: Columns, one_hot: Any) -> Any:
+    names = Names(
+        [index if column.name is None else column.name for index, column in enumerate(model.columns)]
+    )
+    given = names.items(domain, "domain") if is_mapping(domain) else {}
+    is_whole, row = names.mask(integer, "integer"), dict[Any, Any]()
+    for index, column in enumerate(model.columns):
+        own: Any = given.get(
+            index, domain if isinstance(domain, tuple) and column.categories is None else None
+        )
+        listed = [value for value in own if not pd.isna(value)] if pd.api.types.is_list_like(own) else []
+        if column.categories is not None:
+            if not (values := listed or [value for value in column.categories if value is not None]):
+                raise InputError(
+                    f"column {names[index]!r}: the model does not store its categories; give a `domain`"
+                )
+            known = {str(value): value for value in column.categories}
+            row[names[index]] = pd.Series([known.get(str(values[0]), values[0])], dtype=object)
+            continue
+        ends = _numbers(listed or None, f"column {names[index]!r}")
+        low, high = (
+            (-np.inf if own[0] is None else ends[0], np.inf if own[-1] is None else ends[-1])
+            if isinstance(own, tuple) and own
+            else (ends[0], ends[0] if listed else np.inf)
+        )
+        value = column.accepted(
+            np.clip([1.0], *((np.ceil(low), np.floor(high)) if is_whole[index] else (low, high)))
+        )
+        row[names[index]] = pd.Series(value, dtype=column.dtype)
+    for group in one_hot.values() if isinstance(one_hot, Mapping) else one_hot or ():
+        row |= {
+            names[names.index(name, "one_hot")]: pd.Series([float(not place)])
+            for place, name in enumerate(group)
+        }
+    frame = pd.DataFrame(row)
+    is_plain = model.columns[0].name is None and all(column.categories is None for column in model.columns)
+    return frame.to_numpy() if is_plain else frame
 
 
 class _Domain(Perturbation):

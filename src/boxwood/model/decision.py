@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
+from boxwood.errors import ModelError
 from boxwood.model.floats import last_true
-from boxwood.model.responses import Response
+from boxwood.model.responses import Response, Scores
 from boxwood.model.scoring import NO_OUTPUT, Contest, Link, Scoring
 
 
@@ -80,3 +81,12 @@ class Decision:
             last_safe = last_true(lambda ends: is_safe(label, sign, ends), 1)[0]  # noqa: B023
             lead[label, 1 - label] = np.nextafter(last_safe, np.inf)
         return Contest(outputs, lead, pairwise=True)
+
+
+def response_of(scoring: Scoring, kind: str, as_probabilities: bool) -> Response:
+    """A member's `predict_proba`, or else its `decision_function`."""
+    if not isinstance(rule := scoring.rule, Decision):
+        return Scores(scoring, as_probabilities)
+    if (response := rule.probabilities if as_probabilities else rule.scores) is None:
+        raise ModelError(f"a {kind} has no {'probabilities' if as_probabilities else 'scores'} to pass on")
+    return response

@@ -7,6 +7,7 @@ except ImportError as error:
 
 from boxwood.plot.backends import cactus, scatter
 from boxwood.plot.explanations import precision_curves, surrogate_tree
+from boxwood.plot.properties import score_along
 from boxwood.plot.regions import decision_regions
 from boxwood.plot.robustness import accuracy_curve, column_use, image_example, reason_mask, score_ranges
 
@@ -19,6 +20,7 @@ __all__ = [
     "precision_curves",
     "reason_mask",
     "scatter",
+    "score_along",
     "score_ranges",
     "surrogate_tree",
 ]

@@ -91,7 +91,7 @@ class LabelResults(RowResults[Examples, Totals]):
 
     def full_frame(self, rows: Any = slice(None), *, examples: bool = True) -> pd.DataFrame:
         """`to_frame()` with each row's number first, and its example last, under the features' names."""
-        frame = self.numbered_frame(rows)
+        frame = super().full_frame(rows)
         if not examples:
             return frame
         features = self._table.features(self._records.example[rows])

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.data.covered import box_frame
 from boxwood.data.question import Question
 from boxwood.errors import InputError, Interrupted
 from boxwood.run.progress import ProgressBar
@@ -136,29 +137,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
 
     def covered(self, row: int) -> pd.DataFrame:
         """A row's box, one line a column: a number's `lower` and `upper`, or a column's `categories`."""
-        table, block = self._table, self.question.boxes.block(self.positions(row))
-        is_discrete, choices = table.categorical | table.boolean, block.choices
-        frame = pd.DataFrame({"lower": block.lower[0], "upper": block.upper[0]}, index=list(table.names))
-        categories = np.full(len(frame), None)
-        for index in np.flatnonzero(is_discrete).tolist():
-            codes = np.array([block.lower[0, index], block.upper[0, index]])
-            if index in choices.allowed and codes[0] < codes[1]:
-                codes = np.append(choices.allowed[index], block.anchor[0, index])
-            if block.switches.get(index, [False])[0]:
-                is_filled = table.categorical[index] or np.isnan(codes[0])
-                codes = np.append(codes, choices.fill[index] if is_filled else np.nan)
-            codes = np.unique(codes)
-            categories[index] = table.values_of(np.full(len(codes), index), codes).tolist()
-        frame.iloc[is_discrete] = np.nan
-        frame = frame.assign(categories=categories)
-        if block.switches:
-            may_be_gap = np.isnan(block.anchor[0])
-            for index, (switches,) in block.switches.items():
-                if switches and may_be_gap[index] and not is_discrete[index]:
-                    frame.iloc[index, :2] = choices.fill[index]
-                may_be_gap[index] |= switches
-            frame = frame.assign(may_be_gap=may_be_gap)
-        return frame[[not column.ignored for column in table.columns]]
+        return box_frame(self.question.boxes, self.positions(row))
 
     def _extent(self) -> tuple[int, float, int, int, tuple[str, ...]]:
         """The fields that all summaries start with."""
@@ -223,7 +202,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
     def to_frame(self) -> pd.DataFrame:
         """One line a row, after the table's own extra columns."""
 
-    def numbered_frame(self, rows: Any = slice(None)) -> pd.DataFrame:
+    def full_frame(self, rows: Any = slice(None)) -> pd.DataFrame:
         """`to_frame()` with each row's number first."""
         frame = self.to_frame().iloc[rows]
         frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)

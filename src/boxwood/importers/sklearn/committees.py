@@ -15,10 +15,10 @@ from boxwood.errors import ModelError
 from boxwood.importers.check import check_against_library
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
-from boxwood.model.decision import Decision
+from boxwood.model.decision import Decision, response_of
 from boxwood.model.merge import merge
 from boxwood.model.model import Library
-from boxwood.model.responses import Calibrated, Combination, Member, Normalised, Response, Scores, Vote
+from boxwood.model.responses import Calibrated, Combination, Member, Normalised, Response, Vote
 from boxwood.model.tree_model import TreeModel
 
 
@@ -30,7 +30,8 @@ def import_calibrated(wrapper: Any, hints: Hints) -> TreeModel:
     responses: list[Response] = []
     for fold, model in zip(folds, models, strict=True):
         calibrated = Calibrated(
-            response_of(model, not hasattr(fold.estimator, "decision_function")), fold.calibrators
+            response_of(model.scoring, model.kind, not hasattr(fold.estimator, "decision_function")),
+            fold.calibrators,
         )
         responses.append(calibrated if n_classes == 2 else Normalised(calibrated, 1 / n_classes))
     merged, outputs = merge(_kind(wrapper, models), models)
@@ -51,7 +52,7 @@ def import_voting(wrapper: Any, hints: Hints) -> TreeModel:
     merged, outputs = merge(_kind(wrapper, models), models)
     if wrapper.voting == "soft":
         responses, average = (
-            [response_of(model, True) for model in models],
+            [response_of(model.scoring, model.kind, True) for model in models],
             partial(np.average, axis=0, weights=given),
         )
         mean = _weighted(responses, outputs, n_classes, average, weights / weights.sum())
@@ -72,7 +73,7 @@ def import_one_vs_rest(wrapper: Any, hints: Hints) -> TreeModel:
     merged, outputs = merge(_kind(wrapper, models), models)
 
     def side_by_side(as_probabilities: bool) -> Response:
-        responses = [response_of(model, as_probabilities) for model in models]
+        responses = [response_of(model.scoring, model.kind, as_probabilities) for model in models]
         if len(models) == 1:
             return Calibrated(responses[0], [None]) if as_probabilities else responses[0]
         shares = np.eye(n_classes)[:, :, None] * [0, 1]
@@ -89,17 +90,6 @@ def import_one_vs_rest(wrapper: Any, hints: Hints) -> TreeModel:
     else:
         decision = replace(decision, last_wins_ties=_last_wins_ties(wrapper))
     return _decided(wrapper, merged, decision, partial(_library_scores, wrapper))
-
-
-def response_of(model: TreeModel, as_probabilities: bool) -> Response:
-    """A member's `predict_proba`, or else its `decision_function`."""
-    if not isinstance(rule := model.scoring.rule, Decision):
-        return Scores(model.scoring, as_probabilities)
-    if (response := rule.probabilities if as_probabilities else rule.scores) is None:
-        raise ModelError(
-            f"a {model.kind} has no {'probabilities' if as_probabilities else 'scores'} to pass on"
-        )
-    return response
 
 
 def _members(wrapper: Any, estimators: Sequence[Any], n_classes: int, hints: Hints) -> list[TreeModel]:

@@ -41,6 +41,8 @@ class IntegerMargins:
     def __init__(self, ensemble: RankedEnsemble) -> None:
         base = ensemble.scoring.base
         self.largest_sum, error = _sum_and_error_bounds(ensemble)
+        self.error = np.append(error, 0.0)
+        """How far the library's rounding can move each sum, and then that of `NO_OUTPUT`."""
         exponent = max(math.frexp(self.largest_sum)[1], -900)
         scale = 2.0 ** (SUM_BITS - exponent)
         if not ensemble.scoring.in_float32.any():

@@ -85,7 +85,28 @@ class Pruner:
             packed, self.margins.scaling, int(plus), int(minus), constant, align, pruning
         )
         splits, roots = pruning.splits[:n_splits].copy(), pruning.roots[:n_roots].copy()
-        query = TreeQuery(splits, roots, constant, *box, doubt=doubt)
+        return self.without_holes(TreeQuery(splits, roots, constant, *box, doubt=doubt), box)
+
+    def halves(self, box: Box, point: Ints, anchor: Ints) -> list[Box]:
+        """At the median cut of the column with the most open splits. The point's half comes last."""
+        is_hole = self.holes.is_hole
+        splits = self.open_splits(box)
+        if not len(splits):
+            return []
+        column = int(np.bincount(splits["column"]).argmax())
+        cuts = np.sort(splits["cut"][splits["column"] == column])
+        cells, halves = np.arange(box.lower[column], box.upper[column] + 1), []
+        cells = cells[~is_hole[cells] | (cells == anchor[column])]
+        for side in (cells <= cuts[len(cuts) // 2], cells > cuts[len(cuts) // 2]):
+            if side.any():
+                lower, upper = box.lower.copy(), box.upper.copy()
+                lower[column], upper[column] = cells[side][[0, -1]]
+                halves.append(Box(lower, upper, np.clip(anchor, lower, upper)))
+        return sorted(
+            halves, key=lambda half: bool(half.lower[column] <= point[column] <= half.upper[column])
+        )
+
+    def without_holes(self, query: TreeQuery, box: Box) -> TreeQuery:
         for column in self.holes.columns:
             cells = np.arange(box.lower[column], box.upper[column] + 1)
             query = query.forbidding(column, self.holes.is_hole[cells] & (cells != box.anchor[column]))

@@ -97,6 +97,32 @@ class TreeQuery:
         chain["child"][np.arange(1, len(tests)), inward[1:]] = len(self.splits) + np.arange(len(tests) - 1)
         return self._with_tree(chain)
 
+    def region_of(self, point: Ints) -> tuple[Ints, Ints]:
+        """The first and last cells of the box around the point in which its margin stays the same."""
+        lower, upper, at = self.lower.copy(), self.upper.copy(), self.roots
+        while len(at):
+            split = self.splits[at]
+            right = point[split["column"]] > split["cut"].astype(np.int32)
+            np.minimum.at(upper, split["column"][~right], split["cut"][~right].astype(np.int32))
+            np.maximum.at(lower, split["column"][right], split["cut"][right].astype(np.int32) + 1)
+            at = split["child"][np.arange(len(at)), 1 * right]
+            at = at[at != END]
+        return lower, upper
+
+    def in_order(self, first: int, second: int) -> "TreeQuery":
+        """The same question with `second` in a later cell than `first`. Their ranges must be equally long."""
+        count = int(self.upper[first] - self.lower[first])
+        if not count:
+            return replace(self, constant=FORBIDDEN)
+        # Up the cuts of `first`. Left of each, a test that `second` is right of it.
+        chain, steps = np.zeros(2 * count, dtype=SPLIT), np.arange(count)[::-1]
+        tests, cuts = chain[::2], chain[1::2]
+        tests["column"], tests["cut"], tests["gain"][:, 0] = second, self.lower[second] + steps, FORBIDDEN
+        cuts["column"], cuts["cut"], cuts["gain"][0, 1] = first, self.lower[first] + steps, FORBIDDEN
+        cuts["child"][:, 0] = len(self.splits) + 2 * np.arange(count)
+        cuts["child"][1:, 1] = len(self.splits) + 2 * np.arange(count - 1) + 1
+        return self._with_tree(chain)
+
     def _with_tree(self, chain: Array) -> "TreeQuery":
         splits = np.concatenate([self.splits, chain], dtype=SPLIT)
         return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))

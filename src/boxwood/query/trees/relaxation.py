@@ -31,15 +31,19 @@ Ranges = Mapping[int, tuple[float, float]]
 class SumBounds:
     """Bounds on the sums over a box, from each tree's best leaf."""
 
-    def __init__(self, pruner: Pruner, box: Box) -> None:
+    def __init__(self, pruner: Pruner, box: Box, outputs: slice = slice(None)) -> None:
+        """`outputs` are those of one model, if the ensemble holds several."""
         self.pruner, self.box, self.scale = pruner, box, pruner.margins.scaling.scale
-        self.query = cache(lambda plus, minus: pruner.query(box, Margin(plus, minus, 0.0), align=False))
+        self.outputs = own = [*range(len(pruner.ensemble.scoring.base))[outputs], NO_OUTPUT]
+        self.query = cache(
+            lambda plus, minus: pruner.query(box, Margin(own[plus], own[minus], 0.0), align=False)
+        )
         """Its margin, over the scale, is at least `sum[plus] - sum[minus]`."""
         self.highest = cache(lambda plus, minus: self.query(plus, minus).bound() / self.scale)
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
-        outputs = range(len(self.pruner.ensemble.scoring.base))
+        outputs = range(len(self.outputs) - 1)
         low, high = (
             [-self.highest(NO_OUTPUT, o) for o in outputs],
             [self.highest(o, NO_OUTPUT) for o in outputs],

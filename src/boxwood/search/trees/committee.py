@@ -133,27 +133,8 @@ class CommitteeSearcher(TreeSearcher):
             return []
         return [
             node._replace(sums=SumBounds(self._pruner, half))
-            for half in self._halves(node.sums, point, anchor)
+            for half in self._pruner.halves(node.sums.box, point, anchor)
         ]
-
-    def _halves(self, sums: SumBounds, point: Ints, anchor: Ints) -> list[Box]:
-        """At the median cut of the column with the most open splits. The point's half comes last."""
-        box, is_hole = sums.box, self._pruner.holes.is_hole
-        splits = self._pruner.open_splits(box)
-        if not len(splits):
-            return []
-        column = int(np.bincount(splits["column"]).argmax())
-        cuts = np.sort(splits["cut"][splits["column"] == column])
-        cells, halves = np.arange(box.lower[column], box.upper[column] + 1), []
-        cells = cells[~is_hole[cells] | (cells == anchor[column])]
-        for side in (cells <= cuts[len(cuts) // 2], cells > cuts[len(cuts) // 2]):
-            if side.any():
-                lower, upper = box.lower.copy(), box.upper.copy()
-                lower[column], upper[column] = cells[side][[0, -1]]
-                halves.append(Box(lower, upper, np.clip(anchor, lower, upper)))
-        return sorted(
-            halves, key=lambda half: bool(half.lower[column] <= point[column] <= half.upper[column])
-        )
 
 
 def _differences(relaxation: Relaxation, sums: Floats) -> Floats:

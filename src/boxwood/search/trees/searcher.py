@@ -227,12 +227,12 @@ class TreeSearcher(Searcher):
             return Bracket(values.min(), values.min(), few[0][values.argmin()])
         return LowestSum(self._pruner, box, output, sign).minimise(attempt)
 
-    def _all_points(self, box: Box) -> tuple[Ints, Floats] | None:
+    def _all_points(self, box: Box, most: int = _FEW_POINTS) -> tuple[Ints, Floats] | None:
         """With their sums, the anchor first, if it is quicker to try them than to search."""
         if self._last[0] is not box:
             moving = np.flatnonzero(box.lower < box.upper)
             sizes, found = (box.upper - box.lower + 1)[moving].tolist(), None
-            if self._ensemble.scoring.fixed_order and math.prod(sizes[:64]) <= _FEW_POINTS:
+            if self._ensemble.scoring.fixed_order and math.prod(sizes[:64]) <= most:
                 points = np.tile(box.anchor, (1 + math.prod(sizes), 1))
                 points[1:, moving] = (
                     box.lower[moving] + np.indices(sizes).reshape(len(sizes), len(points) - 1).T

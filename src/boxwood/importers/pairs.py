@@ -1,0 +1,55 @@
+"""Two models as one, with their columns matched by name."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Ints
+from boxwood.errors import InputError, ModelError
+from boxwood.importers import model_for_table
+from boxwood.importers.hints import ListedCategories
+from boxwood.model.columns import loose_name
+from boxwood.model.model import Model
+from boxwood.model.pair import Pair, pair_of
+from boxwood.model.tree_model import TreeModel
+
+
+def require_trees(model: Model) -> TreeModel:
+    if not isinstance(model, TreeModel):
+        raise ModelError(f"this question takes tree models, and a {model.kind} is read as a network")
+    return model
+
+
+def load_pair(old: Any, new: Any, table: Any) -> Pair:
+    first, second = (require_trees(model_for_table(source, table)) for source in (old, new))
+    pair = pair_of([first, second], [np.arange(len(first.columns)), _layout(first, second)])
+    return replace(pair, with_table=partial(_again, pair))
+
+
+def _layout(first: TreeModel, second: TreeModel) -> Ints:
+    if first.columns[0].name is None or second.columns[0].name is None:
+        if len(first.columns) != len(second.columns):
+            raise InputError("one model has no column names, so both must have the same columns, in order")
+        return np.arange(len(second.columns))
+    exact = {column.name: index for index, column in enumerate(first.columns)}
+    places = {loose_name(name): index for name, index in exact.items()}
+    added = iter(range(len(first.columns), len(first.columns) + len(second.columns)))
+    found = (exact.get(column.name, places.get(loose_name(column.name))) for column in second.columns)
+    layout = np.array([next(added) if place is None else place for place in found])
+    if len(set(layout.tolist())) < len(layout):
+        raise InputError("two of the new model's columns match one of the old model's; spell them alike")
+    return layout
+
+
+def _again(pair: Pair, table: Any) -> Pair:
+    if not isinstance(table, ListedCategories):
+        return load_pair(pair.sides[0].model, pair.sides[1].model, table)
+    models = []
+    for model, layout, _ in pair.sides:
+        own = ListedCategories(
+            {index: table[place] for index, place in enumerate(layout.tolist()) if place in table}
+        )
+        models.append(model.with_table(own) if model.with_table and model.habits.depends_on_table else model)
+    return load_pair(models[0], models[1], None)

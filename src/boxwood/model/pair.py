@@ -1,0 +1,90 @@
+"""Two tree models as one ensemble: two different ones, or one model on two inputs that share some columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxwood.arrays import Array, Floats, Ints
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
+from boxwood.model.merge import merge
+from boxwood.model.tree_model import TreeModel
+
+
+class Side(NamedTuple):
+    model: TreeModel
+    columns: Ints
+    """The pair's column for each of the model's."""
+    outputs: slice
+
+    def sums(self, sums: Floats) -> Floats:
+        """The pair's sums as the model's own."""
+        return sums[:, self.outputs].astype(self.model.scoring.base.dtype)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pair(TreeModel):
+    sides: tuple[Side, Side]
+    n_copies: int = 0
+    """The last columns are copies of others, which the second side reads in their place."""
+    asked: Any = None
+    """The property that is asked about. `replay` says whether encoded rows break it."""
+
+    def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
+        return np.asarray(self.asked.judge(self, rows, unseen), dtype=np.intp)
+
+    def with_derived(self, rows: Floats) -> Floats:
+        derived = [
+            side.model.with_derived(self.rows_for(side, rows, None)[0])[:, len(side.columns) :]
+            for side in self.sides
+            if side.model.derived
+        ]
+        return np.hstack([rows, *derived]) if derived else rows
+
+    def rows_for(self, side: Side, rows: Floats, unseen: Unseen | None) -> tuple[Floats, Unseen]:
+        """Encoded as that side's model has its columns."""
+        rows, strangers = rows[:, side.columns], dict[int, list[Any]]()
+        for index, (place, own) in enumerate(zip(side.columns.tolist(), side.model.columns, strict=True)):
+            if (common := self.columns[place].categories) is None or own.ignored:
+                continue
+            values = [*common, *(unseen or {}).get(place, ())]
+            if own.categories is None:
+                read_as = np.array([np.nan, *values], dtype=np.float64)
+            else:
+                code_of = {value: code for code, value in enumerate(own.categories, FIRST_CATEGORY_CODE)}
+                code_of |= {} if own.none_is_a_value else {None: MISSING_CODE}
+                strangers[index] = [value for value in values if value not in code_of]
+                first = FIRST_CATEGORY_CODE + len(own.categories)
+                code_of |= {value: code for code, value in enumerate(strangers[index], first)}
+                read_as = np.array([MISSING_CODE, *(code_of[value] for value in values)])
+            rows[:, index] = read_as[rows[:, index].astype(np.intp).clip(max=len(values))]
+        return rows, strangers
+
+
+def pair_of(models: Sequence[TreeModel], layouts: Sequence[Ints], n_copies: int = 0) -> Pair:
+    """Each layout gives the pair's column for each of that model's."""
+    width = 1 + max(int(layout.max()) for layout in layouts)
+    laid_out = [_laid_out(model, layout, width) for model, layout in zip(models, layouts, strict=True)]
+    merged, outputs = merge(" and ".join(dict.fromkeys(model.kind for model in models)), laid_out)
+    common: dict[str, Any] = {own.name: getattr(merged, own.name) for own in fields(TreeModel) if own.init}
+    common["classes"] = np.arange(2)
+    first, second = map(Side, models, layouts, outputs)
+    return Pair(**common, sides=(first, second), n_copies=n_copies)
+
+
+def twins_of(model: TreeModel, changing: Sequence[int]) -> Pair:
+    """The model on two inputs that may differ in these columns."""
+    first, second = np.tile(np.arange(len(model.columns)), (2, 1))
+    second[changing] = len(first) + np.arange(len(changing))
+    return pair_of([model, model], [first, second], len(changing))
+
+
+def _laid_out(model: TreeModel, layout: Ints, width: int) -> TreeModel:
+    columns = [Column(ignored=True)] * width
+    for column, place in zip(model.columns, layout.tolist(), strict=True):
+        columns[place] = column
+    moved = np.concatenate([layout, width + np.arange(model.width - len(layout)), [-1]])
+    return replace(
+        model, columns=tuple(columns), trees=replace(model.trees, column=moved[model.trees.column])
+    )

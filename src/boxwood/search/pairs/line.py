@@ -1,0 +1,64 @@
+"""A column's values in order, for a model on two inputs that differ only there."""
+
+import itertools
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Floats, Ints
+from boxwood.data.tables import Table
+from boxwood.model.score import Score
+from boxwood.query.box import Box
+from boxwood.query.trees.query import TreeQuery
+from boxwood.search.pairs.searcher import PairSearcher
+
+
+class Line:
+    """The cells of one column, and of its copy, in the order along which the score must not fall."""
+
+    def __init__(self, searcher: PairSearcher, column: int, order: int | Floats) -> None:
+        """`order` is 1 or -1 for a number, and otherwise the encoded values."""
+        self._order = order
+        self._ensemble, recoding = searcher.trees.pruner.ensemble, searcher.space.recoding
+        self._whole = whole = Box(*(own.copy() for own in searcher.boxes.row(0)))
+        self.columns = self._read = (column, len(searcher.pair.columns) - 1)
+        if self.columns[0] in recoding.switched:  # a gap has no place in the order
+            places = [recoding.switched.index(column) for column in self.columns]
+            is_gap = whole.anchor[self.columns[0]] < 0
+            for own in whole:
+                own[recoding.switches[places]] = is_gap
+            self._read = tuple(recoding.alternatives[places].tolist()) if is_gap else self.columns
+        first_cell = self._ensemble.first_cell
+        self._offset = int(first_cell[self._read[1]] - first_cell[self._read[0]])
+        if isinstance(order, int):
+            self.cells = searcher.cells_in(whole, self._read[0])[::order]
+        else:
+            tops = self._ensemble.cell_top[slice(*first_cell[self._read[0] : self._read[0] + 2])]
+            self.cells = first_cell[self._read[0]] + np.searchsorted(tops, order)
+
+    def box(self, first: int, second: int) -> Box:
+        box = Box(*(own.copy() for own in self._whole))
+        for own in box:
+            own[list(self._read)] = self.cells[first], self.cells[second] + self._offset
+        return box
+
+    def spans(self, first: int, last: int, score: Score) -> tuple[list[Box], Score, Any]:
+        """Boxes, and a limit on their queries, for every two places between these."""
+        if not isinstance(self._order, int) or score.slope is None or last - first < 4:
+            return [self.box(b, a) for a, b in itertools.combinations(range(first, last + 1), 2)], score, None
+        low, high = (self.box(end, end) for end in (first, last)[:: self._order])
+        box = Box(np.minimum(low.lower, high.lower), np.maximum(low.upper, high.upper), low.anchor)
+        earlier, later = self._read[:: -self._order]
+        return [box], score, partial(TreeQuery.in_order, first=earlier, second=later)
+
+    def values_at(self, point: Ints) -> Floats:
+        """Categories that share a cell differ in their places, so these are two that are in order."""
+        later, earlier = point[self._read[0]], point[self._read[1]] - self._offset
+        places = np.flatnonzero(self.cells == later)[-1], np.flatnonzero(self.cells == earlier)[0]
+        return np.asarray(self._order)[list(places)]
+
+    def name(self, table: Table, step: int) -> Any:
+        if isinstance(self._order, int):
+            return float(self._ensemble.cell_top[self.cells[step : step + 2].min()])
+        return tuple(table.values_of(np.full(2, self.columns[0]), self._order[step : step + 2]).tolist())

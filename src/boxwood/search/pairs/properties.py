@@ -1,0 +1,277 @@
+"""What would break a property of a pair, as cases with linear conditions, and as a test of any point."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from scipy.special import logit
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.data.question import Within
+from boxwood.model.columns import Unseen
+from boxwood.model.decision import Decision
+from boxwood.model.floats import last_true
+from boxwood.model.pair import Pair, Side
+from boxwood.model.score import Score, score_of
+from boxwood.model.scoring import NO_OUTPUT, Contest
+from boxwood.query.box import Margin
+from boxwood.query.trees.margins import IntegerMargins
+from boxwood.query.trees.query import TreeQuery
+from boxwood.query.trees.relaxation import Relaxation
+from boxwood.search.goals import class_pair
+from boxwood.search.pairs.queries import PairBox, climbing
+
+_AXIS = {1: (0, NO_OUTPUT), -1: (NO_OUTPUT, 0)}
+
+
+class Conditions(NamedTuple):
+    """Every point of a case solves all of these."""
+
+    sides: Sequence[TreeQuery] = ()
+    difference: TreeQuery | None = None
+
+
+class PairProperty(ABC):
+    cases: Sequence[Any]
+    is_tight: bool
+    """Whether a point that solves the conditions can miss only by rounding, or for want of `further` ones."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.sides = pair.sides
+
+    @abstractmethod
+    def conditions(self, case: Any, box: PairBox) -> Conditions | None:
+        """None if bounds on the sums rule the case out."""
+
+    @abstractmethod
+    def is_broken(self, first: Floats, second: Floats) -> Bools:
+        """By each side's sums."""
+
+    def further(self, case: Any, first: Floats, second: Floats) -> list[tuple[int, Margin]]:
+        """More margins that the case needs, each on one side, given the sums at a point that missed."""
+        return []
+
+    def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
+        """By the models themselves, whose own scores must be the ones that Boxwood works out."""
+        sums = []
+        for side in pair.sides:
+            own, strangers = pair.rows_for(side, rows, unseen)
+            if side.model.library and len(rows) and side.model.contradicts(own, strangers).any():
+                raise side.model.contradiction(0)
+            sums.append(side.model.sums(own))
+        return self.is_broken(*sums)
+
+
+class LabelsDiffer(PairProperty):
+    """A case is a label for each side."""
+
+    def __init__(self, pair: Pair, same_class: Ints) -> None:
+        """`same_class` is the first side's class for each of the second's."""
+        super().__init__(pair)
+        self._same_class, self._is_one_model = same_class, pair.n_copies > 0
+        self._contests = [_contest(side) for side in pair.sides]
+        both = itertools.product(range(len(same_class)), repeat=2)
+        # With one model, the two inputs can swap.
+        self.cases = [(i, j) for i, j in both if (i < j if self._is_one_model else i != same_class[j])]
+        self.is_tight = all(contest is not None for contest in self._contests)
+        self._has_one_rule = _have_one_rule(pair) and bool((same_class == np.arange(len(same_class))).all())
+
+    def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
+        if self._has_one_rule and not (self._is_one_model and self.is_tight) and box.has_equal_sums:
+            return None
+        rivals = int(self._same_class[case[1]]), self._same_class.tolist().index(case[0])
+        margins, queries = [], []
+        for index, (label, rival, contest) in enumerate(zip(case, rivals, self._contests, strict=True)):
+            if contest is not None:
+                margins.append(class_pair(contest, rival, label))
+                queries.append(box.side(index, margins[-1]))
+                continue
+            rule, sums = self.sides[index].model.scoring.rule, box.sums[index]
+            assert isinstance(rule, Decision)
+            if (
+                not rule.may_displace(rival, label, *sums.ends)
+                or (line := Relaxation(rule, rival, label, sums, {})).is_empty
+            ):
+                return None
+            queries.append(replace(line.query(), doubt=0))
+        if not self.is_tight:
+            return Conditions(queries)
+        if self._is_one_model and len(self._same_class) == 2 and self._contests[0].pairwise:  # type: ignore[union-attr]
+            return Conditions(queries, box.rise(margins[1][:2]))
+        return Conditions(queries, _sum_of(margins[0], margins[1], box))
+
+    def further(self, case: tuple[int, int], first: Floats, second: Floats) -> list[tuple[int, Margin]]:
+        winners = (
+            int(side.model.scoring.labels(sums)[0])
+            for side, sums in zip(self.sides, (first, second), strict=True)
+        )
+        return [
+            (index, class_pair(contest, winner, label))
+            for index, (label, winner, contest) in enumerate(zip(case, winners, self._contests, strict=True))
+            if contest is not None and winner != label and len(self._same_class) > 2
+        ]
+
+    def is_broken(self, first: Floats, second: Floats) -> Bools:
+        old, new = (
+            side.model.scoring.labels(sums) for side, sums in zip(self.sides, (first, second), strict=True)
+        )
+        return np.asarray(old != self._same_class[new])
+
+    def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
+        old, new = (side.model.replay(*pair.rows_for(side, rows, unseen)) for side in pair.sides)
+        return np.asarray(old != self._same_class[new])
+
+
+class ConfidentFlip(PairProperty):
+    """A class's probability goes from at most `1 - confidence` to at least `confidence`."""
+
+    def __init__(self, pair: Pair, confidence: float) -> None:
+        super().__init__(pair)
+        self._model, self._high, self._low = (
+            pair.sides[0].model,
+            confidence,
+            float(1 - Decimal(repr(confidence))),
+        )
+        assert self._model.classes is not None
+        n_classes = len(self._model.classes)
+        self._scores = [
+            score_of(self._model, c, as_probability=True) for c in range(n_classes == 2, n_classes)
+        ]
+        self.cases = [(score, axis) for score in self._scores for axis in score.axes]
+        self.is_tight = all(len(score.axes) == 1 for score in self._scores)
+
+    def conditions(self, case: tuple[Score, tuple[int, int]], box: PairBox) -> Conditions | None:
+        score, axis = case
+        if len(score.axes) == 1:
+            low, high = self._cuts(score, axis)
+        elif (
+            score.enclose(*box.sums[0].ends)[0] > self._low
+            or score.enclose(*box.sums[1].ends)[1] < self._high
+        ):
+            return None
+        elif isinstance(self._model.scoring.rule, Decision):
+            return Conditions((), box.rise(axis))
+        else:  # a softmax: the class leads every rival by its odds, and before that, one rival was close
+            link, doubt = self._model.link, 1e-4
+            lead = np.ptp(np.ravel(link.bias)) + doubt
+            odds = logit(self._low) + math.log(len(score.axes)), logit(self._high)
+            low, high = (
+                (o / link.steepness + s * lead) * link.divisor / link.scale
+                for o, s in zip(odds, (1, -1), strict=True)
+            )
+        margins = Margin(axis[1], axis[0], -low), Margin(*axis, high)
+        return Conditions([box.side(i, margin) for i, margin in enumerate(margins)], _sum_of(*margins, box))
+
+    def _cuts(self, score: Score, axis: tuple[int, int]) -> tuple[float, float]:
+        """The last places along the axis at which the score may be low, and cannot be high."""
+        sign = np.zeros(self._model.n_outputs + 1)
+        sign[list(axis)] = 1, -1
+
+        def has_not_passed(places: Floats) -> Bools:
+            sums = np.outer(places.clip(-1e30, 1e30), sign[:-1])
+            least, most = score.enclose(sums, sums)
+            return np.array([least[0] <= self._low, most[1] < self._high])
+
+        low, high = last_true(has_not_passed, 2).tolist()
+        return low, high
+
+    def is_broken(self, first: Floats, second: Floats) -> Bools:
+        flips = [(s.values(first) <= self._low) & (s.values(second) >= self._high) for s in self._scores]
+        return np.asarray(np.any(flips, axis=0))
+
+
+class ScoreRises(PairProperty):
+    """For one model: the score is higher on the second input, by at least `amount`. A case is an axis."""
+
+    is_tight = False
+
+    def __init__(self, pair: Pair, score: Score, amount: float) -> None:
+        super().__init__(pair)
+        self._score, self._amount, self.cases = score, amount, score.axes
+
+    def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
+        least, most = self._score.enclose(*box.sums[0].ends)[0], self._score.enclose(*box.sums[1].ends)[1]
+        return None if most - least < self._amount else Conditions((), climbing(box.rise(case)))
+
+    def is_broken(self, first: Floats, second: Floats) -> Bools:
+        return np.asarray(self._score.values(second) - self._score.values(first) >= self._amount)
+
+
+class PredictionsDiffer(PairProperty):
+    """A case is the sign of `new - old` and, for a share, that of `old`."""
+
+    def __init__(self, pair: Pair, within: Within) -> None:
+        super().__init__(pair)
+        self._within, self._scores = within, [score_of(side.model, 0) for side in pair.sides]
+        self.cases = list(itertools.product((1, -1), (1, -1) if within.is_share else (0,)))
+        self.is_tight = all(score.slope for score in self._scores)
+        self._has_one_rule = _have_one_rule(pair)
+
+    def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
+        (way, sign), within, (old, new) = case, self._within, self._scores
+        if self._has_one_rule and box.has_equal_sums:
+            return None
+        # The case needs `way * (new - factor * old) > gap`.
+        factor, gap = 1 + way * sign * within.amount, within.amount * (not within.is_share)
+        if not (old.slope and new.slope):
+            before, after = (
+                np.ravel(score.enclose(*sums.ends))
+                for score, sums in zip(self._scores, box.sums, strict=True)
+            )
+            reach = (way * after).max() - (way * factor * before).min()
+            return None if reach < gap * (1 - 1e-9) or (sign * before).max() < 0 else Conditions()
+        starts = [float(score.values(np.zeros((1, 1)))[0]) for score in self._scores]
+        unit, axis = max(abs(factor) * old.slope, new.slope), _AXIS[way]
+        weights = factor * old.slope / unit, new.slope / unit
+        lead = (gap - way * (starts[1] - factor * starts[0])) / unit
+        lead -= (
+            2 * box.rounding(axis, axis, weights)
+            + 1e-12 * (abs(lead) + sum(map(abs, starts)) / unit)
+            + 2 / box.scale
+        )
+        has_sign = (
+            [box.side(0, Margin(*_AXIS[sign], -sign * starts[0] / old.slope - 1 / box.scale))] if sign else []
+        )
+        return Conditions(has_sign, climbing(box.difference(axis, axis, lead, weights)))
+
+    def is_broken(self, first: Floats, second: Floats) -> Bools:
+        return self._are_apart(self._scores[0].values(first), self._scores[1].values(second))
+
+    def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
+        old, new = (side.model.replay(*pair.rows_for(side, rows, unseen)) for side in pair.sides)
+        return self._are_apart(old, new)
+
+    def _are_apart(self, old: Floats, new: Floats) -> Bools:
+        return np.asarray(np.abs(new - old) > self._within.around(old))
+
+
+def _contest(side: Side) -> Contest | None:
+    """None for a committee."""
+    rule = side.model.scoring.rule
+    return (
+        None
+        if isinstance(rule, Decision) and not rule.adds_up
+        else IntegerMargins.of(side.model.ensemble()).contest
+    )
+
+
+def _sum_of(first: Margin, second: Margin, box: PairBox) -> TreeQuery:
+    """Implied by a margin on each side, but with a far better bound than theirs."""
+    axes = (first.minus, first.plus), (second.plus, second.minus)
+    return box.difference(*axes, first.lead + second.lead - box.rounding(*axes))
+
+
+def _have_one_rule(pair: Pair) -> bool:
+    """Whether both sides make the same of the same sums."""
+    first, second = (side.model for side in pair.sides)
+    if first is second:
+        return True
+    if type(first.scoring.rule) is not type(second.scoring.rule) or first.n_outputs != second.n_outputs:
+        return False
+    return len({joblib.hash((model.link, model.scoring.rule)) for model in (first, second)}) == 1

@@ -1,0 +1,110 @@
+"""Queries about a pair over one box: on either side's sums, and on their difference."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from boxwood.arrays import Bools, Ints
+from boxwood.model.pair import Pair
+from boxwood.model.score import Axis
+from boxwood.model.scoring import NO_OUTPUT
+from boxwood.query.box import Box, Margin
+from boxwood.query.trees.differences import NO_TREE, Differences, Leaves
+from boxwood.query.trees.margins import OUT_OF_REACH
+from boxwood.query.trees.pruning import Pruner
+from boxwood.query.trees.query import TreeQuery
+from boxwood.query.trees.relaxation import SumBounds
+
+
+class PairTrees:
+    def __init__(self, pair: Pair, pruner: Pruner, is_copy: Bools) -> None:
+        self.pair, self.pruner, self.differences = pair, pruner, Differences(pruner.ensemble, is_copy)
+        self._pairs: dict[tuple[int, ...], Ints] = {}
+
+    def pairs(self, first: Axis, second: Axis) -> Ints:
+        """The trees that add to these sums, each with its counterpart if it has one."""
+        if (key := (*first, *second)) not in self._pairs:
+            ensemble, n_first = self.pruner.ensemble, len(self.pair.sides[0].model.trees.roots)
+            own = [ensemble.trees_of(axis) for axis in (first, second)]
+            own = [own[0][own[0] < n_first], own[1][own[1] >= n_first]]
+            pairs = np.full((max(map(len, own)), 2), NO_TREE)
+            pairs[: len(own[0]), 0], pairs[: len(own[1]), 1] = own
+            if not self.pair.n_copies:  # unlike trees share nothing that could cancel
+                roots = ensemble.packed.nodes[ensemble.packed.roots[pairs]]
+                alike = (roots["column"][:, 0] == roots["column"][:, 1]) & (
+                    roots["cut"][:, 0] == roots["cut"][:, 1]
+                )
+                pairs = np.vstack(
+                    [
+                        pairs[alike],
+                        *(np.where(side, pairs[~alike], NO_TREE) for side in np.eye(2, dtype=bool)),
+                    ]
+                )
+            self._pairs[key] = pairs
+        return self._pairs[key]
+
+
+class PairBox:
+    def __init__(self, trees: PairTrees, box: Box) -> None:
+        self.box, self._trees, self._pruner = box, trees, trees.pruner
+        self.sums = [SumBounds(trees.pruner, box, side.outputs) for side in trees.pair.sides]
+        self.scale = trees.pruner.margins.scaling.scale
+
+    def side(self, index: int, margin: Margin) -> TreeQuery:
+        return self._pruner.query(self.box, Margin(*self._outputs(index, margin[:2]), margin.lead))
+
+    def rounding(self, first: Axis, second: Axis, weights: tuple[float, float] = (1, 1)) -> float:
+        """How far the library's rounding can move a difference."""
+        error = self._pruner.margins.error
+        return float(
+            sum(
+                abs(weights[i]) * error[list(self._outputs(i, axis))].sum()
+                for i, axis in enumerate((first, second))
+            )
+        )
+
+    def difference(
+        self, first: Axis, second: Axis, lead: float, weights: tuple[float, float] = (1, 1), bonus: float = 0
+    ) -> TreeQuery:
+        """Can `second - first`, weighted and without the library's rounding, reach the lead?"""
+        first, second = self._outputs(0, first), self._outputs(1, second)
+        plus, minus = np.array([first, second]).T.copy()
+        leaves = Leaves(
+            plus, minus, self.scale * np.array(weights, dtype=np.float64), math.ceil(bonus * self.scale)
+        )
+        splits, roots, constant = self._trees.differences.trees(
+            self.box, self._trees.pairs(first, second), leaves
+        )
+        base = np.append(self._pruner.ensemble.scoring.base, 0.0)
+        start = float((base[plus] - base[minus]) @ (leaves.weights * [-1, 1]))
+        needed = math.ceil(np.clip(lead * self.scale - start, -OUT_OF_REACH, OUT_OF_REACH)) - (start != 0)
+        return self._pruner.without_holes(TreeQuery(splits, roots, constant - needed, *self.box), self.box)
+
+    def rise(self, axis: Axis) -> TreeQuery:
+        """For one model: solved wherever its own sums rise along the axis, as some leaf then must."""
+        return self.difference(axis, axis, 0.5 / self.scale, bonus=self.rounding(axis, axis) + 1 / self.scale)
+
+    @cached_property
+    def has_equal_sums(self) -> bool:
+        """Whether both sides add the same leaves in the same order, everywhere in the box."""
+        first, second = (side.model.scoring for side in self._trees.pair.sides)
+        if first.base.dtype != second.base.dtype or not np.array_equal(first.base, second.base):
+            return False
+        axes = (
+            axis for output in range(len(first.base)) for axis in ((output, NO_OUTPUT), (NO_OUTPUT, output))
+        )
+        return all(self.rise(axis).bound() < 0 and self._is_in_step(axis) for axis in axes)
+
+    def _is_in_step(self, axis: Axis) -> bool:
+        return bool((self._trees.pairs(self._outputs(0, axis), self._outputs(1, axis)) != NO_TREE).all())
+
+    def _outputs(self, index: int, axis: Axis) -> Axis:
+        own = self.sums[index].outputs
+        return own[axis[0]], own[axis[1]]
+
+
+def climbing(query: TreeQuery) -> TreeQuery:
+    """So that a climb goes all the way."""
+    return replace(query, doubt=OUT_OF_REACH)

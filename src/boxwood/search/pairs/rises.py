@@ -1,0 +1,169 @@
+"""Whether, and by how much, a score can be higher on the second of two inputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from boxwood.arrays import Ints
+from boxwood.backends import tree_heuristic
+from boxwood.backends.base import Answer, Status
+from boxwood.model.floats import TINY
+from boxwood.model.score import Score
+from boxwood.query.box import Box
+from boxwood.query.trees.query import TreeQuery
+from boxwood.search.attempt import Attempt, Effort
+from boxwood.search.bracket import Bracket, ScoreMinimiser
+from boxwood.search.pairs.properties import ScoreRises
+from boxwood.search.pairs.queries import PairBox, climbing
+from boxwood.search.pairs.searcher import PairSearcher
+
+_MOST_NEAR_TIES = 16
+_FINEST = 1e-9
+
+
+def rise_at(searcher: PairSearcher, score: Score, point: Ints) -> float:
+    first, second = searcher.side_sums(point[None])
+    return float(score.values(second)[0] - score.values(first)[0])
+
+
+def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -> tuple[Answer, float]:
+    """With NONE comes the most that the score can still rise through the library's rounding.
+
+    That is 0 if no tree's leaf rises, since a sum in a fixed order never rises when no term does.
+    """
+    whole, ensemble = PairBox(searcher.trees, box), searcher.trees.pruner.ensemble
+    rounding = 0.0
+    for axis in score.axes:
+        query, error = climbing(whole.difference(axis, axis, 0.5 / whole.scale)), whole.rounding(axis, axis)
+        difference = query
+        if searcher.exported is not None and len(query.roots):
+            searcher.exported.append(query)
+        is_exact, ties = (
+            query.bound() < 0 and whole.rise(axis).bound() < 0 and ensemble.scoring.fixed_order,
+            0,
+        )
+        while (point := (answer := attempt.ask(query)).point) is not None:
+            if rise_at(searcher, score, point) > 0:
+                return answer, 0.0
+            if score.slope is None:  # a flat stretch of the link, or another member, may hide the rise
+                return searcher.breaking(box, ScoreRises(searcher.pair, score, TINY), attempt), 0.0
+            query_margin, query = difference.margin(point) + 1, query.excluding(*query.region_of(point))
+            error = max(error, whole.rounding(axis, axis) + query_margin / whole.scale)
+            if (ties := ties + 1) % _MOST_NEAR_TIES == 0:
+                step = error + len(query.roots) * 2 / whole.scale
+                query, error = replace(query, constant=query.constant - int(step * whole.scale)), error + step
+        if answer.status is Status.UNKNOWN:
+            return answer, 0.0
+        rounding = max(rounding, 0.0 if is_exact else error * (score.slope or 1.0))
+    return Answer(Status.NONE), rounding
+
+
+class _LinearRise(ScoreMinimiser):
+    """Of minus the query's margin, which is a whole number."""
+
+    def __init__(self, query: TreeQuery, incumbent: float) -> None:
+        super().__init__(-query.bound(), incumbent, query.anchor)
+        self._query = climbing(query)
+
+    def just_below(self) -> float:
+        return self.upper - 1
+
+    def probe(self, value: float, attempt: Attempt) -> Status:
+        needed = int(np.ceil(-value))
+        answer = attempt.ask(replace(self._query, constant=self._query.constant - needed))
+        if answer.status is Status.NONE:
+            self.lower = 1 - needed
+        elif answer.point is None:
+            self.reason = answer.reason
+        elif (reached := -self._query.margin(answer.point)) < self.upper:
+            self.point, self.upper = answer.point, reached
+        else:  # within a solver's tolerance
+            self._query = self._query.excluding(*self._query.region_of(answer.point))
+        return answer.status
+
+
+def largest_rise(
+    searcher: PairSearcher,
+    boxes: Sequence[Box],
+    score: Score,
+    attempt: Attempt,
+    restrict: Callable[[TreeQuery], TreeQuery] | None = None,
+) -> Bracket:
+    """Over all the boxes. `lower` is reached at the point, and `upper` is proved."""
+    if score.slope is None:
+        found = _AnyRise(searcher, boxes, score).minimise(attempt)
+        return Bracket(-found.upper, -found.lower, found.point, found.reason)
+    (axis,), wholes = score.axes, [PairBox(searcher.trees, box) for box in boxes]
+    queries = [(restrict or _same)(whole.difference(axis, axis, 0.0)) for whole in wholes]
+    if searcher.exported is not None:
+        searcher.exported += queries
+    best, point = 0, None
+    # A first find in each box lets the best one be searched first, and prune the others.
+    suggesting = replace(attempt, backend=tree_heuristic(), effort=Effort())
+    starts = [
+        suggesting.ask(climbing(replace(query, constant=query.constant - 1))).point for query in queries
+    ]
+    reached = [
+        0 if start is None else query.margin(start) for query, start in zip(queries, starts, strict=True)
+    ]
+    if reached and max(reached) > 0:
+        best, point = max(reached), starts[int(np.argmax(reached))]
+    highest, reason = 0.0, ""
+    for done, index in enumerate(np.argsort(reached)[::-1].tolist()):
+        search = _LinearRise(queries[index], -best)
+        bracket = search.minimise(attempt.share(1 / min(len(queries) - done, 2)))
+        if -bracket.upper > best:
+            best, point = int(-bracket.upper), bracket.point
+        highest, reason = max(highest, -bracket.lower), reason or bracket.reason
+    lower = 0.0 if point is None else rise_at(searcher, score, point)
+    is_flat = all(whole.rise(axis).bound() < 0 for whole in wholes) if highest == 0 else False
+    upper = 0.0 if is_flat else (highest / wholes[0].scale + wholes[0].rounding(axis, axis)) * score.slope
+    return Bracket(lower, max(lower, upper), point, reason)
+
+
+def _same(query: TreeQuery) -> TreeQuery:
+    return query
+
+
+class _AnyRise(ScoreMinimiser):
+    """Of minus the rise of a score that is not a line in the sums."""
+
+    def __init__(self, searcher: PairSearcher, boxes: Sequence[Box], score: Score) -> None:
+        self._searcher, self._boxes, self._score = searcher, boxes, score
+        ends = (PairBox(searcher.trees, box).sums for box in boxes)
+        reach = max(
+            float(score.enclose(*second.ends)[1][0] - score.enclose(*first.ends)[0][0])
+            for first, second in ends
+        )
+        super().__init__(min(-reach, 0.0), 0.0, boxes[0].anchor)
+
+    def just_below(self) -> float:
+        return self.upper - max(_FINEST * -self.upper, TINY)
+
+    def probe(self, value: float, attempt: Attempt) -> Status:
+        status = Status.NONE
+        for box in self._boxes:
+            answer = self._searcher.breaking(
+                box, ScoreRises(self._searcher.pair, self._score, -value), attempt
+            )
+            if answer.point is not None:
+                self._climb(box, answer.point, attempt)
+                return answer.status
+            if answer.status is Status.UNKNOWN:
+                status, self.reason = answer.status, answer.reason
+        self.lower = self.just_above(value) if status is Status.NONE else self.lower
+        return status
+
+    def _climb(self, box: Box, point: Ints, attempt: Attempt) -> None:
+        searcher, moving = self._searcher, np.flatnonzero(box.lower < box.upper).tolist()
+        moves = np.array([(c, cell) for c in moving for cell in searcher.cells_in(box, c)], int).reshape(
+            -1, 2
+        )
+        while (value := -rise_at(searcher, self._score, point)) < self.upper:
+            self.point, self.upper = point, value
+            if len(moves) and not attempt.deadline.expired():
+                points = np.tile(point, (len(moves), 1))
+                points[np.arange(len(moves)), moves[:, 0]] = moves[:, 1]
+                first, second = map(self._score.values, searcher.side_sums(points))
+                point = points[np.argmax(second - first)]

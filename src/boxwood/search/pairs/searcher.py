@@ -1,0 +1,179 @@
+"""The search of a pair's box for a point that breaks a property."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.backends import balanced_points
+from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
+from boxwood.data.boxes import Block
+from boxwood.model.pair import Pair
+from boxwood.query.box import Box, Margin
+from boxwood.query.trees.cells import constant_region
+from boxwood.query.trees.query import TreeQuery
+from boxwood.search.attempt import Attempt
+from boxwood.search.goals import Goal, Goals
+from boxwood.search.pairs.properties import Conditions, PairProperty
+from boxwood.search.pairs.queries import PairBox, PairTrees, climbing
+from boxwood.search.searcher import Budget
+from boxwood.search.trees.searcher import TreeSearcher
+
+_FEW_POINTS = 4096
+_TURNS = ((2, 0.02), (64, 0.2), (4096, np.inf))
+"""In turn: so many climbs, and then so many seconds for the backend."""
+
+
+class Broken(Goals):
+    """A pair's outcome is 1 where its property is broken. A margin's `plus` is the number of a case."""
+
+    def __init__(self, n_cases: int, rows: Ints, *_: Any) -> None:
+        self.expected = np.zeros(len(rows), dtype=np.intp)
+        self.cases = Margin(*np.tile(np.arange(n_cases), (3, len(rows), 1)))
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return np.asarray(outcomes == 1)
+
+
+class PairSearcher(TreeSearcher):
+    solves_batches = False
+
+    def __init__(self, pair: Pair, block: Block) -> None:
+        super().__init__(pair, block)
+        self.pair, self._unseen = pair, block.unseen
+        self.property: PairProperty = pair.asked
+        owners, n_columns = self.space.recoding.owners, len(pair.columns)
+        self.trees = PairTrees(
+            pair, self._pruner, (n_columns - pair.n_copies <= owners) & (owners < n_columns)
+        )
+        self.exported: list[TreeQuery] | None = None
+        """If set, gets the first query of each case, for export."""
+
+    def cells_in(self, box: Box, column: int) -> Ints:
+        cells = np.arange(box.lower[column], box.upper[column] + 1)
+        return cells[~self._pruner.holes.is_hole[cells] | (cells == box.anchor[column])]  # type: ignore[no-any-return]
+
+    def side_sums(self, points: Ints) -> list[Floats]:
+        sums = self.sums(points)
+        return [side.sums(sums) for side in self.pair.sides]
+
+    def _outcomes_of(self, sums: Floats) -> Array:
+        return self.property.is_broken(*(side.sums(sums) for side in self.pair.sides)).astype(np.intp)
+
+    def breaking(self, box: Box, property_: PairProperty, attempt: Attempt) -> Answer:
+        """A point in the first row's box that breaks the property, by the models themselves."""
+
+        def outcome_at(point: Ints) -> bool:
+            inputs = self.inputs(point[None], np.zeros(1, np.intp), nearest=False)
+            return bool(self.outcomes(point[None])[0] and property_.judge(self.pair, inputs, self._unseen)[0])
+
+        self.property = property_
+        cases = [Margin(case, 0, 0) for case in range(len(property_.cases))]
+        return self.find(box, Goal(cases, {}, outcome_at, bool), attempt)
+
+    def decide(
+        self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
+    ) -> Iterator[tuple[int, Answer]]:
+        """Every case gets a short turn before any gets a long one."""
+        waiting, whole = list(cases), PairBox(self.trees, box)
+        roots = {case: self.property.conditions(self.property.cases[case], whole) for case in cases}
+        if self.exported is not None:
+            self.exported += [query for own in roots.values() if own and (query := _joined(own))]
+        turns = _TURNS if attempt.incomplete() and self.property.is_tight else ((_TURNS[0][0], np.inf),)
+        climbs: dict[int, Iterator[Ints | None]] = {}
+        for (n_climbs, seconds), case in itertools.product(turns, cases):
+            if case not in waiting:
+                continue
+            share, root = attempt.share(1 / (len(waiting) - waiting.index(case))), roots[case]
+            answer = None if root else Answer(Status.NONE)
+            if (
+                root
+                and len(root.sides) > 1
+                and attempt.presolve
+                and all(side.bound() >= 0 for side in root.sides)
+            ):
+                points = climbs.setdefault(case, balanced_points(root.sides, box.anchor))
+                answer = _first_flip(itertools.islice(points, n_climbs), goal, share.share(0.5).deadline)
+            if answer is None:
+                assert root is not None
+                answer = self._branch(
+                    whole, root, goal, case, replace(share, deadline=share.deadline.sooner(seconds))
+                )
+            if answer.reason != TIME_LIMIT or seconds == np.inf:
+                waiting.remove(case)
+                yield case, answer
+
+    def _branch(self, whole: PairBox, root: Conditions, goal: Goal, case: int, attempt: Attempt) -> Answer:
+        boxes, doubt = [whole], ""
+        while boxes:
+            box = boxes.pop()
+            if not self.property.is_tight and (few := self._all_points(box.box, _FEW_POINTS)) is not None:
+                broken = few[0][self._outcomes_of(few[1]) == 1]
+                if (point := next(filter(goal.is_met_at, broken), None)) is not None:
+                    return Answer(Status.FOUND, point)
+                continue
+            conditions = root if box is whole else self.property.conditions(self.property.cases[case], box)
+            answer = (
+                Answer(Status.NONE)
+                if conditions is None
+                else self._refine(box, conditions, goal, case, attempt)
+            )
+            if answer.point is not None and answer.status is Status.UNKNOWN:
+                boxes += [
+                    PairBox(self.trees, half)
+                    for half in self._pruner.halves(box.box, answer.point, whole.box.anchor)
+                ]
+            elif answer.status is Status.FOUND:
+                return answer
+            doubt = answer.reason or doubt
+            if boxes and attempt.deadline.expired():
+                return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+        return Answer(Status.UNKNOWN, reason=doubt) if doubt else Answer(Status.NONE)
+
+    def _refine(
+        self, box: PairBox, conditions: Conditions, goal: Goal, case: int, attempt: Attempt
+    ) -> Answer:
+        """UNKNOWN with a point asks for the box to be halved there."""
+        if (query := _joined(conditions)) is None:
+            return Answer(Status.FOUND if goal.is_met_at(box.box.anchor) else Status.UNKNOWN, box.box.anchor)
+        if (
+            conditions.difference
+            and query.also
+            and (alone := attempt.ask(climbing(conditions.difference))).point is None
+        ):
+            return alone
+        added, doubt = set[tuple[int, Margin]](), ""
+        while (point := (answer := attempt.ask(query)).point) is not None:
+            if goal.is_met_at(point):
+                return answer
+            if not self.property.is_tight:
+                return Answer(Status.UNKNOWN, point)
+            if (
+                more := set(self.property.further(self.property.cases[case], *self.side_sums(point[None])))
+                - added
+            ):
+                added |= more
+                query = replace(query, also=(*query.also, *(box.side(*margin) for margin in sorted(more))))
+                continue
+            doubt = self.near_tie if query.is_solved_by(point) else doubt
+            query = query.excluding(
+                *constant_region(self._ensemble, point, np.arange(len(self._ensemble.packed.roots)))
+            )
+        return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
+
+
+def _joined(conditions: Conditions) -> TreeQuery | None:
+    parts = [*filter(None, [conditions.difference]), *conditions.sides]
+    return replace(parts[0], also=tuple(parts[1:])) if parts else None
+
+
+def _first_flip(points: Iterator[Ints | None], goal: Goal, deadline: Deadline) -> Answer | None:
+    for point in points:
+        if point is not None and goal.is_met_at(point):
+            return Answer(Status.FOUND, point)
+        if deadline.expired():
+            break
+    return None
