@@ -25,12 +25,12 @@ def worked_files():
             json.dumps(xgboost_document(TREES, n_features=2, objective="binary:hinge", base_score=0))
         )
         for name, upper in UPPER_CORNERS.items():
-            question = question_between(model, [[0.0, 0.0]], [upper], [0], None, None)
+            question = question_between(model, [[0.0, 0.0]], [upper], [0], {})
             for file_name, text in row_files(question, 0, ["lp", "smt2", "z3"]):
                 yield FOLDER / f"{name}.{file_name.partition('.')[2]}", text
     for name, constant in (("holds", 0.6), ("breaks", 0.4)):
         layers = ("Gemm", [[1.0, 1.0]], [0, -0.5]), ("Relu",), ("Gemm", [[0, 1.0], [0, -1.0]], [constant, 0])
-        question = question_between(chain([1, 1], *layers), [[-1.0]], [[1.0]], [0], None, None)
+        question = question_between(chain([1, 1], *layers), [[-1.0]], [[1.0]], [0], {})
         for file_name, text in row_files(question, 0, ["lp", "smt2"]):
             yield FOLDER / f"network-{name}.{file_name.partition('.')[2]}", text
 

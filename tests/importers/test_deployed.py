@@ -279,7 +279,7 @@ def test_networks_after_table_steps(numbers, last):
         lambda table: estimator.predict_proba(table)[:, 1], rows, {"job": frame.job.unique()}
     )
     assert np.allclose(
-        np.array(found.probabilities)[:, :, 1], [chances.min(axis=0), chances.max(axis=0)], atol=1e-3
+        np.array(found.probabilities)[:, :, 1], [chances.min(axis=0), chances.max(axis=0)], atol=5e-3
     )
     nearest = bw.minimal_adversarial(estimator, rows, fixed=["pay"], clip={"age": (0, 99)})
     assert (

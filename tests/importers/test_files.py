@@ -111,9 +111,13 @@ def test_a_skops_file_may_not_bring_its_own_functions(tmp_path):
         bw.load_model(tmp_path / "model.skops")
 
 
-def test_a_skops_file_with_other_libraries_needs_trust(tmp_path):
+def test_a_skops_file_needs_trust_only_for_types_that_are_not_known(tmp_path):
     X, y = numeric_data(0)
+    for last in (xgb(), lgbm()):
+        skops.io.dump(make_pipeline(StandardScaler(), last).fit(X, y), tmp_path / "model.skops")
+        assert bw.load_model(tmp_path / "model.skops").kind == f"Pipeline of {type(last).__name__}"
     model = make_pipeline(StandardScaler(), xgb()).fit(X, y)
+    model.note = numeric_data
     skops.io.dump(model, tmp_path / "model.skops")
     with pytest.raises(bw.ModelError, match="--trust-pickle"):
         bw.load_model(tmp_path / "model.skops")

@@ -138,7 +138,7 @@ def test_options_may_be_generators():
         ({"clip": {"income": {-9: 0, 99: 0}}}, "clip must be"),
         ({"X": X.assign(id=0)[["id", "income", "town"]], "epsilon": {0: 1}}, "use its name"),
         ({"X": X[:1].assign(town=[["01"]])}, "one category"),
-        ({"epsilon": None}, "zero or more, not None"),
+        ({"epsilon": None}, "say what may change"),
         ({"scale": {"income": 0}}, "'income': its scale is 0 or left out"),
         ({"scale": {}}, "'income': its scale is 0 or left out"),
         ({"scale": "std", "reference": X.assign(income=0.1)}, "'income': its std is 0"),

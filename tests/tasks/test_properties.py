@@ -148,7 +148,7 @@ def test_monotonicity(name):
                 .assign(score=scores[:, -1], key=grid[column])
                 .pivot(index=rest, columns="key", values="score")
             )
-            along = table[list(order)].to_numpy()
+            along = np.column_stack([table.loc[:, table.columns == value] for value in order])
             largest, steps = (
                 (np.maximum.accumulate(along, axis=1) - along).max(),
                 (np.diff(along) < 0).any(axis=0),

@@ -17,8 +17,8 @@ from boxwood.model.model import Model, call_library
 _VALUES_AT_A_TIME = 1 << 22
 
 
-def check_reading(model: Model, table: Table, label: Hashable | None) -> None:
-    """`label` names a column that the user would not pass to `predict()`."""
+def check_reading(model: Model, table: Table, label: Hashable | None, most: int | None = None) -> None:
+    """`label` names a column that the user would not pass to `predict()`. `most` limits the rows."""
     source, frame = table.container.source, table.container.frame
     is_replayed_as_is = isinstance(source, np.ndarray) and source.dtype == np.float64
     if model.library is None or (is_replayed_as_is and not table.categorical.any()):
@@ -38,8 +38,9 @@ def check_reading(model: Model, table: Table, label: Hashable | None) -> None:
         else:
             ways = [given] if given == read else [given, read]
     step = 1 + _VALUES_AT_A_TIME // len(table.columns)
-    for start in range(0, len(table), step):
-        rows = slice(start, start + step)
+    count = len(table) if most is None else min(most, len(table))
+    for start in range(0, count, step):
+        rows = slice(start, min(start + step, count))
         differs = next(_comparisons(model, table, rows, ways), None)
         if differs is not None and differs.any():
             row = start + int(differs.argmax())
@@ -63,8 +64,9 @@ def _comparisons(model: Model, table: Table, rows: slice, ways: list[Any]) -> It
                 labels = classifies and call_library(model.library.predict, _part(table, rows, columns))
         except Exception:  # it does not take this table, so there is no reading of its own to compare
             continue
-        differs = model.scores_differ(encoded, np.reshape(scores, (len(encoded), -1)))
-        if classifies and len(odd := np.flatnonzero(model.class_indices(labels) != model.mirror(encoded))):
+        sums = model.sums(encoded)
+        differs = model.scores_differ(encoded, np.reshape(scores, (len(encoded), -1)), sums)
+        if classifies and len(odd := np.flatnonzero(model.class_indices(labels) != model.labels_of(sums))):
             differs[odd] |= model.class_indices(labels)[odd] != model.replay(encoded[odd], table.unseen)
         yield differs
 

@@ -21,16 +21,27 @@ from boxwood.importers import model_for_table
 from boxwood.model.columns import FIRST_CATEGORY_CODE
 from boxwood.model.model import Model
 
+ROWS_CHECKED = 200
+"""Of a table that is only a domain: enough to show that the model takes its columns as Boxwood does."""
+
 
 def is_table(domain: Any) -> bool:
     return not (domain is None or is_mapping(domain) or isinstance(domain, tuple))
 
 
 def question_in(
-    model: Any, X: Any, domain: Any, fixed: Columns = None, integer: Columns = None, one_hot: Any = None
+    model: Any,
+    X: Any,
+    domain: Any,
+    fixed: Columns = None,
+    integer: Columns = None,
+    one_hot: Any = None,
+    most: int | None = None,
 ) -> Question:
     """Each row's box is the domain, widened if need be to hold the row itself."""
-    loaded, table, _ = read_rows(model_for_table(model, domain) if is_table(domain) else model, X, None)
+    loaded, table, _ = read_rows(
+        model_for_table(model, domain) if is_table(domain) else model, X, None, most=0
+    )
     is_fixed = table.names.mask(fixed, "fixed") | [column.ignored for column in table.columns]
     table.refuse_held(table.given & ~is_fixed)
     is_dummy = table.marked(index for group in read_groups(table, one_hot) for index in group)
@@ -49,7 +60,7 @@ def question_in(
         integer=integer,
         one_hot=one_hot,
     )
-    loaded, table, _, free = read_free_rows(loaded, X, None, moves)
+    loaded, table, _, free = read_free_rows(loaded, X, None, moves, most)
     table, choices = read_choices(table, free, moves)
     allowed, fill = dict(choices.allowed), {}
     whole = choices.whole | (table.boolean & ~is_dummy)
@@ -91,7 +102,7 @@ def whole_domain(model: Model, domain: Any, integer: Columns = None, one_hot: An
             "nothing can be proved for all its values; ask about rows instead"
         )
     rows = domain if is_table(domain) else _row_in(model, domain, integer, one_hot)
-    return question_in(model, rows, domain, None, integer, one_hot)
+    return question_in(model, rows, domain, None, integer, one_hot, ROWS_CHECKED)
 
 
 def _row_in(model: Model, domain: Any, integer: Columns, one_hot: Any) -> Any:

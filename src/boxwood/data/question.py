@@ -107,20 +107,23 @@ def read_within(model: Model, within: Any) -> Within | None:
     return Within(float(amount), bool(is_share))
 
 
-def read_rows(model: Any, data: Any, labels: Any) -> tuple[Model, Table, Ints | None]:
+def read_rows(
+    model: Any, data: Any, labels: Any, most: int | None = None
+) -> tuple[Model, Table, Ints | None]:
+    """`most` limits the rows on which the model's own reading of the table is checked."""
     loaded = model_for_table(model, _without_labels(data, labels))
     if loaded.habits.takes_more_columns:
         width = math.prod(unpack(data, loaded.habits).shape[1:])
         loaded = loaded.widened(width - (_label_column(labels) is not None))
-    table = _read_table(loaded, data, labels)
+    table = _read_table(loaded, data, labels, most=most)
     return loaded, table, _class_indices(loaded, table, labels)
 
 
 def read_free_rows(
-    model: Any, data: Any, labels: Any, moves: Moves
+    model: Any, data: Any, labels: Any, moves: Moves, most: int | None = None
 ) -> tuple[Model, Table, Ints | None, Asked]:
     """The model comes back with a code for each value that `free` or `may_fill` allows."""
-    loaded, table, indices = read_rows(model, data, labels)
+    loaded, table, indices = read_rows(model, data, labels, most)
     dummies = [index for group in read_groups(table, moves.get("one_hot")) for index in group]
     asked, coded = read_free(table, moves.get("free"), dummies), loaded
     listed = {index: values or [] for index, values in asked.items() if table.categorical[index]}
@@ -132,7 +135,7 @@ def read_free_rows(
                 f"column {table.names[booleans[0]]!r}: for a {coded.kind}, use `may_fill` on its gaps"
             )
         coded = coded.with_boolean_categories(booleans)
-    return coded, table if coded is loaded else _read_table(coded, data, labels), indices, asked
+    return coded, table if coded is loaded else _read_table(coded, data, labels, most=most), indices, asked
 
 
 def question_around(
@@ -208,13 +211,15 @@ def question_about(
     return question_between(model, lower, upper, labels, moves, unperturbed)
 
 
-def _read_table(model: Model, data: Any, labels: Any, unseen: Unseen | None = None) -> Table:
+def _read_table(
+    model: Model, data: Any, labels: Any, unseen: Unseen | None = None, most: int | None = None
+) -> Table:
     label = _label_column(labels)
     table = read_table(
         data, model.columns, model.habits, label=label, unseen=unseen, used=model.used_columns()
     )
     if model.habits.computes_in_input_precision or not any(c.dtype == np.float32 for c in model.columns):
-        check_reading(model, table, label)
+        check_reading(model, table, label, most)
     return table
 
 

@@ -44,12 +44,12 @@ def check_against_library(model: TreeModel) -> None:
         )
     if not model.scoring.fixed_order:
         differs = (
-            model.scores_differ(rows, theirs)
+            model.scores_differ(rows, theirs, sums)
             if is_decision
             else ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
         )
     else:
-        differs = model.scores_differ(rows, theirs) if is_decision else (ours != theirs).any(axis=1)
+        differs = model.scores_differ(rows, theirs, sums) if is_decision else (ours != theirs).any(axis=1)
         if labels is not None:
             differs |= model.scoring.labels(sums) != labels
     _refuse_if_any(np.asarray(differs), model)

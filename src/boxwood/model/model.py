@@ -96,16 +96,19 @@ class Model(ABC):
     def link(self) -> Link: ...
 
     @abstractmethod
+    def labels_of(self, sums: Floats) -> Ints: ...
+
     def mirror(self, rows: Floats) -> Ints:
         """Each encoded row's class index, by Boxwood's own evaluator."""
+        return self.labels_of(self.sums(rows))
 
     @abstractmethod
     def sums(self, rows: Floats) -> Floats:
         """Encoded rows x outputs, before the link."""
 
     @abstractmethod
-    def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
-        """The encoded rows on which these scores of the library's are not what Boxwood's evaluator gives."""
+    def scores_differ(self, rows: Floats, scores: Floats, sums: Floats) -> Bools:
+        """The encoded rows on which these scores of the library's are not what their sums give."""
 
     @abstractmethod
     def used_columns(self) -> Bools:
@@ -159,7 +162,7 @@ class Model(ABC):
         return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
 
     def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
-        return self.scores_differ(rows, self.replay_scores(rows, unseen))
+        return self.scores_differ(rows, self.replay_scores(rows, unseen), self.sums(rows))
 
     def contradiction(self, row: int) -> ModelError:
         return ModelError(

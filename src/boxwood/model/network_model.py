@@ -56,17 +56,15 @@ class NetworkModel(Model):
         with np.errstate(all="ignore"):
             return np.concatenate([self.network.forward(part)[0] for part in self._parts(rows)])
 
-    def mirror(self, rows: Floats) -> Ints:
-        sums = self.sums(rows)
+    def labels_of(self, sums: Floats) -> Ints:
         return (
             (sums[:, 0] > self.cut).astype(np.intp)
             if self.n_outputs == 1
             else np.asarray(sums.argmax(axis=1))
         )
 
-    def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
-        rows = self.with_derived(rows)
-        ours = self.link.probabilities(self.forward(rows))
+    def scores_differ(self, rows: Floats, scores: Floats, sums: Floats) -> Bools:
+        rows, ours = self.with_derived(rows), self.link.probabilities(sums)
         allowed = np.concatenate([self._credible_error(part) for part in self._parts(rows)])
         return np.asarray(~(np.abs(ours - scores[:, -self.n_outputs :]).max(axis=1) <= allowed))
 

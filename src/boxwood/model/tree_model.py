@@ -54,8 +54,8 @@ class TreeModel(Model):
             self._ensembles[key] = RankedEnsemble.rank(recoding.trees(self.trees), self.scoring, whole)
         return self._ensembles[key]
 
-    def mirror(self, rows: Floats) -> Ints:
-        return self.scoring.labels(self.sums(rows))
+    def labels_of(self, sums: Floats) -> Ints:
+        return self.scoring.labels(sums)
 
     def sums(self, rows: Floats) -> Floats:
         return self.ensemble().sums(self.ensemble().cells(self.with_derived(rows)))
@@ -64,8 +64,7 @@ class TreeModel(Model):
     def scores_are_probabilities(self) -> bool:
         return self.classes is not None and self.link.squash == "none" and self.n_outputs == len(self.classes)
 
-    def scores_differ(self, rows: Floats, scores: Floats) -> Bools:
-        sums = self.sums(rows)
+    def scores_differ(self, rows: Floats, scores: Floats, sums: Floats) -> Bools:
         if isinstance(rule := self.scoring.rule, Decision):
             least, most = (end[:, -scores.shape[1] :] for end in rule.response.enclose(sums, sums))
             return np.asarray(~((least - 1e-12 <= scores) & (scores <= most + 1e-12)).all(axis=1))

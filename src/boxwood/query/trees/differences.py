@@ -19,7 +19,7 @@ from boxwood.query.trees.query import END, SPLIT
 NO_TREE = -1
 _OPEN = -1
 _MOST_SPLITS = 1 << 24
-_UNFOLDING = 200_000
+_UNFOLDING = 4_000
 """The most splits to visit in one tree before its shared nodes are kept shared."""
 _FRAME = np.dtype(
     [
@@ -45,6 +45,8 @@ class _Work(NamedTuple):
     splits: Array
     roots: Ints
     stack: Array
+    twin: Ints
+    """For a first tree's node below which nothing differs in this box, the second's; otherwise `NO_TREE`."""
     known: Array
     """A hash table of what was made for each pair of nodes that several paths reach."""
     totals: Ints
@@ -63,13 +65,20 @@ class Differences:
                 np.bincount(np.append(splits["left"], splits["right"]), minlength=len(nodes)) > 1
             )
         self._capacity = 2 * len(nodes)
+        self._twins = _twins(ensemble.packed) if is_copy.any() else np.zeros((0, 2), np.int64)
 
     def trees(self, box: Box, pairs: Ints, leaves: Leaves) -> tuple[Array, Ints, int]:
         """A query's splits, roots and constant. `pairs` has two trees a line, or `NO_TREE` for one."""
+        twin = np.full(len(self._packed.nodes), NO_TREE)
+        if (
+            leaves.weights[0] == leaves.weights[1]
+            and np.ptp(self._slots(pairs, leaves), axis=1).max(initial=0) == 0
+        ):
+            _find_equal_subtrees(self._packed, self._twins, box.lower, box.upper, twin)
         while True:
             known = np.zeros(self._capacity if self._packed.shares_nodes else 1, _KNOWN)
             stack, roots = np.empty(len(self._packed.nodes) + 1, _FRAME), np.empty(len(pairs), np.uint32)
-            work = _Work(np.empty(self._capacity, SPLIT), roots, stack, known, np.array([1, 0, 0, 0]))
+            work = _Work(np.empty(self._capacity, SPLIT), roots, stack, twin, known, np.array([1, 0, 0, 0]))
             work.splits[END] = 0
             if _graft_all(
                 self._packed, self._is_copy, self._is_shared, box.lower, box.upper, pairs, leaves, work
@@ -83,6 +92,46 @@ class Differences:
                     [np.where([True, False], pairs, NO_TREE), np.where([False, True], pairs, NO_TREE)]
                 )
                 self._capacity *= 2
+
+    def _slots(self, pairs: Ints, leaves: Leaves) -> Ints:
+        """Which of each tree's values are `plus` and `minus`; -1 for none."""
+        slots = np.array([leaves.plus, leaves.minus]).T - self._packed.outputs[pairs][..., None]
+        return np.where((slots >= 0) & (slots < self._packed.values.shape[1]), slots, -1)
+
+
+def _twins(packed: PackedNodes) -> Ints:
+    """For two copies of the same trees: each node with its copy, children before parents."""
+    twin, level = np.full((2, len(packed.nodes)), NO_TREE)
+    firsts, seconds = np.split(packed.roots, 2)
+    while len(firsts):
+        twin[firsts], level[firsts] = seconds, level.max() + 1
+        firsts = np.flatnonzero((level == level[firsts[0]]) & (packed.nodes["column"] != LEAF))
+        firsts, seconds = (
+            np.append(packed.nodes["left"][at], packed.nodes["right"][at]) for at in (firsts, twin[firsts])
+        )
+    order = np.argsort(-level.astype(np.int32), kind="stable")[: np.sum(level >= 0)]
+    return np.column_stack([order, twin[order]])
+
+
+@entry_point
+def _find_equal_subtrees(packed: PackedNodes, twins: Ints, lower: Ints, upper: Ints, twin: Ints) -> None:
+    for index in range(len(twins)):
+        first, second = twins[index, 0], twins[index, 1]
+        node, copy = packed.nodes[first], packed.nodes[second]
+        if node.column == LEAF:
+            twin[first] = second
+        elif twin[node.left] != NO_TREE and twin[node.right] != NO_TREE:
+            side = _side(packed, first, lower, upper)
+            if node.column == copy.column or (side != _OPEN and side == _side(packed, second, lower, upper)):
+                twin[first] = second
+
+
+@kernel
+def _side(packed: PackedNodes, index: int, lower: Ints, upper: Ints) -> int:
+    node = packed.nodes[index]
+    if lower[node.column] == MISSING:
+        return 0 if packed.missing_left[index] else 1
+    return 0 if upper[node.column] <= node.cut else 1 if lower[node.column] > node.cut else _OPEN
 
 
 @entry_point
@@ -144,7 +193,9 @@ def _graft(
             (second < 0 or nodes[second].column == LEAF),
         )
         child, gain, slot = np.int64(_OPEN), np.int64(0), np.int64(_OPEN)
-        if first_ends and second_ends:
+        if first >= 0 and second >= 0 and work.twin[first] == second:
+            child = END
+        elif first_ends and second_ends:
             child, gain = END, _gain(packed, trees, first, second, leaves)
         elif shares and (first_is_shared or second_is_shared):
             # What is made here serves every path, so it may not lean on this one.

@@ -66,6 +66,11 @@ class NetworkRadiusSearch(RadiusSearch):
             self.narrow(cheap, Aim.BOUND, self._tolerance / 2)
         return self.minimise(attempt)
 
+    def probe(self, value: float, attempt: Attempt) -> Status:
+        if (status := super().probe(value, attempt)) is Status.FOUND:
+            self.upper = min(self.upper, value)  # a box's rounded edge can reach a point a little beyond it
+        return status
+
     def just_below(self) -> float:
         return self.upper * (1 - self._tolerance)
 
@@ -80,4 +85,5 @@ class NetworkRadiusSearch(RadiusSearch):
         if (point := self._pgd(self.ball(radius).box, self.goal, self.point, attempt.deadline)) is None:
             return Status.UNKNOWN
         self.record(point, 0)
+        self.upper = min(self.upper, radius)
         return Status.FOUND

@@ -117,7 +117,13 @@ class BoxRegion:
         values = np.unique(self._values(index, part.columns[0], values[0] / 2 + values[-1] / 2))
         if len(values) < 2:
             return []
-        middle = (len(values) - 1) // 2
+        middle, edges = (len(values) - 1) // 2, self._edges(part.columns[0])
+        if len(
+            at_edges := np.flatnonzero(
+                np.searchsorted(edges, values[:-1]) < np.searchsorted(edges, values[1:])
+            )
+        ):
+            middle = at_edges[len(at_edges) // 2]
         is_listed = index in space.allowed
         above = values[middle + 1] if is_listed else np.nextafter(values[middle], np.inf)
         halves = []
@@ -165,6 +171,16 @@ class BoxRegion:
             columns, places, rows, np.hstack([self._inputs.columns[c].of(resolved[:, c]) for c in columns])
         )
 
+    def _edges(self, owner: int) -> Floats:
+        """The values after which one of the column's inputs may jump or turn."""
+        assert self._inputs is not None
+        column = self._inputs.columns[owner]
+        return np.sort(
+            np.concatenate(
+                [[], *(c.edges for c in column.curves), [] if column.cuts is None else column.cuts]
+            )
+        )
+
     def _values(self, index: int, owner: int, near: float | None = None) -> Floats:
         """Some that a column of the space may take, the anchor's first."""
         assert self._inputs is not None
@@ -176,9 +192,7 @@ class BoxRegion:
         if index in space.allowed:
             values: Floats = np.append(space.allowed[index], self._own[index])
         else:
-            edges = np.concatenate(
-                [[], *(c.edges for c in column.curves), [] if column.cuts is None else column.cuts]
-            )
+            edges = self._edges(owner)
             shares = np.linspace(0, 1, _SAMPLES if any(len(curve.edges) for curve in column.curves) else 2)
             with np.errstate(over="ignore", invalid="ignore"):
                 samples = [

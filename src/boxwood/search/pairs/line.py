@@ -26,8 +26,9 @@ class Line:
         if self.columns[0] in recoding.switched:  # a gap has no place in the order
             places = [recoding.switched.index(column) for column in self.columns]
             is_gap = whole.anchor[self.columns[0]] < 0
+            cells = (whole.upper if is_gap else whole.lower)[recoding.switches[places]]
             for own in whole:
-                own[recoding.switches[places]] = is_gap
+                own[recoding.switches[places]] = cells
             self._read = tuple(recoding.alternatives[places].tolist()) if is_gap else self.columns
         first_cell = self._ensemble.first_cell
         self._offset = int(first_cell[self._read[1]] - first_cell[self._read[0]])

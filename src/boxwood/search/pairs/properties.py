@@ -3,10 +3,11 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import joblib
 import numpy as np
@@ -30,11 +31,17 @@ from boxwood.search.pairs.queries import PairBox, climbing
 _AXIS = {1: (0, NO_OUTPUT), -1: (NO_OUTPUT, 0)}
 
 
-class Conditions(NamedTuple):
+@dataclass
+class Conditions:
     """Every point of a case solves all of these."""
 
     sides: Sequence[TreeQuery] = ()
-    difference: TreeQuery | None = None
+    make_difference: Callable[[], TreeQuery] | None = None
+
+    @cached_property
+    def difference(self) -> TreeQuery | None:
+        """Made only when it is needed, which a climb on the sides often spares."""
+        return None if self.make_difference is None else climbing(self.make_difference())
 
 
 class PairProperty(ABC):
@@ -103,8 +110,8 @@ class LabelsDiffer(PairProperty):
         if not self.is_tight:
             return Conditions(queries)
         if self._is_one_model and len(self._same_class) == 2 and self._contests[0].pairwise:  # type: ignore[union-attr]
-            return Conditions(queries, box.rise(margins[1][:2]))
-        return Conditions(queries, _sum_of(margins[0], margins[1], box))
+            return Conditions(queries, partial(box.rise, margins[1][:2]))
+        return Conditions(queries, partial(_sum_of, margins[0], margins[1], box))
 
     def further(self, case: tuple[int, int], first: Floats, second: Floats) -> list[tuple[int, Margin]]:
         winners = (
@@ -156,7 +163,7 @@ class ConfidentFlip(PairProperty):
         ):
             return None
         elif isinstance(self._model.scoring.rule, Decision):
-            return Conditions((), box.rise(axis))
+            return Conditions((), partial(box.rise, axis))
         else:  # a softmax: the class leads every rival by its odds, and before that, one rival was close
             link, doubt = self._model.link, 1e-4
             lead = np.ptp(np.ravel(link.bias)) + doubt
@@ -166,7 +173,9 @@ class ConfidentFlip(PairProperty):
                 for o, s in zip(odds, (1, -1), strict=True)
             )
         margins = Margin(axis[1], axis[0], -low), Margin(*axis, high)
-        return Conditions([box.side(i, margin) for i, margin in enumerate(margins)], _sum_of(*margins, box))
+        return Conditions(
+            [box.side(i, margin) for i, margin in enumerate(margins)], partial(_sum_of, *margins, box)
+        )
 
     def _cuts(self, score: Score, axis: tuple[int, int]) -> tuple[float, float]:
         """The last places along the axis at which the score may be low, and cannot be high."""
@@ -197,7 +206,7 @@ class ScoreRises(PairProperty):
 
     def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
         least, most = self._score.enclose(*box.sums[0].ends)[0], self._score.enclose(*box.sums[1].ends)[1]
-        return None if most - least < self._amount else Conditions((), climbing(box.rise(case)))
+        return None if most - least < self._amount else Conditions((), partial(box.rise, case))
 
     def is_broken(self, first: Floats, second: Floats) -> Bools:
         return np.asarray(self._score.values(second) - self._score.values(first) >= self._amount)
@@ -238,7 +247,7 @@ class PredictionsDiffer(PairProperty):
         has_sign = (
             [box.side(0, Margin(*_AXIS[sign], -sign * starts[0] / old.slope - 1 / box.scale))] if sign else []
         )
-        return Conditions(has_sign, climbing(box.difference(axis, axis, lead, weights)))
+        return Conditions(has_sign, partial(box.difference, axis, axis, lead, weights))
 
     def is_broken(self, first: Floats, second: Floats) -> Bools:
         return self._are_apart(self._scores[0].values(first), self._scores[1].values(second))

@@ -35,6 +35,12 @@ def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -
     whole, ensemble = PairBox(searcher.trees, box), searcher.trees.pruner.ensemble
     rounding = 0.0
     for axis in score.axes:
+        if searcher.exported is None and attempt.presolve and whole.rise(axis).bound() < 0:
+            rounding = max(
+                rounding,
+                whole.rounding(axis, axis) * (score.slope or 1.0) * (not ensemble.scoring.fixed_order),
+            )
+            continue
         query, error = climbing(whole.difference(axis, axis, 0.5 / whole.scale)), whole.rounding(axis, axis)
         difference = query
         if searcher.exported is not None and len(query.roots):

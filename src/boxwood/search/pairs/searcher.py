@@ -18,7 +18,7 @@ from boxwood.query.trees.query import TreeQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.goals import Goal, Goals
 from boxwood.search.pairs.properties import Conditions, PairProperty
-from boxwood.search.pairs.queries import PairBox, PairTrees, climbing
+from boxwood.search.pairs.queries import PairBox, PairTrees
 from boxwood.search.searcher import Budget
 from boxwood.search.trees.searcher import TreeSearcher
 
@@ -142,7 +142,7 @@ class PairSearcher(TreeSearcher):
         if (
             conditions.difference
             and query.also
-            and (alone := attempt.ask(climbing(conditions.difference))).point is None
+            and (alone := attempt.ask(conditions.difference)).point is None
         ):
             return alone
         added, doubt = set[tuple[int, Margin]](), ""

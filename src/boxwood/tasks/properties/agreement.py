@@ -11,7 +11,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
-from boxwood.data.domain import is_table, whole_domain
+from boxwood.data.domain import ROWS_CHECKED, is_table, whole_domain
 from boxwood.data.moves import Moves
 from boxwood.data.names import listing
 from boxwood.data.question import Question, question_around, read_rows, read_within
@@ -59,7 +59,7 @@ def verify_agreement(
     table = X if X is not None else domain if is_table(domain) else None
     pair = load_pair(old, new, table)
     for side in pair.sides if table is not None else ():  # each model must read the table as Boxwood does
-        read_rows(side.model, table, None)
+        read_rows(side.model, table, None, ROWS_CHECKED if X is None else None)
     if X is None:
         if epsilon is not None or any(
             value is not None for name, value in moves.items() if name not in ("integer", "one_hot")

@@ -34,7 +34,8 @@ from boxwood.tasks.export import MEANING, query_files
 from boxwood.tasks.options import Options, Solving
 from boxwood.writing import write_files
 
-_MOST_ROWS_TRIED = 2000
+_LEAVES_TRIED = 1_000_000
+"""Rows x trees, in the look for a row of the table that is a witness itself."""
 
 
 @dataclass
@@ -82,6 +83,8 @@ class Setting(NamedTuple):
         answer = self.decide(partial(self.searcher.breaking, self.searcher.boxes.row(0), property_))
         if answer.point is None:
             return Part(VERIFIED if answer.status is Status.NONE else UNPROVEN, answer.reason)
+        if self.rows is None:
+            return Part(VIOLATED, witness=self.inputs(answer.point))
         return self.with_witness(Part(VIOLATED), answer.point, property_)
 
     def largest_rise(self, boxes: Sequence[Box], score: Score, restrict: Any = None) -> Bracket:
@@ -107,17 +110,18 @@ class Setting(NamedTuple):
         assert self.rows is not None
         width, owners = self.rows.shape[1], self.searcher.space.recoding.owners[: len(witness)]
         shared = np.setdiff1d(np.arange(width), self.changing)
-        candidates = np.tile(witness, (min(len(self.rows), _MOST_ROWS_TRIED), 1))
-        candidates[:, shared] = self.rows[: len(candidates), shared]
-        if (works := is_broken(candidates)).any():
-            is_own = (self.rows[: len(candidates)] == candidates[:, :width]).all(axis=1)
-            row = int((2 * (works & is_own) + works).argmax())
-            return candidates[row], row
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             spread = np.nan_to_num(np.nanstd(self.rows[:, shared], axis=0)) + 1e-300
-            row = int(
-                np.fmin(np.abs(self.rows[:, shared] - witness[shared]) / spread, 1.0).sum(axis=1).argmin()
-            )
+            distances = np.fmin(np.abs(self.rows[:, shared] - witness[shared]) / spread, 1.0).sum(axis=1)
+        nearest = np.argsort(distances, kind="stable")[
+            : 1 + _LEAVES_TRIED // len(self.searcher.pair.trees.roots)
+        ]
+        candidates, row = np.tile(witness, (len(nearest), 1)), int(nearest[0])
+        candidates[:, shared] = self.rows[nearest][:, shared]
+        if (works := is_broken(candidates)).any():
+            is_own = (self.rows[nearest] == candidates[:, :width]).all(axis=1)
+            best = (2 * (works & is_own) + works).argmax()
+            return candidates[best], int(nearest[best])
         own = np.append(self.rows[row], witness[width:])
         for owner in np.unique(owners[shared]):
             nearer = np.where(owners == owner, own, witness)
