@@ -10,6 +10,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import argparse
 import importlib.util
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,23 @@ def norms_suite(case, rows=20, limit=60):
     return {f"L{norm} {k}": v for norm in (0, 1, 2) for k, v in distances(case, norm, rows, limit).items()}
 
 
-SUITES = {"verify": verify_suite, "solvers": solvers_suite, "radius": radius_suite, "norms": norms_suite}
+def reasons_suite(case, rows=50, limit=5, smallest=False):
+    model = bw.load_model(case.model)
+    bw.sufficient_reasons(model, case.X[:1], domain=(0, 1), timeout=0.1)
+    found = bw.sufficient_reasons(model, case.X[:rows], domain=(0, 1), timeout=limit, smallest=smallest)
+    line = {"minimal": found.minimal.sum(), "median size": np.median(found.sizes)}
+    line |= {"smallest": found.summary().smallest, "median lower": np.median(found.lower)} if smallest else {}
+    return line | {"median ms": 1e3 * np.median(found.seconds), "longest ms": 1e3 * found.seconds.max()}
+
+
+SUITES = {
+    "reasons": reasons_suite,
+    "smallest": partial(reasons_suite, smallest=True),
+    "verify": verify_suite,
+    "solvers": solvers_suite,
+    "radius": radius_suite,
+    "norms": norms_suite,
+}
 
 
 def main(arguments=None):

@@ -37,6 +37,8 @@ class Conditions:
 
     sides: Sequence[TreeQuery] = ()
     make_difference: Callable[[], TreeQuery] | None = None
+    start: Ints | None = None
+    """A point at which the difference is large, once one is known."""
 
     @cached_property
     def difference(self) -> TreeQuery | None:

@@ -83,7 +83,7 @@ class PairSearcher(TreeSearcher):
         if self.exported is not None:
             self.exported += [query for own in roots.values() if own and (query := _joined(own))]
         turns = _TURNS if attempt.incomplete() and self.property.is_tight else ((_TURNS[0][0], np.inf),)
-        climbs: dict[int, Iterator[Ints | None]] = {}
+        climbs: dict[tuple[int, bool], Iterator[Ints | None]] = {}
         for (n_climbs, seconds), case in itertools.product(turns, cases):
             if case not in waiting:
                 continue
@@ -95,7 +95,8 @@ class PairSearcher(TreeSearcher):
                 and attempt.presolve
                 and all(side.bound() >= 0 for side in root.sides)
             ):
-                points = climbs.setdefault(case, balanced_points(root.sides, box.anchor))
+                start = box.anchor if root.start is None else root.start
+                points = climbs.setdefault((case, root.start is None), balanced_points(root.sides, start))
                 answer = _first_flip(itertools.islice(points, n_climbs), goal, share.share(0.5).deadline)
             if answer is None:
                 assert root is not None
@@ -139,12 +140,10 @@ class PairSearcher(TreeSearcher):
         """UNKNOWN with a point asks for the box to be halved there."""
         if (query := _joined(conditions)) is None:
             return Answer(Status.FOUND if goal.is_met_at(box.box.anchor) else Status.UNKNOWN, box.box.anchor)
-        if (
-            conditions.difference
-            and query.also
-            and (alone := attempt.ask(conditions.difference)).point is None
-        ):
-            return alone
+        if conditions.difference and query.also and conditions.start is None:
+            if (alone := attempt.ask(conditions.difference)).point is None:
+                return alone
+            conditions.start = alone.point
         added, doubt = set[tuple[int, Margin]](), ""
         while (point := (answer := attempt.ask(query)).point) is not None:
             if goal.is_met_at(point):
