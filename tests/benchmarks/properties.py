@@ -55,9 +55,7 @@ def published(folder):
         )  # loads the kernels
         flips = [timed(bw.verify_invariance, model, [name], domain=numbers, confidence=0.7) for name in names]
         times, found = [seconds for _, seconds in flips], sum(flip.verdict == "violated" for flip, _ in flips)
-        print(
-            f"{path.name}: {found} of {len(names)} flip, median {np.median(times):.2f} s, longest {max(times):.2f} s"
-        )
+        print(f"{path.name}: {found} of {len(names)} flip, in {np.median(times):.2f} to {max(times):.2f} s")
         effects_and_confidences(path.name, model, numbers, [name for name in names if name in PROTECTED])
 
 

@@ -72,6 +72,59 @@ def test_category_encoders(name):
     assert (bw.verify(estimator, strange, epsilon=0).predictions == estimator.predict(strange)).all()
 
 
+def test_a_count_encoder_that_lumps_rare_categories_is_right_or_refused():
+    frame, labels = people(gaps=False)
+    estimator = make_pipeline(category_encoders.CountEncoder(cols=["job"], min_group_size=60), xgb()).fit(
+        frame, labels
+    )
+    try:
+        model = bw.load_model(estimator)
+    except bw.ModelError as error:
+        assert "min_group_size" in str(error)
+    else:
+        assert set(model.columns[1].categories) >= set(frame.job)
+        assert_right(estimator, frame, ["job"])
+
+
+@pytest.mark.parametrize("free", [[], ["job"]], ids=len)
+def test_catboost_categories_after_an_imputer(free):
+    frame, labels = people()
+    steps = make_column_transformer(
+        (SimpleImputer(strategy="constant", fill_value="none"), ["job"]),
+        (StandardScaler(), ["age", "pay"]),
+        remainder="passthrough",
+        verbose_feature_names_out=False,
+    ).set_output(transform="pandas")
+    estimator = make_pipeline(steps, catboost(cat_features=NAMED, iterations=200, learning_rate=0.1)).fit(
+        frame, labels
+    )
+    assert_right(estimator, frame, free)
+    assert_right(
+        estimator,
+        frame.assign(job=frame.job.where(frame.index % 2 == 0, "baker")),
+        model=bw.load_model(estimator),
+    )
+
+
+def test_a_model_with_other_steps_in_questions_about_two_inputs():
+    estimator, frame, labels = with_other_steps(xgb())
+    estimator, other, rows = (
+        estimator.fit(frame, labels),
+        forest().fit(frame[["age", "pay"]], labels),
+        frame[:30],
+    )
+    differ = over_the_box(lambda t: estimator.predict(t) != other.predict(t[["age", "pay"]]), rows, {}).any(
+        axis=0
+    )
+    found = bw.verify_agreement(estimator, other, rows, epsilon={"age": 2}, integer=["age"])
+    assert ((found.verdicts == "violated") == differ).all()
+    with pytest.raises(bw.InputError, match="the step PCA"):
+        bw.verify_monotonicity(estimator, {"age": "up"}, domain=frame)
+    held = {name: [frame[name][1]] for name in ("pay", "zone", "note", "since")}
+    effect = bw.largest_effect(estimator, ["age"], domain=held)
+    assert np.diff(estimator.predict(effect.witness, output_margin=True)) == pytest.approx(effect.lower)
+
+
 def test_target_encoder_of_three_classes():
     frame, labels = people()
     assert_right(
@@ -96,7 +149,7 @@ def test_a_step_that_falls_back_across_a_threshold_gets_every_crossing():
     assert sorted(trees.threshold[trees.column == 0]) == [1.0, above[1], above[2]]
 
 
-def test_a_box_is_cut_down_to_a_domain_and_refused_around_a_hole_in_it():
+def test_a_box_is_cut_down_to_a_domain_and_leaves_out_a_hole_in_it():
     X, y = numeric_data(0)
     X += 2.5
     cut = make_pipeline(preprocessing.PowerTransformer("box-cox"), forest()).fit(X, y)
@@ -104,8 +157,20 @@ def test_a_box_is_cut_down_to_a_domain_and_refused_around_a_hole_in_it():
     with pytest.raises(bw.InputError, match="outside a step's domain"):
         bw.verify(cut, -X, epsilon=0)
     holed = make_pipeline(FunctionTransformer(np.log), forest()).fit(X, y)
+    nearest = bw.minimal_adversarial(holed, X, norm=0).examples
+    assert (holed.predict(nearest) != holed.predict(X)).all()
+    upper = np.where([True, False, False], 0.4, X)
+    flips = [
+        holed.predict(np.where([True, False, False], value, X)) != holed.predict(upper)
+        for value in (-1, 1e-9)
+    ]
+    found = bw.verify_boxes(holed, np.where([True, False, False], -1, X), upper, holed.predict(upper))
+    assert ((found.verdicts == "violated") == np.any(flips, axis=0)).all() and np.any(flips)
+    with pytest.raises(bw.InputError, match="undefined here"):
+        bw.verify(holed, 0 * X, epsilon=1)
+    line = make_pipeline(FunctionTransformer(np.log), SimpleImputer(), LogisticRegression()).fit(X, y)
     with pytest.raises(bw.InputError, match=r"reaches 0, .* `clip`"):
-        bw.verify(holed, X, epsilon=1)
+        bw.verify(line, X, epsilon=1)
     assert (bw.verify(holed, -X, epsilon=0.1).predictions == holed.predict(-X)).all()
     with pytest.raises(bw.InputError, match="int16"):
         bw.verify(holed, np.ceil(X).astype(np.int16), epsilon=0.1)

@@ -99,8 +99,6 @@ def boxes_around_rows(
     table: Table, perturbation: Perturbation, choices: Choices, radius: float = np.inf
 ) -> Boxes:
     _check_rows(table, choices.whole)
-    if any(column.undefined for column in table.columns):
-        _check_defined(table, *perturbation.bounds(table.rows(slice(None))))
     return Boxes(table, partial(_around, table, perturbation), choices, perturbation, radius=radius)
 
 
@@ -129,7 +127,6 @@ def boxes_between(lower: Table, upper: Table, choices: Choices, unperturbed: Tab
         is_column = np.arange(len(is_free)) == index
         lower.refuse(np.outer(uncovered, is_column), "a bound is not one of the values that `free` allows")
     _check_range(lower, low, high)
-    _check_defined(lower, low, high)
     if whole.any():
         lower.refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
     if unperturbed is not None:
@@ -161,6 +158,11 @@ def _between(
         return low, high, unperturbed.rows(rows)
     with np.errstate(invalid="ignore"):
         centre = np.where((low == lower.limits[0]) | (high == lower.limits[1]), 0.0, low / 2 + high / 2)
+    for index, column in enumerate(lower.columns):
+        if column.undefined:
+            is_refused = column.accepted(centre[:, index]) > centre[:, index]
+            other = np.where(column.accepted(high[:, index]) > high[:, index], low[:, index], high[:, index])
+            centre[is_refused, index] = other[is_refused]
     centre = np.clip(centre, low, high)
     if whole.any():
         centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
@@ -169,6 +171,12 @@ def _between(
 
 def _check_rows(table: Table, whole: Bools) -> None:
     _check_range(table, table.values, table.values)
+    for index, column in enumerate(table.columns):
+        if column.undefined:
+            is_refused = column.accepted(table.values[:, index]) > table.values[:, index]
+            table.refuse(
+                np.outer(is_refused, table.marked([index])), "a step is undefined here, and the model fails"
+            )
     if whole.any():
         table.refuse(
             whole & (table.values % 1 > 0), "the column is named in `integer`, but this is not whole"
@@ -185,17 +193,6 @@ def _check_numbers(bounds: Table) -> None:
             is_text & bounds.movable & ~bounds.gaps.all(axis=0),
             "the bounds hold text, but the model takes numbers; convert it before drawing the boxes",
         )
-
-
-def _check_defined(table: Table, lower: Floats, upper: Floats) -> None:
-    """The model predicts on both sides of such values, so the box cannot be cut down to one side."""
-    for index, column in enumerate(table.columns):
-        for low, high in column.undefined:
-            reaches = (lower[:, index] <= high) & (low <= upper[:, index])
-            table.refuse(
-                np.outer(reaches, table.marked([index])),
-                f"the box reaches {high:g}, where a step is undefined; keep it out with `clip`",
-            )
 
 
 def _check_range(table: Table, lower: Floats, upper: Floats) -> None:

@@ -177,6 +177,4 @@ def _fill_range(table: Table, index: int, given: list[Any] | None, grid: Grid, i
     ends = np.concatenate([np.ceil(first), np.floor(last)] if is_whole else [first, last])
     if not ends[0] <= ends[1]:
         raise InputError(f"{where}: the range in `may_fill` holds no value that the column can take")
-    if any(ends[0] <= high and low <= ends[1] for low, high in column.undefined):
-        raise InputError(f"{where}: the range in `may_fill` holds a value at which a step is undefined")
     return ends

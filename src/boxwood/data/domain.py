@@ -26,6 +26,8 @@ ROWS_CHECKED = 200
 
 
 def is_table(domain: Any) -> bool:
+    if isinstance(domain, list) and all(map(pd.api.types.is_scalar, domain)):
+        raise InputError("a range for all the numbers in `domain` is a tuple, such as (0, 1)")
     return not (domain is None or is_mapping(domain) or isinstance(domain, tuple))
 
 
@@ -96,19 +98,29 @@ def question_in(
 
 def whole_domain(model: Model, domain: Any, integer: Columns = None, one_hot: Any = None) -> Question:
     """Every row's box is the domain. The rows are the domain's own, or else one that is made up."""
-    if held := next((column for column in model.columns if column.passed_as == "given"), None):
-        raise InputError(
-            f"column {held.name!r} goes through the step {held.held_by}, which is not mirrored, so "
-            "nothing can be proved for all its values; ask about rows instead"
-        )
+    names, held = (
+        _names_of(model),
+        [i for i, column in enumerate(model.columns) if column.passed_as == "given"],
+    )
+    given = names.items(domain, "domain") if is_mapping(domain) else {}
+    for index in held:
+        if not (isinstance(given.get(index), list) and len(given[index]) == 1):
+            raise InputError(
+                f"column {names[index]!r} goes through the step {model.columns[index].held_by}, which is not "
+                "mirrored; give it a list of one value in `domain`, or ask about rows"
+            )
     rows = domain if is_table(domain) else _row_in(model, domain, integer, one_hot)
-    return question_in(model, rows, domain, None, integer, one_hot, ROWS_CHECKED)
+    return question_in(model, rows, domain, [names[index] for index in held], integer, one_hot, ROWS_CHECKED)
+
+
+def _names_of(model: Model) -> Names:
+    return Names(
+        [index if column.name is None else column.name for index, column in enumerate(model.columns)]
+    )
 
 
 def _row_in(model: Model, domain: Any, integer: Columns, one_hot: Any) -> Any:
-    names = Names(
-        [index if column.name is None else column.name for index, column in enumerate(model.columns)]
-    )
+    names = _names_of(model)
     given = names.items(domain, "domain") if is_mapping(domain) else {}
     is_whole, row = names.mask(integer, "integer"), dict[Any, Any]()
     for index, column in enumerate(model.columns):
@@ -116,6 +128,9 @@ def _row_in(model: Model, domain: Any, integer: Columns, one_hot: Any) -> Any:
             index, domain if isinstance(domain, tuple) and column.categories is None else None
         )
         listed = [value for value in own if not pd.isna(value)] if pd.api.types.is_list_like(own) else []
+        if column.passed_as == "given":
+            row[names[index]] = pd.Series(own)
+            continue
         if column.categories is not None:
             if not (values := listed or [value for value in column.categories if value is not None]):
                 raise InputError(

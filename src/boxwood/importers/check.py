@@ -70,7 +70,7 @@ def check_network(model: NetworkModel) -> None:
             )
             rows[index % 4 :: 4, index] = np.nan if column.accepts_missing else rows[index % 4 :: 4, index]
         else:
-            count = 1 if column.held_by else len(column.categories)
+            count = 1 if column.passed_as == "given" else len(column.categories)
             rows[:, index] = (
                 FIRST_CATEGORY_CODE + np.arange(len(rows)) % count if column.categories else MISSING_CODE
             )

@@ -5,6 +5,7 @@ through all columns, a *point* is one cell a column, and every split is `point[c
 Nothing after this compares input floats.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -47,14 +48,30 @@ class RankedEnsemble:
     cell_bottom: Floats
     first_leaf: Ints
     integer: Bools
+    is_refused: Bools
+    """The cells on which the library fails."""
 
     @classmethod
-    def rank(cls, trees: FlatEnsemble, scoring: Scoring, integer: Bools) -> Self:
-        """Rank the thresholds. `integer` marks the columns that take whole values only."""
+    def rank(
+        cls,
+        trees: FlatEnsemble,
+        scoring: Scoring,
+        integer: Bools,
+        undefined: Sequence[tuple[int, float, float]] = (),
+    ) -> Self:
+        """Rank the thresholds. `integer` marks the columns that take whole values only.
+
+        Each closed interval of a column that is `undefined` gets cells of its own.
+        """
         splits = np.flatnonzero(trees.column != LEAF)
         # A last threshold at infinity gives every column its top cell.
-        column = np.concatenate([trees.column[splits], np.arange(len(integer))])
-        threshold = np.concatenate([trees.threshold[splits], np.full(len(integer), np.inf)])
+        columns, lows, highs = np.reshape(undefined, (-1, 3)).T
+        column = np.concatenate(
+            [trees.column[splits], np.arange(len(integer)), np.tile(columns, 2).astype(int)]
+        )
+        threshold = np.concatenate(
+            [trees.threshold[splits], np.full(len(integer), np.inf), np.nextafter(lows, -np.inf), highs]
+        )
         # Flooring merges the cells that hold no whole number into their neighbours.
         threshold = np.where(integer[column], np.floor(threshold), threshold)
         order = np.lexsort((threshold, column))
@@ -82,7 +99,10 @@ class RankedEnsemble:
             trees.outputs.astype(np.int32),
             bool(parents.max() > 1),
         )
-        return cls(packed, scoring, first_cell, cell_top, cell_bottom, trees.first_leaf, integer)
+        is_refused = np.zeros(len(cell_top), dtype=bool)
+        for index, low, high in undefined:
+            is_refused |= (cell_column == index) & (low <= cell_bottom) & (cell_top <= high)
+        return cls(packed, scoring, first_cell, cell_top, cell_bottom, trees.first_leaf, integer, is_refused)
 
     def cells(self, rows: Floats) -> Ints:
         """The point of each encoded row."""

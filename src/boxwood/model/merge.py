@@ -52,10 +52,10 @@ def _common_column(columns: Sequence[Column]) -> Column:
     """It holds what all of the models accept."""
     read = [column for column in columns if not column.ignored] or list(columns)
     if given := [column for column in read if column.passed_as == "given"]:
-        if len(given) < len(read):
-            raise ModelError(f"the members must all pass the column {given[0].name!r} to {given[0].held_by}")
-        values = dict.fromkeys(value for column in given for value in column.categories or ())
-        return replace(given[0], categories=tuple(values))
+        held: list[Any] = list(dict.fromkeys(value for column in given for value in column.categories or ()))
+        if len(given) < len(read) and all(isinstance(value, int | float) for value in held):
+            held.sort()  # so that a split on the number stays one test
+        return replace(given[0], categories=tuple(held))
     coded = [column for column in read if column.categories is not None]
     common = replace(
         (coded or read)[0],

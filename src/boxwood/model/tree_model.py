@@ -51,7 +51,16 @@ class TreeModel(Model):
             whole[
                 [*integer, *(i for i, column in enumerate(self.columns) if column.categories is not None)]
             ] = True
-            self._ensembles[key] = RankedEnsemble.rank(recoding.trees(self.trees), self.scoring, whole)
+            numbers = [*range(len(self.columns)), *recoding.alternatives.tolist()]
+            owners = recoding.owners.tolist()
+            undefined = [
+                (i, *interval)
+                for i in numbers
+                for interval in self.columns[i if i < self.width else owners[i]].undefined
+            ]
+            self._ensembles[key] = RankedEnsemble.rank(
+                recoding.trees(self.trees), self.scoring, whole, undefined
+            )
         return self._ensembles[key]
 
     def labels_of(self, sums: Floats) -> Ints:

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from boxwood.arrays import Floats
+from boxwood.data.question import require_classifier
 from boxwood.errors import InputError
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
@@ -26,6 +27,7 @@ _MOST_STRIPS = 800
 def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | None = None) -> Axes:
     """The model's regions, with each row's box coloured by its verdict and an arrow to its counterexample."""
     model, boxes = result.model, result.question.boxes
+    require_classifier(model)
     if len(model.columns) != 2 or boxes.table.categorical.any() or not len(result):
         raise InputError("decision regions need a model with two numeric features, and at least one row")
     assert model.classes is not None

@@ -6,7 +6,7 @@ from boxwood.arrays import Floats
 from boxwood.data.boxes import Block
 from boxwood.data.question import Metric
 from boxwood.data.tables import Table
-from boxwood.model.columns import MISSING_CODE
+from boxwood.model.columns import MISSING_CODE, Column
 from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
 from boxwood.query.box import Box
@@ -76,9 +76,17 @@ class Space:
                 fills = block.switches[column] & (is_coded | np.isnan(anchor[:, column]))
                 lower[fills, other], upper[fills, other] = values[0], values[-1]
                 is_listed = is_coded or column in self.allowed
-                anchor[fills, other] = values[-1] if is_listed else np.clip(0, *values)
+                anchor[fills, other] = (
+                    values[-1] if is_listed else self._some_value(model.columns[column], other, values)
+                )
                 if is_listed:
                     self.allowed[int(other)] = values
+
+    def _some_value(self, column: Column, index: int, ends: Floats) -> float:
+        """One in this range that the column accepts."""
+        values = np.clip([0.0, 1.0, *ends], *ends)
+        values = np.where(self.grid.take(index).floor(values) == values, values, values[0])
+        return float(values[np.argmax((column.accepted(values) == values) & np.isfinite(values))])
 
     def _add_groups(self, block: Block) -> None:
         lower, upper, anchor = self.bounds

@@ -69,17 +69,21 @@ def _categorical(column: Column, known: list[Known], has_indicator: bool, used: 
     categories: dict[Any, None] = dict.fromkeys(value for own in known for value in own.categories)
     if len({own.none_is_a_gap for own in known}) > 1:
         categories[None] = None
+    hashed = [target for target in direct if target.recognises]
     return Column(
         column.name,
         tuple(categories),
         passed_as,
         none_is_a_value=passed_as == plain and not all(own.none_is_a_gap for own in known),
         # As a number, each unseen value would act in its own way.
-        accepts_unseen=all(target.categories is not None for target in direct),
+        accepts_unseen=all(target.categories is not None for target in direct) and not hashed,
         gap_is_category=has_indicator
         or any(own.has_gap for own in known)
         or next((t.gap_is_category for t in direct if t.gap_is_category is not False), False),
         stores_categories=not any(own.lists_some for own in known)
         and all(t.stores_categories for t in direct),
         dtype=column.dtype if column.dtype == np.float32 else None,
+        recognises=hashed[0].recognises if hashed else None,
+        names_all_categories=all(target.names_all_categories for target in direct),
+        held_by=max((target.held_by for target in direct), default=""),
     )

@@ -29,18 +29,21 @@ def tabulate(
 ) -> tuple[tuple[Column, ...], dict[int, Lookup]]:
     """The columns, knowing which of them accept gaps and unseen values, and a lookup for some features."""
     own: dict[int, list[int]] = {
-        i: [] for i, c in enumerate(columns) if c.categories is not None and not c.held_by
+        i: [] for i, c in enumerate(columns) if c.categories is not None and c.passed_as != "given"
     }
     for position, feature in enumerate(features):
         if feature.column != DERIVED and (
             feature.is_encoded or columns[feature.column].categories is not None
         ):
             own.setdefault(feature.column, []).append(position)
-    if any(columns[index].categories == () for index in own):
+    needs_a_table = any(
+        c.dtype is None if c.passed_as == "given" else c.recognises and not c.categories for c in columns
+    )
+    if not needs_a_table and any(columns[index].categories == () for index in own):
         raise ModelError("the pipeline encodes a column that had only gaps in training; drop that column")
     cuts = {index: _cuts(columns[index], [features[j] for j in own[index]]) for index in own}
     lookups = {j: Lookup(cuts[i], np.zeros(len(cuts[i]) + 2)) for i in own for j in own[i]}
-    if not own or any(column.held_by and column.dtype is None for column in columns):  # it waits for a table
+    if not own or needs_a_table:
         return tuple(columns), lookups
 
     # Each feature depends on one column, so one table can run through all columns' values at once.
@@ -64,7 +67,8 @@ def tabulate(
         for position, found in zip(own[index], values, strict=True):
             lookups[position].values[place] = found
         return all(
-            inner.columns[j].accepts_missing or v == v for j, v in zip(own[index], values, strict=True)
+            target.accepts_missing or (v == v if target.categories is None else v != MISSING_CODE)
+            for target, v in zip((inner.columns[j] for j in own[index]), values, strict=True)
         )
 
     try:

@@ -22,9 +22,9 @@ class Holes:
     def __init__(
         self, ensemble: RankedEnsemble, allowed: Allowed, on_grid: RankedEnsemble | None = None
     ) -> None:
-        self.is_hole = np.zeros(len(ensemble.cell_top), dtype=bool)
+        self.is_hole = ensemble.is_refused.copy()
         if on_grid is not None:
-            self.is_hole = on_grid.cell_bottom > on_grid.cell_top
+            self.is_hole |= on_grid.cell_bottom > on_grid.cell_top
         self._allowed, self._value = allowed, np.zeros(len(ensemble.cell_top))
         for column, values in allowed.items():
             first, end = ensemble.first_cell[column : column + 2]

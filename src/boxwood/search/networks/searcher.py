@@ -40,8 +40,23 @@ class NetworkSearcher(Searcher):
         self._model, self._unseen, self.contest = model, block.unseen, model.contest
         self.space = Space(model, block)
         self.boxes = self.space.bounds
+        self._refuse_undefined_values(block)
         self._inputs = inputs_for(model, self.space)
         self._last: BoxRegion | None = None
+
+    def _refuse_undefined_values(self, block: Block) -> None:
+        """The model predicts on both sides of them, so the box cannot be cut down to one side."""
+        owners = self.space.recoding.owners.tolist()
+        for index in (*range(len(self._model.columns)), *self.space.recoding.alternatives.tolist()):
+            column = self._model.columns[owners[index]]
+            for low, high in column.undefined:
+                reaches = (self.boxes.lower[:, index] <= high) & (low <= self.boxes.upper[:, index])
+                if reaches.any():
+                    raise InputError(
+                        f"row {block.rows[reaches.argmax()]}, column {column.name or owners[index]!r}: "
+                        f"the box reaches {high:g}, where a step is undefined; "
+                        "keep it out with `clip` or `domain`"
+                    )
 
     def inputs(self, points: Floats, rows: Ints, *, nearest: bool) -> Floats:
         return self.space.rows(points.copy())
