@@ -49,10 +49,8 @@ def published(folder):
         estimator.load_model(bytearray(gzip.decompress(path.read_bytes())))
         model = bw.load_model(estimator)
         names = [column.name for column in model.columns]
-        (
-            bw.largest_effect(model, names[:1], timeout=0.1),
-            bw.verify_invariance(model, names[:1]),
-        )  # loads the kernels
+        bw.largest_effect(model, names[:1], timeout=0.1)  # these two load the kernels
+        bw.verify_invariance(model, names[:1])
         flips = [timed(bw.verify_invariance, model, [name], domain=numbers, confidence=0.7) for name in names]
         times, found = [seconds for _, seconds in flips], sum(flip.verdict == "violated" for flip, _ in flips)
         print(f"{path.name}: {found} of {len(names)} flip, in {np.median(times):.2f} to {max(times):.2f} s")
