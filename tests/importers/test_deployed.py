@@ -69,6 +69,11 @@ def test_category_encoders(name):
     assert_right(estimator, frame, ["job"])
     strange = frame[:9].astype({"job": object})
     strange.loc[:2, "job"] = ["baker", None, np.nan]
+    if pd.__version__ < "3" and name in ("CatBoostEncoder", "LeaveOneOutEncoder"):
+        # There a None changes how these encode the gaps in other rows.
+        with pytest.raises(bw.InputError, match="on the table as given"):
+            bw.verify(estimator, strange, epsilon=0)
+        strange.loc[1, "job"] = np.nan
     assert (bw.verify(estimator, strange, epsilon=0).predictions == estimator.predict(strange)).all()
 
 
@@ -189,7 +194,9 @@ def test_a_box_is_cut_down_to_a_domain_and_leaves_out_a_hole_in_it():
 def test_float32_tables_flip_at_the_librarys_own_float(step):
     X, y = numeric_data(0)
     X = (30 + X / 7).astype(np.float32)
-    estimator = make_pipeline(step, lgbm()).fit(X, y)
+    # scikit-learn 1.6 fails to fit a Yeo-Johnson step on these float32 values.
+    fitted_on = X.astype(np.float64) if isinstance(step, preprocessing.PowerTransformer) else X
+    estimator = make_pipeline(step, lgbm()).fit(fitted_on, y)
     model = bw.load_model(estimator, like=X)
     for column, edge in [(c, e) for c in range(3) for e in edges(model, c)]:
         rows = X[:8].astype(np.float64)

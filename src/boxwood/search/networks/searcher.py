@@ -54,7 +54,7 @@ class NetworkSearcher(Searcher):
                 if reaches.any():
                     raise InputError(
                         f"row {block.rows[reaches.argmax()]}, column {column.name or owners[index]!r}: "
-                        f"the box reaches {high:g}, where a step is undefined; "
+                        f"the box reaches {high + 0.0:g}, where a step is undefined; "
                         "keep it out with `clip` or `domain`"
                     )
 
