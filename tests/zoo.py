@@ -366,7 +366,7 @@ def encoded(encoder, model, *, sparse=False, numbers="passthrough"):
 NAMED = ["job", "zone"]
 AS_CATEGORY = dict.fromkeys(NAMED, "category")
 TABLE_MODELS = {
-    "one-hot forest": (lambda: encoded(OneHotEncoder(), forest(max_depth=7), numbers=StandardScaler()), {}),
+    "one-hot forest": (lambda: encoded(OneHotEncoder(), forest(max_depth=5), numbers=StandardScaler()), {}),
     "one-hot, dropped and rare levels": (
         lambda: encoded(
             OneHotEncoder(drop="first", max_categories=4, handle_unknown="infrequent_if_exist"), hist()
