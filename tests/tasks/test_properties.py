@@ -13,7 +13,9 @@ from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestRegressor, VotingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 from zoo import AS_CATEGORY, NAMED, catboost, encoded, forest, hand_made, lgbm, numeric_data, people, xgb
 
@@ -312,3 +314,18 @@ def test_the_commands(boxwood):
     assert (
         pd.read_csv("a.csv").verdict == bw.verify_agreement(old, new, frame, epsilon={"age": 1}).verdicts
     ).all()
+
+
+@pytest.mark.parametrize("kind", ["ordered", "numbers"])
+def test_an_order_holds_the_domains_categories_that_the_model_never_saw(kind):
+    levels = ["low", "mid", "high"] if kind == "ordered" else [1, 2, 3]
+    domain = pd.DataFrame({"grade": pd.Categorical(levels, levels, True) if kind == "ordered" else levels})
+    encoder = OrdinalEncoder(categories=[levels[::2]], handle_unknown="use_encoded_value", unknown_value=-1)
+    seen = domain.iloc[[0, 2]]
+    training = pd.concat([seen, domain.iloc[[1]]])
+    estimator = make_pipeline(encoder, DecisionTreeRegressor()).fit(training, [1.0, 2.0, 0.0])
+    assert estimator.predict(domain).tolist() == [1, 0, 2]
+    found = bw.verify_monotonicity(estimator, {"grade": "up"}, domain=domain)
+    assert found.verdict == "violated"
+    assert found.thresholds == {"grade": [tuple(levels[:2])]}
+    assert bw.verify_monotonicity(estimator, {"grade": "up"}, domain=seen).verdict == "verified"

@@ -76,7 +76,8 @@ def verify_monotonicity(
             table.marked([index]) & table.marked(question.boxes.choices.dummies),
             "a dummy cannot change alone",
         )
-        orders.append(order := _read_order(question, index, direction))
+        is_listed = is_table(domain) or (is_mapping(domain) and index in table.names.items(domain, "domain"))
+        orders.append(order := _read_order(question, index, direction, is_listed=is_listed))
         name = f"{table.names[index]} {direction if isinstance(direction, str) else 'in the order given'}"
         work.append(Work(name, [index], partial(_solve, score, table, order)))
     parts = Running(options, is_table(domain), export_to).parts(question, work)
@@ -161,7 +162,7 @@ class Monotonicity(PropertyResult):
         return f"{work.name}: {part.verdict} ({note})"
 
 
-def _read_order(question: Question, index: int, direction: Any) -> int | Floats:
+def _read_order(question: Question, index: int, direction: Any, *, is_listed: bool) -> int | Floats:
     """1 or -1 for a number; otherwise the encoded values in order."""
     table, where = question.boxes.table, f"column {question.boxes.table.names[index]!r}"
     is_list = pd.api.types.is_list_like(direction) and len(direction) > 1
@@ -179,7 +180,9 @@ def _read_order(question: Question, index: int, direction: Any) -> int | Floats:
         if outside := [value for value, code in zip(direction, codes, strict=True) if code not in allowed]:
             raise InputError(f"{where}: {outside[0]!r} is not in the domain")
         return np.array(codes, dtype=np.float64)
-    known = allowed[(allowed > 0) & (allowed <= len(table.columns[index].categories or ()))]
+    # A domain's own categories are in the order, seen or not. "Any other category" has no place in it.
+    last = np.inf if is_listed else len(table.columns[index].categories or ())
+    known = allowed[(allowed > 0) & (allowed <= last)]
     values, dtype = (
         table.values_of(np.full(len(known), index), known.astype(float)),
         table.container.column(table.places[index] or 0).dtype,
