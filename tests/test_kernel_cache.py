@@ -13,7 +13,7 @@ from numba.core import caching
 
 import boxwood
 from boxwood import compiled
-from boxwood.kernel_cache import KERNEL_SOURCES
+from boxwood.compiled.cache import KERNEL_SOURCES
 
 
 def test_the_cache_is_keyed_on_every_module_that_a_kernel_reads():

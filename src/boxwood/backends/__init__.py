@@ -44,7 +44,7 @@ def get_backend(backend: str | Backend, model: Model | None = None) -> Backend:
     if backend == "auto":
         if is_network:
             return Portfolio(CrownBackend(), PgdBackend(), _OnlyFor("highs", _is_network_query), name="auto")
-        return Portfolio(_BoxUnlessSlow(), _OnlyFor("highs", _has_margins_and_a_budget), name="auto")
+        return Portfolio(BoxBackend(), name="auto")
     if isinstance(backend, str):
         if backend not in _BUILT_IN:
             raise InputError(f"there is no backend {backend!r}; choose from auto, {', '.join(_BUILT_IN)}")
@@ -60,10 +60,6 @@ def second_opinion(backend: Backend, model: Model) -> Backend:
     """For `cross_check=True`: each query goes to another solver than the one that `backend` gives it to."""
     if isinstance(model, NetworkModel):
         return get_backend("cbc" if backend.name in ("auto", "highs") else "highs")
-    if backend.name == "auto":
-        return Portfolio(
-            _OnlyFor("box", _has_margins_and_a_budget), _OnlyFor("highs", _BoxUnlessSlow().accepts)
-        )
     stages = backend.stages if isinstance(backend, Portfolio) else [backend]
     return get_backend("highs" if any(isinstance(stage, BoxBackend) for stage in stages) else "box")
 
@@ -77,14 +73,9 @@ def tree_heuristic() -> Backend:
     return BoxBackend().incomplete()
 
 
-def repair(query: TreeQuery, start: Ints) -> Ints | None:
+def repair(query: TreeQuery, start: Ints, deadline: Deadline) -> Ints | None:
     """A solution of low cost near the start, if greedy repair finds one."""
-    return BoxSolver(query, start).repair()
-
-
-class _BoxUnlessSlow(BoxBackend):
-    def accepts(self, query: Any) -> bool:
-        return super().accepts(query) and not (self._may_branch and _has_margins_and_a_budget(query))
+    return BoxSolver(query, start).repair(deadline)
 
 
 @dataclass(frozen=True)
@@ -100,7 +91,3 @@ class _OnlyFor:
 
 def _is_network_query(query: Any) -> bool:
     return isinstance(query, NetworkQuery)
-
-
-def _has_margins_and_a_budget(query: Any) -> bool:
-    return isinstance(query, TreeQuery) and bool(query.also) and query.cost is not None

@@ -2,12 +2,13 @@
 
 import enum
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.compiled import clock
+from boxwood.query.trees.distances import RowRadii
 from boxwood.query.trees.pruning import TreeBatch
 
 
@@ -18,6 +19,7 @@ class Status(enum.Enum):
 
 
 TIME_LIMIT = "time limit"
+MEMORY_LIMIT = "memory limit"
 NEEDS_SEARCH = "the bounds do not decide it, and exact=False"
 
 
@@ -51,18 +53,27 @@ class BatchAnswer(NamedTuple):
     variables: Ints
     """0 where the row needed no search."""
     stage: str = ""
+    radii: Floats | None = None
+    """From `find_radii`, one for each row that is found: no solution is nearer than its point."""
+
+    def keeping(self, finds: Bools) -> "BatchAnswer":
+        """With only these of its points. The other rows are no longer found."""
+        found = self.found.copy()
+        found[self.found] = finds
+        radii = None if self.radii is None else self.radii[finds]
+        return self._replace(found=found, points=self.points[finds], radii=radii)
 
 
 class Deadline:
     """When to give up: after `seconds`, or as soon as the run is cancelled."""
 
     def __init__(self, seconds: float, cancelled: threading.Event | None = None) -> None:
-        self._end = time.monotonic() + seconds
+        self._end = clock.now() + seconds
         self._cancelled = cancelled or threading.Event()
 
     def remaining(self) -> float:
         """Seconds left: never negative, and infinite if there is no limit."""
-        return 0.0 if self._cancelled.is_set() else max(0.0, self._end - time.monotonic())
+        return 0.0 if self._cancelled.is_set() else max(0.0, self._end - clock.now())
 
     def expired(self) -> bool:
         return self.remaining() == 0
@@ -94,9 +105,19 @@ class IncrementalSolver(Protocol):
         """After FOUND, shrink the box and the budget for the next `solve`. The box still holds the anchor."""
 
 
+class RaisesItsMargin(IncrementalSolver, Protocol):
+    def raise_margin(self, amount: int) -> None:
+        """After FOUND on a query of one margin, take this off its constant for the next `solve`."""
+
+
 class SolvesBatches(Protocol):
     def solve_batch(self, batch: TreeBatch, seconds: float) -> Iterator[BatchAnswer]:
         """Decide the easy rows, giving each at most `seconds`. Yield often, so that Ctrl-C is noticed."""
+
+
+class FindsRadii(Protocol):
+    def find_radii(self, batch: TreeBatch, radii: RowRadii, seconds: float) -> Iterator[BatchAnswer]:
+        """Like `solve_batch`, but a point is a nearest one in the L-infinity norm, and comes with its radius."""
 
 
 class SolvesIncrementally(Protocol):
@@ -109,6 +130,6 @@ class HasIncompleteForm(Protocol):
         """Its cheap part, which may leave any query UNKNOWN: for `exact=False`, and for first estimates."""
 
 
-def capability(backend: Backend, method: str) -> Any:
-    """The method of one of the three protocols above, or `prepare`; None if the backend does not offer it."""
+def capability(backend: object, method: str) -> Any:
+    """The method of one of the protocols above, or `prepare`; None if the backend does not offer it."""
     return getattr(backend, method, None)

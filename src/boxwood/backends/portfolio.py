@@ -13,8 +13,9 @@ class Portfolio:
 
     def __init__(self, *stages: Backend, name: str = "portfolio") -> None:
         self.name, self.stages = name, stages
-        if capability(stages[0], "solve_batch"):
-            self.solve_batch = self._solve_batch
+        for method in ("solve_batch", "find_radii"):
+            if capability(stages[0], method):
+                setattr(self, method, partial(self._in_batches, method))
         if capability(stages[0], "incremental"):
             self.incremental = self._incremental
         if capability(stages[0], "incomplete"):
@@ -38,14 +39,16 @@ class Portfolio:
                     break
         return answer if bound == answer.bound else replace(answer, bound=bound)
 
-    def _solve_batch(self, batch: Any, seconds: float) -> Iterator[BatchAnswer]:
-        answers = capability(self.stages[0], "solve_batch")(batch, seconds)
+    def _in_batches(self, method: str, *arguments: Any) -> Iterator[BatchAnswer]:
+        answers = capability(self.stages[0], method)(*arguments)
         return (answer._replace(stage=answer.stage or self.stages[0].name) for answer in answers)
 
     def _incremental(self, query: Any) -> "_Signed | None":
         first = self.stages[0]
         solver = first.accepts(query) and capability(first, "incremental")(query)
-        return _Signed(partial(_signed, first.name, solver.solve), solver.tighten) if solver else None
+        if not solver:
+            return None
+        return _Signed(partial(_signed, first.name, solver.solve), solver.tighten, capability(solver, "raise_margin"))
 
     def _incomplete(self) -> "Portfolio":
         forms = (capability(stage, "incomplete") for stage in self.stages)
@@ -55,6 +58,7 @@ class Portfolio:
 class _Signed(NamedTuple):
     solve: Callable[[Deadline], Answer]
     tighten: Callable[..., None]
+    raise_margin: Callable[[int], None] | None
 
 
 def _signed(name: str, solve: Callable[[Deadline], Answer], deadline: Deadline) -> Answer:

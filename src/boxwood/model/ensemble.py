@@ -13,6 +13,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.compiled import entry_point
+from boxwood.compiled.workspace import Workspace
 from boxwood.model.scoring import Scoring
 from boxwood.model.trees import LEAF, FlatEnsemble
 
@@ -24,7 +25,8 @@ _ROWS_IN_STEP = 8
 NODE = np.dtype([("column", np.int32), ("cut", np.int32), ("left", np.uint32), ("right", np.uint32)])
 
 
-class PackedNodes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PackedNodes(Workspace):
     """What kernels read of a model."""
 
     nodes: Array
@@ -33,8 +35,8 @@ class PackedNodes(NamedTuple):
     values: Floats
     roots: Ints
     outputs: Ints
-    shares_nodes: bool
-    """Whether any node has two parents."""
+    shares_nodes: Bools
+    """One entry: whether any node has two parents."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,7 @@ class RankedEnsemble:
             np.array(trees.values, dtype=np.float64, order="C"),
             trees.roots.astype(np.uint32),
             trees.outputs.astype(np.int32),
-            bool(parents.max() > 1),
+            np.array([parents.max() > 1]),
         )
         is_refused = np.zeros(len(cell_top), dtype=bool)
         for index, low, high in undefined:

@@ -1,6 +1,5 @@
 """Puts queries to a backend, and holds the backend to its contract."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.backends.base import TIME_LIMIT, Answer, Backend, Deadline, IncrementalSolver, Status, capability
+from boxwood.backends.base import MEMORY_LIMIT, TIME_LIMIT, Answer, Backend, Deadline, IncrementalSolver, Status, capability
+from boxwood.compiled import clock
 from boxwood.errors import BackendError, InputError
 from boxwood.query.box import Box
 
@@ -58,12 +58,15 @@ class Attempt:
             )
         if self.presolve and query.bound() < 0:
             return Answer(Status.NONE)
-        if self.incremental and (start := capability(self.backend, "incremental")):
-            self.solver = start(query)
-        answer = self._run(self.solver.solve if self.solver else partial(self.backend.solve, query), query)
+        answer = self._run(partial(self._start, query), query)
         if answer.point is not None:
             self.effort.query = query
         return answer
+
+    def _start(self, query: Any, deadline: Deadline) -> Answer:
+        if self.incremental and (start := capability(self.backend, "incremental")):
+            self.solver = start(query)
+        return self.solver.solve(deadline) if self.solver else self.backend.solve(query, deadline)
 
     def resume(self, box: Box, budget: float) -> Answer:
         """The last query again, in a smaller box or budget."""
@@ -71,16 +74,25 @@ class Attempt:
         self.solver.tighten(box.lower, box.upper, budget)
         return self._run(self.solver.solve, replace(self.effort.query, lower=box.lower, upper=box.upper))
 
+    def raise_margin(self, amount: int) -> Answer | None:
+        """The last query again, for a margin that is higher by this much; None if it must be asked afresh."""
+        if amount <= 0 or not (raise_margin := capability(self.solver, "raise_margin")):
+            return None
+        assert self.solver is not None
+        raise_margin(amount)
+        return self._run(self.solver.solve, self.effort.query)
+
     def _run(self, solve: Callable[[Deadline], Answer], query: Any) -> Answer:
-        effort, name, started = self.effort, self.backend.name, time.perf_counter()
-        answer = (
-            Answer(Status.UNKNOWN, reason=TIME_LIMIT) if self.deadline.expired() else solve(self.deadline)
-        )
+        effort, name, started = self.effort, self.backend.name, clock.now()
+        try:
+            answer = Answer(Status.UNKNOWN, reason=TIME_LIMIT) if self.deadline.expired() else solve(self.deadline)
+        except MemoryError:
+            answer = Answer(Status.UNKNOWN, reason=MEMORY_LIMIT)
         if not isinstance(answer, Answer) or not isinstance(answer.status, Status):
             raise BackendError(f"the backend {name!r} must return a boxwood.Answer with a boxwood.Status")
         effort.backend = answer.stage or name
         effort.encode_seconds += answer.encode_seconds
-        effort.solve_seconds += time.perf_counter() - started - answer.encode_seconds
+        effort.solve_seconds += clock.now() - started - answer.encode_seconds
         for measure, amount in answer.size.items():
             effort.size[measure] = max(amount, effort.size.get(measure, 0))
         if answer.status is Status.FOUND:

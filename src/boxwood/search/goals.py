@@ -5,8 +5,9 @@ An *outcome* is what the model predicts: for a classifier, the index of a class;
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 from boxwood.query.box import Margin
 
 
-class Goal(NamedTuple):
+@dataclass(frozen=True)
+class Goal:
     """For one row. Wherever it is met, one of the `cases` and all the `further` margins reach zero."""
 
     cases: Sequence[Margin]
@@ -25,6 +27,15 @@ class Goal(NamedTuple):
     """Each under the outcome that it rules out."""
     outcome_at: Callable[[Array], Any]
     is_met_by: Callable[[Any], Any]
+    binding: list[Margin] = field(default_factory=list)
+    """Those of the `further` margins that some point has failed. Queries leave out the others."""
+
+    def bind(self, outcome: Any) -> bool:
+        """Is there a margin, not yet binding, that rules out this outcome? If so, it now is."""
+        is_new = outcome in self.further and self.further[outcome] not in self.binding
+        if is_new:
+            self.binding.append(self.further[outcome])
+        return is_new
 
     def is_met_at(self, point: Array) -> bool:
         return bool(self.is_met_by(self.outcome_at(point)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends.base import Answer, Backend, BatchAnswer, Status
+from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, Status
 from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.model.scoring import Contest
@@ -68,6 +68,10 @@ class Searcher(ABC):
         """Some columns that meet the goal by moving alone to an end of the box, and those points."""
         return columns[:0], point[None][:0]
 
+    def repaired(self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline) -> Ints | None:
+        """A point of low cost near the start that meets the goal, if greedy repair finds one."""
+        return None
+
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
         """The points of the row's box that are within this distance, in the L0, L1 or L2 norm."""
         raise NotImplementedError
@@ -83,9 +87,12 @@ class Searcher(ABC):
         return next(undecided, Answer(Status.NONE, proof={case: a.proof for case, a in answers.items()}))
 
     def find_in_batches(
-        self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float
+        self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float, metric: Metric | None = None
     ) -> Iterator[BatchAnswer]:
-        """Answers for the easy rows, if the backend solves batches. Their points are only candidates."""
+        """Answers for the easy rows, if the backend solves batches. Their points are only candidates.
+
+        With a metric, they are the nearest ones.
+        """
         return iter(())
 
     @abstractmethod

@@ -41,12 +41,13 @@ class Space:
         """Back in the model's columns."""
         return self.recoding.resolve(values)[:, : self.n_columns]
 
-    def units(self, row: int, metric: Metric) -> Floats:
+    def units(self, row: int | slice, metric: Metric) -> Floats:
         units = metric.units
         if metric.is_share.any():
             sizes = np.nan_to_num(np.abs(self.bounds.anchor[row, : self.n_columns]))
             units = np.where(metric.is_share, units * sizes, units)
-        return np.pad(units, (0, len(self.whole) - len(units))) if len(self.whole) > len(units) else units
+        added = len(self.whole) - units.shape[-1]
+        return np.concatenate([units, np.zeros((*units.shape[:-1], added))], axis=-1) if added else units
 
     def costs(self, norm: float) -> Floats:
         """What any change of each column costs, apart from its distance."""

@@ -1,7 +1,6 @@
 """The job behind verdicts and distances: search, cross-check, replay, and search again after a near-tie."""
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
@@ -9,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Deadline
 from boxwood.data.boxes import Block
+from boxwood.compiled import clock
+from boxwood.data.question import Metric
 from boxwood.errors import DisagreementError
 from boxwood.model.model import Model
 from boxwood.run.records import Examples, Finished
@@ -58,11 +59,35 @@ class ExampleJob(ABC):
         yield rows[is_broken]
         return rows[~is_broken]
 
+    def decide_in_batches(self, rows: Ints, metric: Metric | None = None) -> Generator[Ints, None, Ints]:
+        """The same, by the backend's own loop over rows."""
+        solving, records = self.solving, self.records
+        if not solving.in_batches:
+            return rows
+        backend, cases = solving.backends[0], self.goals.cases
+        for answer in self.searcher.find_in_batches(self.boxes, cases, rows, backend, solving.timeout, metric):
+            if (are_examples := self.is_example(answer.rows[answer.found], answer.points)) is not None:
+                answer = answer.keeping(are_examples)
+            tried, found = answer.rows, answer.rows[answer.found]
+            records.seconds[tried] = records.solve_seconds[tried] = answer.seconds
+            records.variables[tried] = answer.variables
+            records.backend[tried[answer.variables > 0]] = answer.stage
+            records.lower[tried[answer.proved]] = np.inf
+            records.lower[found] = records.upper[found] = answer.radii if metric else 0.0
+            self.points[found] = answer.points
+            yield tried[answer.proved | answer.found]
+            if self.cancelled.is_set():
+                return rows[:0]
+        return rows[records.lower[rows] < records.upper[rows]]
+
+    def is_example(self, rows: Ints, points: Array) -> Bools | None:
+        """Which of a batch's points are worth a replay; None for all."""
+        return None
+
     def decide(self) -> Iterator[Ints]:
         rows = yield from self.decide_easy_rows(np.arange(len(self.points)))
         if len(rows):
             self.solving.prepare()
-            self.searcher.prepare(distances=self.wants_nearest)
         for row in rows.tolist():
             self._decide(row, trust_mirror=True)
             if self.cancelled.is_set():
@@ -99,7 +124,7 @@ class ExampleJob(ABC):
                 return mirrored.item()
             return self.model.replay(self._inputs(point[None], np.array([row])), self.block.unseen).item()
 
-        solving, records, started = self.solving, self.records, time.perf_counter()
+        solving, records, started = self.solving, self.records, clock.now()
         goal, results = self.goals.of_row(row, outcome_at), list[tuple[Bracket, Attempt]]()
         for backend in solving.backends:
             deadline = Deadline(solving.timeout - records.seconds[row] * (not results), self.cancelled)
@@ -110,7 +135,7 @@ class ExampleJob(ABC):
         records.lower[row] = bracket.lower
         records.upper[row] = bracket.upper
         records.reason[row] = bracket.reason
-        records.charge(row, attempt.effort, time.perf_counter() - started)
+        records.charge(row, attempt.effort, clock.now() - started)
 
     def _inputs(self, points: Array, rows: Ints) -> Floats:
         return self.searcher.inputs(points, rows, nearest=self.wants_nearest)

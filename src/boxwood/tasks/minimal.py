@@ -1,5 +1,6 @@
 """What is the closest input with another label?"""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Unpack
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.moves import Moves
 from boxwood.data.perturbation import ONE_UNIT
@@ -97,6 +98,15 @@ class DistanceJob(ExampleJob):
     def __init__(self, metric: Metric, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._metric = metric
+
+    def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
+        rows = yield from super().decide_easy_rows(rows)
+        if isinstance(self.goals, TargetClass) and self.model.n_outputs > 2:  # it has several margins
+            return rows
+        return (yield from self.decide_in_batches(rows, self._metric))
+
+    def is_example(self, rows: Ints, points: Array) -> Bools:
+        return self.goals.are_met(rows, self.searcher.outcomes(points))
 
     def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
         return self.searcher.nearest(row, goal, attempt, self._metric)

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Array, Ints
+from boxwood.arrays import Array, Bools, Ints
 from boxwood.backends.base import Backend, Status
 from boxwood.data.moves import Moves
 from boxwood.data.question import Metric, Question, question_around, question_between
@@ -118,28 +118,9 @@ def verify_question(question: Question, options: Options) -> "Verification":
 
 class VerdictJob(ExampleJob):
     def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
-        solving, records = self.solving, self.records
-        if solving.presolve:
+        if self.solving.presolve:
             rows = yield from super().decide_easy_rows(rows)
-        if not solving.in_batches:
-            return rows
-        batches = self.searcher.find_in_batches(
-            self.boxes, self.goals.cases, rows, solving.backends[0], solving.timeout
-        )
-        for answer in batches:
-            if self.wants_nearest:  # the point is in the box, but perhaps not in the ball
-                answer = answer._replace(found=np.zeros_like(answer.found), points=answer.points[:0])
-            tried, found = answer.rows, answer.rows[answer.found]
-            records.seconds[tried] = records.solve_seconds[tried] = answer.seconds
-            records.variables[tried] = answer.variables
-            records.backend[tried[answer.variables > 0]] = answer.stage
-            records.lower[tried[answer.proved]] = np.inf
-            records.upper[found] = 0.0
-            self.points[found] = answer.points
-            yield tried[answer.proved | answer.found]
-            if self.cancelled.is_set():
-                return rows[:0]
-        return rows[records.lower[rows] < records.upper[rows]]
+        return (yield from self.decide_in_batches(rows))
 
     def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
         box, budget = self.region(row)
@@ -158,6 +139,9 @@ class BallJob(VerdictJob):
     def __init__(self, metric: Metric, radius: float, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._metric, self._radius = metric, radius
+
+    def is_example(self, rows: Ints, points: Array) -> Bools:
+        return np.zeros(len(rows), dtype=bool)  # it is in the box, but perhaps not in the ball
 
     def region(self, row: int) -> tuple[Box, Budget | None]:
         return self.searcher.ball(row, self._metric, self._radius)

@@ -1,123 +1,133 @@
 """Decides many rows in one compiled loop, so that an easy row costs no Python."""
 
-import time
-from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from boxwood.arrays import Ints
+from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import BatchAnswer
-from boxwood.backends.box.incremental import WORK_A_SECOND
+from boxwood.backends.box.incremental import WORK_A_SECOND, lend_searches
 from boxwood.backends.box.renumber import load_query, read_point
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, OPEN, PROVED, Search
-from boxwood.compiled import entry_point
+from boxwood.compiled import clock, entry_point, kernel
+from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import PackedNodes
-from boxwood.query.box import Box
 from boxwood.query.trees.margins import Scaling
 from boxwood.query.trees.pruning import Pruning, TreeBatch, prune_to_box, score_leaves
 
-_SLICE_WORK = WORK_A_SECOND // 25
+SLICE_WORK = WORK_A_SECOND // 25
 _LONGEST_ROW_SECONDS = 0.2
-_MOST_SPLITS = 1 << 22
-_MOST_DEPTH = 64
+
+_LIMITS = np.dtype([("row_work", np.int64), ("may_branch", np.bool_)], align=True)
 
 
-class _Cases(NamedTuple):
-    """Rows x cases: each query's sums, constant and doubt."""
+@dataclass(frozen=True, eq=False)
+class Rows(Workspace):
+    """A batch as kernels read it, and its answers."""
 
+    limits: Ints
+    # Rows x columns. The points start at the anchors.
+    lower: Ints
+    upper: Ints
+    anchor: Ints
+    point: Ints
+    # Rows x cases: each query's sums, constant and doubt.
     plus: Ints
     minus: Ints
     constant: Ints
     doubt: Ints
-
-
-class _Outcomes(NamedTuple):
-    """One entry a row. The points start at the anchors."""
-
+    # One entry a row.
     outcome: Ints
-    point: Ints
+    radius: Floats
     work: Ints
     splits: Ints
     """In the largest query that each tree's best leaf did not decide."""
 
+    @classmethod
+    def of(cls, batch: TreeBatch, seconds: float, may_branch: bool) -> "Rows":
+        margins, (plus, minus, lead), count = batch.pruner.margins, batch.margins, len(batch.boxes.anchor)
+        cases = (plus, minus, margins.constant(plus, minus, lead), margins.doubt(plus, minus))
+        return cls(
+            np.array([(int(min(seconds, _LONGEST_ROW_SECONDS) * WORK_A_SECOND), may_branch)], _LIMITS),
+            *(np.require(own, np.int32, ["C", "W"]) for own in batch.boxes),
+            batch.boxes.anchor.copy(),
+            *(np.array(own, dtype=np.int64, order="C") for own in cases),
+            np.full(count, OPEN),
+            np.zeros(count),
+            *np.zeros((2, count), dtype=np.int64),
+        )
+
+    def in_slices(self, batch: TreeBatch, try_rows: Callable[[Ints], int]) -> Iterator[BatchAnswer]:
+        """`try_rows` returns how many it tried. Each gets a share of the time in proportion to its work."""
+        rows = batch.rows
+        while len(rows):
+            started = clock.now()
+            batch.pruner.forget()
+            count = try_rows(rows)
+            tried, rows = rows[:count], rows[count:]
+            work, outcome = self.work[tried], self.outcome[tried]
+            times, found = (clock.now() - started) * work / max(1, work.sum()), tried[outcome == FOUND]
+            yield BatchAnswer(
+                tried, outcome == PROVED, outcome == FOUND, self.point[found], times, self.splits[tried], radii=self.radius[found]
+            )
+
+
+def searches_for(batch: TreeBatch, user: object) -> tuple[Search, Search]:
+    ensemble, n_splits = batch.pruner.ensemble, len(batch.pruner.pruning.splits)
+    return lend_searches(user, n_splits, len(ensemble.packed.roots), len(ensemble.integer), len(ensemble.cell_top))
+
 
 def solve_batch(batch: TreeBatch, seconds: float, *, may_branch: bool) -> Iterator[BatchAnswer]:
-    """A slice of the rows at a time, each of which gets a share of its time in proportion to its work."""
-    pruner, boxes, rows, (plus, minus, lead) = batch.pruner, batch.boxes, batch.rows, batch.margins
-    packed, n_splits = pruner.ensemble.packed, len(pruner.pruning.splits)
-    depth = min(_MOST_DEPTH, max(2, _MOST_SPLITS // n_splits))
-    search = Search.allocate(
-        n_splits, len(packed.roots), boxes.anchor.shape[1], len(pruner.ensemble.cell_top), depth
-    )
-    parts = (plus, minus, pruner.margins.constant(plus, minus, lead), pruner.margins.doubt(plus, minus))
-    cases = _Cases(*(np.array(part, dtype=np.int64, order="C") for part in parts))
-    work, splits = np.zeros((2, len(boxes.anchor)), dtype=np.int64)
-    outcomes = _Outcomes(np.full(len(work), OPEN), boxes.anchor.copy(), work, splits)
-    row_work = int(min(seconds, _LONGEST_ROW_SECONDS) * WORK_A_SECOND)
-    decide = partial(_decide_rows, packed, pruner.margins.scaling, boxes, cases, row_work, may_branch)
-    if not cast(Any, _decide_rows).signatures:  # compile before any clock starts
-        decide(rows[:0], pruner.pruning, search, outcomes)
-    while len(rows):
-        started = time.perf_counter()
-        pruner.forget()
-        tried, rows = np.split(rows, [decide(rows, pruner.pruning, search, outcomes)])
-        times = (time.perf_counter() - started) * work[tried] / max(1, work[tried].sum())
-        outcome = outcomes.outcome[tried]
-        found = outcome == FOUND
-        yield BatchAnswer(tried, outcome == PROVED, found, outcomes.point[tried[found]], times, splits[tried])
+    pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
+    (search, _), trees = searches_for(batch, rows), (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning)
+    return rows.in_slices(batch, lambda which: _decide_rows(*trees, search, rows, which))
 
 
 @entry_point
 def _decide_rows(
-    packed: PackedNodes,
-    scaling: Scaling,
-    boxes: Box,
-    cases: _Cases,
-    row_work: int,
-    may_branch: bool,
-    rows: Ints,
-    pruning: Pruning,
-    search: Search,
-    outcomes: _Outcomes,
+    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, which: Ints
 ) -> int:
-    """Work through `rows` until a slice of work is spent, and return how many were tried.
-
-    A row that needs more than `row_work` stays OPEN.
-    """
-    total_work = _SLICE_WORK
-    for done, row in enumerate(rows):
-        if total_work <= 0:
-            return done
-        lower, upper = boxes.lower[row], boxes.upper[row]
-        work = prune_to_box(packed, lower, upper, pruning)
-        outcome = PROVED
-        for case in range(cases.plus.shape[1]):
-            n_splits, n_roots, constant, bound = score_leaves(
-                packed,
-                scaling,
-                cases.plus[row, case],
-                cases.minus[row, case],
-                cases.constant[row, case],
-                np.bool_(True),
-                pruning,
-            )
-            work += n_splits
-            if bound < 0:
-                continue
-            splits, roots, doubt = pruning.splits[:n_splits], pruning.roots[:n_roots], cases.doubt[row, case]
-            load_query(search, splits, roots, constant, doubt, lower, upper, boxes.anchor[row])
-            answer = advance(search, row_work - work, may_branch)
-            work += search.state[0].work
-            outcomes.splits[row] = max(outcomes.splits[row], n_splits - 1)
+    """Work through the rows until a slice of work is spent. One that needs too much stays OPEN."""
+    done = work = 0
+    while done < len(which) and work < SLICE_WORK:
+        row, outcome = which[done], PROVED
+        lower, upper = rows.lower[row], rows.upper[row]
+        rows.work[row] = prune_to_box(packed, lower, upper, pruning)
+        for case in range(rows.plus.shape[1]):
+            answer = decide_case(packed, scaling, pruning, search, rows, row, case, lower, upper)
+            outcome = outcome if answer == PROVED else answer
             if answer == FOUND:
-                read_point(search, outcomes.point[row])
-                outcome = FOUND
                 break
-            if answer != PROVED:
-                outcome = OPEN
-        outcomes.outcome[row], outcomes.work[row] = outcome, work
-        total_work -= work
-    return len(rows)
+        rows.outcome[row], done, work = outcome, done + 1, work + rows.work[row]
+    return done
+
+
+@kernel
+def decide_case(
+    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, row: int, case: int, lower: Ints, upper: Ints
+) -> int:
+    """In the box that the trees were last pruned to. FOUND sets the row's point."""
+    if not load_case(packed, scaling, pruning, search, rows, row, case, lower, upper, rows.anchor[row]):
+        return PROVED
+    outcome = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
+    rows.work[row] += search.state[0].work
+    if outcome == FOUND:
+        read_point(search, rows.anchor[row], rows.point[row])
+    return outcome
+
+
+@kernel
+def load_case(
+    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, row: int, case: int, lower: Ints, upper: Ints, start: Ints
+) -> bool:
+    """False, with nothing loaded, if each tree's best leaf falls short."""
+    plus, minus, constant = rows.plus[row, case], rows.minus[row, case], rows.constant[row, case]
+    n_splits, n_roots, constant, bound = score_leaves(packed, scaling, plus, minus, constant, np.bool_(True), pruning)
+    rows.work[row] += n_splits
+    if bound < 0:
+        return False
+    rows.splits[row] = max(rows.splits[row], n_splits - 1)
+    load_query(search, pruning.splits[:n_splits], pruning.roots[:n_roots], constant, rows.doubt[row, case], lower, upper, start)
+    return True

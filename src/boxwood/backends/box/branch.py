@@ -1,12 +1,15 @@
 """Branching on a cut, and copying the trees into a child with reduced-cost fixing."""
 
+from typing import Any
+
 import numpy as np
 
 from boxwood.arrays import Array, Record
 from boxwood.backends.box.budget import cut_that_spends, fit_to_budget
+from boxwood.backends.box.conjunction import inherit_margins
 from boxwood.backends.box.ladders import copy_ladders
 from boxwood.backends.box.lagrangian import side_value
-from boxwood.backends.box.state import OPEN, OUT_OF_SPACE, PROVED, UNBRANCHED, Node, Search, node_at
+from boxwood.backends.box.state import FORBIDDEN_LEAF, LEFT, OPEN, OUT_OF_SPACE, PROVED, RIGHT, UNBRANCHED, Node, Search, node_at
 from boxwood.compiled import kernel
 from boxwood.query.trees.query import END, FORBIDDEN
 
@@ -33,7 +36,7 @@ def choose_branch(search: Search, node: Node) -> None:
             if product > best and score[cut, 0] + score[cut, 1] > 0:
                 best, frame.column, frame.cut = product, column, cut
             wants_right -= score[cut, 1]
-    if search.state[0].has_costs:
+    if search.has_costs:
         frame.cut = cut_that_spends(search, node.ranges, frame.column, frame.cut)
     frame.side, frame.sides_left = search.point[frame.column] > frame.cut, 2
 
@@ -60,7 +63,9 @@ def enter_child(search: Search, node: Node) -> int:
     state.work += 5 * len(node.splits)
     state.n_nodes += 1
     ranges = search.ranges[depth * width : (depth + 1) * width]
-    if not _child_ranges(search, node, ranges) or (state.has_costs and not fit_to_budget(search, ranges)):
+    if not _child_ranges(search, node, ranges):
+        return PROVED
+    if search.has_costs and not fit_to_budget(search, ranges):
         return PROVED
     _find_slack(search, node, ranges)
 
@@ -76,6 +81,8 @@ def enter_child(search: Search, node: Node) -> int:
         if copy.split != END:
             search.roots[child.end_root] = copy.split
             child.end_root += 1
+    if search.has_several_margins:
+        inherit_margins(search, node, depth)
     copy_ladders(search, node, node_at(search, depth))
     state.depth = depth
     return OPEN
@@ -122,17 +129,17 @@ def _copy_splits(search: Search, node: Node, ranges: Array) -> int:
         split, copy = node.splits[index], search.copies[index]
         if search.slack[index] < 0:
             continue
-        left, left_gain = _copied_side(search, node, index, 0)
-        right, right_gain = _copied_side(search, node, index, 1)
-        if not _is_open(ranges, split, 0):
-            copy.split, copy.gain = right, right_gain
-        elif not _is_open(ranges, split, 1) or (left == right and left_gain == right_gain):
-            copy.split, copy.gain = left, left_gain
+        left, right = _copied_side(search, node, index, LEFT), _copied_side(search, node, index, RIGHT)
+        if not _is_open(ranges, split, LEFT):
+            copy.split, copy.gain, copy.leaf = right
+        elif not _is_open(ranges, split, RIGHT) or left == right:
+            copy.split, copy.gain, copy.leaf = left
         else:
             splits[count] = split
             new = splits[count]
-            new.child[0], new.child[1], new.gain[0], new.gain[1] = left, right, left_gain, right_gain
-            copy.split, copy.gain = count, 0
+            new.child[0], new.gain[0], new.leaf[0] = left
+            new.child[1], new.gain[1], new.leaf[1] = right
+            copy.split, copy.gain, copy.leaf = count, 0, 0
             count += 1
     return count
 
@@ -144,11 +151,13 @@ def _is_open(ranges: Array, split: Record, side: int) -> bool:
 
 
 @kernel
-def _copied_side(search: Search, node: Node, index: int, side: int) -> tuple[int, int]:
+def _copied_side(search: Search, node: Node, index: int, side: int) -> tuple[Any, int, Any]:
+    """The side's child, gain and leaf in the copy."""
     split = node.splits[index]
     child = split.child[side]
     if split.best - side_value(node, index, side) > search.slack[index]:  # reduced-cost fixing
-        return np.uint32(END), FORBIDDEN  # type: ignore[return-value]
+        return np.uint32(END), FORBIDDEN, np.uint32(FORBIDDEN_LEAF if search.has_several_margins else 0)
     if child == END:
-        return child, split.gain[side]
-    return search.copies[child].split, search.copies[child].gain
+        return child, split.gain[side], split.leaf[side]
+    copy = search.copies[child]
+    return copy.split, copy.gain, copy.leaf

@@ -3,12 +3,10 @@
 import numpy as np
 
 from boxwood.arrays import Array
-from boxwood.backends.box.climb import score_moves
-from boxwood.backends.box.state import Node, Search, root_node
+from boxwood.backends.box.climb import margin_of_point, score_moves
+from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, ROOT, Node, Search, root_node
 from boxwood.compiled import entry_point, kernel
-from boxwood.query.trees.query import total_gain
 
-_MOST_MOVES = 1000
 _RATES_TRIED = 12
 _HIGHEST_RATE = 2.0**38
 _ROUNDING = 2
@@ -139,30 +137,31 @@ def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> 
 
 
 @entry_point
-def greedy_repair(search: Search) -> bool:
+def greedy_repair(search: Search) -> int:
     """Make the moves with the most gain for their cost until the margin is reached, then undo needless ones.
 
-    Is the point then a solution?
+    FOUND if the point is then a solution, and OPEN if the work ran out first.
     """
-    node, point, cost = root_node(search), search.point, search.cost
-    lacking = search.state[0].doubt - node.frame.constant - total_gain(node.splits, node.roots, point)
-    for _ in range(_MOST_MOVES):
+    node, state, point, cost = root_node(search), search.state[0], search.point, search.cost
+    while True:
+        lacking = state.doubt - margin_of_point(search, node, ROOT)
         score_moves(search, node)
-        best_value, best_column, best_cell, best_change = 0.0, 0, 0, 0
+        best_value, best_column, best_cell = 0.0, 0, 0
         for column in range(len(node.ranges)):
-            change = 0
+            change, spent = 0, cost[point[column]]
             for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
                 change += search.move_gain[cell]
                 search.move_gain[cell] = 0
-                extra = cost[cell] - cost[point[column]]
-                if lacking > 0:
-                    value = min(change, lacking) / max(extra, 1e-200)
-                else:  # of the savings that keep the margin, the one that uses least of it
-                    value = -extra / max(1, -change) if change >= lacking else 0.0
+                if lacking > 0 and change > 0:
+                    value = min(change, lacking) / max(cost[cell] - spent, 1e-200)
+                elif lacking <= 0 and change >= lacking:  # of the savings, the one that uses least margin
+                    value = (spent - cost[cell]) / max(1, -change)
+                else:
+                    continue
                 if value > best_value:
-                    best_value, best_column, best_cell, best_change = value, column, cell, change
+                    best_value, best_column, best_cell = value, column, cell
         if best_value == 0:
-            break
+            return FOUND if lacking <= 0 and spending(search) <= state.budget else GAVE_UP
         point[best_column] = best_cell
-        lacking -= best_change
-    return lacking <= 0 and spending(search) <= search.state[0].budget  # type: ignore[no-any-return]
+        if state.work >= state.work_limit:
+            return OPEN

@@ -3,7 +3,8 @@
 import numpy as np
 
 from boxwood.arrays import Record
-from boxwood.backends.box.state import Node, Search
+from boxwood.backends.box.conjunction import add_leaf, join_moves, joint_margin, note_move, start_margins
+from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, ROOT, Node, Search
 from boxwood.compiled import kernel
 from boxwood.query.trees.query import END, total_gain
 
@@ -11,10 +12,27 @@ _KICKS = 3
 
 
 @kernel
-def climb(search: Search, node: Node) -> bool:
-    """Move the point until its margin is beyond doubt or no move gains. Is the margin then reached?"""
-    margin = node.frame.constant + total_gain(node.splits, node.roots, search.point)
-    while margin < search.state[0].doubt:
+def margin_of_point(search: Search, node: Node, depth: int) -> int:
+    """In the node at this depth. With several margins it is the joint one, and `margins` gets each."""
+    if not search.has_several_margins:
+        return node.frame.constant + total_gain(node.splits, node.roots, search.point)  # type: ignore[no-any-return]
+    start_margins(search, depth)
+    for index in node.roots:
+        while index != END:
+            split = node.splits[index]
+            side = np.uint32(search.point[split.column] > split.cut)
+            index = split.child[side]
+            if index == END:
+                add_leaf(search, split.leaf[side])
+    return joint_margin(search.margins)
+
+
+@kernel
+def climb(search: Search, node: Node) -> int:
+    """Move the point until its margin is beyond doubt or no move gains. OPEN if the work ran out first."""
+    state = search.state[0]
+    margin = margin_of_point(search, node, ROOT)
+    while margin < state.doubt:
         score_moves(search, node)
         best_change = best_column = best_cell = 0
         for column in range(len(node.ranges)):
@@ -27,19 +45,22 @@ def climb(search: Search, node: Node) -> bool:
         if best_change == 0:
             break
         search.point[best_column] = best_cell
-        margin += best_change
-    return margin >= 0  # type: ignore[no-any-return]
+        margin = margin_of_point(search, node, ROOT) if search.has_several_margins else margin + best_change
+        if state.work >= state.work_limit:
+            return OPEN
+    return FOUND if margin >= 0 else GAVE_UP
 
 
 @kernel
-def iterated_climb(search: Search, node: Node, work_limit: int) -> bool:
+def iterated_climb(search: Search, node: Node) -> int:
     """Iterated local search (Lourenço, Martin and Stützle, 2003): kick the best point, and climb again."""
     state, point, best_point = search.state[0], search.point, search.anchor
-    best, n_columns = np.iinfo(np.int64).min, len(node.ranges)
-    while not climb(search, node):
-        margin = total_gain(node.splits, node.roots, point)
-        if state.work >= work_limit or n_columns == 0:
-            return False
+    best, n_columns = -(1 << 62), len(node.ranges)
+    while True:
+        outcome = climb(search, node)
+        if outcome != GAVE_UP or state.work >= state.climbs_until or n_columns == 0:
+            return outcome
+        margin = margin_of_point(search, node, ROOT)
         for column in range(n_columns):
             if margin >= best:
                 best_point[column] = point[column]
@@ -49,7 +70,6 @@ def iterated_climb(search: Search, node: Node, work_limit: int) -> bool:
             kicked = _random(state) % n_columns
             low, high = np.int64(node.ranges[kicked].low), np.int64(node.ranges[kicked].high)
             point[kicked] = low + _random(state) % (high - low + 1)
-    return True
 
 
 @kernel
@@ -61,11 +81,16 @@ def _random(state: Record) -> int:
 
 @kernel
 def score_moves(search: Search, node: Node) -> None:
-    """Fill `move_gain`, a difference array over each column's cells, with what each single move gains."""
+    """Fill `move_gain`, a difference array over each column's cells, with what each single move gains.
+
+    Call `margin_of_point` first.
+    """
     for column in range(len(node.ranges)):
         search.narrowed[column] = node.ranges[column]
     for root in node.roots:
         _score_tree(search, node, root)
+    if search.has_several_margins:
+        join_moves(search, node)
     search.state[0].work += search.state[0].n_cells
 
 
@@ -73,10 +98,11 @@ def score_moves(search: Search, node: Node) -> None:
 def _score_tree(search: Search, node: Node, root: int) -> None:
     """Along the point's path, follow each side not taken, for every cell of that split's column."""
     splits, point, stack, move_gain = node.splits, search.point, search.stack, search.move_gain
-    index, current = root, 0
+    index, own_gain, own_leaf = root, 0, np.uint32(0)
     while index != END:
-        side = np.uint32(point[splits[index].column] > splits[index].cut)
-        current, index = splits[index].gain[side], splits[index].child[side]
+        split = splits[index]
+        side = np.uint32(point[split.column] > split.cut)
+        own_gain, own_leaf, index = split.gain[side], split.leaf[side], split.child[side]
 
     work, index = 0, root
     while index != END:
@@ -94,10 +120,13 @@ def _score_tree(search: Search, node: Node, root: int) -> None:
             work += 1
             child = splits[at].child[way]
             if child == END:
-                move_gain[np.uint32(low)] += splits[at].gain[way] - current
-                move_gain[np.uint32(high + 1)] -= (splits[at].gain[way] - current) * (
-                    high < node.ranges[column].high
-                )
+                ends_column = high == node.ranges[column].high
+                if search.has_several_margins:
+                    note_move(search, low, high, ends_column, splits[at].leaf[way], own_leaf)
+                else:
+                    change = splits[at].gain[way] - own_gain
+                    move_gain[np.uint32(low)] += change
+                    move_gain[np.uint32(high + 1)] -= change * (not ends_column)
                 if waiting == 0:
                     break
                 waiting -= 1

@@ -1,65 +1,169 @@
 """Several margins at once, as a targeted attack needs: the target must beat every other class.
 
-A point that satisfies all the margins satisfies any weighted mean of them, which is one ordinary
-query. Weights move towards a margin that the latest point fails; if that stalls, the box is branched on.
+A point that satisfies all the margins satisfies any weighted mean of them. So a node's gains are such a mean,
+and its weights are further multipliers of the Lagrangian: they move towards the margins that the trees' best
+paths fail. Local searches raise the *joint margin*, which is zero or more just where all of them are.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from boxwood.arrays import Ints
-from boxwood.backends.base import Answer, Status
-from boxwood.query.trees.margins import OUT_OF_REACH
-from boxwood.query.trees.query import TreeQuery, weighted_sum
+from boxwood.arrays import Array, Ints
+from boxwood.backends.box.state import FORBIDDEN_LEAF, Node, Search
+from boxwood.compiled import entry_point, kernel
+from boxwood.query.trees.query import END, FORBIDDEN, WEIGHT_BITS, TreeQuery, side_by_side
 
-_WEIGHTINGS = 5
-_OVERSHOOT = 0.2
-
-
-def solve_conjunction(
-    query: TreeQuery, solve_within: Callable[[TreeQuery, Ints, Ints], Answer], give_up: Answer | None
-) -> Answer:
-    """Returns `give_up`, if there is one, instead of branching."""
-    parts = query.parts
-    boxes = [(query.lower, query.upper, np.full(len(parts), 1 / len(parts)))]
-    while boxes:
-        lower, upper, weights = boxes.pop()
-        points: list[Ints] = []
-        while len(points) < _WEIGHTINGS:
-            answer = solve_within(replace(weighted_sum(parts, weights), doubt=OUT_OF_REACH), lower, upper)
-            if answer.point is None:
-                break
-            margins = np.array([part.margin(answer.point) for part in parts], dtype=np.float64)
-            if margins.min() >= 0:
-                return answer
-            failed = np.eye(len(parts))[margins.argmin()]
-            if points and np.array_equal(points[-1], answer.point):  # rounding let it through
-                weights = failed
-                continue
-            points.append(answer.point)
-            # Just past the weighting at which this point's mean margin is zero.
-            mean = max(0.0, float(weights @ margins))
-            weights += (_OVERSHOOT + (1 - _OVERSHOOT) * mean / (mean - margins.min())) * (failed - weights)
-        if answer.status is Status.UNKNOWN:
-            return answer
-        if answer.status is Status.FOUND:
-            if give_up is not None:
-                return give_up
-            boxes += [
-                (*half, weights.copy())
-                for half in _branch(parts[margins.argmin()], lower, upper, *points[-2:])
-            ]
-    return Answer(Status.NONE)
+_STIFFNESS = 1.0
 
 
-def _branch(failed: TreeQuery, lower: Ints, upper: Ints, other: Ints, point: Ints) -> list[tuple[Ints, Ints]]:
-    """Between two points, in the column that matters most to the margin that the latter fails."""
-    columns = np.flatnonzero(point != other)
-    moved = [failed.margin(np.where(np.arange(len(point)) == column, other, point)) for column in columns]
-    column = columns[np.argmax(moved)]
-    top_of_low, bottom_of_high = upper.copy(), lower.copy()
-    top_of_low[column] = (point[column] + other[column] - 1) // 2
-    bottom_of_high[column] = top_of_low[column] + 1
-    return [(lower, top_of_low), (bottom_of_high, upper)]
+class Conjunction(NamedTuple):
+    """The margins as one set of trees, whose leaves have a gain for each."""
+
+    splits: Array
+    roots: Ints
+    leaves: Ints
+    """Splits x sides: the row in `leaf_gains`. Equal leaves share one, and row 0 is all zero."""
+    leaf_gains: Ints
+    constants: Ints
+
+    @classmethod
+    def of(cls, parts: Sequence[TreeQuery]) -> "Conjunction":
+        """A part whose trees are those that the first part begins with shares them: that is a tighter bound."""
+        is_shared = [index > 0 and parts[0].begins_with_trees_of(part) for index, part in enumerate(parts)]
+        splits, roots = side_by_side([part for part, shared in zip(parts, is_shared, strict=True) if not shared])
+        gains, end = np.zeros((len(parts), len(splits), 2), dtype=np.int64), 1
+        for own, part, shared in zip(gains, parts, is_shared, strict=True):
+            first = 1 if shared else end
+            own[first : first + len(part.splits) - 1] = part.splits["gain"][1:]
+            end = max(end, first + len(part.splits) - 1)
+        gains = gains.reshape(len(parts), -1)
+        gains[:, FORBIDDEN_LEAF] = FORBIDDEN  # in the placeholder, which takes the first two rows
+        gains[:, (gains == FORBIDDEN).any(axis=0)] = FORBIDDEN
+        leaves = np.zeros(gains.shape[1], dtype=np.int64)
+        for own in gains:
+            leaves = pd.factorize(leaves * len(own) + pd.factorize(own)[0])[0]
+        leaf_gains = np.empty((leaves.max() + 1, len(parts)), dtype=np.int64)
+        leaf_gains[leaves] = gains.T
+        splits["gain"] = gains[0].reshape(-1, 2)
+        return cls(splits, roots, leaves.reshape(-1, 2), leaf_gains, np.array([part.constant for part in parts]))
+
+    def load_into(self, search: Search) -> None:
+        """After `load_query`."""
+        search.splits["leaf"][: len(self.leaves)] = self.leaves
+        search.constants[0], search.weights[0] = self.constants, 1 / len(self.constants)
+        # A change of weights moves every tree's leaves, so it counts as a step of this length.
+        gains = self.leaf_gains[self.leaves[(self.splits["child"] == END) & (self.splits["gain"] != FORBIDDEN)]]
+        spread = np.var(gains - gains.mean(axis=1, keepdims=True), axis=0).sum()
+        search.state["weight_scale"] = max(1.0, _STIFFNESS * math.sqrt(len(self.roots) * spread))
+
+
+@kernel
+def weigh(search: Search, node: Node) -> None:
+    """Make the node's gains the weighted mean of the margins', rounded up so that no solution is lost."""
+    depth, whole = search.state[0].depth, search.moved_margins
+    for margin in range(len(whole)):
+        whole[margin] = np.int64(search.weights[depth, margin] * (1 << WEIGHT_BITS))
+    node.frame.constant = _weighted(search.constants, depth, whole)
+    for index in range(1, len(node.splits)):
+        split = node.splits[index]
+        for side in range(2):
+            if split.child[side] == END and split.gain[side] != FORBIDDEN:
+                split.gain[side] = _weighted(search.leaf_gains, np.int64(split.leaf[side]), whole)
+    search.state[0].work += len(whole) * len(node.splits)
+
+
+@kernel
+def _weighted(table: Ints, row: int, whole: Ints) -> int:
+    total = 0
+    for margin in range(len(whole)):
+        total += table[row, margin] * whole[margin]
+    return -(-total >> WEIGHT_BITS)
+
+
+@kernel
+def start_margins(search: Search, depth: int) -> None:
+    for margin in range(len(search.margins)):
+        search.margins[margin] = search.constants[depth, margin]
+
+
+@kernel
+def add_leaf(search: Search, leaf: int) -> None:
+    for margin in range(len(search.margins)):
+        search.margins[margin] += search.leaf_gains[leaf, margin]
+
+
+@kernel
+def inherit_margins(search: Search, node: Node, depth: int) -> None:
+    """Give the child at `depth` its parent's weights, and constants with the trees that became leaves."""
+    start_margins(search, depth - 1)
+    for root in node.roots:
+        add_leaf(search, search.copies[root].leaf)
+    for margin in range(len(search.margins)):
+        search.constants[depth, margin] = search.margins[margin]
+        search.weights[depth, margin] = search.weights[depth - 1, margin]
+
+
+@kernel
+def weight_direction(search: Search, margin: int) -> float:
+    """Up if the trees' best paths, whose margins are in `margins`, do worse on this one than on the mean."""
+    state, mean = search.state[0], 0.0
+    for other in range(len(search.margins)):
+        mean += search.weights[state.depth, other] * search.margins[other]
+    direction = (mean - search.margins[margin]) / state.weight_scale
+    return direction if direction > 0 or search.weights[state.depth, margin] > 0 else 0.0  # type: ignore[no-any-return]
+
+
+@kernel
+def step_weights(search: Search, size: float) -> None:
+    state, total = search.state[0], 0.0
+    for margin in range(len(search.margins)):
+        search.moved_margins[margin] = np.int64(size * weight_direction(search, margin))
+    for margin in range(len(search.margins)):
+        weight = search.weights[state.depth, margin] + search.moved_margins[margin] / state.weight_scale
+        search.weights[state.depth, margin] = max(weight, 0.0)
+        total += max(weight, 0.0)
+    for margin in range(len(search.margins)):
+        search.weights[state.depth, margin] /= total
+
+
+@kernel
+def joint_margin(margins: Ints) -> int:
+    """The least margin or, if that is negative, minus the distance to where none is."""
+    least, squares = margins[0], 0.0
+    for margin in margins:
+        least = min(least, margin)
+        squares += np.float64(min(margin, 0)) ** 2
+    return least if least >= 0 else -np.int64(math.sqrt(squares))  # type: ignore[no-any-return]
+
+
+@kernel
+def note_move(search: Search, low: int, high: int, ends_column: bool, leaf: int, own_leaf: int) -> None:
+    """Moving to a cell from `low` to `high` swaps these leaves."""
+    for margin in range(len(search.margins)):
+        change = search.leaf_gains[leaf, margin] - search.leaf_gains[own_leaf, margin]
+        search.margin_gains[low, margin] += change
+        search.margin_gains[high + 1, margin] -= change * (not ends_column)
+
+
+@kernel
+def join_moves(search: Search, node: Node) -> None:
+    """Turn `margin_gains` into `move_gain`, of the joint margin. `margins` must be the point's."""
+    own, moved = joint_margin(search.margins), search.moved_margins
+    for column in range(len(node.ranges)):
+        previous = own
+        for margin in range(len(moved)):
+            moved[margin] = search.margins[margin]
+        for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+            changes = 0
+            for margin in range(len(moved)):
+                changes |= search.margin_gains[cell, margin]
+                moved[margin] += search.margin_gains[cell, margin]
+                search.margin_gains[cell, margin] = 0
+            if changes:
+                joint = joint_margin(moved)
+                search.move_gain[cell], previous = joint - previous, joint
+    search.state[0].work += len(moved) * search.state[0].n_cells

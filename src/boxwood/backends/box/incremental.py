@@ -1,13 +1,16 @@
 """One query's search, run in slices between which Python sees the clock and Ctrl-C."""
 
 import weakref
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from boxwood.arrays import Ints
-from boxwood.backends.base import NEEDS_SEARCH, TIME_LIMIT, Answer, Deadline, Status
+from boxwood.backends.base import MEMORY_LIMIT, NEEDS_SEARCH, TIME_LIMIT, Answer, Deadline, Status
 from boxwood.backends.box.budget import greedy_repair
-from boxwood.backends.box.renumber import load_costs, load_query, narrow_limits, read_point
+from boxwood.backends.box.conjunction import Conjunction
+from boxwood.backends.box.renumber import load_costs, load_query, narrow_limits, raise_cutoff, read_point
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search
 from boxwood.query.trees.query import TreeQuery
@@ -16,21 +19,25 @@ WORK_A_SECOND = 100_000_000
 """A low estimate. A unit of work is about one visit to one split."""
 
 _SLICE_WORK = WORK_A_SECOND // 100
-_FIRST_DEPTH = 16
-_SMALL, _SPARE = 1 << 15, list[Search]()
+_SMALL, _SPARE = 1 << 15, list[tuple[Search, Search]]()
 _MOST_BYTES = 8 << 30
 _BUDGET_SLACK = 1 + 1e-9  # for the rounding of sums of costs
-_REASONS = {OPEN: TIME_LIMIT, OUT_OF_SPACE: "memory limit", GAVE_UP: NEEDS_SEARCH}
+_REASONS = {OPEN: TIME_LIMIT, OUT_OF_SPACE: MEMORY_LIMIT, GAVE_UP: NEEDS_SEARCH}
 
 
-def _small_search(user: object) -> Search:
-    """Allocating takes longer than most small queries do, so their memory is used again."""
+def lend_searches(user: object, n_splits: int, n_trees: int, n_columns: int, n_cells: int) -> tuple[Search, Search]:
+    """The same memory without and with costs. Allocating takes longer than a small query, so it is reused."""
+    sizes = n_splits, n_trees, n_columns, n_cells
+    is_small = max(sizes) <= _SMALL
     try:
-        search = _SPARE.pop()
+        pair = _SPARE.pop() if is_small else None
     except IndexError:
-        search = Search.allocate(_SMALL, _SMALL, _SMALL, _SMALL, _FIRST_DEPTH)
-    weakref.finalize(user, _SPARE.append, search).atexit = False
-    return search
+        pair, sizes = None, (_SMALL,) * 4
+    if pair is None:
+        pair = (search := Search.allocate(*sizes)), replace(search, has_costs=True)
+    if is_small:
+        weakref.finalize(user, _SPARE.append, pair).atexit = False
+    return pair
 
 
 class BoxSolver:
@@ -38,37 +45,51 @@ class BoxSolver:
 
     def __init__(self, query: TreeQuery, start: Ints | None = None, *, may_branch: bool = True) -> None:
         self._query, self._may_branch = query, may_branch
-        sizes = (len(query.splits), len(query.roots), len(query.lower), int(query.upper.max(initial=0)) + 1)
-        search = Search.allocate(*sizes, _FIRST_DEPTH) if max(sizes) > _SMALL else _small_search(self)
-        trees = (query.splits, query.roots, query.constant, query.doubt)
-        load_query(search, *trees, query.lower, query.upper, query.anchor if start is None else start)
+        joint = Conjunction.of(query.parts) if query.also else None
+        trees, n_cells = joint or query, int(query.upper.max(initial=0)) + 1
+        searches = lend_searches(self, len(trees.splits), len(trees.roots), len(query.lower), n_cells)
+        search = searches[query.cost is not None]
+        if joint:
+            search = search.with_margins(joint.leaf_gains, n_cells)
+        doubt = max(part.doubt for part in (query, *query.also))
+        start = query.anchor if start is None else start
+        load_query(search, trees.splits, trees.roots, query.constant, doubt, query.lower, query.upper, start)
+        if joint:
+            joint.load_into(search)
         if query.cost is not None:
             load_costs(search, query.cost, query.anchor, float(query.budget * _BUDGET_SLACK))
-        self._search = search
+        self._search, self._size = search, {"variables": len(trees.splits) - 1}
 
     def tighten(self, lower: Ints, upper: Ints, budget: float = np.inf) -> None:
         self._search.state["budget"] = min(budget * _BUDGET_SLACK, self._search.state["budget"][0])
         narrow_limits(self._search, lower, upper)
 
+    def raise_margin(self, amount: int) -> None:
+        narrow_limits(self._search, self._query.lower, self._query.upper)
+        raise_cutoff(self._search, amount)
+
     def solve(self, deadline: Deadline) -> Answer:
-        size, outcome = {"variables": len(self._query.splits) - 1}, OPEN
-        while outcome == OPEN and not deadline.expired():
-            outcome = advance(
-                self._search, int(self._search.state["work"][0]) + _SLICE_WORK, self._may_branch
-            )
-            if outcome == OUT_OF_SPACE and 4 * sum(array.nbytes for array in self._search) < _MOST_BYTES:
-                self._search, outcome = self._search.grown(4), OPEN
-        if outcome == FOUND:
-            return Answer(Status.FOUND, self._point(), size=size)
-        if outcome == PROVED:
-            return Answer(Status.NONE, size=size)
-        return Answer(Status.UNKNOWN, reason=_REASONS[outcome], size=size)
+        return self._run(lambda limit: advance(self._search, limit, self._may_branch), deadline)
 
-    def repair(self) -> Ints | None:
+    def repair(self, deadline: Deadline) -> Ints | None:
         """A solution of low cost near the start, if greedy repair finds one."""
-        return self._point() if greedy_repair(self._search) else None
 
-    def _point(self) -> Ints:
-        point = self._query.anchor.copy()
-        read_point(self._search, point)
-        return point
+        def go_on(limit: int) -> int:
+            self._search.state["work_limit"] = limit
+            return greedy_repair(self._search)
+
+        return self._run(go_on, deadline).point
+
+    def _run(self, go_on: Callable[[int], int], deadline: Deadline) -> Answer:
+        outcome = OPEN
+        while outcome == OPEN and not deadline.expired():
+            outcome = go_on(int(self._search.state["work"][0]) + _SLICE_WORK)
+            if outcome == OUT_OF_SPACE and self._search.splits.nbytes + self._search.rungs.nbytes < _MOST_BYTES / 2:
+                self._search, outcome = self._search.grown(2), OPEN
+        if outcome == FOUND:
+            point = np.empty_like(self._query.anchor)
+            read_point(self._search, self._query.anchor, point)
+            return Answer(Status.FOUND, point, size=self._size)
+        if outcome == PROVED:
+            return Answer(Status.NONE, size=self._size)
+        return Answer(Status.UNKNOWN, reason=_REASONS[outcome], size=self._size)

@@ -13,11 +13,13 @@ import numpy as np
 
 from boxwood.arrays import Record
 from boxwood.backends.box.budget import best_cells_on_a_budget, spending
+from boxwood.backends.box.climb import margin_of_point
+from boxwood.backends.box.conjunction import add_leaf, start_margins, step_weights, weigh, weight_direction
 from boxwood.backends.box.ladders import set_levels
-from boxwood.backends.box.state import FOUND, NO_RUNG, OPEN, PROVED, Node, Search
+from boxwood.backends.box.state import FOUND, LEFT, NO_RUNG, OPEN, PROVED, RIGHT, Node, Search
 from boxwood.compiled import kernel
 from boxwood.query.trees.margins import SUM_BITS
-from boxwood.query.trees.query import END, total_gain
+from boxwood.query.trees.query import END
 
 _HIGHEST_MULTIPLIER = 1 << SUM_BITS
 _MOMENTUM = 0.65
@@ -35,24 +37,25 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
     If it returns OPEN, each split's `best` and the frame's `gap` are those of the current multipliers.
     """
     state, frame = search.state[0], node.frame
-    n_moving: Any = np.int64(0)  # a literal 0 would make Numba compile each callee twice
+    n_moving: Any = np.int64(0)
     for rung in node.rungs:
         if rung.multiplier[0] | rung.multiplier[1] and not _is_moving(search, rung.ladder, n_moving):
             n_moving = _let_move(search, node, rung.ladder, n_moving)
             set_levels(node.rungs, rung.ladder)
     for round_ in range(rounds):
+        if search.has_several_margins:
+            weigh(search, node)
         gap = frame.constant + _best_paths(node) + _best_cells(search, node, n_moving)
         state.work += 2 * len(node.splits) + 16 * len(node.roots)
-        if gap < 0 or (len(node.roots) == 0 and frame.constant < 0):
+        if gap < 0:
             return PROVED
         _note_progress(frame, gap)
-        affordable = len(node.roots) == 0 or not state.has_costs or spending(search) <= state.budget
-        if affordable and frame.constant + total_gain(node.splits, node.roots, search.point) >= 0:
+        if len(node.roots) == 0:
+            return FOUND if margin_of_point(search, node, state.depth) >= 0 else PROVED
+        if (not search.has_costs or spending(search) <= state.budget) and margin_of_point(search, node, state.depth) >= 0:
             return FOUND
         n_moving = _follow_best_paths(search, node, n_moving)
-        if (
-            frame.is_stalled or round_ == rounds - 1
-        ):  # the last gap must describe the multipliers that are kept
+        if frame.is_stalled or round_ == rounds - 1:  # so that the gap is that of the multipliers kept
             break
         _step(search, node, n_moving)
     return OPEN
@@ -85,7 +88,7 @@ def side_value(node: Node, index: int, side: int) -> int:
 @kernel
 def _best_paths(node: Node) -> int:
     for index in range(1, len(node.splits)):
-        node.splits[index].best = max(side_value(node, index, 0), side_value(node, index, 1))
+        node.splits[index].best = max(side_value(node, index, LEFT), side_value(node, index, RIGHT))
     total = 0
     for root in node.roots:
         total += node.splits[root].best
@@ -101,7 +104,7 @@ def _best_cells(search: Search, node: Node, n_moving: int) -> int:
             income_step[node.rungs[index].cut] += (
                 node.rungs[index].multiplier[1] - node.rungs[index].multiplier[0]
             )
-    if search.state[0].has_costs:
+    if search.has_costs:
         return total + best_cells_on_a_budget(search, node)
     for column in range(len(node.ranges)):
         previous, best_cell = search.point[column], np.int64(node.ranges[column].low)
@@ -120,10 +123,12 @@ def _best_cells(search: Search, node: Node, n_moving: int) -> int:
 def _follow_best_paths(search: Search, node: Node, n_moving: int) -> int:
     """Note the sides that each tree's best path takes, and what it would lose without them."""
     gap = node.frame.gap
+    if search.has_several_margins:
+        start_margins(search, search.state[0].depth)
     for index in node.roots:
         while index != END:
             split = node.splits[index]
-            left, right = side_value(node, index, 0), side_value(node, index, 1)
+            left, right = side_value(node, np.int64(index), LEFT), side_value(node, np.int64(index), RIGHT)
             allowed = np.uint32(search.point[split.column] > split.cut)
             side = allowed if left == right else np.uint32(right > left)
             rung = node.rungs[split.rung[side]]
@@ -136,6 +141,8 @@ def _follow_best_paths(search: Search, node: Node, n_moving: int) -> int:
             if _is_moving(search, rung.ladder, n_moving):
                 search.moving[search.moving_slot[rung.ladder]].taken[side] = split.rung[side]
             index = split.child[side]
+            if search.has_several_margins and index == END:
+                add_leaf(search, split.leaf[side])
     return n_moving
 
 
@@ -177,8 +184,13 @@ def _step(search: Search, node: Node, n_moving: int) -> None:
                 )
                 length += rung.direction[side] ** 2
         moving.taken[0], moving.taken[1] = len(node.rungs), NO_RUNG
+    if search.has_several_margins:
+        for margin in range(len(search.margins)):
+            length += np.float32(weight_direction(search, margin) ** 2)
     frame = node.frame
-    size = frame.step_size * (frame.best_gap + 1 + _OVERSHOOT * frame.first_gap) / max(length, 1.0)
+    size = frame.step_size * (frame.best_gap + 1 + _OVERSHOOT * frame.first_gap) / max(np.float64(length), 1.0)
+    if search.has_several_margins:
+        step_weights(search, size)
     for moving in search.moving[:n_moving]:
         for index in range(moving.first, moving.end):
             rung = node.rungs[index]

@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.box.state import UNBRANCHED, Search
-from boxwood.compiled import entry_point
+from boxwood.compiled import entry_point, kernel
 
 
 @entry_point
@@ -41,7 +41,7 @@ def load_query(
         source, split = splits[index], search.splits[index]
         split.column, split.cut = search.search_column[source.column], search.search_cell[source.cut]
         for side in range(2):
-            split.child[side], split.gain[side] = source.child[side], source.gain[side]
+            split.child[side], split.gain[side], split.leaf[side] = source.child[side], source.gain[side], 0
         split.best = 0
     for cell in range(n_cells):
         search.search_cell[np.uint32(search.query_cell[cell])] = 0
@@ -50,8 +50,8 @@ def load_query(
 
     state, frame = search.state[0], search.frames[0]
     state.depth, state.n_columns, state.n_cells, state.doubt = 0, n_columns, n_cells, doubt
-    state.work, state.n_nodes, state.has_costs, state.overspent = len(splits), 1, False, 0.0
-    state.climbed_at, state.seed = 0, 1
+    state.work, state.n_nodes, state.overspent = len(splits), 1, 0.0
+    state.climbs_until, state.seed = 0, 1
     frame.first_split, frame.end_split, frame.first_root, frame.end_root = 0, len(splits), 0, len(roots)
     frame.constant, frame.rounds, frame.sides_left = constant, 0, UNBRANCHED
     frame.first_rung = frame.end_rung = 0
@@ -60,21 +60,33 @@ def load_query(
 @entry_point
 def load_costs(search: Search, cost: Floats, anchor: Ints, budget: float) -> None:
     """A cell of the search is a run of the query's cells, and costs what the nearest of them does."""
-    state = search.state[0]
-    state.has_costs, state.budget = True, budget
-    for column in range(state.n_columns):
+    count_changes(search, anchor)
+    search.state[0].budget = budget
+    for column in range(search.state[0].n_columns):
         nearest, span = anchor[search.query_column[column]], search.ranges[column]
-        search.anchor[column] = span.low
         for cell in range(np.int64(span.low), np.int64(span.high) + 1):
             search.cost[cell] = cost[min(nearest, search.query_cell[cell])]
-            if search.query_cell[cell] < anchor[search.query_column[column]]:
-                search.anchor[column] = cell + 1
             nearest = max(nearest, search.query_cell[cell] + 1)
 
 
+@kernel
+def count_changes(search: Search, anchor: Ints) -> None:
+    """Let each column that leaves the anchor cost 1, with no budget."""
+    search.state[0].budget = np.inf
+    for column in range(search.state[0].n_columns):
+        low, high = np.int64(search.ranges[column].low), np.int64(search.ranges[column].high)
+        home = low
+        for cell in range(low, high + 1):
+            search.cost[cell] = 1.0
+            home += search.query_cell[cell] < anchor[search.query_column[column]]
+        search.anchor[column], search.cost[home] = home, 0.0
+
+
 @entry_point
-def read_point(search: Search, point: Ints) -> None:
-    """Move `point`, which starts at the query's anchor, as little as it takes to reach the search's."""
+def read_point(search: Search, anchor: Ints, point: Ints) -> None:
+    """Of the query's points that are the search's, the nearest to the anchor."""
+    for column in range(len(point)):
+        point[column] = anchor[column]
     for column in range(search.state[0].n_columns):
         cell, target = search.point[column], search.query_column[column]
         point[target] = min(point[target], search.query_cell[cell])
@@ -94,3 +106,13 @@ def narrow_limits(search: Search, lower: Ints, upper: Ints) -> None:
     # The box in which the point was found is searched again, as the only half of itself.
     frame = search.frames[search.state[0].depth]
     frame.column, frame.cut, frame.side, frame.sides_left = 0, search.state[0].n_cells, 0, 1
+
+
+@entry_point
+def raise_cutoff(search: Search, amount: int) -> None:
+    """With `narrow_limits`: from now on, a solution's one margin must be higher by this much."""
+    for frame in search.frames[: search.state[0].depth + 1]:
+        frame.constant -= amount
+        frame.gap -= amount
+        if frame.rounds and frame.gap < 0:
+            frame.sides_left = 0

@@ -1,18 +1,27 @@
 """The box search's memory: arrays that Python owns, so that the search can stop and go on."""
 
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints, Record
 from boxwood.compiled import inlined
+from boxwood.compiled.workspace import Workspace
 
 OPEN, FOUND, PROVED, OUT_OF_SPACE, GAVE_UP = range(5)
 """What the search and its steps return."""
+ROOT: Any = np.int64(0)
+LEFT: Any = np.int64(0)
+RIGHT: Any = np.int64(1)
+"""Typed, because Numba compiles a callee again for each plain literal that it is given."""
 UNBRANCHED = -1
+FORBIDDEN_LEAF = 1
+"""Its row in `leaf_gains`."""
 NO_RUNG = 0
 """A placeholder whose levels are zero."""
 
+_MOST_SPLITS, _MOST_DEPTH = 1 << 20, 32
 _INDEX, _WHOLE = np.uint32, np.int64
 
 
@@ -26,6 +35,7 @@ _SPLIT = _record(
     cut=_INDEX,
     child=(_INDEX, 2),
     gain=(_WHOLE, 2),
+    leaf=(_INDEX, 2),  # with several margins, its row in `leaf_gains`; `gain` is then their weighted mean
     rung=(_INDEX, 2),
     reached=(_INDEX, 2),  # the path's last rung before this one, on the same ladder and side
     best=_WHOLE,  # the best gain below, less the penalties on the way
@@ -66,22 +76,24 @@ _STATE = _record(
     n_cells=_WHOLE,
     doubt=_WHOLE,
     work=_WHOLE,
+    work_limit=_WHOLE,
     n_nodes=_WHOLE,
-    climbed_at=_WHOLE,  # the work done when the last long climb ended
+    climbs_until=_WHOLE,  # the work at which the latest long climb ends
     seed=_WHOLE,
-    has_costs=np.bool_,
+    weight_scale=np.float64,
     budget=np.float64,
     overspent=np.float64,
 )
 _RANGE = _record(low=_INDEX, high=_INDEX)
 _FAMILY = _record(parent=_INDEX, side=_INDEX, tree=_INDEX)
 _TREE = _record(n_splits=_INDEX, next_rung=_INDEX, last_rung=_INDEX, is_plain=np.bool_)
-_COPY = _record(split=_INDEX, gain=_WHOLE)  # what a split became in the child: a split, or else a leaf
+_COPY = _record(split=_INDEX, leaf=_INDEX, gain=_WHOLE)  # what a split became in the child: a split, or else a leaf
 _OFFER = _record(column=_INDEX, cell=np.int32, gain=_WHOLE, share=np.float64)
 _MOVING_LADDER = _record(first=_INDEX, end=_INDEX, taken=(_INDEX, 2))
 
 
-class Search(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Search(Workspace):
     """A depth-first stack of nodes, each a box with its own copy of the trees, and working space.
 
     Columns and cells are renumbered so that only those that the query splits on remain. Between calls:
@@ -93,12 +105,23 @@ class Search(NamedTuple):
     - The arrays from `search_cell` to `branching_score` are all zero.
     """
 
+    has_costs: bool
+    has_several_margins: bool
     state: Array
     frames: Array
     splits: Array
     rungs: Array
     roots: Ints
     ranges: Array
+    # With several margins, one column a margin.
+    constants: Ints
+    weights: Floats
+    """These two have one line a frame."""
+    leaf_gains: Ints
+    margin_gains: Ints
+    """Like `move_gain`, and all zero between calls."""
+    margins: Ints
+    moved_margins: Ints
     # One entry a tree.
     trees: Array
     # One entry a column.
@@ -131,16 +154,20 @@ class Search(NamedTuple):
     stack: Ints
 
     @classmethod
-    def allocate(cls, n_splits: int, n_trees: int, n_columns: int, n_cells: int, depth: int) -> "Search":
-        """Room for `depth` nested nodes even if none is smaller than the first. Unused pages cost nothing."""
+    def allocate(cls, n_splits: int, n_trees: int, n_columns: int, n_cells: int) -> "Search":
+        """Unused pages cost nothing."""
+        depth = min(_MOST_DEPTH, max(2, _MOST_SPLITS // n_splits))  # even if no node is smaller than the first
         frames = 8 * depth
         return cls(
+            has_costs=False,
+            has_several_margins=False,
             state=np.zeros(1, _STATE),
             frames=np.empty(frames, _FRAME),
             splits=np.empty(n_splits * depth, _SPLIT),
             rungs=np.empty(n_splits * depth, _RUNG),
             roots=np.empty(n_trees * frames, _INDEX),
             ranges=np.empty(min(n_columns, n_splits) * frames, _RANGE),
+            **_room_for_margins(np.zeros((0, 0), _WHOLE), 0, 0),
             trees=np.empty(n_trees + 1, _TREE),
             query_column=np.empty(n_columns, _INDEX),
             search_column=np.empty(n_columns, _INDEX),
@@ -166,14 +193,29 @@ class Search(NamedTuple):
             stack=np.empty((n_splits + 1, 3), _INDEX),
         )
 
+    def with_margins(self, leaf_gains: Ints, n_cells: int) -> "Search":
+        return replace(self, has_several_margins=True, **_room_for_margins(leaf_gains, len(self.frames), n_cells))
+
     def grown(self, factor: int) -> "Search":
         """The same search, with a deeper stack."""
         stack = {}
-        for name in ("frames", "splits", "rungs", "roots", "ranges"):
+        for name in ("frames", "splits", "rungs", "roots", "ranges", "constants", "weights"):
             old = getattr(self, name)
-            stack[name] = np.empty(factor * len(old), dtype=old.dtype)
+            stack[name] = np.empty((factor * len(old), *old.shape[1:]), dtype=old.dtype)
             stack[name][: len(old)] = old
-        return self._replace(**stack)
+        return replace(self, **stack)
+
+
+def _room_for_margins(leaf_gains: Ints, n_frames: int, n_cells: int) -> dict[str, Any]:
+    count = leaf_gains.shape[1]
+    return {
+        "constants": np.empty((n_frames, count), _WHOLE),
+        "weights": np.empty((n_frames, count)),
+        "leaf_gains": leaf_gains,
+        "margin_gains": np.zeros((n_cells + 1, count), _WHOLE),
+        "margins": np.empty(count, _WHOLE),
+        "moved_margins": np.empty(count, _WHOLE),
+    }
 
 
 class Node(NamedTuple):

@@ -59,7 +59,7 @@ class Differences:
         self._packed, self._is_copy = ensemble.packed, is_copy
         nodes = ensemble.packed.nodes
         self._is_shared = np.zeros(len(nodes), dtype=bool)
-        if ensemble.packed.shares_nodes:
+        if ensemble.packed.shares_nodes[0]:
             splits = nodes[nodes["column"] != LEAF]
             self._is_shared = (
                 np.bincount(np.append(splits["left"], splits["right"]), minlength=len(nodes)) > 1
@@ -76,7 +76,7 @@ class Differences:
         ):
             _find_equal_subtrees(self._packed, self._twins, box.lower, box.upper, twin)
         while True:
-            known = np.zeros(self._capacity if self._packed.shares_nodes else 1, _KNOWN)
+            known = np.zeros(self._capacity if self._packed.shares_nodes[0] else 1, _KNOWN)
             stack, roots = np.empty(len(self._packed.nodes) + 1, _FRAME), np.empty(len(pairs), np.uint32)
             work = _Work(np.empty(self._capacity, SPLIT), roots, stack, twin, known, np.array([1, 0, 0, 0]))
             work.splits[END] = 0
@@ -153,7 +153,7 @@ def _graft_all(
             child, gain = _graft(packed, is_copy, is_shared, lower, upper, pairs[pair], leaves, shares, work)
             if child != _OPEN:
                 break
-            if shares or not packed.shares_nodes:
+            if shares or not packed.shares_nodes[0]:
                 return False
             work.totals[0], shares = n_splits, np.bool_(True)
         work.totals[3] += gain
@@ -204,7 +204,7 @@ def _graft(
             totals[2] += child == _OPEN
         visits += 1
         if totals[0] + depth + 1 >= len(work.splits) or (
-            2 * totals[2] > len(work.known) if shares else packed.shares_nodes and visits > _UNFOLDING
+            2 * totals[2] > len(work.known) if shares else packed.shares_nodes[0] and visits > _UNFOLDING
         ):
             return _OPEN, 0
         if child == _OPEN:

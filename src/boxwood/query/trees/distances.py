@@ -1,11 +1,25 @@
 """Distances from one row to the cells around it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.compiled import entry_point, kernel
+from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import RankedEnsemble
 from boxwood.query.box import Box
+
+
+@dataclass(frozen=True, eq=False)
+class RowRadii(Workspace):
+    """What measures L-infinity distances from a block's rows."""
+
+    cell_bottom: Floats
+    cell_top: Floats
+    rows: Floats
+    units: Floats
+    """One line a row, or one for all."""
 
 
 class CellRadii:
@@ -26,14 +40,14 @@ class CellRadii:
     def box(self, radius: float) -> tuple[Box, float]:
         """The box of this radius, and the next radius at which it grows."""
         lower, upper = self._limits.lower.copy(), self._limits.upper.copy()
-        grows_at = _shrink_to_radius(*self._scene, radius, lower, upper)
+        grows_at = shrink_to_radius(*self._scene, radius, lower, upper)
         if self._costs is not None and (is_dear := self._costs > radius).any():
             lower[is_dear] = upper[is_dear] = self._limits.anchor[is_dear]
             grows_at = min(grows_at, float(self._costs[is_dear].min()))
         return Box(lower, upper, self._limits.anchor), grows_at
 
     def of(self, point: Ints) -> float:
-        radius = _radius_of_point(*self._scene, point)
+        radius = radius_of_point(*self._scene, point)
         return (
             radius
             if self._costs is None
@@ -85,21 +99,21 @@ def _radius_to_reach(start: float, unit: float, target: float) -> float:
 
 
 @entry_point
-def _radius_of_point(
+def radius_of_point(
     bottom: Floats, top: Floats, row: Floats, units: Floats, anchor: Ints, point: Ints
 ) -> float:
     radius = 0.0
     for column in range(len(row)):
         value, unit, cell = row[column], units[column], point[column]
-        if unit > 0 and cell > anchor[column]:
-            radius = max(radius, _radius_to_reach(value, unit, bottom[cell]))
-        elif unit > 0 and cell < anchor[column]:
-            radius = max(radius, _radius_to_reach(-value, unit, -top[cell]))
+        if unit > 0 and cell > anchor[column] and value + radius * unit < bottom[cell]:
+            radius = _radius_to_reach(value, unit, bottom[cell])
+        elif unit > 0 and cell < anchor[column] and value - radius * unit > top[cell]:
+            radius = _radius_to_reach(-value, unit, -top[cell])
     return radius
 
 
 @entry_point
-def _shrink_to_radius(
+def shrink_to_radius(
     bottom: Floats,
     top: Floats,
     row: Floats,
@@ -109,7 +123,7 @@ def _shrink_to_radius(
     lower: Ints,
     upper: Ints,
 ) -> float:
-    grows_at = np.inf
+    grows_at = just_below = np.inf
     for column in range(len(row)):
         value, unit = row[column], units[column]
         if unit == 0:
@@ -119,9 +133,11 @@ def _shrink_to_radius(
             high += 1
         while low > lower[column] and top[low - 1] >= value - radius * unit:
             low -= 1
-        if high < upper[column] and bottom[high + 1] <= value + grows_at * unit:
+        if high < upper[column] and bottom[high + 1] <= value + just_below * unit:
             grows_at = _radius_to_reach(value, unit, bottom[high + 1])
-        if low > lower[column] and top[low - 1] >= value - grows_at * unit:
+            just_below = np.nextafter(grows_at, 0.0)
+        if low > lower[column] and top[low - 1] >= value - just_below * unit:
             grows_at = _radius_to_reach(-value, unit, -top[low - 1])
+            just_below = np.nextafter(grows_at, 0.0)
         lower[column], upper[column] = low, high
     return grows_at

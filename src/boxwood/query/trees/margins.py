@@ -40,9 +40,11 @@ class IntegerMargins:
 
     def __init__(self, ensemble: RankedEnsemble) -> None:
         base = ensemble.scoring.base
-        self.largest_sum, error = _sum_and_error_bounds(ensemble)
+        self.largest_sum, error, ends = _sum_and_error_bounds(ensemble)
         self.error = np.append(error, 0.0)
         """How far the library's rounding can move each sum, and then that of `NO_OUTPUT`."""
+        self.extremes = np.nextafter(ends + [[-2], [2]] * error, [[-np.inf], [np.inf]])
+        """Each sum lies between these for any input."""
         exponent = max(math.frexp(self.largest_sum)[1], -900)
         scale = 2.0 ** (SUM_BITS - exponent)
         if not ensemble.scoring.in_float32.any():
@@ -77,20 +79,21 @@ class IntegerMargins:
         return np.asarray(2 * (self.allowance[plus] + self.allowance[minus]))
 
 
-def _sum_and_error_bounds(ensemble: RankedEnsemble) -> tuple[float, Floats]:
-    """A bound on the magnitude of any partial sum, and on each output's rounding error."""
+def _sum_and_error_bounds(ensemble: RankedEnsemble) -> tuple[float, Floats, Floats]:
+    """A bound on the magnitude of any partial sum, each output's rounding error, and its sum's range."""
     packed, scoring = ensemble.packed, ensemble.scoring
     lowest = np.minimum.reduceat(packed.values, ensemble.first_leaf)
     highest = np.maximum.reduceat(packed.values, ensemble.first_leaf)
     base = scoring.base.astype(np.float64)
     roundoffs = np.where(scoring.in_float32, 2.0**-24, 2.0**-53)
-    magnitude, error = np.abs(base), np.zeros(len(base))
+    magnitude, error, ends = np.abs(base), np.zeros(len(base)), np.array([base, base])
     for output in np.unique(packed.outputs):
         trees, sums = packed.outputs == output, slice(output, output + lowest.shape[1])
         low, high, count = lowest[trees], highest[trees], int(trees.sum())
         magnitude[sums] += np.maximum(-low, high).sum(axis=0)
+        ends[:, sums] += low.sum(axis=0), high.sum(axis=0)
         # Each addition is off by at most the unit roundoff times its result.
         partial = np.maximum(-(base[sums] + low.cumsum(axis=0)), base[sums] + high.cumsum(axis=0))
         total = partial.sum(axis=0) if scoring.fixed_order else count * magnitude[sums]
         error[sums] += roundoffs[sums] * total * (1 + 2 * count * roundoffs[sums] + 1e-9)
-    return float(magnitude.max()) * (1 + 1e-9), error
+    return float(magnitude.max()) * (1 + 1e-9), error, ends

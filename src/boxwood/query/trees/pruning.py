@@ -1,13 +1,16 @@
 """Prunes the trees to a box, and turns what is left into a query for each margin."""
 
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.compiled import entry_point, kernel
+from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import MISSING, PackedNodes, RankedEnsemble
+from boxwood.model.scoring import NO_OUTPUT
 from boxwood.model.trees import LEAF
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import Holes
@@ -21,11 +24,14 @@ _EDGE = np.dtype([("child", np.uint32), ("gain", np.int64), ("best", np.int64)],
 _WAITING = np.iinfo(np.int32).max
 
 
-class Pruning(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pruning(Workspace):
     """Working space for `prune_to_box`, and the query that `score_leaves` makes of it."""
 
     open_splits: Array
     trees: Array
+    keeps_shape: Bools
+    """The trees in which equal leaves are not to be merged."""
     source: Ints
     copy_of: Ints
     stack: Ints
@@ -39,6 +45,7 @@ class Pruning(NamedTuple):
         return cls(
             open_splits=np.empty(size, dtype=_OPEN_SPLIT),
             trees=np.empty(n_trees, dtype=_TREE),
+            keeps_shape=np.zeros(n_trees, dtype=bool),
             source=np.empty(size, dtype=np.uint32),
             copy_of=np.empty(size, dtype=np.uint32),
             stack=np.empty((size, 2), dtype=np.int32),
@@ -58,13 +65,6 @@ class Pruner:
         self._box: Box | None = None
         self._terms = cache(lambda *margin: (int(margins.constant(*margin)), int(margins.doubt(*margin[:2]))))
 
-    def prepare(self) -> None:
-        """Compile the kernels that a query needs, so that no row's clock pays for it."""
-        corner = self.ensemble.first_cell[:-1].copy()
-        query = self.query(Box(corner, corner, corner), Margin(0, 0, 0.0))
-        query.bound()
-        query.margin(corner)
-
     def forget(self) -> None:
         """Call after using `pruning` for another box."""
         self._box = None
@@ -76,16 +76,26 @@ class Pruner:
             self._box = box
         return self.pruning.open_splits[: self.pruning.trees["end"][-1]]
 
-    def query(self, box: Box, margin: Margin, *, align: bool = True) -> TreeQuery:
-        """Can the margin reach zero in the box? Without `align`, the query's margins also bound it."""
-        packed, pruning, (plus, minus, _) = self.ensemble.packed, self.pruning, margin
+    def query(self, box: Box, margin: Margin, *also: Margin, align: bool = True) -> TreeQuery:
+        """Can the margins reach zero in the box? Without `align`, the query's margins also bound them.
+
+        Several margins get the same trees, so that a backend can see that they share their leaves.
+        """
+        packed, pruning, parts = self.ensemble.packed, self.pruning, []
         self.open_splits(box)
-        constant, doubt = self._terms(*margin)
-        n_splits, n_roots, constant, _ = score_leaves(
-            packed, self.margins.scaling, int(plus), int(minus), constant, align, pruning
-        )
-        splits, roots = pruning.splits[:n_splits].copy(), pruning.roots[:n_roots].copy()
-        return self.without_holes(TreeQuery(splits, roots, constant, *box, doubt=doubt), box)
+        if also:
+            sums = [output for own in (margin, *also) for output in own[:2] if output != NO_OUTPUT]
+            pruning.keeps_shape[self.ensemble.trees_of(sums)] = True
+        for plus, minus, lead in (margin, *also):
+            constant, doubt = self._terms(plus, minus, lead)
+            n_splits, n_roots, constant, _ = score_leaves(
+                packed, self.margins.scaling, int(plus), int(minus), constant, align, pruning
+            )
+            splits, roots = pruning.splits[:n_splits].copy(), pruning.roots[:n_roots].copy()
+            parts.append(TreeQuery(splits, roots, constant, *box, doubt=doubt))
+        if also:
+            pruning.keeps_shape[:], parts[0] = False, replace(parts[0], also=tuple(parts[1:]))
+        return self.without_holes(parts[0], box)
 
     def halves(self, box: Box, point: Ints, anchor: Ints) -> list[Box]:
         """At the median cut of the column with the most open splits. The point's half comes last."""
@@ -142,7 +152,7 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
             index = _skip_decided(packed, index, lower, upper)
             if nodes[index].column == LEAF:
                 copy = ~np.int64(nodes[index].left)
-            elif packed.shares_nodes and _is_copied(pruning, index, count):
+            elif packed.shares_nodes[0] and _is_copied(pruning, index, count):
                 copy = np.int64(pruning.copy_of[index])
             else:
                 stack[depth, 0], stack[depth, 1] = index, _WAITING
@@ -155,7 +165,7 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
                 split = pruning.open_splits[count]
                 split.column, split.cut = nodes[index].column, nodes[index].cut
                 split.child[0], split.child[1] = stack[depth, 1], copy
-                if packed.shares_nodes:
+                if packed.shares_nodes[0]:
                     pruning.source[count], pruning.copy_of[index] = index, count
                 copy = np.int64(count)
                 count += 1
@@ -207,7 +217,8 @@ def score_leaves(
     n_splits, n_roots, best_total, differences = 1, 0, 0, 0
     for tree in range(len(packed.roots)):
         up, down = plus - packed.outputs[tree], minus - packed.outputs[tree]
-        if not (0 <= up < width or 0 <= down < width):
+        keeps_shape = pruning.keeps_shape[tree]
+        if not (0 <= up < width or 0 <= down < width or keeps_shape):
             continue
         span = pruning.trees[tree]
         for index in range(span.first, span.end):
@@ -216,7 +227,7 @@ def score_leaves(
             right, right_gain, right_best = _edge(packed.values, scaling, up, down, edges, source.child[1])
             edge.best = max(left_best, right_best)
             differences |= left_best - right_best
-            if left == right and left_gain == right_gain:
+            if left == right and left_gain == right_gain and not keeps_shape:
                 edge.child, edge.gain = left, left_gain
                 continue
             split = splits[n_splits]

@@ -15,8 +15,8 @@ END = 0
 FORBIDDEN = -4 * OUT_OF_REACH
 """The gain of a leaf that no solution may reach."""
 
-_WEIGHT_BITS = 16
-WEIGHT_STEP = 2.0**-_WEIGHT_BITS
+WEIGHT_BITS = 16
+WEIGHT_STEP = 2.0**-WEIGHT_BITS
 
 SPLIT = np.dtype(
     [("column", np.uint32), ("cut", np.uint32), ("child", np.uint32, 2), ("gain", np.int64, 2)], align=True
@@ -73,6 +73,22 @@ class TreeQuery:
         """The margin if every tree reached its best leaf."""
         return min(part.constant + int(part.best_gains()[part.roots].sum()) for part in self.parts)
 
+    def spacing(self) -> int:
+        """A power of two by a multiple of which any two margins differ, as whole votes do."""
+        bits = int(np.bitwise_or.reduce(self.splits["gain"], axis=None))
+        return bits & -bits or 1
+
+    def climbing(self) -> "TreeQuery":
+        """The same question, on which a climb goes all the way."""
+        return replace(self, doubt=OUT_OF_REACH)
+
+    def begins_with_trees_of(self, other: "TreeQuery") -> bool:
+        """Whether only their gains differ."""
+        first = self.splits[: len(other.splits)]
+        return np.array_equal(self.roots[: len(other.roots)], other.roots) and all(
+            np.array_equal(first[field], other.splits[field]) for field in ("column", "cut", "child")
+        )
+
     def forbidding(self, column: int, forbidden: Bools) -> "TreeQuery":
         """The same question without some cells of a column, marked from its first in the box to its last."""
         last_of_run = np.flatnonzero(forbidden[:-1] != forbidden[1:])[::-1]
@@ -128,22 +144,28 @@ class TreeQuery:
         return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
 
 
+def side_by_side(parts: Sequence[TreeQuery]) -> tuple[Array, Ints]:
+    """The splits and roots of all their trees."""
+    splits, roots, count = [np.zeros(1, dtype=SPLIT)], [np.zeros(0, dtype=np.uint32)], 0
+    for part in parts:
+        own = part.splits[1:].copy()
+        own["child"] += np.where(own["child"] != END, count, 0).astype(np.uint32)
+        splits.append(own)
+        roots.append(part.roots + np.uint32(count))
+        count += len(own)
+    return np.concatenate(splits, dtype=SPLIT), np.concatenate(roots)
+
+
 def weighted_sum(parts: Sequence[TreeQuery], weights: Floats) -> TreeQuery:
     """Weights are rounded to multiples of `WEIGHT_STEP`, and gains up, so that no solution is lost."""
-    splits, roots, constant, count = [np.zeros(1, dtype=SPLIT)], [np.zeros(0, dtype=np.uint32)], 0, 0
-    for part, weight in zip(parts, np.round(weights / WEIGHT_STEP).astype(int).tolist(), strict=True):
-        if weight:
-            own = part.splits[1:].copy()
-            own["child"] += np.where(own["child"] != END, count, 0).astype(np.uint32)
-            own["gain"] = np.where(
-                own["gain"] == FORBIDDEN, FORBIDDEN, -(-own["gain"] * weight >> _WEIGHT_BITS)
-            )
-            constant -= -part.constant * weight >> _WEIGHT_BITS
-            splits.append(own)
-            roots.append(part.roots + np.uint32(count))
-            count += len(own)
-    joined = np.concatenate(splits, dtype=SPLIT)
-    return replace(parts[0], splits=joined, roots=np.concatenate(roots), constant=constant)
+    whole = np.round(weights / WEIGHT_STEP).astype(int).tolist()
+    terms = [(part, weight) for part, weight in zip(parts, whole, strict=True) if weight]
+    splits, roots = side_by_side([part for part, _ in terms])
+    factors = np.repeat([0, *(weight for _, weight in terms)], [1, *(len(part.splits) - 1 for part, _ in terms)])
+    gains = splits["gain"]
+    splits["gain"] = np.where(gains == FORBIDDEN, FORBIDDEN, -(-gains * factors[:, None] >> WEIGHT_BITS))
+    constant = -sum(-part.constant * weight >> WEIGHT_BITS for part, weight in terms)
+    return replace(parts[0], splits=splits, roots=roots, constant=constant)
 
 
 @entry_point

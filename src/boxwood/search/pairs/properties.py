@@ -26,7 +26,7 @@ from boxwood.query.trees.margins import IntegerMargins
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.relaxation import Relaxation
 from boxwood.search.goals import class_pair
-from boxwood.search.pairs.queries import PairBox, climbing
+from boxwood.search.pairs.queries import PairBox
 
 _AXIS = {1: (0, NO_OUTPUT), -1: (NO_OUTPUT, 0)}
 
@@ -43,7 +43,7 @@ class Conditions:
     @cached_property
     def difference(self) -> TreeQuery | None:
         """Made only when it is needed, which a climb on the sides often spares."""
-        return None if self.make_difference is None else climbing(self.make_difference())
+        return None if self.make_difference is None else self.make_difference().climbing()
 
 
 class PairProperty(ABC):

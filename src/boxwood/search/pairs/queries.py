@@ -103,8 +103,3 @@ class PairBox:
     def _outputs(self, index: int, axis: Axis) -> Axis:
         own = self.sums[index].outputs
         return own[axis[0]], own[axis[1]]
-
-
-def climbing(query: TreeQuery) -> TreeQuery:
-    """So that a climb goes all the way."""
-    return replace(query, doubt=OUT_OF_REACH)

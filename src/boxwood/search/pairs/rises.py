@@ -15,8 +15,9 @@ from boxwood.query.trees.query import TreeQuery
 from boxwood.search.attempt import Attempt, Effort
 from boxwood.search.bracket import Bracket, ScoreMinimiser
 from boxwood.search.pairs.properties import ScoreRises
-from boxwood.search.pairs.queries import PairBox, climbing
+from boxwood.search.pairs.queries import PairBox
 from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.search.trees.highest import HighestMargin
 
 _MOST_NEAR_TIES = 16
 _FINEST = 1e-9
@@ -41,7 +42,7 @@ def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -
                 whole.rounding(axis, axis) * (score.slope or 1.0) * (not ensemble.scoring.fixed_order),
             )
             continue
-        query, error = climbing(whole.difference(axis, axis, 0.5 / whole.scale)), whole.rounding(axis, axis)
+        query, error = whole.difference(axis, axis, 0.5 / whole.scale).climbing(), whole.rounding(axis, axis)
         difference = query
         if searcher.exported is not None and len(query.roots):
             searcher.exported.append(query)
@@ -65,30 +66,6 @@ def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -
     return Answer(Status.NONE), rounding
 
 
-class _LinearRise(ScoreMinimiser):
-    """Of minus the query's margin, which is a whole number."""
-
-    def __init__(self, query: TreeQuery, incumbent: float) -> None:
-        super().__init__(-query.bound(), incumbent, query.anchor)
-        self._query = climbing(query)
-
-    def just_below(self) -> float:
-        return self.upper - 1
-
-    def probe(self, value: float, attempt: Attempt) -> Status:
-        needed = int(np.ceil(-value))
-        answer = attempt.ask(replace(self._query, constant=self._query.constant - needed))
-        if answer.status is Status.NONE:
-            self.lower = 1 - needed
-        elif answer.point is None:
-            self.reason = answer.reason
-        elif (reached := -self._query.margin(answer.point)) < self.upper:
-            self.point, self.upper = answer.point, reached
-        else:  # within a solver's tolerance
-            self._query = self._query.excluding(*self._query.region_of(answer.point))
-        return answer.status
-
-
 def largest_rise(
     searcher: PairSearcher,
     boxes: Sequence[Box],
@@ -108,7 +85,7 @@ def largest_rise(
     # A first find in each box lets the best one be searched first, and prune the others.
     suggesting = replace(attempt, backend=tree_heuristic(), effort=Effort())
     starts = [
-        suggesting.ask(climbing(replace(query, constant=query.constant - 1))).point for query in queries
+        suggesting.ask(replace(query, constant=query.constant - 1).climbing()).point for query in queries
     ]
     reached = [
         0 if start is None else query.margin(start) for query, start in zip(queries, starts, strict=True)
@@ -117,7 +94,7 @@ def largest_rise(
         best, point = max(reached), starts[int(np.argmax(reached))]
     highest, reason = 0.0, ""
     for done, index in enumerate(np.argsort(reached)[::-1].tolist()):
-        search = _LinearRise(queries[index], -best)
+        search = HighestMargin(queries[index], best)
         bracket = search.minimise(attempt.share(1 / min(len(queries) - done, 2)))
         if -bracket.upper > best:
             best, point = int(-bracket.upper), bracket.point

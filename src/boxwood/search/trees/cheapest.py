@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.backends import repair
 from boxwood.model.ensemble import RankedEnsemble
 from boxwood.query.box import Box
 from boxwood.query.trees.distances import affordable
@@ -72,12 +71,8 @@ class CostSearch(NearestSearch):
         self._repair(self.case, self.point, attempt)
 
     def _repair(self, case: int, start: Ints, attempt: Attempt) -> None:
-        if attempt.deadline.expired():
-            return
-        budget = max(self.upper, self.distance_to(start))
-        query = self.searcher.query(
-            affordable(self._ensemble, self._limits, self._cost, budget), self.goal.cases[case]
-        )
-        point = repair(replace(query, cost=self._cost, budget=budget), start)
-        if point is not None and self.distance_to(point) < self.upper and self.goal.is_met_at(point):
+        budget = Budget(self._cost, max(self.upper, self.distance_to(start)), self.upper)
+        box = affordable(self._ensemble, self._limits, self._cost, budget.amount)
+        point = self.searcher.repaired(box, self.goal, self.goal.cases[case], budget, start, attempt.deadline)
+        if point is not None:
             self.record(point, case)

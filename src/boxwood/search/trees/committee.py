@@ -47,8 +47,10 @@ class CommitteeSearcher(TreeSearcher):
     def outcomes(self, points: Ints, sums: Floats | None = None) -> Array:
         return self._decision.pick(self.sums(points) if sums is None else sums)
 
-    def query(self, box: Box, margin: Margin) -> TreeQuery:
-        return Relaxation(self._decision, margin.minus, margin.plus, SumBounds(self._pruner, box), {}).query()
+    def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
+        sums = SumBounds(self._pruner, box)
+        first, *others = (Relaxation(self._decision, m.minus, m.plus, sums, {}).query() for m in (margin, *also))
+        return replace(first, also=tuple(others))
 
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
         attempt = replace(attempt, incremental=False)  # a solver would know only one node

@@ -8,7 +8,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import repair, tree_heuristic
-from boxwood.backends.base import Answer, Backend, BatchAnswer, Status, capability
+from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, Status, capability
 from boxwood.data.boxes import Block
 from boxwood.data.question import Metric
 from boxwood.data.tables import Table
@@ -24,7 +24,7 @@ from boxwood.query.trees.cells import (
     plain_inputs,
     snapped,
 )
-from boxwood.query.trees.distances import CellRadii, affordable, cell_costs
+from boxwood.query.trees.distances import CellRadii, RowRadii, affordable, cell_costs
 from boxwood.query.trees.margins import OUT_OF_REACH
 from boxwood.query.trees.pruning import Pruner, TreeBatch
 from boxwood.query.trees.query import TreeQuery
@@ -71,16 +71,6 @@ class TreeSearcher(Searcher):
         self.contest = self._pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
 
-    def prepare(self, *, distances: bool = False, reasons: bool = False) -> None:
-        self._pruner.prepare()
-        if reasons:
-            single_changes(self._ensemble, self.boxes.anchor[0], self.boxes.anchor[[0, 0]])
-        if distances:
-            capability(tree_heuristic(), "prepare")()
-            corner = self._ensemble.first_cell[:-1].copy()
-            radii = CellRadii(self._ensemble, Box(corner, corner, corner), *np.ones((3, len(corner))))
-            radii.box(radii.of(corner))
-
     def inputs(self, points: Ints, rows: Ints, *, nearest: bool) -> Floats:
         anchors, bounds = self.boxes.anchor[rows], self.space.bounds
         if nearest:
@@ -119,8 +109,19 @@ class TreeSearcher(Searcher):
         columns = path_splits(self._ensemble, box.anchor)["column"]
         return np.bincount(columns, minlength=len(box.anchor)).astype(np.float64)
 
-    def query(self, box: Box, margin: Margin) -> TreeQuery:
-        return self._pruner.query(box, margin)
+    def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
+        return self._pruner.query(box, margin, *also)
+
+    def repaired(self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline) -> Ints | None:
+        while not deadline.expired():
+            query = replace(self.query(box, margin, *goal.binding), cost=budget.cost, budget=budget.amount)
+            if (point := repair(query, start, deadline)) is None or query.cost_of(point) >= budget.best:
+                break
+            if goal.is_met_by(outcome := goal.outcome_at(point)):
+                return point
+            if not goal.bind(outcome):
+                break
+        return None
 
     def decide(
         self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
@@ -129,9 +130,12 @@ class TreeSearcher(Searcher):
 
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
         """Ask until a point really meets the goal, ruling out the region around each one that does not."""
-        query, doubt, further, ties = self.query(box, margin), "", dict(goal.further), 0
-        if budget:
-            query = replace(query, cost=budget.cost, budget=budget.amount)
+
+        def afresh() -> TreeQuery:
+            query = self.query(box, margin, *goal.binding)
+            return replace(query, cost=budget.cost, budget=budget.amount) if budget else query
+
+        query, doubt, ties = afresh(), "", 0
         while (point := (answer := attempt.ask(query)).point) is not None:
             if query.margin(point) < -2 * OUT_OF_REACH:
                 raise BackendError(
@@ -142,8 +146,8 @@ class TreeSearcher(Searcher):
                 query = query.excluding(*farther_out(box, point))
             elif goal.is_met_by(outcome):
                 return answer
-            elif outcome in further:
-                query = replace(query, also=(*query.also, self.query(box, further.pop(outcome))))
+            elif goal.bind(outcome):
+                query = afresh()
             else:  # a near-tie, which ends the same way wherever the trees keep these leaves
                 if (ties := ties + 1) == _TIES_BEFORE_A_SURE_POINT and query.doubt:
                     sure = replace(attempt.share(0.5), incremental=False).ask(
@@ -161,16 +165,22 @@ class TreeSearcher(Searcher):
         return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
 
     def find_in_batches(
-        self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float
+        self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float, metric: Metric | None = None
     ) -> Iterator[BatchAnswer]:
-        solve = self.solves_batches and capability(backend, "solve_batch")
-        for answer in solve(TreeBatch(self._pruner, boxes, cases, rows), seconds) if solve else ():
+        space, batch = self.space, TreeBatch(self._pruner, boxes, cases, rows)
+        solve = self.solves_batches and capability(backend, "find_radii" if metric else "solve_batch")
+        if not solve or (metric and (metric.norm < np.inf or space.costs(metric.norm).any())):
+            return
+        if metric:
+            units = space.units(slice(None), metric).reshape(-1, len(space.whole))
+            scene = self._values.cell_bottom, self._values.cell_top, space.bounds.anchor, units
+            answers = solve(batch, RowRadii(*(np.require(own, np.float64, ["C", "W"]) for own in scene)), seconds)
+        for answer in answers if metric else solve(batch, seconds):
             found = boxes.row(answer.rows[answer.found])
             points = checked_points(answer.points, found, TreeQuery.point_kinds, backend.name)
+            answer = answer._replace(points=points, stage=answer.stage or backend.name)
             # A batch's boxes span each free column's whole range.
-            allowed, is_found = ~self._pruner.holes.hold(points, found.anchor), answer.found.copy()
-            is_found[answer.found] = allowed
-            yield answer._replace(found=is_found, points=points[allowed], stage=answer.stage or backend.name)
+            yield answer.keeping(~self._pruner.holes.hold(points, found.anchor)) if self._pruner.holes.columns else answer
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
         box, space, norm = self.boxes.row(row), self.space, metric.norm
@@ -185,7 +195,7 @@ class TreeSearcher(Searcher):
             bracket = search.minimise(attempt)
             if bracket.point is not None:
                 self._first_radius = bracket.upper / 2
-                self._drop_needless_changes(bracket, radii, goal, goal.cases[search.case])
+                self._drop_needless_changes(bracket, radii, goal, goal.cases[search.case], attempt)
             return bracket
         suggesting = estimate or replace(attempt, backend=tree_heuristic(), effort=Effort())
         search.narrow(suggesting.share(_SHARE_FOR_THE_ESTIMATE), Aim.EXAMPLE, ROUGH)
@@ -211,14 +221,14 @@ class TreeSearcher(Searcher):
         units, costs = space.units(row, metric), space.costs(metric.norm)
         return cell_costs(self._values, space.bounds.anchor[row], anchor, units, costs, int(metric.norm))
 
-    def _drop_needless_changes(self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin) -> None:
+    def _drop_needless_changes(self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin, attempt: Attempt) -> None:
         """Within the radius any number of columns may change, but the reader wants those that matter."""
         assert bracket.point is not None
         box, _ = radii.box(bracket.upper)
         changes = np.ones(len(self._ensemble.cell_top))
         changes[box.anchor[box.anchor >= 0]] = 0
-        point = repair(replace(self.query(box, margin), cost=changes), bracket.point)
-        if point is not None and goal.is_met_at(point):
+        point = self.repaired(box, goal, margin, Budget(changes, np.inf), bracket.point, attempt.deadline)
+        if point is not None:
             bracket.point, bracket.upper = point, radii.of(point)
 
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:

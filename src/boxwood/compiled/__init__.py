@@ -5,15 +5,19 @@ is switched off, which makes them faster both to compile and to call. They relea
 """
 
 import contextlib
+import gc
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, registry
+from numba.core.compiler_lock import global_compiler_lock
 
-from boxwood.kernel_cache import KernelCache, digest_of_kernel_sources
+from boxwood.compiled import clock
+from boxwood.compiled.cache import KernelCache, digest_of_kernel_sources
+from boxwood.compiled.pipeline import CalleeCompiler, EntryCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +26,7 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, pipeline_class=CalleeCompiler, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -30,11 +34,29 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
+class _EntryPoint(registry.CPUDispatcher):  # type: ignore[misc]
+    """To another kernel, it is an ordinary callee."""
+
+    callee: Any
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.callee._numba_type_
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock, clock.stopped(), contextlib.ExitStack() as cleanup:
+            if gc.isenabled():  # the compiler makes millions of objects that live until it ends
+                gc.disable()
+                cleanup.callback(gc.enable)
+            return super().compile(signature)
+
+
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls, and keep its machine code on disk."""
     # Numba names its cache files after the function and watches that function's file alone.
     function.__qualname__ += f"_{digest_of_kernel_sources()}"
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = _EntryPoint(function, targetoptions={"nopython": True, **_OPTIONS}, pipeline_class=EntryCompiler)
+    dispatcher.callee = kernel(function)
     with contextlib.suppress(OSError, RuntimeError):  # no writable folder: compile in every process
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)

@@ -1,0 +1,64 @@
+"""Short LLVM code for what kernels mostly do: reading and writing one entry of an array.
+
+Numba's own copies the whole array's description through memory for each access, which LLVM then has to undo.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, lowering
+
+WORD = ir.IntType(64)
+
+
+def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: Sequence[Any]) -> Any:
+    """A C array of this type, over memory that something else owns."""
+    entry, model = context.get_data_type(kind.dtype), context.data_model_manager[kind]
+    itemsize, array = WORD(context.get_abi_sizeof(entry)), model.get_value_type()(None)
+    strides = list(itertools.accumulate(shape[:0:-1], builder.mul, initial=itemsize))[::-1]
+    for field, value in {
+        "nitems": functools.reduce(builder.mul, shape),
+        "itemsize": itemsize,
+        "data": builder.bitcast(address, entry.as_pointer()),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }.items():
+        array = builder.insert_value(array, value, model.get_field_position(field))
+    return array
+
+
+class Lower(lowering.Lower):  # type: ignore[misc]
+    def lower_expr(self, result: Any, expression: Any) -> Any:
+        if expression.op == "getattr" and isinstance(result, types.NestedArray):
+            record = self.typeof(expression.value.name)
+            address = self.builder.gep(self.loadvar(expression.value.name), [WORD(0), WORD(record.offset(expression.attr))])
+            return array_at(self.context, self.builder, result, address, [WORD(n) for n in result.shape])
+        if expression.op in ("getitem", "static_getitem"):
+            index = expression.index if expression.op == "getitem" else expression.index_var
+            if address := self._address(expression.value, index):
+                return self.context.unpack_value(self.builder, result, address)
+        return super().lower_expr(result, expression)
+
+    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
+        if not (address := self._address(array, index)):
+            return super().lower_setitem(array, index, value, signature)
+        entry = self.typeof(array.name).dtype
+        cast = self.context.cast(self.builder, self.loadvar(value.name), self.typeof(value.name), entry)
+        return self.context.pack_value(self.builder, entry, cast, address)
+
+    def _address(self, array: Any, index: Any) -> Any:
+        """Of one entry of a vector, or None for any other access."""
+        kind, index_kind = self.typeof(array.name), index and self.typeof(index.name)
+        is_vector = isinstance(kind, types.Array) and kind.ndim == 1 and kind.layout == "C" and kind.aligned
+        if not (is_vector and isinstance(index_kind, types.Integer)) or self.context.enable_boundscheck:
+            return None
+        builder, model, value = self.builder, self.context.data_model_manager[kind], self.loadvar(array.name)
+        place = self.context.cast(builder, self.loadvar(index.name), index_kind, types.int64)
+        if index_kind.signed:
+            from_end = builder.add(place, model.get(builder, value, "nitems"))
+            place = builder.select(builder.icmp_signed("<", place, WORD(0)), from_end, place)
+        return builder.gep(model.get(builder, value, "data"), [place], inbounds=True)

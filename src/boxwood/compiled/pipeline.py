@@ -1,0 +1,113 @@
+"""Numba's compiler, less the work that Boxwood's kernels do not need.
+
+Numba optimises every function twice and makes machine code of it, and then does all that again inside each
+caller. Here a callee stays as LLVM code, and only a kernel that Python calls is optimised, once.
+"""
+
+from typing import Any, ClassVar
+
+from numba.core import codegen, compiler, ir, typed_passes, untyped_passes
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+from boxwood.compiled.lowering import Lower
+from boxwood.compiled.workspace import WorkspaceType
+
+
+class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False)
+        passes.run(self._final_module, builder)
+
+
+class _CalleeLibrary(_EntryLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _FoldFlags(FunctionPass):  # type: ignore[misc]
+    """Makes constants of the flags of a workspace that is an argument, so that Numba prunes dead branches."""
+
+    _name = "boxwood_fold_flags"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        arguments = zip(state.func_ir.arg_names, state.args, strict=True)
+        flags = {name: own.flags for name, own in arguments if isinstance(own, WorkspaceType)}
+        for block in state.func_ir.blocks.values():
+            for line in block.find_insts(ir.Assign):
+                if isinstance(read := line.value, ir.Expr) and read.op == "getattr":
+                    if read.attr in flags.get(read.value.name, ()):
+                        line.value = ir.Const(flags[read.value.name][read.attr], line.loc)
+                        state.func_ir._definitions[line.target.name] = [line.value]
+        return True
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _EntryLowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "boxwood_entry_lowering"
+    lowering_class = Lower
+
+    def run_pass(self, state: Any) -> bool:
+        state.library = _EntryLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return bool(super().run_pass(state))
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CalleeLowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "boxwood_callee_lowering"
+    lowering_class = Lower
+
+    def run_pass(self, state: Any) -> bool:
+        state.library = _CalleeLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.flags.no_compile = True
+        super().run_pass(state)
+        state.flags.no_compile = False
+        # Callers look the code up under its entry point. That is never called, so any new built-in serves.
+        state["cr"] = state["cr"]._replace(cfunc=[].copy)
+        state.targetctx.insert_user_function(state["cr"].cfunc, state["cr"].fndesc, [state.library])
+        return True
+
+
+class _Typing:
+    """A typing context that remembers calls' types. Numba tries dozens of overloads for each `a[i]` or `a < b`."""
+
+    _known: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if (key := (function, *arguments, *dict(keywords).items())) not in self._known:
+            self._known[key] = self._context.resolve_function_type(function, arguments, keywords)
+        return self._known[key]
+
+
+class EntryCompiler(compiler.CompilerBase):  # type: ignore[misc]
+    lowering: type = _EntryLowering
+
+    def define_pipelines(self) -> list[Any]:
+        self.state.typingctx = _Typing(self.state.typingctx)
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.add_pass_after(_FoldFlags, untyped_passes.IRProcessing)
+        manager.passes = [
+            (self.lowering if step is typed_passes.NativeLowering else step, name) for step, name in manager.passes
+        ]
+        manager.finalize()
+        return [manager]
+
+
+class CalleeCompiler(EntryCompiler):
+    lowering = _CalleeLowering

@@ -1,0 +1,95 @@
+"""Many arrays that kernels take as one pointer.
+
+Numba passes a tuple of arrays as seven machine words an array, to every callee, and checks each array's type on
+every call from Python. For the search's thirty arrays, that was most of the time to compile and to call.
+"""
+
+import functools
+import hashlib
+import itertools
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+
+from boxwood.compiled.lowering import WORD, array_at
+
+
+@dataclass(frozen=True, eq=False)
+class Workspace:
+    """A subclass is a frozen dataclass of writable C arrays and flags, which kernels read as Python does.
+
+    A kernel is compiled for each setting of the flags, without the branches that they rule out.
+    """
+
+    def __post_init__(self) -> None:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        flags = tuple((name, arrays.pop(name)) for name in list(arrays) if isinstance(arrays[name], bool))
+        assert all(array.flags.carray for array in arrays.values())
+        words = [word for array in arrays.values() for word in (array.ctypes.data, *array.shape)]
+        layout = tuple((name, array.dtype, array.ndim) for name, array in arrays.items())
+        table = np.array(words, dtype=np.uint64)
+        own = _type(type(self).__name__, layout, flags)
+        vars(self).update(_table=table, _address=table.ctypes.data, _numba_type_=own)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Addresses mean nothing in a copy, whose arrays may also arrive read-only."""
+        return _rebuild, (type(self), *(getattr(self, field.name) for field in fields(self)))
+
+
+def _rebuild(kind: type[Workspace], *values: Any) -> Workspace:
+    return kind(*(v if isinstance(v, bool) else np.require(v, requirements=["C", "W", "A"]) for v in values))
+
+
+class WorkspaceType(types.Type):  # type: ignore[misc]
+    """A pointer to a table that holds each array's address and then its shape."""
+
+    def __init__(self, name: str, arrays: dict[str, Any], flags: dict[str, bool]) -> None:
+        self.arrays, self.flags = arrays, flags
+        super().__init__(f"{name}_{hashlib.sha256(repr((arrays, flags)).encode()).hexdigest()[:16]}")
+
+
+@functools.cache
+def _type(name: str, layout: tuple[Any, ...], flags: tuple[tuple[str, bool], ...]) -> WorkspaceType:
+    arrays = {field: types.Array(numba.from_dtype(dtype), ndim, "C") for field, dtype, ndim in layout}
+    return WorkspaceType(name, arrays, dict(flags))
+
+
+@extending.register_model(WorkspaceType)
+class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, own: WorkspaceType) -> None:
+        super().__init__(manager, own, WORD.as_pointer())
+
+
+@extending.unbox(WorkspaceType)
+def _unbox(own: WorkspaceType, workspace: Any, call: Any) -> Any:
+    address = call.pyapi.object_getattr_string(workspace, "_address")
+    pointer = call.builder.inttoptr(call.pyapi.long_as_ulonglong(address), WORD.as_pointer())
+    call.pyapi.decref(address)
+    return extending.NativeValue(pointer)
+
+
+@extending.infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = WorkspaceType
+
+    def generic_resolve(self, own: WorkspaceType, name: str) -> Any:
+        return own.arrays.get(name)
+
+
+@extending.lower_getattr_generic(WorkspaceType)
+def _read_field(context: Any, builder: Any, own: WorkspaceType, table: Any, name: str) -> Any:
+    def word(index: int) -> Any:
+        loaded = builder.load(builder.gep(table, [WORD(index)]))
+        loaded.set_metadata("invariant.load", builder.module.add_metadata([]))  # so loops need not read it again
+        return loaded
+
+    kind, earlier = own.arrays[name], list(own.arrays.values())[: list(own.arrays).index(name)]
+    first = sum(1 + array.ndim for array in earlier)
+    address, *shape = (word(first + index) for index in range(1 + kind.ndim))
+    return array_at(context, builder, kind, builder.inttoptr(address, WORD.as_pointer()), shape)
