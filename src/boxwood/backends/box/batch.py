@@ -96,26 +96,16 @@ def _decide_rows(
         lower, upper = rows.lower[row], rows.upper[row]
         rows.work[row] = prune_to_box(packed, lower, upper, pruning)
         for case in range(rows.plus.shape[1]):
-            answer = decide_case(packed, scaling, pruning, search, rows, row, case, lower, upper)
+            if not load_case(packed, scaling, pruning, search, rows, row, case, lower, upper, rows.anchor[row]):
+                continue
+            answer = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
+            rows.work[row] += search.state[0].work
             outcome = outcome if answer == PROVED else answer
             if answer == FOUND:
+                read_point(search, rows.anchor[row], rows.point[row])
                 break
         rows.outcome[row], done, work = outcome, done + 1, work + rows.work[row]
     return done
-
-
-@kernel
-def decide_case(
-    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, row: int, case: int, lower: Ints, upper: Ints
-) -> int:
-    """In the box that the trees were last pruned to. FOUND sets the row's point."""
-    if not load_case(packed, scaling, pruning, search, rows, row, case, lower, upper, rows.anchor[row]):
-        return PROVED
-    outcome = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
-    rows.work[row] += search.state[0].work
-    if outcome == FOUND:
-        read_point(search, rows.anchor[row], rows.point[row])
-    return outcome
 
 
 @kernel

@@ -9,6 +9,7 @@ from boxwood.compiled import kernel
 from boxwood.query.trees.query import END, total_gain
 
 _KICKS = 3
+_GOOD_SHARE = 0.4
 
 
 @kernel
@@ -29,26 +30,55 @@ def margin_of_point(search: Search, node: Node, depth: int) -> int:
 
 @kernel
 def climb(search: Search, node: Node) -> int:
-    """Move the point until its margin is beyond doubt or no move gains. OPEN if the work ran out first."""
-    state = search.state[0]
+    """Move the point until its margin is beyond doubt or no move gains. OPEN if the work ran out first.
+
+    Scoring the moves costs most, and different columns' gains nearly add up. So other good moves are made along
+    with the best one, and undone if they turn out to lose.
+    """
+    state, point, offers = search.state[0], search.point, search.offers
     margin = margin_of_point(search, node, ROOT)
     while margin < state.doubt:
         score_moves(search, node)
-        best_change = best_column = best_cell = 0
-        for column in range(len(node.ranges)):
-            change = 0
-            for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
-                change += search.move_gain[cell]
-                search.move_gain[cell] = 0
-                if change > best_change:
-                    best_change, best_column, best_cell = change, column, cell
-        if best_change == 0:
+        n_offers, best = _best_move_of_each_column(search, node)
+        if n_offers == 0:
             break
-        search.point[best_column] = best_cell
-        margin = margin_of_point(search, node, ROOT) if search.has_several_margins else margin + best_change
+        point[offers[best].column] = offers[best].cell
+        margin = hoped = margin + offers[best].gain
+        n_made, good = 0, _GOOD_SHARE * offers[best].gain
+        for index in range(n_offers):
+            offer = offers[index]
+            if index != best and offer.gain >= good and hoped < state.doubt:
+                column, undo = offer.column, offers[n_made]
+                hoped, n_made = hoped + offer.gain, n_made + 1
+                undo.column, undo.cell, point[column] = column, point[column], offer.cell
+        if n_made:
+            reached = margin_of_point(search, node, ROOT)
+            for index in range(n_made if reached < margin else 0):
+                point[offers[index].column] = offers[index].cell
+            margin = max(margin, reached)
+        if search.has_several_margins:
+            margin = margin_of_point(search, node, ROOT)
         if state.work >= state.work_limit:
             return OPEN
     return FOUND if margin >= 0 else GAVE_UP
+
+
+@kernel
+def _best_move_of_each_column(search: Search, node: Node) -> tuple[int, int]:
+    """List those that gain in `offers`, and clear `move_gain`. Returns their number, and which is best."""
+    count = best = 0
+    for column in range(len(node.ranges)):
+        change = best_change = best_cell = 0
+        for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+            change += search.move_gain[cell]
+            search.move_gain[cell] = 0
+            if change > best_change:
+                best_change, best_cell = change, cell
+        offer = search.offers[count]
+        offer.column, offer.cell, offer.gain = column, best_cell, best_change
+        best = count if best_change > search.offers[best].gain else best
+        count += best_change > 0
+    return count, best
 
 
 @kernel

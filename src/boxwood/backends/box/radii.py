@@ -7,10 +7,12 @@ import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import BatchAnswer
-from boxwood.backends.box.batch import SLICE_WORK, Rows, decide_case, load_case, searches_for
+from boxwood.backends.box.batch import SLICE_WORK, Rows, load_case, searches_for
 from boxwood.backends.box.budget import greedy_repair
-from boxwood.backends.box.renumber import count_changes, read_point
-from boxwood.backends.box.state import FOUND, OPEN, PROVED, Search
+from boxwood.backends.box.renumber import count_changes, narrow_limits, read_point
+from boxwood.backends.box.climb import climb
+from boxwood.backends.box.search import advance
+from boxwood.backends.box.state import FOUND, OPEN, PROVED, Search, root_node
 from boxwood.compiled import entry_point, kernel
 from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import PackedNodes
@@ -18,7 +20,8 @@ from boxwood.query.trees.distances import RowRadii, radius_of_point, shrink_to_r
 from boxwood.query.trees.margins import Scaling
 from boxwood.query.trees.pruning import Pruning, TreeBatch, prune_to_box
 
-_LONGEST_ROW_SECONDS = 0.03  # a harder row is better served by the incremental search
+_PRECISION = 0.05
+_FIRST_CASE = np.int64(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +30,15 @@ class _Ball(Workspace):
 
     lower: Ints
     upper: Ints
-    safe_below: Floats
-    """One radius a case."""
+    point: Ints
+    """Where the last climb ended."""
     first_radius: Floats
     """One entry, which each row passes on to the next."""
 
 
 def find_radii(batch: TreeBatch, radii: RowRadii, seconds: float, *, may_branch: bool) -> Iterator[BatchAnswer]:
-    pruner, rows = batch.pruner, Rows.of(batch, min(seconds, _LONGEST_ROW_SECONDS), may_branch)
-    ball = _Ball(*np.empty((2, rows.anchor.shape[1]), np.int32), np.empty(rows.plus.shape[1]), np.zeros(1))
+    pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
+    ball = _Ball(*np.empty((3, rows.anchor.shape[1]), np.int32), np.zeros(1))
     trees, searches = (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning), searches_for(batch, rows)
     return rows.in_slices(batch, lambda which: _find_radii(*trees, *searches, rows, radii, ball, which))
 
@@ -47,68 +50,88 @@ def _find_radii(
     done = work = 0
     while done < len(which) and work < SLICE_WORK:
         row = which[done]
-        rows.outcome[row], case = _least_radius(packed, scaling, pruning, search, rows, radii, ball, row)
+        rows.radius[row] = np.inf
+        _estimate(packed, scaling, pruning, search, rows, radii, ball, row)
+        rows.outcome[row], found_in = _prove_least(packed, scaling, pruning, search, rows, radii, ball, row)
         if rows.outcome[row] == FOUND:
             ball.first_radius[0] = (ball.first_radius[0] + rows.radius[row]) / 2
-            _prune_to_radius(packed, pruning, rows, radii, ball, row, rows.radius[row])
-            _drop_needless_changes(packed, scaling, pruning, search_with_costs, rows, ball, row, case)
+            _drop_needless_changes(packed, scaling, pruning, search_with_costs, rows, ball, row, found_in)
         done, work = done + 1, work + rows.work[row]
     return done
 
 
 @kernel
-def _least_radius(
+def _estimate(
     packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, radii: RowRadii, ball: _Ball, row: int
-) -> tuple[int, int]:
-    """Gallop up to a find, and then halve. Returns the outcome, and the case of the row's point.
-
-    After a find only its own case is halved; the others are asked once, just below where that ends.
-    """
-    safe_below, n_cases = ball.safe_below, len(ball.safe_below)
-    for case in range(n_cases):
-        safe_below[case] = 0.0
-    radius, nearest, found_in = ball.first_radius[0], np.inf, 0
-    while True:
-        grows_at = _prune_to_radius(packed, pruning, rows, radii, ball, row, radius)
-        is_halving = nearest < np.inf and safe_below[found_in] < nearest
-        for case in range(found_in if is_halving else 0, found_in + 1 if is_halving else n_cases):
-            if safe_below[case] < grows_at:
-                outcome = decide_case(packed, scaling, pruning, search, rows, row, case, ball.lower, ball.upper)
-                if outcome == FOUND:
-                    nearest, found_in = _radius_of_point(rows, radii, row), case
-                    break
-                if outcome != PROVED:
-                    return OPEN, found_in
-                safe_below[case] = grows_at
-        proved = np.inf
-        for case in range(n_cases):
-            proved = min(proved, safe_below[case])
-        if proved >= nearest:
-            rows.radius[row] = nearest
-            return FOUND if nearest < np.inf else PROVED, found_in
-        if rows.work[row] > rows.limits[0].row_work:
-            return OPEN, found_in
-        low = safe_below[found_in]
-        radius = 2 * proved if nearest == np.inf else min(low + (nearest - low) / 2, np.nextafter(nearest, 0.0))
+) -> None:
+    """By climbs alone, in the first case: gallop up to a find, and then halve. Each climb starts at the last."""
+    point, missed_below, radius = ball.point, 0.0, ball.first_radius[0]
+    for column in range(len(point)):
+        point[column] = rows.anchor[row, column]
+    while missed_below < rows.radius[row] * (1 - _PRECISION) and rows.work[row] < rows.limits[0].row_work:
+        grows_at = _shrink(rows, radii, ball, row, radius)
+        rows.work[row] += prune_to_box(packed, ball.lower, ball.upper, pruning)
+        outcome = PROVED
+        if load_case(packed, scaling, pruning, search, rows, row, _FIRST_CASE, ball.lower, ball.upper, point):
+            search.state[0].work_limit = SLICE_WORK
+            outcome = climb(search, root_node(search))
+            rows.work[row] += search.state[0].work
+            read_point(search, rows.anchor[row], point)
+        if outcome == FOUND:
+            _record(search, rows, radii, row)
+        else:
+            missed_below = grows_at
+        radius = 2 * missed_below if rows.radius[row] == np.inf else (missed_below + rows.radius[row]) / 2
 
 
 @kernel
-def _prune_to_radius(
-    packed: PackedNodes, pruning: Pruning, rows: Rows, radii: RowRadii, ball: _Ball, row: int, radius: float
-) -> float:
-    """Returns the next radius at which the box grows."""
+def _prove_least(
+    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, radii: RowRadii, ball: _Ball, row: int
+) -> tuple[int, int]:
+    """Search each case just inside the best radius, which each find shrinks. Returns the point's case too."""
+    found_in, is_pruned = 0, False
+    for case in range(rows.plus.shape[1]):
+        if not is_pruned:
+            _shrink(rows, radii, ball, row, _just_below(rows.radius[row]))
+            rows.work[row] += prune_to_box(packed, ball.lower, ball.upper, pruning)
+        is_pruned, start = True, ball.point if case == _FIRST_CASE else rows.anchor[row]
+        if not load_case(packed, scaling, pruning, search, rows, row, case, ball.lower, ball.upper, start):
+            continue
+        while True:
+            outcome = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
+            if outcome != FOUND or not _record(search, rows, radii, row):
+                break
+            found_in, is_pruned = case, False
+            _shrink(rows, radii, ball, row, _just_below(rows.radius[row]))
+            narrow_limits(search, ball.lower, ball.upper)
+        rows.work[row] += search.state[0].work
+        if outcome != PROVED:
+            return OPEN, found_in
+    return FOUND if rows.radius[row] < np.inf else PROVED, found_in
+
+
+@kernel
+def _just_below(radius: float) -> float:
+    return np.nextafter(radius, 0.0) if radius < np.inf else radius  # type: ignore[no-any-return]
+
+
+@kernel
+def _shrink(rows: Rows, radii: RowRadii, ball: _Ball, row: int, radius: float) -> float:
+    """Make the box of this radius, and return the next at which it grows."""
     lower, upper, units = ball.lower, ball.upper, radii.units[row % len(radii.units)]
     for column in range(len(lower)):
         lower[column], upper[column] = rows.lower[row, column], rows.upper[row, column]
-    grows_at = shrink_to_radius(radii.cell_bottom, radii.cell_top, radii.rows[row], units, rows.anchor[row], radius, lower, upper)
-    rows.work[row] += prune_to_box(packed, lower, upper, pruning) + len(lower)
-    return grows_at
+    rows.work[row] += len(lower)
+    return shrink_to_radius(radii.cell_bottom, radii.cell_top, radii.rows[row], units, rows.anchor[row], radius, lower, upper)
 
 
 @kernel
-def _radius_of_point(rows: Rows, radii: RowRadii, row: int) -> float:
-    units = radii.units[row % len(radii.units)]
-    return radius_of_point(radii.cell_bottom, radii.cell_top, radii.rows[row], units, rows.anchor[row], rows.point[row])
+def _record(search: Search, rows: Rows, radii: RowRadii, row: int) -> bool:
+    """Take the search's point as the row's. Is it nearer than the last, as it is unless something is extreme?"""
+    anchor, point, units = rows.anchor[row], rows.point[row], radii.units[row % len(radii.units)]
+    read_point(search, anchor, point)
+    last, rows.radius[row] = rows.radius[row], radius_of_point(radii.cell_bottom, radii.cell_top, radii.rows[row], units, anchor, point)
+    return rows.radius[row] < last  # type: ignore[no-any-return]
 
 
 @kernel
@@ -116,9 +139,13 @@ def _drop_needless_changes(
     packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, ball: _Ball, row: int, case: int
 ) -> None:
     """Within the radius any number of columns may change, but the reader wants those that matter."""
-    if load_case(packed, scaling, pruning, search, rows, row, case, ball.lower, ball.upper, rows.point[row]):
-        count_changes(search, rows.anchor[row])
+    anchor, point = rows.anchor[row], rows.point[row]
+    for column in range(len(point)):
+        ball.lower[column], ball.upper[column] = min(anchor[column], point[column]), max(anchor[column], point[column])
+    rows.work[row] += prune_to_box(packed, ball.lower, ball.upper, pruning)
+    if load_case(packed, scaling, pruning, search, rows, row, case, ball.lower, ball.upper, point):
+        count_changes(search, anchor)
         search.state[0].work_limit = SLICE_WORK
         if greedy_repair(search) == FOUND:
-            read_point(search, rows.anchor[row], rows.point[row])
+            read_point(search, anchor, point)
         rows.work[row] += search.state[0].work

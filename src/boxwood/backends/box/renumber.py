@@ -51,7 +51,7 @@ def load_query(
     state, frame = search.state[0], search.frames[0]
     state.depth, state.n_columns, state.n_cells, state.doubt = 0, n_columns, n_cells, doubt
     state.work, state.n_nodes, state.overspent = len(splits), 1, 0.0
-    state.climbs_until, state.seed = 0, 1
+    state.climbs_until, state.seed, state.was_narrowed = 0, 1, False
     frame.first_split, frame.end_split, frame.first_root, frame.end_root = 0, len(splits), 0, len(roots)
     frame.constant, frame.rounds, frame.sides_left = constant, 0, UNBRANCHED
     frame.first_rung = frame.end_rung = 0
@@ -103,6 +103,7 @@ def narrow_limits(search: Search, lower: Ints, upper: Ints) -> None:
             limit.low += 1
         while limit.high > limit.low and search.query_cell[limit.high - 1] >= upper[target]:
             limit.high -= 1
+    search.state[0].was_narrowed = True
     # The box in which the point was found is searched again, as the only half of itself.
     frame = search.frames[search.state[0].depth]
     frame.column, frame.cut, frame.side, frame.sides_left = 0, search.state[0].n_cells, 0, 1

@@ -41,10 +41,11 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
             return OPEN
         frame, at_root = search.frames[state.depth], state.depth == 0
         is_unbranched = frame.sides_left == UNBRANCHED
-        if is_unbranched and _is_local_search_due(search):
+        if state.was_narrowed or (is_unbranched and _is_local_search_due(search)):
             outcome = _local_search(search)
             if outcome != GAVE_UP:
                 return outcome
+            state.was_narrowed = False
         if at_root and frame.end_rung == 0:  # not sooner: most queries end with the first climb
             build_ladders(search, root_node(search))
         node = node_at(search, state.depth)

@@ -80,6 +80,7 @@ _STATE = _record(
     n_nodes=_WHOLE,
     climbs_until=_WHOLE,  # the work at which the latest long climb ends
     seed=_WHOLE,
+    was_narrowed=np.bool_,  # since the last local search
     weight_scale=np.float64,
     budget=np.float64,
     overspent=np.float64,

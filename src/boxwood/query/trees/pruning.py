@@ -32,6 +32,7 @@ class Pruning(Workspace):
     trees: Array
     keeps_shape: Bools
     """The trees in which equal leaves are not to be merged."""
+    walking: Ints
     source: Ints
     copy_of: Ints
     stack: Ints
@@ -46,6 +47,7 @@ class Pruning(Workspace):
             open_splits=np.empty(size, dtype=_OPEN_SPLIT),
             trees=np.empty(n_trees, dtype=_TREE),
             keeps_shape=np.zeros(n_trees, dtype=bool),
+            walking=np.empty(n_trees + 1, dtype=np.uint32),
             source=np.empty(size, dtype=np.uint32),
             copy_of=np.empty(size, dtype=np.uint32),
             stack=np.empty((size, 2), dtype=np.int32),
@@ -145,11 +147,11 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
     """Copy the splits that the box reaches and leaves open, children before parents. Returns the work."""
     nodes, stack = packed.nodes, pruning.stack
     count = 0
+    _skip_decided_roots(packed, lower, upper, pruning)
     for tree in range(len(packed.roots)):
         first, depth = count, 0
-        index = packed.roots[tree]
+        index = pruning.roots[tree]
         while True:
-            index = _skip_decided(packed, index, lower, upper)
             if nodes[index].column == LEAF:
                 copy = ~np.int64(nodes[index].left)
             elif packed.shares_nodes[0] and _is_copied(pruning, index, count):
@@ -157,7 +159,7 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
             else:
                 stack[depth, 0], stack[depth, 1] = index, _WAITING
                 depth += 1
-                index = nodes[index].left
+                index = _skip_decided(packed, nodes[index].left, lower, upper)
                 continue
             while depth > 0 and stack[depth - 1, 1] != _WAITING:
                 depth -= 1
@@ -172,22 +174,46 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
             if depth == 0:
                 break
             stack[depth - 1, 1] = copy
-            index = nodes[np.uint32(stack[depth - 1, 0])].right
+            index = _skip_decided(packed, nodes[np.uint32(stack[depth - 1, 0])].right, lower, upper)
         span = pruning.trees[tree]
         span.first, span.end, span.root = first, count, copy
     return 4 * count + 8 * len(packed.roots)
 
 
 @kernel
+def _skip_decided_roots(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning) -> None:
+    """Put each tree's first open split or leaf in `roots`. The trees go in step, so that their loads overlap."""
+    at, walking, count = pruning.roots, pruning.walking, 0
+    for tree in range(len(at)):
+        at[tree], walking[count] = packed.roots[tree], tree
+        count += packed.nodes[at[tree]].column != LEAF
+    while count:
+        trees, count = walking[:count], 0
+        for tree in trees:
+            child = _only_child(packed, at[tree], lower, upper)
+            at[tree], walking[count], has_moved = child, tree, child != at[tree]
+            count += has_moved & (packed.nodes[child].column != LEAF)
+
+
+@kernel
 def _skip_decided(packed: PackedNodes, index: int, lower: Ints, upper: Ints) -> int:
     while packed.nodes[index].column != LEAF:
-        node = packed.nodes[index]
-        low, high = lower[np.uint32(node.column)], upper[np.uint32(node.column)]
-        if np.uint32(node.cut - low) < np.uint32(high - low):
+        child = _only_child(packed, index, lower, upper)
+        if child == index:
             break
-        goes_left = packed.missing_left[index] if low == MISSING else high <= node.cut
-        index = node.left if goes_left else node.right
+        index = child
     return index
+
+
+@kernel
+def _only_child(packed: PackedNodes, index: int, lower: Ints, upper: Ints) -> int:
+    """The one that the box reaches, or the split itself if it is open. No branch here can be mispredicted."""
+    node = packed.nodes[index]
+    low, high = lower[np.uint32(node.column)], upper[np.uint32(node.column)]
+    if low == MISSING:
+        return node.left if packed.missing_left[index] else node.right  # type: ignore[no-any-return]
+    own = np.int64(index)
+    return np.uint32(own + (node.left - own) * (high <= node.cut) + (node.right - own) * (low > node.cut))  # type: ignore[return-value]
 
 
 @kernel
