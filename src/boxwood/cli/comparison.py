@@ -4,7 +4,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from boxwood.files.results_file import FORMAT, csv_text
+from boxwood.files.csv_writer import csv_text
+from boxwood.files.results_file import FORMAT
 from boxwood.tasks.compare import Comparison
 from boxwood.writing import check_destination, json_text, write_bytes, write_files
 

@@ -16,6 +16,7 @@ from boxwood.cli.groups import Domain, Extent, Moves, Running, Source
 from boxwood.data.names import listing
 from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Question, question_around, question_between, require_classifier
+from boxwood.data.sparse_rows import SparseRows
 from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data
@@ -49,7 +50,8 @@ class Inputs:
         if old is not None:
             self.model = load_pair(_read_model(replace(source, model=old), shown), self.model, None)
         if source.like is not None:
-            self.model = load_model(self.model, like=self.read_another(source.like)[0])
+            like = self.read_another(source.like)[0]
+            self.model = load_model(self.model, like=like[:] if isinstance(like, SparseRows) else like)
         self.rows, self.labels = (
             read_data(path, self.model, self._reading) if path and needs_rows else (None, None)
         )

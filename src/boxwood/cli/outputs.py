@@ -15,7 +15,8 @@ import numpy as np
 from boxwood.cli.groups import Output, Running, Table
 from boxwood.cli.inputs import read_options
 from boxwood.errors import InputError, Interrupted
-from boxwood.files.results_file import FORMAT, ResultsFile, csv_text, file_digest, open_results
+from boxwood.files.csv_writer import csv_text
+from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_results
 from boxwood.run.records import NOT_REACHED
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options

@@ -10,17 +10,16 @@ from scipy import sparse
 
 from boxwood.arrays import Bools
 from boxwood.data.names import Names, listing
+from boxwood.data.sparse_rows import SparseRows
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.model.model import Model, call_library
-
-_VALUES_AT_A_TIME = 1 << 22
 
 
 def check_reading(model: Model, table: Table, label: Hashable | None, most: int | None = None) -> None:
     """`label` names a column that the user would not pass to `predict()`. `most` limits the rows."""
     source, frame = table.container.source, table.container.frame
-    is_replayed_as_is = isinstance(source, np.ndarray) and source.dtype == np.float64
+    is_replayed_as_is = isinstance(source, np.ndarray | SparseRows) and source.dtype == np.float64
     if model.library is None or (is_replayed_as_is and not table.categorical.any()):
         return
     ways: list[Any] = [slice(None)]
@@ -37,13 +36,11 @@ def check_reading(model: Model, table: Table, label: Hashable | None, most: int 
             ways = [] if table.container.is_polars and table.categorical.any() else [read]
         else:
             ways = [given] if given == read else [given, read]
-    step = 1 + _VALUES_AT_A_TIME // len(table.columns)
     count = len(table) if most is None else min(most, len(table))
-    for start in range(0, count, step):
-        rows = slice(start, min(start + step, count))
+    for rows in table.parts(count) if count else ():
         differs = next(_comparisons(model, table, rows, ways), None)
         if differs is not None and differs.any():
-            row = start + int(differs.argmax())
+            row = rows.start + int(differs.argmax())
             if model.contradicts(table.rows([row]), table.unseen)[0]:
                 raise model.contradiction(row)
             raise InputError(

@@ -17,6 +17,8 @@ from boxwood.model.columns import Unseen
 
 Bounds = Callable[[Ints], tuple[Floats, Floats, Floats]]
 
+_OUT_OF_RANGE = "the model refuses this value: it is infinite, too large, or outside a step's domain"
+
 
 class Block(NamedTuple):
     """Some rows' boxes, encoded. `anchor` is the row itself, or a box's centre."""
@@ -61,7 +63,11 @@ class Boxes:
         table, moves = self.table, self.perturbation
         would_move = table.movable if moves is None else moves.down + moves.up > 0
         would_move = would_move & table.used & ~table.marked(self.choices.fill)
-        return np.asarray((np.isnan(table.values) & would_move).any(axis=1))
+        return table.rows_with(lambda values, columns: np.isnan(values) & would_move[columns])
+
+    def anchors(self, rows: Ints) -> Floats:
+        """A block's `anchor`, as a new array."""
+        return self.bounds(rows)[2] if self.perturbation is None else self.table.rows(rows)
 
     def take(self, rows: Ints) -> "Boxes":
         return replace(self, table=self.table.take(rows), bounds=partial(_of_some, self.bounds, rows))
@@ -112,32 +118,44 @@ def boxes_between(lower: Table, upper: Table, choices: Choices, unperturbed: Tab
     if lower.columns[0].name is None and any(list(table.names) != list(frames[0].names) for table in frames):
         raise InputError("the model has no column names, so the tables must have the same columns, in order")
     is_free = lower.marked([*allowed, *choices.dummies])
-    low, high, own = lower.values, upper.values, (lower if unperturbed is None else unperturbed).values
     for bounds in (lower, upper):
         _check_numbers(bounds)
-    lower.refuse(np.isnan(low) != np.isnan(high), "one bound is missing; a gap must be in both or in neither")
-    if (discrete := (lower.categorical | lower.boolean) & ~is_free).any():
-        differ = discrete & ((low < high) | (low > high))
-        lower.refuse_held(differ.any(axis=0) & lower.given)
-        lower.refuse(differ, "the bounds differ on a categorical column; name it in `free` to let it change")
-    lower.refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
-    for index, values in allowed.items():
-        ends = np.array([low[:, index], high[:, index]])
-        uncovered = ((ends != own[:, index]) & ~np.isin(ends, values)).any(axis=0)
-        is_column = np.arange(len(is_free)) == index
-        lower.refuse(np.outer(uncovered, is_column), "a bound is not one of the values that `free` allows")
-    _check_range(lower, low, high)
-    if whole.any():
-        lower.refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
+    for part in lower.parts():
+        _check_bounds(lower, upper, unperturbed, choices, is_free, part)
     if unperturbed is not None:
-        outside = (own < low) | (own > high) | (np.isnan(own) != np.isnan(low))
-        lower.refuse(outside & ~is_free, "the unperturbed row lies outside its box")
         _check_rows(unperturbed, whole)
     elif choices.grid.has_step.any():
         raise InputError("`step` applies to values that change, so pass the rows as unperturbed=")
     table = replace(lower, unseen=(upper if unperturbed is None else unperturbed).unseen)
     bounds_of = partial(_between, lower, upper, unperturbed, is_free, whole)
     return Boxes(table, bounds_of, choices, has_rows=unperturbed is not None)
+
+
+def _check_bounds(
+    lower: Table, upper: Table, unperturbed: Table | None, choices: Choices, is_free: Bools, part: slice
+) -> None:
+    low, high = lower.values[part], upper.values[part]
+    own = low if unperturbed is None else unperturbed.values[part]
+    refuse, whole = partial(lower.refuse, first_row=part.start), choices.whole
+    refuse(np.isnan(low) != np.isnan(high), "one bound is missing; a gap must be in both or in neither")
+    if (discrete := (lower.categorical | lower.boolean) & ~is_free).any():
+        differ = discrete & ((low < high) | (low > high))
+        lower.refuse_held(differ.any(axis=0) & lower.given)
+        refuse(differ, "the bounds differ on a categorical column; name it in `free` to let it change")
+    refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
+    for index, values in choices.allowed.items():
+        ends = np.array([low[:, index], high[:, index]])
+        uncovered = ((ends != own[:, index]) & ~np.isin(ends, values)).any(axis=0)
+        refuse(
+            np.outer(uncovered, lower.marked([index])), "a bound is not one of the values that `free` allows"
+        )
+    if np.isfinite(limits := lower.limits).any():
+        refuse((low > limits[1]) | (high < limits[0]), _OUT_OF_RANGE)
+    if whole.any():
+        refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
+    if unperturbed is not None:
+        outside = (own < low) | (own > high) | (np.isnan(own) != np.isnan(low))
+        refuse(outside & ~is_free, "the unperturbed row lies outside its box")
 
 
 # These are not closures, so that a result can be pickled.
@@ -170,16 +188,19 @@ def _between(
 
 
 def _check_rows(table: Table, whole: Bools) -> None:
-    _check_range(table, table.values, table.values)
+    if np.isfinite(limits := table.limits).any():
+        table.refuse_values(
+            lambda values, columns: (values > limits[1, columns]) | (values < limits[0, columns]),
+            _OUT_OF_RANGE,
+        )
     for index, column in enumerate(table.columns):
         if column.undefined:
             is_refused = column.accepted(table.values[:, index]) > table.values[:, index]
-            table.refuse(
-                np.outer(is_refused, table.marked([index])), "a step is undefined here, and the model fails"
-            )
+            table.refuse_in_column(index, is_refused, "a step is undefined here, and the model fails")
     if whole.any():
-        table.refuse(
-            whole & (table.values % 1 > 0), "the column is named in `integer`, but this is not whole"
+        table.refuse_values(
+            lambda values, columns: whole[columns] & (values % 1 > 0),
+            "the column is named in `integer`, but this is not whole",
         )
 
 
@@ -190,14 +211,6 @@ def _check_numbers(bounds: Table) -> None:
             [place is not None and bounds.container.kinds[place] == "O" for place in bounds.places]
         )
         bounds.names.refuse(
-            is_text & bounds.movable & ~bounds.gaps.all(axis=0),
+            is_text & bounds.movable & ~bounds.blank_columns(),
             "the bounds hold text, but the model takes numbers; convert it before drawing the boxes",
-        )
-
-
-def _check_range(table: Table, lower: Floats, upper: Floats) -> None:
-    if np.isfinite(limits := table.limits).any():
-        table.refuse(
-            (lower > limits[1]) | (upper < limits[0]),
-            "the model refuses this value: it is infinite, too large, or outside a step's domain",
         )

@@ -11,11 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from boxwood.arrays import Array, Bools, Ints
+from boxwood.data.sparse_rows import SparseRows, take_rows
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
 
-MAX_SPARSE_ENTRIES = 500_000_000
-"""Rows x columns: sparse rows are made dense."""
 _KINDS = {"boolean": "b", "integer": "i", "floating": "f", "mixed-integer-float": "f", "decimal": "f"}
 
 
@@ -24,7 +23,7 @@ class Container:
     """Holds a `frame`, or else an `array` of flattened rows."""
 
     shape: tuple[int, ...]
-    array: Array
+    array: Array | SparseRows
     frame: pd.DataFrame | None = None
     is_polars: bool = False
     source: Any = None
@@ -36,7 +35,7 @@ class Container:
 
     def take(self, rows: Ints) -> "Container":
         if self.frame is None:
-            return Container((len(rows), *self.shape[1:]), self.array[rows])
+            return Container((len(rows), *self.shape[1:]), take_rows(self.array, rows))
         return Container((len(rows), *self.shape[1:]), self.array, self.frame.iloc[rows], self.is_polars)
 
     def column(self, place: int) -> pd.Series:
@@ -70,7 +69,7 @@ class Container:
     def rebuild(self, replaced: Mapping[int, Any], present: Bools) -> Any:
         """A container like this one with some columns replaced, and only gaps where not `present`."""
         if self.frame is None:
-            array = self.array.astype(np.float64 if self.is_numeric_array else object)
+            array = np.array(self.array[:], dtype=np.float64 if self.is_numeric_array else object)
             for place, values in replaced.items():
                 array[:, place] = _with_nan(values)
             array[~present] = np.nan
@@ -95,7 +94,9 @@ def unpack(data: Any, habits: InputHabits) -> Container:
         return Container(
             data.shape, np.empty((0, 0)), _from_polars(data) if is_polars else data, is_polars, data
         )
-    array = _dense(data, habits) if sparse.issparse(data) else _array(data)
+    if isinstance(data, SparseRows) or sparse.issparse(data):
+        return Container(data.shape, _sparse(data, habits), source=data)
+    array = _array(data)
     return Container(array.shape, array.reshape(len(array), math.prod(array.shape[1:])), source=data)
 
 
@@ -118,16 +119,14 @@ def _holds_booleans(rows: Sequence[Any], array: Array) -> bool:
     return array.dtype != bool and any(isinstance(value, bool | np.bool_) for row in lists for value in row)
 
 
-def _dense(matrix: Any, habits: InputHabits) -> Array:
+def _sparse(matrix: Any, habits: InputHabits) -> SparseRows:
+    if isinstance(matrix, SparseRows):  # from a file, whose reader has settled what is absent
+        return matrix
     if habits.sparse_rows == "refused":
         raise InputError(
             "this model computes differently on sparse rows, which is not mirrored; use .toarray()"
         )
-    if math.prod(matrix.shape) > MAX_SPARSE_ENTRIES:
-        raise InputError(
-            f"sparse rows are made dense, up to {MAX_SPARSE_ENTRIES:,} entries; pass fewer at a time"
-        )
-    return habits.dense(matrix)
+    return SparseRows.of(matrix, absent_is_missing=habits.absent_is_missing)
 
 
 def _with_nan(values: Any) -> Any:

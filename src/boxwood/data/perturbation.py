@@ -86,8 +86,10 @@ class Perturbation:
             )
         floor, ceiling = np.where(radius > 0, floor, -np.inf), np.where(radius > 0, ceiling, np.inf)
         if clip is not None:
-            outside = (table.values < floor) | (table.values > ceiling)
-            table.refuse(outside, "the value lies outside `clip`, so its box would not hold it; widen `clip`")
+            table.refuse_values(
+                lambda values, columns: (values < floor[columns]) | (values > ceiling[columns]),
+                "the value lies outside `clip`, so its box would not hold it; widen `clip`",
+            )
         return cls(
             down, up, np.maximum(floor, table.limits[0]), np.minimum(ceiling, table.limits[1]), is_share
         )
@@ -129,7 +131,7 @@ def _refuse_stuck(table: Table, asked: Bools, units: Floats, scale: Any, is_name
     table.names.refuse(asked & (units == 0), f"{cause}, or name it in `fixed`")
     if is_named.any():
         table.names.refuse(
-            asked & is_named & np.isnan(table.values).all(axis=0),
+            asked & is_named & table.blank_columns(),
             "it is blank in every row, and a gap does not move; fill it in, or name it in `may_fill`",
         )
 

@@ -1,6 +1,6 @@
 """A user's table, matched to a model's columns and encoded as numbers."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
@@ -12,16 +12,19 @@ import pandas as pd
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.data.containers import Container, unpack
 from boxwood.data.names import Names, listing
+from boxwood.data.sparse_rows import SparseRows, ValueTest, take_rows
 from boxwood.errors import InputError
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
 from boxwood.model.model import InputHabits
 from boxwood.model.spellings import Lookalikes
 
+_VALUES_AT_A_TIME = 1 << 21
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
     columns: Sequence[Column]
-    values: Array
+    values: Array | SparseRows
     """Rows x the model's columns, encoded as `model.columns` describes, in any real dtype."""
     unseen: Unseen
     container: Container
@@ -70,9 +73,25 @@ class Table:
             np.fromiter(chain.from_iterable(column.limits for column in self.columns), float).reshape(-1, 2).T
         )
 
-    @property
-    def gaps(self) -> Bools:
-        return np.where(self.categorical, self.values == MISSING_CODE, np.isnan(self.values))
+    def is_gap(self, values: Array, columns: Any = slice(None)) -> Bools:
+        return np.where(self.categorical[columns], values == MISSING_CODE, np.isnan(values))
+
+    def blank_columns(self) -> Bools:
+        """Those with a gap in every row."""
+        return np.asarray(
+            np.all([self.is_gap(self.values[part]).all(axis=0) for part in self.parts()], axis=0)
+        )
+
+    def rows_with(self, test: ValueTest) -> Bools:
+        """The rows in which some value passes."""
+        if isinstance(self.values, SparseRows):
+            return self.values.rows_with(test)
+        return np.asarray(test(self.values, slice(None)).any(axis=1))
+
+    def parts(self, count: int | None = None) -> Iterator[slice]:
+        """Cuts this many rows, or all, into one or more runs that are small enough to be dense."""
+        count, step = len(self) if count is None else count, 1 + _VALUES_AT_A_TIME // len(self.columns)
+        return (slice(start, min(start + step, count)) for start in range(0, max(count, 1), step))
 
     def gap_codes(self, index: int) -> list[int]:
         """Of a categorical column: that of NaN and, if an encoder tells them apart, that of None."""
@@ -91,7 +110,7 @@ class Table:
         return np.bincount(np.fromiter(indices, np.intp), minlength=len(self.columns)) > 0
 
     def take(self, rows: Ints) -> "Table":
-        return replace(self, values=self.values[rows], container=self.container.take(rows))
+        return replace(self, values=take_rows(self.values, rows), container=self.container.take(rows))
 
     def rows(self, which: Any) -> Floats:
         return np.ascontiguousarray(self.values[which], dtype=np.float64)
@@ -106,7 +125,7 @@ class Table:
 
     def extras(self) -> pd.DataFrame:
         """The user's other columns, such as an id."""
-        return self.container.without(self._read_places())
+        return self.container.without(set() if self.container.frame is None else self._read_places())
 
     def values_by_name(self, name: Hashable, option: str) -> pd.Series:
         """Any column of the user's table, as it was given."""
@@ -129,9 +148,20 @@ class Table:
 
     def features(self, rows: Floats) -> pd.DataFrame:
         """Encoded rows under the names of the columns that the model reads."""
+        read, names, decoded = self._features
+        frame = pd.DataFrame(rows if len(read) == len(self.columns) else rows[:, read], copy=False)
+        if decoded:
+            columns = (self._decoded(i, rows[:, i]) if i in decoded else rows[:, i] for i in read)
+            frame = pd.DataFrame(dict(enumerate(columns)))
+        frame.columns = names
+        return frame
+
+    @cached_property
+    def _features(self) -> tuple[list[int], pd.Index, set[int]]:
+        """The columns that the model reads, their names, and those of them that are not plain floats."""
         read = [index for index, column in enumerate(self.columns) if not column.ignored]
-        decoded = {index: self._decoded(index, rows[:, index]) for index in read}
-        return pd.DataFrame(decoded).set_axis([self.names[index] for index in read], axis=1)
+        decoded = {i for i in read if not self.movable[i] or self.columns[i].dtype is not None}
+        return read, pd.Index([self.names[index] for index in read]), decoded
 
     def values_of(self, columns: Ints, encoded: Floats) -> Array:
         """Single encoded values, each from its own column, as the user would write them."""
@@ -148,6 +178,16 @@ class Table:
         if faulty.any():
             row, column = np.unravel_index(faulty.argmax(), faulty.shape)
             raise InputError(f"row {first_row + row}, column {self.names[int(column)]!r}: {fault}")
+
+    def refuse_values(self, is_faulty: ValueTest, fault: str) -> None:
+        if (rows := self.rows_with(is_faulty)).any():
+            row = int(rows.argmax())
+            self.refuse(is_faulty(self.values[[row]], slice(None)), fault, row)
+
+    def refuse_in_column(self, index: int, faulty: Bools, fault: str) -> None:
+        """Raise for the first marked row, if there is one."""
+        if faulty.any():
+            self.refuse(self.marked([index])[None], fault, int(faulty.argmax()))
 
     def _decoded(self, index: int, encoded: Floats) -> Any:
         column, unseen = self.columns[index], self.unseen.get(index, ())
@@ -189,21 +229,31 @@ def read_table(
     )
     names = Names(shown, header and [-1 if place is None else place for place in places], container.shape[1:])
     others = {index: list(values) for index, values in (unseen or {}).items()}
+    values, n_rows = container.array, container.shape[0]
     if container.is_numeric_array and all(column.categories is None for column in columns):
-        values = container.array
         strictest = max(columns, key=lambda column: (column.refuses_small_types, not column.ignored))
-        _check_precision(values, strictest, habits, "the array", is_array=True)
+        stored = values.stored() if isinstance(values, SparseRows) else values
+        _check_precision(stored, strictest, habits, "the array", is_array=True)
+        # Results keep their inputs as changes to these rows, and the user may write into the array later.
+        values = values if isinstance(values, SparseRows) else values.copy(order="K")
     else:
-        values = np.zeros((container.shape[0], len(columns)))
-        for index, (column, place) in enumerate(zip(columns, places, strict=True)):
+
+        def encoded(index: int) -> Floats:
+            column, place = columns[index], places[index]
             if place is None or column.ignored:
-                continue
+                return np.zeros(n_rows)
             series, where = container.column(place), f"column {names[index]!r}"
             if column.categories is None:
-                values[:, index] = _numbers(series, column, habits, where, is_array=container.frame is None)
-            else:
-                _check_category_container(series, column, container, where)
-                values[:, index] = _codes(series, column, others.setdefault(index, []), where)
+                return _numbers(series, column, habits, where, is_array=container.frame is None)
+            _check_category_container(series, column, container, where)
+            return _codes(series, column, others.setdefault(index, []), where)
+
+        if isinstance(values, SparseRows):
+            values = SparseRows.of_columns(map(encoded, range(len(columns))), n_rows)
+        else:
+            values = np.empty((n_rows, len(columns)))
+            for index in range(len(columns)):
+                values[:, index] = encoded(index)
     used = np.array([not column.ignored for column in columns]) if used is None else used
     table = Table(columns, values, others, container, places, names, used)
     _check_gaps(table)
@@ -322,7 +372,10 @@ def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> 
 def _check_gaps(table: Table) -> None:
     strict = np.array([not (column.accepts_missing or column.ignored) for column in table.columns])
     if strict.any():
-        table.refuse(table.gaps & strict, "the value is missing, and the model refuses missing values there")
+        table.refuse_values(
+            lambda values, columns: table.is_gap(values, columns) & strict[columns],
+            "the value is missing, and the model refuses missing values there",
+        )
 
 
 def read_labels(labels: Any, classes: Array, n_rows: int) -> Array:

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array
-from boxwood.data.containers import unpack
+from boxwood.data.sparse_rows import SparseRows
 from boxwood.errors import InputError
-from boxwood.model.model import InputHabits, Model
+from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF
 
 
-def read_libsvm(path: Path, model: Model, absent: str | None, first_index: int | None) -> tuple[Array, Array]:
+def read_libsvm(
+    path: Path, model: Model, absent: str | None, first_index: int | None
+) -> tuple[SparseRows | Array, Array]:
     from sklearn.datasets import load_svmlight_file
 
     matrix, labels = load_svmlight_file(str(path), zero_based=True)
@@ -34,10 +36,12 @@ def read_libsvm(path: Path, model: Model, absent: str | None, first_index: int |
             "XGBoost reads the entries that it leaves out as missing, but most benchmarks mean zero; "
             "say which with --absent zero or --absent missing"
         )
-    rows = unpack(matrix, InputHabits(absent_is_missing=absent == "missing")).array
+    rows = SparseRows.of(matrix, absent_is_missing=absent == "missing")
     if model.classes is not None and model.classes.tolist() == [0, 1] and set(labels) <= {-1, 1}:
         labels = np.maximum(labels, 0)  # the format's usual names for two classes
-    return rows, labels
+    # An import that takes its categories from the table reads them from an array.
+    takes_categories = model.habits.depends_on_table and any(c.categories is not None for c in model.columns)
+    return rows[:] if takes_categories else rows, labels
 
 
 def _absences_matter(matrix: Any, model: Model) -> bool:

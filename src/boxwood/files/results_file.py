@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boxwood.arrays import Ints
 from boxwood.errors import InputError
-from boxwood.files.csv_cells import escape
+from boxwood.files.growing_csv import GrowingCsv
 from boxwood.files.lock import sole_writer
 from boxwood.importers.mlflow import model_file_in
 from boxwood.run.journal import from_line, to_line
 from boxwood.run.records import NOT_REACHED, Examples, Finished
 from boxwood.run.runner import Collect
 from boxwood.tasks.label_results import LabelResults
-from boxwood.writing import check_destination, json_text, write_text
+from boxwood.writing import append_bytes, check_destination, json_text, write_text
 
 FORMAT = 1
 # In a journal without this, --free covered fewer values, and categories had other codes.
@@ -69,23 +70,26 @@ class ResultsFile:
         except (IndexError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.journal} is damaged ({error}); start again with --overwrite") from error
         write_text(self.journal, "".join(f"{line}\n" for line in (json_text(self._header), *self._lines)))
-        self._write_finished_rows(result)
+        table = GrowingCsv(self.path, _stamped(result, np.arange(0)), len(result))
+
+        def write(rows: Ints) -> None:
+            for part in boxes.table.parts(len(rows)) if len(rows) else ():
+                table.append(rows[part], _stamped(result, rows[part]))
 
         def append(finished: Finished[Examples]) -> None:
             # Ctrl-C can make a job hand its last batch over again.
             if not is_stored[finished.rows].all():
                 is_stored[finished.rows] = True
-                line = to_line(finished, boxes, with_distances=result.has_distances)
-                _append(self.journal, json_text(line) + "\n")
-                _append(self.path, csv_text(_stamped(result, finished.rows), header=False))
+                examples = result.example_changes[finished.rows]
+                append_bytes(self.journal, to_line(finished, examples, with_distances=result.has_distances))
+                write(np.sort(finished.rows))
 
+        write(np.flatnonzero(is_stored))
         try:
             yield append
         finally:
-            self._write_finished_rows(result)
-
-    def _write_finished_rows(self, result: LabelResults[Any]) -> None:
-        write_text(self.path, csv_text(_stamped(result, np.flatnonzero(result.reasons != NOT_REACHED))))
+            write(np.flatnonzero((result.reasons != NOT_REACHED) & ~table.is_written))
+            table.put_in_order()
 
     def _read_journal(self) -> list[str]:
         try:
@@ -125,24 +129,7 @@ def file_digest(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def csv_text(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """Floats are written in full, and text that a spreadsheet would run as a formula gets a quote."""
-    safe = frame.set_axis([escape(name) for name in frame.columns], axis=1)
-    for place, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(place, pd.array([escape(value) for value in frame.iloc[:, place]], dtype=object))
-    return str(safe.to_csv(index=False, header=header, lineterminator="\r\n"))
-
-
-def _stamped(result: LabelResults[Any], rows: Any) -> pd.DataFrame:
+def _stamped(result: LabelResults[Any], rows: Ints) -> pd.DataFrame:
     frame = result.full_frame(rows)
     frame.insert(frame.shape[1], "boxwood_format", FORMAT, allow_duplicates=True)
     return frame
-
-
-def _append(path: Path, text: str) -> None:
-    try:
-        with path.open("a", encoding="utf-8", newline="") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.run.changes import Changes
 from boxwood.search.attempt import PRESOLVE, Effort
 
 VERIFIED, VIOLATED, UNPROVEN = "verified", "violated", "unproven"
@@ -60,7 +61,7 @@ class Examples(Records):
     prediction: Array
     example_label: Array
     example: Floats
-    """Encoded; NaN where there is none."""
+    """Encoded; NaN where there is none. Only finished rows carry it: a result keeps `Changes` instead."""
 
     @classmethod
     def blank(cls, count: int, n_columns: int, *, reached: bool, are_numbers: bool = False) -> Self:
@@ -75,11 +76,6 @@ class Examples(Records):
     def has_example(self) -> Bools:
         return self.upper < np.inf
 
-    def changed(self, before: Floats) -> Bools:
-        """The values in which each example differs from its row."""
-        differs = (before != self.example) & ~(np.isnan(before) & np.isnan(self.example))
-        return np.asarray(differs & self.has_example[:, None])
-
     def verdicts(self) -> Array:
         return np.where(self.has_example, VIOLATED, np.where(self.lower == np.inf, VERIFIED, UNPROVEN))
 
@@ -90,39 +86,34 @@ class Ranges(Records):
 
     bounds: Floats
     reached: Floats
-    inputs: Floats
+    inputs: Changes
     at_anchor: Floats
 
     @classmethod
-    def blank(cls, count: int, n_outputs: int, n_columns: int, *, reached: bool) -> Self:
-        shapes = ((count, 2, n_outputs), (count, 2, n_outputs, n_columns), (count, n_outputs))
+    def blank(cls, count: int, n_outputs: int, *, reached: bool) -> Self:
         bounds = np.tile([[-np.inf], [np.inf]], (count, 1, n_outputs))
-        return cls(*_blank_effort(count, reached), bounds, *(np.full(shape, np.nan) for shape in shapes))  # type: ignore[call-arg]
+        own = (
+            bounds,
+            np.full_like(bounds, np.nan),
+            Changes.none(*bounds.shape),
+            np.full((count, n_outputs), np.nan),
+        )
+        return cls(*_blank_effort(count, reached), *own)  # type: ignore[arg-type,call-arg]
 
 
 class Witnesses(NamedTuple):
-    """For one row, each kept as the values in which it differs from the row."""
+    """Those of one row."""
 
     columns: Ints
     """The one that each shows to be needed."""
     outcomes: Array
-    places: tuple[Ints, ...]
-    values: Floats
-
-    @classmethod
-    def of(cls, columns: Ints, inputs: Floats, row: Floats, outcomes: Array) -> Self:
-        places = np.nonzero((inputs != row) & ~(np.isnan(inputs) & np.isnan(row)))
-        return cls(columns, outcomes, tuple(place.astype(np.int32) for place in places), inputs[places])
-
-    def inputs(self, row: Floats) -> Floats:
-        inputs = np.tile(row, (len(self.columns), 1))
-        inputs[self.places] = self.values
-        return inputs
+    inputs: Changes
 
 
 @dataclass(eq=False)
 class Reasons(Records):
-    kept: Bools
+    kept: Array
+    """One bit a column, packed."""
     minimal: Bools
     size: Ints
     lower: Ints
@@ -132,7 +123,10 @@ class Reasons(Records):
 
     @classmethod
     def blank(cls, count: int, n_columns: int, *, reached: bool) -> Self:
-        kept, minimal = np.ones((count, n_columns), dtype=bool), np.zeros(count, dtype=bool)
+        kept, minimal = (
+            np.tile(np.packbits(np.ones(n_columns, dtype=bool)), (count, 1)),
+            np.zeros(count, dtype=bool),
+        )
         own = (
             kept,
             minimal,

@@ -19,6 +19,7 @@ from boxwood.run.records import Finished
 
 _BLOCK_ENTRIES = 1 << 19
 _BLOCK_ROWS = 4096
+_REPLAYED_ENTRIES = 1 << 22
 _BLOCKS_A_WORKER = 8
 _CLUSTER_ROWS = 500  # a block's results come back only when all of it is done
 _POLL_SECONDS = 0.05
@@ -57,13 +58,24 @@ def _do_block(make_job: JobFactory, block: Block, cancelled: threading.Event) ->
         yield job.replay(np.concatenate(waiting))
 
 
-def run(make_job: JobFactory, boxes: Boxes, rows: Ints, n_jobs: int | None, collect: Collect) -> None:
-    """Call `collect`, on this thread, with each group of rows as it is finished."""
+def run(
+    make_job: JobFactory,
+    boxes: Boxes,
+    rows: Ints,
+    n_jobs: int | None,
+    collect: Collect,
+    inputs_a_row: int = 1,
+) -> None:
+    """Call `collect`, on this thread, with each group of rows as it is finished.
+
+    A job that holds several inputs for each row, until it replays them, gets smaller blocks.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs must be a whole number other than 0 (-1 uses every core); got {n_jobs!r}")
     client, job = active_client(), partial(_do_block, make_job)
     workers = thread_count(client) if client else joblib.effective_n_jobs(n_jobs)
-    size = max(1, min(_BLOCK_ROWS, _BLOCK_ENTRIES // len(boxes.table.columns)))
+    entries = min(_BLOCK_ENTRIES, _REPLAYED_ENTRIES // inputs_a_row)
+    size = max(1, min(_BLOCK_ROWS, entries // len(boxes.table.columns)))
     if client or workers > 1:
         size = max(1, min(size, len(rows) // (workers * _BLOCKS_A_WORKER), _CLUSTER_ROWS if client else size))
     parts = [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -1,8 +1,9 @@
 """Results with examples."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,9 @@ import pandas as pd
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.data.question import Question
 from boxwood.errors import InputError
-from boxwood.run.records import Examples
+from boxwood.run.changes import Changes
+from boxwood.run.records import Examples, Finished
 from boxwood.tasks.results import RowResults, Totals
-
-_ROWS_AT_A_TIME = 2000
 
 
 class LabelResults(RowResults[Examples, Totals]):
@@ -22,15 +22,23 @@ class LabelResults(RowResults[Examples, Totals]):
     has_distances = False
 
     def __init__(self, question: Question) -> None:
-        shape, are_numbers = question.boxes.table.values.shape, question.model.classes is None
-        super().__init__(question, Examples.blank(*shape, reached=False, are_numbers=are_numbers))
+        count, are_numbers = len(question.boxes.table), question.model.classes is None
+        super().__init__(question, Examples.blank(count, 0, reached=False, are_numbers=are_numbers))
+        self.example_changes = Changes.none(count)
         if question.labels is not None:
             self._records.label[:] = question.labels
+
+    def store(self, finished: Finished[Examples]) -> None:
+        rows, records = finished
+        if len(found := records.has_example.nonzero()[0]):
+            anchors = self.question.boxes.anchors(rows[found])
+            self.example_changes[rows[found]] = Changes.between(anchors, records.example[found])
+        super().store(Finished(rows, replace(records, example=records.example[:, :0])))
 
     @cached_property
     def examples(self) -> Any:
         """Shaped like the rows and in their columns, with missing values where a row has none."""
-        return self._table.restore(self._records.example, self._records.has_example)
+        return self._table.restore(self._encoded(self._numbers), self._records.has_example)
 
     @property
     def labels(self) -> Array:
@@ -52,12 +60,12 @@ class LabelResults(RowResults[Examples, Totals]):
         """A row, as numbers in the model's column order."""
         if not self.question.boxes.has_rows:
             raise InputError("these boxes came without their rows; pass the rows as unperturbed=")
-        return np.asarray(self.question.boxes.block(self.positions(row)).anchor[0])
+        return np.asarray(self.question.boxes.anchors(self.positions(row))[0])
 
     def example(self, row: int) -> Floats | None:
         """A row's example in the form of `original`, if it has one."""
         (row,) = self.positions(row)
-        return self._records.example[row] if self._records.upper[row] < np.inf else None
+        return self._encoded(np.array([row]))[0] if self._records.upper[row] < np.inf else None
 
     @property
     def example_labels(self) -> Array:
@@ -94,10 +102,23 @@ class LabelResults(RowResults[Examples, Totals]):
         frame = super().full_frame(rows)
         if not examples:
             return frame
-        features = self._table.features(self._records.example[rows])
-        return pd.concat(
-            [frame.rename(columns={name: f"result_{name}" for name in features}), features], axis=1
-        )
+        features = self._table.features(self._encoded(self._numbers[rows]))
+        frame = frame.rename(columns=lambda name: f"result_{name}" if name in features else name)
+        return pd.concat([frame, features], axis=1)
+
+    def _part(self, rows: Ints) -> Self:
+        part = super()._part(rows)
+        part.example_changes = self.example_changes[rows]
+        return part
+
+    def _examples_or_anchors(self, rows: Ints) -> Floats:
+        return self.example_changes[rows].write_into(self.question.boxes.anchors(rows))
+
+    def _encoded(self, rows: Ints) -> Floats:
+        """These rows' examples; NaN where there is none."""
+        examples = self._examples_or_anchors(rows)
+        examples[self._records.upper[rows] == np.inf] = np.nan
+        return examples
 
     def _outcome_columns(self, example: str) -> dict[str, Array]:
         if self.model.classes is None:
@@ -105,15 +126,16 @@ class LabelResults(RowResults[Examples, Totals]):
         return {"label": self.labels, "prediction": self.predictions, f"{example}_label": self.example_labels}
 
     def _changed(self, rows: Ints) -> Iterable[tuple[Ints, Ints, Floats, Floats]]:
-        rows = rows[self._records.has_example[rows]]
-        for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME):
-            block, after = self.question.boxes.block(part), self._records.example[part]
-            if self.question.boxes.has_rows:
-                before, changed = block.anchor, self._records.take(part).changed(block.anchor)
+        boxes, rows = self.question.boxes, rows[self._records.has_example[rows]]
+        for part in map(rows.__getitem__, self._table.parts(len(rows))):
+            if boxes.has_rows:
+                row, column, after = self.example_changes[part].entries()
+                before = boxes.anchors(part)[row, column]
+                differs = (before != after) & ~(np.isnan(before) & np.isnan(after))
+                yield part[row[differs]], column[differs], before[differs], after[differs]
             else:
-                before, changed = (
-                    np.full_like(after, np.nan),
-                    (block.lower < block.upper) | (np.isnan(block.lower) != np.isnan(after)),
+                block, after = boxes.block(part), self._encoded(part)
+                row, column = np.nonzero(
+                    (block.lower < block.upper) | (np.isnan(block.lower) != np.isnan(after))
                 )
-            row, column = np.nonzero(changed)
-            yield part[row], column, before[row, column], after[row, column]
+                yield part[row], column, np.full(len(row), np.nan), after[row, column]

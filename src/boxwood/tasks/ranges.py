@@ -20,6 +20,7 @@ from boxwood.errors import InputError, ModelError
 from boxwood.model.decision import Decision
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
+from boxwood.run.changes import Changes
 from boxwood.run.records import Finished, Ranges
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
@@ -57,9 +58,9 @@ def score_ranges(
 def ranges_in(question: Question, options: Options) -> "ScoreRanges":
     if isinstance(question.model, TreeModel) and isinstance(question.model.scoring.rule, Decision):
         raise ModelError(f"score_ranges does not take a {question.model.kind}; ask about one of its members")
-    n_rows, n_columns = question.boxes.table.values.shape
-    result = ScoreRanges(question, Ranges.blank(n_rows, question.model.n_outputs, n_columns, reached=False))
-    return result.fill(partial(RangeJob, question.model, options.for_model(question.model)), options)
+    model = question.model
+    result = ScoreRanges(question, Ranges.blank(len(question.boxes.table), model.n_outputs, reached=False))
+    return result.fill(partial(RangeJob, model, options.for_model(model)), options, 2 * model.n_outputs)
 
 
 class RangeJob:
@@ -67,7 +68,7 @@ class RangeJob:
         self._model, self._solving, self._block, self._cancelled = model, solving, block, cancelled
         self._searcher = searcher_for(model, block)
         self._boxes = self._searcher.boxes
-        self._records = Ranges.blank(len(block.rows), model.n_outputs, 0, reached=True)
+        self._records = Ranges.blank(len(block.rows), model.n_outputs, reached=True)
         self._points: dict[int, list[Any]] = {}
 
     def decide(self) -> Iterator[Ints]:
@@ -101,7 +102,7 @@ class RangeJob:
         done.bounds = link.scores(done.bounds)
         if link.inverse is not None:
             done.bounds = np.stack(link.enclose(done.bounds[:, 0], done.bounds[:, 1], sums.dtype), axis=1)
-        done.inputs = inputs.reshape(*done.bounds.shape, -1)
+        done.inputs = Changes.between(block.anchor[rows, None, None], inputs.reshape(*done.bounds.shape, -1))
         done.at_anchor = link.predictions(searcher.sums(anchors[rows]))
         return Finished(block.rows[rows], done)
 
@@ -205,4 +206,6 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
         if self._has_one_margin:
             side, output = side if output else 1 - side, 0
         reached = ~np.isnan(self._records.reached[:, side, output])
-        return self._table.restore(self._records.inputs[:, side, output], reached)
+        inputs = self._records.inputs[:, side, output].write_into(self.question.boxes.anchors(self._numbers))
+        inputs[~reached] = np.nan
+        return self._table.restore(inputs, reached)

@@ -1,11 +1,13 @@
 """What every result with one entry a row has in common."""
 
 import contextlib
+import copy
 import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from html import escape
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -92,7 +94,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
         self._records.put(*finished)
         self.outcomes[finished.rows] = self._words(finished.records)
 
-    def fill(self, make_job: JobFactory, options: Options) -> Self:
+    def fill(self, make_job: JobFactory, options: Options, inputs_a_row: int = 1) -> Self:
         """Do the rows that `options.store` does not restore."""
 
         def collect(finished: Finished[Kind]) -> None:
@@ -106,7 +108,8 @@ class RowResults(ABC, Generic[Kind, Totals]):
             try:
                 with ProgressBar(len(self), options.progress) as bar:
                     bar.advance(self.outcomes[~is_open])
-                    run(make_job, self.question.boxes, np.flatnonzero(is_open), options.n_jobs, collect)
+                    rows = np.flatnonzero(is_open)
+                    run(make_job, self.question.boxes, rows, options.n_jobs, collect, inputs_a_row)
             except KeyboardInterrupt:
                 raise Interrupted(self) from None
             finally:
@@ -162,11 +165,22 @@ class RowResults(ABC, Generic[Kind, Totals]):
         """The rows that a position, several positions or a mask picks."""
         picked = np.array(rows, ndmin=1)
         try:
-            return np.asarray(np.arange(len(self))[picked if picked.size else []])
+            return np.asarray(self._numbers[picked if picked.size else []])
         except IndexError:
             raise InputError(
                 f"pick from the {len(self):,} rows by position, from 0, or with a mask"
             ) from None
+
+    @cached_property
+    def _numbers(self) -> Ints:
+        return np.arange(len(self))
+
+    def _part(self, rows: Ints) -> Self:
+        """These rows alone, to make a frame of them in a time that does not depend on the others."""
+        part = copy.copy(self)
+        part.question, part._records = self.question.take(rows), self._records.take(rows)
+        part._table, part.outcomes = part.question.boxes.table, self.outcomes[rows]
+        return part
 
     def effort(self) -> pd.DataFrame:
         """For each row, the time to encode and to solve, and the size of its largest encoding."""
@@ -204,10 +218,11 @@ class RowResults(ABC, Generic[Kind, Totals]):
 
     def full_frame(self, rows: Any = slice(None)) -> pd.DataFrame:
         """`to_frame()` with each row's number first."""
-        frame = self.to_frame().iloc[rows]
+        rows = self._numbers[rows]
+        frame = self._part(rows).to_frame()
         frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
         frame = frame.rename(columns={"row": "input_row"})
-        frame.insert(0, "row", np.arange(len(self))[rows])
+        frame.insert(0, "row", rows)
         return frame
 
     def __repr__(self) -> str:

@@ -99,10 +99,14 @@ class Agreement(Verification):
     def to_frame(self) -> pd.DataFrame:
         """`old` and `new` are the predictions at the counterexample, or else at the row."""
         assert isinstance(self.model, Pair)
-        rows = np.where(
-            self._records.has_example[:, None], self._records.example, self._table.rows(slice(None))
-        )
-        return self._frame(verdict=self.verdicts, **_predictions(self.model, rows, self._table.unseen))
+        parts = [
+            _predictions(
+                self.model, self._examples_or_anchors(np.arange(part.start, part.stop)), self._table.unseen
+            )
+            for part in self._table.parts()
+        ]
+        predictions = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return self._frame(verdict=self.verdicts, **predictions)
 
 
 def _asking(question: Question, within: Any) -> Question:

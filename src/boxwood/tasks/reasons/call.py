@@ -1,7 +1,7 @@
 """`sufficient_reasons`, and its result."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -85,12 +85,12 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
     @property
     def kept(self) -> Bools:
         """Rows x the columns in `columns`: these values alone force the label."""
-        return self._records.kept[:, self._shown_columns]
+        return self._kept(slice(None))
 
     @property
     def columns(self) -> list[Any]:
         """The model's columns, in the order of the table."""
-        return [self._table.names[index] for index in self._shown_columns]
+        return [self._table.names[index] for index in self._shown_columns.tolist()]
 
     @property
     def minimal(self) -> Bools:
@@ -118,7 +118,8 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
             raise InputError(f"row {row} was not reached")
         order = np.argsort([self._table.places[index] or 0 for index in found.columns])
         table = self._table.take(np.full(len(order), row))
-        inputs = table.restore(found.inputs(self._table.rows(row))[order], np.ones(len(order), dtype=bool))
+        encoded = found.inputs[order].write_into(table.rows(np.arange(len(order))))
+        inputs = table.restore(encoded, np.ones(len(order), dtype=bool))
         needed = pd.Index([table.names[index] for index in found.columns[order]], name="needed")
         return inputs.set_axis(needed) if isinstance(inputs, pd.DataFrame) else inputs
 
@@ -141,8 +142,7 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
         table, dummies = self._table, self.question.boxes.choices.dummies
         own = table.rows(row)
         kept = np.array(
-            [i for i in self._shown_columns if self._records.kept[row, i] and (own[i] or i not in dummies)],
-            int,
+            [i for i in self._shown_columns[self._kept(row)].tolist() if own[i] or i not in dummies], int
         )
         parts = []
         for index, value in zip(kept.tolist(), table.values_of(kept, own[kept]), strict=True):
@@ -151,12 +151,14 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
             parts.append(f"{name} is missing" if pd.isna(value) else f"{name} = {shown}")
         return " and ".join(parts)
 
-    @property
-    def _shown_columns(self) -> list[int]:
+    def _kept(self, rows: int | slice) -> Bools:
+        return np.unpackbits(self._records.kept[rows], axis=-1).view(bool)[..., self._shown_columns]
+
+    @cached_property
+    def _shown_columns(self) -> Ints:
         places = self._table.places
-        return sorted(
-            (i for i, place in enumerate(places) if place is not None), key=lambda i: places[i] or 0
-        )
+        shown = (i for i, place in enumerate(places) if place is not None)
+        return np.array(sorted(shown, key=lambda i: places[i] or 0), dtype=np.intp)
 
     def _words(self, records: Reasons) -> Array:
         is_least = self._wants_smallest & records.minimal & (records.lower >= records.size)

@@ -15,6 +15,7 @@ from boxwood.data.boxes import Block
 from boxwood.errors import DisagreementError
 from boxwood.model.model import Model
 from boxwood.query.box import Box, Margin
+from boxwood.run.changes import Changes
 from boxwood.run.records import Finished, Reasons, Witnesses
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
@@ -253,11 +254,12 @@ class ReasonJob:
                 flips[start + 1 : end].all() or self._searcher.near_tie or self._model.classes is None
             ):
                 raise self._model.contradiction(block.rows[row])
-            records.kept[row] = ~deletion.free[self._owners[:n_columns]] | self._fixed
+            records.kept[row] = np.packbits(~deletion.free[self._owners[:n_columns]] | self._fixed)
             proved = start + 1 + np.flatnonzero(flips[start + 1 : end])
             records.minimal[row] = len(proved) == np.sum(~deletion.free)
             fields = np.array(list(deletion.witnesses), dtype=np.intp)[proved - start - 1]
-            records.witnesses[row] = Witnesses.of(fields, inputs[proved], block.anchor[row], outcomes[proved])
+            changes = Changes.between(block.anchor[row], inputs[proved])
+            records.witnesses[row] = Witnesses(fields, outcomes[proved], changes)
             records.size[row] = np.sum(~deletion.free)
             if not records.minimal[row]:
                 cause = deletion.reason or TIME_LIMIT * (not deletion.is_over)
