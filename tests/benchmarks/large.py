@@ -115,9 +115,8 @@ def sparse_rows():
         (result, seconds), peak = with_peak_memory(
             lambda model=model: timed(bw.verify, model, X, epsilon=0.05)
         )
-        print(
-            f"{model.kind}, {result.summary().violated:,} of 45,000 violated: {seconds:.1f} s, +{peak / 1e6:.0f} MB"
-        )
+        violated = result.summary().violated
+        print(f"{model.kind}, {violated:,} of 45,000 rows violated: {seconds:.1f} s, +{peak / 1e6:.0f} MB")
 
 
 def many_classes():

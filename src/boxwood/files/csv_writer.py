@@ -31,7 +31,9 @@ def csv_lines(frame: pd.DataFrame) -> list[bytes]:
     pieces, start = [], 0
     for dtype, run in itertools.groupby(frame.dtypes.tolist()):
         end = start + len(list(run))
-        if dtype in (np.float64, np.int64):
+        if dtype.kind == "f":  # a float32 is written as the value that it has, not as its shortest decimal
+            pieces.append(_numbers(frame.iloc[:, start:end].to_numpy(np.float64, na_value=np.nan)))
+        elif dtype == np.int64:
             pieces.append(_numbers(frame.iloc[:, start:end].to_numpy()))
         else:
             pieces.extend(_cells(frame.iloc[:, place]) for place in range(start, end))
