@@ -64,7 +64,7 @@ def test_sparse_rows_give_the_results_of_dense_ones(make, small_parts):
             ranges := bw.score_ranges(model, rows[:40], epsilon=1),
             reasons := bw.sufficient_reasons(model, rows[:10], domain=rows),
         )
-        assert 0 < verdicts.summary().violated
+        assert verdicts.summary().violated > 0
         arrays = verdicts.counterexamples, distances.examples, ranges.lowest_inputs(1), reasons.witnesses(3)
         return [
             *(result.to_frame().drop(columns="seconds") for result in results),
@@ -123,6 +123,16 @@ def test_sparse_rows_are_never_all_dense(boxwood, monkeypatch):
     assert peak_bytes(lambda: boxwood(*words.split())) < 16e6
     with open("results.csv") as file:
         assert sum(1 for _ in file) == 4001
+
+
+def test_reasons_are_the_same_in_small_groups(monkeypatch):
+    model = bw.load_model(tree())
+    expected = bw.sufficient_reasons(model, ROWS[:12])
+    monkeypatch.setattr("boxwood.tasks.reasons.job._VALUES_IN_STEP", 100)
+    monkeypatch.setattr("boxwood.tasks.reasons.job._VALUES_REPLAYED", 100)
+    result = bw.sufficient_reasons(model, ROWS[:12])
+    for row in range(12):
+        np.testing.assert_array_equal(result.witnesses(row), expected.witnesses(row))
 
 
 def test_ranges_hold_the_inputs_of_few_rows_at_a_time(monkeypatch):

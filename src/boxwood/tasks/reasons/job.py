@@ -25,6 +25,9 @@ from boxwood.tasks.example_job import predictions_at
 from boxwood.tasks.options import Solving
 
 _ROWS_IN_STEP = 64
+_VALUES_IN_STEP = 1 << 18
+"""Each row holds a whole point for every field that it keeps, so fewer wide rows go together."""
+_VALUES_REPLAYED = 1 << 21
 _BATCH_SECONDS = 0.02
 _FIRST_SHARE = 0.1
 """Of a row's time, for one search. It doubles every other pass."""
@@ -59,8 +62,9 @@ class ReasonJob:
     def decide(self) -> Iterator[Ints]:
         self._solving.prepare()
         self._searcher.prepare(reasons=True)
-        for start in range(0, len(self._block.rows), _ROWS_IN_STEP):
-            rows = np.arange(start, min(start + _ROWS_IN_STEP, len(self._block.rows)))
+        step = min(_ROWS_IN_STEP, 1 + _VALUES_IN_STEP // len(self._owners))
+        for start in range(0, len(self._block.rows), step):
+            rows = np.arange(start, min(start + step, len(self._block.rows)))
             with self._charging(rows):
                 deletions = {row: self._start(row) for row in rows.tolist()}
             for row, deletion in self._delete(deletions):
@@ -236,18 +240,15 @@ class ReasonJob:
         deletions = [self._done.pop(row) for row in rows.tolist()]
         for own in deletions:  # a witness that changes a field which was never proved free shows nothing
             own.witnesses = {f: w for f, w in own.witnesses.items() if not w[1][own.assumed].any()}
-        points = np.array(
-            [
-                p
-                for row, own in zip(rows, deletions, strict=True)
-                for p in (self._limits.anchor[row], *(point for point, _ in own.witnesses.values()))
-            ]
-        )
+        points = [
+            p
+            for row, own in zip(rows, deletions, strict=True)
+            for p in (self._limits.anchor[row], *(point for point, _ in own.witnesses.values()))
+        ]
         starts = np.cumsum([0, *(1 + len(own.witnesses) for own in deletions)])
         owners = np.repeat(rows, np.diff(starts))
         with self._charging(rows):
-            inputs = self._searcher.inputs(points, owners, nearest=False)
-            outcomes = self._model.replay(inputs, block.unseen)
+            inputs, outcomes = self._replay_points(points, owners)
         flips = self._goals.are_met(owners, outcomes)
         for row, deletion, start, end in zip(rows.tolist(), deletions, starts, starts[1:], strict=False):
             if flips[start] or not (
@@ -258,10 +259,17 @@ class ReasonJob:
             proved = start + 1 + np.flatnonzero(flips[start + 1 : end])
             records.minimal[row] = len(proved) == np.sum(~deletion.free)
             fields = np.array(list(deletion.witnesses), dtype=np.intp)[proved - start - 1]
-            changes = Changes.between(block.anchor[row], inputs[proved])
-            records.witnesses[row] = Witnesses(fields, outcomes[proved], changes)
+            records.witnesses[row] = Witnesses(fields, outcomes[proved], inputs[proved])
             records.size[row] = np.sum(~deletion.free)
             if not records.minimal[row]:
                 cause = deletion.reason or TIME_LIMIT * (not deletion.is_over)
                 records.reason[row] = cause or self._searcher.near_tie or "a witness lies within rounding"
         return Finished(block.rows[rows], records.take(rows))
+
+    def _replay_points(self, points: list[Array], rows: Ints) -> tuple[Changes, Array]:
+        changes, outcomes, step = Changes.none(len(points)), [], 1 + _VALUES_REPLAYED // len(self._owners)
+        for part in (slice(start, start + step) for start in range(0, len(points), step)):
+            inputs = self._searcher.inputs(np.array(points[part]), rows[part], nearest=False)
+            outcomes.append(self._model.replay(inputs, self._block.unseen))
+            changes[part] = Changes.between(self._block.anchor[rows[part]], inputs)
+        return changes, np.concatenate(outcomes)
