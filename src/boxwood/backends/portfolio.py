@@ -48,7 +48,9 @@ class Portfolio:
         solver = first.accepts(query) and capability(first, "incremental")(query)
         if not solver:
             return None
-        return _Signed(partial(_signed, first.name, solver.solve), solver.tighten, capability(solver, "raise_margin"))
+        return _Signed(
+            partial(_signed, first.name, solver.solve), solver.tighten, capability(solver, "raise_margin")
+        )
 
     def _incomplete(self) -> "Portfolio":
         forms = (capability(stage, "incomplete") for stage in self.stages)

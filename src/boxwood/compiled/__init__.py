@@ -26,7 +26,9 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, pipeline_class=CalleeCompiler, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, pipeline_class=CalleeCompiler, **_OPTIONS)(function)
+    )
 
 
 def inlined(function: Function) -> Function:
@@ -55,7 +57,9 @@ def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls, and keep its machine code on disk."""
     # Numba names its cache files after the function and watches that function's file alone.
     function.__qualname__ += f"_{digest_of_kernel_sources()}"
-    dispatcher = _EntryPoint(function, targetoptions={"nopython": True, **_OPTIONS}, pipeline_class=EntryCompiler)
+    dispatcher = _EntryPoint(
+        function, targetoptions={"nopython": True, **_OPTIONS}, pipeline_class=EntryCompiler
+    )
     dispatcher.callee = kernel(function)
     with contextlib.suppress(OSError, RuntimeError):  # no writable folder: compile in every process
         dispatcher._cache = KernelCache(function)

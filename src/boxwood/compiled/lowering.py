@@ -35,7 +35,9 @@ class Lower(lowering.Lower):  # type: ignore[misc]
     def lower_expr(self, result: Any, expression: Any) -> Any:
         if expression.op == "getattr" and isinstance(result, types.NestedArray):
             record = self.typeof(expression.value.name)
-            address = self.builder.gep(self.loadvar(expression.value.name), [WORD(0), WORD(record.offset(expression.attr))])
+            address = self.builder.gep(
+                self.loadvar(expression.value.name), [WORD(0), WORD(record.offset(expression.attr))]
+            )
             return array_at(self.context, self.builder, result, address, [WORD(n) for n in result.shape])
         if expression.op in ("getitem", "static_getitem"):
             index = expression.index if expression.op == "getitem" else expression.index_var

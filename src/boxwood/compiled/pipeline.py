@@ -103,7 +103,8 @@ class EntryCompiler(compiler.CompilerBase):  # type: ignore[misc]
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.add_pass_after(_FoldFlags, untyped_passes.IRProcessing)
         manager.passes = [
-            (self.lowering if step is typed_passes.NativeLowering else step, name) for step, name in manager.passes
+            (self.lowering if step is typed_passes.NativeLowering else step, name)
+            for step, name in manager.passes
         ]
         manager.finalize()
         return [manager]

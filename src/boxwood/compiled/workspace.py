@@ -6,15 +6,12 @@ every call from Python. For the search's thirty arrays, that was most of the tim
 
 import functools
 import hashlib
-import itertools
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
 from boxwood.compiled.lowering import WORD, array_at
@@ -86,7 +83,9 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 def _read_field(context: Any, builder: Any, own: WorkspaceType, table: Any, name: str) -> Any:
     def word(index: int) -> Any:
         loaded = builder.load(builder.gep(table, [WORD(index)]))
-        loaded.set_metadata("invariant.load", builder.module.add_metadata([]))  # so loops need not read it again
+        loaded.set_metadata(
+            "invariant.load", builder.module.add_metadata([])
+        )  # so loops need not read it again
         return loaded
 
     kind, earlier = own.arrays[name], list(own.arrays.values())[: list(own.arrays).index(name)]

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.backends.base import MEMORY_LIMIT, TIME_LIMIT, Answer, Backend, Deadline, IncrementalSolver, Status, capability
+from boxwood.backends.base import (
+    MEMORY_LIMIT,
+    TIME_LIMIT,
+    Answer,
+    Backend,
+    Deadline,
+    IncrementalSolver,
+    Status,
+    capability,
+)
 from boxwood.compiled import clock
 from boxwood.errors import BackendError, InputError
 from boxwood.query.box import Box
@@ -85,7 +94,9 @@ class Attempt:
     def _run(self, solve: Callable[[Deadline], Answer], query: Any) -> Answer:
         effort, name, started = self.effort, self.backend.name, clock.now()
         try:
-            answer = Answer(Status.UNKNOWN, reason=TIME_LIMIT) if self.deadline.expired() else solve(self.deadline)
+            answer = (
+                Answer(Status.UNKNOWN, reason=TIME_LIMIT) if self.deadline.expired() else solve(self.deadline)
+            )
         except MemoryError:
             answer = Answer(Status.UNKNOWN, reason=MEMORY_LIMIT)
         if not isinstance(answer, Answer) or not isinstance(answer.status, Status):

@@ -36,9 +36,6 @@ class Searcher(ABC):
     near_tie: str
     """Why the model itself may settle a near-tie either way. Empty if it always does as its mirror does."""
 
-    def prepare(self, *, distances: bool = False, reasons: bool = False) -> None:  # noqa: B027
-        """Compile what the searches need, so that no row's clock pays for it."""
-
     @abstractmethod
     def inputs(self, points: Array, rows: Ints, *, nearest: bool) -> Floats:
         """An encoded input for each point: a plain one in its row's box, or the one nearest to its row."""
@@ -68,7 +65,9 @@ class Searcher(ABC):
         """Some columns that meet the goal by moving alone to an end of the box, and those points."""
         return columns[:0], point[None][:0]
 
-    def repaired(self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline) -> Ints | None:
+    def repaired(
+        self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline
+    ) -> Ints | None:
         """A point of low cost near the start that meets the goal, if greedy repair finds one."""
         return None
 
@@ -87,7 +86,13 @@ class Searcher(ABC):
         return next(undecided, Answer(Status.NONE, proof={case: a.proof for case, a in answers.items()}))
 
     def find_in_batches(
-        self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float, metric: Metric | None = None
+        self,
+        boxes: Box,
+        cases: Margin,
+        rows: Ints,
+        backend: Backend,
+        seconds: float,
+        metric: Metric | None = None,
     ) -> Iterator[BatchAnswer]:
         """Answers for the easy rows, if the backend solves batches. Their points are only candidates.
 

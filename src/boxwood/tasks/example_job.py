@@ -10,8 +10,8 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Deadline
-from boxwood.data.boxes import Block
 from boxwood.compiled import clock
+from boxwood.data.boxes import Block
 from boxwood.data.question import Metric
 from boxwood.errors import DisagreementError
 from boxwood.model.model import Model
@@ -65,7 +65,9 @@ class ExampleJob(ABC):
         if not solving.in_batches:
             return rows
         backend, cases = solving.backends[0], self.goals.cases
-        for answer in self.searcher.find_in_batches(self.boxes, cases, rows, backend, solving.timeout, metric):
+        for answer in self.searcher.find_in_batches(
+            self.boxes, cases, rows, backend, solving.timeout, metric
+        ):
             if (are_examples := self.is_example(answer.rows[answer.found], answer.points)) is not None:
                 answer = answer.keeping(are_examples)
             tried, found = answer.rows, answer.rows[answer.found]

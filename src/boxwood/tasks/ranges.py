@@ -1,7 +1,6 @@
 """How low and how high does each class's score go in each box?"""
 
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ from scipy.special import expit
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend, Deadline
+from boxwood.compiled import clock
 from boxwood.data.boxes import Block
 from boxwood.data.moves import Moves
 from boxwood.data.question import Question, question_about
@@ -74,9 +74,8 @@ class RangeJob:
     def decide(self) -> Iterator[Ints]:
         solving, records, ends = self._solving, self._records, list(np.ndindex(2, self._model.n_outputs))
         solving.prepare()
-        self._searcher.prepare()
         for row in range(len(self._block.rows)):
-            started, box = time.perf_counter(), self._boxes.row(row)
+            started, box = clock.now(), self._boxes.row(row)
             attempt = Attempt(solving.backends[0], Deadline(solving.timeout, self._cancelled))
             self._points[row] = []
             for done, (end, output) in enumerate(ends):
@@ -87,7 +86,7 @@ class RangeJob:
                 self._points[row].append(bracket.point)
             if self._cancelled.is_set():
                 return
-            records.charge(row, attempt.effort, time.perf_counter() - started)
+            records.charge(row, attempt.effort, clock.now() - started)
             yield np.array([row])
 
     def replay(self, rows: Ints) -> Finished[Ranges]:

@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
-from functools import cache
 from typing import Any, Self
 
-import numpy as np
-
-from boxwood.arrays import Ints
-from boxwood.backends.base import NEEDS_SEARCH, Answer, BatchAnswer, Deadline, Status
+from boxwood.backends.base import Answer, BatchAnswer, Deadline
 from boxwood.backends.box.batch import solve_batch
 from boxwood.backends.box.incremental import BoxSolver
 from boxwood.backends.box.radii import find_radii
 from boxwood.query.trees.distances import RowRadii
 from boxwood.query.trees.pruning import TreeBatch
-from boxwood.query.trees.query import SPLIT, TreeQuery
+from boxwood.query.trees.query import TreeQuery
 
 
 class BoxBackend:

@@ -70,18 +70,29 @@ class Rows(Workspace):
             work, outcome = self.work[tried], self.outcome[tried]
             times, found = (clock.now() - started) * work / max(1, work.sum()), tried[outcome == FOUND]
             yield BatchAnswer(
-                tried, outcome == PROVED, outcome == FOUND, self.point[found], times, self.splits[tried], radii=self.radius[found]
+                tried,
+                outcome == PROVED,
+                outcome == FOUND,
+                self.point[found],
+                times,
+                self.splits[tried],
+                radii=self.radius[found],
             )
 
 
 def searches_for(batch: TreeBatch, user: object) -> tuple[Search, Search]:
     ensemble, n_splits = batch.pruner.ensemble, len(batch.pruner.pruning.splits)
-    return lend_searches(user, n_splits, len(ensemble.packed.roots), len(ensemble.integer), len(ensemble.cell_top))
+    return lend_searches(
+        user, n_splits, len(ensemble.packed.roots), len(ensemble.integer), len(ensemble.cell_top)
+    )
 
 
 def solve_batch(batch: TreeBatch, seconds: float, *, may_branch: bool) -> Iterator[BatchAnswer]:
     pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
-    (search, _), trees = searches_for(batch, rows), (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning)
+    (search, _), trees = (
+        searches_for(batch, rows),
+        (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning),
+    )
     return rows.in_slices(batch, lambda which: _decide_rows(*trees, search, rows, which))
 
 
@@ -96,7 +107,9 @@ def _decide_rows(
         lower, upper = rows.lower[row], rows.upper[row]
         rows.work[row] = prune_to_box(packed, lower, upper, pruning)
         for case in range(rows.plus.shape[1]):
-            if not load_case(packed, scaling, pruning, search, rows, row, case, lower, upper, rows.anchor[row]):
+            if not load_case(
+                packed, scaling, pruning, search, rows, row, case, lower, upper, rows.anchor[row]
+            ):
                 continue
             answer = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
             rows.work[row] += search.state[0].work
@@ -110,14 +123,34 @@ def _decide_rows(
 
 @kernel
 def load_case(
-    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, row: int, case: int, lower: Ints, upper: Ints, start: Ints
+    packed: PackedNodes,
+    scaling: Scaling,
+    pruning: Pruning,
+    search: Search,
+    rows: Rows,
+    row: int,
+    case: int,
+    lower: Ints,
+    upper: Ints,
+    start: Ints,
 ) -> bool:
     """False, with nothing loaded, if each tree's best leaf falls short."""
     plus, minus, constant = rows.plus[row, case], rows.minus[row, case], rows.constant[row, case]
-    n_splits, n_roots, constant, bound = score_leaves(packed, scaling, plus, minus, constant, np.bool_(True), pruning)
+    n_splits, n_roots, constant, bound = score_leaves(
+        packed, scaling, plus, minus, constant, np.bool_(True), pruning
+    )
     rows.work[row] += n_splits
     if bound < 0:
         return False
     rows.splits[row] = max(rows.splits[row], n_splits - 1)
-    load_query(search, pruning.splits[:n_splits], pruning.roots[:n_roots], constant, rows.doubt[row, case], lower, upper, start)
+    load_query(
+        search,
+        pruning.splits[:n_splits],
+        pruning.roots[:n_roots],
+        constant,
+        rows.doubt[row, case],
+        lower,
+        upper,
+        start,
+    )
     return True

@@ -9,7 +9,18 @@ from boxwood.backends.box.budget import cut_that_spends, fit_to_budget
 from boxwood.backends.box.conjunction import inherit_margins
 from boxwood.backends.box.ladders import copy_ladders
 from boxwood.backends.box.lagrangian import side_value
-from boxwood.backends.box.state import FORBIDDEN_LEAF, LEFT, OPEN, OUT_OF_SPACE, PROVED, RIGHT, UNBRANCHED, Node, Search, node_at
+from boxwood.backends.box.state import (
+    FORBIDDEN_LEAF,
+    LEFT,
+    OPEN,
+    OUT_OF_SPACE,
+    PROVED,
+    RIGHT,
+    UNBRANCHED,
+    Node,
+    Search,
+    node_at,
+)
 from boxwood.compiled import kernel
 from boxwood.query.trees.query import END, FORBIDDEN
 
@@ -65,7 +76,7 @@ def enter_child(search: Search, node: Node) -> int:
     ranges = search.ranges[depth * width : (depth + 1) * width]
     if not _child_ranges(search, node, ranges):
         return PROVED
-    if search.has_costs and not fit_to_budget(search, ranges):
+    if search.has_costs and not fit_to_budget(search, node, ranges):
         return PROVED
     _find_slack(search, node, ranges)
 
@@ -115,7 +126,7 @@ def _find_slack(search: Search, node: Node, ranges: Array) -> None:
         split = node.splits[index]
         if slack[index] >= 0:
             for side in range(2):
-                if _is_open(ranges, split, side):
+                if _is_open(ranges, split, side) and not _is_too_costly(search, index, side):
                     left_over = slack[index] - (split.best - side_value(node, index, side))
                     slack[split.child[side]] = max(slack[split.child[side]], left_over)
 
@@ -130,9 +141,13 @@ def _copy_splits(search: Search, node: Node, ranges: Array) -> int:
         if search.slack[index] < 0:
             continue
         left, right = _copied_side(search, node, index, LEFT), _copied_side(search, node, index, RIGHT)
-        if not _is_open(ranges, split, LEFT):
+        if not _is_open(ranges, split, LEFT) or (_is_too_costly(search, index, LEFT) and right[0] == END):
             copy.split, copy.gain, copy.leaf = right
-        elif not _is_open(ranges, split, RIGHT) or left == right:
+        elif (
+            not _is_open(ranges, split, RIGHT)
+            or (_is_too_costly(search, index, RIGHT) and left[0] == END)
+            or left == right
+        ):
             copy.split, copy.gain, copy.leaf = left
         else:
             splits[count] = split
@@ -151,11 +166,19 @@ def _is_open(ranges: Array, split: Record, side: int) -> bool:
 
 
 @kernel
+def _is_too_costly(search: Search, index: int, side: int) -> bool:
+    if search.has_costs:
+        return search.spare[index].below[side] < 0  # type: ignore[no-any-return]
+    return False
+
+
+@kernel
 def _copied_side(search: Search, node: Node, index: int, side: int) -> tuple[Any, int, Any]:
     """The side's child, gain and leaf in the copy."""
     split = node.splits[index]
     child = split.child[side]
-    if split.best - side_value(node, index, side) > search.slack[index]:  # reduced-cost fixing
+    reduced_cost = split.best - side_value(node, index, side)
+    if reduced_cost > search.slack[index] or _is_too_costly(search, index, side):
         return np.uint32(END), FORBIDDEN, np.uint32(FORBIDDEN_LEAF if search.has_several_margins else 0)
     if child == END:
         return child, split.gain[side], split.leaf[side]

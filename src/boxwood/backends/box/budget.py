@@ -3,9 +3,9 @@
 import numpy as np
 
 from boxwood.arrays import Array
-from boxwood.backends.box.climb import margin_of_point, score_moves
-from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, ROOT, Node, Search, root_node
-from boxwood.compiled import entry_point, kernel
+from boxwood.backends.box.state import NO_RUNG, Node, Search
+from boxwood.compiled import kernel
+from boxwood.query.trees.query import END
 
 _RATES_TRIED = 12
 _HIGHEST_RATE = 2.0**38
@@ -28,8 +28,11 @@ def cheapest_cell(search: Search, ranges: Array, column: int) -> int:
 
 
 @kernel
-def fit_to_budget(search: Search, ranges: Array) -> bool:
-    """Drop the cells that are too costly even with every other column at its cheapest. Is any point left?"""
+def fit_to_budget(search: Search, node: Node, ranges: Array) -> bool:
+    """Drop the cells that are too costly even with every other column at its cheapest. Is any point left?
+
+    Also fills `spare`, by which a child drops the leaves whose paths cost too much.
+    """
     cost, spare = search.cost, search.state[0].budget
     for column in range(len(ranges)):
         spare -= cost[cheapest_cell(search, ranges, column)]
@@ -41,7 +44,25 @@ def fit_to_budget(search: Search, ranges: Array) -> bool:
             span.low += 1
         while cost[span.high] > most:
             span.high -= 1
+    for index in range(len(node.splits)):
+        search.spare[index].above = spare
+    for index in range(len(node.splits) - 1, END, -1):
+        split, own = node.splits[index], search.spare[index]
+        home = cheapest_cell(search, ranges, split.column)
+        for side in range(2):
+            extra = _cost_to_pass(search, node, home, split.rung[side], side)
+            own.below[side] = own.above - extra + _cost_to_pass(search, node, home, split.reached[side], side)
+            if search.state[0].has_ladders:  # or the path's earlier cuts on this column are not known
+                search.spare[split.child[side]].above = own.below[side]
     return True
+
+
+@kernel
+def _cost_to_pass(search: Search, node: Node, home: int, rung: int, side: int) -> float:
+    """What it adds to move from the home cell to this side of the rung's cut."""
+    cut = np.int64(node.rungs[rung].cut)
+    is_free = rung == NO_RUNG or (home > cut) == side
+    return 0.0 if is_free else search.cost[cut + side] - search.cost[home]
 
 
 @kernel
@@ -104,17 +125,29 @@ def _list_offers(search: Search, node: Node) -> tuple[int, float, int]:
         search.point[column] = home
         spare -= search.cost[home] * per_budget
         for way in (-1, 1):
-            gain = best = 0
+            gain, best, first = 0, 0, count
             for cell in range(home + way, low - 1 if way < 0 else high + 1, way):
                 cut = np.uint32(cell if way < 0 else cell - 1)
                 gain += way * income_step[cut]
                 income_step[cut] = 0
                 if gain > best:
+                    share = min((search.cost[cell] - search.cost[home]) * per_budget, 2.0)
+                    while count > first and _is_under_the_line(search, first, count - 1, gain, share):
+                        count -= 1
                     offer, best, count = search.offers[count], gain, count + 1
-                    offer.column, offer.cell, offer.gain = column, cell, gain
-                    offer.share = min((search.cost[cell] - search.cost[home]) * per_budget, 2.0)
+                    offer.column, offer.cell, offer.gain, offer.share = column, cell, gain, share
             income -= gain if way < 0 else 0
     return income, max(spare, 0.0), count
+
+
+@kernel
+def _is_under_the_line(search: Search, first: int, last: int, gain: int, share: float) -> bool:
+    """From the offer before it to a new one. At no rate is such an offer the best."""
+    offer, before = search.offers[last], search.offers[max(first, last - 1)]
+    base_gain, base_share = (before.gain, before.share) if last > first else (0, 0.0)
+    return (offer.gain - base_gain) * (share - base_share) <= (gain - base_gain) * (
+        offer.share - base_share
+    ) * (1 - 1e-9)  # type: ignore[no-any-return]
 
 
 @kernel
@@ -134,34 +167,3 @@ def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> 
             if move:
                 search.point[column] = offer.cell
     return net, gain, share
-
-
-@entry_point
-def greedy_repair(search: Search) -> int:
-    """Make the moves with the most gain for their cost until the margin is reached, then undo needless ones.
-
-    FOUND if the point is then a solution, and OPEN if the work ran out first.
-    """
-    node, state, point, cost = root_node(search), search.state[0], search.point, search.cost
-    while True:
-        lacking = state.doubt - margin_of_point(search, node, ROOT)
-        score_moves(search, node)
-        best_value, best_column, best_cell = 0.0, 0, 0
-        for column in range(len(node.ranges)):
-            change, spent = 0, cost[point[column]]
-            for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
-                change += search.move_gain[cell]
-                search.move_gain[cell] = 0
-                if lacking > 0 and change > 0:
-                    value = min(change, lacking) / max(cost[cell] - spent, 1e-200)
-                elif lacking <= 0 and change >= lacking:  # of the savings, the one that uses least margin
-                    value = (spent - cost[cell]) / max(1, -change)
-                else:
-                    continue
-                if value > best_value:
-                    best_value, best_column, best_cell = value, column, cell
-        if best_value == 0:
-            return FOUND if lacking <= 0 and spending(search) <= state.budget else GAVE_UP
-        point[best_column] = best_cell
-        if state.work >= state.work_limit:
-            return OPEN

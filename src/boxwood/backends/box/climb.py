@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwood.arrays import Record
 from boxwood.backends.box.conjunction import add_leaf, join_moves, joint_margin, note_move, start_margins
-from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, ROOT, Node, Search
+from boxwood.backends.box.state import FOUND, GAVE_UP, NO_MARGIN, OPEN, ROOT, Node, Search
 from boxwood.compiled import kernel
 from boxwood.query.trees.query import END, total_gain
 
@@ -84,8 +84,8 @@ def _best_move_of_each_column(search: Search, node: Node) -> tuple[int, int]:
 @kernel
 def iterated_climb(search: Search, node: Node) -> int:
     """Iterated local search (Lourenço, Martin and Stützle, 2003): kick the best point, and climb again."""
-    state, point, best_point = search.state[0], search.point, search.anchor
-    best, n_columns = -(1 << 62), len(node.ranges)
+    state, point, best_point = search.state[0], search.point, search.best_point
+    best, n_columns = NO_MARGIN, len(node.ranges)
     while True:
         outcome = climb(search, node)
         if outcome != GAVE_UP or state.work >= state.climbs_until or n_columns == 0:
@@ -97,13 +97,13 @@ def iterated_climb(search: Search, node: Node) -> int:
             point[column] = best_point[column]
         best = max(best, margin)
         for _ in range(_KICKS):
-            kicked = _random(state) % n_columns
+            kicked = random_number(state) % n_columns
             low, high = np.int64(node.ranges[kicked].low), np.int64(node.ranges[kicked].high)
-            point[kicked] = low + _random(state) % (high - low + 1)
+            point[kicked] = low + random_number(state) % (high - low + 1)
 
 
 @kernel
-def _random(state: Record) -> int:
+def random_number(state: Record) -> int:
     """Lehmer's generator, so that a search is the same on every run."""
     state.seed = state.seed * 48271 % 2147483647
     return state.seed  # type: ignore[no-any-return]

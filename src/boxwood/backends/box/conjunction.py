@@ -14,7 +14,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Ints
 from boxwood.backends.box.state import FORBIDDEN_LEAF, Node, Search
-from boxwood.compiled import entry_point, kernel
+from boxwood.compiled import kernel
 from boxwood.query.trees.query import END, FORBIDDEN, WEIGHT_BITS, TreeQuery, side_by_side
 
 _STIFFNESS = 1.0
@@ -34,7 +34,9 @@ class Conjunction(NamedTuple):
     def of(cls, parts: Sequence[TreeQuery]) -> "Conjunction":
         """A part whose trees are those that the first part begins with shares them: that is a tighter bound."""
         is_shared = [index > 0 and parts[0].begins_with_trees_of(part) for index, part in enumerate(parts)]
-        splits, roots = side_by_side([part for part, shared in zip(parts, is_shared, strict=True) if not shared])
+        splits, roots = side_by_side(
+            [part for part, shared in zip(parts, is_shared, strict=True) if not shared]
+        )
         gains, end = np.zeros((len(parts), len(splits), 2), dtype=np.int64), 1
         for own, part, shared in zip(gains, parts, is_shared, strict=True):
             first = 1 if shared else end
@@ -49,14 +51,18 @@ class Conjunction(NamedTuple):
         leaf_gains = np.empty((leaves.max() + 1, len(parts)), dtype=np.int64)
         leaf_gains[leaves] = gains.T
         splits["gain"] = gains[0].reshape(-1, 2)
-        return cls(splits, roots, leaves.reshape(-1, 2), leaf_gains, np.array([part.constant for part in parts]))
+        return cls(
+            splits, roots, leaves.reshape(-1, 2), leaf_gains, np.array([part.constant for part in parts])
+        )
 
     def load_into(self, search: Search) -> None:
         """After `load_query`."""
         search.splits["leaf"][: len(self.leaves)] = self.leaves
         search.constants[0], search.weights[0] = self.constants, 1 / len(self.constants)
         # A change of weights moves every tree's leaves, so it counts as a step of this length.
-        gains = self.leaf_gains[self.leaves[(self.splits["child"] == END) & (self.splits["gain"] != FORBIDDEN)]]
+        gains = self.leaf_gains[
+            self.leaves[(self.splits["child"] == END) & (self.splits["gain"] != FORBIDDEN)]
+        ]
         spread = np.var(gains - gains.mean(axis=1, keepdims=True), axis=0).sum()
         search.state["weight_scale"] = max(1.0, _STIFFNESS * math.sqrt(len(self.roots) * spread))
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from boxwood.arrays import Ints
 from boxwood.backends.base import MEMORY_LIMIT, NEEDS_SEARCH, TIME_LIMIT, Answer, Deadline, Status
-from boxwood.backends.box.budget import greedy_repair
 from boxwood.backends.box.conjunction import Conjunction
 from boxwood.backends.box.renumber import load_costs, load_query, narrow_limits, raise_cutoff, read_point
+from boxwood.backends.box.repair import greedy_repair
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search
 from boxwood.query.trees.query import TreeQuery
@@ -25,7 +25,9 @@ _BUDGET_SLACK = 1 + 1e-9  # for the rounding of sums of costs
 _REASONS = {OPEN: TIME_LIMIT, OUT_OF_SPACE: MEMORY_LIMIT, GAVE_UP: NEEDS_SEARCH}
 
 
-def lend_searches(user: object, n_splits: int, n_trees: int, n_columns: int, n_cells: int) -> tuple[Search, Search]:
+def lend_searches(
+    user: object, n_splits: int, n_trees: int, n_columns: int, n_cells: int
+) -> tuple[Search, Search]:
     """The same memory without and with costs. Allocating takes longer than a small query, so it is reused."""
     sizes = n_splits, n_trees, n_columns, n_cells
     is_small = max(sizes) <= _SMALL
@@ -84,7 +86,10 @@ class BoxSolver:
         outcome = OPEN
         while outcome == OPEN and not deadline.expired():
             outcome = go_on(int(self._search.state["work"][0]) + _SLICE_WORK)
-            if outcome == OUT_OF_SPACE and self._search.splits.nbytes + self._search.rungs.nbytes < _MOST_BYTES / 2:
+            if (
+                outcome == OUT_OF_SPACE
+                and self._search.splits.nbytes + self._search.rungs.nbytes < _MOST_BYTES / 2
+            ):
                 self._search, outcome = self._search.grown(2), OPEN
         if outcome == FOUND:
             point = np.empty_like(self._query.anchor)

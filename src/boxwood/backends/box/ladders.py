@@ -32,6 +32,7 @@ def _trace_families(search: Search, node: Node) -> None:
     splits, family = node.splits, search.family
     for index in range(len(splits)):
         family[index].parent = family[index].tree = 0
+    search.state[0].has_ladders = True
     for number, root in enumerate(node.roots):
         family[root].tree, tree = number, search.trees[number]
         tree.n_splits, tree.last_rung, tree.is_plain = 0, NO_RUNG, True
@@ -42,6 +43,7 @@ def _trace_families(search: Search, node: Node) -> None:
             child = splits[index].child[side]
             tree.is_plain &= child == END or family[child].parent == END
             family[child].parent, family[child].side, family[child].tree = index, side, family[index].tree
+        search.state[0].has_ladders &= tree.is_plain
 
 
 @kernel

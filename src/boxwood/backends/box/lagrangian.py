@@ -52,7 +52,9 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
         _note_progress(frame, gap)
         if len(node.roots) == 0:
             return FOUND if margin_of_point(search, node, state.depth) >= 0 else PROVED
-        if (not search.has_costs or spending(search) <= state.budget) and margin_of_point(search, node, state.depth) >= 0:
+        if (not search.has_costs or spending(search) <= state.budget) and margin_of_point(
+            search, node, state.depth
+        ) >= 0:
             return FOUND
         n_moving = _follow_best_paths(search, node, n_moving)
         if frame.is_stalled or round_ == rounds - 1:  # so that the gap is that of the multipliers kept
@@ -188,7 +190,9 @@ def _step(search: Search, node: Node, n_moving: int) -> None:
         for margin in range(len(search.margins)):
             length += np.float32(weight_direction(search, margin) ** 2)
     frame = node.frame
-    size = frame.step_size * (frame.best_gap + 1 + _OVERSHOOT * frame.first_gap) / max(np.float64(length), 1.0)
+    size = (
+        frame.step_size * (frame.best_gap + 1 + _OVERSHOOT * frame.first_gap) / max(np.float64(length), 1.0)
+    )
     if search.has_several_margins:
         step_weights(search, size)
     for moving in search.moving[:n_moving]:

@@ -8,9 +8,9 @@ import numpy as np
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import BatchAnswer
 from boxwood.backends.box.batch import SLICE_WORK, Rows, load_case, searches_for
-from boxwood.backends.box.budget import greedy_repair
-from boxwood.backends.box.renumber import count_changes, narrow_limits, read_point
 from boxwood.backends.box.climb import climb
+from boxwood.backends.box.renumber import count_changes, narrow_limits, read_point
+from boxwood.backends.box.repair import greedy_repair
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, OPEN, PROVED, Search, root_node
 from boxwood.compiled import entry_point, kernel
@@ -36,16 +36,29 @@ class _Ball(Workspace):
     """One entry, which each row passes on to the next."""
 
 
-def find_radii(batch: TreeBatch, radii: RowRadii, seconds: float, *, may_branch: bool) -> Iterator[BatchAnswer]:
+def find_radii(
+    batch: TreeBatch, radii: RowRadii, seconds: float, *, may_branch: bool
+) -> Iterator[BatchAnswer]:
     pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
     ball = _Ball(*np.empty((3, rows.anchor.shape[1]), np.int32), np.zeros(1))
-    trees, searches = (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning), searches_for(batch, rows)
+    trees, searches = (
+        (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning),
+        searches_for(batch, rows),
+    )
     return rows.in_slices(batch, lambda which: _find_radii(*trees, *searches, rows, radii, ball, which))
 
 
 @entry_point
 def _find_radii(
-    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, search_with_costs: Search, rows: Rows, radii: RowRadii, ball: _Ball, which: Ints
+    packed: PackedNodes,
+    scaling: Scaling,
+    pruning: Pruning,
+    search: Search,
+    search_with_costs: Search,
+    rows: Rows,
+    radii: RowRadii,
+    ball: _Ball,
+    which: Ints,
 ) -> int:
     done = work = 0
     while done < len(which) and work < SLICE_WORK:
@@ -62,7 +75,14 @@ def _find_radii(
 
 @kernel
 def _estimate(
-    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, radii: RowRadii, ball: _Ball, row: int
+    packed: PackedNodes,
+    scaling: Scaling,
+    pruning: Pruning,
+    search: Search,
+    rows: Rows,
+    radii: RowRadii,
+    ball: _Ball,
+    row: int,
 ) -> None:
     """By climbs alone, in the first case: gallop up to a find, and then halve. Each climb starts at the last."""
     point, missed_below, radius = ball.point, 0.0, ball.first_radius[0]
@@ -86,7 +106,14 @@ def _estimate(
 
 @kernel
 def _prove_least(
-    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, radii: RowRadii, ball: _Ball, row: int
+    packed: PackedNodes,
+    scaling: Scaling,
+    pruning: Pruning,
+    search: Search,
+    rows: Rows,
+    radii: RowRadii,
+    ball: _Ball,
+    row: int,
 ) -> tuple[int, int]:
     """Search each case just inside the best radius, which each find shrinks. Returns the point's case too."""
     found_in, is_pruned = 0, False
@@ -122,7 +149,9 @@ def _shrink(rows: Rows, radii: RowRadii, ball: _Ball, row: int, radius: float) -
     for column in range(len(lower)):
         lower[column], upper[column] = rows.lower[row, column], rows.upper[row, column]
     rows.work[row] += len(lower)
-    return shrink_to_radius(radii.cell_bottom, radii.cell_top, radii.rows[row], units, rows.anchor[row], radius, lower, upper)
+    return shrink_to_radius(
+        radii.cell_bottom, radii.cell_top, radii.rows[row], units, rows.anchor[row], radius, lower, upper
+    )
 
 
 @kernel
@@ -130,18 +159,31 @@ def _record(search: Search, rows: Rows, radii: RowRadii, row: int) -> bool:
     """Take the search's point as the row's. Is it nearer than the last, as it is unless something is extreme?"""
     anchor, point, units = rows.anchor[row], rows.point[row], radii.units[row % len(radii.units)]
     read_point(search, anchor, point)
-    last, rows.radius[row] = rows.radius[row], radius_of_point(radii.cell_bottom, radii.cell_top, radii.rows[row], units, anchor, point)
+    last, rows.radius[row] = (
+        rows.radius[row],
+        radius_of_point(radii.cell_bottom, radii.cell_top, radii.rows[row], units, anchor, point),
+    )
     return rows.radius[row] < last  # type: ignore[no-any-return]
 
 
 @kernel
 def _drop_needless_changes(
-    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, ball: _Ball, row: int, case: int
+    packed: PackedNodes,
+    scaling: Scaling,
+    pruning: Pruning,
+    search: Search,
+    rows: Rows,
+    ball: _Ball,
+    row: int,
+    case: int,
 ) -> None:
     """Within the radius any number of columns may change, but the reader wants those that matter."""
     anchor, point = rows.anchor[row], rows.point[row]
     for column in range(len(point)):
-        ball.lower[column], ball.upper[column] = min(anchor[column], point[column]), max(anchor[column], point[column])
+        ball.lower[column], ball.upper[column] = (
+            min(anchor[column], point[column]),
+            max(anchor[column], point[column]),
+        )
     rows.work[row] += prune_to_box(packed, ball.lower, ball.upper, pruning)
     if load_case(packed, scaling, pruning, search, rows, row, case, ball.lower, ball.upper, point):
         count_changes(search, anchor)

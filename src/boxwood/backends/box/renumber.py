@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.backends.box.state import UNBRANCHED, Search
+from boxwood.backends.box.state import NO_MARGIN, UNBRANCHED, Search
 from boxwood.compiled import entry_point, kernel
 
 
@@ -72,14 +72,14 @@ def load_costs(search: Search, cost: Floats, anchor: Ints, budget: float) -> Non
 @kernel
 def count_changes(search: Search, anchor: Ints) -> None:
     """Let each column that leaves the anchor cost 1, with no budget."""
-    search.state[0].budget = np.inf
+    search.state[0].budget, search.state[0].best_margin, search.state[0].stale_rounds = np.inf, NO_MARGIN, 0
     for column in range(search.state[0].n_columns):
         low, high = np.int64(search.ranges[column].low), np.int64(search.ranges[column].high)
         home = low
         for cell in range(low, high + 1):
             search.cost[cell] = 1.0
             home += search.query_cell[cell] < anchor[search.query_column[column]]
-        search.anchor[column], search.cost[home] = home, 0.0
+        search.anchor[column], search.best_point[column], search.cost[home] = home, home, 0.0
 
 
 @entry_point
@@ -98,12 +98,13 @@ def read_point(search: Search, anchor: Ints, point: Ints) -> None:
 def narrow_limits(search: Search, lower: Ints, upper: Ints) -> None:
     """Go on, after FOUND, inside a smaller box. What has been proved stays proved."""
     for column in range(search.state[0].n_columns):
+        search.best_point[column] = search.point[column]
         limit, target = search.limits[column], search.query_column[column]
         while search.query_cell[limit.low] < lower[target]:
             limit.low += 1
         while limit.high > limit.low and search.query_cell[limit.high - 1] >= upper[target]:
             limit.high -= 1
-    search.state[0].was_narrowed = True
+    search.state[0].was_narrowed, search.state[0].best_margin = True, NO_MARGIN
     # The box in which the point was found is searched again, as the only half of itself.
     frame = search.frames[search.state[0].depth]
     frame.column, frame.cut, frame.side, frame.sides_left = 0, search.state[0].n_cells, 0, 1

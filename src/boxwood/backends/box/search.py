@@ -3,10 +3,10 @@
 import numpy as np
 
 from boxwood.backends.box.branch import choose_branch, clear_scores, enter_child
-from boxwood.backends.box.budget import greedy_repair
 from boxwood.backends.box.climb import climb, iterated_climb
 from boxwood.backends.box.ladders import build_ladders
 from boxwood.backends.box.lagrangian import subgradient_steps
+from boxwood.backends.box.repair import greedy_repair, iterated_greedy
 from boxwood.backends.box.state import (
     FOUND,
     GAVE_UP,
@@ -52,7 +52,9 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
         if is_unbranched:
             rounds = max(2, min(_ROUNDS_AT_A_TIME, _SPLITS_AT_A_TIME // len(node.splits)))
             outcome = subgradient_steps(search, node, rounds)
-            if outcome == OPEN and (frame.is_stalled or frame.rounds >= (_ROUNDS_AT_ROOT if at_root else _ROUNDS_AT_A_TIME)):
+            if outcome == OPEN and (
+                frame.is_stalled or frame.rounds >= (_ROUNDS_AT_ROOT if at_root else _ROUNDS_AT_A_TIME)
+            ):
                 choose_branch(search, node)
             clear_scores(search, node)
             if outcome == FOUND:
@@ -76,8 +78,10 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
 def _is_local_search_due(search: Search) -> bool:
     """A search that has gone on for a while also spends a small share of its work on a long climb."""
     state = search.state[0]
-    if not search.has_costs and state.work > max(_WORK_BEFORE_LONG_CLIMBS, 2 * state.climbs_until):
-        state.climbs_until = state.work + min(state.work // 4, _LONGEST_CLIMB)
+    if state.work > max(_WORK_BEFORE_LONG_CLIMBS, 2 * state.climbs_until):
+        state.climbs_until = state.work + min(
+            state.work // 4, _LONGEST_CLIMB * (10 if search.has_costs else 1)
+        )
     return state.depth == 0 or state.n_nodes % _NODES_BETWEEN_CLIMBS == 0 or state.work < state.climbs_until  # type: ignore[no-any-return]
 
 
@@ -87,7 +91,10 @@ def _local_search(search: Search) -> int:
     node = root_node(search)
     for column in range(len(node.ranges)):
         span = node.ranges[column]
-        search.point[column] = min(max(np.int64(search.point[column]), np.int64(span.low)), np.int64(span.high))
+        search.point[column] = min(
+            max(np.int64(search.point[column]), np.int64(span.low)), np.int64(span.high)
+        )
     if search.has_costs:
-        return greedy_repair(search)
+        outcome = greedy_repair(search)
+        return iterated_greedy(search, node) if outcome == GAVE_UP else outcome
     return iterated_climb(search, node)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints, Record
+from boxwood.arrays import Array, Bools, Floats, Ints, Record
 from boxwood.compiled import inlined
 from boxwood.compiled.workspace import Workspace
 
@@ -16,6 +16,7 @@ LEFT: Any = np.int64(0)
 RIGHT: Any = np.int64(1)
 """Typed, because Numba compiles a callee again for each plain literal that it is given."""
 UNBRANCHED = -1
+NO_MARGIN = -(1 << 62)
 FORBIDDEN_LEAF = 1
 """Its row in `leaf_gains`."""
 NO_RUNG = 0
@@ -80,6 +81,9 @@ _STATE = _record(
     n_nodes=_WHOLE,
     climbs_until=_WHOLE,  # the work at which the latest long climb ends
     seed=_WHOLE,
+    best_margin=_WHOLE,  # at `best_point`, with costs
+    stale_rounds=_WHOLE,
+    has_ladders=np.bool_,  # in every tree
     was_narrowed=np.bool_,  # since the last local search
     weight_scale=np.float64,
     budget=np.float64,
@@ -88,7 +92,10 @@ _STATE = _record(
 _RANGE = _record(low=_INDEX, high=_INDEX)
 _FAMILY = _record(parent=_INDEX, side=_INDEX, tree=_INDEX)
 _TREE = _record(n_splits=_INDEX, next_rung=_INDEX, last_rung=_INDEX, is_plain=np.bool_)
-_COPY = _record(split=_INDEX, leaf=_INDEX, gain=_WHOLE)  # what a split became in the child: a split, or else a leaf
+_COPY = _record(
+    split=_INDEX, leaf=_INDEX, gain=_WHOLE
+)  # what a split became in the child: a split, or else a leaf
+_SPARE = _record(above=np.float64, below=(np.float64, 2))  # of the budget, on the path to a split and past it
 _OFFER = _record(column=_INDEX, cell=np.int32, gain=_WHOLE, share=np.float64)
 _MOVING_LADDER = _record(first=_INDEX, end=_INDEX, taken=(_INDEX, 2))
 
@@ -130,6 +137,8 @@ class Search(Workspace):
     search_column: Ints
     point: Ints
     anchor: Ints
+    best_point: Ints
+    is_tabu: Bools
     limits: Array
     """The part of the query's box that is still of interest."""
     narrowed: Array
@@ -149,6 +158,7 @@ class Search(Workspace):
     moving: Array
     moving_slot: Ints
     slack: Ints
+    spare: Array
     copies: Array
     copied_rung: Ints
     by_cut: Ints
@@ -157,7 +167,9 @@ class Search(Workspace):
     @classmethod
     def allocate(cls, n_splits: int, n_trees: int, n_columns: int, n_cells: int) -> "Search":
         """Unused pages cost nothing."""
-        depth = min(_MOST_DEPTH, max(2, _MOST_SPLITS // n_splits))  # even if no node is smaller than the first
+        depth = min(
+            _MOST_DEPTH, max(2, _MOST_SPLITS // n_splits)
+        )  # even if no node is smaller than the first
         frames = 8 * depth
         return cls(
             has_costs=False,
@@ -173,6 +185,8 @@ class Search(Workspace):
             query_column=np.empty(n_columns, _INDEX),
             search_column=np.empty(n_columns, _INDEX),
             point=np.empty(n_columns, np.int32),
+            best_point=np.empty(n_columns, np.int32),
+            is_tabu=np.zeros(n_columns, bool),
             anchor=np.empty(n_columns, np.int32),
             limits=np.empty(n_columns, _RANGE),
             narrowed=np.empty(n_columns, _RANGE),
@@ -188,6 +202,7 @@ class Search(Workspace):
             moving=np.empty(n_splits, _MOVING_LADDER),
             moving_slot=np.empty(n_splits, _INDEX),
             slack=np.empty(n_splits, _WHOLE),
+            spare=np.empty(n_splits, _SPARE),
             copies=np.empty(n_splits, _COPY),
             copied_rung=np.empty(n_splits, _INDEX),
             by_cut=np.empty(n_splits, _INDEX),
@@ -195,7 +210,9 @@ class Search(Workspace):
         )
 
     def with_margins(self, leaf_gains: Ints, n_cells: int) -> "Search":
-        return replace(self, has_several_margins=True, **_room_for_margins(leaf_gains, len(self.frames), n_cells))
+        return replace(
+            self, has_several_margins=True, **_room_for_margins(leaf_gains, len(self.frames), n_cells)
+        )
 
     def grown(self, factor: int) -> "Search":
         """The same search, with a deeper stack."""

@@ -161,7 +161,9 @@ def weighted_sum(parts: Sequence[TreeQuery], weights: Floats) -> TreeQuery:
     whole = np.round(weights / WEIGHT_STEP).astype(int).tolist()
     terms = [(part, weight) for part, weight in zip(parts, whole, strict=True) if weight]
     splits, roots = side_by_side([part for part, _ in terms])
-    factors = np.repeat([0, *(weight for _, weight in terms)], [1, *(len(part.splits) - 1 for part, _ in terms)])
+    factors = np.repeat(
+        [0, *(weight for _, weight in terms)], [1, *(len(part.splits) - 1 for part, _ in terms)]
+    )
     gains = splits["gain"]
     splits["gain"] = np.where(gains == FORBIDDEN, FORBIDDEN, -(-gains * factors[:, None] >> WEIGHT_BITS))
     constant = -sum(-part.constant * weight >> WEIGHT_BITS for part, weight in terms)

@@ -1,7 +1,6 @@
 """Queries about a pair over one box: on either side's sums, and on their difference."""
 
 import math
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np

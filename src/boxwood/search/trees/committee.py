@@ -49,7 +49,9 @@ class CommitteeSearcher(TreeSearcher):
 
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
         sums = SumBounds(self._pruner, box)
-        first, *others = (Relaxation(self._decision, m.minus, m.plus, sums, {}).query() for m in (margin, *also))
+        first, *others = (
+            Relaxation(self._decision, m.minus, m.plus, sums, {}).query() for m in (margin, *also)
+        )
         return replace(first, also=tuple(others))
 
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:

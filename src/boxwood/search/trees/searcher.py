@@ -112,7 +112,9 @@ class TreeSearcher(Searcher):
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
         return self._pruner.query(box, margin, *also)
 
-    def repaired(self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline) -> Ints | None:
+    def repaired(
+        self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline
+    ) -> Ints | None:
         while not deadline.expired():
             query = replace(self.query(box, margin, *goal.binding), cost=budget.cost, budget=budget.amount)
             if (point := repair(query, start, deadline)) is None or query.cost_of(point) >= budget.best:
@@ -165,7 +167,13 @@ class TreeSearcher(Searcher):
         return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
 
     def find_in_batches(
-        self, boxes: Box, cases: Margin, rows: Ints, backend: Backend, seconds: float, metric: Metric | None = None
+        self,
+        boxes: Box,
+        cases: Margin,
+        rows: Ints,
+        backend: Backend,
+        seconds: float,
+        metric: Metric | None = None,
     ) -> Iterator[BatchAnswer]:
         space, batch = self.space, TreeBatch(self._pruner, boxes, cases, rows)
         solve = self.solves_batches and capability(backend, "find_radii" if metric else "solve_batch")
@@ -174,13 +182,19 @@ class TreeSearcher(Searcher):
         if metric:
             units = space.units(slice(None), metric).reshape(-1, len(space.whole))
             scene = self._values.cell_bottom, self._values.cell_top, space.bounds.anchor, units
-            answers = solve(batch, RowRadii(*(np.require(own, np.float64, ["C", "W"]) for own in scene)), seconds)
+            answers = solve(
+                batch, RowRadii(*(np.require(own, np.float64, ["C", "W"]) for own in scene)), seconds
+            )
         for answer in answers if metric else solve(batch, seconds):
             found = boxes.row(answer.rows[answer.found])
             points = checked_points(answer.points, found, TreeQuery.point_kinds, backend.name)
             answer = answer._replace(points=points, stage=answer.stage or backend.name)
             # A batch's boxes span each free column's whole range.
-            yield answer.keeping(~self._pruner.holes.hold(points, found.anchor)) if self._pruner.holes.columns else answer
+            yield (
+                answer.keeping(~self._pruner.holes.hold(points, found.anchor))
+                if self._pruner.holes.columns
+                else answer
+            )
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
         box, space, norm = self.boxes.row(row), self.space, metric.norm
@@ -221,7 +235,9 @@ class TreeSearcher(Searcher):
         units, costs = space.units(row, metric), space.costs(metric.norm)
         return cell_costs(self._values, space.bounds.anchor[row], anchor, units, costs, int(metric.norm))
 
-    def _drop_needless_changes(self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin, attempt: Attempt) -> None:
+    def _drop_needless_changes(
+        self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin, attempt: Attempt
+    ) -> None:
         """Within the radius any number of columns may change, but the reader wants those that matter."""
         assert bracket.point is not None
         box, _ = radii.box(bracket.upper)

@@ -1,7 +1,6 @@
 """What the calls share: their parts run as jobs, and each may end with a witness."""
 
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.backends.base import Answer, Deadline, Status
+from boxwood.compiled import clock
 from boxwood.data.boxes import Block
 from boxwood.data.names import Names
 from boxwood.data.question import Question
@@ -196,7 +196,7 @@ class _PartJob:
         return Finished(self._block.rows[rows], [self._done.pop(row) for row in rows.tolist()])
 
     def _solve(self, index: int) -> Part:
-        started, (name, changing, solve), model = time.perf_counter(), self._work[index], self._question.model
+        started, (name, changing, solve), model = clock.now(), self._work[index], self._question.model
         assert isinstance(model, TreeModel)
         block, table = (
             self._question.boxes.block(np.zeros(1, np.intp)).with_copies(changing),
@@ -204,7 +204,6 @@ class _PartJob:
         )
         searcher = PairSearcher(model if isinstance(model, Pair) else twins_of(model, changing), block)
         searcher.exported = None if self._running.export_to is None else []
-        searcher.prepare()
         solving = self._solving
         deadlines = [
             Deadline(solving.timeout * (1 + turn), self._cancelled) for turn in range(len(solving.backends))
@@ -224,4 +223,4 @@ class _PartJob:
                 query_files(f"part{index}-query{number}", query, self._running.formats, comments)
             )
         backend = "+".join(dict.fromkeys(attempt.effort.backend for attempt in attempts))
-        return replace(part, backend=backend, seconds=time.perf_counter() - started)
+        return replace(part, backend=backend, seconds=clock.now() - started)

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
+from boxwood.compiled import clock
 from boxwood.data.boxes import Block
 from boxwood.errors import DisagreementError
 from boxwood.model.model import Model
@@ -61,7 +61,6 @@ class ReasonJob:
 
     def decide(self) -> Iterator[Ints]:
         self._solving.prepare()
-        self._searcher.prepare(reasons=True)
         step = min(_ROWS_IN_STEP, 1 + _VALUES_IN_STEP // len(self._owners))
         for start in range(0, len(self._block.rows), step):
             rows = np.arange(start, min(start + step, len(self._block.rows)))
@@ -127,10 +126,10 @@ class ReasonJob:
     @contextlib.contextmanager
     def _charging(self, rows: Ints) -> Iterator[None]:
         """The time that is not any one row's is shared among them."""
-        seconds, started = self._records.seconds, time.perf_counter()
+        seconds, started = self._records.seconds, clock.now()
         before = seconds[rows].sum()
         yield
-        seconds[rows] += max(0.0, time.perf_counter() - started - (seconds[rows].sum() - before)) / len(rows)
+        seconds[rows] += max(0.0, clock.now() - started - (seconds[rows].sum() - before)) / len(rows)
 
     def _shrink(self, row: int, deletion: Deletion) -> Deletion:
         def counterexample(kept: Bools) -> Bools | Answer:
@@ -139,14 +138,14 @@ class ReasonJob:
             answer = self._ask(row, 1.0) if answer is None or answer.status is Status.UNKNOWN else answer
             return answer if answer.point is None else self._conflict(row, answer.point)
 
-        started, spent = time.perf_counter(), self._records.seconds[row]
+        started, spent = clock.now(), self._records.seconds[row]
         deadline = Deadline(0.9 * self._time_left(row), self._cancelled)
         conflicts = [self._conflict(row, point) for point, _ in deletion.witnesses.values()]
         kept, lower, reason = ~deletion.free, 0, deletion.reason or TIME_LIMIT
         if conflicts or not kept.any():
             kept, lower, reason = smallest_reason(kept, conflicts, counterexample, deadline)
         self._records.lower[row], self._records.reason[row] = lower, reason
-        self._records.seconds[row] = spent + time.perf_counter() - started
+        self._records.seconds[row] = spent + clock.now() - started
         if (kept == ~deletion.free).all():
             return deletion
         return next((again for _, again in self._delete({row: self._start(row, kept)})), deletion)
@@ -205,9 +204,9 @@ class ReasonJob:
         box = Box(*(own.copy() for own in self._trials.row(row)))
         if self._searcher.space.allowed:  # there the anchor stands for the row's own value
             box = box._replace(anchor=self._limits.anchor[row])
-        goal, started = self._goals.of_row(row, partial(self._outcome_at, row)), time.perf_counter()
+        goal, started = self._goals.of_row(row, partial(self._outcome_at, row)), clock.now()
         goal, answers = (
-            goal._replace(cases=list(map(Margin, *(part[row].tolist() for part in self._cases)))),
+            replace(goal, cases=list(map(Margin, *(part[row].tolist() for part in self._cases)))),
             [],
         )
         for backend in self._solving.backends:
@@ -217,7 +216,7 @@ class ReasonJob:
             )
             if attempt.effort.solve_seconds:
                 self._records.backend[row] = attempt.effort.backend
-        self._records.seconds[row] += time.perf_counter() - started
+        self._records.seconds[row] += clock.now() - started
         if {Status.FOUND, Status.NONE} <= {answer.status for answer in answers}:
             raise DisagreementError(
                 f"row {self._block.rows[row]}: one backend proved a reason that the other refuted"
