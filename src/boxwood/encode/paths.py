@@ -47,6 +47,18 @@ class Thresholds:
         anchor = query.anchor[self.column]
         return cost[np.clip(anchor, start, self.cut)], cost[np.clip(anchor, self.cut + 1, end)]
 
+    def are_too_costly(self, conditions: sparse.csr_array) -> Bools:
+        """For each line of literals: do they overspend the budget, with every other column at the anchor?"""
+        query, (line, literal) = self._query, conditions.nonzero()
+        if query.cost is None:
+            return np.zeros(conditions.shape[0], dtype=bool)
+        column, cut, is_right = self.column[literal // 2], self.cut[literal // 2], literal % 2
+        cost = np.where((query.anchor[column] > cut) == is_right, 0.0, query.cost[cut + is_right])
+        # A line's literals are in order, so those on one column lie together. The dearest counts.
+        starts = np.flatnonzero(np.diff(line, prepend=-1) | np.diff(column, prepend=-1))
+        spent = np.bincount(line[starts], np.maximum.reduceat(cost, starts), minlength=conditions.shape[0])
+        return np.asarray(spent > query.budget * (1 + 1e-6))
+
     def moves_if_true(self) -> Bools:
         """Whether a threshold is false at the anchor."""
         return np.asarray(self.cut < self._query.anchor[self.column])
@@ -61,7 +73,7 @@ class Paths:
 
     def __init__(self, query: TreeQuery, thresholds: Thresholds) -> None:
         self._query = query
-        self._n_thresholds = len(thresholds)
+        self._thresholds = thresholds
         self._threshold = np.searchsorted(thresholds.cut, query.splits["cut"])
         child = query.splits["child"].ravel().astype(np.int64)  # edge e is side e % 2 of split e // 2
         is_head = np.bincount(child, minlength=len(query.splits)) != 1
@@ -105,14 +117,15 @@ class Paths:
             inner = ~self._is_head[edge // 2]
             end, edge = end[inner], self._parent_edge[edge[inner] // 2]
         entries = (np.concatenate(ends), np.concatenate(literals))
-        shape = (len(self.ends), 2 * self._n_thresholds)
+        shape = (len(self.ends), 2 * len(self._thresholds))
         return sparse.csr_array((np.ones(len(entries[0]), dtype=bool), entries), shape=shape)
 
     def losses(self, bits: int | None = None) -> tuple[Ints, int]:
         """How far each leaf falls short of its tree's best, and how much the trees may lose in all.
 
         With `bits`, both are rounded down until the losses have that many bits. That keeps every
-        solution and may admit near misses. A loss that is too much by itself becomes `allowed + 1`.
+        solution and may admit near misses. The loss of a leaf that no solution reaches, because it loses
+        or costs too much by itself, becomes `allowed + 1`.
         """
         query = self._query
         best = query.best_gains()[query.roots]
@@ -120,7 +133,7 @@ class Paths:
         loss = np.where(self.is_leaf, best[self.tree] - query.splits["gain"].ravel()[self.ends], 0)
         if allowed < 0:
             return np.zeros_like(loss), -1
-        possible = loss <= allowed
+        possible = (loss <= allowed) & ~self._thresholds.are_too_costly(self.conditions)
         loss, allowed = _in_lowest_terms(np.where(possible, loss, 0), allowed)
         if bits is not None:
             shift = max(0, int(loss.max(initial=0)).bit_length() - bits)

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from boxwood.arrays import Array
-from boxwood.backends.base import TIME_LIMIT, Status
+from boxwood.backends.base import TIME_LIMIT, Status, capability
 from boxwood.search.attempt import Attempt
 
 ROUGH, FINE = 0.05, 1 / 256
 """Precisions: for a first estimate, and for a lower bound once the proof has failed."""
 _FINDS_BEFORE_HALVING = 3
 _MOST_UNDECIDED = 64
+_SHARE_FOR_A_FRESH_PROOF = 0.3
 
 
 @dataclass
@@ -27,6 +28,11 @@ class Bracket:
     point: Array | None = None
     reason: str = ""
     """Why it was left open."""
+
+    def joined(self, earlier: "Bracket") -> "Bracket":
+        """With the better of each end."""
+        best = earlier if earlier.upper < self.upper else self
+        return Bracket(max(self.lower, earlier.lower), best.upper, best.point, self.reason)
 
 
 class Aim(enum.Enum):
@@ -66,11 +72,15 @@ class Minimiser(Bracket, ABC):
 
     def minimise(self, attempt: Attempt) -> Bracket:
         """Prove that nothing beats the best solution. Failing that, raise `lower` in the time left."""
-        proof = attempt.share(self.share_for_the_proof)
+        # A backend that starts afresh is a general solver, whose time goes further on the easier bounds.
+        goes_on = not self.is_incremental or capability(attempt.backend, "incremental")
+        proof = attempt.share(self.share_for_the_proof if goes_on else _SHARE_FOR_A_FRESH_PROOF)
         self.narrow(replace(proof, incremental=self.is_incremental), Aim.OPTIMUM)
         if self.point is None:
             self.narrow(proof, Aim.EXAMPLE, ROUGH)
         self.narrow(attempt, Aim.BOUND, FINE)
+        if not goes_on:
+            self.narrow(attempt, Aim.OPTIMUM)
         return Bracket(
             min(self.lower, self.upper), self.upper, self.point, "" if self.is_solved() else self.reason
         )

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import expit
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends.base import Backend, Deadline
+from boxwood.backends.base import TIME_LIMIT, Backend, Deadline
 from boxwood.compiled import clock
 from boxwood.data.boxes import Block
 from boxwood.data.moves import Moves
@@ -20,6 +20,8 @@ from boxwood.errors import InputError, ModelError
 from boxwood.model.decision import Decision
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
+from boxwood.query.box import Box
+from boxwood.search.bracket import Bracket
 from boxwood.run.changes import Changes
 from boxwood.run.records import Finished, Ranges
 from boxwood.search import searcher_for
@@ -28,6 +30,7 @@ from boxwood.tasks.options import Options, Solving
 from boxwood.tasks.results import Counts, RowResults
 
 _LOWEST, _HIGHEST = 0, 1
+_SHARE_WORTH_ANOTHER_TRY = 0.2
 
 
 def score_ranges(
@@ -72,22 +75,32 @@ class RangeJob:
         self._points: dict[int, list[Any]] = {}
 
     def decide(self) -> Iterator[Ints]:
-        solving, records, ends = self._solving, self._records, list(np.ndindex(2, self._model.n_outputs))
+        solving, records = self._solving, self._records
         solving.prepare()
         for row in range(len(self._block.rows)):
             started, box = clock.now(), self._boxes.row(row)
             attempt = Attempt(solving.backends[0], Deadline(solving.timeout, self._cancelled))
-            self._points[row] = []
-            for done, (end, output) in enumerate(ends):
-                sign = 1 if end == _LOWEST else -1
-                bracket = self._searcher.lowest(box, output, sign, attempt.share(1 / (len(ends) - done)))
-                records.bounds[row, end, output] = sign * bracket.lower
-                records.reason[row] = records.reason[row] or bracket.reason
-                self._points[row].append(bracket.point)
+            brackets = self._lowest_of_each(box, attempt)
+            records.bounds[row] = np.reshape([bracket.lower for bracket in brackets], (2, -1)) * [[1], [-1]]
+            records.reason[row] = next((bracket.reason for bracket in brackets if bracket.reason), "")
+            self._points[row] = [bracket.point for bracket in brackets]
             if self._cancelled.is_set():
                 return
             records.charge(row, attempt.effort, clock.now() - started)
             yield np.array([row])
+
+    def _lowest_of_each(self, box: Box, attempt: Attempt) -> list[Bracket]:
+        """Of the sums and then of their negatives. What time the easy ones leave goes to the others."""
+        ends = [(output, sign) for sign in (1, -1) for output in range(self._model.n_outputs)]
+        brackets, waiting = [Bracket(-np.inf) for _ in ends], list(range(len(ends)))
+        for _ in range(2):
+            for done, end in enumerate(waiting):
+                found = self._searcher.lowest(box, *ends[end], attempt.share(1 / (len(waiting) - done)))
+                brackets[end] = found.joined(brackets[end])
+            waiting = [end for end in waiting if brackets[end].reason == TIME_LIMIT]
+            if attempt.deadline.remaining() < _SHARE_WORTH_ANOTHER_TRY * self._solving.timeout:
+                break
+        return brackets
 
     def replay(self, rows: Ints) -> Finished[Ranges]:
         model, searcher, block, done = self._model, self._searcher, self._block, self._records.take(rows)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array, Record
-from boxwood.backends.box.budget import cut_that_spends, fit_to_budget
+from boxwood.backends.box.budget import cut_that_spends, fit_to_budget, fit_to_gap, gap_within
 from boxwood.backends.box.conjunction import inherit_margins
 from boxwood.backends.box.ladders import copy_ladders
 from boxwood.backends.box.lagrangian import side_value
 from boxwood.backends.box.state import (
     FORBIDDEN_LEAF,
     LEFT,
+    NO_RUNG,
     OPEN,
     OUT_OF_SPACE,
     PROVED,
@@ -76,9 +77,15 @@ def enter_child(search: Search, node: Node) -> int:
     ranges = search.ranges[depth * width : (depth + 1) * width]
     if not _child_ranges(search, node, ranges):
         return PROVED
+    gap = frame.gap if frame.rounds else _UNLIMITED
+    if search.has_costs and frame.rounds:
+        gap = gap_within(search, node, ranges)
+        if gap < 0:
+            return PROVED
+        fit_to_gap(search, ranges, gap)
     if search.has_costs and not fit_to_budget(search, node, ranges):
         return PROVED
-    _find_slack(search, node, ranges)
+    _find_slack(search, node, ranges, gap)
 
     child = search.frames[depth]
     child.first_split, child.end_split = frame.end_split, frame.end_split + _copy_splits(search, node, ranges)
@@ -115,19 +122,19 @@ def _child_ranges(search: Search, node: Node, ranges: Array) -> bool:
 
 
 @kernel
-def _find_slack(search: Search, node: Node, ranges: Array) -> None:
+def _find_slack(search: Search, node: Node, ranges: Array, gap: int) -> None:
     """The gap less the reduced costs on the way to each split. No solution's path has a negative slack."""
     slack = search.slack
     for index in range(len(node.splits)):
         slack[index] = _UNREACHED
     for root in node.roots:
-        slack[root] = node.frame.gap if node.frame.rounds else _UNLIMITED
+        slack[root] = gap
     for index in range(len(node.splits) - 1, END, -1):
         split = node.splits[index]
         if slack[index] >= 0:
             for side in range(2):
                 if _is_open(ranges, split, side) and not _is_too_costly(search, index, side):
-                    left_over = slack[index] - (split.best - side_value(node, index, side))
+                    left_over = slack[index] - _reduced_cost(search, node, index, side)
                     slack[split.child[side]] = max(slack[split.child[side]], left_over)
 
 
@@ -166,6 +173,18 @@ def _is_open(ranges: Array, split: Record, side: int) -> bool:
 
 
 @kernel
+def _reduced_cost(search: Search, node: Node, index: int, side: int) -> int:
+    """What the bound loses if the tree takes this side. With costs, the column's loss counts too."""
+    split = node.splits[index]
+    loss = split.best - side_value(node, index, side)
+    if search.has_costs and node.frame.rounds and search.state[0].has_ladders:
+        loss += search.cell_loss[node.rungs[split.rung[side]].cut, side]
+        if split.reached[side] != NO_RUNG:
+            loss -= search.cell_loss[node.rungs[split.reached[side]].cut, side]
+    return loss  # type: ignore[no-any-return]
+
+
+@kernel
 def _is_too_costly(search: Search, index: int, side: int) -> bool:
     if search.has_costs:
         return search.spare[index].below[side] < 0  # type: ignore[no-any-return]
@@ -177,8 +196,7 @@ def _copied_side(search: Search, node: Node, index: int, side: int) -> tuple[Any
     """The side's child, gain and leaf in the copy."""
     split = node.splits[index]
     child = split.child[side]
-    reduced_cost = split.best - side_value(node, index, side)
-    if reduced_cost > search.slack[index] or _is_too_costly(search, index, side):
+    if _reduced_cost(search, node, index, side) > search.slack[index] or _is_too_costly(search, index, side):
         return np.uint32(END), FORBIDDEN, np.uint32(FORBIDDEN_LEAF if search.has_several_margins else 0)
     if child == END:
         return child, split.gain[side], split.leaf[side]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxwood.arrays import Array
-from boxwood.backends.box.state import NO_RUNG, Node, Search
+from boxwood.backends.box.state import NO_MARGIN, NO_RUNG, Node, Search
 from boxwood.compiled import kernel
 from boxwood.query.trees.query import END
 
@@ -103,6 +103,7 @@ def best_cells_on_a_budget(search: Search, node: Node) -> int:
         rate = crossing
     # The dual's direction is a mix of the two picks, so take turns in proportion.
     state = search.state[0]
+    node.frame.rate = rate / max(state.budget, 1e-305)
     if under_rate == 0:
         _take_offers(search, n_offers, 0.0, np.bool_(True))
     else:
@@ -167,3 +168,46 @@ def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> 
             if move:
                 search.point[column] = offer.cell
     return net, gain, share
+
+
+@kernel
+def gap_within(search: Search, node: Node, ranges: Array) -> int:
+    """The node's bound, at its multipliers, in a part of its box. Fills `cell_loss`."""
+    income_step, loss, rate = search.income_step, search.cell_loss, node.frame.rate
+    gap, spare = node.frame.constant, search.state[0].budget
+    for root in node.roots:
+        gap += node.splits[root].best
+    for rung in node.rungs:
+        if rung.multiplier[0] | rung.multiplier[1]:
+            gap += rung.multiplier[0]
+            income_step[rung.cut] += rung.multiplier[1] - rung.multiplier[0]
+    for column in range(len(ranges)):
+        low, high = np.int64(ranges[column].low), np.int64(ranges[column].high)
+        at_home = search.cost[cheapest_cell(search, ranges, column)]
+        income, best, spare = 0, NO_MARGIN, spare - at_home
+        for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+            worth = NO_MARGIN
+            if low <= cell <= high:
+                worth = income - np.int64(rate * (search.cost[cell] - at_home))
+            best = max(best, worth)
+            loss[cell, 0], loss[cell, 1] = best, worth
+            income += income_step[cell]
+            income_step[cell] = 0
+        beyond = NO_MARGIN
+        for cell in range(np.int64(node.ranges[column].high), np.int64(node.ranges[column].low) - 1, -1):
+            worth = loss[cell, 1]
+            loss[cell, 0], loss[cell, 1] = best - loss[cell, 0], best - beyond
+            beyond = max(beyond, worth)
+        gap += best
+    return -1 if spare < 0 else gap + (np.int64(rate * spare) + _ROUNDING if rate > 0 else 0)
+
+
+@kernel
+def fit_to_gap(search: Search, ranges: Array, gap: int) -> None:
+    """Drop the cells by which their column would lose more than the gap."""
+    for column in range(len(ranges)):
+        span = ranges[column]
+        while search.cell_loss[span.low, 0] > gap:
+            span.low += 1
+        while span.high > span.low and search.cell_loss[span.high - 1, 1] > gap:
+            span.high -= 1

@@ -24,10 +24,10 @@ from boxwood.query.trees.query import END
 _HIGHEST_MULTIPLIER = 1 << SUM_BITS
 _MOMENTUM = 0.65
 _OVERSHOOT = 0.15
-_STEP_AFTER_GAIN, _STEP_AFTER_LOSS = 1.1, 0.85
+_STEP_AFTER_GAIN, _STEP_AFTER_LOSS = 1.1, 0.95
 _ROUNDS_BEFORE_STALLING, _ROUNDS_WORTH_WAITING = 4, 20
+_PATIENCE_WITH_COSTS = 3  # the knapsack's picks alternate, so its bound falls by fits and starts
 _SCORE_FOR_A_VISIT = 0.2
-_SCORE_WHEN_AGREED = 0.5
 
 
 @kernel
@@ -49,7 +49,7 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
         state.work += 2 * len(node.splits) + 16 * len(node.roots)
         if gap < 0:
             return PROVED
-        _note_progress(frame, gap)
+        _note_progress(frame, gap, _PATIENCE_WITH_COSTS if search.has_costs else 1)
         if len(node.roots) == 0:
             return FOUND if margin_of_point(search, node, state.depth) >= 0 else PROVED
         if (not search.has_costs or spending(search) <= state.budget) and margin_of_point(
@@ -64,7 +64,7 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
 
 
 @kernel
-def _note_progress(frame: Record, gap: int) -> None:
+def _note_progress(frame: Record, gap: int, patience: int) -> None:
     """Steps aim at a gap of zero. Where that is out of reach they overshoot, so shorten them, or give up."""
     if frame.rounds == 0:
         frame.first_gap, frame.best_gap, frame.step_size = gap, gap, 1.0
@@ -75,7 +75,7 @@ def _note_progress(frame: Record, gap: int) -> None:
     frame.gap, frame.best_gap, frame.rounds = gap, min(gap, frame.best_gap), frame.rounds + 1
     gain_a_round = (frame.first_gap - frame.best_gap) / frame.rounds
     frame.is_stalled = (
-        frame.rounds >= _ROUNDS_BEFORE_STALLING and gain_a_round * _ROUNDS_WORTH_WAITING < frame.best_gap
+        frame.rounds >= patience * _ROUNDS_BEFORE_STALLING and gain_a_round * patience * _ROUNDS_WORTH_WAITING < frame.best_gap
     )
 
 
@@ -135,9 +135,7 @@ def _follow_best_paths(search: Search, node: Node, n_moving: int) -> int:
             side = allowed if left == right else np.uint32(right > left)
             rung = node.rungs[split.rung[side]]
             score = rung.level[side] + min(gap, abs(left - right)) + _SCORE_FOR_A_VISIT * gap
-            search.branching_score[split.cut, side] += score * (
-                _SCORE_WHEN_AGREED if side == allowed else 1.0
-            )
+            search.branching_score[split.cut, side] += score
             if side != allowed and not _is_moving(search, rung.ladder, n_moving):
                 n_moving = _let_move(search, node, rung.ladder, n_moving)
             if _is_moving(search, rung.ladder, n_moving):

@@ -21,10 +21,10 @@ from boxwood.backends.box.state import (
 from boxwood.compiled import entry_point, kernel
 
 _ROUNDS_AT_ROOT = 40
-_ROUNDS_AT_A_TIME = 13
+_ROUNDS_A_NODE, _ROUNDS_WITH_COSTS = 13, 25
 _SPLITS_AT_A_TIME = 2_000_000  # so that a huge node does not keep Python from its clock
 _NODES_BETWEEN_CLIMBS = 50
-_WORK_BEFORE_LONG_CLIMBS, _LONGEST_CLIMB = 500_000, 5_000_000
+_WORK_BEFORE_LONG_CLIMBS, _LONGEST_CLIMB, _LONGEST_REPAIR = 2_000_000, 5_000_000, 30_000_000
 
 
 @entry_point
@@ -35,7 +35,7 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
     OPEN: call again with a higher limit. GAVE_UP: deciding it would take a branch.
     """
     state = search.state[0]
-    state.work_limit = work_limit
+    state.work_limit, rounds_a_node = work_limit, _ROUNDS_WITH_COSTS if search.has_costs else _ROUNDS_A_NODE
     while state.depth >= 0:
         if state.work >= work_limit:
             return OPEN
@@ -50,10 +50,10 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
             build_ladders(search, root_node(search))
         node = node_at(search, state.depth)
         if is_unbranched:
-            rounds = max(2, min(_ROUNDS_AT_A_TIME, _SPLITS_AT_A_TIME // len(node.splits)))
+            rounds = max(2, min(rounds_a_node, _SPLITS_AT_A_TIME // len(node.splits)))
             outcome = subgradient_steps(search, node, rounds)
             if outcome == OPEN and (
-                frame.is_stalled or frame.rounds >= (_ROUNDS_AT_ROOT if at_root else _ROUNDS_AT_A_TIME)
+                frame.is_stalled or frame.rounds >= (_ROUNDS_AT_ROOT if at_root else rounds_a_node)
             ):
                 choose_branch(search, node)
             clear_scores(search, node)
@@ -80,7 +80,7 @@ def _is_local_search_due(search: Search) -> bool:
     state = search.state[0]
     if state.work > max(_WORK_BEFORE_LONG_CLIMBS, 2 * state.climbs_until):
         state.climbs_until = state.work + min(
-            state.work // 4, _LONGEST_CLIMB * (10 if search.has_costs else 1)
+            state.work // 4, _LONGEST_REPAIR if search.has_costs else _LONGEST_CLIMB
         )
     return state.depth == 0 or state.n_nodes % _NODES_BETWEEN_CLIMBS == 0 or state.work < state.climbs_until  # type: ignore[no-any-return]
 

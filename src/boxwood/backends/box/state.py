@@ -65,6 +65,7 @@ _FRAME = _record(
     gap=_WHOLE,
     step_size=np.float64,
     is_stalled=np.bool_,
+    rate=np.float64,  # the budget's multiplier, for each unit of cost
     # The branch: its cut, the side to enter next, and how many sides are left.
     sides_left=_WHOLE,
     column=_WHOLE,
@@ -152,6 +153,8 @@ class Search(Workspace):
     branching_score: Floats
     query_cell: Ints
     cost: Floats
+    cell_loss: Ints
+    """For each cut and side: what the column gives up by picking a cell there."""
     offers: Array
     # One entry a split.
     family: Array
@@ -197,6 +200,7 @@ class Search(Workspace):
             income_step=np.zeros(n_cells + 1, _WHOLE),
             branching_score=np.zeros((n_cells + 1, 2)),
             cost=np.empty(n_cells + 1),
+            cell_loss=np.empty((n_cells + 1, 2), _WHOLE),
             offers=np.empty(n_cells + 1, _OFFER),
             family=np.empty(n_splits, _FAMILY),
             moving=np.empty(n_splits, _MOVING_LADDER),

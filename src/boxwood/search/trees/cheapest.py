@@ -17,6 +17,7 @@ from boxwood.search.searcher import Budget, Searcher
 TOLERANCE = 1e-6
 """Minimal means proved that nothing costs less by this share: solvers cannot tell finer differences."""
 _FIRST_SHARE_OF_THE_BEST = 1 / 64
+_LAST_GROWTH = 1.2
 
 
 class CostSearch(NearestSearch):
@@ -64,7 +65,9 @@ class CostSearch(NearestSearch):
         middle = super().between(low, high, aim)
         if aim is not Aim.BOUND:
             return middle
-        return min(middle, max(2 * low, _FIRST_SHARE_OF_THE_BEST * (high if high < np.inf else 1)))
+        # A proof's time grows exponentially with the budget, so one step too far would use up all the rest.
+        growth = 2 if low < high / 8 else _LAST_GROWTH
+        return min(middle, max(growth * low, _FIRST_SHARE_OF_THE_BEST * (high if high < np.inf else 1)))
 
     def polish(self, attempt: Attempt) -> None:
         assert self.point is not None
