@@ -8,7 +8,6 @@ from typing import Any
 from boxwood.arrays import Ints
 from boxwood.backends.base import Answer, Backend, Deadline
 from boxwood.backends.box import BoxBackend
-from boxwood.backends.box.balance import balanced_points
 from boxwood.backends.box.incremental import BoxSolver
 from boxwood.backends.portfolio import Portfolio
 from boxwood.backends.relu.crown import CrownBackend
@@ -20,7 +19,6 @@ from boxwood.query.networks.query import NetworkQuery
 from boxwood.query.trees.query import TreeQuery
 
 __all__ = [
-    "balanced_points",
     "default_backends",
     "get_backend",
     "pgd",

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends import balanced_points
+from boxwood.backends import tree_heuristic
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.data.boxes import Block
 from boxwood.model.pair import Pair
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import constant_region
 from boxwood.query.trees.query import TreeQuery
-from boxwood.search.attempt import Attempt
+from boxwood.search.attempt import Attempt, Effort
 from boxwood.search.goals import Goal, Goals
 from boxwood.search.pairs.properties import Conditions, PairProperty
 from boxwood.search.pairs.queries import PairBox, PairTrees
@@ -23,8 +23,8 @@ from boxwood.search.searcher import Budget
 from boxwood.search.trees.searcher import TreeSearcher
 
 _FEW_POINTS = 4096
-_TURNS = ((2, 0.02), (64, 0.2), (4096, np.inf))
-"""In turn: so many climbs, and then so many seconds for the backend."""
+_TURNS = (0.02, 0.2, np.inf)
+"""Seconds for each case."""
 
 
 class Broken(Goals):
@@ -82,27 +82,17 @@ class PairSearcher(TreeSearcher):
         roots = {case: self.property.conditions(self.property.cases[case], whole) for case in cases}
         if self.exported is not None:
             self.exported += [query for own in roots.values() if own and (query := _joined(own))]
-        turns = _TURNS if attempt.incomplete() and self.property.is_tight else ((_TURNS[0][0], np.inf),)
-        climbs: dict[tuple[int, bool], Iterator[Ints | None]] = {}
-        for (n_climbs, seconds), case in itertools.product(turns, cases):
+        turns = _TURNS if attempt.incomplete() and self.property.is_tight else (np.inf,)
+        for seconds, case in itertools.product(turns, cases):
             if case not in waiting:
                 continue
             share, root = attempt.share(1 / (len(waiting) - waiting.index(case))), roots[case]
-            answer = None if root else Answer(Status.NONE)
-            if (
-                root
-                and len(root.sides) > 1
-                and attempt.presolve
-                and all(side.bound() >= 0 for side in root.sides)
-            ):
-                start = box.anchor if root.start is None else root.start
-                points = climbs.setdefault((case, root.start is None), balanced_points(root.sides, start))
-                answer = _first_flip(itertools.islice(points, n_climbs), goal, share.share(0.5).deadline)
-            if answer is None:
-                assert root is not None
-                answer = self._branch(
-                    whole, root, goal, case, replace(share, deadline=share.deadline.sooner(seconds))
-                )
+            if root is None:
+                answer = Answer(Status.NONE)
+            elif seconds == turns[0] and (point := _first_flip(root, goal, share)) is not None:
+                answer = Answer(Status.FOUND, point)
+            else:
+                answer = self._branch(whole, root, goal, case, replace(share, deadline=share.deadline.sooner(seconds)))
             if answer.reason != TIME_LIMIT or seconds == np.inf:
                 waiting.remove(case)
                 yield case, answer
@@ -144,6 +134,8 @@ class PairSearcher(TreeSearcher):
             if (alone := attempt.ask(conditions.difference)).point is None:
                 return alone
             conditions.start = alone.point
+        if conditions.start is not None:
+            query = replace(query, anchor=conditions.start)
         added, doubt = set[tuple[int, Margin]](), ""
         while (point := (answer := attempt.ask(query)).point) is not None:
             if goal.is_met_at(point):
@@ -169,10 +161,11 @@ def _joined(conditions: Conditions) -> TreeQuery | None:
     return replace(parts[0], also=tuple(parts[1:])) if parts else None
 
 
-def _first_flip(points: Iterator[Ints | None], goal: Goal, deadline: Deadline) -> Answer | None:
-    for point in points:
-        if point is not None and goal.is_met_at(point):
-            return Answer(Status.FOUND, point)
-        if deadline.expired():
-            break
-    return None
+def _first_flip(conditions: Conditions, goal: Goal, attempt: Attempt) -> Ints | None:
+    """A climb on the sides alone often finds one, in less time than it takes to make their difference."""
+    if len(conditions.sides) < 2 or not attempt.presolve:
+        return None
+    first, *others = conditions.sides
+    suggesting = replace(attempt.share(0.5), backend=tree_heuristic(), effort=Effort())
+    point = suggesting.ask(replace(first, also=tuple(others))).point
+    return point if point is not None and goal.is_met_at(point) else None
