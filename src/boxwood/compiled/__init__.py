@@ -1,7 +1,8 @@
 """How Boxwood's kernels are compiled and cached.
 
 Kernels work in arrays that their caller owns. They allocate nothing, so Numba's reference counting
-is switched off, which makes them faster both to compile and to call. They release the GIL.
+is switched off, which makes them faster both to compile and to call. They release the GIL. An index into an
+array is never negative.
 """
 
 import contextlib

@@ -1,6 +1,7 @@
 """Short LLVM code for what kernels mostly do: reading and writing one entry of an array.
 
 Numba's own copies the whole array's description through memory for each access, which LLVM then has to undo.
+It also tests for a negative index, which no kernel uses.
 """
 
 import functools
@@ -11,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, lowering
+from numba.np import numpy_support
 
 WORD = ir.IntType(64)
 
@@ -18,7 +20,7 @@ WORD = ir.IntType(64)
 def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: Sequence[Any]) -> Any:
     """A C array of this type, over memory that something else owns."""
     entry, model = context.get_data_type(kind.dtype), context.data_model_manager[kind]
-    itemsize, array = WORD(context.get_abi_sizeof(entry)), model.get_value_type()(None)
+    itemsize, array = WORD(numpy_support.as_dtype(kind.dtype).itemsize), model.get_value_type()(None)
     strides = list(itertools.accumulate(shape[:0:-1], builder.mul, initial=itemsize))[::-1]
     for field, value in {
         "nitems": functools.reduce(builder.mul, shape),
@@ -32,6 +34,9 @@ def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: Sequenc
 
 
 class Lower(lowering.Lower):  # type: ignore[misc]
+    def delvar(self, name: str) -> None:
+        """There are no references to count."""
+
     def lower_expr(self, result: Any, expression: Any) -> Any:
         if expression.op == "getattr" and isinstance(result, types.NestedArray):
             record = self.typeof(expression.value.name)
@@ -53,14 +58,17 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         return self.context.pack_value(self.builder, entry, cast, address)
 
     def _address(self, array: Any, index: Any) -> Any:
-        """Of one entry of a vector, or None for any other access."""
+        """Of one entry of a C array, or None for any other access."""
         kind, index_kind = self.typeof(array.name), index and self.typeof(index.name)
-        is_vector = isinstance(kind, types.Array) and kind.ndim == 1 and kind.layout == "C" and kind.aligned
-        if not (is_vector and isinstance(index_kind, types.Integer)) or self.context.enable_boundscheck:
+        axes = list(index_kind) if isinstance(index_kind, types.BaseTuple) else [index_kind]
+        is_plain = isinstance(kind, types.Array) and kind.layout == "C" and kind.aligned and kind.ndim == len(axes)
+        if not (is_plain and all(isinstance(axis, types.Integer) for axis in axes)) or self.context.enable_boundscheck:
             return None
         builder, model, value = self.builder, self.context.data_model_manager[kind], self.loadvar(array.name)
-        place = self.context.cast(builder, self.loadvar(index.name), index_kind, types.int64)
-        if index_kind.signed:
-            from_end = builder.add(place, model.get(builder, value, "nitems"))
-            place = builder.select(builder.icmp_signed("<", place, WORD(0)), from_end, place)
+        given = self.loadvar(index.name)
+        parts = cgutils.unpack_tuple(builder, given) if isinstance(index_kind, types.BaseTuple) else [given]
+        place, *others = (self.context.cast(builder, part, axis, types.int64) for part, axis in zip(parts, axes, strict=True))
+        for axis, other in enumerate(others, 1):
+            length = builder.extract_value(model.get(builder, value, "shape"), axis)
+            place = builder.add(builder.mul(place, length), other)
         return builder.gep(model.get(builder, value, "data"), [place], inbounds=True)

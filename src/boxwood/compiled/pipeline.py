@@ -6,6 +6,7 @@ caller. Here a callee stays as LLVM code, and only a kernel that Python calls is
 
 from typing import Any, ClassVar
 
+from llvmlite import binding as llvm
 from numba.core import codegen, compiler, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
@@ -13,21 +14,45 @@ from boxwood.compiled.lowering import Lower
 from boxwood.compiled.workspace import WorkspaceType
 
 
-class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+_NEEDLESS = (
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.WithLifting,
+    typed_passes.InlineOverloads,
+    typed_passes.NopythonRewrites,
+)
+"""Kernels have no closures, `with` blocks or array expressions."""
+
+
+class _CalleeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False)
-        passes.run(self._final_module, builder)
-
-
-class _CalleeLibrary(_EntryLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        return self._final_module
+
+
+class _EntryLibrary(_CalleeLibrary):
+    def finalize(self) -> None:
+        for library in self._linking_libraries:  # the list grows, until it holds the callees' callees too
+            if isinstance(library, _CalleeLibrary):
+                self._linking_libraries += [own for own in library._linking_libraries if own not in self._linking_libraries]
+        own = {function.name for function in self._final_module.functions if not function.is_declaration}
+        for library in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.name not in own:  # so that its unused arguments may go
+                function.linkage = llvm.Linkage.internal
+        self._optimize_final_module()
+        self._finalize_final_module()
+
+    def _optimize_final_module(self) -> None:
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -105,6 +130,7 @@ class EntryCompiler(compiler.CompilerBase):  # type: ignore[misc]
         manager.passes = [
             (self.lowering if step is typed_passes.NativeLowering else step, name)
             for step, name in manager.passes
+            if step not in _NEEDLESS
         ]
         manager.finalize()
         return [manager]

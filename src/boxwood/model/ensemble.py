@@ -143,7 +143,7 @@ class RankedEnsemble:
 def _find_cells(first_cell: Ints, cell_top: Floats, rows: Floats, points: Ints) -> None:
     """Binary searches without branches, for several rows in step, so that their loads overlap."""
     for start in range(0, len(rows), _ROWS_IN_STEP):
-        batch = range(np.uint32(start), np.uint32(min(start + _ROWS_IN_STEP, len(rows))))
+        batch = range(start, min(start + _ROWS_IN_STEP, len(rows)))
         for column in range(rows.shape[1]):
             for row in batch:
                 points[row, column] = first_cell[column]
@@ -152,7 +152,7 @@ def _find_cells(first_cell: Ints, cell_top: Floats, rows: Floats, points: Ints) 
                 half = candidates >> 1
                 for row in batch:
                     points[row, column] += half * (
-                        cell_top[np.uint32(points[row, column] + half - 1)] < rows[row, column]
+                        cell_top[points[row, column] + half - 1] < rows[row, column]
                     )
                 candidates -= half
             for row in batch:
@@ -173,7 +173,7 @@ def _find_leaves(packed: PackedNodes, points: Ints, leaves: Ints, walking: Ints)
             trees, count = walking[:count], 0
             for tree in trees:
                 node = nodes[at[tree]]
-                cell = point[np.uint32(node.column)]
+                cell = point[node.column]
                 goes_left = packed.missing_left[at[tree]] if cell == MISSING else cell <= node.cut
                 at[tree], walking[count] = node.right + (np.int64(node.left) - node.right) * goes_left, tree
                 count += nodes[at[tree]].column != LEAF

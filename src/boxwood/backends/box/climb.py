@@ -155,8 +155,8 @@ def _score_tree(search: Search, node: Node, root: int) -> None:
                     note_move(search, low, high, ends_column, splits[at].leaf[way], own_leaf)
                 else:
                     change = splits[at].gain[way] - own_gain
-                    move_gain[np.uint32(low)] += change
-                    move_gain[np.uint32(high + 1)] -= change * (not ends_column)
+                    move_gain[low] += change
+                    move_gain[high + 1] -= change * (not ends_column)
                 if waiting == 0:
                     break
                 waiting -= 1

@@ -109,9 +109,9 @@ def _link_to_rungs_above(search: Search, node: Node) -> None:
 def set_levels(rungs: Array, first: int) -> None:
     left = right = 0
     for index in range(first, np.int64(rungs[first].end)):
-        mirrored = rungs[np.uint32(first + rungs[first].end - 1 - index)]
-        left, right = left + mirrored.multiplier[0], right + rungs[np.uint32(index)].multiplier[1]
-        mirrored.level[0], rungs[np.uint32(index)].level[1] = left, right
+        mirrored = rungs[first + rungs[first].end - 1 - index]
+        left, right = left + mirrored.multiplier[0], right + rungs[index].multiplier[1]
+        mirrored.level[0], rungs[index].level[1] = left, right
 
 
 @kernel

@@ -25,8 +25,8 @@ def load_query(
     for column in range(len(lower)):
         first = start = n_cells
         for cell in range(lower[column], upper[column]):
-            if search.search_cell[np.uint32(cell)]:
-                search.search_cell[np.uint32(cell)], search.query_cell[n_cells] = n_cells, cell
+            if search.search_cell[cell]:
+                search.search_cell[cell], search.query_cell[n_cells] = n_cells, cell
                 n_cells += 1
                 start += cell < anchor[column]
         if n_cells > first:
@@ -44,7 +44,7 @@ def load_query(
             split.child[side], split.gain[side], split.leaf[side] = source.child[side], source.gain[side], 0
         split.best = 0
     for cell in range(n_cells):
-        search.search_cell[np.uint32(search.query_cell[cell])] = 0
+        search.search_cell[search.query_cell[cell]] = 0
     for tree in range(len(roots)):
         search.roots[tree] = roots[tree]
 

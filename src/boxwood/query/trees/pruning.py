@@ -32,7 +32,6 @@ class Pruning(Workspace):
     trees: Array
     keeps_shape: Bools
     """The trees in which equal leaves are not to be merged."""
-    walking: Ints
     source: Ints
     copy_of: Ints
     stack: Ints
@@ -47,7 +46,6 @@ class Pruning(Workspace):
             open_splits=np.empty(size, dtype=_OPEN_SPLIT),
             trees=np.empty(n_trees, dtype=_TREE),
             keeps_shape=np.zeros(n_trees, dtype=bool),
-            walking=np.empty(n_trees + 1, dtype=np.uint32),
             source=np.empty(size, dtype=np.uint32),
             copy_of=np.empty(size, dtype=np.uint32),
             stack=np.empty((size, 2), dtype=np.int32),
@@ -145,21 +143,21 @@ class TreeBatch(NamedTuple):
 @entry_point
 def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning) -> int:
     """Copy the splits that the box reaches and leaves open, children before parents. Returns the work."""
-    nodes, stack = packed.nodes, pruning.stack
+    nodes, stack, shares_nodes = packed.nodes, pruning.stack, packed.shares_nodes[0]
     count = 0
-    _skip_decided_roots(packed, lower, upper, pruning)
     for tree in range(len(packed.roots)):
         first, depth = count, 0
-        index = pruning.roots[tree]
+        index = packed.roots[tree]
         while True:
+            index = _skip_decided(packed, index, lower, upper)
             if nodes[index].column == LEAF:
                 copy = ~np.int64(nodes[index].left)
-            elif packed.shares_nodes[0] and _is_copied(pruning, index, count):
+            elif shares_nodes and _is_copied(pruning, index, count):
                 copy = np.int64(pruning.copy_of[index])
             else:
                 stack[depth, 0], stack[depth, 1] = index, _WAITING
                 depth += 1
-                index = _skip_decided(packed, nodes[index].left, lower, upper)
+                index = nodes[index].left
                 continue
             while depth > 0 and stack[depth - 1, 1] != _WAITING:
                 depth -= 1
@@ -167,53 +165,29 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
                 split = pruning.open_splits[count]
                 split.column, split.cut = nodes[index].column, nodes[index].cut
                 split.child[0], split.child[1] = stack[depth, 1], copy
-                if packed.shares_nodes[0]:
+                if shares_nodes:
                     pruning.source[count], pruning.copy_of[index] = index, count
                 copy = np.int64(count)
                 count += 1
             if depth == 0:
                 break
             stack[depth - 1, 1] = copy
-            index = _skip_decided(packed, nodes[np.uint32(stack[depth - 1, 0])].right, lower, upper)
+            index = nodes[stack[depth - 1, 0]].right
         span = pruning.trees[tree]
         span.first, span.end, span.root = first, count, copy
     return 4 * count + 8 * len(packed.roots)
 
 
 @kernel
-def _skip_decided_roots(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning) -> None:
-    """Put each tree's first open split or leaf in `roots`. The trees go in step, so that their loads overlap."""
-    at, walking, count = pruning.roots, pruning.walking, 0
-    for tree in range(len(at)):
-        at[tree], walking[count] = packed.roots[tree], tree
-        count += packed.nodes[at[tree]].column != LEAF
-    while count:
-        trees, count = walking[:count], 0
-        for tree in trees:
-            child = _only_child(packed, at[tree], lower, upper)
-            at[tree], walking[count], has_moved = child, tree, child != at[tree]
-            count += has_moved & (packed.nodes[child].column != LEAF)
-
-
-@kernel
 def _skip_decided(packed: PackedNodes, index: int, lower: Ints, upper: Ints) -> int:
     while packed.nodes[index].column != LEAF:
-        child = _only_child(packed, index, lower, upper)
-        if child == index:
+        node = packed.nodes[index]
+        low, high = lower[node.column], upper[node.column]
+        if np.uint32(node.cut - low) < np.uint32(high - low):
             break
-        index = child
+        goes_left = packed.missing_left[index] if low == MISSING else high <= node.cut
+        index = node.left if goes_left else node.right
     return index
-
-
-@kernel
-def _only_child(packed: PackedNodes, index: int, lower: Ints, upper: Ints) -> int:
-    """The one that the box reaches, or the split itself if it is open. No branch here can be mispredicted."""
-    node = packed.nodes[index]
-    low, high = lower[np.uint32(node.column)], upper[np.uint32(node.column)]
-    if low == MISSING:
-        return node.left if packed.missing_left[index] else node.right  # type: ignore[no-any-return]
-    own = np.int64(index)
-    return np.uint32(own + (node.left - own) * (high <= node.cut) + (node.right - own) * (low > node.cut))  # type: ignore[return-value]
 
 
 @kernel
@@ -281,7 +255,7 @@ def _edge(
 ) -> tuple[int, int, int]:
     """The query's child and gain for an open split's child, and the best gain that way."""
     if child >= 0:
-        edge = edges[np.uint32(child)]
+        edge = edges[child]
         return edge.child, edge.gain, edge.best
     leaf, gain = np.uint32(~child), 0
     if 0 <= up < values.shape[1]:
