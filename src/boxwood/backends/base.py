@@ -117,7 +117,7 @@ class SolvesBatches(Protocol):
 
 class FindsRadii(Protocol):
     def find_radii(self, batch: TreeBatch, radii: RowRadii, seconds: float) -> Iterator[BatchAnswer]:
-        """Like `solve_batch`, but a point is a nearest one in the L-infinity norm, and comes with its radius."""
+        """Like `solve_batch`, but a point is a nearest one in the L-infinity norm, with its radius."""
 
 
 class SolvesIncrementally(Protocol):

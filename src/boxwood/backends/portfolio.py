@@ -14,8 +14,8 @@ class Portfolio:
     def __init__(self, *stages: Backend, name: str = "portfolio") -> None:
         self.name, self.stages = name, stages
         for method in ("solve_batch", "find_radii"):
-            if capability(stages[0], method):
-                setattr(self, method, partial(self._in_batches, method))
+            if in_batches := capability(stages[0], method):
+                setattr(self, method, partial(_signed_batches, stages[0].name, in_batches))
         if capability(stages[0], "incremental"):
             self.incremental = self._incremental
         if capability(stages[0], "incomplete"):
@@ -38,10 +38,6 @@ class Portfolio:
                 if answer.status is not Status.UNKNOWN or deadline.expired():
                     break
         return answer if bound == answer.bound else replace(answer, bound=bound)
-
-    def _in_batches(self, method: str, *arguments: Any) -> Iterator[BatchAnswer]:
-        answers = capability(self.stages[0], method)(*arguments)
-        return (answer._replace(stage=answer.stage or self.stages[0].name) for answer in answers)
 
     def _incremental(self, query: Any) -> "_Signed | None":
         first = self.stages[0]
@@ -66,3 +62,9 @@ class _Signed(NamedTuple):
 def _signed(name: str, solve: Callable[[Deadline], Answer], deadline: Deadline) -> Answer:
     answer = solve(deadline)
     return answer if answer.stage else replace(answer, stage=name)
+
+
+def _signed_batches(
+    name: str, solve: Callable[..., Iterator[BatchAnswer]], *arguments: Any
+) -> Iterator[BatchAnswer]:
+    return (answer._replace(stage=answer.stage or name) for answer in solve(*arguments))

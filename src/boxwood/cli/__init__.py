@@ -1,5 +1,7 @@
 """The `boxwood` command. Its modules import the rest of the package only once a command runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,6 +15,8 @@ from boxwood.cli import commands, properties
 from boxwood.cli.groups import with_option_groups
 from boxwood.cli.streams import make_printing_safe
 from boxwood.errors import BoxwoodError, InputError, ModelError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 5_000_000
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -44,6 +48,9 @@ def main() -> None:
 def run() -> None:
     """`main`, as a program. It does not wait for a solver that is slow to notice that it was stopped."""
     make_printing_safe()
+    # Importing and compiling make millions of objects that live to the end. Do not search them for garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         main()

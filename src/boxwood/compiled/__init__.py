@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event, registry
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -21,6 +22,9 @@ from boxwood.compiled.cache import KernelCache, digest_of_kernel_sources
 from boxwood.compiled.pipeline import CalleeCompiler, EntryCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+whole = cast(Callable[[Any], int], np.int64)
+"""In kernels: a signed 64-bit integer, whatever the width or sign of the field that it came from."""
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 

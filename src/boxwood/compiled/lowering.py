@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils, lowering
 from numba.np import numpy_support
 
@@ -61,14 +61,46 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         """Of one entry of a C array, or None for any other access."""
         kind, index_kind = self.typeof(array.name), index and self.typeof(index.name)
         axes = list(index_kind) if isinstance(index_kind, types.BaseTuple) else [index_kind]
-        is_plain = isinstance(kind, types.Array) and kind.layout == "C" and kind.aligned and kind.ndim == len(axes)
-        if not (is_plain and all(isinstance(axis, types.Integer) for axis in axes)) or self.context.enable_boundscheck:
+        is_plain = (
+            isinstance(kind, types.Array) and kind.layout == "C" and kind.aligned and kind.ndim == len(axes)
+        )
+        if (
+            not (is_plain and all(isinstance(axis, types.Integer) for axis in axes))
+            or self.context.enable_boundscheck
+        ):
             return None
         builder, model, value = self.builder, self.context.data_model_manager[kind], self.loadvar(array.name)
         given = self.loadvar(index.name)
         parts = cgutils.unpack_tuple(builder, given) if isinstance(index_kind, types.BaseTuple) else [given]
-        place, *others = (self.context.cast(builder, part, axis, types.int64) for part, axis in zip(parts, axes, strict=True))
+        place, *others = (
+            self.context.cast(builder, part, axis, types.int64)
+            for part, axis in zip(parts, axes, strict=True)
+        )
         for axis, other in enumerate(others, 1):
             length = builder.extract_value(model.get(builder, value, "shape"), axis)
             place = builder.add(builder.mul(place, length), other)
         return builder.gep(model.get(builder, value, "data"), [place], inbounds=True)
+
+
+def _picking(comparison: str) -> Any:
+    """`min` or `max` of two numbers, which Numba would compile as a function for each pair of types."""
+
+    def pick(typing: Any, first: Any, second: Any) -> Any:
+        def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            is_float, is_signed = isinstance(kind, types.Float), getattr(kind, "signed", False)
+            compare = (
+                builder.fcmp_ordered
+                if is_float
+                else builder.icmp_signed
+                if is_signed
+                else builder.icmp_unsigned
+            )
+            return builder.select(compare(comparison, values[1], values[0]), values[1], values[0])
+
+        kind = types.unliteral(typing.unify_types(first, second))
+        return kind(kind, kind), write
+
+    return extending.intrinsic(pick)
+
+
+BUILT_INS = {"min": _picking("<"), "max": _picking(">")}

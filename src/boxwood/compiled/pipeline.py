@@ -10,9 +10,8 @@ from llvmlite import binding as llvm
 from numba.core import codegen, compiler, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from boxwood.compiled.lowering import Lower
+from boxwood.compiled.lowering import BUILT_INS, Lower
 from boxwood.compiled.workspace import WorkspaceType
-
 
 _NEEDLESS = (
     untyped_passes.InlineClosureLikes,
@@ -38,28 +37,32 @@ class _EntryLibrary(_CalleeLibrary):
     def finalize(self) -> None:
         for library in self._linking_libraries:  # the list grows, until it holds the callees' callees too
             if isinstance(library, _CalleeLibrary):
-                self._linking_libraries += [own for own in library._linking_libraries if own not in self._linking_libraries]
+                self._linking_libraries += [
+                    own for own in library._linking_libraries if own not in self._linking_libraries
+                ]
         own = {function.name for function in self._final_module.functions if not function.is_declaration}
         for library in dict.fromkeys(self._linking_libraries):
             self._final_module.link_in(library._get_module_for_linking(), preserve=True)
         for function in self._final_module.functions:
-            if not function.is_declaration and function.name not in own:  # so that its unused arguments may go
+            if (
+                not function.is_declaration and function.name not in own
+            ):  # so that its unused arguments may go
                 function.linkage = llvm.Linkage.internal
         self._optimize_final_module()
         self._finalize_final_module()
 
     def _optimize_final_module(self) -> None:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=1)
         tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         builder.getModulePassManager().run(self._final_module, builder)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _FoldFlags(FunctionPass):  # type: ignore[misc]
-    """Makes constants of the flags of a workspace that is an argument, so that Numba prunes dead branches."""
+class _Substitute(FunctionPass):  # type: ignore[misc]
+    """Puts in our own built-ins, and constants for a workspace's flags so that Numba prunes dead branches."""
 
-    _name = "boxwood_fold_flags"
+    _name = "boxwood_substitute"
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,12 +70,17 @@ class _FoldFlags(FunctionPass):  # type: ignore[misc]
     def run_pass(self, state: Any) -> bool:
         arguments = zip(state.func_ir.arg_names, state.args, strict=True)
         flags = {name: own.flags for name, own in arguments if isinstance(own, WorkspaceType)}
-        for block in state.func_ir.blocks.values():
-            for line in block.find_insts(ir.Assign):
-                if isinstance(read := line.value, ir.Expr) and read.op == "getattr":
-                    if read.attr in flags.get(read.value.name, ()):
-                        line.value = ir.Const(flags[read.value.name][read.attr], line.loc)
-                        state.func_ir._definitions[line.target.name] = [line.value]
+        for line in (line for block in state.func_ir.blocks.values() for line in block.find_insts(ir.Assign)):
+            read = line.value
+            if isinstance(read, ir.Global) and read.name in BUILT_INS:
+                read.value = BUILT_INS[read.name]
+            elif (
+                isinstance(read, ir.Expr)
+                and read.op == "getattr"
+                and read.attr in flags.get(read.value.name, ())
+            ):
+                line.value = ir.Const(flags[read.value.name][read.attr], line.loc)
+                state.func_ir._definitions[line.target.name] = [line.value]
         return True
 
 
@@ -104,7 +112,7 @@ class _CalleeLowering(typed_passes.NativeLowering):  # type: ignore[misc]
 
 
 class _Typing:
-    """A typing context that remembers calls' types. Numba tries dozens of overloads for each `a[i]` or `a < b`."""
+    """A typing context that remembers calls' types: Numba tries dozens of overloads for each `a < b`."""
 
     _known: ClassVar[dict[Any, Any]] = {}
 
@@ -126,7 +134,7 @@ class EntryCompiler(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         self.state.typingctx = _Typing(self.state.typingctx)
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.add_pass_after(_FoldFlags, untyped_passes.IRProcessing)
+        manager.add_pass_after(_Substitute, untyped_passes.IRProcessing)
         manager.passes = [
             (self.lowering if step is typed_passes.NativeLowering else step, name)
             for step, name in manager.passes

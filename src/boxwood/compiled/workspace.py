@@ -1,7 +1,7 @@
 """Many arrays that kernels take as one pointer.
 
-Numba passes a tuple of arrays as seven machine words an array, to every callee, and checks each array's type on
-every call from Python. For the search's thirty arrays, that was most of the time to compile and to call.
+Numba passes a tuple of arrays to every callee as seven machine words an array, and checks each one's type on
+every call from Python. With the search's thirty arrays, that is most of the time to compile and to call.
 """
 
 import functools
@@ -63,7 +63,7 @@ class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, own, WORD.as_pointer())
 
 
-@extending.unbox(WorkspaceType)
+@extending.unbox(WorkspaceType)  # type: ignore[untyped-decorator]
 def _unbox(own: WorkspaceType, workspace: Any, call: Any) -> Any:
     address = call.pyapi.object_getattr_string(workspace, "_address")
     pointer = call.builder.inttoptr(call.pyapi.long_as_ulonglong(address), WORD.as_pointer())
@@ -79,7 +79,7 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
         return own.arrays.get(name)
 
 
-@extending.lower_getattr_generic(WorkspaceType)
+@extending.lower_getattr_generic(WorkspaceType)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, own: WorkspaceType, table: Any, name: str) -> Any:
     def word(index: int) -> Any:
         loaded = builder.load(builder.gep(table, [WORD(index)]))

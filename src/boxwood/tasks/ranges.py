@@ -21,11 +21,11 @@ from boxwood.model.decision import Decision
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box
-from boxwood.search.bracket import Bracket
 from boxwood.run.changes import Changes
 from boxwood.run.records import Finished, Ranges
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
+from boxwood.search.bracket import Bracket
 from boxwood.tasks.options import Options, Solving
 from boxwood.tasks.results import Counts, RowResults
 

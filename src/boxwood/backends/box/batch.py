@@ -48,16 +48,13 @@ class Rows(Workspace):
     @classmethod
     def of(cls, batch: TreeBatch, seconds: float, may_branch: bool) -> "Rows":
         margins, (plus, minus, lead), count = batch.pruner.margins, batch.margins, len(batch.boxes.anchor)
+        lower, upper, anchor = (np.require(own, np.int32, ["C", "W"]) for own in batch.boxes)
         cases = (plus, minus, margins.constant(plus, minus, lead), margins.doubt(plus, minus))
-        return cls(
-            np.array([(int(min(seconds, _LONGEST_ROW_SECONDS) * WORK_A_SECOND), may_branch)], _LIMITS),
-            *(np.require(own, np.int32, ["C", "W"]) for own in batch.boxes),
-            batch.boxes.anchor.copy(),
-            *(np.array(own, dtype=np.int64, order="C") for own in cases),
-            np.full(count, OPEN),
-            np.zeros(count),
-            *np.zeros((2, count), dtype=np.int64),
-        )
+        plus, minus, constant, doubt = (np.array(own, dtype=np.int64, order="C") for own in cases)
+        limits = np.array([(int(min(seconds, _LONGEST_ROW_SECONDS) * WORK_A_SECOND), may_branch)], _LIMITS)
+        work, splits = np.zeros((2, count), dtype=np.int64)
+        answers = np.full(count, OPEN), np.zeros(count), work, splits
+        return cls(limits, lower, upper, anchor, anchor.copy(), plus, minus, constant, doubt, *answers)
 
     def in_slices(self, batch: TreeBatch, try_rows: Callable[[Ints], int]) -> Iterator[BatchAnswer]:
         """`try_rows` returns how many it tried. Each gets a share of the time in proportion to its work."""

@@ -22,7 +22,7 @@ from boxwood.backends.box.state import (
     Search,
     node_at,
 )
-from boxwood.compiled import kernel
+from boxwood.compiled import kernel, whole
 from boxwood.query.trees.query import END, FORBIDDEN
 
 _LEAST_SHARE = 0.02
@@ -56,7 +56,7 @@ def choose_branch(search: Search, node: Node) -> None:
 @kernel
 def clear_scores(search: Search, node: Node) -> None:
     for column in range(len(node.ranges)):
-        for cut in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high)):
+        for cut in range(whole(node.ranges[column].low), whole(node.ranges[column].high)):
             search.branching_score[cut, 0] = search.branching_score[cut, 1] = 0.0
 
 
@@ -112,7 +112,7 @@ def _child_ranges(search: Search, node: Node, ranges: Array) -> bool:
     frame = node.frame
     for column in range(len(ranges)):
         span, limit = node.ranges[column], search.limits[column]
-        low, high = np.int64(max(span.low, limit.low)), np.int64(min(span.high, limit.high))
+        low, high = whole(max(span.low, limit.low)), whole(min(span.high, limit.high))
         if column == frame.column:
             low, high = (low, min(high, frame.cut)) if frame.side == 0 else (max(low, frame.cut + 1), high)
         if low > high:
@@ -169,7 +169,7 @@ def _copy_splits(search: Search, node: Node, ranges: Array) -> int:
 @kernel
 def _is_open(ranges: Array, split: Record, side: int) -> bool:
     span = ranges[split.column]
-    return span.low <= split.cut if side == 0 else span.high > split.cut  # type: ignore
+    return span.low <= split.cut if side == 0 else span.high > split.cut
 
 
 @kernel
@@ -181,13 +181,13 @@ def _reduced_cost(search: Search, node: Node, index: int, side: int) -> int:
         loss += search.cell_loss[node.rungs[split.rung[side]].cut, side]
         if split.reached[side] != NO_RUNG:
             loss -= search.cell_loss[node.rungs[split.reached[side]].cut, side]
-    return loss  # type: ignore[no-any-return]
+    return loss
 
 
 @kernel
 def _is_too_costly(search: Search, index: int, side: int) -> bool:
     if search.has_costs:
-        return search.spare[index].below[side] < 0  # type: ignore[no-any-return]
+        return search.spare[index].below[side] < 0
     return False
 
 

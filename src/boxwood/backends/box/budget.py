@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwood.arrays import Array
 from boxwood.backends.box.state import NO_MARGIN, NO_RUNG, Node, Search
-from boxwood.compiled import kernel
+from boxwood.compiled import kernel, whole
 from boxwood.query.trees.query import END
 
 _RATES_TRIED = 12
@@ -22,9 +22,7 @@ def spending(search: Search) -> float:
 
 @kernel
 def cheapest_cell(search: Search, ranges: Array, column: int) -> int:
-    return min(
-        max(np.int64(search.anchor[column]), np.int64(ranges[column].low)), np.int64(ranges[column].high)
-    )  # type: ignore[return-value]
+    return min(max(whole(search.anchor[column]), whole(ranges[column].low)), whole(ranges[column].high))
 
 
 @kernel
@@ -60,7 +58,7 @@ def fit_to_budget(search: Search, node: Node, ranges: Array) -> bool:
 @kernel
 def _cost_to_pass(search: Search, node: Node, home: int, rung: int, side: int) -> float:
     """What it adds to move from the home cell to this side of the rung's cut."""
-    cut = np.int64(node.rungs[rung].cut)
+    cut = whole(node.rungs[rung].cut)
     is_free = rung == NO_RUNG or (home > cut) == side
     return 0.0 if is_free else search.cost[cut + side] - search.cost[home]
 
@@ -70,9 +68,9 @@ def cut_that_spends(search: Search, ranges: Array, column: int, cut: int) -> int
     """Branching between cells of equal cost spends nothing, so cut next to the anchor instead."""
     anchor, cost = search.anchor[column], search.cost
     if ranges[column].low <= anchor < cut and cost[anchor + 1] == cost[cut + 1]:
-        return anchor  # type: ignore[no-any-return]
+        return anchor
     if cut < anchor <= ranges[column].high and cost[anchor - 1] == cost[cut]:
-        return anchor - 1  # type: ignore[no-any-return]
+        return anchor - 1
     return cut
 
 
@@ -121,7 +119,7 @@ def _list_offers(search: Search, node: Node) -> tuple[int, float, int]:
     income_step, per_budget = search.income_step, 1 / max(search.state[0].budget, 1e-305)
     income, spare, count = 0, 1.0, 0
     for column in range(len(node.ranges)):
-        low, high = np.int64(node.ranges[column].low), np.int64(node.ranges[column].high)
+        low, high = whole(node.ranges[column].low), whole(node.ranges[column].high)
         home = cheapest_cell(search, node.ranges, column)
         search.point[column] = home
         spare -= search.cost[home] * per_budget
@@ -148,7 +146,7 @@ def _is_under_the_line(search: Search, first: int, last: int, gain: int, share: 
     base_gain, base_share = (before.gain, before.share) if last > first else (0, 0.0)
     return (offer.gain - base_gain) * (share - base_share) <= (gain - base_gain) * (
         offer.share - base_share
-    ) * (1 - 1e-9)  # type: ignore[no-any-return]
+    ) * (1 - 1e-9)
 
 
 @kernel
@@ -158,7 +156,7 @@ def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> 
     while index < n_offers and rate < np.inf:
         column, best, chosen = search.offers[index].column, 0, -1
         while index < n_offers and search.offers[index].column == column:
-            worth = search.offers[index].gain - np.int64(rate * search.offers[index].share)
+            worth = search.offers[index].gain - whole(rate * search.offers[index].share)
             if worth > best:
                 best, chosen = worth, index
             index += 1
@@ -182,24 +180,24 @@ def gap_within(search: Search, node: Node, ranges: Array) -> int:
             gap += rung.multiplier[0]
             income_step[rung.cut] += rung.multiplier[1] - rung.multiplier[0]
     for column in range(len(ranges)):
-        low, high = np.int64(ranges[column].low), np.int64(ranges[column].high)
+        low, high = whole(ranges[column].low), whole(ranges[column].high)
         at_home = search.cost[cheapest_cell(search, ranges, column)]
         income, best, spare = 0, NO_MARGIN, spare - at_home
-        for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+        for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):
             worth = NO_MARGIN
             if low <= cell <= high:
-                worth = income - np.int64(rate * (search.cost[cell] - at_home))
+                worth = income - whole(rate * (search.cost[cell] - at_home))
             best = max(best, worth)
             loss[cell, 0], loss[cell, 1] = best, worth
             income += income_step[cell]
             income_step[cell] = 0
         beyond = NO_MARGIN
-        for cell in range(np.int64(node.ranges[column].high), np.int64(node.ranges[column].low) - 1, -1):
+        for cell in range(whole(node.ranges[column].high), whole(node.ranges[column].low) - 1, -1):
             worth = loss[cell, 1]
             loss[cell, 0], loss[cell, 1] = best - loss[cell, 0], best - beyond
             beyond = max(beyond, worth)
         gap += best
-    return -1 if spare < 0 else gap + (np.int64(rate * spare) + _ROUNDING if rate > 0 else 0)
+    return -1 if spare < 0 else gap + (whole(rate * spare) + _ROUNDING if rate > 0 else 0)
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from boxwood.arrays import Record
 from boxwood.backends.box.conjunction import add_leaf, join_moves, joint_margin, note_move, start_margins
 from boxwood.backends.box.state import FOUND, GAVE_UP, NO_MARGIN, OPEN, ROOT, Node, Search
-from boxwood.compiled import kernel
+from boxwood.compiled import kernel, whole
 from boxwood.query.trees.query import END, total_gain
 
 _KICKS = 3
@@ -16,7 +16,7 @@ _GOOD_SHARE = 0.4
 def margin_of_point(search: Search, node: Node, depth: int) -> int:
     """In the node at this depth. With several margins it is the joint one, and `margins` gets each."""
     if not search.has_several_margins:
-        return node.frame.constant + total_gain(node.splits, node.roots, search.point)  # type: ignore[no-any-return]
+        return node.frame.constant + total_gain(node.splits, node.roots, search.point)
     start_margins(search, depth)
     for index in node.roots:
         while index != END:
@@ -32,8 +32,8 @@ def margin_of_point(search: Search, node: Node, depth: int) -> int:
 def climb(search: Search, node: Node) -> int:
     """Move the point until its margin is beyond doubt or no move gains. OPEN if the work ran out first.
 
-    Scoring the moves costs most, and different columns' gains nearly add up. So other good moves are made along
-    with the best one, and undone if they turn out to lose.
+    Scoring the moves costs most, and different columns' gains nearly add up. So other good moves are made
+    along with the best one, and undone if they turn out to lose.
     """
     state, point, offers = search.state[0], search.point, search.offers
     margin = margin_of_point(search, node, ROOT)
@@ -69,7 +69,7 @@ def _best_move_of_each_column(search: Search, node: Node) -> tuple[int, int]:
     count = best = 0
     for column in range(len(node.ranges)):
         change = best_change = best_cell = 0
-        for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+        for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):
             change += search.move_gain[cell]
             search.move_gain[cell] = 0
             if change > best_change:
@@ -98,7 +98,7 @@ def iterated_climb(search: Search, node: Node) -> int:
         best = max(best, margin)
         for _ in range(_KICKS):
             kicked = random_number(state) % n_columns
-            low, high = np.int64(node.ranges[kicked].low), np.int64(node.ranges[kicked].high)
+            low, high = whole(node.ranges[kicked].low), whole(node.ranges[kicked].high)
             point[kicked] = low + random_number(state) % (high - low + 1)
 
 
@@ -106,7 +106,7 @@ def iterated_climb(search: Search, node: Node) -> int:
 def random_number(state: Record) -> int:
     """Lehmer's generator, so that a search is the same on every run."""
     state.seed = state.seed * 48271 % 2147483647
-    return state.seed  # type: ignore[no-any-return]
+    return state.seed
 
 
 @kernel
@@ -128,7 +128,7 @@ def score_moves(search: Search, node: Node) -> None:
 def _score_tree(search: Search, node: Node, root: int) -> None:
     """Along the point's path, follow each side not taken, for every cell of that split's column."""
     splits, point, stack, move_gain = node.splits, search.point, search.stack, search.move_gain
-    index, own_gain, own_leaf = root, 0, np.uint32(0)
+    index, own_gain, own_leaf = root, 0, 0
     while index != END:
         split = splits[index]
         side = np.uint32(point[split.column] > split.cut)
@@ -140,11 +140,11 @@ def _score_tree(search: Search, node: Node, root: int) -> None:
         column, span = split.column, search.narrowed[split.column]
         side = np.uint32(point[column] > split.cut)
         # The cells that leave the point's path here, and not before.
-        low, high = np.int64(span.low), np.int64(span.high)
+        low, high = whole(span.low), whole(span.high)
         if side == 0:
             low, span.high = max(low, split.cut + 1), min(span.high, split.cut)
         else:
-            high, span.low = min(high, np.int64(split.cut)), max(span.low, np.uint32(split.cut + 1))
+            high, span.low = min(high, whole(split.cut)), max(span.low, split.cut + 1)
         at, way, waiting = index, np.uint32(1 - side), 0
         while low <= high:
             work += 1
@@ -161,9 +161,9 @@ def _score_tree(search: Search, node: Node, root: int) -> None:
                     break
                 waiting -= 1
                 at, way = stack[waiting, 0], np.uint32(1)
-                low, high = np.int64(stack[waiting, 1]), np.int64(stack[waiting, 2])
+                low, high = whole(stack[waiting, 1]), whole(stack[waiting, 2])
                 continue
-            at, cut = child, np.int64(splits[child].cut)
+            at, cut = child, whole(splits[child].cut)
             if splits[at].column != column:
                 way = np.uint32(point[splits[at].column] > cut)
             elif low <= cut < high:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Ints
 from boxwood.backends.box.state import FORBIDDEN_LEAF, Node, Search
-from boxwood.compiled import kernel
+from boxwood.compiled import kernel, whole
 from boxwood.query.trees.query import END, FORBIDDEN, WEIGHT_BITS, TreeQuery, side_by_side
 
 _STIFFNESS = 1.0
@@ -32,12 +32,13 @@ class Conjunction(NamedTuple):
 
     @classmethod
     def of(cls, parts: Sequence[TreeQuery]) -> "Conjunction":
-        """A part whose trees are those that the first part begins with shares them: that is a tighter bound."""
+        """A part shares the first part's trees if it has the same ones, which gives a tighter bound."""
         is_shared = [index > 0 and parts[0].begins_with_trees_of(part) for index, part in enumerate(parts)]
         splits, roots = side_by_side(
             [part for part, shared in zip(parts, is_shared, strict=True) if not shared]
         )
-        gains, end = np.zeros((len(parts), len(splits), 2), dtype=np.int64), 1
+        gains: Ints = np.zeros((len(parts), len(splits), 2), dtype=np.int64)
+        end = 1
         for own, part, shared in zip(gains, parts, is_shared, strict=True):
             first = 1 if shared else end
             own[first : first + len(part.splits) - 1] = part.splits["gain"][1:]
@@ -70,23 +71,23 @@ class Conjunction(NamedTuple):
 @kernel
 def weigh(search: Search, node: Node) -> None:
     """Make the node's gains the weighted mean of the margins', rounded up so that no solution is lost."""
-    depth, whole = search.state[0].depth, search.moved_margins
-    for margin in range(len(whole)):
-        whole[margin] = np.int64(search.weights[depth, margin] * (1 << WEIGHT_BITS))
-    node.frame.constant = _weighted(search.constants, depth, whole)
+    depth, weights = search.state[0].depth, search.moved_margins
+    for margin in range(len(weights)):
+        weights[margin] = whole(search.weights[depth, margin] * (1 << WEIGHT_BITS))
+    node.frame.constant = _weighted(search.constants, depth, weights)
     for index in range(1, len(node.splits)):
         split = node.splits[index]
         for side in range(2):
             if split.child[side] == END and split.gain[side] != FORBIDDEN:
-                split.gain[side] = _weighted(search.leaf_gains, np.int64(split.leaf[side]), whole)
-    search.state[0].work += len(whole) * len(node.splits)
+                split.gain[side] = _weighted(search.leaf_gains, whole(split.leaf[side]), weights)
+    search.state[0].work += len(weights) * len(node.splits)
 
 
 @kernel
-def _weighted(table: Ints, row: int, whole: Ints) -> int:
+def _weighted(table: Ints, row: int, weights: Ints) -> int:
     total = 0
-    for margin in range(len(whole)):
-        total += table[row, margin] * whole[margin]
+    for margin in range(len(weights)):
+        total += table[row, margin] * weights[margin]
     return -(-total >> WEIGHT_BITS)
 
 
@@ -120,14 +121,14 @@ def weight_direction(search: Search, margin: int) -> float:
     for other in range(len(search.margins)):
         mean += search.weights[state.depth, other] * search.margins[other]
     direction = (mean - search.margins[margin]) / state.weight_scale
-    return direction if direction > 0 or search.weights[state.depth, margin] > 0 else 0.0  # type: ignore[no-any-return]
+    return direction if direction > 0 or search.weights[state.depth, margin] > 0 else 0.0
 
 
 @kernel
 def step_weights(search: Search, size: float) -> None:
     state, total = search.state[0], 0.0
     for margin in range(len(search.margins)):
-        search.moved_margins[margin] = np.int64(size * weight_direction(search, margin))
+        search.moved_margins[margin] = whole(size * weight_direction(search, margin))
     for margin in range(len(search.margins)):
         weight = search.weights[state.depth, margin] + search.moved_margins[margin] / state.weight_scale
         search.weights[state.depth, margin] = max(weight, 0.0)
@@ -143,7 +144,7 @@ def joint_margin(margins: Ints) -> int:
     for margin in margins:
         least = min(least, margin)
         squares += np.float64(min(margin, 0)) ** 2
-    return least if least >= 0 else -np.int64(math.sqrt(squares))  # type: ignore[no-any-return]
+    return least if least >= 0 else -whole(math.sqrt(squares))
 
 
 @kernel
@@ -163,7 +164,7 @@ def join_moves(search: Search, node: Node) -> None:
         previous = own
         for margin in range(len(moved)):
             moved[margin] = search.margins[margin]
-        for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+        for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):
             changes = 0
             for margin in range(len(moved)):
                 changes |= search.margin_gains[cell, margin]

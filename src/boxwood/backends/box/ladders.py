@@ -13,7 +13,7 @@ import numpy as np
 
 from boxwood.arrays import Array
 from boxwood.backends.box.state import NO_RUNG, Node, Search
-from boxwood.compiled import kernel
+from boxwood.compiled import kernel, whole
 from boxwood.query.trees.query import END
 
 
@@ -108,7 +108,7 @@ def _link_to_rungs_above(search: Search, node: Node) -> None:
 @kernel
 def set_levels(rungs: Array, first: int) -> None:
     left = right = 0
-    for index in range(first, np.int64(rungs[first].end)):
+    for index in range(first, whole(rungs[first].end)):
         mirrored = rungs[first + rungs[first].end - 1 - index]
         left, right = left + mirrored.multiplier[0], right + rungs[index].multiplier[1]
         mirrored.level[0], rungs[index].level[1] = left, right

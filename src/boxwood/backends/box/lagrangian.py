@@ -7,8 +7,6 @@ that the cell lies on. At a real point the columns add at least what the trees s
 the margin, whatever the multipliers. It is all integers, so the bound has no rounding error.
 """
 
-from typing import Any
-
 import numpy as np
 
 from boxwood.arrays import Record
@@ -17,7 +15,7 @@ from boxwood.backends.box.climb import margin_of_point
 from boxwood.backends.box.conjunction import add_leaf, start_margins, step_weights, weigh, weight_direction
 from boxwood.backends.box.ladders import set_levels
 from boxwood.backends.box.state import FOUND, LEFT, NO_RUNG, OPEN, PROVED, RIGHT, Node, Search
-from boxwood.compiled import kernel
+from boxwood.compiled import kernel, whole
 from boxwood.query.trees.margins import SUM_BITS
 from boxwood.query.trees.query import END
 
@@ -37,7 +35,7 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
     If it returns OPEN, each split's `best` and the frame's `gap` are those of the current multipliers.
     """
     state, frame = search.state[0], node.frame
-    n_moving: Any = np.int64(0)
+    n_moving = whole(0)
     for rung in node.rungs:
         if rung.multiplier[0] | rung.multiplier[1] and not _is_moving(search, rung.ladder, n_moving):
             n_moving = _let_move(search, node, rung.ladder, n_moving)
@@ -75,7 +73,8 @@ def _note_progress(frame: Record, gap: int, patience: int) -> None:
     frame.gap, frame.best_gap, frame.rounds = gap, min(gap, frame.best_gap), frame.rounds + 1
     gain_a_round = (frame.first_gap - frame.best_gap) / frame.rounds
     frame.is_stalled = (
-        frame.rounds >= patience * _ROUNDS_BEFORE_STALLING and gain_a_round * patience * _ROUNDS_WORTH_WAITING < frame.best_gap
+        frame.rounds >= patience * _ROUNDS_BEFORE_STALLING
+        and gain_a_round * patience * _ROUNDS_WORTH_WAITING < frame.best_gap
     )
 
 
@@ -84,7 +83,7 @@ def side_value(node: Node, index: int, side: int) -> int:
     """The best penalised leaf on this side. `split.best` less this is the side's reduced cost."""
     split = node.splits[index]
     penalty = node.rungs[split.rung[side]].level[side] - node.rungs[split.reached[side]].level[side]
-    return node.splits[split.child[side]].best + split.gain[side] - penalty  # type: ignore[no-any-return]
+    return node.splits[split.child[side]].best + split.gain[side] - penalty
 
 
 @kernel
@@ -109,13 +108,13 @@ def _best_cells(search: Search, node: Node, n_moving: int) -> int:
     if search.has_costs:
         return total + best_cells_on_a_budget(search, node)
     for column in range(len(node.ranges)):
-        previous, best_cell = search.point[column], np.int64(node.ranges[column].low)
+        previous, best_cell = search.point[column], whole(node.ranges[column].low)
         income = best = 0
         for cut in range(node.ranges[column].low, node.ranges[column].high):
             income += income_step[cut]
             income_step[cut] = 0
             if income + (cut < previous) > best:  # on a tie, stay near the previous pick
-                best, best_cell = income, np.int64(cut) + 1
+                best, best_cell = income, whole(cut) + 1
         search.point[column] = best_cell
         total += best
     return total
@@ -130,7 +129,7 @@ def _follow_best_paths(search: Search, node: Node, n_moving: int) -> int:
     for index in node.roots:
         while index != END:
             split = node.splits[index]
-            left, right = side_value(node, np.int64(index), LEFT), side_value(node, np.int64(index), RIGHT)
+            left, right = side_value(node, whole(index), LEFT), side_value(node, whole(index), RIGHT)
             allowed = np.uint32(search.point[split.column] > split.cut)
             side = allowed if left == right else np.uint32(right > left)
             rung = node.rungs[split.rung[side]]
@@ -149,7 +148,7 @@ def _follow_best_paths(search: Search, node: Node, n_moving: int) -> int:
 @kernel
 def _is_moving(search: Search, ladder: int, n_moving: int) -> bool:
     # Stale slots fail this test, so they never have to be cleared.
-    return search.moving_slot[ladder] < n_moving and search.moving[search.moving_slot[ladder]].first == ladder  # type: ignore[no-any-return]
+    return search.moving_slot[ladder] < n_moving and search.moving[search.moving_slot[ladder]].first == ladder
 
 
 @kernel
@@ -198,7 +197,7 @@ def _step(search: Search, node: Node, n_moving: int) -> None:
             rung = node.rungs[index]
             for side in range(2):
                 rung.multiplier[side] = min(
-                    max(rung.multiplier[side] + np.int64(size * rung.direction[side]), 0), _HIGHEST_MULTIPLIER
+                    max(rung.multiplier[side] + whole(size * rung.direction[side]), 0), _HIGHEST_MULTIPLIER
                 )
         set_levels(node.rungs, moving.first)
-        search.state[0].work += 4 * np.int64(moving.end - moving.first)
+        search.state[0].work += 4 * whole(moving.end - moving.first)

@@ -13,7 +13,7 @@ from boxwood.backends.box.renumber import count_changes, narrow_limits, read_poi
 from boxwood.backends.box.repair import greedy_repair
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, OPEN, PROVED, Search, root_node
-from boxwood.compiled import entry_point, kernel
+from boxwood.compiled import entry_point, kernel, whole
 from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import PackedNodes
 from boxwood.query.trees.distances import RowRadii, radius_of_point, shrink_to_radius
@@ -21,7 +21,7 @@ from boxwood.query.trees.margins import Scaling
 from boxwood.query.trees.pruning import Pruning, TreeBatch, prune_to_box
 
 _PRECISION = 0.05
-_FIRST_CASE = np.int64(0)
+_FIRST_CASE = whole(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,8 @@ def find_radii(
     batch: TreeBatch, radii: RowRadii, seconds: float, *, may_branch: bool
 ) -> Iterator[BatchAnswer]:
     pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
-    ball = _Ball(*np.empty((3, rows.anchor.shape[1]), np.int32), np.zeros(1))
+    lower, upper, point = np.empty((3, rows.anchor.shape[1]), np.int32)
+    ball = _Ball(lower, upper, point, np.zeros(1))
     trees, searches = (
         (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning),
         searches_for(batch, rows),
@@ -84,7 +85,7 @@ def _estimate(
     ball: _Ball,
     row: int,
 ) -> None:
-    """By climbs alone, in the first case: gallop up to a find, and then halve. Each climb starts at the last."""
+    """By climbs in the first case, each from where the last ended: gallop up to a find, then halve."""
     point, missed_below, radius = ball.point, 0.0, ball.first_radius[0]
     for column in range(len(point)):
         point[column] = rows.anchor[row, column]
@@ -139,7 +140,7 @@ def _prove_least(
 
 @kernel
 def _just_below(radius: float) -> float:
-    return np.nextafter(radius, 0.0) if radius < np.inf else radius  # type: ignore[no-any-return]
+    return np.nextafter(radius, 0.0) if radius < np.inf else radius
 
 
 @kernel
@@ -156,14 +157,14 @@ def _shrink(rows: Rows, radii: RowRadii, ball: _Ball, row: int, radius: float) -
 
 @kernel
 def _record(search: Search, rows: Rows, radii: RowRadii, row: int) -> bool:
-    """Take the search's point as the row's. Is it nearer than the last, as it is unless something is extreme?"""
+    """Take the search's point as the row's. Is it nearer than the last one?"""
     anchor, point, units = rows.anchor[row], rows.point[row], radii.units[row % len(radii.units)]
     read_point(search, anchor, point)
     last, rows.radius[row] = (
         rows.radius[row],
         radius_of_point(radii.cell_bottom, radii.cell_top, radii.rows[row], units, anchor, point),
     )
-    return rows.radius[row] < last  # type: ignore[no-any-return]
+    return rows.radius[row] < last
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.box.state import NO_MARGIN, UNBRANCHED, Search
-from boxwood.compiled import entry_point, kernel
+from boxwood.compiled import entry_point, kernel, whole
 
 
 @entry_point
@@ -64,7 +64,7 @@ def load_costs(search: Search, cost: Floats, anchor: Ints, budget: float) -> Non
     search.state[0].budget = budget
     for column in range(search.state[0].n_columns):
         nearest, span = anchor[search.query_column[column]], search.ranges[column]
-        for cell in range(np.int64(span.low), np.int64(span.high) + 1):
+        for cell in range(whole(span.low), whole(span.high) + 1):
             search.cost[cell] = cost[min(nearest, search.query_cell[cell])]
             nearest = max(nearest, search.query_cell[cell] + 1)
 
@@ -74,7 +74,7 @@ def count_changes(search: Search, anchor: Ints) -> None:
     """Let each column that leaves the anchor cost 1, with no budget."""
     search.state[0].budget, search.state[0].best_margin, search.state[0].stale_rounds = np.inf, NO_MARGIN, 0
     for column in range(search.state[0].n_columns):
-        low, high = np.int64(search.ranges[column].low), np.int64(search.ranges[column].high)
+        low, high = whole(search.ranges[column].low), whole(search.ranges[column].high)
         home = low
         for cell in range(low, high + 1):
             search.cost[cell] = 1.0

@@ -5,7 +5,7 @@ import numpy as np
 from boxwood.backends.box.budget import cheapest_cell, spending
 from boxwood.backends.box.climb import margin_of_point, random_number, score_moves
 from boxwood.backends.box.state import FOUND, GAVE_UP, NO_MARGIN, OPEN, ROOT, Node, Search, root_node
-from boxwood.compiled import entry_point, kernel
+from boxwood.compiled import entry_point, kernel, whole
 
 _MOST_UNDONE = 3
 _ROUNDS_BEFORE_MOVING_ON = 10
@@ -28,14 +28,14 @@ def greedy_repair(search: Search) -> int:
 
 @kernel
 def iterated_greedy(search: Search, node: Node) -> int:
-    """Iterated greedy (Ruiz and Stützle, 2007): undo some of the best point's changes, and spend on others."""
+    """Iterated greedy (Ruiz and Stützle, 2007): undo some of the best point's changes, and make others."""
     state, point, best_point = search.state[0], search.point, search.best_point
     while state.work < state.climbs_until:
         if state.work >= state.work_limit:
             return OPEN
         for column in range(len(node.ranges)):
             span = node.ranges[column]
-            point[column] = min(max(np.int64(best_point[column]), np.int64(span.low)), np.int64(span.high))
+            point[column] = min(max(whole(best_point[column]), whole(span.low)), whole(span.high))
         n_undone, margin = 1 + random_number(state) % _MOST_UNDONE, NO_MARGIN
         while (n_undone > 0 or spending(search) > state.budget) and _undo_a_change(search, node):
             n_undone -= 1
@@ -77,13 +77,13 @@ def _undo_a_change(search: Search, node: Node) -> bool:
 
 @kernel
 def _make_best_move(search: Search, node: Node, lacking: int, spare: float) -> bool:
-    """Towards the margin, for at most `spare`; or, if nothing is lacking, a saving that keeps it. Is there one?"""
+    """Towards the margin, for at most `spare`, or else a saving that keeps it. Is there one?"""
     point, cost = search.point, search.cost
     score_moves(search, node)
     best_value, best_column, best_cell = 0.0, 0, 0
     for column in range(len(node.ranges)):
         change, spent = 0, cost[point[column]]
-        for cell in range(np.int64(node.ranges[column].low), np.int64(node.ranges[column].high) + 1):
+        for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):
             change += search.move_gain[cell]
             search.move_gain[cell] = 0
             if lacking > 0 and change > 0 and cost[cell] - spent <= spare:

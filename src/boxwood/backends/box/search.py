@@ -1,7 +1,5 @@
 """Depth-first branch and bound over boxes."""
 
-import numpy as np
-
 from boxwood.backends.box.branch import choose_branch, clear_scores, enter_child
 from boxwood.backends.box.climb import climb, iterated_climb
 from boxwood.backends.box.ladders import build_ladders
@@ -18,7 +16,7 @@ from boxwood.backends.box.state import (
     node_at,
     root_node,
 )
-from boxwood.compiled import entry_point, kernel
+from boxwood.compiled import entry_point, kernel, whole
 
 _ROUNDS_AT_ROOT = 40
 _ROUNDS_A_NODE, _ROUNDS_WITH_COSTS = 13, 25
@@ -82,7 +80,7 @@ def _is_local_search_due(search: Search) -> bool:
         state.climbs_until = state.work + min(
             state.work // 4, _LONGEST_REPAIR if search.has_costs else _LONGEST_CLIMB
         )
-    return state.depth == 0 or state.n_nodes % _NODES_BETWEEN_CLIMBS == 0 or state.work < state.climbs_until  # type: ignore[no-any-return]
+    return state.depth == 0 or state.n_nodes % _NODES_BETWEEN_CLIMBS == 0 or state.work < state.climbs_until
 
 
 @kernel
@@ -91,9 +89,7 @@ def _local_search(search: Search) -> int:
     node = root_node(search)
     for column in range(len(node.ranges)):
         span = node.ranges[column]
-        search.point[column] = min(
-            max(np.int64(search.point[column]), np.int64(span.low)), np.int64(span.high)
-        )
+        search.point[column] = min(max(whole(search.point[column]), whole(span.low)), whole(span.high))
     if search.has_costs:
         outcome = greedy_repair(search)
         return iterated_greedy(search, node) if outcome == GAVE_UP else outcome

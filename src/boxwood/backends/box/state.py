@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints, Record
-from boxwood.compiled import inlined
+from boxwood.compiled import inlined, whole
 from boxwood.compiled.workspace import Workspace
 
 OPEN, FOUND, PROVED, OUT_OF_SPACE, GAVE_UP = range(5)
 """What the search and its steps return."""
-ROOT: Any = np.int64(0)
-LEFT: Any = np.int64(0)
-RIGHT: Any = np.int64(1)
+ROOT = whole(0)
+LEFT = whole(0)
+RIGHT = whole(1)
 """Typed, because Numba compiles a callee again for each plain literal that it is given."""
 UNBRANCHED = -1
 NO_MARGIN = -(1 << 62)
@@ -220,7 +220,7 @@ class Search(Workspace):
 
     def grown(self, factor: int) -> "Search":
         """The same search, with a deeper stack."""
-        stack = {}
+        stack: dict[str, Any] = {}
         for name in ("frames", "splits", "rungs", "roots", "ranges", "constants", "weights"):
             old = getattr(self, name)
             stack[name] = np.empty((factor * len(old), *old.shape[1:]), dtype=old.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import tree_heuristic
-from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
+from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.data.boxes import Block
 from boxwood.model.pair import Pair
 from boxwood.query.box import Box, Margin
@@ -92,7 +92,9 @@ class PairSearcher(TreeSearcher):
             elif seconds == turns[0] and (point := _first_flip(root, goal, share)) is not None:
                 answer = Answer(Status.FOUND, point)
             else:
-                answer = self._branch(whole, root, goal, case, replace(share, deadline=share.deadline.sooner(seconds)))
+                answer = self._branch(
+                    whole, root, goal, case, replace(share, deadline=share.deadline.sooner(seconds))
+                )
             if answer.reason != TIME_LIMIT or seconds == np.inf:
                 waiting.remove(case)
                 yield case, answer

@@ -39,7 +39,7 @@ class LowestSum:
 
     def _settle_near_ties(self, bracket: Bracket, attempt: Attempt) -> None:
         """Try each point within rounding error of the best, unless there are many."""
-        ensemble, regions, point = self._pruner.ensemble, [], bracket.point
+        ensemble, regions, point = self._pruner.ensemble, list[tuple[Ints, Ints]](), bracket.point
         while point is not None and len(regions) < _MOST_NEAR_TIES:
             if (value := self._value(point)) < bracket.upper:
                 bracket.point, bracket.upper = point, value
