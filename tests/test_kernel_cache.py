@@ -26,7 +26,7 @@ def test_the_cache_is_keyed_on_every_module_that_a_kernel_reads():
             n for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and "boxwood." in (n.module or "")
         ]
         home = {
-            alias.name: root.parent / f"{n.module.replace('.', '/')}.py" for n in imports for alias in n.names
+            alias.name: Path(importlib.util.find_spec(n.module).origin) for n in imports for alias in n.names
         }
         for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
             if {"kernel", "entry_point", "inlined"} & {ast.unparse(d) for d in function.decorator_list}:

@@ -73,7 +73,10 @@ def tree_heuristic() -> Backend:
 
 def repair(query: TreeQuery, start: Ints, deadline: Deadline) -> Ints | None:
     """A solution of low cost near the start, if greedy repair finds one."""
-    return BoxSolver(query, start).repair(deadline)
+    try:
+        return BoxSolver(query, start).repair(deadline)
+    except MemoryError:
+        return None
 
 
 @dataclass(frozen=True)

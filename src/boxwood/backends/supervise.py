@@ -10,7 +10,7 @@ from boxwood.backends.base import Deadline
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.02
-_GRACE_SECONDS = 0.5
+_GRACE_SECONDS, _GRACE_AFTER_CTRL_C = 0.03, 0.5
 STOPPER = "boxwood-stopper"
 """The name of a thread that waits for a solver which has been told to stop."""
 
@@ -44,5 +44,5 @@ def supervise(solve: Callable[[], Result], stop: Callable[[], None], deadline: D
             # Not a daemon: Python aborts if it shuts down under a solver that is still in native code.
             stopper = threading.Thread(target=insist, name=STOPPER, daemon=False)
             stopper.start()
-            stopper.join(_GRACE_SECONDS)
+            stopper.join(_GRACE_SECONDS if deadline.expired() else _GRACE_AFTER_CTRL_C)
     return outcome.result() if outcome.done() and outcome.exception() is None else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends.base import Deadline
+from boxwood.backends.base import MEMORY_LIMIT, Deadline
 from boxwood.compiled import clock
 from boxwood.data.boxes import Block
 from boxwood.data.question import Metric
@@ -131,7 +131,10 @@ class ExampleJob(ABC):
         for backend in solving.backends:
             deadline = Deadline(solving.timeout - records.seconds[row] * (not results), self.cancelled)
             attempt = Attempt(backend, deadline, solving.presolve)
-            results.append((self.search(row, goal, attempt), attempt))
+            try:
+                results.append((self.search(row, goal, attempt), attempt))
+            except MemoryError:
+                results.append((Bracket(reason=MEMORY_LIMIT), attempt))
         bracket, attempt = results[0] if len(results) == 1 else _reconcile(results, int(self.block.rows[row]))
         self.points[row] = self.boxes.anchor[row] if bracket.point is None else bracket.point
         records.lower[row] = bracket.lower

@@ -56,13 +56,21 @@ class Rows(Workspace):
         answers = np.full(count, OPEN), np.zeros(count), work, splits
         return cls(limits, lower, upper, anchor, anchor.copy(), plus, minus, constant, doubt, *answers)
 
-    def in_slices(self, batch: TreeBatch, try_rows: Callable[[Ints], int]) -> Iterator[BatchAnswer]:
+    def in_slices(
+        self, batch: TreeBatch, try_rows: Callable[[Search, Search, Ints], int]
+    ) -> Iterator[BatchAnswer]:
         """`try_rows` returns how many it tried. Each gets a share of the time in proportion to its work."""
-        rows = batch.rows
+        rows, ensemble, n_splits = batch.rows, batch.pruner.ensemble, len(batch.pruner.pruning.splits)
+        try:
+            searches = lend_searches(
+                self, n_splits, len(ensemble.packed.roots), len(ensemble.integer), len(ensemble.cell_top)
+            )
+        except MemoryError:  # this is room for the whole model, and one row's query may still fit
+            return
         while len(rows):
             started = clock.now()
             batch.pruner.forget()
-            count = try_rows(rows)
+            count = try_rows(*searches, rows)
             tried, rows = rows[:count], rows[count:]
             work, outcome = self.work[tried], self.outcome[tried]
             times, found = (clock.now() - started) * work / max(1, work.sum()), tried[outcome == FOUND]
@@ -77,20 +85,10 @@ class Rows(Workspace):
             )
 
 
-def searches_for(batch: TreeBatch, user: object) -> tuple[Search, Search]:
-    ensemble, n_splits = batch.pruner.ensemble, len(batch.pruner.pruning.splits)
-    return lend_searches(
-        user, n_splits, len(ensemble.packed.roots), len(ensemble.integer), len(ensemble.cell_top)
-    )
-
-
 def solve_batch(batch: TreeBatch, seconds: float, *, may_branch: bool) -> Iterator[BatchAnswer]:
     pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
-    (search, _), trees = (
-        searches_for(batch, rows),
-        (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning),
-    )
-    return rows.in_slices(batch, lambda which: _decide_rows(*trees, search, rows, which))
+    trees = pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning
+    return rows.in_slices(batch, lambda search, _, which: _decide_rows(*trees, search, rows, which))
 
 
 @entry_point

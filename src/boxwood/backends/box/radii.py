@@ -7,7 +7,7 @@ import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import BatchAnswer
-from boxwood.backends.box.batch import SLICE_WORK, Rows, load_case, searches_for
+from boxwood.backends.box.batch import SLICE_WORK, Rows, load_case
 from boxwood.backends.box.climb import climb
 from boxwood.backends.box.renumber import count_changes, narrow_limits, read_point
 from boxwood.backends.box.repair import greedy_repair
@@ -42,11 +42,11 @@ def find_radii(
     pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
     lower, upper, point = np.empty((3, rows.anchor.shape[1]), np.int32)
     ball = _Ball(lower, upper, point, np.zeros(1))
-    trees, searches = (
-        (pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning),
-        searches_for(batch, rows),
+    trees = pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning
+    return rows.in_slices(
+        batch,
+        lambda search, with_costs, which: _find_radii(*trees, search, with_costs, rows, radii, ball, which),
     )
-    return rows.in_slices(batch, lambda which: _find_radii(*trees, *searches, rows, radii, ball, which))
 
 
 @entry_point
