@@ -72,11 +72,13 @@ def solvers_suite(case, rows=100, limit=1):
     return line | {"speed-up": runs["plain MILP"][0] / runs["highs"][0]}
 
 
-def distances(case, norm, rows, limit):
-    result = bw.minimal_adversarial(
-        case.model, case.X[:rows], case.y[:rows], norm=norm, clip=(0, 1), timeout=limit
-    )
-    if norm == "inf":
+def distances(case, norm, rows, limit, **aim):
+    model, options = bw.load_model(case.model), {"norm": norm, "clip": (0, 1), "timeout": limit, **aim}
+    bw.minimal_adversarial(model, case.X[:rows], case.y[:rows], **options | {"timeout": 0.01})
+    started = time.perf_counter()
+    result = bw.minimal_adversarial(model, case.X[:rows], case.y[:rows], **options)
+    seconds = time.perf_counter() - started
+    if norm == "inf" and not aim:
         for row, (low, high) in enumerate(case.radii[:rows]):
             assert low - 1e-6 <= result.upper[row] and result.lower[row] <= high + 1e-6, (
                 f"{case.name}, row {row}"
@@ -84,6 +86,7 @@ def distances(case, norm, rows, limit):
     solved = int(np.sum(result.lower == result.upper))
     return {
         "solved": solved,
+        "ms a row": 1000 * seconds / rows,
         "median ms": 1000 * np.median(result.seconds),
         "longest s": result.seconds.max(),
     }
@@ -95,6 +98,19 @@ def radius_suite(case, rows=50, limit=1):
 
 def norms_suite(case, rows=20, limit=60):
     return {f"L{norm} {k}": v for norm in (0, 1, 2) for k, v in distances(case, norm, rows, limit).items()}
+
+
+def targets_suite(case, rows=20, limit=5):
+    """Each row's target is the class after its own."""
+    aim = {"target": (case.y[:rows] + 1) % len(case.model.classes_)}
+    return {
+        f"L{norm} {k}": v for norm in ("inf", 1) for k, v in distances(case, norm, rows, limit, **aim).items()
+    }
+
+
+def ranges_suite(case, rows=20, limit=5):
+    found = bw.score_ranges(case.model, case.X[:rows], epsilon=case.epsilon, clip=(0, 1), timeout=limit)
+    return {"exact": found.exact.sum(), "median ms": 1000 * np.median(found.seconds)}
 
 
 def reasons_suite(case, rows=50, limit=5, smallest=False):
@@ -113,6 +129,8 @@ SUITES = {
     "solvers": solvers_suite,
     "radius": radius_suite,
     "norms": norms_suite,
+    "targets": targets_suite,
+    "ranges": ranges_suite,
 }
 
 

@@ -124,15 +124,22 @@ def commands():
 
 
 def time_limits():
-    """One row of a deep forest, in a box so wide that nothing ends sooner."""
+    """The surest row of a deep forest. Times include what a call prepares before its limit starts."""
     X, y = make_classification(20_000, 40, n_informative=30, n_classes=20, random_state=0)
     model, old = (bw.load_model(RandomForestClassifier(n, random_state=n).fit(X, y)) for n in (50, 10))
-    row = X[:1]
+    row = X[[model.sums(X).max(axis=1).argmax()]]
+    reach = {norm: bw.minimal_adversarial(model, row, norm=norm, timeout=2).upper[0] for norm in (1, "inf")}
     for name, call in {
-        "verify in L1": lambda **limit: bw.verify(model, row, epsilon=5, norm=1, **limit),
-        "verify by highs": lambda **limit: bw.verify(model, row, epsilon=1, backend="highs", **limit),
-        "verify by cbc": lambda **limit: bw.verify(model, row, epsilon=1, backend="cbc", **limit),
-        "verify by z3": lambda **limit: bw.verify(model, row, epsilon=1, backend="z3", **limit),
+        "verify in L1": lambda **limit: bw.verify(model, row, epsilon=0.9 * reach[1], norm=1, **limit),
+        "verify by highs": lambda **limit: bw.verify(
+            model, row, epsilon=0.95 * reach["inf"], backend="highs", **limit
+        ),
+        "verify by cbc": lambda **limit: bw.verify(
+            model, row, epsilon=0.95 * reach["inf"], backend="cbc", **limit
+        ),
+        "verify by z3": lambda **limit: bw.verify(
+            model, row, epsilon=0.95 * reach["inf"], backend="z3", **limit
+        ),
         "minimal_adversarial": lambda **limit: bw.minimal_adversarial(model, row, **limit),
         "  in L0": lambda **limit: bw.minimal_adversarial(model, row, norm=0, **limit),
         "  in L2, with a target": lambda **limit: bw.minimal_adversarial(

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.compiled import entry_point, kernel
 from boxwood.data.free import Allowed
 from boxwood.data.grid import Grid
 from boxwood.model.columns import MISSING_CODE
-from boxwood.model.ensemble import MISSING, RankedEnsemble
+from boxwood.model.ensemble import MISSING, PackedNodes, RankedEnsemble
 from boxwood.model.trees import LEAF
 from boxwood.query.box import Box
 
@@ -92,17 +93,27 @@ def plain_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, box: Box
 
 def path_splits(ensemble: RankedEnsemble, point: Ints, trees: Ints | slice = slice(None)) -> Array:
     """The splits that the point meets in these trees."""
-    packed = ensemble.packed
-    at, met = packed.roots[trees], [packed.nodes[:0]]
-    while len(at := at[packed.nodes["column"][at] != LEAF]):
-        met.append(node := packed.nodes[at])
-        cell = point[node["column"]]
-        at = np.where(
-            np.where(cell == MISSING, packed.missing_left[at], cell <= node["cut"]),
-            node["left"],
-            node["right"],
-        )
-    return np.concatenate(met)
+    packed, met = ensemble.packed, np.empty(len(ensemble.packed.nodes), dtype=np.uint32)
+    return packed.nodes[
+        met[: _follow_paths(packed, np.array(point, np.int32), packed.roots[trees].copy(), met)]
+    ]
+
+
+@entry_point
+def _follow_paths(packed: PackedNodes, point: Ints, roots: Ints, met: Ints) -> int:
+    count = 0
+    for index in roots:
+        while packed.nodes[index].column != LEAF:
+            met[count], count = index, count + 1
+            index = child_at(packed, index, point[packed.nodes[index].column])
+    return count
+
+
+@kernel
+def child_at(packed: PackedNodes, index: int, cell: int) -> int:
+    node = packed.nodes[index]
+    goes_left = packed.missing_left[index] if cell == MISSING else cell <= node.cut
+    return node.left if goes_left else node.right  # type: ignore[no-any-return]
 
 
 def constant_region(ensemble: RankedEnsemble, point: Ints, trees: Ints) -> tuple[Ints, Ints]:

@@ -19,6 +19,7 @@ from boxwood.query.trees.query import END, SPLIT
 NO_TREE = -1
 _OPEN = -1
 _MOST_SPLITS = 1 << 24
+_SPLITS_A_SECOND = 200_000  # of a time limit, so that making the trees takes a small part of it
 _UNFOLDING = 4_000
 """The most splits to visit in one tree before its shared nodes are kept shared."""
 _FRAME = np.dtype(
@@ -64,8 +65,11 @@ class Differences:
             self._is_shared = (
                 np.bincount(np.append(splits["left"], splits["right"]), minlength=len(nodes)) > 1
             )
-        self._capacity = 2 * len(nodes)
+        self._capacity, self._most_splits = 2 * len(nodes), float(_MOST_SPLITS)
         self._twins = _twins(ensemble.packed) if is_copy.any() else np.zeros((0, 2), np.int64)
+
+    def keep_to(self, seconds: float) -> None:
+        self._most_splits = min(_MOST_SPLITS, seconds * _SPLITS_A_SECOND)
 
     def trees(self, box: Box, pairs: Ints, leaves: Leaves) -> tuple[Array, Ints, int]:
         """A query's splits, roots and constant. `pairs` has two trees a line, or `NO_TREE` for one."""
@@ -85,13 +89,12 @@ class Differences:
             ):
                 n_splits, n_roots, _, constant = work.totals.tolist()
                 return work.splits[:n_splits], roots[:n_roots], constant
-            if self._capacity < _MOST_SPLITS:
+            if 4 * self._capacity <= self._most_splits or (pairs == NO_TREE).any(axis=1).all():
                 self._capacity *= 4
             else:  # side by side, the trees are small, but their bound is weak
                 pairs = np.vstack(
                     [np.where([True, False], pairs, NO_TREE), np.where([False, True], pairs, NO_TREE)]
                 )
-                self._capacity *= 2
 
     def _slots(self, pairs: Ints, leaves: Leaves) -> Ints:
         """Which of each tree's values are `plus` and `minus`; -1 for none."""

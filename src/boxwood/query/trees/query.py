@@ -140,7 +140,10 @@ class TreeQuery:
         return self._with_tree(chain)
 
     def _with_tree(self, chain: Array) -> "TreeQuery":
-        splits = np.concatenate([self.splits, chain], dtype=SPLIT)
+        splits = np.empty(
+            len(self.splits) + len(chain), SPLIT
+        )  # `concatenate` is slow to compare records' types
+        splits[: len(self.splits)], splits[len(self.splits) :] = self.splits, chain
         return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from boxwood.arrays import Floats, Ints
 from boxwood.compiled import entry_point, kernel
-from boxwood.model.ensemble import MISSING, PackedNodes, RankedEnsemble
+from boxwood.model.ensemble import PackedNodes, RankedEnsemble
 from boxwood.model.trees import LEAF
+from boxwood.query.trees.cells import child_at
 
 
 def single_changes(ensemble: RankedEnsemble, point: Ints, ends: Ints) -> Floats:
@@ -22,10 +23,10 @@ def _add_changes(packed: PackedNodes, point: Ints, ends: Ints, last_tree: Ints, 
         leaf = _leaf_below(packed, index, point)
         while packed.nodes[index].column != LEAF:
             column, own = packed.nodes[index].column, point[packed.nodes[index].column]
-            taken = _child(packed, index, own)
+            taken = child_at(packed, index, own)
             for end in range(2):
                 # Only the first split at which this end leaves the path counts.
-                if last_tree[end, column] != tree and _child(packed, index, ends[end, column]) != taken:
+                if last_tree[end, column] != tree and child_at(packed, index, ends[end, column]) != taken:
                     point[column], last_tree[end, column] = ends[end, column], tree
                     other = _leaf_below(packed, index, point)
                     point[column] = own
@@ -36,14 +37,7 @@ def _add_changes(packed: PackedNodes, point: Ints, ends: Ints, last_tree: Ints, 
 
 
 @kernel
-def _child(packed: PackedNodes, index: int, cell: int) -> int:
-    node = packed.nodes[index]
-    goes_left = packed.missing_left[index] if cell == MISSING else cell <= node.cut
-    return node.left if goes_left else node.right  # type: ignore[no-any-return]
-
-
-@kernel
 def _leaf_below(packed: PackedNodes, index: int, point: Ints) -> int:
     while packed.nodes[index].column != LEAF:
-        index = _child(packed, index, point[packed.nodes[index].column])
+        index = child_at(packed, index, point[packed.nodes[index].column])
     return packed.nodes[index].left  # type: ignore[no-any-return]

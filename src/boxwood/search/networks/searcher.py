@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.space import Space
 
 _MOST_NEAR_MISSES = 8
+
+
+_FEW_WEIGHTS = 50_000
 
 
 class NetworkSearcher(Searcher):
@@ -85,6 +89,13 @@ class NetworkSearcher(Searcher):
         point, margin = pgd([_query(part, goal, case) for case in range(len(goal.cases))], starts, deadline)
         return row if margin >= 0 and goal.is_met_at(row := part.row_at(point)) else None
 
+    @cached_property
+    def _is_small(self) -> bool:
+        return (
+            bool(self._model.inputs)
+            or sum(layer.weights.size for layer in self._model.network.layers) < _FEW_WEIGHTS
+        )
+
     def decide(
         self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
     ) -> Iterator[tuple[int, Answer]]:
@@ -93,7 +104,7 @@ class NetworkSearcher(Searcher):
         if waiting and (cheap := attempt.incomplete()):
             queries = [_query(part, goal, case) for case in cases]
             # With a small network, the bound costs far less than the steps that it makes needless.
-            is_safe = attempt.presolve and self._model.inputs and all(query.bound() < 0 for query in queries)
+            is_safe = attempt.presolve and self._is_small and all(query.bound() < 0 for query in queries)
             cheap, together = replace(cheap, presolve=bool(is_safe)), Disjunction(queries)
             point = cheap.ask(together).point if not is_safe and cheap.backend.accepts(together) else None
             if point is not None and goal.is_met_at(row := part.row_at(point)):

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from boxwood.search.searcher import Budget
 from boxwood.search.trees.searcher import TreeSearcher
 
 _FEW_POINTS = 4096
+_CASES_KEPT = 12
 _TURNS = (0.02, 0.2, np.inf)
 """Seconds for each case."""
 
@@ -79,25 +81,45 @@ class PairSearcher(TreeSearcher):
     ) -> Iterator[tuple[int, Answer]]:
         """Every case gets a short turn before any gets a long one."""
         waiting, whole = list(cases), PairBox(self.trees, box)
-        roots = {case: self.property.conditions(self.property.cases[case], whole) for case in cases}
+        self.trees.differences.keep_to(attempt.deadline.remaining())
+
+        @lru_cache(_CASES_KEPT)
+        def conditions(case: int) -> Conditions | None:
+            return self.property.conditions(self.property.cases[case], whole)
+
         if self.exported is not None:
-            self.exported += [query for own in roots.values() if own and (query := _joined(own))]
+            self.exported += [query for own in map(conditions, cases) if own and (query := _joined(own))]
         turns = _TURNS if attempt.incomplete() and self.property.is_tight else (np.inf,)
         for seconds, case in itertools.product(turns, cases):
             if case not in waiting:
                 continue
-            share, root = attempt.share(1 / (len(waiting) - waiting.index(case))), roots[case]
-            if root is None:
+            if attempt.deadline.expired():  # even making a case's queries takes time
+                answer = Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+            elif (root := conditions(case)) is None or (
+                attempt.presolve and any(side.bound() < 0 for side in root.sides)
+            ):
                 answer = Answer(Status.NONE)
-            elif seconds == turns[0] and (point := _first_flip(root, goal, share)) is not None:
+            elif seconds == turns[0] and (point := self._first_flip(root, goal, attempt)) is not None:
                 answer = Answer(Status.FOUND, point)
             else:
+                share = attempt.share(1 / (len(waiting) - waiting.index(case)))
                 answer = self._branch(
                     whole, root, goal, case, replace(share, deadline=share.deadline.sooner(seconds))
                 )
             if answer.reason != TIME_LIMIT or seconds == np.inf:
                 waiting.remove(case)
                 yield case, answer
+
+    def _first_flip(self, conditions: Conditions, goal: Goal, attempt: Attempt) -> Ints | None:
+        """A climb on the sides alone often finds one, in less time than it takes to make their difference."""
+        if len(conditions.sides) < 2 or not attempt.presolve:
+            return None
+        first, *others = conditions.sides
+        suggesting = replace(attempt.share(0.5), backend=tree_heuristic(), effort=Effort())
+        point = suggesting.ask(replace(first, also=tuple(others))).point
+        return (
+            point if point is not None and self.outcomes(point[None])[0] and goal.is_met_at(point) else None
+        )
 
     def _branch(self, whole: PairBox, root: Conditions, goal: Goal, case: int, attempt: Attempt) -> Answer:
         boxes, doubt = [whole], ""
@@ -130,6 +152,8 @@ class PairSearcher(TreeSearcher):
         self, box: PairBox, conditions: Conditions, goal: Goal, case: int, attempt: Attempt
     ) -> Answer:
         """UNKNOWN with a point asks for the box to be halved there."""
+        if attempt.deadline.expired():
+            return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
         if (query := _joined(conditions)) is None:
             return Answer(Status.FOUND if goal.is_met_at(box.box.anchor) else Status.UNKNOWN, box.box.anchor)
         if conditions.difference and query.also and conditions.start is None:
@@ -140,17 +164,16 @@ class PairSearcher(TreeSearcher):
             query = replace(query, anchor=conditions.start)
         added, doubt = set[tuple[int, Margin]](), ""
         while (point := (answer := attempt.ask(query)).point) is not None:
+            more = set(self.property.further(self.property.cases[case], *self.side_sums(point[None]))) - added
+            # The models' own verdict costs much more, and is needed only to take a point or to rule it out.
+            if more and self.property.is_tight and not self.outcomes(point[None])[0]:
+                added |= more
+                query = replace(query, also=(*query.also, *(box.side(*margin) for margin in sorted(more))))
+                continue
             if goal.is_met_at(point):
                 return answer
             if not self.property.is_tight:
                 return Answer(Status.UNKNOWN, point)
-            if (
-                more := set(self.property.further(self.property.cases[case], *self.side_sums(point[None])))
-                - added
-            ):
-                added |= more
-                query = replace(query, also=(*query.also, *(box.side(*margin) for margin in sorted(more))))
-                continue
             doubt = self.near_tie if query.is_solved_by(point) else doubt
             query = query.excluding(
                 *constant_region(self._ensemble, point, np.arange(len(self._ensemble.packed.roots)))
@@ -161,13 +184,3 @@ class PairSearcher(TreeSearcher):
 def _joined(conditions: Conditions) -> TreeQuery | None:
     parts = [*filter(None, [conditions.difference]), *conditions.sides]
     return replace(parts[0], also=tuple(parts[1:])) if parts else None
-
-
-def _first_flip(conditions: Conditions, goal: Goal, attempt: Attempt) -> Ints | None:
-    """A climb on the sides alone often finds one, in less time than it takes to make their difference."""
-    if len(conditions.sides) < 2 or not attempt.presolve:
-        return None
-    first, *others = conditions.sides
-    suggesting = replace(attempt.share(0.5), backend=tree_heuristic(), effort=Effort())
-    point = suggesting.ask(replace(first, also=tuple(others))).point
-    return point if point is not None and goal.is_met_at(point) else None

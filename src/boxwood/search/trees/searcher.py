@@ -119,8 +119,8 @@ class TreeSearcher(Searcher):
             query = replace(self.query(box, margin, *goal.binding), cost=budget.cost, budget=budget.amount)
             if (point := repair(query, start, deadline)) is None or query.cost_of(point) >= budget.best:
                 break
-            if goal.is_met_by(outcome := goal.outcome_at(point)):
-                return point
+            if goal.is_met_by(outcome := self.outcomes(point[None])[0].item()):
+                return point if goal.is_met_at(point) else None
             if not goal.bind(outcome):
                 break
         return None
@@ -143,6 +143,9 @@ class TreeSearcher(Searcher):
                 raise BackendError(
                     f"the backend {attempt.effort.backend!r} returned a point that was ruled out"
                 )
+            if goal.further and goal.bind(self.outcomes(point[None])[0].item()):  # which needs no replay
+                query = afresh()
+                continue
             outcome = goal.outcome_at(point)
             if budget and query.cost_of(point) >= budget.best:  # and so does every point farther out
                 query = query.excluding(*farther_out(box, point))

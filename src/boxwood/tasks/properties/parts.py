@@ -205,6 +205,7 @@ class _PartJob:
         searcher = PairSearcher(model if isinstance(model, Pair) else twins_of(model, changing), block)
         searcher.exported = None if self._running.export_to is None else []
         solving = self._solving
+        searcher.trees.differences.keep_to(solving.timeout)
         deadlines = [
             Deadline(solving.timeout * (1 + turn), self._cancelled) for turn in range(len(solving.backends))
         ]
