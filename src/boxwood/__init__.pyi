@@ -30,6 +30,7 @@ from .query.trees.query import END as END, FORBIDDEN as FORBIDDEN, SPLIT as SPLI
 from .report.audit import Audit as Audit
 from .report.page import write_report as write_report
 from .tasks.boxes import boxes_around as boxes_around
+from .tasks.check import CertificateCheck as CertificateCheck, check_certificate as check_certificate
 from .tasks.compare import Comparison as Comparison, compare_backends as compare_backends
 from .tasks.contract import check_backend as check_backend
 from .tasks.minimal import Adversarials as Adversarials, minimal_adversarial as minimal_adversarial

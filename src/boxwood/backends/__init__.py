@@ -9,6 +9,7 @@ from boxwood.arrays import Ints
 from boxwood.backends.base import Answer, Backend, Deadline
 from boxwood.backends.box import BoxBackend
 from boxwood.backends.box.incremental import BoxSolver
+from boxwood.backends.box.prover import prove_rows
 from boxwood.backends.portfolio import Portfolio
 from boxwood.backends.relu.crown import CrownBackend
 from boxwood.backends.relu.pgd import PgdBackend, pgd
@@ -22,6 +23,7 @@ __all__ = [
     "default_backends",
     "get_backend",
     "pgd",
+    "prove_rows",
     "repair",
     "second_opinion",
     "tree_heuristic",

@@ -3,15 +3,27 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
-from boxwood.cli.groups import Domain, Extent, Moves, Output, Running, Source, Table, flag, takes
+from boxwood.cli.groups import (
+    Domain,
+    Extent,
+    ModelReading,
+    Moves,
+    Output,
+    Running,
+    Source,
+    Table,
+    flag,
+    takes,
+)
 from boxwood.errors import InputError
 
 SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
 
 Overwrite = Annotated[bool, flag("--overwrite", "Replace what is there.")]
 Within = Annotated[str | None, takes("AMOUNT[%]", "For a regressor: how far its prediction may move.")]
+Certificate = Annotated[Path | None, takes("FILE", "Write the proofs here, as a zip for `boxwood check`.")]
 Ball = Annotated[str | None, takes("inf|0|1|2", "--epsilon is a radius in this norm; inf by default.")]
 
 
@@ -33,18 +45,20 @@ def verify(
     cross_check: Annotated[bool, flag("--cross-check", "Decide each row by a solver and by box.")] = False,
     exact: Annotated[bool, Option(help="--no-exact stops after the cheap bounds and the climb.")] = True,
     presolve: Annotated[bool, Option(help="--no-presolve sends the backend even the easy rows.")] = True,
+    certificate: Certificate = None,
 ) -> None:
     """Prove that each row keeps its label in its box, or find a counterexample.
 
     Exit status: 0 all verified, 1 some violated, 2 bad input, 3 none violated but some unproven.
     """
     from boxwood.cli.inputs import read_question, read_within
-    from boxwood.cli.outputs import run_and_deliver
+    from boxwood.cli.outputs import check_certificate_name, run_and_deliver
     from boxwood.tasks.verify import verify_question
 
+    check_certificate_name(certificate, output, source, extent, moves)
     summary = run_and_deliver(
         lambda options: verify_question(
-            read_question(source, extent, moves, norm).with_within(read_within(within)), options
+            read_question(source, extent, moves, norm).with_within(read_within(within)), options, certificate
         ),
         *(running, output, source, extent, moves),
         command="verify",
@@ -69,16 +83,18 @@ def attack(
         float | None, takes("SHARE", "For a network: how close the bounds must come; 0.01 by default.")
     ] = None,
     cross_check: Annotated[bool, flag("--cross-check", "Solve each row on a second backend too.")] = False,
+    certificate: Certificate = None,
 ) -> None:
     """Find the closest input with another label for each row, and prove that none is closer.
 
     Exit status: 0 all solved, 2 bad input, 3 some only bounded.
     """
     from boxwood.cli.inputs import read_attack
-    from boxwood.cli.outputs import print_changes, run_and_deliver
+    from boxwood.cli.outputs import check_certificate_name, print_changes, run_and_deliver
 
+    check_certificate_name(certificate, output, source, moves)
     result = run_and_deliver(
-        lambda options: read_attack(source, moves, norm, within, target, tolerance).run(options),
+        lambda options: read_attack(source, moves, norm, within, target, tolerance).run(options, certificate),
         *(running, output, source, moves),
         command="attack",
         norm=norm,
@@ -90,6 +106,34 @@ def attack(
     if not output.json:
         print_changes(result)
     raise Exit(SOME_UNPROVEN if result.summary().bounded else 0)
+
+
+def check(
+    certificate: Annotated[Path, Argument(metavar="CERTIFICATE", help="What --certificate wrote.")],
+    reading: ModelReading,
+    model: Annotated[Path | None, takes("FILE", "Also confirm that the trees are this model's.")] = None,
+    row: Annotated[
+        list[int] | None, takes("NUMBER", "Print all that is proved about it. Repeatable.")
+    ] = None,
+    json: Annotated[bool, flag("--json", "Print the outcome as JSON.")] = False,
+) -> None:
+    """Confirm a certificate's proofs in exact arithmetic.
+
+    Exit status: 0 valid, 1 not valid, 2 not a certificate, 3 valid but some verified rows have no proof.
+    """
+    from boxwood.cli.inputs import model_loader
+    from boxwood.files.results_file import FORMAT
+    from boxwood.tasks.check import check_certificate
+    from boxwood.writing import json_text
+
+    found = check_certificate(certificate, model and model_loader(model, reading)())
+    names = ("valid", "rows", "failures", "uncovered", "mismatch")
+    print(
+        json_text({"format": FORMAT} | {name: getattr(found, name) for name in names})
+        if json
+        else found.text(*row or ())
+    )
+    raise Exit(SOME_VIOLATED if not found.valid else SOME_UNPROVEN if found.uncovered else 0)
 
 
 def ranges(source: Source, extent: Extent, moves: Moves, running: Running, output: Table) -> None:
@@ -277,4 +321,4 @@ def surrogate(
     run_surrogate(source, sizes, seed, out, overwrite=overwrite)
 
 
-ALL = (demo, verify, attack, ranges, explain, compare, export, report, surrogate)
+ALL = (demo, verify, attack, check, ranges, explain, compare, export, report, surrogate)

@@ -1,11 +1,15 @@
 """A first look, on data that ships with scikit-learn."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
 from boxwood.importers import load_model
+from boxwood.tasks.check import check_certificate
 from boxwood.tasks.verify import verify
 
 _SHARE_OF_IQR = 0.15
@@ -28,8 +32,12 @@ def run_demo() -> None:
     model = load_model(forest)
     box = {"epsilon": _SHARE_OF_IQR, "scale": "iqr", "reference": train}
     verify(model, test[:1], **box)  # any compiling happens here, outside the times shown
-    result = verify(model, test, test_labels, **box)
-    print(result.summary())
+    with tempfile.TemporaryDirectory() as folder:
+        certificate = Path(folder, "proof.zip")
+        result = verify(model, test, test_labels, **box, certificate=certificate)
+        print(result.summary())
+        confirmed = check_certificate(certificate, model).rows
+    print(f"\nA separate checker confirms the certificate for {len(confirmed)} rows.")
 
     flipped = np.flatnonzero((result.verdicts == "violated") & ~result.misclassified)
     proved = np.flatnonzero(result.verdicts == "verified")

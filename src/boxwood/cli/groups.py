@@ -23,24 +23,11 @@ def _repeated(metavar: str, text: str) -> Any:
     return takes(metavar, f"{text} Repeatable.")
 
 
-@dataclass
-class Source:
-    model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
-    data: Annotated[
-        Path | None, Argument(metavar="[DATA]", help="Rows: CSV, .xlsx, Parquet, .npy or .libsvm.")
-    ] = None
-    label: Annotated[
-        str | None, takes("COLUMN", "The labels. Without them, the prediction must be stable.")
-    ] = None
-    ignore: Annotated[
-        list[str] | None, _repeated("COLUMN", "Not a feature, for a model that has no column names.")
-    ] = None
+@dataclass(kw_only=True)
+class ModelReading:
     trust_pickle: Annotated[
         bool, flag("--trust-pickle", "Allow a pickle or joblib model, which runs code when loaded.")
     ] = False
-    like: Annotated[
-        Path | None, takes("FILE", "For CatBoost and LightGBM: a table with all the categories.")
-    ] = None
     base_score: Annotated[
         float | None, Option(help="For an XGBoost dump: the base_score of its training.")
     ] = None
@@ -51,6 +38,23 @@ class Source:
     missing: Annotated[float | None, takes("VALUE", "For XGBoost: the value that stands for a gap.")] = None
     threshold: Annotated[
         float | None, takes("PROBABILITY", "Predict the second class from this probability up.")
+    ] = None
+
+
+@dataclass
+class Source(ModelReading):
+    model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
+    data: Annotated[
+        Path | None, Argument(metavar="[DATA]", help="Rows: CSV, .xlsx, Parquet, .npy or .libsvm.")
+    ] = None
+    label: Annotated[
+        str | None, takes("COLUMN", "The labels. Without them, the prediction must be stable.")
+    ] = None
+    ignore: Annotated[
+        list[str] | None, _repeated("COLUMN", "Not a feature, for a model that has no column names.")
+    ] = None
+    like: Annotated[
+        Path | None, takes("FILE", "For CatBoost and LightGBM: a table with all the categories.")
     ] = None
     decimal: Annotated[str | None, takes("MARK", "A CSV's decimal mark, if it is unclear.")] = None
     header: Annotated[bool | None, Option(help="Whether a CSV has a header, if it is unclear.")] = None

@@ -87,6 +87,14 @@ def run_to_table(
     return result
 
 
+def check_certificate_name(path: Path | None, output: Output, *groups: Any) -> None:
+    if path is not None:
+        refuse_to_replace_an_input(path, *groups)
+        if output.out is not None and path.resolve() == output.out.resolve():
+            raise InputError("give --certificate and --out different names")
+        check_destination(path, overwrite=output.overwrite or output.resume)
+
+
 def check_picture(path: Path | None, *, overwrite: bool) -> None:
     if path is not None:
         if path.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -123,7 +131,7 @@ def refuse_to_replace_an_input(out: Path, *groups: Any) -> None:
     """Not even with --overwrite, which is meant for earlier results."""
     for value in (value for group in groups for value in vars(group).values()):
         if isinstance(value, Path) and value.exists() and out.exists() and out.samefile(value):
-            raise InputError(f"{out} is one of the inputs; choose another name for --out")
+            raise InputError(f"{out} is one of the inputs; choose another name")
 
 
 @contextlib.contextmanager

@@ -72,6 +72,23 @@ class Boxes:
     def take(self, rows: Ints) -> "Boxes":
         return replace(self, table=self.table.take(rows), bounds=partial(_of_some, self.bounds, rows))
 
+    def just_inside(self, radii: Floats) -> list[tuple["Boxes", Ints]]:
+        """From boxes of radius 1, each row's box just inside its own radius. One of radius 0 has none.
+
+        The rows come in groups that can afford the same choices.
+        """
+        assert self.perturbation is not None
+        # A box takes in the multiple of a step that it misses only by rounding.
+        has_step = self.choices.grid.has_step.any() or (self.perturbation.is_share & self.choices.whole).any()
+        inside = radii * (1 - 1e-6) if has_step else np.where(radii < np.inf, np.nextafter(radii, 0), radii)
+        bounds = partial(_around_each, self.table, self.perturbation, inside)
+        costs = np.unique([0, *self.choices.cost[self.choices.cost > 0]])
+        dearest = np.where(radii > 0, costs.searchsorted(inside, side="right") - 1, -1)
+        return [
+            (replace(self, bounds=bounds, radius=cost), np.flatnonzero(dearest == i))
+            for i, cost in enumerate(costs)
+        ]
+
     def block(self, rows: Ints) -> Block:
         (lower, upper, anchor), choices, table = self.bounds(rows), self.choices, self.table
         is_open, grid = ~(choices.cost > self.radius), choices.grid
@@ -166,6 +183,12 @@ def _of_some(bounds: Bounds, some: Ints, rows: Ints) -> tuple[Floats, Floats, Fl
 def _around(table: Table, perturbation: Perturbation, rows: Ints) -> tuple[Floats, Floats, Floats]:
     anchor = table.rows(rows)
     return *perturbation.bounds(anchor), anchor
+
+
+def _around_each(
+    table: Table, unit: Perturbation, radii: Floats, rows: Ints
+) -> tuple[Floats, Floats, Floats]:
+    return _around(table, unit.times(radii[rows, None]), rows)
 
 
 def _between(

@@ -100,8 +100,8 @@ class Perturbation:
         reach = np.maximum(self.down, self.up)
         return np.where(np.isfinite(reach), reach, 0.0)
 
-    def times(self, radius: float) -> Self:
-        """The box of all that lies within this distance."""
+    def times(self, radius: float | Floats) -> Self:
+        """The box of all that lies within this distance, which may be one line a row."""
         with np.errstate(invalid="ignore"):
             down, up = (
                 np.where((way > 0) & (way < np.inf), radius * way, way) for way in (self.down, self.up)

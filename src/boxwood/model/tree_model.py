@@ -51,17 +51,19 @@ class TreeModel(Model):
             whole[
                 [*integer, *(i for i, column in enumerate(self.columns) if column.categories is not None)]
             ] = True
-            numbers = [*range(len(self.columns)), *recoding.alternatives.tolist()]
-            owners = recoding.owners.tolist()
-            undefined = [
-                (i, *interval)
-                for i in numbers
-                for interval in self.columns[i if i < self.width else owners[i]].undefined
-            ]
+            undefined = [(i, *gap) for i, gaps in self.undefined(recoding).items() for gap in gaps]
             self._ensembles[key] = RankedEnsemble.rank(
                 recoding.trees(self.trees), self.scoring, whole, undefined
             )
         return self._ensembles[key]
+
+    def undefined(self, recoding: Recoding) -> dict[int, tuple[tuple[float, float], ...]]:
+        """By column of the recoding, the intervals on which the library fails."""
+        owners = [
+            *enumerate(range(len(self.columns))),
+            *zip(recoding.alternatives.tolist(), recoding.switched, strict=True),
+        ]
+        return {index: gaps for index, owner in owners if (gaps := self.columns[owner].undefined)}
 
     def labels_of(self, sums: Floats) -> Ints:
         return self.scoring.labels(sums)

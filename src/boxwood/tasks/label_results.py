@@ -46,6 +46,11 @@ class LabelResults(RowResults[Examples, Totals]):
         return self._classes_of(self._records.label)
 
     @property
+    def expected(self) -> Array:
+        """The same as indices into the model's classes; for a regressor, the predictions."""
+        return self._records.label
+
+    @property
     def predictions(self) -> Array:
         """The model's label at each row or, for boxes without rows, at each centre."""
         return self._classes_of(self._records.prediction)

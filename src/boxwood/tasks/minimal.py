@@ -19,6 +19,7 @@ from boxwood.run.records import Examples
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal, TargetClass, goals_of
+from boxwood.tasks.certify import CertificatePath, certify, check_before_the_run
 from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
@@ -44,6 +45,7 @@ def minimal_adversarial(
     cross_check: bool | str | Backend = False,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    certificate: CertificatePath = None,
     **moves: Unpack[Moves],
 ) -> "Adversarials":
     """For each row, the closest input that the model gives another label, with a proof that none is closer.
@@ -56,12 +58,13 @@ def minimal_adversarial(
             `"100%"`, a change is measured as a share of the row's own value.
         epsilon: If given, distances are multiples of it, so that `verify`'s box has radius 1.
         cost: By default, a change of category, or to or from a gap, counts 1 in L0 and 0 in other norms.
+        certificate: A file for the proof that each row holds in the box just inside its `lower`.
 
     The other arguments are `verify`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
     unit = question_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves)
-    return attack_in(unit.with_within(within), norm, target, tolerance).run(options)
+    return attack_in(unit.with_within(within), norm, target, tolerance).run(options, certificate)
 
 
 class Attack(NamedTuple):
@@ -73,11 +76,17 @@ class Attack(NamedTuple):
     def take(self, rows: Ints) -> "Attack":
         return Attack(self.unit.take(rows), self.metric, None if self.targets is None else self.targets[rows])
 
-    def run(self, options: Options) -> "Adversarials":
+    def run(self, options: Options, certificate: CertificatePath = None) -> "Adversarials":
+        check_before_the_run(
+            certificate, self.unit, is_a_box=self.metric.norm == np.inf and self.targets is None
+        )
         model, labels = self.unit.model, self.unit.labels
         goals = goals_of(self.unit) if self.targets is None else partial(TargetClass, self.targets, labels)
         job = partial(DistanceJob, self.metric, model, options.for_model(model), goals)
-        return Adversarials(self.unit.at_radius(np.inf), self.metric.norm).fill(job, options)
+        result = Adversarials(self.unit.at_radius(np.inf), self.metric.norm).fill(job, options)
+        if certificate is not None:
+            certify(certificate, result, self.unit.boxes.just_inside(result.lower), options)
+        return result
 
 
 def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: float = TOLERANCE) -> Attack:

@@ -18,6 +18,7 @@ from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal, goals_of
 from boxwood.search.searcher import Budget
+from boxwood.tasks.certify import CertificatePath, certify, check_before_the_run
 from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
@@ -39,6 +40,7 @@ def verify(
     cross_check: bool | str | Backend = False,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    certificate: CertificatePath = None,
     **moves: Unpack[Moves],
 ) -> "Verification":
     """Prove that the model keeps each row's label within `epsilon` of it, or find an input that breaks it.
@@ -71,6 +73,7 @@ def verify(
         cross_check: Decide each row by both a solver and `box`, or also by the backend named here.
         n_jobs: Threads; -1 for one a core.
         progress: Show a bar. By default one appears on a terminal or in a notebook once a run is slow.
+        certificate: A file for the proofs of the verified rows, which `check_certificate` confirms.
 
     Raises:
         InputError: The rows, labels or options are wrong. The message names the row or column.
@@ -79,7 +82,8 @@ def verify(
         Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
-    return verify_question(question_around(model, X, y, epsilon, moves, norm).with_within(within), options)
+    question = question_around(model, X, y, epsilon, moves, norm)
+    return verify_question(question.with_within(within), options, certificate)
 
 
 def verify_boxes(
@@ -97,6 +101,7 @@ def verify_boxes(
     cross_check: bool | str | Backend = False,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    certificate: CertificatePath = None,
     **moves: Unpack[Moves],
 ) -> "Verification":
     """Like `verify`, for the closed boxes between two tables of bounds, which may be infinite.
@@ -107,13 +112,19 @@ def verify_boxes(
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
     question = question_between(model, lower, upper, labels, moves, unperturbed)
-    return verify_question(question.with_within(within), options)
+    return verify_question(question.with_within(within), options, certificate)
 
 
-def verify_question(question: Question, options: Options) -> "Verification":
+def verify_question(
+    question: Question, options: Options, certificate: CertificatePath = None
+) -> "Verification":
+    check_before_the_run(certificate, question, is_a_box=question.ball is None)
     kind = VerdictJob if question.ball is None else partial(BallJob, question.ball, question.boxes.radius)
     job = partial(kind, question.model, options.for_model(question.model), goals_of(question))
-    return Verification(question).fill(job, options)
+    result = Verification(question).fill(job, options)
+    if certificate is not None:
+        certify(certificate, result, [(question.boxes, np.flatnonzero(result.verdicts == VERIFIED))], options)
+    return result
 
 
 class VerdictJob(ExampleJob):

@@ -8,13 +8,15 @@ import numpy as np
 from boxwood.arrays import Floats, Ints
 from boxwood.backends.base import BatchAnswer
 from boxwood.backends.box.incremental import WORK_A_SECOND, lend_searches
+from boxwood.backends.box.proof import has_room_for_a_step, write_step
 from boxwood.backends.box.renumber import load_query, read_point
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, OPEN, PROVED, Search
-from boxwood.compiled import clock, entry_point, kernel
+from boxwood.compiled import clock, entry_point, kernel, whole
 from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import PackedNodes
 from boxwood.query.trees.margins import Scaling
+from boxwood.query.trees.proofs import BOUND
 from boxwood.query.trees.pruning import Pruning, TreeBatch, prune_to_box, score_leaves
 
 SLICE_WORK = WORK_A_SECOND // 25
@@ -60,11 +62,9 @@ class Rows(Workspace):
         self, batch: TreeBatch, try_rows: Callable[[Search, Search, Ints], int]
     ) -> Iterator[BatchAnswer]:
         """`try_rows` returns how many it tried. Each gets a share of the time in proportion to its work."""
-        rows, ensemble, n_splits = batch.rows, batch.pruner.ensemble, len(batch.pruner.pruning.splits)
+        rows = batch.rows
         try:
-            searches = lend_searches(
-                self, n_splits, len(ensemble.packed.roots), len(ensemble.integer), len(ensemble.cell_top)
-            )
+            searches = searches_for(batch, self)
         except MemoryError:  # this is room for the whole model, and one row's query may still fit
             return
         while len(rows):
@@ -85,6 +85,13 @@ class Rows(Workspace):
             )
 
 
+def searches_for(batch: TreeBatch, user: object) -> tuple[Search, Search]:
+    ensemble, n_splits = batch.pruner.ensemble, len(batch.pruner.pruning.splits)
+    return lend_searches(
+        user, n_splits, len(ensemble.packed.roots), len(ensemble.integer), len(ensemble.cell_top)
+    )
+
+
 def solve_batch(batch: TreeBatch, seconds: float, *, may_branch: bool) -> Iterator[BatchAnswer]:
     pruner, rows = batch.pruner, Rows.of(batch, seconds, may_branch)
     trees = pruner.ensemble.packed, pruner.margins.scaling, pruner.pruning
@@ -95,25 +102,33 @@ def solve_batch(batch: TreeBatch, seconds: float, *, may_branch: bool) -> Iterat
 def _decide_rows(
     packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, which: Ints
 ) -> int:
-    """Work through the rows until a slice of work is spent. One that needs too much stays OPEN."""
+    """Work through the rows until a slice of work is spent."""
     done = work = 0
     while done < len(which) and work < SLICE_WORK:
-        row, outcome = which[done], PROVED
-        lower, upper = rows.lower[row], rows.upper[row]
-        rows.work[row] = prune_to_box(packed, lower, upper, pruning)
-        for case in range(rows.plus.shape[1]):
-            if not load_case(
-                packed, scaling, pruning, search, rows, row, case, lower, upper, rows.anchor[row]
-            ):
-                continue
-            answer = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
-            rows.work[row] += search.state[0].work
-            outcome = outcome if answer == PROVED else answer
-            if answer == FOUND:
-                read_point(search, rows.anchor[row], rows.point[row])
-                break
-        rows.outcome[row], done, work = outcome, done + 1, work + rows.work[row]
+        decide_row(packed, scaling, pruning, search, rows, which[done])
+        done, work = done + 1, work + rows.work[which[done]]
     return done
+
+
+@kernel
+def decide_row(
+    packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, row: int
+) -> None:
+    """One that needs too much work stays OPEN."""
+    lower, upper = rows.lower[row], rows.upper[row]
+    rows.work[row], rows.outcome[row] = prune_to_box(packed, lower, upper, pruning), PROVED
+    for case in range(rows.plus.shape[1]):
+        if search.writes_proof and not has_room_for_a_step(search, whole(0)):
+            rows.outcome[row] = OPEN
+        elif load_case(packed, scaling, pruning, search, rows, row, case, lower, upper, rows.anchor[row]):
+            outcome = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
+            rows.work[row] += search.state[0].work
+            if outcome == FOUND:
+                read_point(search, rows.anchor[row], rows.point[row])
+                rows.outcome[row] = FOUND
+                return
+            if outcome != PROVED:
+                rows.outcome[row] = OPEN
 
 
 @kernel
@@ -136,6 +151,8 @@ def load_case(
     )
     rows.work[row] += n_splits
     if bound < 0:
+        if search.writes_proof:
+            write_step(search, whole(BOUND), whole(0))
         return False
     rows.splits[row] = max(rows.splits[row], n_splits - 1)
     load_query(

@@ -13,6 +13,7 @@ from boxwood.backends.box.renumber import load_costs, load_query, narrow_limits,
 from boxwood.backends.box.repair import greedy_repair
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search
+from boxwood.query.trees.proofs import Proof
 from boxwood.query.trees.query import TreeQuery
 
 WORK_A_SECOND = 100_000_000
@@ -45,7 +46,16 @@ def lend_searches(
 class BoxSolver:
     """An `IncrementalSolver`: after a find, it goes on without proving anything twice."""
 
-    def __init__(self, query: TreeQuery, start: Ints | None = None, *, may_branch: bool = True) -> None:
+    def __init__(
+        self,
+        query: TreeQuery,
+        start: Ints | None = None,
+        *,
+        may_branch: bool = True,
+        source: Ints | None = None,
+    ) -> None:
+        """With `source`, the model's node for each split, NONE comes with a proof, in pieces."""
+        self._proof = list[Proof]()
         self._query, self._may_branch = query, may_branch
         joint = Conjunction.of(query.parts) if query.also else None
         trees, n_cells = joint or query, int(query.upper.max(initial=0)) + 1
@@ -53,6 +63,8 @@ class BoxSolver:
         search = searches[query.cost is not None]
         if joint:
             search = search.with_margins(joint.leaf_gains, n_cells)
+        if source is not None:
+            search = search.with_proof(source)
         doubt = max(part.doubt for part in (query, *query.also))
         start = query.anchor if start is None else start
         load_query(search, trees.splits, trees.roots, query.constant, doubt, query.lower, query.upper, start)
@@ -86,6 +98,8 @@ class BoxSolver:
         outcome = OPEN
         while outcome == OPEN and not deadline.expired():
             outcome = go_on(int(self._search.state["work"][0]) + _SLICE_WORK)
+            if self._search.writes_proof:
+                self._proof.append(self._search.take_proof())
             if (
                 outcome == OUT_OF_SPACE
                 and self._search.splits.nbytes + self._search.rungs.nbytes < _MOST_BYTES / 2
@@ -96,5 +110,5 @@ class BoxSolver:
             read_point(self._search, self._query.anchor, point)
             return Answer(Status.FOUND, point, size=self._size)
         if outcome == PROVED:
-            return Answer(Status.NONE, size=self._size)
+            return Answer(Status.NONE, size=self._size, proof=self._proof or None)
         return Answer(Status.UNKNOWN, reason=_REASONS[outcome], size=self._size)

@@ -79,6 +79,8 @@ def _deal_rungs(search: Search, node: Node) -> int:
             rung = rungs[tree.next_rung]
             rung.column = split.column
             rung.cut = split.cut
+            if search.writes_proof:
+                rung.node, rung.is_own = search.source[index], not tree.is_plain
             rung.ladder = last.ladder if continues else tree.next_rung
             rungs[rung.ladder].end = tree.next_rung + 1
             tree.last_rung, tree.next_rung = tree.next_rung, tree.next_rung + 1

@@ -50,15 +50,20 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
         _note_progress(frame, gap, _PATIENCE_WITH_COSTS if search.has_costs else 1)
         if len(node.roots) == 0:
             return FOUND if margin_of_point(search, node, state.depth) >= 0 else PROVED
-        if (not search.has_costs or spending(search) <= state.budget) and margin_of_point(
-            search, node, state.depth
-        ) >= 0:
+        if not search.writes_proof and _is_solution(search, node):
             return FOUND
         n_moving = _follow_best_paths(search, node, n_moving)
         if frame.is_stalled or round_ == rounds - 1:  # so that the gap is that of the multipliers kept
             break
         _step(search, node, n_moving)
     return OPEN
+
+
+@kernel
+def _is_solution(search: Search, node: Node) -> bool:
+    if search.has_costs and spending(search) > search.state[0].budget:
+        return False
+    return margin_of_point(search, node, search.state[0].depth) >= 0
 
 
 @kernel

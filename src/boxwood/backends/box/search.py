@@ -4,6 +4,7 @@ from boxwood.backends.box.branch import choose_branch, clear_scores, enter_child
 from boxwood.backends.box.climb import climb, iterated_climb
 from boxwood.backends.box.ladders import build_ladders
 from boxwood.backends.box.lagrangian import subgradient_steps
+from boxwood.backends.box.proof import has_room_for_a_step, write_multipliers, write_step
 from boxwood.backends.box.repair import greedy_repair, iterated_greedy
 from boxwood.backends.box.state import (
     FOUND,
@@ -12,11 +13,13 @@ from boxwood.backends.box.state import (
     OUT_OF_SPACE,
     PROVED,
     UNBRANCHED,
+    Node,
     Search,
     node_at,
     root_node,
 )
 from boxwood.compiled import entry_point, kernel, whole
+from boxwood.query.trees.proofs import BOUND, LEFT_FIRST, TIE
 
 _ROUNDS_AT_ROOT = 40
 _ROUNDS_A_NODE, _ROUNDS_WITH_COSTS = 13, 25
@@ -33,13 +36,18 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
     OPEN: call again with a higher limit. GAVE_UP: deciding it would take a branch.
     """
     state = search.state[0]
-    state.work_limit, rounds_a_node = work_limit, _ROUNDS_WITH_COSTS if search.has_costs else _ROUNDS_A_NODE
+    state.work_limit = work_limit
     while state.depth >= 0:
         if state.work >= work_limit:
             return OPEN
         frame, at_root = search.frames[state.depth], state.depth == 0
         is_unbranched = frame.sides_left == UNBRANCHED
-        if state.was_narrowed or (is_unbranched and _is_local_search_due(search)):
+        if search.writes_proof:
+            if not has_room_for_a_step(
+                search, frame.end_split - frame.first_split + frame.end_rung - frame.first_rung
+            ):
+                return OPEN
+        elif state.was_narrowed or (is_unbranched and _is_local_search_due(search)):
             outcome = _local_search(search)
             if outcome != GAVE_UP:
                 return outcome
@@ -48,28 +56,51 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
             build_ladders(search, root_node(search))
         node = node_at(search, state.depth)
         if is_unbranched:
-            rounds = max(2, min(rounds_a_node, _SPLITS_AT_A_TIME // len(node.splits)))
-            outcome = subgradient_steps(search, node, rounds)
-            if outcome == OPEN and (
-                frame.is_stalled or frame.rounds >= (_ROUNDS_AT_ROOT if at_root else rounds_a_node)
-            ):
-                choose_branch(search, node)
-            clear_scores(search, node)
-            if outcome == FOUND:
+            outcome = _bound_or_branch(search, node)
+            if search.writes_proof:
+                _write_node(search, node, outcome)
+            elif outcome == FOUND:
                 if not search.has_costs:
                     climb(search, root_node(search))  # away from any near-tie
                 return FOUND
-            if outcome == PROVED:
-                state.depth -= 1
             elif frame.sides_left > 0 and not may_branch:
                 return FOUND if _local_search(search) == FOUND else GAVE_UP
+            state.depth -= outcome != OPEN
         elif frame.sides_left > 0:
-            if enter_child(search, node) == OUT_OF_SPACE:
+            outcome = enter_child(search, node)
+            if outcome == OUT_OF_SPACE:
                 return OUT_OF_SPACE
+            if search.writes_proof and outcome == PROVED:
+                write_step(search, whole(BOUND), whole(0))
             frame.side, frame.sides_left = 1 - frame.side, frame.sides_left - 1
         else:
             state.depth -= 1
     return PROVED
+
+
+@kernel
+def _bound_or_branch(search: Search, node: Node) -> int:
+    """Take some subgradient steps, and choose the node's branch once more are not worth while."""
+    frame, rounds = node.frame, _ROUNDS_WITH_COSTS if search.has_costs else _ROUNDS_A_NODE
+    outcome = subgradient_steps(search, node, max(2, min(rounds, _SPLITS_AT_A_TIME // len(node.splits))))
+    if outcome == OPEN and (
+        frame.is_stalled or frame.rounds >= (rounds if search.state[0].depth else _ROUNDS_AT_ROOT)
+    ):
+        choose_branch(search, node)
+    clear_scores(search, node)
+    return outcome
+
+
+@kernel
+def _write_node(search: Search, node: Node, outcome: int) -> None:
+    frame = node.frame
+    if outcome != OPEN:
+        write_step(search, BOUND if outcome == PROVED else TIE, whole(0))
+    elif frame.sides_left > 0:
+        write_step(search, LEFT_FIRST + frame.side, whole(search.query_cell[frame.cut]))
+    else:
+        return
+    write_multipliers(search, node)
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints, Record
 from boxwood.compiled import inlined, whole
 from boxwood.compiled.workspace import Workspace
+from boxwood.query.trees.proofs import MULTIPLIER, STEP, Proof
 
 OPEN, FOUND, PROVED, OUT_OF_SPACE, GAVE_UP = range(5)
 """What the search and its steps return."""
@@ -23,6 +24,7 @@ NO_RUNG = 0
 """A placeholder whose levels are zero."""
 
 _MOST_SPLITS, _MOST_DEPTH = 1 << 20, 32
+_STEPS_AT_A_TIME, _MULTIPLIERS_AT_A_TIME = 1 << 17, 1 << 21
 _INDEX, _WHOLE = np.uint32, np.int64
 
 
@@ -49,6 +51,9 @@ _RUNG = _record(
     multiplier=(_WHOLE, 2),
     level=(_WHOLE, 2),
     direction=(np.float32, 2),
+)
+_RUNG_OF_A_PROOF = _record(
+    **{name: _RUNG[name] for name in _RUNG.names or ()}, node=np.int32, is_own=np.bool_
 )
 _FRAME = _record(
     first_split=_WHOLE,
@@ -82,6 +87,8 @@ _STATE = _record(
     n_nodes=_WHOLE,
     climbs_until=_WHOLE,  # the work at which the latest long climb ends
     seed=_WHOLE,
+    n_steps=_WHOLE,
+    n_multipliers=_WHOLE,
     best_margin=_WHOLE,  # at `best_point`, with costs
     stale_rounds=_WHOLE,
     has_ladders=np.bool_,  # in every tree
@@ -116,12 +123,19 @@ class Search(Workspace):
 
     has_costs: bool
     has_several_margins: bool
+    writes_proof: bool
+    """Then it looks for no point, and goes on through any near-tie."""
     state: Array
     frames: Array
     splits: Array
     rungs: Array
     roots: Ints
     ranges: Array
+    # For a proof.
+    steps: Array
+    multipliers: Array
+    source: Ints
+    """The model's node for each of the root's splits."""
     # With several margins, one column a margin.
     constants: Ints
     weights: Floats
@@ -177,6 +191,10 @@ class Search(Workspace):
         return cls(
             has_costs=False,
             has_several_margins=False,
+            writes_proof=False,
+            steps=np.empty(0, STEP),
+            multipliers=np.empty(0, MULTIPLIER),
+            source=np.empty(0, np.int32),
             state=np.zeros(1, _STATE),
             frames=np.empty(frames, _FRAME),
             splits=np.empty(n_splits * depth, _SPLIT),
@@ -217,6 +235,21 @@ class Search(Workspace):
         return replace(
             self, has_several_margins=True, **_room_for_margins(leaf_gains, len(self.frames), n_cells)
         )
+
+    def with_proof(self, source: Ints) -> "Search":
+        log = np.empty(_STEPS_AT_A_TIME, STEP), np.empty(_MULTIPLIERS_AT_A_TIME + 2 * len(source), MULTIPLIER)
+        rungs = np.empty(len(self.rungs), _RUNG_OF_A_PROOF)
+        self.state["n_steps"] = self.state["n_multipliers"] = 0
+        return replace(self, writes_proof=True, rungs=rungs, steps=log[0], multipliers=log[1], source=source)
+
+    def take_proof(self) -> Proof:
+        """What has been written since the last call."""
+        state = self.state[0]
+        proof = Proof(
+            self.steps[: state["n_steps"]].copy(), self.multipliers[: state["n_multipliers"]].copy()
+        )
+        state["n_steps"] = state["n_multipliers"] = 0
+        return proof
 
     def grown(self, factor: int) -> "Search":
         """The same search, with a deeper stack."""

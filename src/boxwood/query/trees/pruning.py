@@ -15,6 +15,7 @@ from boxwood.model.trees import LEAF
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import Holes
 from boxwood.query.trees.margins import IntegerMargins, Scaling
+from boxwood.query.trees.proofs import NO_NODE
 from boxwood.query.trees.query import END, SPLIT, TreeQuery
 
 # `child` is an index among the open splits or, if negative, `~row` of a leaf in `PackedNodes.values`.
@@ -37,6 +38,8 @@ class Pruning(Workspace):
     stack: Ints
     edges: Array
     splits: Array
+    node_of: Ints
+    """The model's node for each of `splits`."""
     roots: Ints
 
     @classmethod
@@ -51,6 +54,7 @@ class Pruning(Workspace):
             stack=np.empty((size, 2), dtype=np.int32),
             edges=np.empty(size, dtype=_EDGE),
             splits=np.empty(size, dtype=SPLIT),
+            node_of=np.empty(size, dtype=np.int32),
             roots=np.empty(n_trees, dtype=np.uint32),
         )
 
@@ -63,6 +67,7 @@ class Pruner:
         self.margins = margins = IntegerMargins.of(ensemble)
         self.pruning = Pruning.allocate(ensemble.packed)
         self._box: Box | None = None
+        self._n_splits = 0
         self._terms = cache(lambda *margin: (int(margins.constant(*margin)), int(margins.doubt(*margin[:2]))))
 
     def forget(self) -> None:
@@ -92,10 +97,17 @@ class Pruner:
                 packed, self.margins.scaling, int(plus), int(minus), constant, align, pruning
             )
             splits, roots = pruning.splits[:n_splits].copy(), pruning.roots[:n_roots].copy()
+            self._n_splits = n_splits
             parts.append(TreeQuery(splits, roots, constant, *box, doubt=doubt))
         if also:
             pruning.keeps_shape[:], parts[0] = False, replace(parts[0], also=tuple(parts[1:]))
         return self.without_holes(parts[0], box)
+
+    def nodes_of(self, query: TreeQuery) -> Ints:
+        """For the last query, of one margin: the model's node for each split, if it has one."""
+        nodes = np.full(len(query.splits), NO_NODE, dtype=np.int32)
+        nodes[: self._n_splits] = self.pruning.node_of[: self._n_splits]
+        return nodes
 
     def halves(self, box: Box, point: Ints, anchor: Ints) -> list[Box]:
         """At the median cut of the column with the most open splits. The point's half comes last."""
@@ -165,8 +177,9 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
                 split = pruning.open_splits[count]
                 split.column, split.cut = nodes[index].column, nodes[index].cut
                 split.child[0], split.child[1] = stack[depth, 1], copy
+                pruning.source[count] = index
                 if shares_nodes:
-                    pruning.source[count], pruning.copy_of[index] = index, count
+                    pruning.copy_of[index] = count
                 copy = np.int64(count)
                 count += 1
             if depth == 0:
@@ -231,7 +244,11 @@ def score_leaves(
                 edge.child, edge.gain = left, left_gain
                 continue
             split = splits[n_splits]
-            split.column, split.cut = source.column, source.cut
+            split.column, split.cut, pruning.node_of[n_splits] = (
+                source.column,
+                source.cut,
+                pruning.source[index],
+            )
             split.child[0], split.child[1], split.gain[0], split.gain[1] = left, right, left_gain, right_gain
             edge.child, edge.gain = n_splits, 0
             n_splits += 1

@@ -176,7 +176,7 @@ class PairSearcher(TreeSearcher):
                 return Answer(Status.UNKNOWN, point)
             doubt = self.near_tie if query.is_solved_by(point) else doubt
             query = query.excluding(
-                *constant_region(self._ensemble, point, np.arange(len(self._ensemble.packed.roots)))
+                *constant_region(self.ensemble, point, np.arange(len(self.ensemble.packed.roots)))
             )
         return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
 

@@ -42,7 +42,7 @@ class CommitteeSearcher(TreeSearcher):
         self._decision = model.scoring.rule
 
     def sums(self, points: Ints) -> Floats:
-        return self._decision.response.values(self._ensemble.sums(points))
+        return self._decision.response.values(self.ensemble.sums(points))
 
     def outcomes(self, points: Ints, sums: Floats | None = None) -> Array:
         return self._decision.pick(self.sums(points) if sums is None else sums)
@@ -85,7 +85,7 @@ class CommitteeSearcher(TreeSearcher):
             return []
         enforced, doubt = set[Margin](), ""
         while (point := (answer := attempt.ask(query)).point) is not None:
-            sums = self._ensemble.sums(point[None]).astype(np.float64)
+            sums = self.ensemble.sums(point[None]).astype(np.float64)
             lost = [m for m in node.ranges if not decision.may_displace(m.minus, m.plus, sums, sums)]
             if budget and budget.cost[point[point != anchor]].sum() >= budget.best:
                 query = query.excluding(*farther_out(box, point))
@@ -104,8 +104,8 @@ class CommitteeSearcher(TreeSearcher):
                 continue
             elif children := self._branch(node, lost[0], relaxations[lost[0]], point, sums, anchor):
                 return children
-            every_tree = np.arange(len(self._ensemble.packed.roots))
-            query = query.excluding(*constant_region(self._ensemble, point, every_tree))
+            every_tree = np.arange(len(self.ensemble.packed.roots))
+            query = query.excluding(*constant_region(self.ensemble, point, every_tree))
         return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
 
     def _branch(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends import repair, tree_heuristic
+from boxwood.backends import prove_rows, repair, tree_heuristic
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, Status, capability
 from boxwood.data.boxes import Block
 from boxwood.data.question import Metric
@@ -26,6 +26,7 @@ from boxwood.query.trees.cells import (
 )
 from boxwood.query.trees.distances import CellRadii, RowRadii, affordable, cell_costs
 from boxwood.query.trees.margins import OUT_OF_REACH
+from boxwood.query.trees.proofs import Proof
 from boxwood.query.trees.pruning import Pruner, TreeBatch
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.single_changes import single_changes
@@ -58,7 +59,7 @@ class TreeSearcher(Searcher):
 
     def __init__(self, model: TreeModel, block: Block) -> None:
         self.space = space = Space(model, block)
-        self._ensemble = ensemble = model.ensemble(
+        self.ensemble = ensemble = model.ensemble(
             frozenset(np.flatnonzero(space.whole).tolist()), space.recoding
         )
         self._values = snapped(ensemble, space.grid) if space.grid.has_step.any() else ensemble
@@ -80,13 +81,13 @@ class TreeSearcher(Searcher):
         return self.space.rows(self._pruner.holes.with_allowed_values(inputs, points, anchors))
 
     def sums(self, points: Ints) -> Floats:
-        return self._ensemble.sums(points)
+        return self.ensemble.sums(points)
 
     def outcomes(self, points: Ints, sums: Floats | None = None) -> Array:
         return self._outcomes_of(self.sums(points) if sums is None else sums)
 
     def _outcomes_of(self, sums: Floats) -> Array:
-        scoring = self._ensemble.scoring
+        scoring = self.ensemble.scoring
         return (
             scoring.labels(sums) if scoring.rule else scoring.link.predictions(sums)[:, 0].astype(np.float64)
         )
@@ -94,7 +95,7 @@ class TreeSearcher(Searcher):
     def flips_beside(
         self, point: Ints, box: Box, columns: Ints, are_met: Callable[[Array], Bools]
     ) -> tuple[Ints, Ints]:
-        ends, ensemble = np.array([point, point]), self._ensemble
+        ends, ensemble = np.array([point, point]), self.ensemble
         ends[:, columns] = box.lower[columns], box.upper[columns]
         own = ensemble.sums(point[None])
         sums = (own + single_changes(ensemble, point, ends)[:, columns]).reshape(-1, own.shape[1])
@@ -106,7 +107,7 @@ class TreeSearcher(Searcher):
         return columns[is_met], points[is_met]
 
     def influence(self, box: Box) -> Floats:
-        columns = path_splits(self._ensemble, box.anchor)["column"]
+        columns = path_splits(self.ensemble, box.anchor)["column"]
         return np.bincount(columns, minlength=len(box.anchor)).astype(np.float64)
 
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
@@ -165,7 +166,7 @@ class TreeSearcher(Searcher):
                 tied, contest = goal.further.get(outcome, margin), self.contest
                 outputs = contest.output if contest and not contest.pairwise else [tied.plus, tied.minus]
                 query = query.excluding(
-                    *constant_region(self._ensemble, point, self._ensemble.trees_of(outputs))
+                    *constant_region(self.ensemble, point, self.ensemble.trees_of(outputs))
                 )
         return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
 
@@ -199,6 +200,12 @@ class TreeSearcher(Searcher):
                 else answer
             )
 
+    def prove(self, cases: Margin, new_deadline: Callable[[], Deadline]) -> Iterator[tuple[int, Proof | str]]:
+        """For each row, a proof that none of its cases reaches zero, or why there is none."""
+        return prove_rows(
+            TreeBatch(self._pruner, self.boxes, cases, np.arange(len(self.boxes.anchor))), new_deadline
+        )
+
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
         box, space, norm = self.boxes.row(row), self.space, metric.norm
         costs = space.costs(norm) * (norm > 0)
@@ -221,7 +228,7 @@ class TreeSearcher(Searcher):
         if norm == 0 and floor < np.inf:
             floor = min(floor, float(space.costs(0).min()))
         cost = self._cell_costs(row, metric)
-        bracket = CostSearch(self, goal, self._ensemble, box, cost, floor).solve(search.point, attempt)
+        bracket = CostSearch(self, goal, self.ensemble, box, cost, floor).solve(search.point, attempt)
         return (
             replace(bracket, lower=np.sqrt(bracket.lower), upper=np.sqrt(bracket.upper))
             if norm == 2
@@ -230,7 +237,7 @@ class TreeSearcher(Searcher):
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
         cost, amount = self._cell_costs(row, metric), radius ** max(metric.norm, 1) * _BALL_SLACK
-        box = affordable(self._ensemble, self.boxes.row(row), cost, amount)
+        box = affordable(self.ensemble, self.boxes.row(row), cost, amount)
         return box, Budget(cost, amount, float(np.nextafter(amount, np.inf))) if 0 < amount < np.inf else None
 
     def _cell_costs(self, row: int, metric: Metric) -> Floats:
@@ -244,7 +251,7 @@ class TreeSearcher(Searcher):
         """Within the radius any number of columns may change, but the reader wants those that matter."""
         assert bracket.point is not None
         box, _ = radii.box(bracket.upper)
-        changes = np.ones(len(self._ensemble.cell_top))
+        changes = np.ones(len(self.ensemble.cell_top))
         changes[box.anchor[box.anchor >= 0]] = 0
         point = self.repaired(box, goal, margin, Budget(changes, np.inf), bracket.point, attempt.deadline)
         if point is not None:
@@ -261,20 +268,20 @@ class TreeSearcher(Searcher):
         if self._last[0] is not box:
             moving = np.flatnonzero(box.lower < box.upper)
             sizes, found = (box.upper - box.lower + 1)[moving].tolist(), None
-            if self._ensemble.scoring.fixed_order and math.prod(sizes[:64]) <= most:
+            if self.ensemble.scoring.fixed_order and math.prod(sizes[:64]) <= most:
                 points = np.tile(box.anchor, (1 + math.prod(sizes), 1))
                 points[1:, moving] = (
                     box.lower[moving] + np.indices(sizes).reshape(len(sizes), len(points) - 1).T
                 )
                 points = points[~self._pruner.holes.hold(points, box.anchor[None])]
-                found = points, self._ensemble.sums(points)
+                found = points, self.ensemble.sums(points)
             self._last = box, found
         return self._last[1]
 
     def legend(self, query: TreeQuery, table: Table) -> Iterator[str]:
         thresholds = Thresholds(query)
         for index, (column, cut) in enumerate(zip(thresholds.column.tolist(), thresholds.cut, strict=True)):
-            top = self._ensemble.cell_top[cut]
+            top = self.ensemble.cell_top[cut]
             test = f"<= {float(top)!r}"
             if column >= len(table.columns):
                 yield f"p{index}: {self.space.describe(column, table)} {test}"

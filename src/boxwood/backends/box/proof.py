@@ -1,0 +1,37 @@
+"""Writes the search's steps down, for a certificate."""
+
+from boxwood.backends.box.state import Node, Search
+from boxwood.compiled import kernel
+from boxwood.query.trees.proofs import NO_NODE
+
+
+@kernel
+def has_room_for_a_step(search: Search, n_rungs: int) -> bool:
+    state = search.state[0]
+    return state.n_steps < len(search.steps) and state.n_multipliers + 2 * n_rungs <= len(search.multipliers)
+
+
+@kernel
+def write_step(search: Search, kind: int, cut: int) -> None:
+    state = search.state[0]
+    step = search.steps[state.n_steps]
+    step.kind, step.n_multipliers, step.cut = kind, 0, cut
+    state.n_steps += 1
+
+
+@kernel
+def write_multipliers(search: Search, node: Node) -> None:
+    """Those of the last step. The trees that forbid holes need none: a checker knows the holes themselves."""
+    state = search.state[0]
+    for rung in node.rungs:
+        for side in range(2):
+            if rung.multiplier[side] and rung.node != NO_NODE:
+                own = search.multipliers[state.n_multipliers]
+                own.node, own.side, own.is_own, own.amount = (
+                    rung.node,
+                    side,
+                    rung.is_own,
+                    rung.multiplier[side],
+                )
+                state.n_multipliers += 1
+                search.steps[state.n_steps - 1].n_multipliers += 1

@@ -1,0 +1,1 @@
+"""Certificates: their checker, which shares no code with the search, and their writer."""

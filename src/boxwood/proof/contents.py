@@ -1,0 +1,90 @@
+"""What a certificate says about a model: the same for writing one and for comparing one with a model."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Array
+from boxwood.errors import InputError
+from boxwood.model.columns import Column
+from boxwood.model.model import Model
+from boxwood.model.recoding import Recoding
+from boxwood.model.scoring import Argmax, Contest
+from boxwood.model.tree_model import TreeModel
+from boxwood.proof.checker import NODE
+from boxwood.writing import json_text
+
+
+def certifiable(model: Model) -> TreeModel:
+    if not isinstance(model, TreeModel) or not getattr(model.scoring.rule, "adds_up", True):
+        raise InputError(
+            f"a certificate covers trees whose leaves add up to a score, unlike this {model.kind}"
+        )
+    return model
+
+
+def model_contents(
+    model: TreeModel, recoding: Recoding, contest: Contest | None
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header's `model`, and the arrays."""
+    trees, scoring, link = recoding.trees(model.trees), model.scoring, model.link
+    nodes = np.empty(len(trees.column), NODE)
+    for field, _ in NODE:
+        nodes[field] = getattr(trees, field)
+    is_plain_argmax = (
+        isinstance(scoring.rule, Argmax)
+        and link.scale == 1
+        and not np.any(link.bias)
+        and contest
+        and contest.pairwise
+    )
+    header = {
+        "kind": model.kind,
+        "stated": model.stated,
+        "columns": _columns(model, recoding),
+        "recoding": recoding._asdict(),
+        "leaf_width": trees.values.shape[1],
+        "float32": bool(scoring.in_float32.any()),
+        "fixed_order": bool(scoring.fixed_order),
+        "classes": None if model.classes is None else model.classes.tolist(),
+        "class_outputs": contest and contest.output,
+        "argmax_divisor": link.divisor if is_plain_argmax and link.squash == "none" else None,
+        "link": None
+        if contest
+        else {
+            "scale": link.scale / link.divisor,
+            "bias": np.ravel(link.bias)[0],
+            "is_raw": bool(link.inverse),
+        },
+    }
+    leads = contest.lead if contest else np.zeros(0)
+    arrays = {
+        "nodes": nodes,
+        "roots": trees.roots,
+        "outputs": trees.outputs,
+        "values": trees.values,
+        "base": scoring.base,
+        "leads": leads,
+    }
+    return json.loads(json_text(header)), arrays
+
+
+def _columns(model: TreeModel, recoding: Recoding) -> list[tuple[str | None, list[Any] | None]]:
+    """Each one's name, if it has one, and the word for each of its codes, if it has those."""
+    columns = [(column.name, _words(column)) for column in model.columns]
+    columns += [(f"derived from the fixed columns, {n}", None) for n in range(model.width - len(columns))]
+    names = [f"column {index}" if name is None else name for index, (name, _) in enumerate(columns)]
+    columns += [(f"{names[index]} is replaced", ["no", "yes"]) for index in recoding.switched]
+    columns += [(f"what replaces {names[index]}", columns[index][1]) for index in recoding.switched]
+    return columns + [("the dummy that is 1", [names[index] for index in group]) for group in recoding.groups]
+
+
+def _words(column: Column) -> list[Any] | None:
+    if column.categories is None:
+        return None
+    plain = (
+        value if isinstance(value, str | int | float | np.generic) else str(value)
+        for value in column.categories
+    )
+    return ["(a gap)", *plain, "(any other)"]

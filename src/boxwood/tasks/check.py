@@ -1,0 +1,113 @@
+"""Does a certificate hold, and is it about this model?"""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Ints
+from boxwood.errors import InputError
+from boxwood.importers import load_model
+from boxwood.importers.hints import ListedCategories
+from boxwood.model.recoding import Recoding
+from boxwood.model.tree_model import TreeModel
+from boxwood.proof import checker
+from boxwood.proof.contents import certifiable, model_contents
+from boxwood.query.trees.margins import IntegerMargins
+
+_MAY_DIFFER = ("kind", "stated")
+"""Between a model and its saved file."""
+
+
+def check_certificate(path: str | os.PathLike[str], model: Any = None) -> "CertificateCheck":
+    """Confirm a certificate's proofs in exact arithmetic, with code that the search does not share.
+
+    With `model`, also confirm that the certificate's trees, columns and classes are that model's.
+
+    Raises:
+        InputError: The file is damaged, too large, or not a certificate.
+    """
+    try:
+        certificate = checker.read(path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except checker.RefusedError as error:
+        raise InputError(f"{path} is refused: {error}") from None
+    mismatch = None if model is None else _mismatch(certificate, certifiable(load_model(model)))
+    return CertificateCheck(
+        certificate, [certificate.check(i) for i in range(len(certificate.claims))], mismatch
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CertificateCheck:
+    _certificate: checker.Certificate
+    _faults: list[str]
+    mismatch: str | None
+    """What differs from the model: empty if nothing does, and None if no model was given."""
+
+    @property
+    def valid(self) -> bool:
+        return not (self.mismatch or any(self._faults))
+
+    @property
+    def rows(self) -> Ints:
+        """The positions of the rows that are proved. There are none for another model."""
+        holds = np.array([not (fault or self.mismatch) for fault in self._faults], dtype=bool)
+        return np.asarray(self._certificate.claims["row"][holds])
+
+    @property
+    def failures(self) -> dict[int, str]:
+        """Why each proof that does not hold fails, by row."""
+        pairs = zip(self._certificate.claims["row"].tolist(), self._faults, strict=True)
+        return {row: fault for row, fault in pairs if fault}
+
+    @property
+    def uncovered(self) -> dict[int, str]:
+        """The rows that Boxwood verified but wrote no proof for, each with the reason."""
+        return dict(self._certificate.uncovered)
+
+    def text(self, *rows: int) -> str:
+        """The outcome, and all that is proved about these rows."""
+        if self.mismatch:
+            return f"NOT VALID for this model: its {self.mismatch} are not the certificate's."
+        trees = "were not compared with a model" if self.mismatch is None else "are the given model's"
+        return f"{self._certificate.report(self._faults, list(rows))}\nThe certificate's trees {trees}."
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def _mismatch(certificate: checker.Certificate, model: TreeModel) -> str:
+    stated = certificate.model
+    try:
+        own = stated["recoding"]
+        model = _for_columns(model, stated["columns"][: own["width"]], certificate.columns)
+        recoding = Recoding(model.width, tuple(own["switched"]), tuple(map(tuple, own["groups"])))
+        header, arrays = model_contents(model, recoding, IntegerMargins.of(model.ensemble()).contest)
+    except (IndexError, KeyError, TypeError, ValueError):
+        return "columns"
+    differing = [name for name in header if header[name] != stated.get(name) and name not in _MAY_DIFFER]
+    differing += [
+        name for name in arrays if not np.array_equal(np.ravel(arrays[name]), certificate.arrays[name])
+    ]
+    return " and ".join(
+        dict.fromkeys(name if name in ("columns", "classes") else "trees or rules" for name in differing)
+    )
+
+
+def _for_columns(model: TreeModel, columns: list[Any], extents: list[Any]) -> TreeModel:
+    """Some imports take their width or their categories from the rows, for which these stand in."""
+    model = certifiable(model.widened(len(columns)))
+    known = {index: words[1:-1] for index, (_, words) in enumerate(columns) if words is not None}
+    listed = {
+        index: own
+        for index, own in known.items()
+        if (categories := model.columns[index].categories) is not None
+        and (extents[index]["intervals"] or list(categories) != own)
+    }
+    if listed and model.habits.depends_on_table and model.with_table:
+        model = certifiable(model.with_table(ListedCategories(listed)))
+    booleans = [i for i, own in known.items() if model.columns[i].categories is None and own == [False, True]]
+    return model.with_boolean_categories(booleans) if booleans else model
