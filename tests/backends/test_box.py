@@ -137,8 +137,8 @@ def test_a_search_that_memory_cannot_hold_is_bounded(digits, step, monkeypatch):
     def refuse(*_):
         raise MemoryError
 
-    monkeypatch.setattr(incremental, "_SMALL", 0)
-    monkeypatch.setattr("boxwood.backends.box.state._MOST_DEPTH", 1)
+    monkeypatch.setattr(incremental, "_USUAL_SIZES", (0, 0, 0, 0))
+    monkeypatch.setattr("boxwood.backends.box.state._FRAMES", 2)
     monkeypatch.setattr(Search, step, refuse)
     found = bw.minimal_adversarial(*digits, norm=1)
     assert set(found.reasons[found.statuses == "bounded"]) == {"memory limit"}

@@ -75,7 +75,7 @@ def test_categories(name, free, path):
     )
     assert_covered(path, result.model, result.verdicts == "verified")
     assert bw.check_certificate(path, bw.load_model(estimator, like=frame[:40])).valid
-    assert bw.check_certificate(path, estimator).valid or result.model.habits.depends_on_table
+    assert result.model.habits.depends_on_table or bw.check_certificate(path, estimator).valid
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """One query's search, run in slices between which Python sees the clock and Ctrl-C."""
 
+import operator
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,7 +21,7 @@ WORK_A_SECOND = 100_000_000
 """A low estimate. A unit of work is about one visit to one split."""
 
 _SLICE_WORK = WORK_A_SECOND // 100
-_SMALL, _SPARE = 1 << 15, list[tuple[Search, Search]]()
+_USUAL_SIZES, _SPARE = (1 << 19, 1 << 12, 1 << 12, 1 << 18), list[tuple[Search, Search]]()
 _MOST_BYTES = 8 << 30
 _BUDGET_SLACK = 1 + 1e-9  # for the rounding of sums of costs
 _REASONS = {OPEN: TIME_LIMIT, OUT_OF_SPACE: MEMORY_LIMIT, GAVE_UP: NEEDS_SEARCH}
@@ -31,11 +32,11 @@ def lend_searches(
 ) -> tuple[Search, Search]:
     """The same memory without and with costs. Allocating takes longer than a small query, so it is reused."""
     sizes = n_splits, n_trees, n_columns, n_cells
-    is_small = max(sizes) <= _SMALL
+    is_small = all(map(operator.le, sizes, _USUAL_SIZES))
     try:
         pair = _SPARE.pop() if is_small else None
     except IndexError:
-        pair, sizes = None, (_SMALL,) * 4
+        pair, sizes = None, _USUAL_SIZES
     if pair is None:
         pair = (search := Search.allocate(*sizes)), replace(search, has_costs=True)
     if is_small:

@@ -24,7 +24,7 @@ _MOMENTUM = 0.65
 _OVERSHOOT = 0.15
 _STEP_AFTER_GAIN, _STEP_AFTER_LOSS = 1.1, 0.95
 _ROUNDS_BEFORE_STALLING, _ROUNDS_WORTH_WAITING = 4, 20
-_PATIENCE_WITH_COSTS = 3  # the knapsack's picks alternate, so its bound falls by fits and starts
+_PATIENCE, _MANY_COLUMNS = 3, 64
 _SCORE_FOR_A_VISIT = 0.2
 
 
@@ -47,7 +47,7 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
         state.work += 2 * len(node.splits) + 16 * len(node.roots)
         if gap < 0:
             return PROVED
-        _note_progress(frame, gap, _PATIENCE_WITH_COSTS if search.has_costs else 1)
+        _note_progress(frame, gap, _PATIENCE if needs_patience(search) else 1)
         if len(node.roots) == 0:
             return FOUND if margin_of_point(search, node, state.depth) >= 0 else PROVED
         if not search.writes_proof and _is_solution(search, node):
@@ -57,6 +57,12 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
             break
         _step(search, node, n_moving)
     return OPEN
+
+
+@kernel
+def needs_patience(search: Search) -> bool:
+    """A knapsack over many columns keeps changing its pick, so its bound falls by fits and starts."""
+    return search.state[0].n_columns >= _MANY_COLUMNS if search.has_costs else False
 
 
 @kernel

@@ -3,7 +3,7 @@
 from boxwood.backends.box.branch import choose_branch, clear_scores, enter_child
 from boxwood.backends.box.climb import climb, iterated_climb
 from boxwood.backends.box.ladders import build_ladders
-from boxwood.backends.box.lagrangian import subgradient_steps
+from boxwood.backends.box.lagrangian import needs_patience, subgradient_steps
 from boxwood.backends.box.proof import has_room_for_a_step, write_multipliers, write_step
 from boxwood.backends.box.repair import greedy_repair, iterated_greedy
 from boxwood.backends.box.state import (
@@ -22,7 +22,7 @@ from boxwood.compiled import entry_point, kernel, whole
 from boxwood.query.trees.proofs import BOUND, LEFT_FIRST, TIE
 
 _ROUNDS_AT_ROOT = 40
-_ROUNDS_A_NODE, _ROUNDS_WITH_COSTS = 13, 25
+_ROUNDS_A_NODE, _PATIENT_ROUNDS = 13, 25
 _SPLITS_AT_A_TIME = 2_000_000  # so that a huge node does not keep Python from its clock
 _NODES_BETWEEN_CLIMBS = 50
 _WORK_BEFORE_LONG_CLIMBS, _LONGEST_CLIMB, _LONGEST_REPAIR = 2_000_000, 5_000_000, 30_000_000
@@ -81,7 +81,7 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
 @kernel
 def _bound_or_branch(search: Search, node: Node) -> int:
     """Take some subgradient steps, and choose the node's branch once more are not worth while."""
-    frame, rounds = node.frame, _ROUNDS_WITH_COSTS if search.has_costs else _ROUNDS_A_NODE
+    frame, rounds = node.frame, _PATIENT_ROUNDS if needs_patience(search) else _ROUNDS_A_NODE
     outcome = subgradient_steps(search, node, max(2, min(rounds, _SPLITS_AT_A_TIME // len(node.splits))))
     if outcome == OPEN and (
         frame.is_stalled or frame.rounds >= (rounds if search.state[0].depth else _ROUNDS_AT_ROOT)

@@ -23,7 +23,8 @@ FORBIDDEN_LEAF = 1
 NO_RUNG = 0
 """A placeholder whose levels are zero."""
 
-_MOST_SPLITS, _MOST_DEPTH = 1 << 20, 32
+_FRAMES, _NODES, _STACKED = 256, 32, 1 << 20
+"""At first the stack has room for so many frames and full-sized nodes, within so many entries."""
 _STEPS_AT_A_TIME, _MULTIPLIERS_AT_A_TIME = 1 << 17, 1 << 21
 _INDEX, _WHOLE = np.uint32, np.int64
 
@@ -184,10 +185,8 @@ class Search(Workspace):
     @classmethod
     def allocate(cls, n_splits: int, n_trees: int, n_columns: int, n_cells: int) -> "Search":
         """Unused pages cost nothing."""
-        depth = min(
-            _MOST_DEPTH, max(2, _MOST_SPLITS // n_splits)
-        )  # even if no node is smaller than the first
-        frames = 8 * depth
+        room = min(_NODES * n_splits, max(2 * n_splits, _STACKED))
+        frames = max(2, min(_FRAMES, _STACKED // max(n_trees, min(n_columns, n_splits), 1)))
         return cls(
             has_costs=False,
             has_several_margins=False,
@@ -197,8 +196,8 @@ class Search(Workspace):
             source=np.empty(0, np.int32),
             state=np.zeros(1, _STATE),
             frames=np.empty(frames, _FRAME),
-            splits=np.empty(n_splits * depth, _SPLIT),
-            rungs=np.empty(n_splits * depth, _RUNG),
+            splits=np.empty(room, _SPLIT),
+            rungs=np.empty(room, _RUNG),
             roots=np.empty(n_trees * frames, _INDEX),
             ranges=np.empty(min(n_columns, n_splits) * frames, _RANGE),
             **_room_for_margins(np.zeros((0, 0), _WHOLE), 0, 0),

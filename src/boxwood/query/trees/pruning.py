@@ -1,5 +1,6 @@
 """Prunes the trees to a box, and turns what is left into a query for each margin."""
 
+import weakref
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -59,13 +60,23 @@ class Pruning(Workspace):
         )
 
 
+_SPARE = weakref.WeakKeyDictionary[RankedEnsemble, list[Pruning]]()
+"""Fresh memory is slow to touch, so each block's is passed on to the next."""
+
+
 class Pruner:
     """Makes queries about one box at a time. Not to be shared between threads."""
 
     def __init__(self, ensemble: RankedEnsemble, holes: Holes) -> None:
         self.ensemble, self.holes = ensemble, holes
         self.margins = margins = IntegerMargins.of(ensemble)
-        self.pruning = Pruning.allocate(ensemble.packed)
+        spare = _SPARE.setdefault(ensemble, [])
+        try:
+            self.pruning = spare.pop()
+        except IndexError:
+            self.pruning = Pruning.allocate(ensemble.packed)
+        weakref.finalize(self, spare.append, self.pruning).atexit = False
+        self.pruning.keeps_shape[:] = False  # its last user may have been interrupted
         self._box: Box | None = None
         self._n_splits = 0
         self._terms = cache(lambda *margin: (int(margins.constant(*margin)), int(margins.doubt(*margin[:2]))))
