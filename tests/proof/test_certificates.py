@@ -7,11 +7,15 @@ import sys
 import zipfile
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
+from distributed import Client
 from oracle import grid
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from soundness.test_choices import TOWNS, fitted
 from xgboost import XGBRegressor
 from zoo import (
@@ -346,3 +350,22 @@ def test_the_commands_and_a_resumed_run(boxwood, tmp_path):
     assert boxwood("check", "rows.npy").returncode == 2
     again = boxwood("attack", "model.json", "rows.npy", "--certificate", "proof.zip")
     assert again.returncode == 2 and "--overwrite" in again.stderr
+
+
+def test_a_step_that_is_undefined_somewhere(path):
+    X, y = numeric_data(0)
+    model = make_pipeline(FunctionTransformer(np.log1p), xgb()).fit(X := np.abs(X) + 0.25, y)
+    result = bw.verify(model, X, epsilon=[0.3, 0.1, 2], certificate=path)
+    assert len(assert_covered(path, model, result.verdicts == "verified").rows)
+
+
+def test_on_dask(path):
+    X, y = numeric_data(1, 3)
+    model = forest().fit(X, y)
+    with Client(processes=False, n_workers=1, dashboard_address=None), joblib.parallel_config(backend="dask"):
+        assert_covered(path, model, bw.verify(model, X, epsilon=0.6, certificate=path).verdicts == "verified")
+
+
+def test_a_certificate_of_version_1_still_holds():
+    found = bw.check_certificate(Path(__file__).with_name("version_1.zip"))
+    assert found.valid and len(found.rows) > 3

@@ -9,7 +9,7 @@ import contextlib
 import gc
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
@@ -51,11 +51,22 @@ class _EntryPoint(registry.CPUDispatcher):  # type: ignore[misc]
         return self.callee._numba_type_
 
     def compile(self, signature: Any) -> Any:
-        with global_compiler_lock, clock.stopped(), contextlib.ExitStack() as cleanup:
-            if gc.isenabled():  # the compiler makes millions of objects that live until it ends
-                gc.disable()
-                cleanup.callback(gc.enable)
+        with global_compiler_lock, clock.stopped(), _garbage_collected_at_the_end():
             return super().compile(signature)
+
+
+@contextlib.contextmanager
+def _garbage_collected_at_the_end() -> Iterator[None]:
+    """The compiler makes millions of objects that live until it ends."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+            if gc.get_count()[0] > gc.get_threshold()[0]:
+                gc.collect(1)
 
 
 def entry_point(function: Function) -> Function:

@@ -12,7 +12,8 @@ import numpy as np
 from boxwood.arrays import Array, Floats
 from boxwood.errors import InputError
 from boxwood.proof.checker import CLAIM, MEMBERS, MOST_BYTES, Certificate
-from boxwood.writing import check_destination, json_text, write_bytes
+from boxwood.proof.contents import header_bytes
+from boxwood.writing import check_destination, write_bytes
 
 _HEADER = "header.json"
 
@@ -43,7 +44,7 @@ def check_certificate_destination(path: Path, *, overwrite: bool) -> None:
 
 def faults_of(header: Mapping[str, Any], model: Mapping[str, Array], claims: Sequence[Claim]) -> list[str]:
     """What the checker will say of each claim."""
-    certificate = Certificate(json.loads(json_text(header)), _members(model, claims))
+    certificate = Certificate(json.loads(header_bytes(header)), _members(model, claims))
     return [certificate.check(index) for index in range(len(claims))]
 
 
@@ -56,7 +57,7 @@ def write_archive(
             f"the certificate would take {size / 1e9:.1f} GB, over the limit of 2; certify fewer rows"
         )
     with zipfile.ZipFile(content, "w") as archive:  # deflating would take longer than most searches
-        archive.writestr(zipfile.ZipInfo(_HEADER), json_text(header))
+        archive.writestr(zipfile.ZipInfo(_HEADER), header_bytes(header))
         for name, array in members.items():
             archive.writestr(zipfile.ZipInfo(name), array.view(np.uint8).data)
     write_bytes(path, content.getbuffer())

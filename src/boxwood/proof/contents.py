@@ -1,9 +1,11 @@
 """What a certificate says about a model: the same for writing one and for comparing one with a model."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import orjson
 
 from boxwood.arrays import Array
 from boxwood.errors import InputError
@@ -13,7 +15,6 @@ from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Argmax, Contest
 from boxwood.model.tree_model import TreeModel
 from boxwood.proof.checker import NODE
-from boxwood.writing import json_text
 
 
 def certifiable(model: Model) -> TreeModel:
@@ -43,11 +44,11 @@ def model_contents(
         "kind": model.kind,
         "stated": model.stated,
         "columns": _columns(model, recoding),
-        "recoding": recoding._asdict(),
+        "recoding": dict(recoding._asdict()),
         "leaf_width": trees.values.shape[1],
         "float32": bool(scoring.in_float32.any()),
         "fixed_order": bool(scoring.fixed_order),
-        "classes": None if model.classes is None else model.classes.tolist(),
+        "classes": None if model.classes is None else list(map(_word, model.classes)),
         "class_outputs": contest and contest.output,
         "argmax_divisor": link.divisor if is_plain_argmax and link.squash == "none" else None,
         "link": None
@@ -67,7 +68,11 @@ def model_contents(
         "base": scoring.base,
         "leads": leads,
     }
-    return json.loads(json_text(header)), arrays
+    return json.loads(header_bytes(header)), arrays
+
+
+def header_bytes(header: Mapping[str, Any]) -> bytes:
+    return orjson.dumps(header, default=lambda value: value.tolist())
 
 
 def _columns(model: TreeModel, recoding: Recoding) -> list[tuple[str | None, list[Any] | None]]:
@@ -75,6 +80,8 @@ def _columns(model: TreeModel, recoding: Recoding) -> list[tuple[str | None, lis
     columns = [(column.name, _words(column)) for column in model.columns]
     columns += [(f"derived from the fixed columns, {n}", None) for n in range(model.width - len(columns))]
     names = [f"column {index}" if name is None else name for index, (name, _) in enumerate(columns)]
+    for index in (index for group in recoding.groups for index in group):
+        columns[index] = f"{names[index]}, before the 1 moves", None
     columns += [(f"{names[index]} is replaced", ["no", "yes"]) for index in recoding.switched]
     columns += [(f"what replaces {names[index]}", columns[index][1]) for index in recoding.switched]
     return columns + [("the dummy that is 1", [names[index] for index in group]) for group in recoding.groups]
@@ -83,8 +90,14 @@ def _columns(model: TreeModel, recoding: Recoding) -> list[tuple[str | None, lis
 def _words(column: Column) -> list[Any] | None:
     if column.categories is None:
         return None
-    plain = (
-        value if isinstance(value, str | int | float | np.generic) else str(value)
-        for value in column.categories
+    return ["(a gap)", *map(_word, column.categories), "(any other)"]
+
+
+def _word(category: Any) -> Any:
+    """As it is, if JSON can hold it."""
+    value = category.item() if isinstance(category, np.generic) else category
+    return (
+        value
+        if isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 2**63)
+        else str(value)
     )
-    return ["(a gap)", *plain, "(any other)"]

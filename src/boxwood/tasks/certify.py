@@ -22,7 +22,7 @@ from boxwood.proof import checker
 from boxwood.proof.archive import Claim, check_certificate_destination, faults_of, write_archive
 from boxwood.proof.contents import certifiable, model_contents
 from boxwood.query.trees.margins import IntegerMargins
-from boxwood.query.trees.proofs import TIE, Proof
+from boxwood.query.trees.proofs import STEP, TIE, Proof
 from boxwood.run.records import Finished
 from boxwood.run.runner import run
 from boxwood.search.goals import FarPrediction, class_pair
@@ -108,7 +108,7 @@ def _about(model: TreeModel, boxes: Boxes) -> tuple[dict[str, Any], dict[str, Ar
     for index, gaps in model.undefined(space.recoding).items():
         edges = np.nextafter(sorted(gaps), [-np.inf, np.inf]).ravel()
         intervals = np.r_[-np.inf, edges, np.inf].reshape(-1, 2)
-        columns[index]["intervals"] = intervals[intervals[:, 0] <= intervals[:, 1]]
+        columns[index]["intervals"] = [list(map(str, own)) for own in intervals.tolist() if own[0] <= own[1]]
     for index, values in space.allowed.items():
         columns[index]["intervals"] = np.column_stack([values, values])
     scaling = {
@@ -154,33 +154,23 @@ class _ProofJob:
             yield np.array([row])
 
     def replay(self, rows: Ints) -> Finished[Any]:
-        ensemble, bounds, claims = self._searcher.ensemble, self._searcher.space.bounds, list[Claim | str]()
+        """There is nothing to replay: this puts the proofs in the model's own numbers."""
+        ensemble, found = self._searcher.ensemble, [self._done.pop(row) for row in rows.tolist()]
+        own = np.frombuffer(b"".join(proof.steps.data for proof in found if isinstance(proof, Proof)), STEP)
+        steps, tops, first = np.empty(len(own), checker.STEP), ensemble.cell_top[own["cut"]], 0
+        steps["kind"], steps["n_multipliers"] = own["kind"], own["n_multipliers"]
+        steps["column"] = ensemble.first_cell.searchsorted(own["cut"], side="right") - 1
         # Between whole numbers, a cut lies just below the next one.
-        is_whole = np.repeat(ensemble.integer, np.diff(ensemble.first_cell))
-        for row in rows.tolist():
-            if isinstance(proof := self._done.pop(row), str):
-                claims.append(proof)
-                continue
-            steps, cuts = np.empty(len(proof.steps), checker.STEP), proof.steps["cut"]
-            steps["kind"], steps["n_multipliers"] = proof.steps["kind"], proof.steps["n_multipliers"]
-            steps["column"], tops = (
-                ensemble.first_cell.searchsorted(cuts, side="right") - 1,
-                ensemble.cell_top[cuts],
-            )
-            steps["threshold"] = np.where(
-                is_whole[cuts], np.maximum(tops, np.nextafter(tops + 1, -np.inf)), tops
-            )
-            rise, fall = self._cases.lead[row] if self._labels[row] < 0 else (0.0, 0.0)
-            multipliers = proof.multipliers.astype(checker.MULTIPLIER)
-            claims.append(
-                Claim(
-                    int(self._block.rows[row]),
-                    self._labels[row],
-                    rise,
-                    fall,
-                    np.array(bounds.row(row)),
-                    steps,
-                    multipliers,
+        below_next = np.maximum(tops, np.nextafter(tops + 1, -np.inf))
+        steps["threshold"] = np.where(ensemble.integer[steps["column"]], below_next, tops)
+        boxes, claims = np.stack(self._searcher.space.bounds.row(rows), axis=1), list[Claim | str]()
+        for row, box, proof in zip(rows.tolist(), boxes, found, strict=True):
+            if isinstance(proof, Proof):
+                label, own_steps = self._labels[row], steps[first : (first := first + len(proof.steps))]
+                rise, fall = self._cases.lead[row] if label < 0 else (0.0, 0.0)
+                claims.append(
+                    Claim(int(self._block.rows[row]), label, rise, fall, box, own_steps, proof.multipliers)
                 )
-            )
+            else:
+                claims.append(proof)
         return Finished(self._block.rows[rows], claims)

@@ -25,7 +25,7 @@ from boxwood.backends.box.state import (
 from boxwood.compiled import kernel, whole
 from boxwood.query.trees.query import END, FORBIDDEN
 
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.005
 _UNREACHED = -1
 _UNLIMITED = 1 << 62
 

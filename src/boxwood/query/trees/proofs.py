@@ -11,10 +11,11 @@ BOUND, TIE, LEFT_FIRST, RIGHT_FIRST = range(4)
 NO_NODE = -1
 
 STEP = np.dtype([("kind", np.uint8), ("n_multipliers", np.uint32), ("cut", np.int32)], align=True)
-MULTIPLIER = np.dtype(
-    [("node", np.int32), ("side", np.uint8), ("is_own", np.bool_), ("amount", np.int64)], align=True
-)
-"""On one side of a model's node. Unless it `is_own`, all the tree's leaves on that side of the cut pay it."""
+MULTIPLIER = np.dtype([("node", "<i4"), ("side", "u1"), ("is_own", "u1"), ("amount", "<i8")])
+"""On one side of a model's node. Unless it `is_own`, all the tree's leaves on that side pay it.
+
+A certificate stores these records as they are.
+"""
 
 
 class Proof(NamedTuple):
