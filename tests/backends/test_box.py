@@ -95,13 +95,17 @@ def test_it_finds_every_solution_and_nothing_else(n_margins, norm, monkeypatch):
 
 
 @pytest.mark.parametrize("n_margins", [1, 3])
-def test_a_falling_budget_ends_at_the_cheapest_solution(n_margins):
+@pytest.mark.parametrize("unit", [1, 1e-300])
+def test_a_falling_budget_ends_at_the_cheapest_solution(n_margins, unit):
     for seed in range(20):
         query, is_solution, spent = tight_query(seed, n_margins, seed % 3)
-        solver, least = bw.BoxBackend().incremental(replace(query, budget=100.0)), np.inf
+        solver, least = (
+            bw.BoxBackend().incremental(replace(query, cost=query.cost * unit, budget=100 * unit)),
+            np.inf,
+        )
         while (point := solver.solve(FOREVER).point) is not None:
             least = query.cost_of(point)
-            solver.tighten(query.lower, query.upper, least - 1e-6)
+            solver.tighten(query.lower, query.upper, (least - 1e-6) * unit)
         assert least == pytest.approx(spent[is_solution].min()), seed
 
 

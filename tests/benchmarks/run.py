@@ -9,6 +9,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 import argparse
 import importlib.util
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -108,9 +109,24 @@ def targets_suite(case, rows=20, limit=5):
     }
 
 
-def ranges_suite(case, rows=20, limit=5):
-    found = bw.score_ranges(case.model, case.X[:rows], epsilon=case.epsilon, clip=(0, 1), timeout=limit)
+def ranges_suite(case, rows=20, limit=5, radius=None):
+    found = bw.score_ranges(
+        case.model, case.X[:rows], epsilon=radius or case.epsilon, clip=(0, 1), timeout=limit
+    )
     return {"exact": found.exact.sum(), "median ms": 1000 * np.median(found.seconds)}
+
+
+def certificates_suite(case, rows=200, limit=None):
+    model = bw.load_model(case.model)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "proof.zip")
+        plain, verdicts = timed_verify(model, case, rows, limit, repeats=5)
+        written, _ = timed_verify(model, case, rows, limit, repeats=5, certificate=path)
+        started = time.perf_counter()
+        found = bw.check_certificate(path, model)
+        assert found.valid and len(found.rows) == np.sum(verdicts == "verified")
+        line = {"rows": len(found.rows), "verify ms": 1e3 * plain, "with it ms": 1e3 * written}
+        return line | {"check s": time.perf_counter() - started, "MB": path.stat().st_size / 1e6}
 
 
 def reasons_suite(case, rows=50, limit=5, smallest=False):
@@ -129,6 +145,7 @@ SUITES = {
     "solvers": solvers_suite,
     "radius": radius_suite,
     "norms": norms_suite,
+    "certificates": certificates_suite,
     "targets": targets_suite,
     "ranges": ranges_suite,
 }
@@ -143,8 +160,9 @@ def main(arguments=None):
     parser.add_argument("--case", action="append", help="only this case; repeatable")
     parser.add_argument("--rows", type=int)
     parser.add_argument("--limit", type=float, help="seconds a row")
+    parser.add_argument("--radius", type=float, help="for the ranges, in place of the case's own")
     options = parser.parse_args(arguments)
-    sizes = {name: getattr(options, name) for name in ("rows", "limit") if getattr(options, name)}
+    sizes = {name: getattr(options, name) for name in ("rows", "limit", "radius") if getattr(options, name)}
     lines = {
         case.name: SUITES[options.suite](case, **sizes) for case in load_cases(options.folder, options.case)
     }

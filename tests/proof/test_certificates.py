@@ -79,7 +79,8 @@ def test_categories(name, free, path):
     )
     assert_covered(path, result.model, result.verdicts == "verified")
     assert bw.check_certificate(path, bw.load_model(estimator, like=frame[:40])).valid
-    assert result.model.habits.depends_on_table or bw.check_certificate(path, estimator).valid
+    if name.startswith("one-hot"):  # its import does not depend on the table
+        assert bw.check_certificate(path, estimator).valid
 
 
 @pytest.mark.parametrize(

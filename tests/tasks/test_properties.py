@@ -20,6 +20,7 @@ from xgboost import XGBRegressor
 from zoo import AS_CATEGORY, NAMED, catboost, encoded, forest, hand_made, lgbm, numeric_data, people, xgb
 
 import boxwood as bw
+from boxwood.search.pairs.queries import PairBox
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 MODELS = {
@@ -329,3 +330,11 @@ def test_an_order_holds_the_domains_categories_that_the_model_never_saw(kind):
     assert found.verdict == "violated"
     assert found.thresholds == {"grade": [tuple(levels[:2])]}
     assert bw.verify_monotonicity(estimator, {"grade": "up"}, domain=seen).verdict == "verified"
+
+
+def test_many_classes_make_no_queries_once_the_time_is_up(monkeypatch):
+    X = np.random.default_rng(0).random((600, 4))
+    model, made = forest().fit(X, np.arange(600) % 30), []
+    side = PairBox.side
+    monkeypatch.setattr(PairBox, "side", lambda *arguments: made.append(1) or side(*arguments))
+    assert bw.verify_invariance(model, [0], timeout=1e-9).verdict == "unproven" and not made

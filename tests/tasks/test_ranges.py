@@ -90,3 +90,14 @@ def test_a_time_limit_gives_outer_bounds():
     ranges = bw.score_ranges(model, lower, upper, timeout=0.3)
     assert (ranges.exact[0], ranges.reasons[0]) == (False, "time limit")
     assert (ranges.lower < ranges.reached_lower).all() and (ranges.reached_upper < ranges.upper).all()
+
+
+def test_with_no_time_left_the_ranges_are_those_of_the_whole_model():
+    X, y = numeric_data(0, 3)
+    model = xgb(n_estimators=30).fit(X, y)
+    ranges, scores = (
+        bw.score_ranges(model, X[:2], epsilon=9, timeout=1e-9),
+        model.predict(X, output_margin=True),
+    )
+    assert not ranges.exact.any() and np.isfinite([ranges.lower, ranges.upper]).all()
+    assert (ranges.lower <= scores.min(axis=0)).all() and (scores.max(axis=0) <= ranges.upper).all()

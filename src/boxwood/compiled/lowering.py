@@ -61,24 +61,22 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         """Of one entry of a C array, or None for any other access."""
         kind, index_kind = self.typeof(array.name), index and self.typeof(index.name)
         axes = list(index_kind) if isinstance(index_kind, types.BaseTuple) else [index_kind]
-        is_plain = (
-            isinstance(kind, types.Array) and kind.layout == "C" and kind.aligned and kind.ndim == len(axes)
-        )
-        if (
-            not (is_plain and all(isinstance(axis, types.Integer) for axis in axes))
-            or self.context.enable_boundscheck
+        is_plain = isinstance(kind, types.Array) and kind.layout == "C" and kind.aligned
+        if not (
+            is_plain and kind.ndim == len(axes) and all(isinstance(axis, types.Integer) for axis in axes)
         ):
             return None
         builder, model, value = self.builder, self.context.data_model_manager[kind], self.loadvar(array.name)
-        given = self.loadvar(index.name)
+        given, shape, place = self.loadvar(index.name), model.get(builder, value, "shape"), None
         parts = cgutils.unpack_tuple(builder, given) if isinstance(index_kind, types.BaseTuple) else [given]
-        place, *others = (
-            self.context.cast(builder, part, axis, types.int64)
-            for part, axis in zip(parts, axes, strict=True)
-        )
-        for axis, other in enumerate(others, 1):
-            length = builder.extract_value(model.get(builder, value, "shape"), axis)
-            place = builder.add(builder.mul(place, length), other)
+        for axis, part in enumerate(parts):
+            own, length = (
+                self.context.cast(builder, part, axes[axis], types.int64),
+                builder.extract_value(shape, axis),
+            )
+            if self.context.enable_boundscheck:
+                cgutils.do_boundscheck(self.context, builder, own, length, axis)
+            place = own if place is None else builder.add(builder.mul(place, length), own)
         return builder.gep(model.get(builder, value, "data"), [place], inbounds=True)
 
 

@@ -101,7 +101,7 @@ def best_cells_on_a_budget(search: Search, node: Node) -> int:
         rate = crossing
     # The dual's direction is a mix of the two picks, so take turns in proportion.
     state = search.state[0]
-    node.frame.rate = rate / max(state.budget, 1e-305)
+    node.frame.rate, node.frame.per_budget = rate, _per_budget(search)
     if under_rate == 0:
         _take_offers(search, n_offers, 0.0, np.bool_(True))
     else:
@@ -111,12 +111,23 @@ def best_cells_on_a_budget(search: Search, node: Node) -> int:
 
 
 @kernel
+def _per_budget(search: Search) -> float:
+    return 1 / max(search.state[0].budget, 1e-305)
+
+
+@kernel
+def _share(cost: float, per_budget: float) -> float:
+    """Of the budget. It is capped, so that no rate times it overflows."""
+    return min(2.0, cost * per_budget)
+
+
+@kernel
 def _list_offers(search: Search, node: Node) -> tuple[int, float, int]:
     """Put each column at its cheapest cell, and list the cells that pay more than any cheaper one.
 
     Returns the income there, the share of the budget that is left, and the number of offers.
     """
-    income_step, per_budget = search.income_step, 1 / max(search.state[0].budget, 1e-305)
+    income_step, per_budget = search.income_step, _per_budget(search)
     income, spare, count = 0, 1.0, 0
     for column in range(len(node.ranges)):
         low, high = whole(node.ranges[column].low), whole(node.ranges[column].high)
@@ -130,7 +141,7 @@ def _list_offers(search: Search, node: Node) -> tuple[int, float, int]:
                 gain += way * income_step[cut]
                 income_step[cut] = 0
                 if gain > best:
-                    share = min((search.cost[cell] - search.cost[home]) * per_budget, 2.0)
+                    share = _share(search.cost[cell] - search.cost[home], per_budget)
                     while count > first and _is_under_the_line(search, first, count - 1, gain, share):
                         count -= 1
                     offer, best, count = search.offers[count], gain, count + 1
@@ -171,7 +182,8 @@ def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> 
 @kernel
 def gap_within(search: Search, node: Node, ranges: Array) -> int:
     """The node's bound, at its multipliers, in a part of its box. Fills `cell_loss`."""
-    income_step, loss, rate = search.income_step, search.cell_loss, node.frame.rate
+    income_step, loss = search.income_step, search.cell_loss
+    rate, per_budget = node.frame.rate, node.frame.per_budget
     gap, spare = node.frame.constant, search.state[0].budget
     for root in node.roots:
         gap += node.splits[root].best
@@ -186,7 +198,7 @@ def gap_within(search: Search, node: Node, ranges: Array) -> int:
         for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):
             worth = NO_MARGIN
             if low <= cell <= high:
-                worth = income - whole(rate * (search.cost[cell] - at_home))
+                worth = income - whole(rate * _share(search.cost[cell] - at_home, per_budget))
             best = max(best, worth)
             loss[cell, 0], loss[cell, 1] = best, worth
             income += income_step[cell]
@@ -197,7 +209,7 @@ def gap_within(search: Search, node: Node, ranges: Array) -> int:
             loss[cell, 0], loss[cell, 1] = best - loss[cell, 0], best - beyond
             beyond = max(beyond, worth)
         gap += best
-    return -1 if spare < 0 else gap + (whole(rate * spare) + _ROUNDING if rate > 0 else 0)
+    return -1 if spare < 0 else gap + whole(rate * _share(spare, per_budget)) + _ROUNDING * (rate > 0)
 
 
 @kernel

@@ -17,8 +17,6 @@ from boxwood.backends.box.state import FORBIDDEN_LEAF, Node, Search
 from boxwood.compiled import kernel, whole
 from boxwood.query.trees.query import END, FORBIDDEN, WEIGHT_BITS, TreeQuery, side_by_side
 
-_STIFFNESS = 1.0
-
 
 class Conjunction(NamedTuple):
     """The margins as one set of trees, whose leaves have a gain for each."""
@@ -64,8 +62,8 @@ class Conjunction(NamedTuple):
         gains = self.leaf_gains[
             self.leaves[(self.splits["child"] == END) & (self.splits["gain"] != FORBIDDEN)]
         ]
-        spread = np.var(gains - gains.mean(axis=1, keepdims=True), axis=0).sum()
-        search.state["weight_scale"] = max(1.0, _STIFFNESS * math.sqrt(len(self.roots) * spread))
+        spread = np.var(gains - gains.mean(axis=1, keepdims=True), axis=0).sum() if len(gains) else 0.0
+        search.state["weight_scale"] = max(1.0, math.sqrt(len(self.roots) * spread))
 
 
 @kernel

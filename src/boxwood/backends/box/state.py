@@ -71,7 +71,8 @@ _FRAME = _record(
     gap=_WHOLE,
     step_size=np.float64,
     is_stalled=np.bool_,
-    rate=np.float64,  # the budget's multiplier, for each unit of cost
+    rate=np.float64,  # the multiplier of the budget, as it was then
+    per_budget=np.float64,
     # The branch: its cut, the side to enter next, and how many sides are left.
     sides_left=_WHOLE,
     column=_WHOLE,
