@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from distributed import Client
 from oracle import grid
+from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -288,6 +289,7 @@ def with_a_cycle(content):
     [
         ("header.json", with_header(version=2), "newer checker"),
         ("header.json", with_header(columns=7), "damaged"),
+        ("header.json", with_header(n_rows=0), "out of order"),
         ("header.json", lambda _: "[" * 100_000, "damaged"),
         (
             "header.json",
@@ -370,3 +372,49 @@ def test_on_dask(path):
 def test_a_certificate_of_version_1_still_holds():
     found = bw.check_certificate(Path(__file__).with_name("version_1.zip"))
     assert found.valid and len(found.rows) > 3
+
+
+def test_a_distance_in_shares(path):
+    X, y = load_iris(return_X_y=True)
+    model = forest().fit(X, y)
+    assert_covered(path, model, bw.minimal_adversarial(model, X, epsilon="30%", certificate=path).lower > 0)
+
+
+def with_boxes(change):
+    def changed(content):
+        change(boxes := np.frombuffer(content).copy().reshape(1, 3, -1))
+        return boxes.tobytes()
+
+    return changed
+
+
+def test_what_derived_columns_rest_on_cannot_be_changed(path):
+    make, dtypes = TABLE_MODELS["catboost statistics"]
+    frame, labels = people(gaps=False)
+    model = bw.load_model(make().fit(frame.astype(dtypes), labels), like=frame)
+    result = bw.verify(model, frame[:1], epsilon=0, certificate=path)
+    assert_covered(path, result.model, [True])
+    widened = rewritten(path, "boxes", with_boxes(lambda box: box[0, :2, 1].put([0, 1], [1, 5])))
+    assert "take to be fixed" in bw.check_certificate(widened).failures[0]
+    others = (with_boxes(lambda box, job=job: box[0, :, 1].fill(job)) for job in range(1, 7))
+    found = [bw.check_certificate(rewritten(path, "boxes", o), result.model).mismatch for o in others]
+    assert "derived columns" in found[:-1] and found[-1] == "derived columns"
+
+
+def test_a_box_without_an_allowed_value_proves_nothing(path):
+    bw.verify(hand_made([(0, 0.3, -1.0, 1.0)]), [[0.5]], epsilon=0.1, certificate=path)
+    column = {"name": None, "whole": True, "step": None, "intervals": [[0.5, 0.5]]}
+    emptied = rewritten(path, "header.json", with_header(columns=[column]))
+    assert not bw.check_certificate(
+        rewritten(emptied, "boxes", with_boxes(lambda box: box.put([0, 1], [0, 1])))
+    ).valid
+
+
+def test_a_switch_must_be_on_one_of_the_models_columns(path):
+    model = hand_made([(0, 0.3, -1.0, 1.0)], n_features=2)
+    bw.verify(model, [[0.5, 0]], epsilon=0.1, may_blank=[1], certificate=path)
+    stated = checker.read(path).model
+    assert_covered(path, model, [True])
+    stated["recoding"]["switched"] = [-2]
+    stated["columns"][2:] = [["column 0 is replaced", ["no", "yes"]], ["what replaces column 0", None]]
+    assert bw.check_certificate(rewritten(path, "header.json", with_header(model=stated)), model).mismatch

@@ -112,6 +112,8 @@ def check(
     certificate: Annotated[Path, Argument(metavar="CERTIFICATE", help="What --certificate wrote.")],
     reading: ModelReading,
     model: Annotated[Path | None, takes("FILE", "Also confirm that the trees are this model's.")] = None,
+    like: Annotated[Path | None, takes("FILE", "The rows, for a model whose import depends on them.")] = None,
+    label: Annotated[str | None, takes("COLUMN", "In --like, the labels, which are not a feature.")] = None,
     row: Annotated[
         list[int] | None, takes("NUMBER", "Print all that is proved about it. Repeatable.")
     ] = None,
@@ -121,12 +123,13 @@ def check(
 
     Exit status: 0 valid, 1 not valid, 2 not a certificate, 3 valid but some verified rows have no proof.
     """
-    from boxwood.cli.inputs import model_loader
+    from boxwood.cli.inputs import Inputs
     from boxwood.files.results_file import FORMAT
     from boxwood.tasks.check import check_certificate
     from boxwood.writing import json_text
 
-    found = check_certificate(certificate, model and model_loader(model, reading)())
+    loaded = model and Inputs(Source(model, like=like, label=label, **vars(reading)), needs_rows=False).model
+    found = check_certificate(certificate, loaded)
     names = ("valid", "rows", "failures", "uncovered", "mismatch")
     print(
         json_text({"format": FORMAT} | {name: getattr(found, name) for name in names})

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.cli.groups import Domain, Extent, ModelReading, Moves, Running, Source
+from boxwood.cli.groups import Domain, Extent, Moves, Running, Source
 from boxwood.data.names import listing
 from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Question, question_around, question_between, require_classifier
@@ -152,21 +152,17 @@ class Inputs:
         }
 
 
-def model_loader(path: Path, reading: ModelReading) -> Callable[..., Model]:
-    return partial(
-        load_model,
-        path,
-        trust_pickle=reading.trust_pickle,
-        base_score=reading.base_score,
-        n_classes=reading.classes,
-        plain_trees=bool(reading.plain_trees),
-        missing=reading.missing,
-        threshold=reading.threshold,
-    )
-
-
 def _read_model(source: Source, table: Path | None) -> Model:
-    load = model_loader(source.model, source)
+    load = partial(
+        load_model,
+        source.model,
+        trust_pickle=source.trust_pickle,
+        base_score=source.base_score,
+        n_classes=source.classes,
+        plain_trees=bool(source.plain_trees),
+        missing=source.missing,
+        threshold=source.threshold,
+    )
     try:
         return load()
     except DtypesNeededError:

@@ -43,10 +43,8 @@ class _EntryLibrary(_CalleeLibrary):
         own = {function.name for function in self._final_module.functions if not function.is_declaration}
         for library in dict.fromkeys(self._linking_libraries):
             self._final_module.link_in(library._get_module_for_linking(), preserve=True)
-        for function in self._final_module.functions:
-            if (
-                not function.is_declaration and function.name not in own
-            ):  # so that its unused arguments may go
+        for function in self._final_module.functions:  # an internal one can lose its unused arguments
+            if not function.is_declaration and function.name not in own:
                 function.linkage = llvm.Linkage.internal
         self._optimize_final_module()
         self._finalize_final_module()

@@ -78,9 +78,9 @@ class Boxes:
         The rows come in groups that can afford the same choices.
         """
         assert self.perturbation is not None
-        # A box takes in the multiple of a step that it misses only by rounding.
-        has_step = self.choices.grid.has_step.any() or (self.perturbation.is_share & self.choices.whole).any()
-        inside = radii * (1 - 1e-6) if has_step else np.where(radii < np.inf, np.nextafter(radii, 0), radii)
+        # A box takes in a multiple that it misses only by rounding, and rounds a share unlike a distance.
+        is_rounded = self.choices.grid.has_step.any() or self.perturbation.is_share.any()
+        inside = radii * (1 - 1e-6) if is_rounded else np.where(radii < np.inf, np.nextafter(radii, 0), radii)
         bounds = partial(_around_each, self.table, self.perturbation, inside)
         costs = np.unique([0, *self.choices.cost[self.choices.cost > 0]])
         dearest = np.where(radii > 0, costs.searchsorted(inside, side="right") - 1, -1)

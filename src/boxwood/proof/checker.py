@@ -259,7 +259,10 @@ class Certificate:
         self.first_multiplier = np.append(0, np.cumsum(arrays["steps"]["n_multipliers"], dtype=np.int64))
         need(self.first_step[-1] == len(arrays["steps"]), "the steps are not those that the claims count")
         need(self.first_multiplier[-1] == len(arrays["multipliers"]), "multipliers are missing or left over")
-        need(np.diff(self.claims["row"], prepend=-1) > 0, "a row is claimed twice, or out of order")
+        need(np.diff(self.claims["row"], prepend=-1, append=self.n_rows) > 0, "the rows are out of order")
+        self.divisor = float(self.model["argmax_divisor"] or 0)
+        self.is_whole = np.array([bool(column["whole"]) for column in self.columns])
+        self.is_held = np.isin(np.arange(len(self.columns)), self.model["held"])
         self.uncovered = {int(row): str(reason) for row, reason in header["uncovered"].items()}
         if self.classes is not None:
             self.leads, sums = arrays["leads"].reshape(len(self.classes), -1), self.model["class_outputs"]
@@ -267,7 +270,7 @@ class Certificate:
             need([type(n) is int and NO_OUTPUT <= n < len(self.trees.base) for n in sums], "no such sum")
             need((self.claims["label"] >= 0) & (self.claims["label"] < len(sums)), "a label is no class")
         top, bottom, owner = self.trees.top, self.trees.bottom, self.trees.owner
-        self.has_value = np.array([not c["whole"] for c in self.columns])[owner] | (np.floor(top) >= bottom)
+        self.has_value = ~self.is_whole[owner] | (np.floor(top) >= bottom)
         times, over = np.array([column["step"] or (0, 1) for column in self.columns], float)[owner].T
         count = np.round(top * over / times)
         last_multiple = (count - (count * times / over > top)) * times / over
@@ -291,6 +294,8 @@ class Certificate:
         """For each rival class, or each way that a number may move, that it cannot get far enough."""
         trees, claim, (lower, upper, own) = self.trees, self.claims[index], self.boxes[index]
         need((lower <= own) & (own <= upper) | np.isnan(self.boxes[index]).all(axis=0), "a damaged box")
+        need(~(self.is_whole & (np.floor(own) < own)), "the row's own value is not whole")
+        need(~(self.is_held & (lower < upper)), "a column moves that the trees take to be fixed")
         in_box = (trees.bottom <= upper[trees.owner]) & (trees.top >= lower[trees.owner]) & self.has_value
         allowed = self.allowed | ((trees.bottom <= own[trees.owner]) & (own[trees.owner] <= trees.top))
         row, first = Row(trees, np.isnan(lower), in_box), self.first_multiplier
@@ -306,8 +311,10 @@ class Certificate:
                 need(trees.fixed_order, "a near-tie depends on the order of the additions")
                 high, low = trees.extreme_sum(leaves, plus, 1), trees.extreme_sum(leaves, minus, -1)
                 is_behind = Fraction(high) - Fraction(low) < float(lead)
-                if self.classes and (divisor := self.model["argmax_divisor"]):
-                    theirs, ours = (trees.precision(end) / trees.precision(divisor) for end in (high, low))
+                if self.classes and self.divisor > 0:
+                    theirs, ours = (
+                        trees.precision(end) / trees.precision(self.divisor) for end in (high, low)
+                    )
                     is_behind = theirs < ours or (theirs == ours and not wins_ties)
                 need(is_behind, "a near-tie may go the other way")
         need(next(steps, None) is None, "steps are left over")
@@ -316,7 +323,8 @@ class Certificate:
         claim, link, (lower, upper, _) = self.claims[index], self.model["link"], self.boxes[index]
         if self.classes is None:
             low, high = link["scale"] * np.array([-claim["fall"], claim["rise"]]) + link["bias"]
-            holds = f"its {'raw score' if link['is_raw'] else 'prediction'} between {low:.9g} and {high:.9g}"
+            holds = f"its {'raw score' if link['is_raw'] else 'prediction'} between {low} and {high}"
+            holds += ", but for rounding,"
         else:
             holds = f"the label {self.classes[claim['label']]!r}"
         order = np.argsort(~(lower < upper), kind="stable")
@@ -326,7 +334,8 @@ class Certificate:
 
     def _extent(self, place: int, low: float, high: float, own: float) -> str:
         (name, words), column = self.model["columns"][place], self.columns[place]
-        name, intervals = repr(column["name"] if name is None else name), column["intervals"]
+        alias, intervals = f", called {column['name']!r}" * bool(column["name"]), column["intervals"]
+        name = f"column {place}{alias}" if name is None else repr(name)
         if words is not None and low <= high and not column["step"]:
             low, own = min(low, len(words) - 1), min(own, len(words) - 1)  # all unseen values act alike
             listed = {own, *(float(code) for code, _ in intervals)} if intervals else range(len(words))

@@ -44,6 +44,7 @@ def model_contents(
         "kind": model.kind,
         "stated": model.stated,
         "columns": _columns(model, recoding),
+        "held": [i for i in range(model.width) if i >= len(model.columns) or model.columns[i].held_by],
         "recoding": dict(recoding._asdict()),
         "leaf_width": trees.values.shape[1],
         "float32": bool(scoring.in_float32.any()),

@@ -94,11 +94,7 @@ def _about(model: TreeModel, boxes: Boxes) -> tuple[dict[str, Any], dict[str, Ar
     steps = np.column_stack(space.grid).tolist()
     columns = [
         {
-            "name": None
-            if index >= len(names)
-            else f"column {names[index]}"
-            if isinstance(names[index], int)
-            else str(names[index]),
+            "name": None if index >= len(names) or isinstance(names[index], int) else str(names[index]),
             "whole": is_whole,
             "step": steps[index] if steps[index][0] else None,
             "intervals": None,

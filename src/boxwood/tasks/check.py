@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.arrays import Ints
+from boxwood.arrays import Floats, Ints
 from boxwood.errors import InputError
 from boxwood.importers import load_model
 from boxwood.importers.hints import ListedCategories
@@ -71,7 +71,10 @@ class CertificateCheck:
     def text(self, *rows: int) -> str:
         """The outcome, and all that is proved about these rows."""
         if self.mismatch:
-            return f"NOT VALID for this model: its {self.mismatch} are not the certificate's."
+            return (
+                f"NOT VALID for this model: its {self.mismatch} are not the certificate's.\n"
+                "If its import depends on the table, load it with like= the rows, or give --like."
+            )
         trees = "were not compared with a model" if self.mismatch is None else "are the given model's"
         return f"{self._certificate.report(self._faults, list(rows))}\nThe certificate's trees {trees}."
 
@@ -85,6 +88,10 @@ def _mismatch(certificate: checker.Certificate, model: TreeModel) -> str:
         own = stated["recoding"]
         model = _for_columns(model, stated["columns"][: own["width"]], certificate.columns)
         recoding = Recoding(model.width, tuple(own["switched"]), tuple(map(tuple, own["groups"])))
+        recoded = [*recoding.switched, *(index for group in recoding.groups for index in group)]
+        are_distinct = len(set(recoded) & set(range(len(model.columns)))) == len(recoded)
+        if not are_distinct or list(recoding.switched) != sorted(recoding.switched):
+            return "columns"
         header, arrays = model_contents(model, recoding, IntegerMargins.of(model.ensemble()).contest)
     except (IndexError, KeyError, TypeError, ValueError):
         return "columns"
@@ -92,9 +99,22 @@ def _mismatch(certificate: checker.Certificate, model: TreeModel) -> str:
     differing += [
         name for name in arrays if not np.array_equal(np.ravel(arrays[name]), certificate.arrays[name])
     ]
+    if not differing and not _are_derived(model, certificate.boxes[:, 2, : model.width]):
+        return "derived columns"
     return " and ".join(
         dict.fromkeys(name if name in ("columns", "classes") else "trees or rules" for name in differing)
     )
+
+
+def _are_derived(model: TreeModel, rows: Floats) -> bool:
+    """Do the rows' derived columns follow from their others? Nothing is derived from an unseen category."""
+    if model.derived is None:
+        return True
+    own, cells = rows[:, : len(model.columns)], model.ensemble().cells
+    known = [
+        len(column.categories) if column.held_by and column.categories else np.inf for column in model.columns
+    ]
+    return not (own > known).any() and np.array_equal(cells(rows), cells(model.with_derived(own)))
 
 
 def _for_columns(model: TreeModel, columns: list[Any], extents: list[Any]) -> TreeModel:
