@@ -247,7 +247,7 @@ def holds(model, certificate, index):
 def test_no_mutation_makes_it_accept_a_false_claim(estimator, n_classes, path):
     X, y = numeric_data(2, n_classes, gaps=True, n_rows=200)
     model, random = bw.load_model(estimator.fit(X, y)), np.random.default_rng(0)
-    bw.verify(model, X[:60], epsilon=0.8, within=2.5 if n_classes == 9 else None, certificate=path)
+    bw.verify(model, X[:100], epsilon=0.6, within=2.5 if n_classes == 9 else None, certificate=path)
     sound, n_false = checker.read(path), 0
     assert sound.arrays["steps"]["n_multipliers"].any()
     for _ in range(25):
