@@ -66,6 +66,11 @@ def _calls(estimator, old, X, y):
         "  in L2": (len(some), lambda: bw.verify(model, some, epsilon=0.2, norm=2, **limit)),
         "  soft voting": (len(some), lambda: bw.verify(committee, some, **wide, **limit)),
         "  a network": (len(some), lambda: bw.verify(network, some, epsilon=0.02, **limit)),
+        "  with a certificate": (
+            len(X),
+            lambda: bw.verify(model, X, y, **wide, certificate=folder / "p.zip"),
+        ),
+        "check_certificate": (len(X), lambda: bw.check_certificate(folder / "p.zip", model)),
         "boxes_around": (len(X), lambda: bw.boxes_around(X, **wide)),
         "verify_boxes": (len(X), lambda: bw.verify_boxes(model, *box, y)),
         "minimal_adversarial": (len(some), lambda: bw.minimal_adversarial(model, some, **limit)),
@@ -91,6 +96,8 @@ def _calls(estimator, old, X, y):
 
 COMMANDS = {
     "verify": "verify new.json all.csv --label y --epsilon 0.05 --out v.csv",
+    "  --certificate": "verify new.json all.csv --label y --epsilon 0.05 --certificate p.zip",
+    "check": "check p.zip --model new.json",
     "attack": "attack new.json some.csv --label y --out a.csv",
     "ranges": "ranges new.json some.csv --label y --epsilon 0.05 --out r.csv",
     "explain": "explain new.json few.csv --domain all.csv --timeout 1 --out e.csv",

@@ -1,11 +1,11 @@
 """What the MILP backends share: all but the call to the solver."""
 
-import time
 from abc import ABC, abstractmethod
 from typing import Any
 
 from boxwood.arrays import Floats
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
+from boxwood.compiled import clock
 from boxwood.encode import MILP_ENCODERS
 from boxwood.encode.milp import Milp
 
@@ -19,9 +19,9 @@ class MilpBackend(ABC):
         return type(query) in MILP_ENCODERS
 
     def solve(self, query: Any, deadline: Deadline) -> Answer:
-        started = time.perf_counter()
+        started = clock.now()
         milp = MILP_ENCODERS[type(query)](query)
-        effort: dict[str, Any] = {"encode_seconds": time.perf_counter() - started, "size": milp.size()}
+        effort: dict[str, Any] = {"encode_seconds": clock.now() - started, "size": milp.size()}
         solution = TIME_LIMIT if deadline.expired() else self.solve_milp(milp, deadline)
         if isinstance(solution, str):
             return Answer(Status.UNKNOWN, reason=solution, **effort)

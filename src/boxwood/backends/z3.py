@@ -1,7 +1,6 @@
 """The SMT formulas, to Z3."""
 
 import math
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import z3
 
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.backends.supervise import supervise
+from boxwood.compiled import clock
 from boxwood.encode import SMT_ENCODERS
 from boxwood.encode.smt import Formula
 
@@ -26,9 +26,9 @@ class Z3Backend:
     def solve(self, query: Any, deadline: Deadline) -> Answer:
         encode_seconds = 0.0
         for encode in (encoders := SMT_ENCODERS[type(query)]):
-            started = time.perf_counter()
+            started = clock.now()
             formula = encode(query)
-            encode_seconds += time.perf_counter() - started
+            encode_seconds += clock.now() - started
             answer = solve_formula(formula, deadline)
             if answer.point is None or encode is encoders[-1] or query.is_solved_by(answer.point):
                 break

@@ -31,9 +31,9 @@ class Claim(NamedTuple):
     multipliers: Array
 
 
-def check_certificate_destination(path: Path, *, overwrite: bool) -> None:
-    """Even with `overwrite`, only another certificate is replaced."""
-    check_destination(path, overwrite=overwrite)
+def check_certificate_destination(path: Path) -> None:
+    """Only another certificate may be replaced."""
+    check_destination(path, overwrite=True)
     if (
         path.exists()
         and path.stat().st_size

@@ -41,7 +41,7 @@ def check_before_the_run(path: CertificatePath, question: Question, *, is_a_box:
         raise InputError(
             "a certificate covers boxes: the L-infinity norm, and no target; leave it out for this query"
         )
-    check_certificate_destination(Path(path), overwrite=True)
+    check_certificate_destination(Path(path))
 
 
 def certify(

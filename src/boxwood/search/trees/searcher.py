@@ -183,13 +183,8 @@ class TreeSearcher(Searcher):
         solve = self.solves_batches and capability(backend, "find_radii" if metric else "solve_batch")
         if not solve or (metric and (metric.norm < np.inf or space.costs(metric.norm).any())):
             return
-        if metric:
-            units = space.units(slice(None), metric).reshape(-1, len(space.whole))
-            scene = self._values.cell_bottom, self._values.cell_top, space.bounds.anchor, units
-            answers = solve(
-                batch, RowRadii(*(np.require(own, np.float64, ["C", "W"]) for own in scene)), seconds
-            )
-        for answer in answers if metric else solve(batch, seconds):
+        answers = solve(batch, self._row_radii(metric), seconds) if metric else solve(batch, seconds)
+        for answer in answers:
             found = boxes.row(answer.rows[answer.found])
             points = checked_points(answer.points, found, TreeQuery.point_kinds, backend.name)
             answer = answer._replace(points=points, stage=answer.stage or backend.name)
@@ -199,6 +194,11 @@ class TreeSearcher(Searcher):
                 if self._pruner.holes.columns
                 else answer
             )
+
+    def _row_radii(self, metric: Metric) -> RowRadii:
+        units = self.space.units(slice(None), metric).reshape(-1, len(self.space.whole))
+        arrays = self._values.cell_bottom, self._values.cell_top, self.space.bounds.anchor, units
+        return RowRadii(*(np.require(own, np.float64, ["C", "W"]) for own in arrays))
 
     def prove(self, cases: Margin, new_deadline: Callable[[], Deadline]) -> Iterator[tuple[int, Proof | str]]:
         """For each row, a proof that none of its cases reaches zero, or why there is none."""
