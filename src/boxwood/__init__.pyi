@@ -27,8 +27,7 @@ from .model.model import Model as Model
 from .query.networks.query import NetworkQuery as NetworkQuery
 from .query.trees.pruning import TreeBatch as TreeBatch
 from .query.trees.query import END as END, FORBIDDEN as FORBIDDEN, SPLIT as SPLIT, TreeQuery as TreeQuery
-from .report.audit import Audit as Audit
-from .report.page import write_report as write_report
+from .report.audit import Audit as Audit, audit as audit, write_report as write_report
 from .tasks.boxes import boxes_around as boxes_around
 from .tasks.check import CertificateCheck as CertificateCheck, check_certificate as check_certificate
 from .tasks.compare import Comparison as Comparison, compare_backends as compare_backends

@@ -23,6 +23,12 @@ def check_destination(path: Path, *, overwrite: bool) -> None:
         raise InputError(f"cannot write {path}: its folder does not exist or is read-only")
 
 
+def refuse_to_replace(path: Path, inputs: Iterable[Any]) -> None:
+    """Not even with `overwrite`, which is meant for earlier results."""
+    if path.exists() and any(isinstance(own, Path) and own.exists() and path.samefile(own) for own in inputs):
+        raise InputError(f"{path} is one of the inputs; choose another name")
+
+
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 

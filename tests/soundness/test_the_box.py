@@ -1,6 +1,7 @@
 """The set that is searched is the set that was asked for, or the call is refused."""
 
 import json
+import re
 import unicodedata
 
 import numpy as np
@@ -301,8 +302,9 @@ def test_the_users_rows_are_not_written_to():
 
 
 def test_a_report_moves_no_column_that_it_calls_fixed(tmp_path):
-    audit = bw.write_report(MODEL, X, epsilon=0, free=["town"], out=tmp_path / "page.html")
-    assert set(audit.curve.changes()["column"]) == set(audit.fragile.changes()["column"]) == {"town"}
+    bw.write_report(MODEL, X, epsilon=0, free=["town"], out=tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert set(re.findall(r"(\w+) \S+ (?:→|\\u2192)", page)) == {"town"}
 
 
 class Silent:

@@ -17,9 +17,9 @@ from boxwood.cli.groups import (
     flag,
     takes,
 )
-from boxwood.errors import InputError
 
 SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
+STATUS_OF = {"violated": SOME_VIOLATED, "unproven": SOME_UNPROVEN, "bounded": SOME_UNPROVEN}
 
 Overwrite = Annotated[bool, flag("--overwrite", "Replace what is there.")]
 Within = Annotated[str | None, takes("AMOUNT[%]", "For a regressor: how far its prediction may move.")]
@@ -261,53 +261,6 @@ def export(
         print(path)
 
 
-def report(
-    source: Source,
-    extent: Extent,
-    moves: Moves,
-    running: Running,
-    norm: Ball = None,
-    within: Within = None,
-    out: Annotated[Path, takes("FILE", "The page to write.")] = Path("report.html"),
-    overwrite: Overwrite = False,
-    title: Annotated[str | None, takes("TEXT", "The page's heading.")] = None,
-    training: Annotated[
-        Path | None, takes("FILE", "Labelled training rows, for a column of trust scores.")
-    ] = None,
-    curve_rows: Annotated[int, Option(help="Draw the curve from a sample of at most this many rows.")] = 1000,
-) -> None:
-    """Verify the rows, and write one self-contained HTML page about them.
-
-    Exit status: 0 the page was written, whatever its verdicts; 2 bad input.
-    """
-    from boxwood.cli.inputs import Inputs, read_epsilon, read_running, read_within
-    from boxwood.cli.outputs import refuse_to_replace_an_input, workers
-    from boxwood.report.page import write_report
-
-    if extent.lower or extent.upper or extent.unperturbed:
-        raise InputError("a report measures distances from rows, so give DATA and --epsilon")
-    refuse_to_replace_an_input(out, source, moves)
-    epsilon, inputs = read_epsilon(extent, moves), Inputs(source)
-    rows, labels = inputs.labelled
-    with workers(running):
-        audit = write_report(
-            inputs.model,
-            rows,
-            labels,
-            out=out,
-            epsilon=epsilon,
-            norm=norm or "inf",
-            within=read_within(within),
-            training=inputs.read_another(training) if training else None,
-            title=title,
-            curve_rows=curve_rows,
-            overwrite=overwrite,
-            **read_running(running),
-            **inputs.move_arguments(moves),
-        )
-    print(f"{audit.verification.summary()}\n\nWrote {out}")
-
-
 def surrogate(
     source: Source,
     max_nodes: Annotated[int, Option(help="The most tests that the tree may have.")] = 15,
@@ -324,4 +277,4 @@ def surrogate(
     run_surrogate(source, sizes, seed, out, overwrite=overwrite)
 
 
-ALL = (demo, verify, attack, check, ranges, explain, compare, export, report, surrogate)
+ALL = (demo, verify, attack, check, ranges, explain, compare, export, surrogate)

@@ -126,16 +126,20 @@ class Domain:
 
 
 @dataclass
-class Running:
-    backend: Annotated[str, takes("NAME", "auto, box, highs, cbc, z3, or MODULE:OBJECT for your own.")] = (
-        "auto"
-    )
-    timeout: Annotated[float, takes("SECONDS", "The limit for each row.")] = 60
+class Workers:
     jobs: Annotated[int, Option(help="Threads; -1 for one a core.")] = 1
     scheduler: Annotated[str | None, takes("ADDRESS", "Run on this Dask cluster.")] = None
     progress: Annotated[
         bool | None, Option(help="Show a bar. By default, on a terminal once a run is slow.")
     ] = None
+
+
+@dataclass
+class Running(Workers):
+    backend: Annotated[str, takes("NAME", "auto, box, highs, cbc, z3, or MODULE:OBJECT for your own.")] = (
+        "auto"
+    )
+    timeout: Annotated[float, takes("SECONDS", "The limit for each row.")] = 60
 
 
 @dataclass

@@ -1,83 +1,42 @@
 """From command-line options to a model, its rows and the arguments of the Python calls."""
 
-import contextlib
 import csv
 import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from boxwood.cli.groups import Domain, Extent, Moves, Running, Source
 from boxwood.data.names import listing
 from boxwood.data.perturbation import ONE_UNIT
-from boxwood.data.question import Question, question_around, question_between, require_classifier
-from boxwood.data.sparse_rows import SparseRows
-from boxwood.errors import DtypesNeededError, InputError
-from boxwood.files.csv_reader import CsvDialect
-from boxwood.files.read import Reading, read_data
-from boxwood.importers import load_model
-from boxwood.importers.pairs import load_pair
+from boxwood.data.question import Question, question_around, require_classifier
+from boxwood.errors import InputError
+from boxwood.files import inputs as files
 from boxwood.model.columns import Column, loose_name
-from boxwood.model.model import Model
 from boxwood.tasks.minimal import TOLERANCE, Attack, attack_in
 from boxwood.tasks.options import Options
 
 
-class Inputs:
-    """The model and the rows of `path`, or of DATA."""
+def read_sources(source: Source) -> files.Sources:
+    given = vars(source).copy()
+    return files.Sources(n_classes=given.pop("classes"), **given)
+
+
+class Inputs(files.Inputs):
+    """Also reads the options whose meaning depends on the model's columns and classes."""
 
     def __init__(
         self, source: Source, path: Path | None = None, *, old: Path | None = None, needs_rows: bool = True
     ) -> None:
-        """With `old`, the model is a pair, and what is stated about the model holds for both."""
-        path = path or source.data
-        if path is None and needs_rows:
+        """What is stated about the model holds for `old` too."""
+        if not (path or source.data) and needs_rows:
             raise InputError("give a DATA file after the model")
-        self.rows: Any
-        self.labels: Any
-        dialect = CsvDialect(source.decimal, source.header)
-        self._reading = Reading(
-            source.label, source.ignore or (), dialect, source.absent, source.first_index, source.sheet
-        )
-        self.model = _read_model(source, shown := source.like or path)
-        if self.model.habits.takes_more_columns and shown:
-            self._match_dump(shown)
-        if old is not None:
-            self.model = load_pair(_read_model(replace(source, model=old), shown), self.model, None)
-        if source.like is not None:
-            like = self.read_another(source.like)[0]
-            self.model = load_model(self.model, like=like[:] if isinstance(like, SparseRows) else like)
-        self.rows, self.labels = (
-            read_data(path, self.model, self._reading) if path and needs_rows else (None, None)
-        )
-
-    def _match_dump(self, path: Path) -> None:
-        """A dump's f1 is a position, unless the file's header has such names."""
-        positional = self.model
-        if positional.columns[0].name is not None:
-            if self._reading.dialect.header is False:
-                raise InputError("this XGBoost dump does not store its columns' order, so it needs a header")
-        elif self._reading.dialect.header is not False:
-            header = pd.DataFrame(columns=[f"f{index}" for index in range(len(positional.columns))])
-            self.model, rows = load_model(positional, like=header), None
-            if self.model.columns[0].name is not None:
-                with contextlib.suppress(InputError):  # the file is read again, by position
-                    rows = self.read_another(path)[0]
-            self.model = load_model(positional, like=rows)
-
-    def read_another(self, path: Path) -> tuple[Any, Any]:
-        """A second table with the same columns, whose labels may be left out."""
-        try:
-            return read_data(path, self.model, self._reading)
-        except InputError:
-            if self._reading.label is None:
-                raise
-            return read_data(path, self.model, replace(self._reading, label=None))
+        sources = read_sources(source)
+        earlier = None if old is None else replace(sources, model=old)
+        super().__init__(sources, path, old=earlier, needs_rows=needs_rows)
 
     def class_named(self, name: str | None) -> Any:
         classes = [] if name is None else require_classifier(self.model).tolist()
@@ -111,22 +70,12 @@ class Inputs:
         if domain.domain and domain.domain_column:
             raise InputError("give --domain or --domain-column, not both")
         if domain.domain:
-            given = _without(*self.read_another(domain.domain))
+            given = self.read_features(domain.domain)
         elif (settings := domain.domain_column) and len(settings) == 1 and "=" not in settings[0]:
             given = _by_column([f"all={settings[0]}"], "--domain-column", _limits)["all"]
         elif settings:
             given = self.values_by_column(settings, "--domain-column", takes_ranges=True)
         return {"domain": given, "integer": domain.integer, "one_hot": _groups(domain.one_hot)}
-
-    @property
-    def labelled(self) -> tuple[Any, Any]:
-        """For a regressor, --label only says which column is not a feature."""
-        return (self.features, None) if self.model.classes is None else (self.rows, self.labels)
-
-    @property
-    def features(self) -> Any:
-        """The rows, for a call that takes no labels."""
-        return _without(self.rows, self.labels) if self.model.columns[0].name is None else self.rows
 
     def move_arguments(self, moves: Moves) -> dict[str, Any]:
         if both := set(moves.only_up or ()) & set(moves.only_down or ()):
@@ -152,39 +101,21 @@ class Inputs:
         }
 
 
-def _read_model(source: Source, table: Path | None) -> Model:
-    load = partial(
-        load_model,
-        source.model,
-        trust_pickle=source.trust_pickle,
-        base_score=source.base_score,
-        n_classes=source.classes,
-        plain_trees=bool(source.plain_trees),
-        missing=source.missing,
-        threshold=source.threshold,
-    )
-    try:
-        return load()
-    except DtypesNeededError:
-        if table is None or table.suffix.lower() not in (".parquet", ".pq"):  # no other file stores dtypes
-            raise
-    try:
-        assert table is not None
-        frame = pd.read_parquet(table)
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"cannot read {table}: {error}") from error
-    others = set(map(loose_name, filter(None, [source.label, *(source.ignore or ())])))
-    return load(like=frame[[name for name in frame.columns if loose_name(name) not in others]])
-
-
 def read_question(source: Source, extent: Extent, moves: Moves, norm: str | None = None) -> Question:
-    if extent.lower is None and extent.upper is None:
-        if extent.unperturbed:
-            raise InputError("--unperturbed goes with --lower and --upper")
+    if not has_bounds(source, extent, moves, norm):
         epsilon, inputs = read_epsilon(extent, moves), Inputs(source)
         return question_around(
             inputs.model, *inputs.labelled, epsilon, inputs.move_arguments(moves), norm or "inf"
         )
+    inputs = Inputs(source, extent.lower)
+    return inputs.question_between(extent.upper, extent.unperturbed, inputs.move_arguments(moves))
+
+
+def has_bounds(source: Source, extent: Extent, moves: Moves, norm: str | None) -> bool:
+    if extent.lower is None and extent.upper is None:
+        if extent.unperturbed:
+            raise InputError("--unperturbed goes with --lower and --upper")
+        return False
     if extent.lower is None or extent.upper is None:
         raise InputError("--lower and --upper go together")
     others = replace(moves, free=None, integer=None, step=None, may_blank=None, may_fill=None, one_hot=None)
@@ -192,12 +123,7 @@ def read_question(source: Source, extent: Extent, moves: Moves, norm: str | None
         raise InputError(
             "--lower and --upper are the whole box; only --free, --integer and the like add to them"
         )
-    inputs = Inputs(source, extent.lower)
-    upper, _ = inputs.read_another(extent.upper)
-    rows = inputs.read_another(extent.unperturbed)[0] if extent.unperturbed else None
-    return question_between(
-        inputs.model, inputs.rows, upper, inputs.labels, inputs.move_arguments(moves), rows
-    )
+    return True
 
 
 def read_attack(
@@ -274,14 +200,6 @@ def _amounts(settings: list[str] | None, option: str) -> Any:
 
 def _groups(settings: list[str] | None) -> list[list[str]]:
     return list(csv.reader(settings or ()))
-
-
-def _without(rows: Any, label: Any) -> Any:
-    return (
-        rows.drop(columns=[n for n in rows if loose_name(n) == loose_name(label)])
-        if isinstance(label, str)
-        else rows
-    )
 
 
 def _by_column(settings: list[str], option: str, parse: Callable[[str], Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 
-from boxwood.cli.groups import Output, Running, Table
+from boxwood.cli.groups import Output, Running, Table, Workers
 from boxwood.cli.inputs import read_options
 from boxwood.errors import InputError, Interrupted
 from boxwood.files.csv_writer import csv_text
@@ -20,7 +20,7 @@ from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_re
 from boxwood.run.records import NOT_REACHED
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
-from boxwood.writing import check_destination, json_text, write_bytes, write_text
+from boxwood.writing import check_destination, json_text, refuse_to_replace, write_bytes, write_text
 
 Result = TypeVar("Result", bound=LabelResults[Any])
 
@@ -54,7 +54,7 @@ def run_and_deliver(
     counts = result.summary(by=output.by).reset_index() if output.by else None
     if output.json:
         summary, by = result.summary().to_dict(), {} if counts is None else {"by": counts.to_dict("records")}
-        print(json_text({"format": FORMAT, "summary": summary, **by, "rows": _rows_with_changes(result)}))
+        print(json_text({"format": FORMAT, "summary": summary, **by, "rows": result.to_records()}))
     else:
         print(result if counts is None else f"{result}\n\n{counts.to_string(index=False)}")
     return result
@@ -128,14 +128,11 @@ def _check_csv_name(out: Path, groups: tuple[Any, ...]) -> None:
 
 
 def refuse_to_replace_an_input(out: Path, *groups: Any) -> None:
-    """Not even with --overwrite, which is meant for earlier results."""
-    for value in (value for group in groups for value in vars(group).values()):
-        if isinstance(value, Path) and value.exists() and out.exists() and out.samefile(value):
-            raise InputError(f"{out} is one of the inputs; choose another name")
+    refuse_to_replace(out, (value for group in groups for value in vars(group).values()))
 
 
 @contextlib.contextmanager
-def workers(running: Running) -> Iterator[None]:
+def workers(running: Workers) -> Iterator[None]:
     if running.scheduler is None:
         yield
         return
@@ -172,10 +169,3 @@ def _identity(groups: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any
         for name, value in given.items()
         if value is not None
     }
-
-
-def _rows_with_changes(result: LabelResults[Any]) -> list[dict[str, Any]]:
-    rows = [row | {"changes": []} for row in result.full_frame(examples=False).to_dict("records")]
-    for change in result.changes().to_dict("records"):
-        rows[change.pop("row")]["changes"].append(change)
-    return rows

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from boxwood.cli.commands import SOME_UNPROVEN, SOME_VIOLATED, Within
+from boxwood.cli.commands import SOME_UNPROVEN, SOME_VIOLATED, STATUS_OF, Within
 from boxwood.cli.groups import Domain, Extent, Moves, Running, Source, Table, flag, takes
 from boxwood.errors import InputError
 
@@ -14,7 +14,6 @@ Named = Annotated[list[str], Option("--column", metavar="COLUMN", help="It may c
 Target = Annotated[str | None, takes("CLASS", "The class whose score is meant.")]
 CrossCheck = Annotated[bool, flag("--cross-check", "Decide it by a solver and by box.")]
 Export = Annotated[Path | None, takes("FOLDER", "Write the queries' MILP and SMT files here.")]
-_STATUS = {"violated": SOME_VIOLATED, "unproven": SOME_UNPROVEN, "bounded": SOME_UNPROVEN}
 
 
 def monotonicity(
@@ -61,7 +60,7 @@ def monotonicity(
         from boxwood import plot
 
         write_picture(picture, lambda ax: plot.score_along(result, ax=ax), (6, 3.6))
-    raise Exit(_STATUS.get(result.verdict, 0))
+    raise Exit(STATUS_OF.get(result.verdict, 0))
 
 
 def invariance(
@@ -86,7 +85,7 @@ def invariance(
         return verify_invariance(inputs.model, columns, confidence=confidence, **options)
 
     result = _run(call, source, domain, running, output, cross_check=cross_check, export_to=export)
-    raise Exit(_STATUS.get(result.verdict, 0))
+    raise Exit(STATUS_OF.get(result.verdict, 0))
 
 
 def effect(
@@ -109,7 +108,7 @@ def effect(
         return largest_effect(inputs.model, columns, target=inputs.class_named(target), **options)
 
     result = _run(call, source, domain, running, output, cross_check=cross_check, export_to=export)
-    raise Exit(_STATUS.get(result.verdict, 0))
+    raise Exit(STATUS_OF.get(result.verdict, 0))
 
 
 def agreement(
@@ -143,7 +142,7 @@ def agreement(
         def call(inputs: Any, **options: Any) -> Any:
             return verify_agreement(*(side.model for side in inputs.model.sides), **options)
 
-        raise Exit(_STATUS.get(_run(call, source, domain, running, output, old, **common).verdict, 0))
+        raise Exit(STATUS_OF.get(_run(call, source, domain, running, output, old, **common).verdict, 0))
 
     def call_on_rows() -> Any:
         inputs = Inputs(source, old=old)

@@ -47,7 +47,10 @@ class Within(NamedTuple):
     is_share: bool
 
     def around(self, predictions: Floats) -> Floats:
-        return self.amount * (np.abs(predictions) if self.is_share else np.ones(len(predictions)))
+        return self.amount * (np.abs(predictions) if self.is_share else np.ones(np.shape(predictions)))
+
+    def is_passed(self, before: Floats, after: Floats) -> Bools:
+        return np.asarray(np.abs(after - before) > self.around(before))
 
     def __str__(self) -> str:
         return f"{100 * self.amount:g}%" if self.is_share else f"{self.amount:g}"

@@ -34,6 +34,10 @@ class Pair(TreeModel):
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
         return np.asarray(self.asked.judge(self, rows, unseen), dtype=np.intp)
 
+    def replay_sides(self, rows: Floats, unseen: Unseen | None) -> list[Array]:
+        """Each model's own outcomes."""
+        return [side.model.replay(*self.rows_for(side, rows, unseen)) for side in self.sides]
+
     def with_derived(self, rows: Floats) -> Floats:
         derived = [
             side.model.with_derived(self.rows_for(side, rows, None)[0])[:, len(side.columns) :]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import orjson
@@ -17,8 +17,12 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.proof.checker import NODE
 
 
+def can_be_certified(model: Model) -> TypeGuard[TreeModel]:
+    return isinstance(model, TreeModel) and getattr(model.scoring.rule, "adds_up", True)
+
+
 def certifiable(model: Model) -> TreeModel:
-    if not isinstance(model, TreeModel) or not getattr(model.scoring.rule, "adds_up", True):
+    if not can_be_certified(model):
         raise InputError(
             f"a certificate covers trees whose leaves add up to a score, unlike this {model.kind}"
         )

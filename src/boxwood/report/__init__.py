@@ -1,1 +1,1 @@
-"""One self-contained HTML page about a model and a table."""
+"""An audit: named checks of one model, as a gate, as JSON and as one self-contained HTML page."""

@@ -1,109 +1,254 @@
-"""The queries behind a report."""
+"""Runs an audit's checks, and writes its page, its JSON and its certificates."""
 
-import numbers
-from dataclasses import dataclass, replace
-from typing import Any
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Unpack
 
-import numpy as np
+import pandas as pd
 
-from boxwood.arrays import Floats, Ints
-from boxwood.data.moves import Moves
-from boxwood.data.perturbation import ONE_UNIT
-from boxwood.data.question import question_around, read_rows, require_classifier
-from boxwood.errors import InputError
-from boxwood.explain.table_trust import TableTrust
-from boxwood.explain.trust import TrustScore
-from boxwood.model.model import Model
-from boxwood.run.records import VIOLATED
-from boxwood.tasks.minimal import Adversarials, Attack, attack_in
-from boxwood.tasks.options import Options
-from boxwood.tasks.verify import Verification, verify_question
+from boxwood.backends.base import Backend
+from boxwood.data.moves import Moves, checked
+from boxwood.errors import InputError, ModelError
+from boxwood.files.inputs import Inputs
+from boxwood.files.results_file import FORMAT
+from boxwood.report.baseline import got_worse, read_baseline
+from boxwood.report.checks import PreparedCheck
+from boxwood.report.outcome import CheckResult
+from boxwood.report.page import Page
+from boxwood.report.plan import ROBUSTNESS, Check, Plan, read_plan
+from boxwood.report.record import audit_record, check_record
+from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.tasks.verify import Verification
+from boxwood.writing import check_destination, json_text, refuse_to_replace, write_files, write_text
 
-FRAGILE_ROWS = 20
-_MOST_CANDIDATES = 200
-_HALVINGS = 16
-_SECONDS_FOR_A_DISTANCE = 1.0
+FileName = str | os.PathLike[str]
 
 
-@dataclass(frozen=True, eq=False)
-class Audit:
-    """What a report shows."""
+def audit(
+    file: FileName | None = None,
+    /,
+    *,
+    out: FileName | None = None,
+    baseline: FileName | None = None,
+    certificates: FileName | None = None,
+    overwrite: bool = False,
+    trust_pickle: bool = False,
+    progress: bool | None = None,
+    **keys: Any,
+) -> "Audit":
+    """Run the named checks of an audit file, or of the same keys given here.
 
-    verification: Verification
-    radius: float
-    """The distance of the box's edge: epsilon, or 1 if each column has its own, or a share."""
-    sample: Ints
-    curve: Adversarials
-    """The distances of the rows in `sample`."""
-    candidates: Ints
-    fragile: Adversarials
-    """Those of the rows in `candidates`, which include the ones nearest to a flip."""
-    trust: Floats | None
+    Args:
+        file: A TOML file. Keys given here add to its keys, and replace them; they may be fitted models
+            and tables in place of the names of files.
+        out: The page to write, with the JSON beside it under the suffix `.json`. If `out` has that suffix
+            itself, only the JSON is written.
+        baseline: An earlier audit's JSON. The result lists what got worse.
+        certificates: A folder for the proofs of each check that can have them.
+        overwrite: Replace files that are there.
+    """
+    plan = read_plan(None if file is None else Path(file), keys, progress, trust_pickle)
+    page, folder, earlier = (None if name is None else Path(name) for name in (out, certificates, baseline))
+    if page is None or page.suffix.lower() == ".json":
+        return run_audit(plan, Files(None, page, folder, earlier, overwrite))
+    return run_audit(plan, Files(page, page.parent / f"{page.stem}.json", folder, earlier, overwrite))
+
+
+def write_report(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    out: FileName,
+    epsilon: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    norm: str | float = "inf",
+    within: float | str | None = None,
+    at_least: float | None = None,
+    group_by: Any = None,
+    id: Any = None,
+    training: tuple[Any, Any] | None = None,
+    title: str | None = None,
+    curve_rows: int | None = None,
+    overwrite: bool = False,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+    **moves: Unpack[Moves],
+) -> "Audit":
+    """An audit of one robustness check, which writes only the page.
+
+    With `lower` and `upper` in place of `epsilon`, `X` is the unperturbed rows, and may be left out.
+    The other arguments are `verify`'s, and the keys of an audit.
+    """
+    if X is None and lower is None:
+        raise InputError("give the rows, or `lower` and `upper`")
+    rows = {"data": X} if lower is None else {}
+    check = {"epsilon": epsilon, "lower": lower, "upper": upper, "unperturbed": None if rows else X}
+    check |= {
+        "norm": None if norm == "inf" else norm,
+        "within": within,
+        "at_least": at_least,
+        **checked(moves),
+    }
+    keys = {"model": model, **rows, "label": y, "group_by": group_by, "id": id, "training": training}
+    running = {"backend": backend, "timeout": timeout, "n_jobs": n_jobs}
+    plan = plan_of_a_report(keys | running | {"title": title, "curve_rows": curve_rows}, check, progress)
+    return run_audit(plan, Files(Path(out), overwrite=overwrite))
+
+
+def plan_of_a_report(keys: Mapping[str, Any], check: Mapping[str, Any], progress: bool | None) -> Plan:
+    return read_plan(None, {**keys, "check": [{"kind": ROBUSTNESS, **check}]}, progress, trust_pickle=False)
 
 
 @dataclass(frozen=True)
-class Auditor:
-    options: Options
-    curve_rows: int
+class Files:
+    page: Path | None = None
+    document: Path | None = None
+    certificates: Path | None = None
+    baseline: Path | None = None
+    overwrite: bool = False
 
-    def audit(
-        self, model: Any, X: Any, y: Any, epsilon: Any, norm: Any, within: Any, training: Any, moves: Moves
-    ) -> Audit:
-        if not (isinstance(self.curve_rows, int) and self.curve_rows > 0):
-            raise InputError(f"curve_rows must be a whole number above 0, not {self.curve_rows!r}")
-        question = question_around(model, X, y, epsilon, moves, norm).with_within(within)
-        n_rows = len(question.boxes.table)
-        if not n_rows:
-            raise InputError("the table has no rows, so there is nothing to report")
-        trust = None if training is None else _fit_trust(question.model, training)
-        verification = verify_question(question, self.options)
+    def certificate_for(self, number: int, check: Check) -> Path | None:
+        words = re.findall("[a-z0-9]+", check.name.lower())
+        return self.certificates and self.certificates / f"{'-'.join([str(number), *words])[:60]}.zip"
 
-        # With an epsilon of 0 no number moves, at any distance.
-        radius, unit = question.boxes.radius, question
-        if question.ball is not None:
-            moving = ONE_UNIT if isinstance(epsilon, numbers.Real) else epsilon
-            unit = question_around(question.model, X, y, moving, moves).with_within(within)
-        elif epsilon is not None and radius not in (0, 1):
-            unit = question_around(question.model, X, y, 1.0, moves).with_within(within)
-        attack = attack_in(unit, norm)
-        sample = candidates = np.sort(np.random.default_rng(0).permutation(n_rows)[: self.curve_rows])
-        curve = fragile = self._distances(attack, sample)
-        if len(sample) < n_rows:
-            flipped = np.flatnonzero((verification.verdicts == VIOLATED) & ~verification.misclassified)
-            candidates = self._nearest_to_a_flip(attack, flipped, radius)
-            fragile = self._distances(attack, candidates)
-        scores = None if trust is None else trust.scores(question.boxes.table, verification.predictions)
-        return Audit(verification, radius, sample, curve, candidates, fragile, scores)
-
-    def _distances(self, attack: Attack, rows: Ints) -> Adversarials:
-        brief = replace(self.options, timeout=min(self.options.timeout or np.inf, _SECONDS_FOR_A_DISTANCE))
-        return attack.take(rows).run(brief)
-
-    def _nearest_to_a_flip(self, attack: Attack, rows: Ints, radius: float) -> Ints:
-        """Verifying is much cheaper than measuring, so shrink the box until few of the rows flip."""
-        low, high, nearer = 0.0, radius, rows[:0]
-        for _ in range(_HALVINGS if 0 < radius < np.inf else 0):
-            if len(rows) <= _MOST_CANDIDATES:
-                break
-            middle = (low + high) / 2
-            result = verify_question(
-                attack.unit.take(rows).at_radius(middle, attack.metric.norm),
-                replace(self.options, progress=False),
-            )
-            flipped = rows[result.verdicts == VIOLATED]
-            if len(flipped) >= FRAGILE_ROWS:
-                rows, high = flipped, middle
-            else:
-                nearer, low = flipped, middle
-        return np.union1d(nearer, rows[:_MOST_CANDIDATES])
+    def check_names(self, plan: Plan) -> None:
+        """Before the run, not after it."""
+        if self.page and not (find_spec("jinja2") and find_spec("matplotlib")):
+            raise InputError("a page needs Jinja2 and matplotlib; install Boxwood with its `plot` extra")
+        if self.certificates:
+            write_files(self.certificates, {}, overwrite=False)
+        proofs = (
+            c.stated.get("certificate", self.certificate_for(n, c)) for n, c in enumerate(plan.checks, 1)
+        )
+        written = [path for path in (self.page, self.document, *proofs) if path]
+        if len({path.resolve() for path in written}) < len(written):
+            raise InputError("two of the files to write have the same name; give each its own")
+        for path in written:
+            refuse_to_replace(path, [*plan.files(), self.baseline])
+            check_destination(path, overwrite=self.overwrite)
 
 
-def _fit_trust(model: Model, training: Any) -> TableTrust:
-    if not (isinstance(training, tuple | list) and len(training) == 2 and training[1] is not None):
-        raise InputError("trust scores need labelled training rows: training=(rows, labels), or --label")
-    _, table, labels = read_rows(model, *training)
-    assert labels is not None
-    classes = require_classifier(model)
-    if not (counts := np.bincount(labels, minlength=len(classes))).all():
-        raise InputError(f"the training rows have none of class {classes.tolist()[counts.argmin()]!r}")
-    return TableTrust(table, classes[labels], TrustScore())
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    checks: dict[str, CheckResult]
+    """By name, in their order."""
+    record: dict[str, Any]
+    """The hashes, the decision rule and what was stated."""
+    _check_records: list[dict[str, Any]]
+    _baseline: dict[str, Any] | None
+
+    @property
+    def verdict(self) -> str:
+        verdicts = {result.verdict for result in self.checks.values()}
+        return next((word for word in (VIOLATED, UNPROVEN) if word in verdicts), VERIFIED)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == VERIFIED
+
+    @property
+    def verification(self) -> Verification | None:
+        """The rows' verdicts in the first check."""
+        return next(iter(self.checks.values())).rows
+
+    @property
+    def worse(self) -> list[dict[str, str]] | None:
+        """Than in the baseline, each with its `check` and its `text`. None without a baseline."""
+        return None if self._baseline is None else self.to_dict()["worse"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the JSON file holds."""
+        return self._document
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        checks = [
+            own | result.to_dict()
+            for own, result in zip(self._check_records, self.checks.values(), strict=True)
+        ]
+        head = {"format": FORMAT, "passed": self.passed, "verdict": self.verdict, "record": self.record}
+        document: dict[str, Any] = json.loads(json_text(head | {"checks": checks}))
+        return document | {
+            "worse": None if self._baseline is None else list(got_worse(self._baseline, document))
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line a check."""
+        lines = []
+        for name, result in self.checks.items():
+            counts = {} if result.rows is None else result.rows.summary().to_dict()
+            line = {
+                "name": name,
+                "kind": result.check.kind,
+                "passed": result.passed,
+                "verdict": result.verdict,
+            }
+            line |= {word: counts.get(word) for word in ("rows", VERIFIED, VIOLATED, UNPROVEN)}
+            lines.append(line | {"at_least": result.check.at_least})
+        return pd.DataFrame(lines).convert_dtypes()
+
+    def summary(self) -> str:
+        lines = [repr(result) for result in self.checks.values()]
+        if stated := self.record["model"]["stated"]:
+            lines.append(f"Stated about the model, and not checked: {', '.join(stated)}.")
+        if self.worse is not None:
+            lines += [
+                "",
+                "Worse than in the baseline:" if self.worse else "Nothing is worse than in the baseline.",
+            ]
+            lines += [f"  {entry['check']}: {entry['text']}" for entry in self.worse]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self.summary())}</pre>"
+
+
+def run_audit(plan: Plan, files: Files, inputs: Inputs | None = None) -> Audit:
+    """`inputs` are the plan's, if they have been read already."""
+    files.check_names(plan)
+    baseline = None if files.baseline is None else read_baseline(files.baseline)
+    if inputs is None:
+        bounds = [check.stated["lower"] for check in plan.checks if "lower" in check.stated]
+        has_data = plan.sources.data is not None
+        inputs = Inputs(plan.sources, None if has_data or not bounds else bounds[0], needs_rows=has_data)
+    page, prepared, results = files.page and Page(plan, inputs), [], {}
+    for number, check in enumerate(plan.checks, 1):
+        with _named(check, plan):
+            prepared.append(PreparedCheck(check, plan, inputs, files.certificate_for(number, check)))
+    for own in prepared:
+        with _named(own.check, plan):
+            results[own.check.name] = own.run()
+    records = list(map(check_record, prepared, results.values()))
+    audit = Audit(results, audit_record(plan, inputs.model), records, baseline)
+    if files.page and page:
+        write_text(
+            files.page, page.render(prepared, list(results.values()), audit.record, records, audit.worse)
+        )
+    if files.document:
+        write_text(files.document, json_text(audit.to_dict()))
+    return audit
+
+
+@contextlib.contextmanager
+def _named(check: Check, plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, ModelError) as error:
+        if len(plan.checks) == 1:
+            raise
+        raise type(error)(f"check {check.name!r}: {error}") from error

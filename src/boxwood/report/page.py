@@ -1,132 +1,145 @@
-"""Runs an audit and writes its page."""
+"""An audit's results as one HTML page."""
 
-import base64
-import datetime
-import os
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any, Unpack
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from boxwood.backends import get_backend
-from boxwood.backends.base import Backend
-from boxwood.data.moves import Moves, checked
 from boxwood.data.names import is_per_column
+from boxwood.data.perturbation import ONE_UNIT
+from boxwood.data.question import read_rows, require_classifier
 from boxwood.errors import InputError
-from boxwood.report import tables
-from boxwood.report.audit import Audit, Auditor
-from boxwood.run.environment import environment
-from boxwood.tasks.options import Options
-from boxwood.writing import check_destination, json_text, write_text
+from boxwood.explain.table_trust import TableTrust
+from boxwood.explain.trust import TrustScore
+from boxwood.files.inputs import Inputs
+from boxwood.report import pictures, texts
+from boxwood.report.allowed import allowed_changes, domain_lines
+from boxwood.report.checks import PreparedCheck
+from boxwood.report.flips import Flips
+from boxwood.report.outcome import CheckResult
+from boxwood.report.plan import AGREEMENT, ROBUSTNESS, Plan
+from boxwood.report.rounding import short_witness
+from boxwood.report.tables import RowTables
+from boxwood.tasks.minimal import Attack, attack_in
+from boxwood.tasks.properties.monotonicity import Monotonicity
+from boxwood.tasks.properties.result import PropertyResult
+from boxwood.writing import json_text
 
-_COLUMNS_DRAWN = 10
+_CURVE_ROWS = 1000
+_SPREADS = {"iqr": "interquartile range", "std": "standard deviation", "range": "range"}
 
 
-def write_report(
-    model: Any,
-    X: Any,
-    y: Any = None,
-    *,
-    out: str | os.PathLike[str],
-    epsilon: Any = None,
-    norm: str | float = "inf",
-    within: float | str | None = None,
-    training: tuple[Any, Any] | None = None,
-    title: str | None = None,
-    curve_rows: int = 1000,
-    overwrite: bool = False,
-    backend: str | Backend = "auto",
-    timeout: float | None = 60,
-    n_jobs: int | None = 1,
-    progress: bool | None = None,
-    **moves: Unpack[Moves],
-) -> Audit:
-    """Verify the rows, and write one self-contained HTML page about them to `out`.
+class Page:
+    def __init__(self, plan: Plan, inputs: Inputs) -> None:
+        training = plan.stated.get("training")
+        self._plan, self._trust = plan, None if training is None else _fit_trust(inputs, training)
 
-    Args:
-        training: The training rows and their labels, which add a column of trust scores.
-        title: The page's heading.
-        curve_rows: The curve is drawn from a random sample of at most this many rows.
-        overwrite: Replace a file that is there.
+    def render(
+        self,
+        prepared: Sequence[PreparedCheck],
+        results: Sequence[CheckResult],
+        record: Mapping[str, Any],
+        check_records: Sequence[Mapping[str, Any]],
+        worse: list[dict[str, str]] | None,
+    ) -> str:
+        import jinja2
 
-    The other arguments are `verify`'s.
-    """
-    if not (find_spec("jinja2") and find_spec("matplotlib")):
-        raise InputError("a report needs Jinja2 and matplotlib; install Boxwood with its `plot` extra")
-    check_destination(Path(out), overwrite=overwrite)
-    options = Options(backend, timeout, n_jobs, progress)
-    audit = Auditor(options, curve_rows).audit(model, X, y, epsilon, norm, within, training, checked(moves))
-    write_text(Path(out), _render(audit, options, title, _unit_of_distance(epsilon, moves.get("scale"))))
-    return audit
+        pages = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
+        )
+        pages.filters.update(count="{:,}".format, share=texts.share, number=texts.number, exact=texts.exact)
+        checks = [
+            {
+                "result": result,
+                "record": own_record,
+                "whole": result.whole and _about_a_domain(result.whole),
+                "rows": None if result.rows is None else self._about_rows(own, result),
+            }
+            for own, result, own_record in zip(prepared, results, check_records, strict=True)
+        ]
+        title = self._plan.stated.get("title", f"Audit of a model: {record['model']['kind']}")
+        return pages.get_template("page.html").render(title=title, record=record, checks=checks, worse=worse)
+
+    def _about_rows(self, prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
+        assert result.rows is not None
+        rows, check, boxes = result.rows, result.check, result.rows.question.boxes
+        flips, trust = Flips(rows, _attack_for(prepared)), None
+        if flips.attack is not None:
+            flips.measure(check.running, self._plan.stated.get("curve_rows", _CURVE_ROWS))
+        if self._trust is not None and check.kind == ROBUSTNESS and boxes.perturbation is not None:
+            trust = self._trust.scores(boxes.table, rows.predictions)
+        tables, groups = RowTables(result, flips), dict(result.groups)
+        if rows.model.classes is not None and check.kind != AGREEMENT:
+            groups["predicted label" if rows.question.labels is None else "true label"] = result.counts_by(
+                rows.labels
+            )
+        return {
+            "summary": rows.summary(),
+            "question": rows.question,
+            "allowed": allowed_changes(boxes),
+            "groups": groups,
+            "tables": tables,
+            "has_trust": trust is not None,
+            # With no `<` left in it, nothing in the data can end the script element that holds it.
+            "json": json_text(tables.all_rows(trust)).replace("<", r"\u003c"),
+            "distances": flips.attack
+            and {
+                "norm": flips.attack.metric.norm,
+                "unit": _unit_of_distance(check.stated.get("epsilon"), check.stated.get("scale")),
+                "sample": len(flips.sample),
+                "n_open": int(np.sum(flips.nearest.reasons != "")),
+                "curve": pictures.curve(flips),
+                "columns": pictures.column_use(flips),
+            },
+        }
+
+
+def _attack_for(prepared: PreparedCheck) -> Attack | None:
+    """None if the check has no distance: its boxes were given, or nothing but categories and gaps change."""
+    question, stated = prepared.question, prepared.check.stated
+    if prepared.check.kind != ROBUSTNESS or question is None or question.boxes.perturbation is None:
+        return None
+    epsilon, norm = stated.get("epsilon"), stated.get("norm", "inf")
+    if question.ball is not None:
+        return attack_in(
+            prepared.around_rows(ONE_UNIT if isinstance(epsilon, numbers.Real) else epsilon), norm
+        )
+    if not question.boxes.perturbation.units.any():
+        return None
+    return attack_in(question if question.boxes.radius == 1 else prepared.around_rows(1.0), norm)
+
+
+def _about_a_domain(result: PropertyResult) -> dict[str, Any]:
+    table, parts = result.question.boxes.table, []
+    for index, part in enumerate(result.to_frame().to_dict("records")):
+        if (inputs := result.encoded_witness(index)) is not None:
+            shown = table.features(short_witness(result, inputs)).astype(object)
+            part["inputs"] = [
+                (texts.column_name(name), list(map(texts.exact, own))) for name, own in shown.items()
+            ]
+            if isinstance(result, Monotonicity):
+                part["picture"] = pictures.score_along(result, list(result.thresholds)[index])
+        parts.append(part)
+    return {"domain": domain_lines(result.covered()), "parts": parts}
 
 
 def _unit_of_distance(epsilon: Any, scale: Any) -> str:
     if is_per_column(epsilon) or isinstance(epsilon, str):
         return "as a multiple of the change that the column is allowed"
     if isinstance(scale, str):
-        spreads = {"iqr": "interquartile range", "std": "standard deviation", "range": "range"}
-        return (
-            f"as a multiple of the column's {spreads[scale]}"
-            if scale in spreads
-            else f"as a multiple of {scale} of its value"
-        )
+        unit = f"the column's {_SPREADS[scale]}" if scale in _SPREADS else f"{scale} of its value"
+        return f"as a multiple of {unit}"
     return "in the column's own units" if scale is None else "as a multiple of the column's scale"
 
 
-def _render(audit: Audit, options: Options, title: str | None, unit: str) -> str:
-    import jinja2
-
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    pages.filters.update(count="{:,}".format, share=_share)
-    result = audit.verification
-    return pages.get_template("page.html").render(
-        title=title or f"Robustness of a {result.model.kind}",
-        date=datetime.date.today().isoformat(),
-        audit=audit,
-        model=result.model,
-        backend=get_backend(options.backend).name,
-        timeout=options.timeout or np.inf,
-        has_labels=result.question.labels is not None,
-        within=result.question.within,
-        norm=audit.curve.norm,
-        summary=result.summary(),
-        unit=unit,
-        allowed=tables.allowed_changes(audit),
-        classes=tables.by_class(audit),
-        fragile=tables.most_fragile(audit),
-        # With no `<` left in it, nothing in the data can end the script element that holds it.
-        rows_json=json_text(tables.all_rows(audit)).replace("<", r"\u003c"),
-        pictures=_pictures(audit),
-        environment=environment(),
-    )
-
-
-def _share(part: int, whole: int) -> str:
-    """Never rounded to all or none."""
-    share = part / whole
-    return f"{np.clip(share, 0.001, 0.999) if 0 < share < 1 else share:.1%}"
-
-
-def _pictures(audit: Audit) -> dict[str, str]:
-    import matplotlib
-
-    from boxwood import plot
-    from boxwood.plot.style import GREY, new_figure, picture_bytes
-
-    curve, columns = new_figure(4.8, 3.3), new_figure(4.8, 3.3)
-    finite = audit.curve.upper[np.isfinite(audit.curve.upper)]
-    edge = audit.radius if np.isfinite(audit.radius) else 0.0
-    up_to = max(1.5 * edge, 1.05 * np.quantile(finite, 0.95) if len(finite) else 0.0)
-    ax = plot.accuracy_curve(audit.curve, up_to=up_to, ax=curve.subplots())
-    if edge:
-        ax.axvline(edge, color=GREY, linestyle="--", linewidth=1, label="the box that was checked")
-        ax.legend(loc="upper right", fontsize=9)
-    plot.column_use(audit.curve, top=_COLUMNS_DRAWN, ax=columns.subplots())
-    with matplotlib.rc_context({"svg.fonttype": "none"}):  # the browser has fonts for every script
-        return {
-            name: base64.b64encode(picture_bytes(figure, "svg")).decode()
-            for name, figure in (("curve", curve), ("columns", columns))
-        }
+def _fit_trust(inputs: Inputs, training: Any) -> TableTrust:
+    rows = training if isinstance(training, tuple | list) else inputs.read_another(training)
+    if len(rows) != 2 or rows[1] is None:
+        raise InputError("trust scores need labelled training rows: training=(rows, labels), or a `label`")
+    _, table, labels = read_rows(inputs.model, *rows)
+    assert labels is not None
+    classes = require_classifier(inputs.model)
+    if not (counts := np.bincount(labels, minlength=len(classes))).all():
+        raise InputError(f"the training rows have none of class {classes.tolist()[counts.argmin()]!r}")
+    return TableTrust(table, classes[labels], TrustScore())

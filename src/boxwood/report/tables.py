@@ -1,181 +1,186 @@
-"""An audit as the plain tables of the page."""
+"""A check's rows as the page's tables."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Floats, Ints
-from boxwood.data.boxes import Boxes
-from boxwood.report.audit import FRAGILE_ROWS, Audit
+from boxwood.model.pair import Pair
+from boxwood.report.flips import Flips
+from boxwood.report.identifiers import other_columns
+from boxwood.report.outcome import CheckResult
+from boxwood.report.plan import AGREEMENT, ROBUSTNESS
+from boxwood.report.texts import BLANK, column_name, exact, number
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
-from boxwood.tasks.label_results import LabelResults
+from boxwood.tasks.properties.agreement import predictions_of
+from boxwood.tasks.properties.rows import RowMonotonicity
 
-_CHANGES_IN_A_CELL = 4
 _EXTRA_COLUMNS = 3
-_ROWS_AT_A_TIME = 2000
-_MOST_COLUMNS_LISTED = 40
+_MOST_IN_A_FILTER = 50
+_MOST_VALUES = 300_000
+"""Changed values on a page, for each check. Each takes about 30 bytes."""
+_CAUSES = {ROBUSTNESS: ("flipped", "misclassified"), AGREEMENT: ("after a change", "on the row itself")}
+
+Column = dict[str, Any]
 
 
-def allowed_changes(audit: Audit) -> list[tuple[str, str]]:
-    """What each column may do, with the columns that may do the same on one line."""
-    boxes = audit.verification.question.boxes
-    table, groups = boxes.table, dict[str, list[str]]()
-    for index, (column, name) in enumerate(zip(table.columns, table.names, strict=True)):
-        if not column.ignored:
-            groups.setdefault(", ".join(_allowed_in(boxes, index)) or "stays fixed", []).append(str(name))
-    lines = [(_shortened(names, 12, ", "), words) for words, names in groups.items()]
-    if rest := sum(map(len, list(groups.values())[_MOST_COLUMNS_LISTED:])):
-        lines[_MOST_COLUMNS_LISTED:] = [(f"{rest:,} more columns", "each by its own amount")]
-    return lines
+class RowTables:
+    def __init__(self, result: CheckResult, flips: Flips) -> None:
+        self._result, self._flips, self._rows = result, flips, flips.verdicts
+        self._table = self._rows.question.boxes.table
+        self._fragile = flips.most_fragile() if flips.attack else np.zeros(0, np.intp)
+        self.outcomes: dict[int, str] = {}
+        self.changes: dict[int, str] = {}
+        self._distances = flips.nearest.upper.copy()
+        self.n_too_long = 0
+        self._describe_examples()
+
+    def most_fragile(self) -> list[dict[str, Any]]:
+        ids, rows = self._result.ids, self._fragile
+        return [
+            {
+                "row": row,
+                "id": None if ids is None else exact(ids.iloc[row]),
+                "distance": self._distance_text(row),
+                "is_allowed": self._rows.verdicts[row] != VERIFIED,
+                "outcome": f"{_outcome(self._rows.labels[row])} {self.outcomes[row]}",
+                "changes": self.changes[row],
+            }
+            for row in rows[np.argsort(self._distances[rows], kind="stable")].tolist()
+        ]
+
+    def all_rows(self, trust: Floats | None) -> list[Column]:
+        """Column by column, with each distinct text stored once."""
+        rows, result, every = self._rows, self._result, range(len(self._rows))
+        columns: list[Column] = [{"name": "Row", "values": list(every), "isId": result.ids is None}]
+        if result.ids is not None:
+            columns.append(_texts(result.ids.name, result.ids) | {"isId": True})
+        columns += [_texts(values.name, values) for values in self._others[:_EXTRA_COLUMNS]]
+        columns += [
+            _texts(name, self._table.values_by_name(name, "group_by"), True) for name in result.groups
+        ]
+        verdicts = rows.verdicts.astype(object)
+        if (causes := _CAUSES.get(result.check.kind)) and rows.misclassified.any():
+            is_violated = verdicts == VIOLATED
+            verdicts[is_violated] = np.array([f"{VIOLATED}: {c}" for c in causes])[
+                rows.misclassified[is_violated] * 1
+            ]
+        columns.append(_texts("Verdict", verdicts, True) | {"isVerdict": True})
+        if rows.question.labels is not None:
+            columns.append(_texts("Label", rows.labels, True))
+        if rows.model.classes is None:
+            columns.append(_texts("Prediction", map(_outcome, rows.predictions)) | {"keys": rows.predictions})
+        elif not isinstance(rows.model, Pair):
+            columns.append(_texts("Prediction", rows.predictions, True))
+        if self._flips.attack is not None:
+            keys = np.where(np.isfinite(self._distances), self._distances, self._flips.nearest.lower)
+            keys = np.where(rows.verdicts == UNPROVEN, np.nan, keys.clip(max=1e38).astype(np.float32))
+            columns.append(_texts("Distance", map(self._distance_text, every)) | {"keys": keys})
+        if trust is not None:
+            columns.append({"name": "Trust", "values": [float(f"{score:.3g}") for score in trust]})
+        return [*columns, _texts("Details", map(self._details, every))]
+
+    @property
+    def left_out(self) -> list[str]:
+        return [str(values.name) for values in self._others[_EXTRA_COLUMNS:]]
+
+    @cached_property
+    def _others(self) -> list[pd.Series]:
+        """The table's extra columns that are not on the page as something else."""
+        ids, labels = self._result.ids, self._rows.labels.astype(str)
+        shown = [*self._result.groups, *([] if ids is None else [ids.name])]
+        return [
+            v for v in other_columns(self._table) if v.name not in shown and (v.astype(str) != labels).any()
+        ]
+
+    def _details(self, row: int) -> str:
+        if self._rows.verdicts[row] != VIOLATED:
+            return f"not decided: {reason}" if (reason := self._rows.reasons[row]) else ""
+        if row not in self.changes:
+            return self.outcomes.get(row, "wrong before any change")
+        return f"{self.outcomes[row]} with {self.changes[row]}"
+
+    def _distance_text(self, row: int) -> str:
+        flips, distance = self._flips, self._distances[row]
+        lower, is_open = flips.nearest.lower[row], bool(flips.nearest.reasons[row])
+        if np.isfinite(distance):
+            # With as many digits as it takes to show on which side of the radius it lies.
+            is_outside = self._rows.verdicts[row] == VERIFIED
+            texts = (number(distance, digits) for digits in (3, 6, 9, 17))
+            text = next((t for t in texts if (float(t.replace(",", "")) > flips.radius) == is_outside), None)
+            return "at most " * is_open + (text or number(flips.radius, 6))
+        if not is_open:
+            return "never flips"
+        return f"over {number(flips.radius, 6)}" if lower > 0 else "not known"
+
+    def _describe_examples(self) -> None:
+        flips, nearest, boxes = self._flips, self._flips.nearest, self._rows.question.boxes
+        flipped = np.flatnonzero(flips.is_flipped)
+        rows, room = np.concatenate([self._fragile, np.setdiff1d(flipped, self._fragile)]), _MOST_VALUES
+        for part in map(rows.__getitem__, self._table.parts(len(rows)) if len(rows) else ()):
+            counts = nearest.changes(part)["row"].value_counts().reindex(part, fill_value=0).to_numpy()
+            fits = (np.cumsum(counts) <= room) | np.isin(part, self._fragile)
+            room, self.n_too_long = room - counts.sum(), self.n_too_long + int(np.sum(~fits))
+            flips.shorten(part[fits])
+            inputs = nearest.records_of(part).example
+            self.outcomes.update(zip(part.tolist(), self._outcomes_at(part, inputs), strict=True))
+            self.changes.update(
+                (row, f"a change to {n:,} columns") for row, n in zip(part.tolist(), counts, strict=True)
+            )
+            self.changes.update(_change_texts(nearest.changes(part[fits]), boxes.has_rows))
+            if flips.attack is not None:
+                self._distances[part] = flips.distances(part, inputs)
+        if isinstance(self._rows.model, Pair):  # the rows on which the two differ as they are
+            rows = np.flatnonzero(self._rows.misclassified)
+            for part in map(rows.__getitem__, self._table.parts(len(rows)) if len(rows) else ()):
+                self.outcomes.update(
+                    zip(part.tolist(), self._outcomes_at(part, boxes.anchors(part)), strict=True)
+                )
+
+    def _outcomes_at(self, rows: Ints, inputs: Floats) -> list[str]:
+        result, model = self._rows, self._rows.model
+        if isinstance(model, Pair):
+            pairs = zip(*predictions_of(model, inputs, self._table.unseen).values(), strict=True)
+            return [
+                f"the old model gives {_outcome(old)} and the new one {_outcome(new)}" for old, new in pairs
+            ]
+        if isinstance(result, RowMonotonicity):
+            scores = zip(
+                result.scores(result.question.boxes.anchors(rows)), result.scores(inputs), strict=True
+            )
+            return [
+                f"the {result.score.name} {'rises' if b > a else 'falls'} by {number(abs(b - a))}"
+                for a, b in scores
+            ]
+        return [f"becomes {_outcome(label)}" for label in self._flips.nearest.take(rows).example_labels]
 
 
-def _allowed_in(boxes: Boxes, index: int) -> Iterator[str]:
-    table, choices, moves = boxes.table, boxes.choices, boxes.perturbation
-    assert moves is not None
-
-    def listed(codes: Any) -> str:
-        values = table.values_of(np.full(len(codes), index), codes.astype(np.float64))
-        return _shortened(["missing" if pd.isna(value) else str(value) for value in values], 12, ", ")
-
-    down, up, floor, ceiling = (side[index] for side in (moves.down, moves.up, moves.floor, moves.ceiling))
-    if down + up:
-        amount = (
-            f"{100 * max(down, up):.4g}% of its value" if moves.is_share[index] else f"{max(down, up):.4g}"
-        )
-        way = "may move" if down == up else "may rise" if up else "may fall"
-        yield f"{way} by {'any amount' if np.isinf(down + up) else f'up to {amount}'}"
-        yield from [f"not below {floor:g}"] * bool(floor > table.limits[0, index])
-        yield from [f"not above {ceiling:g}"] * bool(ceiling < table.limits[1, index])
-        if choices.grid.has_step[index]:
-            yield f"to multiples of {choices.grid.numerator[index] / choices.grid.denominator[index]:g}"
-        elif choices.whole[index]:
-            yield "whole values only"
-    if choices.cost[index] > boxes.radius:
-        return
-    if index in choices.allowed:
-        yield f"may become any of: {listed(choices.allowed[index])}"
-    for group in choices.groups:
-        if index in group and not choices.pinned[index]:
-            yield f"the 1 may move to any other dummy of the group of {table.names[group[0]]}"
-    yield from ["may become missing"] * (index in choices.blank)
-    if (fill := choices.fill.get(index)) is not None:
-        values = listed(fill) if table.categorical[index] else f"anything from {fill[0]:g} to {fill[1]:g}"
-        yield f"if missing, may become {values}"
-    if not np.isnan(choices.cost[index]):
-        yield f"at a distance of {choices.cost[index]:g}"
+def _outcome(value: Any) -> str:
+    return number(float(value), 6) if isinstance(value, float | np.floating) else str(value)
 
 
-def by_class(audit: Audit) -> list[dict[str, Any]]:
-    result = audit.verification
-    if result.model.classes is None:
-        return []
-    outcomes = pd.DataFrame(
-        {
-            "rows": 1,
-            VERIFIED: result.verdicts == VERIFIED,
-            "flipped": (result.verdicts == VIOLATED) & ~result.misclassified,
-            "misclassified": result.misclassified,
-            UNPROVEN: result.verdicts == UNPROVEN,
-        }
+def _texts(name: Any, values: Any, is_a_filter: bool = False) -> Column:
+    texts = np.array(
+        [text if (text := exact(value)) != BLANK or is_a_filter else "" for value in values], object
     )
-    totals = outcomes.groupby(result.labels).sum().rename_axis("label").reset_index()
-    return list(totals.to_dict("records"))
+    codes, levels = pd.factorize(texts, sort=True)
+    is_a_filter = is_a_filter and len(levels) <= _MOST_IN_A_FILTER
+    return {"name": str(name), "values": codes.tolist(), "levels": levels.tolist(), "isFilter": is_a_filter}
 
 
-def most_fragile(audit: Audit) -> list[dict[str, Any]]:
-    result = audit.fragile
-    usable = np.flatnonzero(np.isfinite(result.upper) & ~result.misclassified)
-    nearest = usable[np.argsort(result.upper[usable], kind="stable")][:FRAGILE_ROWS]
-    changes, labels, flipped_to = (
-        _change_texts(result, nearest),
-        _shown(result, result.labels),
-        _shown(result, result.example_labels),
-    )
-    return [
-        {
-            "row": audit.candidates[row],
-            "distance": "at most " * bool(result.reasons[row]) + f"{result.upper[row]:.3g}",
-            "label": labels[row],
-            "flipped_to": flipped_to[row],
-            "changes": changes.get(row, ""),
-        }
-        for row in nearest.tolist()
-    ]
+def _change_texts(changes: pd.DataFrame, has_rows: bool) -> dict[int, str]:
+    listed: dict[int, list[str]] = {}
+    for row, column, before, after in changes.itertuples(index=False):
+        text = f"{_before(before, after)} → {exact(after)}" if has_rows else f"= {exact(after)}"
+        listed.setdefault(row, []).append(f"{column_name(column)} {text}")
+    return {row: "; ".join(items) for row, items in listed.items()}
 
 
-def all_rows(audit: Audit) -> list[dict[str, Any]]:
-    """Column by column, with each distinct text stored once."""
-    result = audit.verification
-    frame = result.full_frame(examples=False)
-    extras = frame.iloc[:, 1 : frame.columns.get_loc("verdict")]
-    labels = result.labels.astype(str)
-    columns = [_numbers("Row", np.arange(len(result)))]
-    others = [(name, values) for name, values in extras.items() if (values.astype(str) != labels).any()]
-    columns += [_texts(str(name), values) for name, values in others[:_EXTRA_COLUMNS]]
-    columns.append(_texts("Verdict", result.verdicts, choice=True))
-    if result.question.labels is not None:
-        columns.append(_texts("Label", labels, choice=True))
-    if result.model.classes is None:
-        columns.append(
-            {"name": "Prediction", "values": [float(text) for text in _shown(result, result.predictions)]}
-        )
-    else:
-        columns.append(_texts("Prediction", result.predictions, choice=True))
-    if len(audit.sample) == len(result):
-        columns.append(_numbers("Distance", np.where(audit.curve.reasons == "", audit.curve.upper, np.nan)))
-    if audit.trust is not None:
-        columns.append(_numbers("Trust", audit.trust))
-    changes = _change_texts(result, np.arange(len(result)))
-    outcomes = zip(result.misclassified, _shown(result, result.example_labels), result.reasons, strict=True)
-    details = [
-        "misclassified" if wrong else f"becomes {label} with {changes[row]}" if row in changes else reason
-        for row, (wrong, label, reason) in enumerate(outcomes)
-    ]
-    return [*columns, _texts("Details", details)]
-
-
-def _shown(result: LabelResults[Any], outcomes: Any) -> Any:
-    return outcomes if result.model.classes is not None else [f"{value:.6g}" for value in outcomes]
-
-
-def _numbers(name: str, values: Floats) -> dict[str, Any]:
-    shown = values.tolist() if values.dtype.kind == "i" else [float(f"{value:.3g}") for value in values]
-    return {"name": name, "values": shown}
-
-
-def _texts(name: str, values: Any, *, choice: bool = False) -> dict[str, Any]:
-    texts = ["" if value is None or value is pd.NA or value != value else str(value) for value in values]
-    codes, levels = pd.factorize(np.array(texts, dtype=object), sort=True)
-    return {"name": name, "values": codes.tolist(), "levels": levels.tolist(), "choice": choice}
-
-
-def _change_texts(result: LabelResults[Any], rows: Ints) -> dict[int, str]:
-    texts = {}
-    for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME):
-        changes = result.changes(part)
-        counts, listed = changes["row"].value_counts().to_dict(), dict[int, list[str]]()
-        for row, column, before, after in changes.groupby("row").head(_CHANGES_IN_A_CELL).itertuples(False):
-            name = f"column {column}" if isinstance(column, int) else column
-            listed.setdefault(row, []).append(f"{name} {_change(before, after)}")
-        for row, items in listed.items():
-            more = counts[row] - len(items)
-            texts[row] = "; ".join(items) + f" and {more:,} more" * (more > 0)
-    return texts
-
-
-def _change(before: Any, after: Any) -> str:
-    """An example may lie one float past a threshold, so numbers that were rounded say so."""
-
-    def text(value: Any) -> str:
-        if not isinstance(value, float):
-            return str(value)
-        short = f"{value:.6g}"
-        return "missing" if np.isnan(value) else short if float(short) == value else f"≈{short}"
-
-    return f"{text(before)} → {text(after)}"
-
-
-def _shortened(items: list[str], most: int, separator: str) -> str:
-    return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+def _before(before: Any, after: Any) -> str:
+    """The row's own value is not typed again, so it is rounded where that hides nothing of the change."""
+    if isinstance(before, float) and isinstance(after, float):
+        rounded = float(f"{before:.7g}")
+        return exact(rounded if abs(rounded - before) < 1e-3 * abs(after - before) else before)
+    return exact(before)

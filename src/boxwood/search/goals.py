@@ -103,21 +103,21 @@ class FarPrediction(Goals):
     def __init__(
         self, within: Within, link: Link, rows: Ints, contest: Any, sums: Floats, outcomes: Floats
     ) -> None:
-        self.expected, self._allowed = outcomes, within.around(outcomes)
+        self.expected, self._within, allowed = outcomes, within, within.around(outcomes)
 
         def is_near(sign: int, ends: Floats) -> Bools:
             """Whether a sum of `sign * ends` is not too far that way."""
             low = high = link.scores((sign * ends).astype(sums.dtype)[:, None])
             if link.inverse is not None:
                 low, high = link.enclose(low, high, sums.dtype)
-            return np.asarray(~(sign * ((high if sign > 0 else low)[:, 0] - outcomes) > self._allowed))
+            return np.asarray(~(sign * ((high if sign > 0 else low)[:, 0] - outcomes) > allowed))
 
         lead = np.column_stack([last_true(partial(is_near, sign), len(rows)) for sign in (1, -1)])
         plus, minus = (np.tile(pair, (len(rows), 1)) for pair in ((0, NO_OUTPUT), (NO_OUTPUT, 0)))
         self.cases = Margin(plus, minus, np.nextafter(lead, np.inf))
 
     def are_met(self, rows: Any, outcomes: Any) -> Bools:
-        return np.asarray(np.abs(outcomes - self.expected[rows]) > self._allowed[rows])
+        return self._within.is_passed(self.expected[rows], outcomes)
 
 
 def goals_of(question: Question) -> Callable[..., Goals]:

@@ -35,6 +35,16 @@ class LabelResults(RowResults[Examples, Totals]):
             self.example_changes[rows[found]] = Changes.between(anchors, records.example[found])
         super().store(Finished(rows, replace(records, example=records.example[:, :0])))
 
+    def records_of(self, rows: Ints) -> Examples:
+        """As `store` takes them."""
+        return replace(self._records.take(rows), example=self._encoded(rows))
+
+    def are_examples(self, rows: Ints, inputs: Floats) -> Bools:
+        """Whether these encoded inputs, one for each of the rows, break the property on the model itself."""
+        outcomes, within = self.model.replay(inputs, self._table.unseen), self.question.within
+        expected = self.expected[rows]
+        return np.asarray(outcomes != expected if within is None else within.is_passed(expected, outcomes))
+
     @cached_property
     def examples(self) -> Any:
         """Shaped like the rows and in their columns, with missing values where a row has none."""
@@ -111,8 +121,15 @@ class LabelResults(RowResults[Examples, Totals]):
         frame = frame.rename(columns=lambda name: f"result_{name}" if name in features else name)
         return pd.concat([frame, features], axis=1)
 
-    def _part(self, rows: Ints) -> Self:
-        part = super()._part(rows)
+    def to_records(self) -> list[dict[str, Any]]:
+        """`full_frame()` for JSON, with each example as its `changes`."""
+        rows = [row | {"changes": []} for row in self.full_frame(examples=False).to_dict("records")]
+        for change in self.changes().to_dict("records"):
+            rows[change.pop("row")]["changes"].append(change)
+        return rows
+
+    def take(self, rows: Ints) -> Self:
+        part = super().take(rows)
         part.example_changes = self.example_changes[rows]
         return part
 

@@ -175,9 +175,12 @@ class RowResults(ABC, Generic[Kind, Totals]):
     def _numbers(self) -> Ints:
         return np.arange(len(self))
 
-    def _part(self, rows: Ints) -> Self:
-        """These rows alone, to make a frame of them in a time that does not depend on the others."""
+    def take(self, rows: Ints) -> Self:
+        """These rows alone, in a time that does not depend on the others."""
         part = copy.copy(self)
+        for name in vars(self).keys() & dir(type(self)):  # the cached properties
+            if isinstance(getattr(type(self), name), cached_property):
+                delattr(part, name)
         part.question, part._records = self.question.take(rows), self._records.take(rows)
         part._table, part.outcomes = part.question.boxes.table, self.outcomes[rows]
         return part
@@ -219,7 +222,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
     def full_frame(self, rows: Any = slice(None)) -> pd.DataFrame:
         """`to_frame()` with each row's number first."""
         rows = self._numbers[rows]
-        frame = self._part(rows).to_frame()
+        frame = self.take(rows).to_frame()
         frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
         frame = frame.rename(columns={"row": "input_row"})
         frame.insert(0, "row", rows)

@@ -1,10 +1,7 @@
-// The table of all rows. Only one page of it is ever in the document, and all text goes in as text.
+// The tables of rows. Only one page of each is ever in the document, and all text goes in as text.
 "use strict";
-const PAGE = 25;
-const byId = (id) => document.getElementById(id);
-const columns = JSON.parse(byId("data").textContent);
-const chosen = new Map();
-let order = columns[0].values.map((_, row) => row), shown = order, start = 0;
+const PAGE_SIZES = [25, 100, 1000];
+const count = (number) => number.toLocaleString("en");
 
 function add(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
@@ -12,71 +9,122 @@ function add(parent, tag, properties = {}) {
 
 function text(column, row) {
   const value = column.values[row];
-  return column.levels ? column.levels[value] : value === "inf" ? "∞" : String(value ?? "");
+  return column.levels ? column.levels[value] : value === "inf" ? "infinite" : String(value ?? "");
 }
 
 // One number a row to sort by; NaN for an empty cell.
 function sortKeys(column) {
-  if (!column.levels) return column.values.map((value) => (value === "inf" ? Number.MAX_VALUE : value ?? NaN));
+  if (column.keys || !column.levels) {
+    return (column.keys ?? column.values).map((value) => (value === "inf" ? Number.MAX_VALUE : value ?? NaN));
+  }
   const numeric = column.levels.every((level) => !Number.isNaN(Number(level)));
   const keys = column.levels.map((level, rank) => (level === "" ? NaN : numeric ? Number(level) : rank));
   return column.values.map((code) => keys[code]);
 }
 
-function sort(column, header) {
-  const sign = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const other of header.parentNode.children) other.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const keys = sortKeys(column).map((key) => (Number.isNaN(key) ? Infinity : sign * key));
-  order = order.slice().sort((a, b) => keys[a] - keys[b] || a - b);
-  filter();
-}
+// "violated" also stands for "violated: flipped" and the like.
+const wordOf = (level) => level.split(":")[0];
 
-function filter() {
-  const words = byId("search").value.trim().toLowerCase();
-  const searched = words ? columns.filter((column) => column.levels) : [];
-  const hits = searched.map((column) => column.levels.map((level) => level.toLowerCase().includes(words)));
-  const choices = [...chosen].filter(([, code]) => code >= 0);
-  shown = order.filter(
-    (row) =>
-      choices.every(([column, code]) => column.values[row] === code) &&
-      (!words || String(row) === words || searched.some((column, i) => hits[i][column.values[row]])),
-  );
-  show(0);
-}
-
-function show(first) {
-  start = first;
-  const body = byId("rows").tBodies[0], rows = shown.slice(start, start + PAGE);
-  body.replaceChildren();
-  for (const row of rows) {
-    const line = add(body, "tr");
-    for (const column of columns) {
-      const isVerdict = column.choice && column.name === "Verdict", content = text(column, row);
-      add(line, "td", { textContent: content, className: isVerdict ? content : column.levels ? "" : "number" });
-    }
+class RowTable {
+  constructor(element) {
+    this.element = element;
+    this.key = element.closest(".check").id;
+    this.columns = JSON.parse(element.querySelector("script").textContent);
+    this.id = this.columns.find((column) => column.isId);
+    // The browser would put back the controls' values after Back, but not the table, so the history keeps both.
+    this.state = { id: "", words: "", size: "25", start: 0, sortedBy: 0, sign: 1, ...history.state?.[this.key] };
+    this.addControls();
+    this.sort();
+    this.update({});
   }
-  const count = (number) => number.toLocaleString("en");
-  byId("position").textContent = rows.length
-    ? `${count(start + 1)} to ${count(start + rows.length)} of ${count(shown.length)}`
-    : "No row matches.";
-  byId("previous").disabled = start === 0;
-  byId("next").disabled = start + PAGE >= shown.length;
-}
 
-for (const column of columns) {
-  const header = add(byId("rows").tHead.rows[0], "th", { className: column.levels ? "" : "number" });
-  add(header, "button", { textContent: column.name, onclick: () => sort(column, header) });
-  if (column.choice) {
-    const select = add(add(byId("filters"), "label", { textContent: `${column.name} ` }), "select");
-    for (const level of ["all", ...column.levels]) add(select, "option", { textContent: level });
-    select.onchange = () => {
-      chosen.set(column, select.selectedIndex - 1);
-      filter();
+  addControls() {
+    const [filters, paging] = this.element.querySelectorAll(".controls");
+    this.addControl(filters, "id", this.id.name);
+    this.columns.forEach((column, index) => {
+      const header = add(this.element.querySelector("thead tr"), "th", { className: column.levels ? "" : "number" });
+      add(header, "button", { textContent: column.name, onclick: () => this.sortBy(index) });
+      if (column.isFilter) {
+        const words = column.isVerdict ? column.levels.map(wordOf) : [];
+        const levels = [...new Set([...words, ...column.levels])];
+        this.addControl(filters, index, column.name, [["", "all"], ...(words.length ? levels.sort() : levels).map((level) => [level, level])]);
+      }
+    });
+    this.addControl(filters, "words", "Details contain");
+    const turn = (pages) => () => this.update({ start: this.state.start + pages * Number(this.state.size) });
+    this.previous = add(paging, "button", { textContent: "Previous", onclick: turn(-1) });
+    this.next = add(paging, "button", { textContent: "Next", onclick: turn(1) });
+    this.addControl(paging, "size", "Rows to show and print", PAGE_SIZES.map((size) => [size, count(size)]));
+    this.element.querySelector("table").style.setProperty("--columns", this.columns.length - 1);
+  }
+
+  addControl(parent, key, name, options) {
+    const control = add(add(parent, "label", { textContent: `${name} ` }), options ? "select" : "input");
+    for (const [value, textContent] of options ?? []) add(control, "option", { value, textContent });
+    control.setAttribute("autocomplete", "off");
+    control.value = this.state[key] ?? "";
+    control.oninput = control.onchange = () => this.update({ [key]: control.value, start: 0 });
+  }
+
+  sortBy(index) {
+    Object.assign(this.state, { sortedBy: index, sign: this.state.sortedBy === index ? -this.state.sign : 1 });
+    this.sort();
+    this.update({ start: 0 });
+  }
+
+  sort() {
+    const { sortedBy, sign } = this.state;
+    this.element.querySelectorAll("th").forEach((header, index) => {
+      if (index === sortedBy) header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+      else header.removeAttribute("aria-sort");
+    });
+    const keys = sortKeys(this.columns[sortedBy]).map((key) => (Number.isNaN(key) ? Infinity : sign * key));
+    this.order = keys.map((_, row) => row).sort((a, b) => keys[a] - keys[b] || a - b);
+  }
+
+  // Each has its words for the reader, and its test of a row.
+  filters() {
+    const filters = [], id = this.state.id.trim(), words = this.state.words.trim(), details = this.columns.at(-1);
+    const byLevel = (column, test) => {
+      const passes = column.levels.map(test);
+      return (row) => passes[column.values[row]];
     };
+    if (id) filters.push([`${this.id.name} is “${id}”`, (row) => text(this.id, row).toLowerCase() === id.toLowerCase()]);
+    this.columns.forEach((column, index) => {
+      const chosen = this.state[index], test = (level) => level === chosen || (column.isVerdict && wordOf(level) === chosen);
+      if (chosen) filters.push([`${column.name} is “${chosen}”`, byLevel(column, test)]);
+    });
+    const contains = (level) => level.toLowerCase().includes(words.toLowerCase());
+    if (words) filters.push([`the details contain “${words}”`, byLevel(details, contains)]);
+    return filters;
+  }
+
+  update(changes) {
+    const { start, size } = Object.assign(this.state, changes), filters = this.filters();
+    const matching = this.order.filter((row) => filters.every(([, test]) => test(row)));
+    const rows = matching.slice(start, start + Number(size)), body = this.element.querySelector("tbody");
+    body.replaceChildren();
+    for (const row of rows) this.addRow(add(body, "tr"), row);
+    const where = filters.length ? ` where ${filters.map(([words]) => words).join(" and ")}` : "";
+    const part = rows.length < matching.length ? `${count(start + 1)} to ${count(start + rows.length)} of ` : "";
+    const total = `the ${count(matching.length)} row${matching.length === 1 ? "" : "s"}${where}`;
+    const all = filters.length ? `, out of ${count(this.order.length)}` : "";
+    this.element.querySelector(".position").textContent = rows.length ? `Showing ${part}${total}${all}.` : `There is no row${where}.`;
+    this.previous.disabled = start === 0;
+    this.next.disabled = start + rows.length >= matching.length;
+    if (Object.keys(changes).length) history.replaceState({ ...history.state, [this.key]: this.state }, "");
+  }
+
+  addRow(line, row) {
+    for (const column of this.columns.slice(0, -1)) {
+      const content = text(column, row), className = column.isVerdict ? `word ${wordOf(content)}` : column.levels ? "" : "number";
+      const cell = add(line, "td", { textContent: content, className });
+      if (!column.isVerdict) cell.dataset.name = column.name;
+    }
+    add(add(line, "td"), "div", { textContent: text(this.columns.at(-1), row), className: "long" });
   }
 }
-byId("search").oninput = filter;
-byId("previous").onclick = () => show(start - PAGE);
-byId("next").onclick = () => show(start + PAGE);
-show(0);
+
+const tables = [...document.querySelectorAll(".rows")].map((element) => new RowTable(element));
+// A link within the page starts a new entry in the history, with no state.
+onhashchange = () => history.replaceState(Object.fromEntries(tables.map((table) => [table.key, table.state])), "");

@@ -133,7 +133,7 @@ class LabelsDiffer(PairProperty):
         return np.asarray(old != self._same_class[new])
 
     def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
-        old, new = (side.model.replay(*pair.rows_for(side, rows, unseen)) for side in pair.sides)
+        old, new = pair.replay_sides(rows, unseen)
         return np.asarray(old != self._same_class[new])
 
 
@@ -252,14 +252,10 @@ class PredictionsDiffer(PairProperty):
         return Conditions(has_sign, partial(box.difference, axis, axis, lead, weights))
 
     def is_broken(self, first: Floats, second: Floats) -> Bools:
-        return self._are_apart(self._scores[0].values(first), self._scores[1].values(second))
+        return self._within.is_passed(self._scores[0].values(first), self._scores[1].values(second))
 
     def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
-        old, new = (side.model.replay(*pair.rows_for(side, rows, unseen)) for side in pair.sides)
-        return self._are_apart(old, new)
-
-    def _are_apart(self, old: Floats, new: Floats) -> Bools:
-        return np.asarray(np.abs(new - old) > self._within.around(old))
+        return self._within.is_passed(*pair.replay_sides(rows, unseen))
 
 
 def _contest(side: Side) -> Contest | None:

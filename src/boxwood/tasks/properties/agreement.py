@@ -100,7 +100,7 @@ class Agreement(Verification):
         """`old` and `new` are the predictions at the counterexample, or else at the row."""
         assert isinstance(self.model, Pair)
         parts = [
-            _predictions(
+            predictions_of(
                 self.model, self._examples_or_anchors(np.arange(part.start, part.stop)), self._table.unseen
             )
             for part in self._table.parts()
@@ -138,14 +138,13 @@ def _solve(setting: Setting) -> Part:
     pair = setting.searcher.pair
     part = setting.prove(pair.asked)
     if part.witness is not None:
-        found = _predictions(pair, part.witness[None], setting.block.unseen)
+        found = predictions_of(pair, part.witness[None], setting.block.unseen)
         part.details = {name: values.tolist()[0] for name, values in found.items()}
     return part
 
 
-def _predictions(pair: Pair, rows: Floats, unseen: Unseen) -> dict[str, Array]:
+def predictions_of(pair: Pair, rows: Floats, unseen: Unseen) -> dict[str, Array]:
     found = {}
-    for name, side in zip(("old", "new"), pair.sides, strict=True):
-        outcomes = side.model.replay(*pair.rows_for(side, rows, unseen))
+    for name, side, outcomes in zip(("old", "new"), pair.sides, pair.replay_sides(rows, unseen), strict=True):
         found[name] = outcomes if side.model.classes is None else side.model.classes[outcomes]
     return found

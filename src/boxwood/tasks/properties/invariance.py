@@ -77,7 +77,7 @@ def verify_invariance(
         and not isinstance(loaded.scoring.rule, Decision)
     ):
         raise ModelError(f"this {loaded.kind} gives no probabilities, so `confidence` does not apply")
-    changing = changing_columns(question, columns)
+    changing = changing_columns(question.boxes.table, columns, one_hot)
     work = [Work(_name_of(question, changing), changing, partial(_solve_invariance, confidence))]
     parts = Running(options, is_table(domain), export_to).parts(question, work)
     return PropertyResult(question, work, parts, time.perf_counter() - started)
@@ -109,7 +109,8 @@ def largest_effect(
         Options(backend, timeout, n_jobs, progress, cross_check=cross_check),
     )
     question, loaded = domain_of(model, domain, integer, one_hot)
-    changing, targets = changing_columns(question, columns), target_classes(loaded, target)
+    changing = changing_columns(question.boxes.table, columns, one_hot)
+    targets = target_classes(loaded, target)
     name, classes = _name_of(question, changing), [] if loaded.classes is None else loaded.classes.tolist()
     work = [
         Work(
@@ -162,10 +163,7 @@ def _solve_invariance(confidence: float | None, setting: Setting) -> Part:
         LabelsDiffer(pair, np.arange(len(classes))) if confidence is None else ConfidentFlip(pair, confidence)
     )
     if part.witness is not None:
-        first, second = (
-            side.model.replay(*pair.rows_for(side, part.witness[None], setting.block.unseen))
-            for side in pair.sides
-        )
+        first, second = pair.replay_sides(part.witness[None], setting.block.unseen)
         part.details = {
             "first_label": classes.tolist()[first[0]],
             "second_label": classes.tolist()[second[0]],

@@ -10,17 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Floats
 from boxwood.backends.base import Answer, Backend
 from boxwood.data.domain import is_table
-from boxwood.data.free import allowed_values
 from boxwood.data.moves import Columns
-from boxwood.data.names import is_mapping
-from boxwood.data.question import Question
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
-from boxwood.importers.pairs import require_trees
-from boxwood.model.score import Score, score_of
+from boxwood.model.score import Score
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.search.attempt import Attempt
 from boxwood.search.pairs.line import Line
@@ -29,8 +24,9 @@ from boxwood.search.pairs.properties import (
 )
 from boxwood.search.pairs.rises import any_rise, rise_at
 from boxwood.tasks.options import Options
+from boxwood.tasks.properties.directions import Order, cell_ends, read_directions
 from boxwood.tasks.properties.parts import Part, Running, Setting, Work
-from boxwood.tasks.properties.reading import domain_of, target_classes
+from boxwood.tasks.properties.reading import domain_of
 from boxwood.tasks.properties.result import PropertyResult
 
 _MOST_SHOWN = 5
@@ -61,27 +57,22 @@ def verify_monotonicity(
 
     The other arguments are `verify_invariance`'s.
     """
-    if not (is_mapping(directions) and len(directions)):
-        raise InputError("directions must map columns to 'up' or 'down', or to their categories in order")
     started, options = (
         time.perf_counter(),
         Options(backend, timeout, n_jobs, progress, cross_check=cross_check),
     )
-    question, loaded = domain_of(model, domain, integer, one_hot)
-    if len(targets := target_classes(loaded, target)) > 1:
-        raise InputError("with more than two classes, say whose score is meant with `target`")
-    table, score, work, orders = question.boxes.table, score_of(loaded, targets[0]), [], []
-    for index, direction in table.names.items(directions, "directions").items():
-        table.names.refuse(
-            table.marked([index]) & table.marked(question.boxes.choices.dummies),
-            "a dummy cannot change alone",
+    question, _ = domain_of(model, domain, integer, one_hot)
+    (score, orders), table = read_directions(question, directions, domain, target), question.boxes.table
+    work = [
+        Work(
+            f"{table.names[index]} {direction if isinstance(direction, str) else 'in the order given'}",
+            [index],
+            partial(_solve, score, table, orders[index]),
         )
-        is_listed = is_table(domain) or (is_mapping(domain) and index in table.names.items(domain, "domain"))
-        orders.append(order := _read_order(question, index, direction, is_listed=is_listed))
-        name = f"{table.names[index]} {direction if isinstance(direction, str) else 'in the order given'}"
-        work.append(Work(name, [index], partial(_solve, score, table, order)))
+        for index, direction in table.names.items(directions, "directions").items()
+    ]
     parts = Running(options, is_table(domain), export_to).parts(question, work)
-    return Monotonicity(score, orders, question, work, parts, time.perf_counter() - started)
+    return Monotonicity(score, list(orders.values()), question, work, parts, time.perf_counter() - started)
 
 
 class Monotonicity(PropertyResult):
@@ -117,11 +108,9 @@ class Monotonicity(PropertyResult):
         (index,), table, order = self._work[part].changing, self.question.boxes.table, self._orders[part]
         values = order
         if isinstance(order, int):
-            ensemble, box = require_trees(self.model).ensemble(), self.covered().loc[[table.names[index]]]
-            tops = ensemble.cell_top[slice(*ensemble.first_cell[index : index + 2])]
-            tops = tops[np.abs(tops) < 1e30]
-            ends = [end for end in box.iloc[0, :2] if abs(end) < 1e30]
-            values = np.unique([*tops, *np.nextafter(tops, np.inf), *rows[:, index], *ends])
+            box = self.covered().loc[[table.names[index]]]
+            ends = [end for end in (*cell_ends(self.model, index), *box.iloc[0, :2]) if abs(end) < 1e30]
+            values = np.unique([*ends, *rows[:, index]])
             values = values[~((values < box.iloc[0, 0]) | (values > box.iloc[0, 1]))]
         line = np.tile(rows[0], (len(values), 1))
         line[:, index] = values
@@ -162,45 +151,7 @@ class Monotonicity(PropertyResult):
         return f"{work.name}: {part.verdict} ({note})"
 
 
-def _read_order(question: Question, index: int, direction: Any, *, is_listed: bool) -> int | Floats:
-    """1 or -1 for a number; otherwise the encoded values in order."""
-    table, where = question.boxes.table, f"column {question.boxes.table.names[index]!r}"
-    is_list = pd.api.types.is_list_like(direction) and len(direction) > 1
-    if not (is_list or (isinstance(direction, str) and direction in ("up", "down"))):
-        raise InputError(
-            f"{where}: its direction must be 'up', 'down' or a list of categories, not {direction!r}"
-        )
-    if not table.categorical[index]:
-        if is_list:
-            raise InputError(f"{where}: the model takes it as a number, so its direction is 'up' or 'down'")
-        return 1 if direction == "up" else -1
-    allowed = question.boxes.choices.allowed.get(index, np.unique(table.values[:, index]))
-    if is_list:
-        codes = [allowed_values(table, {index: [value]})[1][index][0] for value in direction]
-        if outside := [value for value, code in zip(direction, codes, strict=True) if code not in allowed]:
-            raise InputError(f"{where}: {outside[0]!r} is not in the domain")
-        return np.array(codes, dtype=np.float64)
-    # A domain's own categories are in the order, seen or not. "Any other category" has no place in it.
-    last = np.inf if is_listed else len(table.columns[index].categories or ())
-    known = allowed[(allowed > 0) & (allowed <= last)]
-    values, dtype = (
-        table.values_of(np.full(len(known), index), known.astype(float)),
-        table.container.column(table.places[index] or 0).dtype,
-    )
-    if getattr(dtype, "ordered", False):
-        ranks = dtype.categories.get_indexer(values)
-    elif all(isinstance(value, int | float) for value in values):
-        ranks = np.argsort(np.argsort(values))
-    else:
-        raise InputError(
-            f"{where}: its categories have no order; give them as a list, from the lowest score up"
-        )
-    return np.asarray(
-        known[ranks >= 0][np.argsort(ranks[ranks >= 0])][:: 1 if direction == "up" else -1], np.float64
-    )
-
-
-def _solve(score: Score, table: Table, order: int | Floats, setting: Setting) -> Part:
+def _solve(score: Score, table: Table, order: Order, setting: Setting) -> Part:
     """Only neighbours need a proof. The searches look for a rise, so the later value comes first."""
     line = Line(setting.searcher, setting.changing[0], order)
     falls, points, reason, rounding = [], [], "", 0.0

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from boxwood.data.choices import read_groups
 from boxwood.data.domain import is_table, whole_domain
 from boxwood.data.moves import Columns
 from boxwood.data.names import listing
 from boxwood.data.question import Question, require_classifier
+from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
 from boxwood.importers.pairs import require_trees
@@ -20,12 +22,12 @@ def domain_of(model: Any, domain: Any, integer: Columns, one_hot: Any) -> tuple[
     return question, require_trees(question.model)
 
 
-def changing_columns(question: Question, names: Any) -> list[int]:
+def changing_columns(table: Table, names: Any, one_hot: Any) -> list[int]:
     """One dummy stands for its whole group."""
-    is_named = question.boxes.table.names.mask(names, "columns")
+    is_named = table.names.mask(names, "columns")
     if not is_named.any():
         raise InputError("name at least one column")
-    for group in map(list, question.boxes.choices.groups):
+    for group in map(list, read_groups(table, one_hot)):
         is_named[group] = is_named[group].any()
     return np.flatnonzero(is_named).tolist()
 

@@ -1,0 +1,106 @@
+"""The commands that write a page."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from boxwood.cli.commands import STATUS_OF, Ball, Overwrite, Within
+from boxwood.cli.groups import Extent, Moves, Running, Source, Workers, flag, takes
+
+
+def audit(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A TOML file with the model, the data and the checks.")
+    ],
+    running: Workers,
+    out: Annotated[
+        Path,
+        takes("FILE", "The page, with the JSON beside it. A name that ends in .json gets only the JSON."),
+    ] = Path("report.html"),
+    overwrite: Overwrite = False,
+    baseline: Annotated[Path | None, takes("FILE", "An earlier audit's JSON; list what got worse.")] = None,
+    certificates: Annotated[Path | None, takes("FOLDER", "Write the robustness checks' proofs here.")] = None,
+    json: Annotated[bool, flag("--json", "Also print the JSON, in place of the summary.")] = False,
+    trust_pickle: Annotated[
+        bool, flag("--trust-pickle", "Allow a pickle or joblib model, which runs code when loaded.")
+    ] = False,
+) -> None:
+    """Run a file of named checks, and write one HTML page and JSON about them.
+
+    Exit status: 0 all pass, 1 some check is violated, 2 bad input, 3 none violated but some unproven.
+    """
+    from boxwood.cli.outputs import workers
+    from boxwood.report import audit as report
+    from boxwood.writing import json_text
+
+    jobs: dict[str, Any] = {} if running.jobs == 1 else {"n_jobs": running.jobs}
+    with workers(running):
+        result = report.audit(
+            file,
+            out=out,
+            baseline=baseline,
+            certificates=certificates,
+            overwrite=overwrite,
+            trust_pickle=trust_pickle,
+            progress=running.progress,
+            **jobs,
+        )
+    written = " and ".join(dict.fromkeys(map(str, (out, out.with_suffix(".json")))))
+    print(json_text(result.to_dict()) if json else f"{result}\n\nWrote {written}")
+    raise Exit(STATUS_OF.get(result.verdict, 0))
+
+
+def report(
+    source: Source,
+    extent: Extent,
+    moves: Moves,
+    running: Running,
+    norm: Ball = None,
+    within: Within = None,
+    at_least: Annotated[
+        float | None, takes("SHARE", "The share of rows that a pass needs; 1 by default.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, takes("COLUMN", "Also count the results by this column. Repeatable.")
+    ] = None,
+    id: Annotated[str | None, takes("COLUMN", "It tells the rows apart, if that is unclear.")] = None,
+    out: Annotated[Path, takes("FILE", "The page to write.")] = Path("report.html"),
+    overwrite: Overwrite = False,
+    title: Annotated[str | None, takes("TEXT", "The page's heading.")] = None,
+    training: Annotated[
+        Path | None, takes("FILE", "Labelled training rows, for a column of trust scores.")
+    ] = None,
+    curve_rows: Annotated[
+        int | None, Option(help="Draw the curve from a sample of at most this many rows; 1,000 by default.")
+    ] = None,
+) -> None:
+    """Verify the rows, and write one self-contained HTML page about them: an audit of one check.
+
+    Exit status: 0 the page was written, whatever its verdicts; 2 bad input.
+    """
+    from boxwood.cli.inputs import Inputs, has_bounds, read_epsilon, read_running, read_within
+    from boxwood.cli.outputs import workers
+    from boxwood.report.audit import Files, plan_of_a_report, run_audit
+
+    epsilon = None if has_bounds(source, extent, moves, norm) else read_epsilon(extent, moves)
+    inputs, options = Inputs(source, extent.lower), read_running(running)
+    check = inputs.move_arguments(moves) | {"reference": moves.reference}
+    check = {name: value for name, value in check.items() if value not in ({}, [])}
+    check |= vars(extent) | {
+        "epsilon": epsilon,
+        "norm": norm,
+        "within": read_within(within),
+        "at_least": at_least,
+    }
+    keys = {name: value for name, value in vars(inputs.sources).items() if name != "trust_pickle"}
+    keys |= {"group_by": by, "id": id, "title": title, "training": training, "curve_rows": curve_rows}
+    progress = options.pop("progress")
+    with workers(running):
+        plan = plan_of_a_report(keys | options, check, progress)
+        result = run_audit(plan, Files(out, overwrite=overwrite), inputs)
+    assert result.verification is not None
+    print(f"{result.verification.summary()}\n\nWrote {out}")
+
+
+ALL = (audit, report)

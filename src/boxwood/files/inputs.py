@@ -1,0 +1,148 @@
+"""A model and its rows, each from a file or as the user has them."""
+
+import contextlib
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from boxwood.data.question import Question, question_between
+from boxwood.data.sparse_rows import SparseRows
+from boxwood.errors import DtypesNeededError, InputError
+from boxwood.files.csv_reader import CsvDialect
+from boxwood.files.read import Reading, read_data
+from boxwood.importers import load_model
+from boxwood.importers.pairs import load_pair
+from boxwood.model.columns import loose_name
+from boxwood.model.model import Model
+
+MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold")
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """A table is a `Path`, or the table itself. The options are `load_model`'s and `Reading`'s."""
+
+    model: Any
+    data: Any = None
+    label: Any = None
+    like: Any = None
+    trust_pickle: bool = False
+    base_score: Any = None
+    n_classes: int | None = None
+    plain_trees: bool | None = None
+    missing: float | None = None
+    threshold: float | None = None
+    ignore: list[str] | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    absent: str | None = None
+    first_index: int | None = None
+
+
+class Inputs:
+    """The model, and the rows of `table` or of the sources' `data`."""
+
+    def __init__(
+        self, sources: Sources, table: Any = None, *, old: Sources | None = None, needs_rows: bool = True
+    ) -> None:
+        """With `old`, the model is a pair."""
+        table = sources.data if table is None else table
+        shown = table if sources.like is None else sources.like
+        label = sources.label if isinstance(sources.label, str) else None
+        dialect = CsvDialect(sources.decimal, sources.header)
+        self.sources = sources
+        self._reading = Reading(
+            label, sources.ignore or (), dialect, sources.absent, sources.first_index, sources.sheet
+        )
+        self.model = _read_model(sources, shown)
+        if self.model.habits.takes_more_columns and isinstance(shown, Path):
+            self._match_dump(shown)
+        if old is not None:
+            self.model = load_pair(_read_model(old, shown), self.model, None)
+        if sources.like is not None:
+            like = self.read_another(sources.like)[0]
+            self.model = load_model(self.model, like=like[:] if isinstance(like, SparseRows) else like)
+        self.rows: Any
+        self.labels: Any
+        self.rows, self.labels = self._read(table) if needs_rows and table is not None else (None, None)
+
+    def with_rows(self, table: Any) -> Self:
+        other = copy.copy(self)
+        other.rows, other.labels = self._read(table)
+        return other
+
+    def read_another(self, table: Any) -> tuple[Any, Any]:
+        """A second table with the same columns, whose labels may be left out."""
+        try:
+            return self._read(table)
+        except InputError:
+            if self._reading.label is None:
+                raise
+            return read_data(table, self.model, replace(self._reading, label=None))
+
+    def read_features(self, table: Any) -> Any:
+        return _without(*self.read_another(table))
+
+    def question_between(self, upper: Any, unperturbed: Any, moves: Mapping[str, Any]) -> Question:
+        """With the rows as the lower bounds."""
+        rows = None if unperturbed is None else self.read_another(unperturbed)[0]
+        return question_between(self.model, self.rows, self.read_another(upper)[0], self.labels, moves, rows)
+
+    @property
+    def labelled(self) -> tuple[Any, Any]:
+        """For a regressor, a label only says which column is not a feature."""
+        return (self.features, None) if self.model.classes is None else (self.rows, self.labels)
+
+    @property
+    def features(self) -> Any:
+        """The rows, for a call that takes no labels."""
+        return _without(self.rows, self.labels) if self.model.columns[0].name is None else self.rows
+
+    def _read(self, table: Any) -> tuple[Any, Any]:
+        if not isinstance(table, Path):
+            return table, self.sources.label
+        rows, labels = read_data(table, self.model, self._reading)
+        return rows, labels if self._reading.label or self.sources.label is None else self.sources.label
+
+    def _match_dump(self, path: Path) -> None:
+        """A dump's f1 is a position, unless the file's header has such names."""
+        positional = self.model
+        if positional.columns[0].name is not None:
+            if self._reading.dialect.header is False:
+                raise InputError("this XGBoost dump does not store its columns' order, so it needs a header")
+        elif self._reading.dialect.header is not False:
+            header = pd.DataFrame(columns=[f"f{index}" for index in range(len(positional.columns))])
+            self.model, rows = load_model(positional, like=header), None
+            if self.model.columns[0].name is not None:
+                with contextlib.suppress(InputError):  # the file is read again, by position
+                    rows = self.read_another(path)[0]
+            self.model = load_model(positional, like=rows)
+
+
+def _read_model(sources: Sources, table: Any) -> Model:
+    options = {name: value for name in MODEL_OPTIONS if (value := getattr(sources, name)) is not None}
+    load = partial(load_model, sources.model, trust_pickle=sources.trust_pickle, **options)
+    try:
+        return load()
+    except DtypesNeededError:
+        is_file = isinstance(table, Path)
+        if table is None or (is_file and table.suffix.lower() not in (".parquet", ".pq")):
+            raise  # no other file stores dtypes
+    try:
+        frame = pd.read_parquet(table) if is_file else table
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"cannot read {table}: {error}") from error
+    return load(like=_without(frame, sources.label, *(sources.ignore or ())))
+
+
+def _without(rows: Any, *names: Any) -> Any:
+    dropped = {loose_name(name) for name in names if isinstance(name, str)}
+    if not (dropped and hasattr(rows, "columns")):
+        return rows
+    return rows[[name for name in rows.columns if loose_name(name) not in dropped]]

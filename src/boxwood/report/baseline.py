@@ -1,0 +1,114 @@
+"""What got worse between two audits' JSON documents."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from boxwood.errors import InputError
+from boxwood.files.results_file import FORMAT
+from boxwood.report.texts import number, share, shortened
+from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+
+Document = dict[str, Any]
+
+_WORSE = {VERIFIED: 0, UNPROVEN: 1, VIOLATED: 2}
+_NOT_PART_OF_THE_QUESTION = (
+    "at_least",
+    "group_by",
+    "backend",
+    "timeout",
+    "n_jobs",
+    "cross_check",
+    "certificate",
+)
+
+
+def read_baseline(path: Path) -> Document:
+    try:
+        document: Document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(f"{path} was written by a later Boxwood; upgrade to read it")
+        list(got_worse(document, document))  # reads all that a comparison will, before the run
+    except OSError as error:
+        raise InputError(f"cannot read the baseline {path}: {error.strerror}") from error
+    except InputError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        raise InputError(f"{path} is not the JSON that an audit wrote, so it cannot be a baseline") from None
+    return document
+
+
+def got_worse(before: Document, after: Document) -> Iterator[dict[str, str]]:
+    """Checks are matched by name. A check that asks less than it did is worse too."""
+    checks = {check["name"]: check for check in after["checks"]}
+    for old in before["checks"]:
+        if (new := checks.get(old["name"])) is None:
+            yield {"check": old["name"], "text": "It is no longer in the audit."}
+            continue
+        tables = [
+            (check["stated"].get("lower"), audit["record"]["stated"].get("data"))
+            for check, audit in ((old, before), (new, after))
+        ]
+        hashes = [(lower or data or {}).get("sha256") for lower, data in tables]
+        lines = [*_of_the_check(old, new), *_of_its_rows(old, new, has_same_rows=hashes[0] == hashes[1])]
+        yield from ({"check": old["name"], "text": text} for text in lines)
+
+
+def _of_the_check(old: Document, new: Document) -> Iterator[str]:
+    if _WORSE[new["verdict"]] > _WORSE[old["verdict"]]:
+        yield "It passed, and now fails." if old["passed"] else "It was unproven, and is now violated."
+    if new["at_least"] < old["at_least"]:
+        before, after = (number(100 * check["at_least"], 10) for check in (old, new))
+        yield f"The required share was lowered from {before}% to {after}%."
+    keys = sorted({*old["stated"], *new["stated"]} - {*_NOT_PART_OF_THE_QUESTION})
+    changed = [key for key in keys if old["stated"].get(key) != new["stated"].get(key)]
+    if changed := ["kind"] * (old["kind"] != new["kind"]) + changed:
+        yield f"It asks another question, so its results may not compare: {', '.join(changed)} changed."
+    parts = {part["part"]: part for part in new["parts"]}
+    for before, after in ((part, parts[part["part"]]) for part in old["parts"] if part["part"] in parts):
+        if _WORSE[after["verdict"]] > _WORSE[before["verdict"]]:
+            yield from [f"{before['part']} was {before['verdict']}, and is now {after['verdict']}."] * (
+                len(parts) > 1
+            )
+        elif after.get("largest_fall", 0) > before.get("largest_fall", 0):
+            falls = (number(part.get("largest_fall", 0), 4) for part in (before, after))
+            yield "{}: the largest fall grew from {} to {}.".format(before["part"], *falls)
+
+
+def _of_its_rows(old: Document, new: Document, *, has_same_rows: bool) -> Iterator[str]:
+    if not (old["summary"] and new["summary"]):
+        return
+    yield from _fall("The verified share", old["summary"], new["summary"])
+    for column, groups in old["groups"].items():
+        now = {str(group["value"]): group for group in new["groups"].get(column, ())}
+        for group in (group for group in groups if str(group["value"]) in now):
+            value = "blank" if group["value"] is None else group["value"]
+            yield from _fall(
+                f"Where {column} is {value}, the verified share", group, now[str(group["value"])]
+            )
+    names = [check["ids"] and list(map(str, check["ids"])) for check in (old, new)]
+    if has_same_rows and len(old["rows"]) == len(new["rows"]):
+        shown = names[1] or [f"row {row}" for row in range(len(new["rows"]))]
+        earlier = [row["verdict"] for row in old["rows"]]
+    elif all(ids and len(set(ids)) == len(ids) for ids in names):
+        by_id = {name: row["verdict"] for name, row in zip(names[0], old["rows"], strict=True)}
+        shown, earlier = names[1], list(map(by_id.get, names[1]))
+    else:
+        return
+    rows = zip(shown, earlier, new["rows"], strict=True)
+    if lost := [name for name, was, row in rows if was == VERIFIED != row["verdict"]]:
+        count = (
+            "1 row that was verified no longer is"
+            if len(lost) == 1
+            else f"{len(lost):,} rows that were verified no longer are"
+        )
+        yield f"{count}: {shortened(lost)}."
+
+
+def _fall(subject: str, old: Document, new: Document) -> Iterator[str]:
+    if new["verified"] * old["rows"] < old["verified"] * new["rows"]:
+        before, after = (
+            f"{share(c['verified'], c['rows'])} ({c['verified']:,} of {c['rows']:,})" for c in (old, new)
+        )
+        yield f"{subject} fell from {before} to {after}."

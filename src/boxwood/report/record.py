@@ -1,0 +1,167 @@
+"""What an audit rests on: hashes, the rule for the label, and what was stated or assumed."""
+
+import datetime
+import hashlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from boxwood.data.containers import unpack
+from boxwood.files.results_file import file_digest
+from boxwood.model.decision import Decision
+from boxwood.model.model import InputHabits, Model
+from boxwood.model.network_model import NetworkModel
+from boxwood.model.pair import Pair
+from boxwood.model.scoring import Cut
+from boxwood.model.tree_model import TreeModel
+from boxwood.report.checks import PreparedCheck
+from boxwood.report.identifiers import other_columns
+from boxwood.report.outcome import CheckResult
+from boxwood.report.plan import AGREEMENT, MONOTONICITY, ROBUSTNESS, Plan
+from boxwood.report.texts import number, shortened
+from boxwood.run.environment import environment
+
+_ROWS_AT_A_TIME = 4096
+_NO_CERTIFICATE = "None: certificates cover robustness in boxes, for trees whose leaves add up to a score."
+
+
+def audit_record(plan: Plan, model: Model) -> dict[str, Any]:
+    return {
+        "date": datetime.date.today().isoformat(),
+        "file": plan.file and _described(plan.file),
+        "model": _model_record(model),
+        "stated": _described_keys(plan.stated),
+        "versions": environment(),
+    }
+
+
+def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
+    pair, certificate = prepared.inputs.model, prepared.certificate
+    return {
+        "stated": _described_keys(result.check.stated),
+        "assumed": list(_assumptions(result)),
+        "old_model": _model_record(pair.sides[0].model) if isinstance(pair, Pair) else None,
+        "certificate": certificate and _described(certificate),
+        "no_certificate": _NO_CERTIFICATE if prepared.offered and not certificate else None,
+    }
+
+
+def _model_record(model: Model) -> dict[str, Any]:
+    threshold, rule = _decision_rule(model)
+    return {
+        "kind": model.kind,
+        "size": model.size(),
+        "sha256": model.digest(),
+        "stated": list(model.stated),
+        "threshold": threshold,
+        "decision_rule": rule,
+        "replayed_on": "the model's own code"
+        if model.library
+        else "Boxwood's evaluator, since only a file was given",
+    }
+
+
+def _decision_rule(model: Model) -> tuple[float | None, str]:
+    """The probability at which the label changes, if there is one such, and the rule in words."""
+    if model.classes is None:
+        return None, "None: the model predicts a number."
+    rule: Any = model.scoring.rule if isinstance(model, TreeModel) else None
+    is_logistic = model.link.squash == "sigmoid" and not isinstance(rule, Decision)
+    if isinstance(model, NetworkModel) and model.n_outputs == 1:
+        rule = Cut(model.cut)
+    elif isinstance(rule, Decision) and rule.threshold is not None:
+        on: Any = "score" if rule.response is rule.scores else "probability"
+        rule = Cut(float(rule.threshold), rule.inclusive, on, positive=rule.positive)
+    if isinstance(rule, Cut):
+        threshold, on = rule.threshold, rule.on
+        if on == "score" and is_logistic:
+            threshold, on = float(expit(model.link.steepness * threshold)), "probability"
+        label, passes = model.classes.tolist()[rule.positive], "at least" if rule.inclusive else "above"
+        words = f"The label is {label!r} if its {on} is {passes} {number(threshold, 7)}."
+        return float(f"{threshold:.7g}") if on == "probability" else None, words
+    has_probabilities = model.scores_are_probabilities or model.link.squash != "none"
+    if isinstance(rule, Decision):
+        has_probabilities = rule.response is rule.probabilities
+    if has_probabilities and len(model.classes) == 2:
+        return 0.5, "The label is the more probable class, which is a threshold of 0.5."
+    return None, f"The label is the class with the highest {'probability' if has_probabilities else 'score'}."
+
+
+def _assumptions(result: CheckResult) -> Iterator[str]:
+    check, stated, rows = result.check, result.check.stated, result.rows
+    if "at_least" not in stated:
+        yield "No share was required, so " + (
+            "every row must be verified."
+            if result.whole is None
+            else "it must hold for all inputs, not only for the rows."
+        )
+    is_about_boxes = check.kind == ROBUSTNESS or (check.kind == AGREEMENT and result.whole is None)
+    if not is_about_boxes and "domain" not in stated:
+        yield f"No domain was stated, so columns take all values {result.scope}."
+    if check.kind == MONOTONICITY and "target" not in stated:
+        classes = (rows or result.whole).model.classes  # type: ignore[union-attr]
+        yield from [] if classes is None else [f"The score is that of the class {classes.tolist()[-1]!r}."]
+    if isinstance(scale := stated.get("scale"), str) and scale.isalpha() and "reference" not in stated:
+        yield f"Each column's {scale} was measured in the audited rows."
+    if rows is not None:
+        if check.kind == ROBUSTNESS and rows.question.labels is None:
+            yield "With no labels, nothing is said about whether the predictions are right."
+        if is_about_boxes and "may_fill" not in stated:
+            yield "A blank stays blank."
+        if unread := [str(values.name) for values in other_columns(rows.question.boxes.table)]:
+            yield f"The model does not read: {shortened(unread)}."
+    backend = getattr(check.running.backend, "name", check.running.backend)
+    limit = "no time limit" if check.running.timeout is None else f"{number(check.running.timeout, 6)} s"
+    yield f"The backend {backend!r} had {limit} for each {'row' if result.whole is None else 'part'}."
+
+
+def _described_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    described: dict[str, Any] = {}
+    for key, value in keys.items():
+        if key in ("model", "old") and not isinstance(value, Path):
+            described[key] = _described_keys(value) if isinstance(value, Mapping) else type(value).__name__
+        elif key == "training" and isinstance(value, tuple | list):
+            described[key] = [_described(part, is_table=not isinstance(part, str)) for part in value]
+        elif key == "label" and str(value).endswith(".npy") and isinstance(value, str):
+            described[key] = _described(Path(value))
+        else:
+            is_data = key in ("data", "label", "like", "reference", "lower", "upper", "unperturbed")
+            is_table = (
+                not isinstance(value, str | int) if is_data else key == "domain" and hasattr(value, "shape")
+            )
+            described[key] = _described(value, is_table=is_table)
+    return described
+
+
+def _described(value: Any, *, is_table: bool = False) -> Any:
+    """Plain values for JSON. A file or a table is there by its hash."""
+    if isinstance(value, Path):
+        return {"file": value.name, "sha256": file_digest(value)}
+    if is_table:
+        return {"rows": np.shape(value)[0], "sha256": _digest(value)}
+    if isinstance(value, Mapping | pd.Series):
+        return {str(name): _described(item) for name, item in value.items()}
+    if pd.api.types.is_list_like(value):
+        return [_described(item) for item in value]
+    return value if pd.api.types.is_scalar(value) or value is None else getattr(value, "name", repr(value))
+
+
+def _digest(table: Any) -> str:
+    """Of the column names and the values, with numbers as float64."""
+    container, digest = unpack(table, InputHabits()), hashlib.sha256()
+    if container.frame is not None:
+        digest.update(repr(list(container.frame.columns)).encode())
+    starts = range(0, container.shape[0], _ROWS_AT_A_TIME)
+    parts = (
+        (container.array[start : start + _ROWS_AT_A_TIME] for start in starts)
+        if container.frame is None
+        else (values.to_numpy() for _, values in container.frame.items())
+    )
+    for part in parts:
+        is_numeric = part.dtype.kind in "biuf"
+        digest.update(part.astype("<f8").tobytes() if is_numeric else repr(part.tolist()).encode())
+    return digest.hexdigest()

@@ -1,0 +1,76 @@
+"""Examples with short numbers that still break the property, so that they can be typed as they are shown."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.data.boxes import Block, Boxes
+from boxwood.data.grid import Grid
+from boxwood.importers.pairs import require_trees
+from boxwood.tasks.properties.result import PropertyResult
+
+_DIGITS = (3, 6, 9)
+_EDGE_ULPS = 2
+
+
+def short_examples(
+    boxes: Boxes, rows: Ints, inputs: Floats, are_examples: Callable[[Ints, Floats], Bools]
+) -> Floats:
+    """A change keeps three digits or more. It is rounded away from the row unless that leaves the box."""
+    block, shown, waiting = boxes.block(rows), inputs.copy(), np.arange(len(rows))
+    change = np.where(_may_be_rounded(boxes), inputs - block.anchor, np.nan)
+    for digits in _DIGITS:
+        down, up = _neighbours(inputs, change, digits)
+        away, back = np.where(change > 0, (up, down), (down, up))
+        tried = np.where(_is_inside(away, block), away, np.where(_is_inside(back, block), back, inputs))[
+            waiting
+        ]
+        works = are_examples(rows[waiting], tried)
+        shown[waiting[works]], waiting = tried[works], waiting[~works]
+        if not len(waiting):
+            break
+    return shown
+
+
+def short_witness(result: PropertyResult, inputs: Floats) -> Floats:
+    """Each value stays in its cell, so every tree keeps its leaf."""
+    boxes, model = result.question.boxes, require_trees(result.model)
+    block, shown = boxes.block(np.zeros(1, np.intp)), inputs.copy()
+
+    def cells(rows: Floats) -> Ints:
+        return model.ensemble().cells(np.pad(rows, ((0, 0), (0, model.width - rows.shape[1]))))[
+            :, : rows.shape[1]
+        ]
+
+    is_open = np.tile(_may_be_rounded(boxes), (len(inputs), 1))
+    if result.near_row is not None:
+        is_open &= inputs != boxes.table.rows(result.near_row)
+    for digits in _DIGITS:
+        down, up = _neighbours(inputs, inputs, digits)
+        for tried in np.where(inputs - down < up - inputs, (down, up), (up, down)):
+            works = is_open & (cells(tried) == cells(inputs)) & _is_inside(tried, block)
+            shown[works], is_open = tried[works], is_open & ~works
+    return shown
+
+
+def _may_be_rounded(boxes: Boxes) -> Bools:
+    choices, table = boxes.choices, boxes.table
+    has_holes = np.array([bool(column.undefined or column.held_by) for column in table.columns])
+    return np.asarray(table.movable & ~(choices.grid.has_step | table.marked(choices.allowed) | has_holes))
+
+
+def _neighbours(values: Floats, sizes: Floats, digits: int) -> tuple[Floats, Floats]:
+    """The decimals below and above, to the place that is this many digits after each size's first."""
+    with np.errstate(all="ignore"):
+        decimals = np.clip(digits - np.floor(np.log10(np.abs(sizes))), 0, None)
+    is_usable = decimals <= 22  # larger powers of ten are not exact
+    grid = Grid(is_usable.astype(np.float64), 10.0 ** np.where(is_usable, decimals, 0))
+    return grid.floor(values), grid.ceil(values)
+
+
+def _is_inside(values: Floats, block: Block) -> Bools:
+    """5.3 is within 0.2 of 5.1, although the sum of those two floats falls just short of it."""
+    with np.errstate(all="ignore"):
+        doubt = _EDGE_ULPS * np.spacing(np.abs(values))
+        return np.asarray((block.lower - doubt <= values) & (values <= block.upper + doubt))

@@ -1,0 +1,129 @@
+"""Invariance and monotonicity with a verdict a row: the named columns move, and the others stay."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.data.boxes import Block
+from boxwood.data.domain import question_in
+from boxwood.data.moves import Columns
+from boxwood.data.question import Question, read_rows
+from boxwood.model.model import Model
+from boxwood.model.score import Score
+from boxwood.run.records import Examples, Finished
+from boxwood.tasks.options import Options
+from boxwood.tasks.properties.directions import Order, cell_ends
+from boxwood.tasks.properties.reading import changing_columns
+from boxwood.tasks.verify import Verification
+
+_FIRST_VALUES = 32
+"""Most falls are near the row, so the values are tried from there, in runs that grow."""
+
+
+def question_along(model: Any, X: Any, columns: Any, domain: Any, integer: Columns, one_hot: Any) -> Question:
+    _, table, _ = read_rows(model, X, None, most=0)
+    is_fixed = ~table.marked(changing_columns(table, columns, one_hot))
+    return question_in(model, X, domain, list(compress(table.names, is_fixed)), integer, one_hot)
+
+
+class RowMonotonicity(Verification):
+    """Verified: no one column lowers its score by moving up its order, or raises it by moving down."""
+
+    def __init__(self, question: Question, score: Score, orders: dict[int, Order]) -> None:
+        super().__init__(question)
+        self.score, self._orders = score, orders
+
+    def run(self, options: Options) -> "RowMonotonicity":
+        return self.fill(partial(_LineJob, self.model, self.score, self._orders), options)
+
+    @property
+    def held_by_gaps(self) -> Bools:
+        """A gap has no place in an order, and nor has a category that the order leaves out."""
+        values = self._table.values
+        return np.any([np.isnan(_ranks(values[:, i], order)) for i, order in self._orders.items()], axis=0)  # type: ignore[no-any-return]
+
+    def scores(self, inputs: Floats) -> Floats:
+        return self.score.values(self.model.sums(inputs))
+
+    def are_examples(self, rows: Ints, inputs: Floats) -> Bools:
+        anchors = self.question.boxes.anchors(rows)
+        rise = self.scores(inputs) - self.scores(anchors)
+        steps = [_ranks(inputs[:, i], own) - _ranks(anchors[:, i], own) for i, own in self._orders.items()]
+        return np.asarray((np.sign(steps) * rise < 0).any(axis=0))
+
+
+def _ranks(values: Floats, order: Order) -> Floats:
+    if isinstance(order, int):
+        return order * values.astype(np.float64)
+    is_at = values[:, None] == order
+    return np.where(is_at.any(axis=1), is_at.argmax(axis=1), np.nan)
+
+
+class _LineJob:
+    """One column has few enough cells to score them all."""
+
+    def __init__(
+        self, model: Model, score: Score, orders: dict[int, Order], block: Block, _: threading.Event
+    ) -> None:
+        self._model, self._score, self._orders, self._block = model, score, orders, block
+        self._lines = {column: self._values_along(column) for column in orders}
+        self._scores, self._points = score.values(model.sums(block.anchor)), block.anchor.copy()
+        self._records = Examples.blank(len(block.rows), 0, reached=True, are_numbers=model.classes is None)
+        self._records.label = self._records.prediction = model.replay(block.anchor, block.unseen)
+
+    def decide(self) -> Iterator[Ints]:
+        for row in range(len(self._points)):
+            for column in self._orders:
+                if (value := self._nearest_fall(row, column)) is not None:
+                    self._points[row, column], self._records.upper[row] = value, 0.0
+                    break
+            else:
+                self._records.lower[row] = np.inf
+            yield np.array([row])
+
+    def replay(self, rows: Ints) -> Finished[Examples]:
+        model, unseen, done, inputs = (
+            self._model,
+            self._block.unseen,
+            self._records.take(rows),
+            self._points[rows],
+        )
+        if model.library and (differs := model.contradicts(inputs, unseen)).any():
+            raise model.contradiction(self._block.rows[rows[differs.argmax()]])
+        labels = np.where(done.has_example, model.replay(inputs, unseen), done.example_label)
+        inputs[~done.has_example] = np.nan
+        return Finished(self._block.rows[rows], replace(done, example=inputs, example_label=labels))
+
+    def _values_along(self, index: int) -> Floats:
+        """At least one from every cell that some row's box reaches."""
+        block, column = self._block, self._model.columns[index]
+        if not isinstance(order := self._orders[index], int):
+            return order
+        if index in block.choices.allowed:
+            return np.asarray(block.choices.allowed[index], dtype=np.float64)
+        ends = [*cell_ends(self._model, index), *block.lower[:, index], *block.upper[:, index]]
+        ends += [np.nextafter(gap, (-np.inf, np.inf))[side] for gap in column.undefined for side in (0, 1)]
+        values = np.unique([np.floor(ends), np.ceil(ends)] if block.choices.whole[index] else ends)
+        return np.asarray(values[column.accepted(values) == values])
+
+    def _nearest_fall(self, row: int, column: int) -> float | None:
+        block, order, values = self._block, self._orders[column], self._lines[column]
+        if isinstance(order, int):
+            values = values[(block.lower[row, column] <= values) & (values <= block.upper[row, column])]
+        steps = _ranks(values, order) - _ranks(block.anchor[row, [column]], order)
+        moved = np.flatnonzero(np.abs(steps) > 0)
+        waiting, count = moved[np.argsort(np.abs(steps[moved]))], _FIRST_VALUES
+        while len(waiting):
+            tried, waiting, count = waiting[:count], waiting[count:], 4 * count
+            inputs = np.tile(block.anchor[row], (len(tried), 1))
+            inputs[:, column] = values[tried]
+            rise = self._score.values(self._model.sums(inputs)) - self._scores[row]
+            if (falls := np.sign(steps[tried]) * rise < 0).any():
+                return float(values[tried[falls.argmax()]])
+        return None
