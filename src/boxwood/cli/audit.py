@@ -46,7 +46,7 @@ def audit(
             progress=running.progress,
             **jobs,
         )
-    written = " and ".join(dict.fromkeys(map(str, (out, out.with_suffix(".json")))))
+    written = " and ".join(dict.fromkeys(map(str, (out, out.parent / f"{out.stem}.json"))))
     print(json_text(result.to_dict()) if json else f"{result}\n\nWrote {written}")
     raise Exit(STATUS_OF.get(result.verdict, 0))
 

@@ -21,7 +21,8 @@ def allowed_changes(boxes: Boxes) -> list[tuple[str, str]]:
         for index, column in enumerate(boxes.table.columns)
         if not column.ignored
     }
-    return _grouped({boxes.table.names[index]: text for index, text in words.items()})
+    in_order = sorted(words, key=lambda index: words[index] == "stays fixed")
+    return _grouped({boxes.table.names[index]: words[index] for index in in_order})
 
 
 def domain_lines(covered: pd.DataFrame) -> list[tuple[str, str]]:

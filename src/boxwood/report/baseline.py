@@ -7,7 +7,7 @@ from typing import Any
 
 from boxwood.errors import InputError
 from boxwood.files.results_file import FORMAT
-from boxwood.report.texts import number, share, shortened
+from boxwood.report.texts import exact, number, share, shortened
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 
 Document = dict[str, Any]
@@ -81,13 +81,11 @@ def _of_its_rows(old: Document, new: Document, *, has_same_rows: bool) -> Iterat
         return
     yield from _fall("The verified share", old["summary"], new["summary"])
     for column, groups in old["groups"].items():
-        now = {str(group["value"]): group for group in new["groups"].get(column, ())}
-        for group in (group for group in groups if str(group["value"]) in now):
-            value = "blank" if group["value"] is None else group["value"]
-            yield from _fall(
-                f"Where {column} is {value}, the verified share", group, now[str(group["value"])]
-            )
-    names = [check["ids"] and list(map(str, check["ids"])) for check in (old, new)]
+        now = {exact(group["value"]): group for group in new["groups"].get(column, ())}
+        for group in (group for group in groups if exact(group["value"]) in now):
+            value = exact(group["value"])
+            yield from _fall(f"Where {column} is {value}, the verified share", group, now[value])
+    names = [check["ids"] and list(map(exact, check["ids"])) for check in (old, new)]
     if has_same_rows and len(old["rows"]) == len(new["rows"]):
         shown = names[1] or [f"row {row}" for row in range(len(new["rows"]))]
         earlier = [row["verdict"] for row in old["rows"]]

@@ -67,7 +67,7 @@ class CheckResult:
     def claim(self) -> str:
         """What a verified row is proved to do."""
         if self.check.kind == MONOTONICITY:
-            return "never have their score move the wrong way"
+            return "have a score that moves only the expected way"
         within = self.check.stated.get("within")
         amount = within if within is None or isinstance(within, str) else number(within, 6)
         if self.check.kind == AGREEMENT:
@@ -95,14 +95,15 @@ class CheckResult:
             proved = f"{counts.verified:,} of {counts.rows:,} rows ({share(counts.verified, counts.rows)})"
             unproven = f" {counts.unproven:,} are unproven, and do not count." * bool(counts.unproven)
             return f"{proved} are proved to {self.claim}. {required} required.{unproven}"
-        inputs = f"all inputs {self.scope}"
         if self.verdict == VERIFIED:
-            return f"Proved for {inputs}."
-        found = "It does not hold" if self.verdict == VIOLATED else "A limit was reached before it was proved"
+            return f"Proved for all inputs {self.scope}."
+        found = f"It could not be proved, within the limits, for all inputs {self.scope}."
+        if self.verdict == VIOLATED:
+            found = f"There are inputs {self.scope} that break it."
         if self.rows is None:
-            return f"{found} for {inputs}."
+            return found
         counts = self.rows.summary()
-        return f"{found} for {inputs}. It fails at {counts.violated:,} of the {counts.rows:,} rows."
+        return f"{found} It fails for {counts.violated:,} of the {counts.rows:,} rows."
 
     def to_dict(self) -> dict[str, Any]:
         check, rows, whole = self.check, self.rows, self.whole

@@ -58,7 +58,7 @@ class Page:
             }
             for own, result, own_record in zip(prepared, results, check_records, strict=True)
         ]
-        title = self._plan.stated.get("title", f"Audit of a model: {record['model']['kind']}")
+        title = self._plan.stated.get("title", "Audit of a model")
         return pages.get_template("page.html").render(title=title, record=record, checks=checks, worse=worse)
 
     def _about_rows(self, prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:

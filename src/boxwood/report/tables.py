@@ -67,7 +67,10 @@ class RowTables:
             verdicts[is_violated] = np.array([f"{VIOLATED}: {c}" for c in causes])[
                 rows.misclassified[is_violated] * 1
             ]
-        columns.append(_texts("Verdict", verdicts, True) | {"isVerdict": True})
+        urgency = np.select(
+            [self._flips.is_flipped, rows.verdicts == UNPROVEN, rows.misclassified], [0, 1, 2], 3
+        )
+        columns.append(_texts("Verdict", verdicts, True) | {"isVerdict": True, "keys": urgency})
         if rows.question.labels is not None:
             columns.append(_texts("Label", rows.labels, True))
         if rows.model.classes is None:

@@ -27,7 +27,7 @@ class NearestSearch(Minimiser):
     is_incremental = True
 
     def __init__(self, searcher: Searcher, goal: Goal, floor: float = 0.0) -> None:
-        super().__init__(floor)
+        super().__init__(floor if goal.cases else np.inf)
         self.searcher, self.goal = searcher, goal
         self.case = 0
         """The one in which the best point was found."""

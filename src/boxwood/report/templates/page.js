@@ -30,9 +30,11 @@ class RowTable {
     this.element = element;
     this.key = element.closest(".check").id;
     this.columns = JSON.parse(element.querySelector("script").textContent);
+    this.details = this.columns.pop();
     this.id = this.columns.find((column) => column.isId);
+    const sortedBy = this.columns.findIndex((column) => column.isVerdict);
     // The browser would put back the controls' values after Back, but not the table, so the history keeps both.
-    this.state = { id: "", words: "", size: "25", start: 0, sortedBy: 0, sign: 1, ...history.state?.[this.key] };
+    this.state = { id: "", words: "", size: "25", start: 0, sortedBy, sign: 1, ...history.state?.[this.key] };
     this.addControls();
     this.sort();
     this.update({});
@@ -55,7 +57,6 @@ class RowTable {
     this.previous = add(paging, "button", { textContent: "Previous", onclick: turn(-1) });
     this.next = add(paging, "button", { textContent: "Next", onclick: turn(1) });
     this.addControl(paging, "size", "Rows to show and print", PAGE_SIZES.map((size) => [size, count(size)]));
-    this.element.querySelector("table").style.setProperty("--columns", this.columns.length - 1);
   }
 
   addControl(parent, key, name, options) {
@@ -84,7 +85,7 @@ class RowTable {
 
   // Each has its words for the reader, and its test of a row.
   filters() {
-    const filters = [], id = this.state.id.trim(), words = this.state.words.trim(), details = this.columns.at(-1);
+    const filters = [], id = this.state.id.trim(), words = this.state.words.trim();
     const byLevel = (column, test) => {
       const passes = column.levels.map(test);
       return (row) => passes[column.values[row]];
@@ -95,33 +96,37 @@ class RowTable {
       if (chosen) filters.push([`${column.name} is “${chosen}”`, byLevel(column, test)]);
     });
     const contains = (level) => level.toLowerCase().includes(words.toLowerCase());
-    if (words) filters.push([`the details contain “${words}”`, byLevel(details, contains)]);
+    if (words) filters.push([`the details contain “${words}”`, byLevel(this.details, contains)]);
     return filters;
   }
 
   update(changes) {
     const { start, size } = Object.assign(this.state, changes), filters = this.filters();
     const matching = this.order.filter((row) => filters.every(([, test]) => test(row)));
-    const rows = matching.slice(start, start + Number(size)), body = this.element.querySelector("tbody");
-    body.replaceChildren();
-    for (const row of rows) this.addRow(add(body, "tr"), row);
+    const rows = matching.slice(start, start + Number(size)), table = this.element.querySelector("table");
+    table.replaceChildren(table.tHead);
+    for (const row of rows) this.addRow(add(table, "tbody"), row);
     const where = filters.length ? ` where ${filters.map(([words]) => words).join(" and ")}` : "";
     const part = rows.length < matching.length ? `${count(start + 1)} to ${count(start + rows.length)} of ` : "";
     const total = `the ${count(matching.length)} row${matching.length === 1 ? "" : "s"}${where}`;
     const all = filters.length ? `, out of ${count(this.order.length)}` : "";
-    this.element.querySelector(".position").textContent = rows.length ? `Showing ${part}${total}${all}.` : `There is no row${where}.`;
+    const showing = `Showing ${part}${total}${all}, in order of ${this.columns[this.state.sortedBy].name}.`;
+    this.element.querySelector(".position").textContent = rows.length ? showing : `There is no row${where}.`;
     this.previous.disabled = start === 0;
     this.next.disabled = start + rows.length >= matching.length;
     if (Object.keys(changes).length) history.replaceState({ ...history.state, [this.key]: this.state }, "");
   }
 
-  addRow(line, row) {
-    for (const column of this.columns.slice(0, -1)) {
+  addRow(body, row) {
+    const line = add(body, "tr"), details = text(this.details, row);
+    for (const column of this.columns) {
       const content = text(column, row), className = column.isVerdict ? `word ${wordOf(content)}` : column.levels ? "" : "number";
       const cell = add(line, "td", { textContent: content, className });
       if (!column.isVerdict) cell.dataset.name = column.name;
     }
-    add(add(line, "td"), "div", { textContent: text(this.columns.at(-1), row), className: "long" });
+    if (!details) return;
+    const below = add(add(body, "tr"), "td", { colSpan: this.columns.length, className: "details" });
+    add(below, "div", { textContent: details, className: "long" });
   }
 }
 
