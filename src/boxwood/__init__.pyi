@@ -50,5 +50,6 @@ from .tasks.reasons.call import (
     sufficient_reasons as sufficient_reasons,
 )
 from .tasks.verify import Verification as Verification, verify as verify, verify_boxes as verify_boxes
+from .tasks.vnnlib import VnnlibResult as VnnlibResult, verify_vnnlib as verify_vnnlib
 
 __version__: str

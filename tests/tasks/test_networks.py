@@ -2,12 +2,13 @@ import itertools
 
 import numpy as np
 import pytest
-from nets import chain, convnet, perceptron, run
+from nets import chain, convnet, perceptron, residual, run
 from solvers import is_feasible
 
 import boxwood as bw
+from boxwood.backends.relu.crown import alpha_crown
 from boxwood.data.question import question_around
-from boxwood.query.networks.query import Region
+from boxwood.query.networks.query import NetworkQuery, Region
 from boxwood.tasks.export import row_files
 
 SOLVERS = ["highs", "cbc", "z3"]
@@ -15,8 +16,8 @@ SOLVERS = ["highs", "cbc", "z3"]
 
 def tiny(kind, seed):
     """A model, some rows, and the library's own labels for any rows."""
-    if kind in ("MaxPool", "AveragePool"):
-        proto = convnet(seed, kind)
+    if kind in ("MaxPool", "AveragePool", "residual"):
+        proto = residual(seed) if kind == "residual" else convnet(seed, kind)
         return (
             proto,
             np.random.default_rng(seed).normal(size=(6, 16)),
@@ -32,21 +33,21 @@ def samples(lower, upper, count=600):
     return lower + shares * (upper - lower)
 
 
-KINDS = ["binary", "three", "float32", "MaxPool", "AveragePool"]
+KINDS = ["binary", "three", "float32", "MaxPool", "AveragePool", "residual"]
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("pool", KINDS[3:])
 @pytest.mark.parametrize("radius", [1e-7, 0.1, 1.0])
 def test_no_sampled_point_escapes_the_bounds(pool, seed, radius):
     proto, rows, _ = tiny(pool, seed)
     network, directions = bw.load_model(proto).network, np.random.default_rng(seed).normal(size=(6, 3))
     for row in rows[:3]:
-        bounds = Region(network, row - radius, row + radius, row, np.zeros(16, dtype=bool)).bounds
+        region = Region(network, row - radius, row + radius, row, np.zeros(16, dtype=bool))
         reached = (run(proto, samples(row - radius, row + radius)) @ directions.T).max(axis=0)
-        tuned = [bounds.alpha_crown(direction, -np.inf, lambda: False) for direction in directions]
-        assert (reached <= tuned).all()
-        assert (tuned <= bounds.highest(directions) + 1e-12).all()
+        assert (reached <= region.bounds.highest(directions)).all()
+        for direction, highest in zip(directions, reached, strict=True):
+            assert alpha_crown(NetworkQuery(region, direction[None], -highest[None]), bw.Deadline(60)) >= 0
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -11,6 +11,7 @@ from boxwood.backends.box import BoxBackend
 from boxwood.backends.box.incremental import BoxSolver
 from boxwood.backends.box.prover import prove_rows
 from boxwood.backends.portfolio import Portfolio
+from boxwood.backends.relu.branch_and_bound import BranchBackend
 from boxwood.backends.relu.crown import CrownBackend
 from boxwood.backends.relu.pgd import PgdBackend, pgd
 from boxwood.errors import InputError
@@ -32,6 +33,7 @@ __all__ = [
 # Imported on first use: each solver's library takes a while to load.
 _BUILT_IN = {
     "box": "box.BoxBackend",
+    "branch": "relu.branch_and_bound.BranchBackend",
     "cbc": "cbc.CbcBackend",
     "highs": "highs.HighsBackend",
     "z3": "z3.Z3Backend",
@@ -43,7 +45,8 @@ def get_backend(backend: str | Backend, model: Model | None = None) -> Backend:
     is_network = isinstance(model, NetworkModel)
     if backend == "auto":
         if is_network:
-            return Portfolio(CrownBackend(), PgdBackend(), _OnlyFor("highs", _is_network_query), name="auto")
+            last = _OnlyFor("highs", _is_network_query)
+            return Portfolio(CrownBackend(), PgdBackend(), BranchBackend(), last, name="auto")
         return Portfolio(BoxBackend(), name="auto")
     if isinstance(backend, str):
         if backend not in _BUILT_IN:
@@ -52,7 +55,9 @@ def get_backend(backend: str | Backend, model: Model | None = None) -> Backend:
     if isinstance(backend, type) or not isinstance(backend, Backend):
         raise InputError("a backend is a name, or an object with `name`, `accepts()` and `solve()`")
     if is_network and isinstance(backend, BoxBackend):
-        raise InputError("the backend 'box' is for trees; for a network use 'auto', 'highs', 'cbc' or 'z3'")
+        raise InputError("the backend 'box' is for trees; for a network use 'auto', 'branch' or a solver")
+    if model is not None and not is_network and isinstance(backend, BranchBackend):
+        raise InputError("the backend 'branch' is for networks; for trees use 'auto', 'box' or a solver")
     return backend
 
 

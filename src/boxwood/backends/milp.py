@@ -6,7 +6,7 @@ from typing import Any
 from boxwood.arrays import Floats
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.compiled import clock
-from boxwood.encode import MILP_ENCODERS
+from boxwood.encode import MILP_ENCODERS, encode_in_time
 from boxwood.encode.milp import Milp
 
 Solution = Floats | Status | str
@@ -20,7 +20,8 @@ class MilpBackend(ABC):
 
     def solve(self, query: Any, deadline: Deadline) -> Answer:
         started = clock.now()
-        milp = MILP_ENCODERS[type(query)](query)
+        if (milp := encode_in_time(MILP_ENCODERS[type(query)], query, deadline.expired)) is None:
+            return Answer(Status.UNKNOWN, reason=TIME_LIMIT, encode_seconds=clock.now() - started)
         effort: dict[str, Any] = {"encode_seconds": clock.now() - started, "size": milp.size()}
         solution = TIME_LIMIT if deadline.expired() else self.solve_milp(milp, deadline)
         if isinstance(solution, str):

@@ -9,7 +9,7 @@ import z3
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.backends.supervise import supervise
 from boxwood.compiled import clock
-from boxwood.encode import SMT_ENCODERS
+from boxwood.encode import SMT_ENCODERS, encode_in_time
 from boxwood.encode.smt import Formula
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1
@@ -27,12 +27,14 @@ class Z3Backend:
         encode_seconds = 0.0
         for encode in (encoders := SMT_ENCODERS[type(query)]):
             started = clock.now()
-            formula = encode(query)
+            formula = encode_in_time(encode, query, deadline.expired)
             encode_seconds += clock.now() - started
-            answer = solve_formula(formula, deadline)
+            if formula is None:
+                return Answer(Status.UNKNOWN, reason=TIME_LIMIT, encode_seconds=encode_seconds)
+            answer, size = solve_formula(formula, deadline), formula.size()
             if answer.point is None or encode is encoders[-1] or query.is_solved_by(answer.point):
                 break
-        return replace(answer, encode_seconds=encode_seconds, size=formula.size())
+        return replace(answer, encode_seconds=encode_seconds, size=size)
 
 
 def solve_formula(formula: Formula, deadline: Deadline) -> Answer:

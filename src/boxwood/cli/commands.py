@@ -1,5 +1,6 @@
 """The commands."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from boxwood.cli.groups import (
     flag,
     takes,
 )
+from boxwood.errors import InputError
 
 SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
 STATUS_OF = {"violated": SOME_VIOLATED, "unproven": SOME_UNPROVEN, "bounded": SOME_UNPROVEN}
@@ -46,15 +48,28 @@ def verify(
     exact: Annotated[bool, Option(help="--no-exact stops after the cheap bounds and the climb.")] = True,
     presolve: Annotated[bool, Option(help="--no-presolve sends the backend even the easy rows.")] = True,
     certificate: Certificate = None,
+    vnnlib: Annotated[
+        Path | None, takes("FILE", "A VNN-LIB property, in place of DATA and its boxes.")
+    ] = None,
 ) -> None:
     """Prove that each row keeps its label in its box, or find a counterexample.
 
     Exit status: 0 all verified, 1 some violated, 2 bad input, 3 none violated but some unproven.
     """
-    from boxwood.cli.inputs import read_question, read_within
-    from boxwood.cli.outputs import check_certificate_name, run_and_deliver
+    from boxwood.cli.inputs import read_question, read_running, read_within
+    from boxwood.cli.outputs import check_certificate_name, run_and_deliver, run_to_table
     from boxwood.tasks.verify import verify_question
 
+    if vnnlib is not None:
+        from boxwood.tasks.vnnlib import verify_vnnlib
+
+        others = [norm, within, certificate, output.by, output.resume, not presolve]
+        if any(others) or (source, extent, moves) != (Source(source.model), Extent(), Moves()):
+            raise InputError("--vnnlib states the whole question, so give only the network and how to run it")
+        call = partial(verify_vnnlib, source.model, vnnlib, exact=exact, cross_check=cross_check)
+        table, files = Table(output.out, output.overwrite, output.json), Source(source.model, vnnlib)
+        result = run_to_table(partial(call, **read_running(running)), running, table, files)
+        raise Exit(STATUS_OF.get(result.verdict, 0))
     check_certificate_name(certificate, output, source, extent, moves)
     summary = run_and_deliver(
         lambda options: verify_question(

@@ -136,7 +136,7 @@ class Workers:
 
 @dataclass
 class Running(Workers):
-    backend: Annotated[str, takes("NAME", "auto, box, highs, cbc, z3, or MODULE:OBJECT for your own.")] = (
+    backend: Annotated[str, takes("NAME", "auto, box, branch, highs, cbc, z3, or your MODULE:OBJECT.")] = (
         "auto"
     )
     timeout: Annotated[float, takes("SECONDS", "The limit for each row.")] = 60

@@ -82,6 +82,12 @@ def entry_point(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def vectorised(function: Function) -> Function:
+    """An entry point whose loops over floats are worth the longer compilation that SIMD takes."""
+    function.vectorises = True  # type: ignore[attr-defined]
+    return entry_point(function)
+
+
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Explains the pause, once a process, when a kernel is not in the cache."""
 

@@ -34,6 +34,8 @@ class _CalleeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _EntryLibrary(_CalleeLibrary):
+    vectorises = False
+
     def finalize(self) -> None:
         for library in self._linking_libraries:  # the list grows, until it holds the callees' callees too
             if isinstance(library, _CalleeLibrary):
@@ -50,8 +52,9 @@ class _EntryLibrary(_CalleeLibrary):
         self._finalize_final_module()
 
     def _optimize_final_module(self) -> None:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-        tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2 if self.vectorises else 1)
+        tuning.loop_unrolling = tuning.loop_interleaving = False
+        tuning.loop_vectorization = self.vectorises
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         builder.getModulePassManager().run(self._final_module, builder)
 
@@ -89,6 +92,7 @@ class _EntryLowering(typed_passes.NativeLowering):  # type: ignore[misc]
 
     def run_pass(self, state: Any) -> bool:
         state.library = _EntryLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.vectorises = getattr(state.func_id.func, "vectorises", False)
         state.library.enable_object_caching()
         return bool(super().run_pass(state))
 

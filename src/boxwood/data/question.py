@@ -242,8 +242,13 @@ def require_classifier(model: Model) -> np.ndarray:
     if model.classes is None:
         raise ModelError(
             f"this {model.kind} is a regressor, with no label to keep; give `within`, or use score_ranges"
+            + _if_a_logit(model)
         )
     return model.classes
+
+
+def _if_a_logit(model: Model) -> str:
+    return ". If its output is a logit, state threshold=0.5 (--threshold)" * (model.kind == "ONNX network")
 
 
 def _class_indices(model: Model, table: Table, labels: Any) -> Ints | None:
@@ -252,6 +257,7 @@ def _class_indices(model: Model, table: Table, labels: Any) -> Ints | None:
     if model.classes is None:
         raise InputError(
             f"this {model.kind} is a regressor, whose own prediction must hold; leave out the labels"
+            + _if_a_logit(model)
         )
     if isinstance(labels, str | int):
         frame = table.container.frame

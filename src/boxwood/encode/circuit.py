@@ -4,6 +4,7 @@ The variables are the columns that can move and the open activations, each scale
 between them is linear, and is multiplied out.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from boxwood.model.network import Matrix
 from boxwood.query.networks.crown import Relaxation
 from boxwood.query.networks.query import NetworkQuery, Region
 
+_ENTRIES_AT_A_TIME = 1 << 19
 _NEGLIGIBLE = 1e-8  # solvers drop smaller coefficients, so count them as slack
 # An activation that is only just open would have coefficients from 1e-14 to 1e14, at which CBC reports false
 # infeasibility. So its unit is at least this share of what feeds it, and each big-M this share of its unit.
@@ -52,7 +54,9 @@ def input_variables(region: Region) -> tuple[Ints, Floats, Bools]:
 
 
 class Circuit:
-    def __init__(self, query: NetworkQuery) -> None:
+    def __init__(self, query: NetworkQuery, is_late: Callable[[], bool]) -> None:
+        """Raises TimeoutError once it is late."""
+        self._is_late = is_late
         region = self._region = query.region
         self._bounds = region.bounds
         relaxations = self._bounds.relaxations
@@ -85,7 +89,12 @@ class Circuit:
 
     def _forms(self, coefficients: Matrix, last: int) -> Forms:
         """`coefficients @ (the results of layer last)`, in the variables."""
-        count = coefficients.shape[0]
+        if (count := coefficients.shape[0]) > (most := 1 + _ENTRIES_AT_A_TIME // self._region.network.widest):
+            parts = [self._forms(coefficients[start : start + most], last) for start in range(0, count, most)]
+            matrices, *others = zip(*parts, strict=True)
+            return Forms(sparse.vstack(matrices, format="csr"), *map(np.concatenate, others))
+        if self._is_late():
+            raise TimeoutError
         matrix, offset, slack = sparse.csr_array((count, len(self.upper))), np.zeros(count), np.zeros(count)
         for depth in range(last, -1, -1):
             layer = self._region.network.layers[depth]
@@ -114,7 +123,7 @@ class Circuit:
             with_it, against = (1.0 * (layer.weights > 0)).T, (1.0 * (layer.weights < 0)).T
             up, down = with_it @ up + against @ down > 0, with_it @ down + against @ up > 0
             pulls.append((up, down))
-            members = relaxation.floor_for(relaxation.contenders).T
+            members = relaxation.matrix(relaxation.contenders).T
             up, down = members @ up > 0, members @ down > 0
         return pulls[::-1]
 
@@ -131,7 +140,7 @@ class Circuit:
 
         self._feeds.append(self._feed(depth + 1, np.flatnonzero(is_open), unit[is_open], len(unit)))
         self._bases.append(np.where(is_open, relaxation.low, 0.0))
-        self._passes.append(relaxation.floor_for(relaxation.contenders & ~is_open[:, None]))
+        self._passes.append(relaxation.matrix(relaxation.contenders & ~is_open[:, None]))
         return Contenders(
             self._first[depth + 1] + np.cumsum(is_open)[activation] - 1,
             self._scaled(forms, relaxation.low[activation], unit[activation]),

@@ -1,5 +1,6 @@
 """The big-M MILP for a query about a network. encodings/networks.md has the mathematics."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,8 @@ from boxwood.query.networks.query import NetworkQuery
 _SOLVER_SLACK = 1e-6
 
 
-def encode_network_milp(query: NetworkQuery) -> Milp:
-    circuit, milp = Circuit(query), MilpBuilder()
+def encode_network_milp(query: NetworkQuery, is_late: Callable[[], bool] = lambda: False) -> Milp:
+    circuit, milp = Circuit(query, is_late), MilpBuilder()
     matrix, offset, slack = circuit.margins
     inputs, activations = np.split(-matrix[[0]].toarray()[0] * query.wants_best, [circuit.n_inputs])
     milp.variables(

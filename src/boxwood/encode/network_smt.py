@@ -1,5 +1,7 @@
 """The SMT formula for a query about a network. encodings/networks.md has the mathematics."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from boxwood.arrays import Floats
@@ -12,8 +14,8 @@ MAX_TERMS = 100_000
 _GRID = 2.0**-24
 
 
-def encode_network_smt(query: NetworkQuery) -> Formula:
-    circuit = Circuit(query)
+def encode_network_smt(query: NetworkQuery, is_late: Callable[[], bool] = lambda: False) -> Formula:
+    circuit = Circuit(query, is_late)
     n_terms = circuit.margins.matrix.nnz + sum(layer.forms.matrix.nnz for layer in circuit.layers)
     if n_terms > MAX_TERMS:
         raise InputError(

@@ -53,7 +53,9 @@ def with_stated_threshold(model: Model, threshold: float, estimator: Any) -> Mod
     cut = with_threshold(model, threshold, 1, on_probability=True)
     if (library := model.library) is not None:
         probabilities = getattr(estimator, "predict_proba", None)
-        if probabilities is None:  # a Booster, whose scores are checked bit for bit
+        if probabilities is None and isinstance(model, NetworkModel):
+            probabilities = library.scores
+        elif probabilities is None:  # a Booster, whose scores are checked bit for bit
             probabilities = partial(_from_scores, model, library.scores)
         library = replace(library, predict=partial(_labels, probabilities, threshold, model.classes))
         if isinstance(model, TreeModel) and isinstance(model.scoring.rule, Decision):

@@ -1,11 +1,12 @@
 """A ReLU network as affine layers with one kind of activation between them: the maximum of some values.
 
-A ReLU is the maximum of a value and zero, and a max-pool that of a window. Each affine layer also
-knows how far the library's floating-point arithmetic can stray from it; docs/networks.md has the bound.
+A ReLU is the maximum of a value and zero, and a max-pool that of a window. A window of one place passes its
+value on, which is how a skip connection crosses a layer. Each affine layer also knows how far the library's
+floating-point arithmetic can stray from it; docs/networks.md has the bound.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,21 @@ Matrix = Any
 """A NumPy array or a SciPy sparse one."""
 
 _UNDERFLOW = 1e-30  # times any precision's unit roundoff, more than a value loses by being flushed to zero
+
+
+def picking(places: Ints, width: int) -> sparse.csr_array:
+    """The matrix whose lines each take the value at one place, or nothing if that is negative."""
+    lines = np.flatnonzero(places >= 0)
+    return sparse.csr_array((np.ones(len(lines)), (lines, places[lines])), shape=(len(places), width))
+
+
+def compact(matrix: sparse.csr_array) -> Matrix:
+    return matrix.toarray() if 2 * matrix.nnz > matrix.shape[0] * matrix.shape[1] else matrix
+
+
+def own_rounding_for(widest: int, n_layers: int) -> float:
+    """A relative bound on the error of Boxwood's own float64 sums over a layer."""
+    return 4 * (widest + 8 * n_layers) * 2.0**-53
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +82,32 @@ class Affine:
             self.growth * other.growth,
         )
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Affine"]) -> "Affine":
+        """The results of each in turn, for the same inputs."""
+        if len(parts) == 1:
+            return parts[0]
+        weights, sizes = (
+            compact(sparse.vstack([sparse.csr_array(getattr(part, name)) for part in parts], format="csr"))
+            for name in ("weights", "weight_sizes")
+        )
+        bias, bias_sizes = (
+            np.concatenate([getattr(part, n) for part in parts]) for n in ("bias", "bias_sizes")
+        )
+        return cls(
+            weights, bias, sizes, bias_sizes, max(p.roundings for p in parts), max(p.growth for p in parts)
+        )
+
+    def reading(self, places: Ints, width: int) -> "Affine":
+        """With its inputs at these places of a wider vector."""
+        if np.array_equal(places, np.arange(width)):
+            return self
+        spread = picking(places, width)
+        weights, sizes = (
+            compact(sparse.csr_array(own) @ spread) for own in (self.weights, self.weight_sizes)
+        )
+        return replace(self, weights=weights, weight_sizes=sizes)
+
     def apply(self, values: Floats) -> Floats:
         """For one vector, or one a line."""
         return np.asarray((self.weights @ values.T).T + self.bias)
@@ -91,6 +133,24 @@ class Activations:
     @classmethod
     def relu(cls, places: Ints) -> Self:
         return cls.of(np.column_stack([places, np.full(len(places), ZERO)]))
+
+    @classmethod
+    def passing(cls, count: int) -> Self:
+        return cls(np.arange(count)[:, None])
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Activations"], sizes: Sequence[int]) -> Self:
+        """Each part reads its own run of the values, of these sizes."""
+        width, starts = max(part.windows.shape[1] for part in parts), np.cumsum([0, *sizes[:-1]])
+        windows = [
+            np.pad(
+                np.where(own >= 0, own + start, own),
+                ((0, 0), (0, width - own.shape[1])),
+                constant_values=ABSENT,
+            )
+            for own, start in zip((part.windows for part in parts), starts, strict=True)
+        ]
+        return cls(np.vstack(windows))
 
     def then(self, other: "Activations") -> "Activations":
         width = self.windows.shape[1]
@@ -127,20 +187,30 @@ class Network:
             merged.append(Affine.identity(len(merged[-1].windows)))
         return cls(tuple(merged[::2]), tuple(merged[1::2]), np.dtype(precision))
 
+    def clipped(self, limit: float) -> "Network":
+        """With each score held within this much of 0, as `x + relu(-limit - x) - relu(x - limit)`."""
+        same, count = np.eye(len(self.layers[-1].bias)), len(self.layers[-1].bias)
+        parts = Affine.of(np.vstack([same, -same, same]), np.repeat([0, -limit, -limit], count))
+        relus = Activations.relu(np.arange(2 * count))
+        layers = (*self.layers[:-1], self.layers[-1].then(parts), Affine.of(np.hstack([same, same, -same])))
+        last = Activations.stacked([Activations.passing(count), relus], [count, 2 * count])
+        return Network(layers, (*self.activations, last), self.precision)
+
     @property
     def widest(self) -> int:
         return int(max(max(layer.weights.shape) for layer in self.layers))
 
     @property
     def own_rounding(self) -> float:
-        """A relative bound on the error of Boxwood's own float64 sums over a layer."""
-        return 4 * (self.widest + 8 * len(self.layers)) * 2.0**-53
+        return own_rounding_for(self.widest, len(self.layers))
 
     def error(self, depth: int, magnitudes: Floats) -> Floats:
         """How far a layer's computed results can be from its exact ones, for inputs up to these sizes."""
-        layer = self.layers[depth]
-        drift = layer.roundings * float(np.finfo(self.precision).eps) / 2
-        return (drift / (1 - drift) + self.own_rounding if drift < 1 else np.inf) * layer.sizes(magnitudes)
+        return self.relative_error(depth) * self.layers[depth].sizes(magnitudes)
+
+    def relative_error(self, depth: int) -> float:
+        drift = self.layers[depth].roundings * float(np.finfo(self.precision).eps) / 2
+        return drift / (1 - drift) + self.own_rounding if drift < 1 else np.inf
 
     def forward(self, rows: Floats) -> tuple[Floats, list[Ints]]:
         """Each row's scores, and for each layer, the place that each activation took its value from."""

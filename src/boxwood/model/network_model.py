@@ -1,7 +1,8 @@
 """A model that is a ReLU network."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,7 @@ from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 _VALUES_AT_A_TIME = 1 << 21
 _CREDIBLE_ERROR = 1e-3
 _SQUASH_ULPS = 64
+_SATURATED = 8.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,8 +41,18 @@ class NetworkModel(Model):
     @property
     def tie_band(self) -> float:
         """Scores this close may have equal probabilities, or even reversed ones."""
-        band = _SQUASH_ULPS * float(np.finfo(self.network.precision).eps) * float(np.cosh(self.cut / 2)) ** 2
+        flattest = _SATURATED if self._has_several_sigmoids else self.cut
+        band = _SQUASH_ULPS * float(np.finfo(self.network.precision).eps) * float(np.cosh(flattest / 2)) ** 2
         return 0.0 if self.link.squash == "none" else band
+
+    @cached_property
+    def for_labels(self) -> "NetworkModel":
+        """A sigmoid rounds large scores to the same probability, so only their part near 0 can rank them."""
+        return replace(self, network=self.network.clipped(_SATURATED)) if self._has_several_sigmoids else self
+
+    @property
+    def _has_several_sigmoids(self) -> bool:
+        return self.link.squash == "sigmoid" and self.n_outputs > 1
 
     @property
     def contest(self) -> Contest:

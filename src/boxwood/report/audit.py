@@ -25,7 +25,7 @@ from boxwood.report.outcome import CheckResult
 from boxwood.report.page import Page
 from boxwood.report.plan import ROBUSTNESS, Check, Plan, read_plan
 from boxwood.report.record import audit_record, check_record
-from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, overall
 from boxwood.tasks.verify import Verification
 from boxwood.writing import check_destination, json_text, refuse_to_replace, write_files, write_text
 
@@ -151,8 +151,7 @@ class Audit:
 
     @property
     def verdict(self) -> str:
-        verdicts = {result.verdict for result in self.checks.values()}
-        return next((word for word in (VIOLATED, UNPROVEN) if word in verdicts), VERIFIED)
+        return overall(result.verdict for result in self.checks.values())
 
     @property
     def passed(self) -> bool:

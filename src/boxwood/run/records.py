@@ -1,5 +1,6 @@
 """What a run keeps about its rows. Every field has one entry a row."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -12,6 +13,12 @@ from boxwood.search.attempt import PRESOLVE, Effort
 VERIFIED, VIOLATED, UNPROVEN = "verified", "violated", "unproven"
 NOT_REACHED = "interrupted"
 SIZE_MEASURES = ("variables", "constraints", "nonzeros")
+
+
+def overall(verdicts: Iterable[str]) -> str:
+    """The verdict on a whole, from those on its parts."""
+    found = set(verdicts)
+    return VIOLATED if VIOLATED in found else UNPROVEN if UNPROVEN in found else VERIFIED
 
 
 @dataclass(eq=False)

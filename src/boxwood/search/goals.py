@@ -22,7 +22,8 @@ from boxwood.query.box import Margin
 class Goal:
     """For one row. Wherever it is met, one of the `cases` and all the `further` margins reach zero."""
 
-    cases: Sequence[Margin]
+    cases: Sequence[Any]
+    """Each a `Margin` or, for a network, a `Conjunction`."""
     further: Mapping[Any, Margin]
     """Each under the outcome that it rules out."""
     outcome_at: Callable[[Array], Any]

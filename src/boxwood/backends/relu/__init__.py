@@ -1,1 +1,1 @@
-"""The incomplete backends for networks: PGD finds, and alpha-CROWN proves."""
+"""The backends for networks: PGD finds, alpha-CROWN proves, and branch and bound does both."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from boxwood.arrays import Floats
 from boxwood.backends.base import NEEDS_SEARCH, Answer, Deadline, Status
-from boxwood.query.networks.query import Disjunction, NetworkQuery
+from boxwood.query.networks.query import Disjunction, NetworkQuery, stacked
 
 _STEP_SIZES = np.geomspace(0.3, 0.01, 30)
 """As shares of the box's width."""
@@ -45,9 +45,7 @@ def pgd(queries: Sequence[NetworkQuery], starts: Floats | None, deadline: Deadli
     region, network = queries[0].region, queries[0].region.network
     if starts is None:
         starts = np.array([region.anchor, region.lower / 2 + region.upper / 2, region.lower, region.upper])
-    directions, constants = (
-        np.array([getattr(q, name) for q in queries]) for name in ("directions", "constants")
-    )
+    directions, constants = stacked(queries)
     widths, each = region.upper - region.lower, np.arange(len(starts))
     positions, velocity = starts, np.zeros_like(starts)
     best, best_margin = region.nearest(starts[0]), -np.inf

@@ -16,4 +16,4 @@ def read_onnx(path: Path, hints: Hints) -> Model:
 
 def import_onnx(proto: Any, hints: Hints) -> Model:
     has_trees = any(node.op_type.startswith("TreeEnsemble") for node in proto.graph.node)
-    return import_trees(proto) if has_trees else import_network(proto)
+    return import_trees(proto) if has_trees else import_network(proto, hints)

@@ -1,80 +1,157 @@
-"""An ONNX graph that is one chain of operators."""
+"""An ONNX graph of affine operators and ReLUs, with perhaps a softmax or a sigmoid and a label at its end."""
 
 import math
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from boxwood.arrays import Array, Floats
 from boxwood.errors import ModelError
-from boxwood.importers.onnx.operators import OPERATORS, Chain, Operands
-from boxwood.importers.onnx.runtime import Runtime, attributes_of, constants_of
+from boxwood.importers.hints import Hints
+from boxwood.importers.onnx.head import HEAD_OPERATORS, Head, head_after
+from boxwood.importers.onnx.operators import OPERATORS, Node
+from boxwood.importers.onnx.runtime import (
+    PRECISIONS,
+    Runtime,
+    attributes_of,
+    constants_of,
+    onnx,
+    with_outputs,
+)
+from boxwood.importers.onnx.tensors import Tensor
 from boxwood.model.columns import numeric_columns
 from boxwood.model.floats import FLOAT32_RANGE
 from boxwood.model.model import Library
-from boxwood.model.network import Network
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.scoring import Link
 
 _OLDEST_OPSET = 7
+_STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_LINKS: dict[str, Any] = {"": "none", "Softmax": "softmax", "LogSoftmax": "softmax", "Sigmoid": "sigmoid"}
 
 
-def import_network(proto: Any) -> NetworkModel:
-    graph = proto.graph
-    if foreign := [
-        n.op_type for n in graph.node if n.op_type not in (*OPERATORS, "Constant") or _is_custom(n)
-    ]:
-        raise ModelError(
-            f"the ONNX operator {foreign[0]} is not supported; docs/networks.md lists those that are"
-        )
-    opset = max((entry.version for entry in proto.opset_import if not _is_custom(entry)), default=0)
+def import_network(proto: Any, hints: Hints) -> NetworkModel:
+    graph, constants = proto.graph, constants_of(proto.graph)
+    inputs = [value for value in graph.input if value.name not in constants]
+    if len(inputs) != 1:
+        names = [value.name for value in inputs]
+        raise ModelError(f"an ONNX model must have one input, but this one has {names}")
+    fixed, varying = _sort_nodes(graph, inputs[0].name)
+    opset = max((entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")), default=0)
     if opset < _OLDEST_OPSET:
         raise ModelError(f"the model has opset {opset}; export it with opset {_OLDEST_OPSET} or later")
-    constants = constants_of(graph)
-    inputs = [value for value in graph.input if value.name not in constants]
-    if len(inputs) != 1 or len(graph.output) != 1:
-        raise ModelError("an ONNX model must have one input and one output")
     runtime = Runtime(proto, inputs[0])
-    shape, precision, n_outputs = runtime.shape, runtime.precision, runtime.count_outputs()
+    runtime.trial()
+    # ONNX Runtime works out the shape arithmetic, and whatever else does not depend on the input's values.
+    if names := sorted({name for node in varying for name in node.input} & (fixed - constants.keys())):
+        constants |= dict(zip(names, Runtime(with_outputs(proto, names), inputs[0]).trial(), strict=True))
 
-    chain, current = Chain(shape, opset), inputs[0].name
-    for node in graph.node:
-        if node.op_type == "Constant":
-            continue
-        if [name for name in node.input if name and name not in constants] != [current] or any(
-            node.output[1:]
-        ):
-            raise ModelError(
-                f"the {node.op_type} node {node.name!r} branches or joins; only a plain chain is supported"
-            )
-        if chain.is_squashed:
-            raise ModelError("Softmax is supported only as the last operator")
-        operands = Operands([constants.get(name) for name in node.input], list(node.input).index(current))
-        OPERATORS[node.op_type](chain, operands, attributes_of(node))
-        current = node.output[0]
-    if current != graph.output[0].name:
-        raise ModelError("the ONNX model's output must be that of its last operator")
+    values: dict[str, Any] = {"": None, **constants, inputs[0].name: Tensor.input(runtime.shape)}
+    for node in varying:
+        try:
+            values.update(zip(node.output, _apply(node, values, opset), strict=False))
+        except ModelError as error:
+            raise ModelError(f"the ONNX {node.op_type} node {node.name!r}: {error}") from None
+    name, head = _decisive_output(graph, values)
+    casts = [PRECISIONS.get(attributes_of(node)["to"]) for node in varying if node.op_type == "Cast"]
+    is_narrowed = np.float32 in casts or any(node.op_type == "Scaler" for node in varying)  # it gives FLOAT
+    network = head.scores.network(np.float32 if is_narrowed else runtime.precision)
 
-    network = Network.chain(math.prod(shape), chain.finish(), precision)
-    if len(network.layers[-1].bias) != n_outputs:
+    is_given = head.name in [output.name for output in graph.output]
+    scores = runtime if is_given else Runtime(with_outputs(proto, [head.name]), inputs[0])
+    n_outputs = len(network.layers[-1].bias)
+    if scores.outputs(np.zeros((1, math.prod(runtime.shape))), head.name).size != n_outputs:
         raise ModelError(
             "Boxwood cannot mirror this ONNX network: ONNX Runtime gives its output another size"
         )
+    # One output with no sigmoid is a regressor's, unless a threshold says that it is a logit.
+    is_logit = n_outputs == 1 and not head.squash and hints.threshold is not None
+    is_regressor = n_outputs == 1 and not head.squash and not is_logit
+    squash = {"LogSoftmax": np.exp, "": expit if is_logit else np.asarray}.get(head.squash, np.asarray)
     return NetworkModel(
         "ONNX network",
-        numeric_columns(math.prod(shape), accepts_missing=False, limits=FLOAT32_RANGE),
-        np.arange(n_outputs) if n_outputs > 1 else None,
+        numeric_columns(math.prod(runtime.shape), accepts_missing=False, limits=FLOAT32_RANGE),
+        None
+        if is_regressor
+        else np.arange(max(n_outputs, 2))
+        if head.classes is None
+        else _plain(head.classes),
         network,
-        Link(squash="softmax" if chain.is_squashed else "none"),
-        library=Library(partial(_labels, runtime), runtime.outputs),
+        Link(squash="sigmoid" if is_logit else _LINKS[head.squash]),
+        library=Library(
+            partial(runtime.outputs, name=name)
+            if is_regressor or head.form == "label"
+            else partial(_labels, runtime, name),
+            partial(_scores, scores, head.name, squash),
+        ),
+        stated=("the output is a logit",) * is_logit,
     )
 
 
-def _is_custom(entry: Any) -> bool:
-    return entry.domain not in ("", "ai.onnx")
+def _sort_nodes(graph: Any, source: str) -> tuple[set[str], list[Any]]:
+    """The values that are the same for every input, and the nodes that give the others."""
+    fixed, varies, varying = set[str](), {source}, []
+    for node in graph.node:
+        is_fixed = node.op_type in ("Shape", "Size") or not varies.intersection(node.input)
+        has_a_body = any(
+            own.type in (onnx.AttributeProto.GRAPH, onnx.AttributeProto.GRAPHS) for own in node.attribute
+        )
+        is_known = node.op_type in (*OPERATORS, *HEAD_OPERATORS, "Cast")
+        if is_fixed:
+            is_known = not (has_a_body or node.op_type.startswith(_RANDOM))
+        if not is_known or node.domain not in _STANDARD_DOMAINS:
+            raise ModelError(
+                f"the ONNX operator {node.op_type} is not supported; docs/networks.md lists those that are"
+            )
+        (fixed if is_fixed else varies).update(filter(None, node.output))
+        varying += [] if is_fixed else [node]
+    return fixed, varying
 
 
-def _labels(runtime: Runtime, rows: Floats) -> Array:
-    outputs = runtime.outputs(rows)
-    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs
+def _apply(proto: Any, values: dict[str, Any], opset: int) -> list[Any]:
+    if unknown := [name for name in proto.input if name not in values]:
+        raise ModelError(f"it reads {unknown[0]!r}, a further output of another node, which is not supported")
+    node = Node(
+        [values[name] for name in proto.input], attributes_of(proto), len(list(filter(None, proto.output)))
+    )
+    if proto.op_type in HEAD_OPERATORS or any(isinstance(operand, Head) for operand in node.operands):
+        return [head_after(proto.op_type, node, (proto.input[0], proto.output[0]), opset)]
+    if proto.op_type != "Cast":
+        result = OPERATORS[proto.op_type](node)
+        return result if isinstance(result, list) else [result]
+    if node.attributes["to"] not in PRECISIONS:
+        raise ModelError("values that depend on the input may be cast only to FLOAT or DOUBLE")
+    return [node.x.scaled(1.0) if node.attributes["to"] == onnx.TensorProto.FLOAT else node.x]  # it may round
+
+
+def _decisive_output(graph: Any, values: dict[str, Any]) -> tuple[str, Head]:
+    """The label if the model has one, and otherwise its only output."""
+    found = {output.name: values.get(output.name) for output in graph.output}
+    heads = {n: Head(own, "", n) if isinstance(own, Tensor) else own for n, own in found.items()}
+    labels = {name: own for name, own in heads.items() if isinstance(own, Head) and own.form == "label"}
+    if len(labels or heads) != 1:
+        raise ModelError("an ONNX model must have one output, or one label beside its scores")
+    ((name, head),) = (labels or heads).items()
+    if not isinstance(head, Head) or head.form in ("complement", "map"):
+        raise ModelError(
+            f"the ONNX model's output {name!r} is not its scores, its probabilities or its label"
+        )
+    if head.classes is not None and len(set(head.classes.tolist())) < len(head.classes):
+        raise ModelError("two of the ONNX model's scores give the same label, which is not supported")
+    return name, head
+
+
+def _plain(classes: Array) -> Array:
+    return np.array(classes.tolist())
+
+
+def _scores(runtime: Runtime, name: str, squash: Any, rows: Floats) -> Array:
+    return np.asarray(squash(runtime.outputs(rows, name).astype(np.float64)))
+
+
+def _labels(runtime: Runtime, name: str, rows: Floats) -> Array:
+    outputs = runtime.outputs(rows, name)
+    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(np.intp)

@@ -1,128 +1,103 @@
-"""Each ONNX operator as affine steps and activations on a flat vector."""
+"""Each ONNX operator as affine steps and activations."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import sparse
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Floats, Ints
 from boxwood.errors import ModelError
-from boxwood.model.network import ABSENT, MAX_WEIGHTS, ZERO, Activations, Affine
+from boxwood.importers.onnx.tensors import Tensor, check_size, joined, weighted_total
+from boxwood.model.floats import FLOAT32_MAX
+from boxwood.model.network import ABSENT, ZERO
 
 Attributes = dict[str, Any]
 
 
-class Operands(NamedTuple):
-    constants: list[Array | None]
-    position: int
-    """Of the one that is not a constant."""
+class Node(NamedTuple):
+    operands: list[Any]
+    """Each a `Tensor`, a constant array, or None where it is left out."""
+    attributes: Attributes
+    n_outputs: int
 
-    def get(self, index: int, default: Any = None) -> Any:
-        if self.position != 0:
-            raise ModelError("an ONNX operator whose weights or shape depend on the input is not supported")
-        found = self.constants[index] if index < len(self.constants) else None
-        return default if found is None else found
+    @property
+    def x(self) -> Tensor:
+        """The first operand, of an operator whose others must be constants."""
+        if any(isinstance(operand, Tensor) for operand in self.operands[1:]):
+            raise ModelError("its weights or its shape depend on the input, which is not supported")
+        return self.operands[0]  # type: ignore[no-any-return]
 
-
-class Chain:
-    """The steps so far. `places` is the current tensor, with each element's place in the last step's result.
-
-    So an operator that only moves elements is applied to `places`, and costs no step.
-    """
-
-    def __init__(self, shape: tuple[int, ...], opset: int) -> None:
-        self.opset, self.is_squashed = opset, False
-        self._steps: list[Affine | Activations] = []
-        self._start(shape)
-
-    def weighted_sums(self, places: Ints, weights: Any, bias: Any = 0.0) -> None:
-        """The next tensor is the sum, over the last axis, of the values at `places` times `weights`."""
-        shape = np.broadcast_shapes(places.shape, np.shape(weights))
-        _check_size(shape)
-        places, weights = (np.broadcast_to(part, shape).reshape(-1, shape[-1]) for part in (places, weights))
-        row, term = np.nonzero(places >= 0)
-        entries = (weights[row, term].astype(np.float64), (row, places[row, term]))
-        matrix = sparse.csr_array(entries, shape=(len(places), self._size))
-        step = Affine.of(
-            matrix.toarray() if 2 * matrix.nnz > math.prod(matrix.shape) else matrix,
-            np.broadcast_to(bias, shape[:-1]).ravel(),
-        )
-        if matrix.nnz < len(row):  # padding has repeated a value, whose weights may cancel here but not there
-            sizes = sparse.csr_array((np.abs(entries[0]), entries[1]), shape=matrix.shape)
-            growth = step.growth + float(sizes.sum(axis=1).max())
-            step = replace(step, weight_sizes=sizes, roundings=step.roundings + shape[-1], growth=growth)
-        self._steps.append(step)
-        self._start(shape[:-1])
-
-    def scale_and_shift(self, scale: Any, shift: Any) -> None:
-        places, scale, shift = np.broadcast_arrays(self.places, scale, shift)
-        self.weighted_sums(places[..., None], scale[..., None], shift)
-
-    def maxima(self, places: Ints) -> None:
-        """The next tensor is the maximum over the last axis."""
-        self._steps.append(Activations.of(places.reshape(-1, places.shape[-1])))
-        self._start(places.shape[:-1])
-
-    def finish(self) -> list[Affine | Activations]:
-        if not np.array_equal(self.places.ravel(), np.arange(self._size)):
-            self.scale_and_shift(1.0, 0.0)
-        return self._steps
-
-    def _start(self, shape: tuple[int, ...]) -> None:
-        self._size = math.prod(shape)
-        self.places: Ints = np.arange(self._size).reshape(shape)
+    def get(self, index: int, attribute: str = "", default: Any = None) -> Any:
+        """A constant, which older opsets may hold in an attribute."""
+        found = self.operands[index] if index < len(self.operands) else None
+        return self.attributes.get(attribute, default) if found is None else found
 
 
-def _check_size(shape: tuple[int, ...]) -> None:
-    if math.prod(shape) > MAX_WEIGHTS:
-        raise ModelError(f"a layer has {math.prod(shape):,} connections; the limit is {MAX_WEIGHTS:,}")
+def _gemm(node: Node) -> Tensor:
+    x, attributes = node.x, node.attributes
+    places = x.places.T if attributes.get("transA") else x.places
+    weights = node.get(1) if attributes.get("transB") else node.get(1).T
+    bias = attributes.get("beta", 1.0) * _wide(node.get(2, default=0.0))
+    return x.weighted_sums(places[:, None, :], attributes.get("alpha", 1.0) * _wide(weights), bias)
 
 
-def _gemm(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    places = chain.places.T if attributes.get("transA") else chain.places
-    weights = operands.get(1) if attributes.get("transB") else operands.get(1).T
-    bias = attributes.get("beta", 1.0) * _wide(operands.get(2, 0.0))
-    chain.weighted_sums(places[:, None, :], attributes.get("alpha", 1.0) * _wide(weights), bias)
-
-
-def _mat_mul(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    weights, places = operands.constants[1 - operands.position], chain.places
-    assert weights is not None
+def _mat_mul(node: Node) -> Tensor:
+    x, weights, is_first = _with_a_constant(node)
     if weights.ndim != 2:
-        raise ModelError("MatMul is supported only with a matrix of weights")
-    if operands.position == 0 or places.ndim == 1:
-        chain.weighted_sums(places[..., None, :], weights if operands.position else weights.T)
-    else:
-        chain.weighted_sums(places.swapaxes(-1, -2)[..., None, :, :], weights[:, None, :])
+        raise ModelError("it is supported only with a matrix of weights")
+    if is_first or x.places.ndim == 1:
+        return x.weighted_sums(x.places[..., None, :], weights.T if is_first else weights)
+    return x.weighted_sums(x.places.swapaxes(-1, -2)[..., None, :, :], weights[:, None, :])
 
 
-def _arithmetic(name: str, chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    constant, is_first = _wide(operands.constants[1 - operands.position]), operands.position == 0
-    if name == "Div" and not (is_first and constant.all()):
-        raise ModelError("Div is supported only by a constant that is not zero")
-    if name in ("Mul", "Div"):
-        chain.scale_and_shift(constant if name == "Mul" else 1 / constant, 0.0)
-    elif name == "Add" or is_first:
-        chain.scale_and_shift(1.0, constant if name == "Add" else -constant)
-    else:
-        chain.scale_and_shift(-1.0, constant)
+def _sum(sign: int, node: Node) -> Tensor:
+    """`sign` is that of the operands after the first."""
+    signed = [(own, sign if place else 1) for place, own in enumerate(node.operands)]
+    tensors, signs = zip(*((own, s) for own, s in signed if isinstance(own, Tensor)), strict=True)
+    constants = [s * _wide(own) for own, s in signed if not isinstance(own, Tensor)]
+    first = constants.pop() if constants else 0.0
+    total = weighted_total(tensors, signs, first) if len(tensors) > 1 else tensors[0].scaled(signs[0], first)
+    for constant in constants:  # one at a time, since they may cancel here but not in the library's rounding
+        total = total.scaled(1.0, constant)
+    return total
 
 
-def _batch_normalization(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    if attributes.get("training_mode") or not attributes.get("spatial", 1):
-        raise ModelError("BatchNormalization is supported only for inference, with one scale a channel")
-    by_channel = (-1, *[1] * (chain.places.ndim - 2))
-    scale, shift, mean, variance = (_wide(operands.get(index)).reshape(by_channel) for index in range(1, 5))
+def _mul(node: Node) -> Tensor:
+    x, constant, _ = _with_a_constant(node)
+    return x.scaled(constant)
+
+
+def _div(node: Node) -> Tensor:
+    x, constant, is_first = _with_a_constant(node)
+    if not (is_first and constant.all()):
+        raise ModelError("it is supported only by a constant that is not zero")
+    return x.scaled(1 / constant)
+
+
+def _with_a_constant(node: Node) -> tuple[Tensor, Floats, bool]:
+    """The operand that varies, the other, and whether that is their order."""
+    first, second = node.operands
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        raise ModelError("both its operands depend on the input, which is not linear")
+    return (first, _wide(second), True) if isinstance(first, Tensor) else (second, _wide(first), False)
+
+
+def _batch_normalization(node: Node) -> Tensor:
+    x, attributes = node.x, node.attributes
+    if attributes.get("training_mode") or not attributes.get("spatial", 1) or node.n_outputs > 1:
+        raise ModelError("it is supported only for inference, with one scale a channel")
+    by_channel = (-1, *[1] * (x.places.ndim - 2))
+    scale, shift, mean, variance = (_wide(node.get(index)).reshape(by_channel) for index in range(1, 5))
+    epsilon = attributes.get("epsilon", float(np.float32(1e-5)))
     # In two steps, because the mean and the shift may cancel here but not in the library's rounding.
-    chain.scale_and_shift(1.0, -mean)
-    chain.scale_and_shift(
-        scale / np.sqrt(variance + attributes.get("epsilon", float(np.float32(1e-5)))), shift
-    )
+    return x.scaled(1.0, -mean).scaled(scale / np.sqrt(variance + epsilon), shift)
+
+
+def _scaler(node: Node) -> Tensor:
+    return node.x.scaled(1.0, -_wide(node.attributes["offset"])).scaled(_wide(node.attributes["scale"]))
 
 
 def _windows(places: Ints, kernel: list[int], attributes: Attributes, padding: int) -> Ints:
@@ -150,103 +125,190 @@ def _windows(places: Ints, kernel: list[int], attributes: Attributes, padding: i
     padded = np.pad(places, [(0, 0), (0, 0), *zip(before, after, strict=True)], constant_values=padding)
     view = sliding_window_view(padded, extents.tolist(), axis=tuple(range(2, 2 + rank)))
     view = view[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
-    _check_size(view.shape)
+    check_size(view.shape)
     return np.asarray(view.reshape(*view.shape[: 2 + rank], -1))
 
 
-def _conv(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    weights, groups = operands.get(1), attributes.get("group", 1)
-    windows = _windows(chain.places, weights.shape[2:], attributes, ZERO)
+def _conv(node: Node) -> Tensor:
+    x, weights, groups = node.x, node.get(1), node.attributes.get("group", 1)
+    windows = _windows(x.places, weights.shape[2:], node.attributes, ZERO)
     batch, channels, *positions, _ = windows.shape
     by_group = windows.reshape(batch, groups, 1, channels // groups, math.prod(positions), -1)
     places = by_group.swapaxes(3, 4).reshape(batch, groups, 1, math.prod(positions), -1)
-    filters = (groups, len(weights) // groups, 1, -1)
-    chain.weighted_sums(
-        places, weights.reshape(filters), operands.get(2, np.zeros(len(weights))).reshape(filters[:3])
+    filters, bias = (groups, len(weights) // groups, 1, -1), node.get(2, default=np.zeros(len(weights)))
+    result = x.weighted_sums(places, weights.reshape(filters), bias.reshape(filters[:3]))
+    return result.at(result.places.reshape(batch, len(weights), *positions))
+
+
+def _max_pool(node: Node) -> Tensor:
+    return node.x.maxima(_windows(node.x.places, node.attributes["kernel_shape"], node.attributes, ABSENT))
+
+
+def _average_pool(node: Node) -> Tensor:
+    padding = ZERO if node.attributes.get("count_include_pad") else ABSENT
+    windows = _windows(node.x.places, node.attributes["kernel_shape"], node.attributes, padding)
+    return node.x.weighted_sums(windows, 1 / (windows != ABSENT).sum(axis=-1, keepdims=True))
+
+
+def _reduce(how: str, node: Node) -> Tensor:
+    x, axes = node.x, np.ravel(node.get(1, "axes", [])).astype(int).tolist()
+    if not axes and node.attributes.get("noop_with_empty_axes"):
+        return x
+    axes = sorted({axis % x.places.ndim for axis in axes or range(x.places.ndim)})
+    places = np.moveaxis(x.places, axes, range(-len(axes), 0))
+    places = places.reshape(*places.shape[: -len(axes)], -1)
+    result = (
+        x.maxima(places)
+        if how == "max"
+        else x.weighted_sums(places, 1 / places.shape[-1] if how == "mean" else 1.0)
     )
-    chain.places = chain.places.reshape(batch, len(weights), *positions)
+    return result.at(np.expand_dims(result.places, axes)) if node.attributes.get("keepdims", 1) else result
 
 
-def _max_pool(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    chain.maxima(_windows(chain.places, attributes["kernel_shape"], attributes, ABSENT))
+def _global_pool(how: str, node: Node) -> Tensor:
+    return _reduce(how, node._replace(attributes={"axes": range(2, node.x.places.ndim)}))
 
 
-def _average_pool(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    padding = ZERO if attributes.get("count_include_pad") else ABSENT
-    windows = _windows(chain.places, attributes["kernel_shape"], attributes, padding)
-    chain.weighted_sums(windows, 1 / (windows != ABSENT).sum(axis=-1, keepdims=True))
+def _leaky_relu(node: Node) -> Tensor:
+    x, slope = node.x, _wide(node.get(1, "alpha", np.float32(0.01)))
+    return weighted_total([x.passed_on(), x.relu()], [slope, 1 - slope])
 
 
-def _relu(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    chain.maxima(np.stack([chain.places, np.full_like(chain.places, ZERO)], axis=-1))
+def _clip(node: Node) -> Tensor:
+    low, high = _wide(node.get(1, "min", -np.inf)), _wide(node.get(2, "max", np.inf))
+    return _clipped(node.x, np.minimum(low, high), high)
 
 
-def _pad(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    mode, rank = attributes.get("mode", "constant"), chain.places.ndim
-    widths = np.zeros((rank, 2), dtype=int)
-    widths[operands.get(3, np.arange(rank))] = np.reshape(operands.get(1, attributes.get("pads")), (2, -1)).T
-    value = float(np.ravel(operands.get(2, attributes.get("value", 0.0)))[0]) if mode == "constant" else 0.0
+def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
+    """`x + relu(low - x) - relu(x - high)`, whose added terms are exactly 0 between the ends."""
+    has_low, has_high = bool(np.any(low > -FLOAT32_MAX)), bool(np.any(high < FLOAT32_MAX))
+    if has_low and not np.any(low):
+        terms = [(x.relu(), 1)]
+    else:
+        terms = [(x.passed_on(), 1), *([(x.scaled(-1.0, low).relu(), 1)] if has_low else [])]
+    terms += [(x.scaled(1.0, -high).relu(), -1)] if has_high else []
+    result = weighted_total(*zip(*terms, strict=True)) if len(terms) > 1 else terms[0][0]
+    return result.at(np.broadcast_arrays(result.places, low, high)[0])
+
+
+def _extreme(sign: int, node: Node) -> Tensor:
+    tensors = [own for own in node.operands if isinstance(own, Tensor)]
+    result = tensors[0]
+    if len(tensors) > 1:
+        both, places = joined([own if sign > 0 else own.scaled(-1.0) for own in tensors])
+        result = both.maxima(np.stack(np.broadcast_arrays(*places), axis=-1))
+        result = result if sign > 0 else result.scaled(-1.0)
+    for constant in (_wide(own) for own in node.operands if not isinstance(own, Tensor)):
+        result = _clipped(result, constant, np.inf) if sign > 0 else _clipped(result, -np.inf, constant)
+    return result
+
+
+def _concat(node: Node) -> Tensor:
+    some = next(own for own in node.operands if isinstance(own, Tensor))
+    tensors = [
+        own if isinstance(own, Tensor) else some.at(np.full(own.shape, ZERO)).scaled(1.0, own)
+        for own in node.operands
+        if math.prod(own.shape)
+    ]
+    both, places = joined(tensors)
+    return both.at(np.concatenate(places, axis=node.attributes["axis"]))
+
+
+def _pad(node: Node) -> Tensor:
+    x, mode = node.x, node.attributes.get("mode", "constant")
+    widths = np.zeros((x.places.ndim, 2), dtype=int)
+    widths[node.get(3, default=np.arange(len(widths)))] = np.reshape(node.get(1, "pads"), (2, -1)).T
+    value = float(np.ravel(node.get(2, "value", 0.0))[0]) if mode == "constant" else 0.0
     kept = (
-        slice(max(-low, 0), size - max(-high, 0))
-        for size, (low, high) in zip(chain.places.shape, widths, strict=True)
+        slice(max(-low, 0), size - max(-high, 0)) for size, (low, high) in zip(x.shape, widths, strict=True)
     )
-    places, widths = chain.places[*kept], np.maximum(widths, 0)
-    _check_size(tuple(places.shape + widths.sum(axis=1)))
-    chain.places = (
+    places, widths = x.places[*kept], np.maximum(widths, 0)
+    check_size(tuple(places.shape + widths.sum(axis=1)))
+    x = x.at(
         np.pad(places, widths, constant_values=ZERO) if mode == "constant" else np.pad(places, widths, mode)
     )
-    if value:
-        chain.scale_and_shift(1.0, np.pad(np.zeros(places.shape), widths, constant_values=value))
+    return x.scaled(1.0, np.pad(np.zeros(places.shape), widths, constant_values=value)) if value else x
 
 
-def _flatten(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    chain.places = chain.places.reshape(math.prod(chain.places.shape[: attributes.get("axis", 1)]), -1)
+def _dropout(node: Node) -> Tensor:
+    if node.get(2, default=False):
+        raise ModelError("it is in training mode, and so random; export the model for inference")
+    return node.x
 
 
-def _reshape(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    shape = [size or chain.places.shape[axis] for axis, size in enumerate(operands.get(1).tolist())]
-    chain.places = chain.places.reshape(shape)
+def _flatten(node: Node) -> Tensor:
+    return node.x.at(node.x.places.reshape(math.prod(node.x.shape[: node.attributes.get("axis", 1)]), -1))
 
 
-def _transpose(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    chain.places = chain.places.transpose(attributes.get("perm"))
+def _reshape(node: Node) -> Tensor:
+    x = node.x
+    return x.at(x.places.reshape([size or x.shape[axis] for axis, size in enumerate(node.get(1).tolist())]))
 
 
-def _with_axes(change: Callable[..., Ints], chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    axes = operands.get(1, attributes.get("axes"))
-    chain.places = change(chain.places, None if axes is None else tuple(np.ravel(axes)))
+def _with_axes(change: Callable[..., Ints], node: Node) -> Tensor:
+    x, axes = node.x, node.get(1, "axes")
+    return x.at(change(x.places, None if axes is None or not np.size(axes) else tuple(np.ravel(axes))))
 
 
-def _softmax(chain: Chain, operands: Operands, attributes: Attributes) -> None:
-    shape = chain.places.shape
-    together = (
-        shape[attributes.get("axis", -1)]
-        if chain.opset >= 13
-        else math.prod(shape[attributes.get("axis", 1) :])
-    )
-    if together != math.prod(shape) or together == 1:
-        raise ModelError("Softmax is supported only over all of the scores at once")
-    chain.is_squashed = True
+def _slice(node: Node) -> Tensor:
+    x, starts = node.x, node.get(1, "starts")
+    parts = [slice(None)] * x.places.ndim
+    axes, steps = node.get(3, "axes", range(len(starts))), node.get(4, default=[1] * len(starts))
+    for axis, start, end, step in zip(axes, starts, node.get(2, "ends"), steps, strict=True):
+        parts[axis] = slice(max(int(start), -x.shape[axis]), int(end), int(step))
+    return x.at(x.places[*parts])
+
+
+def _split(node: Node) -> list[Tensor]:
+    x, axis = node.x, node.attributes.get("axis", 0)
+    sizes = node.get(1, "split", [-(-x.shape[axis] // node.n_outputs)] * node.n_outputs)
+    return list(map(x.at, np.split(x.places, np.cumsum(sizes)[:-1], axis)))
 
 
 def _wide(constant: Any) -> Floats:
     return np.asarray(constant, dtype=np.float64)
 
 
-OPERATORS: dict[str, Callable[[Chain, Operands, Attributes], None]] = {
-    **{name: partial(_arithmetic, name) for name in ("Add", "Sub", "Mul", "Div")},
+RESHAPING: dict[str, Callable[[Node], Tensor]] = {
+    "Dropout": _dropout,
+    "Flatten": _flatten,
+    "Identity": lambda node: node.x,
+    "Reshape": _reshape,
+    "Squeeze": partial(_with_axes, np.squeeze),
+    "Unsqueeze": partial(_with_axes, np.expand_dims),
+}
+"""These keep every element, in order."""
+
+OPERATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
+    **RESHAPING,
+    "Add": partial(_sum, 1),
     "AveragePool": _average_pool,
     "BatchNormalization": _batch_normalization,
+    "Clip": _clip,
+    "Concat": _concat,
     "Conv": _conv,
-    "Flatten": _flatten,
+    "Div": _div,
+    "Gather": lambda node: node.x.at(node.x.places.take(node.get(1), node.attributes.get("axis", 0))),
     "Gemm": _gemm,
+    "GlobalAveragePool": partial(_global_pool, "mean"),
+    "GlobalMaxPool": partial(_global_pool, "max"),
+    "LeakyRelu": _leaky_relu,
     "MatMul": _mat_mul,
+    "Max": partial(_extreme, 1),
     "MaxPool": _max_pool,
+    "Min": partial(_extreme, -1),
+    "Mul": _mul,
+    "Neg": lambda node: node.x.scaled(-1.0),
     "Pad": _pad,
-    "Relu": _relu,
-    "Reshape": _reshape,
-    "Softmax": _softmax,
-    "Squeeze": partial(_with_axes, np.squeeze),
-    "Transpose": _transpose,
-    "Unsqueeze": partial(_with_axes, np.expand_dims),
+    "PRelu": _leaky_relu,
+    "ReduceMax": partial(_reduce, "max"),
+    "ReduceMean": partial(_reduce, "mean"),
+    "ReduceSum": partial(_reduce, "sum"),
+    "Relu": lambda node: node.x.relu(),
+    "Scaler": _scaler,
+    "Slice": _slice,
+    "Split": _split,
+    "Sub": partial(_sum, -1),
+    "Sum": partial(_sum, 1),
+    "Transpose": lambda node: node.x.at(node.x.places.transpose(node.attributes.get("perm"))),
 }

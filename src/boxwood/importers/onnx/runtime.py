@@ -1,6 +1,8 @@
 """ONNX Runtime, on which an ONNX model is replayed, and what both importers read of a graph."""
 
+import copy
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +18,9 @@ try:
 except ImportError:
     raise ModelError("ONNX models need onnx and onnxruntime; install Boxwood with its `onnx` extra") from None
 
-__all__ = ["Runtime", "attributes_of", "constants_of", "onnx"]
+__all__ = ["PRECISIONS", "Runtime", "attributes_of", "constants_of", "onnx", "with_outputs"]
 
-_PRECISIONS = {onnx.TensorProto.FLOAT: np.float32, onnx.TensorProto.DOUBLE: np.float64}
+PRECISIONS = {onnx.TensorProto.FLOAT: np.float32, onnx.TensorProto.DOUBLE: np.float64}
 
 
 def attributes_of(node: Any) -> dict[str, Any]:
@@ -31,6 +33,14 @@ def constants_of(graph: Any) -> dict[str, Array]:
     return constants | {node.output[0]: np.asarray(*attributes_of(node).values()) for node in nodes}
 
 
+def with_outputs(proto: Any, names: Iterable[str]) -> Any:
+    """A copy of the model, which puts out these values of its graph."""
+    changed = copy.deepcopy(proto)
+    del changed.graph.output[:]
+    changed.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    return changed
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, onnx.TensorProto):
         return onnx.numpy_helper.to_array(value)
@@ -39,7 +49,7 @@ def _plain(value: Any) -> Any:
 
 def input_type(value: Any) -> tuple[tuple[int, ...], Any]:
     tensor = value.type.tensor_type
-    if tensor.elem_type not in _PRECISIONS:
+    if tensor.elem_type not in PRECISIONS:
         name = onnx.TensorProto.DataType.Name(tensor.elem_type)
         raise ModelError(f"the model's input has the type {name}; only FLOAT and DOUBLE are supported")
     shape = [dimension.dim_value for dimension in tensor.shape.dim]
@@ -51,7 +61,7 @@ def input_type(value: Any) -> tuple[tuple[int, ...], Any]:
         )
     if math.prod(shape) > MAX_WEIGHTS:
         raise ModelError(f"the model has {math.prod(shape):,} inputs; the limit is {MAX_WEIGHTS:,}")
-    return tuple(shape), _PRECISIONS[tensor.elem_type]
+    return tuple(shape), PRECISIONS[tensor.elem_type]
 
 
 class Runtime:
@@ -74,10 +84,10 @@ class Runtime:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         return onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
 
-    def count_outputs(self) -> int:
-        """By a trial run, so that an importer meets only graphs whose shapes and attributes are valid."""
+    def trial(self) -> list[Any]:
+        """All outputs at zero. After it, an importer meets only valid shapes and attributes."""
         try:
-            return self.outputs(np.zeros((1, math.prod(self.shape)))).size
+            return list(self._session.run(None, {self._input: np.zeros(self.shape, self.precision)}))
         except Exception as error:
             raise ModelError(f"ONNX Runtime cannot run the model: {' '.join(str(error).split())}") from error
 

@@ -1,6 +1,5 @@
 """An ONNX tree ensemble, as ONNX Runtime computes it, which is not always as its source model did."""
 
-import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from boxwood.arrays import Array, Floats
 from boxwood.errors import ModelError
 from boxwood.importers.chains import Rewriting
 from boxwood.importers.check import check_against_library
-from boxwood.importers.onnx.runtime import Runtime, attributes_of, constants_of, onnx
+from boxwood.importers.onnx.runtime import Runtime, attributes_of, constants_of, onnx, with_outputs
 from boxwood.model.columns import numeric_columns
 from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
 from boxwood.model.model import Library
@@ -36,7 +35,7 @@ def import_trees(proto: Any) -> TreeModel:
     runtime, attributes = Runtime(proto, inputs[0], in_batches=True), attributes_of(node)
     if runtime.precision != np.float32 or len(runtime.shape) != 2:
         raise ModelError("ONNX trees are supported on a table of FLOAT values")
-    runtime.count_outputs()
+    runtime.trial()
     classifies = node.op_type == "TreeEnsembleClassifier"
     after = [
         n.op_type for n in _path(graph, node.output[0], graph.output[0].name) if n.op_type not in _PASSING
@@ -77,12 +76,10 @@ def _path(graph: Any, start: str, end: str) -> list[Any]:
 
 def _giving_sums(proto: Any, node: Any) -> Any:
     """The same graph, whose only output is the trees' scores before any transform."""
-    changed = copy.deepcopy(proto)
+    changed = with_outputs(proto, node.output[-1:])
     for attribute in next(own for own in changed.graph.node if own == node).attribute:
         if attribute.name == "post_transform":
             attribute.s = b"NONE"
-    del changed.graph.output[:]
-    changed.graph.output.append(onnx.helper.make_empty_tensor_value_info(node.output[-1]))
     return changed
 
 

@@ -2,12 +2,12 @@
 
 Each activation lies between two linear functions of its window. Substituting those, layer by layer, back
 to the input turns a bound on any score into one linear function, whose maximum is at a corner of the box
-(CROWN: Zhang et al., 2018). alpha-CROWN (Xu et al., 2021) also optimises the lower functions' slopes.
+(CROWN: Zhang et al., 2018).
 A layer's rounding error is one more input of that layer, which takes its worst value.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -15,9 +15,7 @@ from scipy import sparse
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.network import Activations, Matrix, Network
 
-_COEFFICIENTS_AT_A_TIME = 1 << 22
-_ALPHA_STEPS = 40
-_FIRST_STEP_SIZE, _STEP_DECAY = 0.5, 0.92
+_COEFFICIENTS_AT_A_TIME = 1 << 21
 
 
 class Relaxation:
@@ -41,22 +39,19 @@ class Relaxation:
         self.others_high = np.where(is_top, runner_up[:, None], self.high[:, None])
         with np.errstate(invalid="ignore"):
             slope = np.where(runner_up > top_low, (self.high - runner_up) / (self.high - top_low), 1.0)
-        self.ceiling = activations.matrix(is_top * slope[:, None], len(low))
         self.ceiling_offset = runner_up - slope * top_low
-        # From below: any mean of the window. The place with the highest middle is a good start.
+        # From below: any place of the window, and best the one with the highest middle.
         middles = np.where(self.contenders, self.lows + self.highs, -np.inf)
-        self.shares: Floats = (places == middles.argmax(axis=1)[:, None]).astype(np.float64)
-        self.floor = self.floor_for(self.shares)
+        self._shares = is_top * slope[:, None], places == middles.argmax(axis=1)[:, None]
         self.magnitude = np.maximum(self.high, -np.where(self.contenders, self.lows, np.inf).min(axis=1))
 
-    def floor_for(self, shares: Floats) -> Matrix:
+    @cached_property
+    def ceiling_then_floor(self) -> Matrix:
+        both = Activations(np.tile(self.activations.windows, (2, 1)))
+        return both.matrix(np.vstack(self._shares), self.n_values)
+
+    def matrix(self, shares: Floats) -> Matrix:
         return self.activations.matrix(shares, self.n_values)
-
-
-class _Substituted(NamedTuple):
-    highest: Floats
-    on_inputs: Matrix
-    on_activations: list[Matrix]
 
 
 class CrownBounds:
@@ -70,7 +65,7 @@ class CrownBounds:
         is_late: Callable[[], bool],
         groups: Sequence[Ints] = (),
     ) -> None:
-        self.network, self.lower, self.upper, self._groups = network, lower, upper, groups
+        self.network, self.lower, self.upper, self.groups = network, lower, upper, groups
         self.errors: list[Floats] = []
         self.relaxations: list[Relaxation] = []
         self.may_overflow = False
@@ -93,39 +88,7 @@ class CrownBounds:
         """For each line, an upper bound on `direction @ scores`."""
         if self.may_overflow:
             return np.full(len(directions), np.inf)
-        return self._substitute(directions, len(self.relaxations), self._floors()).highest
-
-    def alpha_crown(self, direction: Floats, enough: float, is_late: Callable[[], bool]) -> float:
-        """A lower such bound, from floors optimised for this direction. Stops once it is below `enough`."""
-        if self.may_overflow:
-            return np.inf
-        relaxations, best, step_size = self.relaxations, np.inf, _FIRST_STEP_SIZE
-        shares, floors = [relaxation.shares.copy() for relaxation in relaxations], self._floors()
-        for _ in range(_ALPHA_STEPS):
-            found = self._substitute(direction[None], len(relaxations), floors)
-            best = min(best, float(found.highest[0]))
-            if best < enough or is_late() or not any(relaxation.is_open.any() for relaxation in relaxations):
-                break
-            # Run the relaxed network at the corner that gives the bound. Where a floor lies below its
-            # activation's real maximum there, move it towards the place that has the maximum.
-            values = np.where(found.on_inputs[0] > 0, self.upper, self.lower)
-            for depth, relaxation in enumerate(relaxations):
-                values = self.network.layers[depth].apply(values)
-                uses_floor = found.on_activations[depth][0] < 0
-                moves = relaxation.is_open & uses_floor
-                entries = np.where(relaxation.contenders, relaxation.activations.entries(values), -np.inf)[
-                    moves
-                ]
-                shares[depth][moves] *= 1 - step_size
-                shares[depth][np.flatnonzero(moves), entries.argmax(axis=1)] += step_size
-                above = relaxation.ceiling @ values + relaxation.ceiling_offset
-                values = np.where(uses_floor, floors[depth] @ values, above)
-                floors[depth] = relaxation.floor_for(shares[depth])
-            step_size *= _STEP_DECAY
-        return best
-
-    def _floors(self) -> list[Matrix]:
-        return [relaxation.floor for relaxation in self.relaxations]
+        return self._substitute(directions, len(self.relaxations))
 
     def _relax(self, depth: int, low: Floats, high: Floats, is_late: Callable[[], bool]) -> Relaxation:
         """Tighten the intervals of the neurons that leave an activation open, unless they are exact."""
@@ -133,34 +96,48 @@ class CrownBounds:
         relaxation = Relaxation(activations, low, high)
         neurons = np.unique(activations.windows[relaxation.contenders & relaxation.is_open[:, None]])
         neurons = neurons[neurons >= 0]
-        if (depth == 0 and not self._groups) or not len(neurons):
+        if (depth == 0 and not self.groups) or not len(neurons):
             return relaxation
         widest = max(max(layer.weights.shape) for layer in self.network.layers[: depth + 1])
         each = sparse.eye_array(len(low), format="csr")
         for part in np.array_split(neurons, 1 + len(neurons) * widest // _COEFFICIENTS_AT_A_TIME):
             if is_late():
                 break
-            high[part] = np.minimum(high[part], self._substitute(each[part], depth, self._floors()).highest)
-            low[part] = np.maximum(low[part], -self._substitute(-each[part], depth, self._floors()).highest)
+            high[part] = np.minimum(high[part], self._substitute(each[part], depth))
+            low[part] = np.maximum(low[part], -self._substitute(-each[part], depth))
         return Relaxation(activations, low, high)
 
-    def _substitute(self, coefficients: Matrix, last: int, floors: list[Matrix]) -> _Substituted:
-        """Bound `coefficients @ (the results of layer last)` from above. Sparse coefficients stay sparse."""
-        total, on_activations = np.zeros(coefficients.shape[0]), list[Matrix]()
+    def _substitute(self, coefficients: Matrix, last: int) -> Floats:
+        """Bound `coefficients @ (the results of layer last)` from above."""
+        total, own_rounding = np.zeros(coefficients.shape[0]), self.network.own_rounding
         for depth in range(last, -1, -1):
             layer = self.network.layers[depth]
-            total += coefficients @ layer.bias + abs(coefficients) @ self.errors[depth]
+            total += coefficients @ layer.bias + _sizes(coefficients) @ self.errors[depth]
             coefficients = coefficients @ layer.weights
-            rising = coefficients * (coefficients > 0)
-            falling = coefficients - rising
             if depth:
-                activations = self.relaxations[depth - 1]
-                total += rising @ activations.ceiling_offset
-                total += abs(coefficients) @ activations.magnitude * self.network.own_rounding
-                on_activations.insert(0, coefficients)
-                coefficients = rising @ activations.ceiling + falling @ floors[depth - 1]
-        upper = self.upper.copy() if self._groups else self.upper
-        for group in self._groups:
+                relaxation, by_sign = self.relaxations[depth - 1], _by_sign(coefficients)
+                doubt = own_rounding * relaxation.magnitude
+                total += by_sign @ np.concatenate([relaxation.ceiling_offset + doubt, -doubt])
+                coefficients = by_sign @ relaxation.ceiling_then_floor
+        upper = self.upper.copy() if self.groups else self.upper
+        for group in self.groups:
             own, upper[group] = coefficients[:, group], 0.0
             total += (own.toarray() if sparse.issparse(own) else own).max(axis=1)
-        return _Substituted(total + rising @ upper + falling @ self.lower, coefficients, on_activations)
+        return np.asarray(total + _by_sign(coefficients) @ np.concatenate([upper, self.lower]))
+
+
+# SciPy's own `abs` and comparisons sort a matrix's entries, which takes longer than its products.
+def _sizes(matrix: Matrix) -> Matrix:
+    if not sparse.issparse(matrix):
+        return np.abs(matrix)
+    matrix = sparse.csr_array(matrix)
+    return sparse.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _by_sign(matrix: Matrix) -> Matrix:
+    """Its positive entries, and to their right its negative ones."""
+    if not sparse.issparse(matrix):
+        return np.hstack([np.maximum(matrix, 0), np.minimum(matrix, 0)])
+    (count, width), matrix = matrix.shape, sparse.csr_array(matrix)
+    columns = matrix.indices + np.int32(width) * (matrix.data < 0)
+    return sparse.csr_array((matrix.data, columns, matrix.indptr), shape=(count, 2 * width))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -11,8 +11,16 @@ from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.network import Network
 from boxwood.query.box import Margin
 from boxwood.query.networks.crown import CrownBounds
+from boxwood.query.networks.relu_chain import ReluChain
 
 TOO_WIDE = "the box is so wide that the network may overflow; give it limits with `clip`"
+
+
+class Conjunction(NamedTuple):
+    """Every entry of `directions @ scores + constants` is zero or more."""
+
+    directions: Floats
+    constants: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +42,18 @@ class Region:
         with np.errstate(over="ignore"):
             return CrownBounds(self.network, self.lower, self.upper, self.is_late, self.groups)
 
-    def rounding(self, direction: Floats, point: Floats) -> float:
-        """How much rounding may add to `direction @ scores` at one point."""
-        at_point = CrownBounds(self.network, point, point, self.is_late).highest(direction[None])[0]
-        return float(at_point - direction @ self.network.forward(point)[0])
+    @cached_property
+    def chain(self) -> ReluChain:
+        return ReluChain.of(self.bounds)
+
+    def keep(self, chain: ReluChain) -> None:
+        """One with tighter bounds, for later queries."""
+        vars(self)["chain"] = chain
+
+    def rounding(self, directions: Floats, point: Floats) -> Floats:
+        """How much rounding may add to each entry of `directions @ scores` at one point."""
+        at_point = CrownBounds(self.network, point, point, self.is_late).highest(directions)
+        return np.asarray(at_point - directions @ self.network.forward(point)[0])
 
     def nearest(self, points: Floats) -> Floats:
         """The inputs of the box that are nearest to these."""
@@ -89,6 +105,11 @@ class NetworkQuery:
     def is_solved_by(self, point: Floats) -> bool:
         return self.margin(point) >= 0
 
+    def may_be_solved_by(self, point: Floats) -> bool:
+        """If rounding went its way."""
+        entries = self.directions @ self.region.network.forward(point)[0] + self.constants
+        return bool((entries + self.region.rounding(self.directions, point)).min() >= 0)
+
     def needing(self, more: float) -> "NetworkQuery":
         return replace(self, constants=self.constants - more)
 
@@ -100,3 +121,8 @@ class Disjunction:
 
     def __init__(self, queries: Sequence[NetworkQuery]) -> None:
         self.queries, self.lower, self.upper = queries, queries[0].lower, queries[0].upper
+
+
+def stacked(queries: Sequence[NetworkQuery]) -> Conjunction:
+    """The arrays of queries with equally many entries, with a first axis for the query."""
+    return Conjunction(np.array([q.directions for q in queries]), np.array([q.constants for q in queries]))

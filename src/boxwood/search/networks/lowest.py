@@ -24,7 +24,7 @@ class LowestScore(ScoreMinimiser):
         self._gap = 0.0
         if not region.bounds.may_overflow:
             movement = -self.lower - score.margin(region.anchor)
-            self._gap = max(_FIRST_GAP * movement, 2 * region.rounding(direction, point))
+            self._gap = max(_FIRST_GAP * movement, 2 * float(region.rounding(direction[None], point)[0]))
 
     def minimise(self, attempt: Attempt) -> Bracket:
         if self._score.region.bounds.may_overflow:

@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from boxwood.encode.circuit import input_variables
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
 from boxwood.query.box import Box, Margin
-from boxwood.query.networks.query import TOO_WIDE, Disjunction, NetworkQuery
+from boxwood.query.networks.query import TOO_WIDE, Conjunction, Disjunction, NetworkQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
@@ -29,8 +29,6 @@ from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.space import Space
 
 _MOST_NEAR_MISSES = 8
-
-
 _FEW_WEIGHTS = 50_000
 
 
@@ -102,10 +100,12 @@ class NetworkSearcher(Searcher):
         """Every case gets the backend's cheap part before any gets the rest, which may take all the time."""
         part, waiting = self._region(box, box.anchor, attempt.deadline), list(cases)
         if waiting and (cheap := attempt.incomplete()):
-            queries = [_query(part, goal, case) for case in cases]
+            together = _any_of(part, goal, cases)
             # With a small network, the bound costs far less than the steps that it makes needless.
-            is_safe = attempt.presolve and self._is_small and all(query.bound() < 0 for query in queries)
-            cheap, together = replace(cheap, presolve=bool(is_safe)), Disjunction(queries)
+            is_safe = (
+                attempt.presolve and self._is_small and all(query.bound() < 0 for query in together.queries)
+            )
+            cheap = replace(cheap, presolve=bool(is_safe))
             point = cheap.ask(together).point if not is_safe and cheap.backend.accepts(together) else None
             if point is not None and goal.is_met_at(row := part.row_at(point)):
                 yield cases[0], Answer(Status.FOUND, row)
@@ -113,6 +113,13 @@ class NetworkSearcher(Searcher):
                 if (answer := self._branch(part, goal, case, cheap)).status is not Status.UNKNOWN:
                     waiting.remove(case)
                     yield case, answer
+        if len(waiting) > 1 and attempt.backend.accepts(together := _any_of(part, goal, waiting)):
+            answer = replace(attempt, presolve=False).ask(together)  # the cases share most of the work
+            if answer.point is not None and goal.is_met_at(row := part.row_at(answer.point)):
+                yield waiting[0], Answer(Status.FOUND, row)
+            elif answer.status is Status.NONE:
+                yield from ((case, answer) for case in waiting)
+                return
         for case in waiting:
             is_too_wide = part.region.bounds.may_overflow
             yield (
@@ -164,7 +171,7 @@ class NetworkSearcher(Searcher):
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
         """Best first, over the halves of any box whose lowest point is not a row's."""
         if self._last is None or self._last.box is not box:  # all of a box's scores share its bounds
-            self._last = self._region(box, box.anchor, attempt.deadline)
+            self._last = self._region(box, box.anchor, attempt.deadline, of_scores=True)
         direction = -sign * (np.arange(self._model.n_outputs) == output).astype(np.float64)
         attempt, parts, order = replace(attempt, presolve=False), [self._last], itertools.count()
         brackets: list[tuple[float, int, Bracket, BoxRegion]] = []
@@ -177,7 +184,7 @@ class NetworkSearcher(Searcher):
             halves = [] if found.reason else part.halves(found.point)
             if not halves:
                 return replace(found, point=part.row_at(found.point))
-            parts = [self._region(half, box.anchor, attempt.deadline) for half in halves]
+            parts = [self._region(half, box.anchor, attempt.deadline, of_scores=True) for half in halves]
 
     def legend(self, query: NetworkQuery, table: Table) -> Iterator[str]:
         moving, units, _ = input_variables(query.region)
@@ -189,9 +196,16 @@ class NetworkSearcher(Searcher):
                 name = f"input {place - inputs.starts[column]} from {name}"
             yield f"{name} is {float(query.lower[place])!r} + {unit!r} * x{index}"
 
-    def _region(self, box: Box, own: Floats, deadline: Deadline) -> BoxRegion:
-        return BoxRegion(self._model, self._inputs, self.space, box, own, deadline.expired)
+    def _region(self, box: Box, own: Floats, deadline: Deadline, *, of_scores: bool = False) -> BoxRegion:
+        model = self._model if of_scores else self._model.for_labels
+        return BoxRegion(model, self._inputs, self.space, box, own, deadline.expired)
+
+
+def _any_of(part: BoxRegion, goal: Goal, cases: Iterable[int]) -> Disjunction:
+    return Disjunction([_query(part, goal, case) for case in cases])
 
 
 def _query(part: BoxRegion, goal: Goal, case: int) -> NetworkQuery:
+    if isinstance(conditions := goal.cases[case], Conjunction):
+        return NetworkQuery(part.region, *conditions)
     return NetworkQuery.of(part.region, [goal.cases[case], *goal.further.values()])

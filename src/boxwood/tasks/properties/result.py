@@ -11,7 +11,7 @@ import pandas as pd
 from boxwood.arrays import Floats
 from boxwood.data.covered import box_frame
 from boxwood.data.question import Question
-from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.run.records import overall
 from boxwood.tasks.properties.parts import Part, Work
 
 
@@ -46,8 +46,7 @@ class PropertyResult:
 
     @property
     def verdict(self) -> str:
-        verdicts = {part.verdict for part in self._parts}
-        return next(word for word in (VIOLATED, UNPROVEN, VERIFIED) if word in verdicts or word == VERIFIED)
+        return overall(part.verdict for part in self._parts)
 
     @property
     def witness(self) -> Any:

@@ -1,0 +1,85 @@
+"""What follows a network's scores: a softmax or a sigmoid, and the operators that make a label of it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from boxwood.arrays import Array
+from boxwood.errors import ModelError
+from boxwood.importers.onnx.operators import RESHAPING, Node
+from boxwood.importers.onnx.runtime import PRECISIONS, onnx
+from boxwood.importers.onnx.tensors import Tensor
+
+SQUASHES = ("Softmax", "LogSoftmax", "Sigmoid")
+HEAD_OPERATORS = (*SQUASHES, "ArgMax", "ArrayFeatureExtractor", "ZipMap")
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    scores: Tensor
+    """In the shape that this value has, unless it is a label."""
+    squash: str
+    """The operator, or nothing."""
+    name: str
+    """Of the graph's value that holds the scores after the squash."""
+    form: Literal["values", "complement", "both classes", "label", "map"] = "values"
+    classes: Array | None = None
+    """Of a label."""
+
+
+def head_after(operator: str, node: Node, names: tuple[str, str], opset: int) -> Head:
+    """`names` are those of the node's first input and its output."""
+    head, *others = (own for own in node.operands if isinstance(own, Tensor | Head))
+    if isinstance(head, Tensor):
+        if operator in SQUASHES:
+            if operator != "Sigmoid":
+                _require_one_axis(
+                    head.shape, node.attributes.get("axis", -1 if opset >= 13 else 1), opset < 13
+                )
+            return Head(head, operator, names[1])
+        head = Head(head, "", names[0])
+    is_one_probability = head.squash == "Sigmoid" and head.scores.places.size == 1
+    match operator, head.form, node.operands:
+        case "ZipMap", "values" | "both classes", _:
+            return replace(head, form="map")
+        case "ArgMax", "values" | "both classes", _ if not node.attributes.get("select_last_index"):
+            shape = head.scores.shape if head.form == "values" else (1, 2)
+            _require_one_axis(shape, node.attributes.get("axis", 0), False)
+            return replace(head, form="label", classes=np.arange(math.prod(shape)))
+        case "ArrayFeatureExtractor" | "Gather", "label", [np.ndarray() as classes, _] if classes.ndim == 1:
+            return replace(head, classes=classes[head.classes])
+        case "Cast", "label", _ if _keeps_values(head.classes, node.attributes["to"]):
+            return head
+        case "Cast", "values" | "both classes", _ if node.attributes["to"] in PRECISIONS:
+            return head
+        case "Sub", "values", [np.ndarray() as one, _] if is_one_probability and one.ravel().tolist() == [1]:
+            return replace(head, form="complement")
+        case "Concat", "complement", [_, Head(form="values") as second] if second.name == head.name:
+            if head.scores.shape == (1, 1) and node.attributes["axis"] in (1, -1):
+                return replace(head, form="both classes")
+        case _, "label" | "both classes", _ if operator == "Identity" or (
+            operator in RESHAPING and head.form == "label"
+        ):
+            return head
+        case _, "values", _ if operator in RESHAPING and not others:
+            return replace(
+                head, scores=RESHAPING[operator](node._replace(operands=[head.scores, *node.operands[1:]]))
+            )
+    raise ModelError(
+        f"a {head.squash or 'label'} is supported only at the end of a network, and this follows one"
+    )
+
+
+def _require_one_axis(shape: tuple[int, ...], axis: int, joins_the_rest: bool) -> None:
+    together = math.prod(shape[axis:]) if joins_the_rest else shape[axis]
+    if together != math.prod(shape) or together == 1:
+        raise ModelError("it is supported only over all of the scores at once")
+
+
+def _keeps_values(classes: Any, to: int) -> bool:
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(to)
+    return bool(
+        classes.astype(dtype).tolist() == classes.tolist() and dtype.hasobject == classes.dtype.hasobject
+    )

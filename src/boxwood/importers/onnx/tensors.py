@@ -1,0 +1,152 @@
+"""A graph's tensors as affine functions of earlier activations, and the layers that follow from them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from boxwood.arrays import Ints
+from boxwood.errors import ModelError
+from boxwood.model.network import MAX_WEIGHTS, ZERO, Activations, Affine, Network, compact
+
+MAX_DEPTH = 500
+"""Layers of activations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The network's input, or what one operator's activations give."""
+
+    size: int
+    depth: int = 0
+    sources: tuple["Block", ...] = ()
+    affine: Any = None
+    """Takes the sources, end to end."""
+    activations: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Its elements are at `places` in what `affine` makes of the blocks, so moving them costs no step."""
+
+    blocks: tuple[Block, ...]
+    affine: Affine | None
+    """None for one block as it is."""
+    places: Ints
+
+    @classmethod
+    def input(cls, shape: tuple[int, ...]) -> Self:
+        size = math.prod(shape)  # the identity stands for the cast of the input
+        return cls((Block(size),), Affine.identity(size), np.arange(size).reshape(shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.places.shape
+
+    def at(self, places: Ints) -> Self:
+        return replace(self, places=np.asarray(places))
+
+    def weighted_sums(self, places: Ints, weights: Any, bias: Any = 0.0) -> "Tensor":
+        """The sum, over the last axis, of the values at `places` times `weights`."""
+        shape = np.broadcast_shapes(places.shape, np.shape(weights))
+        check_size(shape)
+        places, weights = (np.broadcast_to(part, shape).reshape(-1, shape[-1]) for part in (places, weights))
+        row, term = np.nonzero(places >= 0)
+        entries = (weights[row, term].astype(np.float64), (row, places[row, term]))
+        matrix = sparse.csr_array(entries, shape=(len(places), self._size))
+        step = Affine.of(compact(matrix), np.broadcast_to(bias, shape[:-1]).ravel())
+        if matrix.nnz < len(row):  # a value is repeated, and its weights may cancel here but not there
+            sizes = sparse.csr_array((np.abs(entries[0]), entries[1]), shape=matrix.shape)
+            growth = step.growth + float(sizes.sum(axis=1).max())
+            step = replace(step, weight_sizes=sizes, roundings=step.roundings + shape[-1], growth=growth)
+        affine = step if self.affine is None else self.affine.then(step)
+        return Tensor(self.blocks, affine, np.arange(len(places)).reshape(shape[:-1]))
+
+    def scaled(self, scale: Any, shift: Any = 0.0) -> "Tensor":
+        places, scale, shift = np.broadcast_arrays(self.places, scale, shift)
+        return self.weighted_sums(places[..., None], scale[..., None], shift)
+
+    def maxima(self, places: Ints) -> "Tensor":
+        """Over the last axis."""
+        activations = Activations.of(places.reshape(-1, places.shape[-1]))
+        size, first = len(activations.windows), self.blocks[0]
+        if self.affine is None:  # maxima of maxima are one layer
+            block = replace(first, size=size, activations=first.activations.then(activations))
+        else:
+            block = Block(
+                size, 1 + max(own.depth for own in self.blocks), self.blocks, self.affine, activations
+            )
+        if block.depth > MAX_DEPTH:
+            raise ModelError(
+                f"the network has more than {MAX_DEPTH} layers of activations, which is the limit"
+            )
+        return Tensor((block,), None, np.arange(size).reshape(places.shape[:-1]))
+
+    def relu(self) -> "Tensor":
+        return self.maxima(np.stack([self.places, np.full_like(self.places, ZERO)], axis=-1))
+
+    def passed_on(self) -> "Tensor":
+        """The same values, as activations of the layer in which their ReLUs are."""
+        return self.maxima(self.places[..., None])
+
+    def network(self, precision: Any) -> Network:
+        """With this tensor as its scores. A block that skips layers is passed through each of them."""
+        is_in_order = self.affine is not None and np.array_equal(self.places.ravel(), np.arange(self._size))
+        scores = self if is_in_order else self.scaled(1.0)
+        live, layers, activations = list(scores.blocks), list[Affine](), list[Activations]()
+        layers.append(_reading(scores.affine, scores.blocks, live))
+        for depth in range(max(block.depth for block in live), 0, -1):
+            sources = [block.sources if block.depth == depth else (block,) for block in live]
+            earlier = list(dict.fromkeys(block for own in sources for block in own))
+            parts = [
+                (b.affine, b.activations)
+                if b.depth == depth
+                else (Affine.identity(b.size), Activations.passing(b.size))
+                for b in live
+            ]
+            affines = [
+                _reading(affine, own, earlier) for (affine, _), own in zip(parts, sources, strict=True)
+            ]
+            layers.append(Affine.stacked(affines))
+            activations.append(
+                Activations.stacked([own for _, own in parts], [len(own.bias) for own in affines])
+            )
+            live = earlier
+        return Network(tuple(layers[::-1]), tuple(activations[::-1]), np.dtype(precision))
+
+    @property
+    def _size(self) -> int:
+        return self.blocks[0].size if self.affine is None else len(self.affine.bias)
+
+
+def joined(tensors: Sequence[Tensor]) -> tuple[Tensor, list[Ints]]:
+    """One tensor that holds the values of all, and the places of each in it."""
+    blocks = list(dict.fromkeys(block for tensor in tensors for block in tensor.blocks))
+    affines = [_reading(own.affine or Affine.identity(own._size), own.blocks, blocks) for own in tensors]
+    starts = np.cumsum([0, *(len(affine.bias) for affine in affines)])
+    places = [
+        np.where(own.places >= 0, own.places + start, ZERO)
+        for own, start in zip(tensors, starts, strict=False)
+    ]
+    return Tensor(tuple(blocks), Affine.stacked(affines), np.arange(starts[-1])), places
+
+
+def weighted_total(tensors: Sequence[Tensor], weights: Sequence[Any], bias: Any = 0.0) -> Tensor:
+    both, places = joined(tensors)
+    terms, factors = np.broadcast_arrays(*places, bias)[:-1], np.broadcast_arrays(*weights)
+    return both.weighted_sums(np.stack(terms, axis=-1), np.stack(factors, axis=-1), bias)
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_WEIGHTS:
+        raise ModelError(f"a layer has {math.prod(shape):,} connections; the limit is {MAX_WEIGHTS:,}")
+
+
+def _reading(affine: Any, own: Sequence[Block], blocks: Sequence[Block]) -> Affine:
+    """An affine map of some blocks, as one of more."""
+    starts = dict(zip(blocks, np.cumsum([0, *(block.size for block in blocks)]).tolist(), strict=False))
+    places = np.concatenate([starts[block] + np.arange(block.size) for block in own])
+    return affine.reading(places, sum(block.size for block in blocks))  # type: ignore[no-any-return]

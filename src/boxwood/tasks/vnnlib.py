@@ -1,0 +1,172 @@
+"""Can a network do what a VNN-LIB file describes?"""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.backends.base import Backend
+from boxwood.data.question import question_between
+from boxwood.data.vnnlib import Case, Condition, read_vnnlib
+from boxwood.errors import ModelError
+from boxwood.importers import load_model
+from boxwood.model.columns import Unseen
+from boxwood.model.network_model import NetworkModel
+from boxwood.query.box import Margin
+from boxwood.query.networks.query import Conjunction
+from boxwood.run.records import VIOLATED, overall
+from boxwood.search.goals import Goal, Goals
+from boxwood.tasks.options import Options
+from boxwood.tasks.properties.result import PropertySummary
+from boxwood.tasks.verify import VerdictJob, Verification
+
+
+def verify_vnnlib(
+    network: Any,
+    vnnlib: str | os.PathLike[str],
+    *,
+    backend: str | Backend = "auto",
+    timeout: float | None = 60,
+    exact: bool = True,
+    cross_check: bool | str | Backend = False,
+    n_jobs: int | None = 1,
+    progress: bool | None = None,
+) -> "VnnlibResult":
+    """Prove that no input meets a VNN-LIB file's assertions, or find one that does.
+
+    Args:
+        network: An ONNX file or model, whose inputs and outputs the file numbers in row-major order.
+        vnnlib: The file, which is gzipped if its name ends in `.gz`.
+        timeout: Seconds for each of the file's boxes.
+
+    The other arguments are `verify`'s.
+    """
+    options = Options(backend, timeout, n_jobs, progress, exact, cross_check=cross_check)
+    model = load_model(network)
+    if not (isinstance(model, NetworkModel) and model.kind == "ONNX network"):
+        raise ModelError(f"a VNN-LIB file is about an ONNX network, not this {model.kind}")
+    if model.link.squash != "none":
+        raise ModelError(
+            f"this network ends in a {model.link.squash}, so conditions on its outputs are not linear; "
+            "export it without that"
+        )
+    boxes: dict[bytes, list[Case]] = {}
+    for case in read_vnnlib(Path(vnnlib), len(model.columns), model.n_outputs):
+        boxes.setdefault(case.lower.tobytes() + case.upper.tobytes(), []).append(case)
+    own: dict[str, Any] = {field.name: getattr(model, field.name) for field in fields(model)}
+    own["classes"] = np.arange(2)
+    specified = _Specified(**own, boxes=list(boxes.values()))
+    question = replace(question_between(model, *specified.ends, None, {}), model=specified)
+    job = partial(VerdictJob, specified, options.for_model(model), partial(_Violations, specified))
+    return VnnlibResult(Verification(question).fill(job, options))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Specified(NetworkModel):
+    """A network whose outcome is 1 where the file's assertions hold, and otherwise 0."""
+
+    boxes: list[list[Case]]
+    """The cases that share each box."""
+
+    @cached_property
+    def ends(self) -> tuple[Floats, Floats]:
+        return np.array([box[0].lower for box in self.boxes]), np.array([box[0].upper for box in self.boxes])
+
+    def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
+        outcomes, (lower, upper) = np.zeros(len(rows), dtype=np.intp), self.ends
+        for row, outputs in enumerate(self.replay_scores(rows).tolist() if len(rows) else ()):
+            inside = np.flatnonzero(((lower <= rows[row]) & (rows[row] <= upper)).all(axis=1))
+            cases = (case for box in inside for case in self.boxes[box])
+            outcomes[row] = any(all(own.holds_for(outputs) for own in case.conditions) for case in cases)
+        return outcomes
+
+
+class _Violations(Goals):
+    def __init__(self, model: _Specified, rows: Ints, *_: Any) -> None:
+        self._boxes, self._n_outputs = [model.boxes[row] for row in rows], model.n_outputs
+        self.expected, self.cases = np.zeros(len(rows), dtype=np.intp), Margin(*np.zeros((3, len(rows), 0)))
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return np.asarray(outcomes == 1)
+
+    def of_row(self, row: int, outcome_at: Callable[[Array], Any]) -> Goal:
+        count = max(1, *(len(case.conditions) for case in self._boxes[row]))
+        cases = [self._conjunction(case.conditions, count) for case in self._boxes[row]]
+        return Goal(cases, {}, outcome_at, partial(self.are_met, row))
+
+    def _conjunction(self, conditions: Sequence[Condition], count: int) -> Conjunction:
+        """With conditions repeated, up to this many. The bounds' own allowance covers a weight's rounding."""
+        directions, constants = np.zeros((count, self._n_outputs)), np.ones(count)
+        for line, (weights, constant, _) in zip(range(count), itertools.cycle(conditions)):
+            directions[line, list(weights)] = list(map(float, weights.values()))
+            constants[line] = (
+                np.nextafter(float(constant), np.inf) if float(constant) < constant else constant
+            )
+        return Conjunction(directions, constants)
+
+
+class VnnlibResult:
+    """`verified` is what the competition calls unsat, and `violated` is sat."""
+
+    def __init__(self, boxes: Verification) -> None:
+        self._boxes, self.elapsed = boxes, boxes.elapsed
+        self.verdict = overall(boxes.verdicts)
+        self.witness: Floats | None = None
+        """The values of `X_0`, `X_1` and so on at a violation."""
+        self.outputs: Floats | None = None
+        """ONNX Runtime's, at the witness."""
+        if self.verdict == VIOLATED:
+            self.witness = self._in_own_precision(int(np.argmax(boxes.verdicts == VIOLATED)))
+            self.outputs = boxes.model.replay_scores(self.witness[None])[0]
+
+    def _in_own_precision(self, box: int) -> Floats:
+        """If it can be, so that the cast of the input cannot take it out of its box."""
+        model, point = self._boxes.model, self._boxes.example(box)
+        assert isinstance(model, _Specified) and point is not None
+        cast, (lower, upper) = point.astype(model.network.precision), (ends[box] for ends in model.ends)
+        inwards = np.where(cast < lower, np.inf, np.where(cast > upper, -np.inf, cast)).astype(cast.dtype)
+        moved = np.nextafter(cast, inwards).astype(np.float64)
+        moved = np.where((lower <= moved) & (moved <= upper), moved, point)
+        return moved if model.replay(moved[None])[0] else point
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line for each of the file's boxes."""
+        return self._boxes.to_frame()[["verdict", "backend", "seconds", "reason"]].rename_axis("box")
+
+    def full_frame(self) -> pd.DataFrame:
+        """`to_frame()`, with the witness and its outputs on the line of its box."""
+        frame = self.to_frame().reset_index()
+        if self.witness is None or self.outputs is None:
+            return frame
+        values = {
+            f"{kind}_{i}": v
+            for kind, own in (("X", self.witness), ("Y", self.outputs))
+            for i, v in enumerate(own)
+        }
+        return frame.join(pd.DataFrame(values, index=[np.argmax(frame.verdict == VIOLATED)]))
+
+    def summary(self) -> PropertySummary:
+        counts = self.to_frame().value_counts(["verdict", "reason"])
+        lines = (
+            f"{n:,} box{'es' * (n > 1)} {word}" + f" ({why})" * bool(why) for (word, why), n in counts.items()
+        )
+        return PropertySummary(self.verdict, self.elapsed, tuple(lines), ())
+
+    def __repr__(self) -> str:
+        found = [] if self.witness is None else [("X", self.witness), ("Y", self.outputs)]
+        lines = [
+            f"{name} = {np.array2string(np.asarray(own), threshold=20, floatmode='unique')}"
+            for name, own in found
+        ]
+        return "\n".join([repr(self.summary()), *lines])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
