@@ -46,7 +46,9 @@ def get_backend(backend: str | Backend, model: Model | None = None) -> Backend:
     if backend == "auto":
         if is_network:
             last = _OnlyFor("highs", _is_network_query)
-            return Portfolio(CrownBackend(), PgdBackend(), BranchBackend(), last, name="auto")
+            return Portfolio(
+                CrownBackend(), PgdBackend(), BranchBackend(is_before_a_solver=True), last, name="auto"
+            )
         return Portfolio(BoxBackend(), name="auto")
     if isinstance(backend, str):
         if backend not in _BUILT_IN:

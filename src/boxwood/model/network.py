@@ -7,12 +7,13 @@ floating-point arithmetic can stray from it; docs/networks.md has the bound.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from boxwood.arrays import Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.errors import ModelError
 
 ZERO, ABSENT = -1, -2
@@ -112,6 +113,14 @@ class Affine:
         """For one vector, or one a line."""
         return np.asarray((self.weights @ values.T).T + self.bias)
 
+    def pull_back(self, slopes: Floats) -> Floats:
+        """From slopes by the results to slopes by the inputs."""
+        return np.asarray((self._transposed @ slopes.T).T)
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.weights.T
+
     def sizes(self, magnitudes: Floats) -> Floats:
         """The sum of the magnitudes of each result's terms."""
         return np.asarray((self.weight_sizes @ (magnitudes + _UNDERFLOW).T).T + self.bias_sizes + _UNDERFLOW)
@@ -156,6 +165,29 @@ class Activations:
         width = self.windows.shape[1]
         windows = np.vstack([self.windows, np.full(width, ABSENT), np.full(width, ZERO)])
         return Activations.of(windows[other.windows].reshape(len(other.windows), -1))
+
+    def apply(self, values: Floats) -> tuple[Floats, Array]:
+        """The activations, and the place that each took its value from, or else which ReLUs are active."""
+        if self._floors is not None and len(self._floors) == values.shape[-1]:
+            return np.maximum(values, self._floors), values > self._floors
+        entries = self.entries(values)
+        return entries.max(axis=-1), self.windows[np.arange(len(self.windows)), entries.argmax(axis=-1)]
+
+    def pull_back(self, slopes: Floats, winners: Array, n_values: int) -> Floats:
+        """From slopes by the activations to slopes by the values."""
+        if winners.dtype == bool:
+            return np.asarray(slopes * winners)
+        slots = winners % (n_values + 1) + (n_values + 1) * np.arange(len(slopes))[:, None]
+        summed = np.bincount(slots.ravel(), slopes.ravel(), (n_values + 1) * len(slopes))
+        return summed.reshape(len(slopes), -1)[:, :-1]
+
+    @cached_property
+    def _floors(self) -> Floats | None:
+        """If no activation reads any place but its own: 0 for each ReLU, and otherwise minus infinity."""
+        own, others = self.windows[:, 0], self.windows[:, 1:]
+        if (others >= 0).any() or not np.array_equal(own, np.arange(len(own))):
+            return None
+        return np.where((others == ZERO).any(axis=1), 0.0, -np.inf)
 
     def entries(self, values: Floats) -> Floats:
         """The values at each place of each window; minus infinity where there is none."""
@@ -212,22 +244,20 @@ class Network:
         drift = self.layers[depth].roundings * float(np.finfo(self.precision).eps) / 2
         return drift / (1 - drift) + self.own_rounding if drift < 1 else np.inf
 
-    def forward(self, rows: Floats) -> tuple[Floats, list[Ints]]:
-        """Each row's scores, and for each layer, the place that each activation took its value from."""
-        values, winners = self.layers[0].apply(rows), []
+    def forward(self, rows: Floats) -> tuple[Floats, list[Array]]:
+        """Each row's scores, and for each layer, what `Activations.apply` says of its winners."""
+        values, winners = self.layers[0].apply(rows), list[Array]()
         for activations, layer in zip(self.activations, self.layers[1:], strict=True):
-            entries = activations.entries(values)
-            best = entries.argmax(axis=-1)
-            winners.append(activations.windows[np.arange(len(activations.windows)), best])
-            values = layer.apply(np.take_along_axis(entries, best[..., None], axis=-1)[..., 0])
+            values, own = activations.apply(values)
+            values = layer.apply(values)
+            winners.append(own)
         return values, winners
 
-    def gradients(self, directions: Floats, winners: list[Ints]) -> Floats:
+    def gradients(self, directions: Floats, winners: list[Array]) -> Floats:
         """Of each row's `direction @ scores` by its input, given what `forward` found."""
-        slopes = directions @ self.layers[-1].weights
-        for layer, places in zip(self.layers[-2::-1], winners[::-1], strict=True):
-            width = len(layer.bias) + 1
-            slots = places % width + width * np.arange(len(slopes))[:, None]
-            summed = np.bincount(slots.ravel(), slopes.ravel(), width * len(slopes)).reshape(-1, width)
-            slopes = summed[:, :-1] @ layer.weights
-        return np.asarray(slopes)
+        slopes = self.layers[-1].pull_back(directions)
+        for layer, activations, own in zip(
+            self.layers[-2::-1], self.activations[::-1], winners[::-1], strict=True
+        ):
+            slopes = layer.pull_back(activations.pull_back(slopes, own, len(layer.bias)))
+        return slopes

@@ -75,7 +75,7 @@ class InputSearch:
         gains = np.einsum("lr,lri->li", costs * np.abs(dual.on_relus[left]), slopes[box])
         scores = np.zeros_like(boxes.lower)
         np.add.at(scores, box, gains + _OWN_SLOPE * np.abs(dual.on_inputs[left]))
-        had_room = self._middles(boxes)[2].any(axis=1)
+        had_room = np.asarray(self._middles(boxes)[2].any(axis=1))
         boxes.lower[:], boxes.upper[:] = np.inf, -np.inf
         np.minimum.at(boxes.lower, box, lower)
         np.maximum.at(boxes.upper, box, upper)
@@ -125,7 +125,7 @@ class InputSearch:
         """A box that has been cut down to a point goes back as it is, for a last bound."""
         below, above, has_room = self._middles(boxes)
         column = np.where(has_room, (scores + 1e-300) * (boxes.upper - boxes.lower), -1).argmax(axis=1)
-        counts = 1 + has_room.any(axis=1)
+        counts = 1 + np.asarray(has_room.any(axis=1))
         halves, split = boxes.take(np.arange(len(counts)).repeat(counts)), np.flatnonzero(counts == 2)
         first, column = np.cumsum(counts)[split] - 2, column[split]
         halves.upper[first, column], halves.lower[first + 1, column] = (

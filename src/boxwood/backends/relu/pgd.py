@@ -46,6 +46,7 @@ def pgd(queries: Sequence[NetworkQuery], starts: Floats | None, deadline: Deadli
     if starts is None:
         starts = np.array([region.anchor, region.lower / 2 + region.upper / 2, region.lower, region.upper])
     directions, constants = stacked(queries)
+    lines = directions.reshape(constants.size, -1).T
     widths, each = region.upper - region.lower, np.arange(len(starts))
     positions, velocity = starts, np.zeros_like(starts)
     best, best_margin = region.nearest(starts[0]), -np.inf
@@ -53,7 +54,7 @@ def pgd(queries: Sequence[NetworkQuery], starts: Floats | None, deadline: Deadli
         for step_size in _STEP_SIZES:
             points = region.nearest(positions)
             scores, winners = network.forward(points)
-            entries = np.tensordot(scores, directions, (1, 2)) + constants  # points x queries x entries
+            entries = (scores @ lines).reshape(-1, *constants.shape) + constants  # points x queries x entries
             query = entries.min(axis=2).argmax(axis=1)
             entry = entries[each, query].argmin(axis=1)
             margins = entries[each, query, entry]
@@ -65,8 +66,9 @@ def pgd(queries: Sequence[NetworkQuery], starts: Floats | None, deadline: Deadli
             slopes = network.gradients(directions[query, entry], winners)
             length = np.abs(slopes * widths).sum(axis=1, keepdims=True) + 1e-300
             velocity = _MOMENTUM * velocity + slopes / length
-            positions = np.clip(
-                positions + step_size * widths * np.sign(velocity), region.lower, region.upper
-            )
-            region.with_one_of_each_group(positions, velocity)
+            moved = np.clip(positions + step_size * widths * np.sign(velocity), region.lower, region.upper)
+            region.with_one_of_each_group(moved, velocity)
+            if (moved == positions).all() and (velocity * slopes >= 0).all():  # each is at a best corner
+                break
+            positions = moved
     return best, best_margin

@@ -57,7 +57,7 @@ class Region:
 
     def nearest(self, points: Floats) -> Floats:
         """The inputs of the box that are nearest to these."""
-        nearest = np.clip(np.where(self.whole, np.round(points), points), self.lower, self.upper)
+        nearest = np.where(self.whole, np.round(points), points).clip(self.lower, self.upper)
         return self.with_one_of_each_group(nearest, points)
 
     def with_one_of_each_group(self, points: Floats, preferences: Floats) -> Floats:
