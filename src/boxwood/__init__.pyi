@@ -51,5 +51,9 @@ from .tasks.reasons.call import (
     sufficient_reasons as sufficient_reasons,
 )
 from .tasks.verify import Verification as Verification, verify as verify, verify_boxes as verify_boxes
+from .train.estimators import (
+    RobustForestClassifier as RobustForestClassifier,
+    RobustTreeClassifier as RobustTreeClassifier,
+)
 
 __version__: str

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.core import caching, serialize, sigutils
 
-KERNEL_SOURCES = ("compiled/*.py", "model/**/*.py", "query/**/*.py", "backends/box/**/*.py")
+KERNEL_SOURCES = ("compiled/*.py", "model/**/*.py", "query/**/*.py", "backends/box/**/*.py", "train/*.py")
 """Numba builds imported constants and records into a kernel's code, but watches only its own file."""
 
 

@@ -1,16 +1,37 @@
-"""Boxwood's own estimators: a TrepanClassifier, as one tree whose paths merge."""
+"""Boxwood's own estimators: robust trees and forests, and a TrepanClassifier as a tree whose paths merge."""
 
 from typing import Any
 
 import numpy as np
 
+from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
-from boxwood.model.columns import Column
+from boxwood.model.columns import Column, numeric_columns
 from boxwood.model.model import Library
 from boxwood.model.rules import Condition, Node
 from boxwood.model.scoring import Argmax, Link, Scoring
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree
+
+_FINITE = (float(np.finfo(np.float64).min), float(np.finfo(np.float64).max))
+
+
+def import_robust(estimator: Any, hints: Hints) -> TreeModel:
+    names, classes = getattr(estimator, "feature_names_in_", None), estimator.classes_
+    columns = numeric_columns(estimator.n_features_in_, names, limits=_FINITE)
+    members = [_robust_tree(nodes, values, len(classes)) for nodes, values in estimator.trees_]
+    trees = FlatEnsemble.join(members, len(columns))
+    scoring = Scoring(np.zeros(len(classes)), Link(divisor=len(members)), Argmax())
+    library = Library(estimator.predict, estimator.predict_proba)
+    return TreeModel(type(estimator).__name__, columns, classes, trees, scoring, library=library)
+
+
+def _robust_tree(nodes: Any, values: Any, n_classes: int) -> SourceTree:
+    column, left = nodes["column"], nodes["left"]
+    is_out_of_order = (column != LEAF) & (left <= np.arange(len(nodes)))
+    if is_out_of_order.any() or values.shape != (len(nodes), n_classes):
+        raise ModelError("a tree is damaged: its nodes are out of order, or its leaves lack a class")
+    return SourceTree(column, nodes["threshold"], left, left + 1, nodes["missing_left"] != 0, values)
 
 
 def import_trepan(surrogate: Any, hints: Hints) -> TreeModel:

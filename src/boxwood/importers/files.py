@@ -41,6 +41,9 @@ _TRUSTED = (
     "sklearn.feature_selection._univariate_selection.f_regression",
     "sklearn.feature_selection._univariate_selection.chi2",
     "collections.OrderedDict",
+    "boxwood.train.estimators.RobustTreeClassifier",
+    "boxwood.train.estimators.RobustForestClassifier",
+    "boxwood.train.tree.Tree",
     # Each holds a model in its library's own format, which that library parses.
     "xgboost.core.Booster",
     *(f"xgboost.sklearn.XGB{kind}" for kind in ("Classifier", "Regressor", "RFClassifier", "RFRegressor")),

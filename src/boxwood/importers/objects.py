@@ -37,6 +37,7 @@ _IMPORTERS = {
     "catboost.document.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor",
     "onnx.graph.import_onnx": "ModelProto",
     "boxwood.import_trepan": "TrepanClassifier",
+    "boxwood.import_robust": "RobustTreeClassifier RobustForestClassifier",
 }
 # imbalanced-learn's estimators differ from these only in training.
 _PREDICTS_AS = {

@@ -1,0 +1,1 @@
+"""Trees and forests that are fitted for the worst case."""
