@@ -34,6 +34,8 @@ from sklearn.preprocessing import (
 )
 from xgboost import XGBClassifier, XGBRFClassifier
 
+import boxwood as bw
+
 
 def xgb(**options):
     return XGBClassifier(
@@ -53,6 +55,11 @@ def catboost(**options):
 
 def forest(**options):
     return ensemble.RandomForestClassifier(**{"n_estimators": 4, "random_state": 0} | options)
+
+
+def robust(**options):
+    small = {"epsilon": 0.3, "n_estimators": 4, "refit_steps": 2, "random_state": 0}
+    return bw.RobustForestClassifier(**small | options)
 
 
 def boosting(**options):
@@ -95,6 +102,12 @@ FAMILIES = {
         lambda: ensemble.BaggingClassifier(
             n_estimators=4, max_samples=12, bootstrap_features=True, random_state=0
         ),
+        True,
+        True,
+    ),
+    "robust forest": (robust, True, True),
+    "robust tree, scaled": (
+        lambda: make_pipeline(StandardScaler(), bw.RobustTreeClassifier(random_state=0)),
         True,
         True,
     ),

@@ -24,7 +24,7 @@ import boxwood as bw
 FOLDS = RepeatedStratifiedKFold(n_splits=5, n_repeats=3, random_state=0)
 HOLD_OUT = StratifiedShuffleSplit(1, test_size=0.25, random_state=0)
 SMALL = {
-    "min_samples_leaf": [1, 5, 20],
+    "min_samples_leaf": [2, 5, 20],
     "max_features": ["sqrt", 0.7],
     "bootstrap": [True, False],
     "refit_steps": [0, 20],
@@ -78,7 +78,7 @@ def run_case(path, epsilon, splitter, grid, choose_only):
             runs.append((proved(model, *test, epsilon), 100 * model.score(*test), seconds))
         (robust, accurate, seconds), low, high = np.mean(runs, axis=0), min(runs)[0], max(runs)[0]
         print(
-            f"  {name}: proved {robust:.2f} ({low:.1f} to {high:.1f}), accuracy {accurate:.1f}, {seconds:.2f} s",
+            f"  {name}: proved {robust:.2f} ({low:.1f}-{high:.1f}), right {accurate:.1f}, {seconds:.2f} s",
             flush=True,
         )
 

@@ -134,12 +134,12 @@ def _search(g: _Growth, at: int, column: int, min_leaf: int) -> None:
     gap = g.cuts.shape[1]
     first, last = gap, 0
     for index in range(g.spans[at].start, g.spans[at].stop):
-        row = g.rows[index]
-        lower, upper = whole(g.ends[column, row.row, LOWER]), whole(g.ends[column, row.row, UPPER])
+        row, label, weight = g.rows[index].row, g.rows[index].label, g.rows[index].weight
+        lower, upper = whole(g.ends[column, row, LOWER]), whole(g.ends[column, row, UPPER])
         g.counts[lower, LOWER] += 1
         g.counts[upper, UPPER] += 1
-        g.weights[lower, LOWER, row.label] += row.weight
-        g.weights[upper, UPPER, row.label] += row.weight
+        g.weights[lower, LOWER, label] += weight
+        g.weights[upper, UPPER, label] += weight
         first, last = min(first, lower), max(last, upper)
     _scan(g, at, column, first, last, min_leaf, False)
     if last == gap:

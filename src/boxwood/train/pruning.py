@@ -35,7 +35,7 @@ class _Pruning(Workspace):
 
 
 def prune(tree: Tree, sample: Sample) -> Tree:
-    nodes, room = tree.nodes.copy(), 8 * len(sample.labels)
+    nodes, room = tree.nodes.copy(), 32 * len(sample.labels)  # only what is used takes memory
     losses = 1 - 2 * tree.values + np.square(tree.values).sum(axis=1, keepdims=True)
     arrays = (nodes, losses, sample.ends, sample.labels, sample.weights, np.empty(len(nodes), _FRAME))
     while not _prune(_Pruning(*arrays, np.empty(room, _VISIT)), sample.cuts.shape[1]):
