@@ -96,5 +96,9 @@ def test_what_training_cannot_honour_is_refused(table):
         robust(free=["a"])
     with pytest.raises(bw.InputError, match=r"'job' holds text.*encoder"):
         robust().fit(*people())
+    with pytest.raises(bw.InputError, match="'day' holds dates"):
+        robust().fit(table[0].assign(day=pd.Timestamp("2020")), table[1])
+    with pytest.raises(bw.InputError, match="epsilon=0"):
+        robust().fit(table[0] > 0, table[1])
     with pytest.raises(bw.InputError, match="negative"):
         robust().fit(*table, sample_weight=np.arange(120) - 1)

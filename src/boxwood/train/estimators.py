@@ -39,8 +39,8 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The mean of the leaves of `trees_`, added in order. `importers/boxwood.py` mirrors it."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        vars(self).pop("trees_", None)  # if this fails, the old trees must not stay beside new columns
-        _refuse_text(X)
+        self.__dict__.pop("trees_", None)  # if this fails, the old trees must not stay beside new columns
+        _require_numbers(X)
         rows, y = validate_data(self, X, y, **_ACCEPTED)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -57,7 +57,9 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = validate_data(self, X, reset=False, **_ACCEPTED)
         sums = np.zeros((rows.shape[0], len(self.classes_)))
         for part in gen_batches(len(sums), 1 + _VALUES_AT_A_TIME // rows.shape[1]):
-            block = np.require(rows[part].toarray() if sparse.issparse(rows) else rows[part], None, "CAW")
+            block = (
+                rows[part].toarray(order="C") if sparse.issparse(rows) else np.array(rows[part], order="C")
+            )
             for tree in self.trees_:
                 sums[part] += tree.values.take(tree.leaves(block), axis=0)
         return sums / len(self.trees_)
@@ -95,6 +97,8 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns = numeric_columns(self.n_features_in_, getattr(self, "feature_names_in_", None))
         moves, habits = checked({name: getattr(self, name) for name in _MOVES}), InputHabits()
         table, choices = read_choices(read_table(X, columns, habits), {}, moves)
+        if not table.movable.any() and np.any(np.asarray(self.epsilon) != 0):
+            raise InputError("every column is boolean, so none can move; give epsilon=0, or pass numbers")
         return boxes_around_rows(
             table, Perturbation.resolve(table, habits, choices, self.epsilon, moves), choices
         )
@@ -262,12 +266,13 @@ def _bootstrap(weights: Floats, random: np.random.Generator) -> Floats:
     edges = weights.cumsum()
     n_draws = round(np.clip(edges[-1], len(weights), _MOST_DRAWS_A_ROW * len(weights)))
     draws = np.sort(random.random(n_draws)) * edges[-1]
-    return np.diff(draws.searchsorted(edges, side="right"), prepend=0).astype(np.float64)
+    return np.asarray(np.diff(draws.searchsorted(edges, side="right"), prepend=0), np.float64)
 
 
 def _read_weights(given: Any, n_rows: int) -> Floats:
     if given is None:
         return np.ones(n_rows)
+    given = np.full(n_rows, given) if isinstance(given, numbers.Real) else given
     weights: Floats = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise InputError(f"there are {n_rows} rows, but sample_weight has the shape {weights.shape}")
@@ -277,7 +282,9 @@ def _read_weights(given: Any, n_rows: int) -> Floats:
     return weights if 1e-50 < weights.max() < 1e50 else weights / weights.max()
 
 
-def _refuse_text(X: Any) -> None:
+def _require_numbers(X: Any) -> None:
     for name, column in X.items() if isinstance(X, pd.DataFrame) else ():
+        if column.dtype.kind in "mM":
+            raise InputError(f"column {name!r} holds dates or durations; convert it to numbers")
         if column.dtype.kind not in "biuf" and any(isinstance(value, str) for value in column):
             raise InputError(f"column {name!r} holds text; put an encoder before this model in a Pipeline")

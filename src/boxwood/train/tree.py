@@ -29,8 +29,8 @@ class Tree(NamedTuple):
 
     def leaves(self, rows: Floats) -> Ints:
         """`rows` is a writable C array of float64."""
-        leaves = np.empty(len(rows), np.int64)
-        if self.nodes.dtype != NODE or not _find_leaves(np.require(self.nodes, None, "CAW"), rows, leaves):
+        nodes, leaves = np.require(self.nodes, requirements=["C", "A", "W"]), np.empty(len(rows), np.int64)
+        if nodes.dtype != NODE or not _find_leaves(nodes, rows, leaves):
             raise ModelError("a tree is damaged; fit the model again")
         return leaves
 
