@@ -51,5 +51,9 @@ from .tasks.reasons.call import (
 )
 from .tasks.verify import Verification as Verification, verify as verify, verify_boxes as verify_boxes
 from .tasks.vnnlib import VnnlibResult as VnnlibResult, verify_vnnlib as verify_vnnlib
+from .train.estimators import (
+    RobustForestClassifier as RobustForestClassifier,
+    RobustTreeClassifier as RobustTreeClassifier,
+)
 
 __version__: str

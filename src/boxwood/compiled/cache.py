@@ -15,6 +15,7 @@ KERNEL_SOURCES = (
     "query/**/*.py",
     "backends/box/**/*.py",
     "backends/relu/*.py",
+    "train/*.py",
 )
 """Numba builds imported constants and records into a kernel's code, but watches only its own file."""
 
