@@ -87,7 +87,7 @@ def test_whole_numbers_and_categories_against_brute_force(backend, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_refined_bounds_hold_each_neurons_samples_and_are_narrower(seed):
     random = np.random.default_rng(seed)
-    first = region_of(dense(random, 3, 12, 12, 12, 2), np.full(3, -1.0), np.full(3, 1.0)).chain
+    first = region_of(dense(random, 3, 12, 12, 12, 2), np.full(3, -1.0), np.full(3, 1.0)).chain(lambda: False)
     tight, axis = refined(first, 64, bw.Deadline(NO_LIMIT)), np.linspace(-1, 1, 31)
     points = np.array(list(itertools.product(axis, repeat=3)))
     for depth, layer in enumerate(tight.layers):

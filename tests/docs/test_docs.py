@@ -1,6 +1,6 @@
 """Runs each page's `python` and `console` blocks in order. A `text` block right after one is its output.
 
-A `toml` block that starts with a file's name is saved first.
+A `toml` or `lisp` block that starts with a file's name is saved first.
 Output that depends on a library's release is marked `text varies`, and is not compared.
 Run this file, with the names of pages or without, to write their outputs and pictures again.
 """
@@ -19,7 +19,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("encodings/*.md")])
-FILE = re.compile(r"```toml\n# (\S+)\n(.*?)```", re.S)
+FILE = re.compile(r"```(?:toml\n#|lisp\n;) (\S+)\n(.*?)```", re.S)
 BLOCK = re.compile(r"```(python|console)\n(.*?)```\n(?:\n```text(?: varies)?\n(.*?)```\n)?", re.S)
 PICTURE = re.compile(r"!\[.*?\]\((.*?)\)")
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e-?\d+)?")

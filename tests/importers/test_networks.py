@@ -106,6 +106,8 @@ CHAINS = {
         ("Concat", "t0", w(1, 2), ..., {"axis": -1}),
         ("Relu",),
     ),
+    "repeats": chain([1, 1, 3], ("Expand", [2, 1]), ("Tile", [1, 2, 2]), ("Relu",)),
+    "a sigmoid's one column": chain([1, 3], ("Gemm", w(3, 1)), ("Sigmoid",), ("Gather", 0, {"axis": 1})),
     "residual": residual(),
     "log softmax": chain([1, 3], ("Gemm", w(3, 3)), ("LogSoftmax",), ("Identity",)),
     "sigmoids": chain([1, 3], ("Gemm", w(3, 3)), ("Sigmoid",), ("Flatten",)),

@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
-from zoo import forest, people, xgb
+from zoo import forest, numeric_data, people, xgb
 
 import boxwood as bw
 
@@ -90,7 +93,7 @@ def test_unproven_rows_never_count_towards_a_pass():
         ('kind = "monotonicity"\ndirections = { pay = "up" }', "verified", None),
         ('kind = "monotonicity"\ndirections = { pay = "up" }\ndomain = "any"', "violated", 5),
         # The fall lies between the two numbers, which are a range and not a list.
-        ('kind = "monotonicity"\ndirections = { pay = "up" }\ndomain = { pay = [0, 99] }', "violated", 6),
+        ('kind = "monotonicity"\ndirections = { pay = "up" }\ndomain = { pay = [0, 99] }', "violated", None),
         (
             'kind = "monotonicity"\ndirections = { pay = "up" }\ndomain = [0, 99]\nat_least = 0.6',
             "verified",
@@ -161,6 +164,11 @@ def test_row_monotonicity_against_brute_force():
         (HEAD + 'group_by = "town"\n' + ROBUST, "group_by names the column 'town'"),
         (HEAD + "trust_pickle = true\n" + ROBUST, "pass --trust-pickle yourself"),
         (HEAD + ROBUST + 'certificate = "rows.csv"', "is one of the inputs"),
+        (HEAD + ROBUST.replace("pay = 1", ""), "names no column"),
+        (
+            HEAD + '[[check]]\nkind = "invariance"\ncolumns = "sex"\nat_least = 0.5\ndomain.pay = [0, 9]',
+            "keeps its own",
+        ),
         (HEAD + '[[check]]\nkind = "invariance"', "needs the key 'columns'"),
         ('model = "model.skops"\n' + ROBUST, "with the key 'data'"),
         (HEAD, "at least one [[check]]"),
@@ -171,6 +179,51 @@ def test_a_mistake_is_named_and_nothing_is_written(audit, text, message):
     finished = audit(text)
     assert (finished.returncode, message in finished.stderr) == (2, True), finished.stderr
     assert not Path("r.json").exists()
+
+
+def test_no_check_passes_for_want_of_something_to_check():
+    frame = pd.DataFrame({"grade": np.arange(90) % 3 + 1, "pay": np.arange(90.0)})
+    encode = make_column_transformer((OneHotEncoder(), ["grade"]), remainder="passthrough")
+    model = make_pipeline(encode, DecisionTreeClassifier()).fit(frame, (frame.grade == 2) ^ (frame.pay == 40))
+
+    def audit(data=frame, **check):
+        return bw.audit(model=model, data=data, check=check)
+
+    with pytest.raises(bw.InputError, match="one value in the data"):
+        audit(frame[frame.grade == 1], kind="invariance", columns=["grade"])
+    with pytest.raises(bw.InputError, match="a range or two categories"):
+        audit(kind="invariance", columns=["grade"], domain={"grade": [1, 3]})
+    assert not audit(kind="invariance", columns=["pay"], domain={"pay": [0, 89]}).passed
+    assert audit(kind="invariance", columns=["grade"], domain="any", timeout=1e-9).verdict != "verified"
+    partial = audit(kind="monotonicity", directions={"grade": [3, 2]}, at_least=0.9)
+    assert "In 30 rows a value has no place in the order" in partial.summary()
+
+
+def test_a_raw_score_among_several_is_named_as_one():
+    X, y = numeric_data(0, 3)
+    check = {"kind": "monotonicity", "directions": {0: "up"}, "target": 0}
+    audit = bw.audit(model=xgb(monotone_constraints=(1,)).fit(X, y), data=X, check=check)
+    assert (audit.passed, "probability can still fall" in audit.summary()) == (True, True)
+
+
+def test_bounds_take_labels_and_groups_from_their_rows(tmp_path):
+    rows = pd.DataFrame({"pay": np.arange(45.0, 55), "sex": 0.0})
+    model, named = rule(lambda x: x.pay >= 50), rows.assign(ok=1, town=["a", "b"] * 5)
+    audit = bw.write_report(
+        model, named, "ok", lower=rows - 1, upper=rows, group_by="town", out=tmp_path / "r.html"
+    )
+    assert audit.checks["Robustness"].groups["town"].verified.tolist() == [2, 2]
+
+
+def test_a_baseline_lists_an_easier_question(audit):
+    fair = '[[check]]\nname = "Fair"\nkind = "invariance"\ncolumns = ["sex"]\n'
+    audit(HEAD + ROBUST + fair)
+    Path("r.json").rename("before.json")
+    pd.read_csv("in/rows.csv")[:8].to_csv("in/rows.csv", index=False)
+    head = HEAD.replace('label = "ok"', "threshold = 0.9")
+    worse = audit(head + ROBUST + fair, "--out", "r.json", "--baseline", "before.json").document["worse"]
+    assert "label, threshold changed" in worse[0]["text"]
+    assert worse[-1] == {"check": "Fair", "text": "It covers fewer values of pay."}
 
 
 def test_the_record_and_the_certificates(audit):

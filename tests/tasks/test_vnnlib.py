@@ -68,9 +68,15 @@ def test_a_strict_condition_is_not_met_by_equality(tmp_path):
     assert verify(BOX + "(assert (> Y_0 2))", tmp_path).verdict == "unproven"
 
 
+def test_a_cast_that_leaves_the_box_is_no_violation(tmp_path):
+    assert float(np.float32(0.1)) > 0.1
+    assert verify("(assert (and (<= 0 X_0 0.1) (= X_1 0) (> Y_0 0.1)))", tmp_path).verdict == "unproven"
+
+
 @pytest.mark.parametrize(
     ("text", "named"),
     [
+        (BOX + "(assert (>= (* 1e400 Y_0) 1e400))", "too large"),
         (BOX + "(assert (>= (* Y_0 Y_1) 1))", "not linear"),
         (BOX + "(assert (>= (abs Y_0) 1))", "abs"),
         (BOX + "(assert (=> (>= Y_0 1) (>= Y_1 1)))", "=>"),

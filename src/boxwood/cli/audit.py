@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from boxwood.cli.commands import STATUS_OF, Ball, Overwrite, Within
+from boxwood.cli.commands import Ball, Overwrite, Within, exit_with
 from boxwood.cli.groups import Extent, Moves, Running, Source, Workers, flag, takes
 
 
@@ -48,7 +48,7 @@ def audit(
         )
     written = " and ".join(dict.fromkeys(map(str, (out, out.parent / f"{out.stem}.json"))))
     print(json_text(result.to_dict()) if json else f"{result}\n\nWrote {written}")
-    raise Exit(STATUS_OF.get(result.verdict, 0))
+    exit_with([result.verdict])
 
 
 def report(

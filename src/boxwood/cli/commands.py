@@ -1,8 +1,9 @@
 """The commands."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from typer import Argument, Exit, Option
 
@@ -21,12 +22,18 @@ from boxwood.cli.groups import (
 from boxwood.errors import InputError
 
 SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
-STATUS_OF = {"violated": SOME_VIOLATED, "unproven": SOME_UNPROVEN, "bounded": SOME_UNPROVEN}
 
 Overwrite = Annotated[bool, flag("--overwrite", "Replace what is there.")]
 Within = Annotated[str | None, takes("AMOUNT[%]", "For a regressor: how far its prediction may move.")]
 Certificate = Annotated[Path | None, takes("FILE", "Write the proofs here, as a zip for `boxwood check`.")]
 Ball = Annotated[str | None, takes("inf|0|1|2", "--epsilon is a radius in this norm; inf by default.")]
+
+
+def exit_with(outcomes: Iterable[str]) -> NoReturn:
+    found = set(outcomes)
+    raise Exit(
+        SOME_VIOLATED if "violated" in found else SOME_UNPROVEN if found & {"unproven", "bounded"} else 0
+    )
 
 
 def demo() -> None:
@@ -69,9 +76,9 @@ def verify(
         call = partial(verify_vnnlib, source.model, vnnlib, exact=exact, cross_check=cross_check)
         table, files = Table(output.out, output.overwrite, output.json), Source(source.model, vnnlib)
         result = run_to_table(partial(call, **read_running(running)), running, table, files)
-        raise Exit(STATUS_OF.get(result.verdict, 0))
+        exit_with([result.verdict])
     check_certificate_name(certificate, output, source, extent, moves)
-    summary = run_and_deliver(
+    verdicts = run_and_deliver(
         lambda options: verify_question(
             read_question(source, extent, moves, norm).with_within(read_within(within)), options, certificate
         ),
@@ -82,8 +89,8 @@ def verify(
         cross_check=cross_check,
         exact=exact,
         presolve=presolve,
-    ).summary()
-    raise Exit(SOME_VIOLATED if summary.violated else SOME_UNPROVEN if summary.unproven else 0)
+    ).verdicts
+    exit_with(verdicts)
 
 
 def attack(
@@ -120,7 +127,7 @@ def attack(
     )
     if not output.json:
         print_changes(result)
-    raise Exit(SOME_UNPROVEN if result.summary().bounded else 0)
+    exit_with(result.outcomes)
 
 
 def check(
@@ -171,7 +178,7 @@ def ranges(source: Source, extent: Extent, moves: Moves, running: Running, outpu
         extent,
         moves,
     )
-    raise Exit(SOME_UNPROVEN if result.summary().bounded else 0)
+    exit_with(result.outcomes)
 
 
 def explain(

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from boxwood.cli.commands import SOME_UNPROVEN, SOME_VIOLATED, STATUS_OF, Within
+from boxwood.cli.commands import Within, exit_with
 from boxwood.cli.groups import Domain, Extent, Moves, Running, Source, Table, flag, takes
 from boxwood.errors import InputError
 
@@ -60,7 +60,7 @@ def monotonicity(
         from boxwood import plot
 
         write_picture(picture, lambda ax: plot.score_along(result, ax=ax), (6, 3.6))
-    raise Exit(STATUS_OF.get(result.verdict, 0))
+    exit_with([result.verdict])
 
 
 def invariance(
@@ -84,8 +84,9 @@ def invariance(
     def call(inputs: Any, **options: Any) -> Any:
         return verify_invariance(inputs.model, columns, confidence=confidence, **options)
 
-    result = _run(call, source, domain, running, output, cross_check=cross_check, export_to=export)
-    raise Exit(STATUS_OF.get(result.verdict, 0))
+    exit_with(
+        [_run(call, source, domain, running, output, cross_check=cross_check, export_to=export).verdict]
+    )
 
 
 def effect(
@@ -107,8 +108,9 @@ def effect(
     def call(inputs: Any, **options: Any) -> Any:
         return largest_effect(inputs.model, columns, target=inputs.class_named(target), **options)
 
-    result = _run(call, source, domain, running, output, cross_check=cross_check, export_to=export)
-    raise Exit(STATUS_OF.get(result.verdict, 0))
+    exit_with(
+        [_run(call, source, domain, running, output, cross_check=cross_check, export_to=export).verdict]
+    )
 
 
 def agreement(
@@ -142,7 +144,7 @@ def agreement(
         def call(inputs: Any, **options: Any) -> Any:
             return verify_agreement(*(side.model for side in inputs.model.sides), **options)
 
-        raise Exit(STATUS_OF.get(_run(call, source, domain, running, output, old, **common).verdict, 0))
+        exit_with([_run(call, source, domain, running, output, old, **common).verdict])
 
     def call_on_rows() -> Any:
         inputs = Inputs(source, old=old)
@@ -152,8 +154,7 @@ def agreement(
             first, second, inputs.features, epsilon=read_epsilon(Extent(epsilon), moves), **options
         )
 
-    summary = run_to_table(call_on_rows, running, output, source, moves).summary()
-    raise Exit(SOME_VIOLATED if summary.violated else SOME_UNPROVEN if summary.unproven else 0)
+    exit_with(run_to_table(call_on_rows, running, output, source, moves).verdicts)
 
 
 def _run(

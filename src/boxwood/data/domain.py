@@ -99,7 +99,7 @@ def question_in(
 def whole_domain(model: Model, domain: Any, integer: Columns = None, one_hot: Any = None) -> Question:
     """Every row's box is the domain. The rows are the domain's own, or else one that is made up."""
     names, held = (
-        _names_of(model),
+        names_of(model),
         [i for i, column in enumerate(model.columns) if column.passed_as == "given"],
     )
     given = names.items(domain, "domain") if is_mapping(domain) else {}
@@ -113,14 +113,14 @@ def whole_domain(model: Model, domain: Any, integer: Columns = None, one_hot: An
     return question_in(model, rows, domain, [names[index] for index in held], integer, one_hot, ROWS_CHECKED)
 
 
-def _names_of(model: Model) -> Names:
+def names_of(model: Model) -> Names:
     return Names(
         [index if column.name is None else column.name for index, column in enumerate(model.columns)]
     )
 
 
 def _row_in(model: Model, domain: Any, integer: Columns, one_hot: Any) -> Any:
-    names = _names_of(model)
+    names = names_of(model)
     given = names.items(domain, "domain") if is_mapping(domain) else {}
     is_whole, row = names.mask(integer, "integer"), dict[Any, Any]()
     for index, column in enumerate(model.columns):

@@ -208,7 +208,7 @@ def _narrowed(case: Case, comparisons: Sequence[tuple[Form, bool]]) -> Case:
         constant, weights = form.get(_ONE, Fraction(0)), {i: w for (kind, i), w in form.items() if kind}
         names = [f"{kind}_{index}" for kind, index in form if kind]
         if not any(kind == "X" for kind, _ in form):
-            float(constant + sum(map(abs, weights.values())))  # raises if it is too large
+            float(abs(constant) + sum(map(abs, weights.values())))  # raises if it is too large
             conditions.append(Condition(weights, constant, is_strict))
         elif len(names) > 1:
             raise InputError(

@@ -72,9 +72,22 @@ class Inputs:
         self.labels: Any
         self.rows, self.labels = self._read(table) if needs_rows and table is not None else (None, None)
 
-    def with_rows(self, table: Any) -> Self:
+    def with_lower_bounds(self, lower: Any, unperturbed: Any) -> Self:
+        """As the rows. The unperturbed rows add the labels and the extra columns that the bounds lack."""
         other = copy.copy(self)
-        other.rows, other.labels = self._read(table)
+        if unperturbed is None:
+            other.rows, other.labels = self._read(lower)
+            return other
+        (other.rows, other.labels), (rows, labels) = self.read_another(lower), self.read_another(unperturbed)
+        if other.labels is None:
+            other.labels = self._read(unperturbed)[1] if labels is None else labels
+        if (
+            isinstance(rows, pd.DataFrame)
+            and isinstance(other.rows, pd.DataFrame)
+            and len(rows) == len(other.rows)
+        ):
+            extras = _without(rows, *map(str, other.rows.columns)).set_axis(other.rows.index)
+            other.rows = pd.concat([other.rows, extras], axis=1)
         return other
 
     def read_another(self, table: Any) -> tuple[Any, Any]:

@@ -12,6 +12,7 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column, Unseen, library_input
+from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Link
 
 
@@ -56,16 +57,6 @@ class InputHabits:
     """It takes a frame's columns in their order, whatever their names."""
     takes_more_columns: bool = False
     """The file does not say how many columns there are, only which ones the trees use."""
-
-    def dense(self, matrix: Any) -> Array:
-        """A sparse matrix, as the library reads it."""
-        if not self.absent_is_missing:
-            return np.asarray(matrix.toarray())
-        entries = matrix.tocoo(copy=True)
-        entries.sum_duplicates()
-        array = np.full(matrix.shape, np.nan)
-        array[entries.coords] = entries.data
-        return array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,6 +124,14 @@ class Model(ABC):
     def width(self) -> int:
         """The number of columns, with the derived ones."""
         return len(self.columns) + (self.derived.count if self.derived else 0)
+
+    def undefined(self, recoding: Recoding) -> dict[int, tuple[tuple[float, float], ...]]:
+        """By column of the recoding, the intervals on which the library fails."""
+        owners = [
+            *enumerate(range(len(self.columns))),
+            *zip(recoding.alternatives.tolist(), recoding.switched, strict=True),
+        ]
+        return {index: gaps for index, owner in owners if (gaps := self.columns[owner].undefined)}
 
     def with_derived(self, rows: Floats) -> Floats:
         """Encoded rows, followed by their derived columns."""

@@ -57,14 +57,6 @@ class TreeModel(Model):
             )
         return self._ensembles[key]
 
-    def undefined(self, recoding: Recoding) -> dict[int, tuple[tuple[float, float], ...]]:
-        """By column of the recoding, the intervals on which the library fails."""
-        owners = [
-            *enumerate(range(len(self.columns))),
-            *zip(recoding.alternatives.tolist(), recoding.switched, strict=True),
-        ]
-        return {index: gaps for index, owner in owners if (gaps := self.columns[owner].undefined)}
-
     def labels_of(self, sums: Floats) -> Ints:
         return self.scoring.labels(sums)
 

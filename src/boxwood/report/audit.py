@@ -127,6 +127,8 @@ class Files:
         """Before the run, not after it."""
         if self.page and not (find_spec("jinja2") and find_spec("matplotlib")):
             raise InputError("a page needs Jinja2 and matplotlib; install Boxwood with its `plot` extra")
+        if self.page and self.page.suffix.lower() == ".json":
+            raise InputError("a report is an HTML page, so do not name it .json; an audit writes JSON")
         if self.certificates:
             write_files(self.certificates, {}, overwrite=False)
         proofs = (

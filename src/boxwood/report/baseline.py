@@ -7,6 +7,7 @@ from typing import Any
 
 from boxwood.errors import InputError
 from boxwood.files.results_file import FORMAT
+from boxwood.report.plan import ROBUSTNESS
 from boxwood.report.texts import exact, number, share, shortened
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 
@@ -51,20 +52,51 @@ def got_worse(before: Document, after: Document) -> Iterator[dict[str, str]]:
             for check, audit in ((old, before), (new, after))
         ]
         hashes = [(lower or data or {}).get("sha256") for lower, data in tables]
-        lines = [*_of_the_check(old, new), *_of_its_rows(old, new, has_same_rows=hashes[0] == hashes[1])]
+        lines = [
+            *_of_the_question(old, new, before["record"], after["record"]),
+            *_of_the_verdict(old, new),
+            *_of_its_rows(old, new, has_same_rows=hashes[0] == hashes[1]),
+        ]
         yield from ({"check": old["name"], "text": text} for text in lines)
 
 
-def _of_the_check(old: Document, new: Document) -> Iterator[str]:
-    if _WORSE[new["verdict"]] > _WORSE[old["verdict"]]:
-        yield "It passed, and now fails." if old["passed"] else "It was unproven, and is now violated."
+def _of_the_question(
+    old: Document, new: Document, old_record: Document, new_record: Document
+) -> Iterator[str]:
     if new["at_least"] < old["at_least"]:
         before, after = (number(100 * check["at_least"], 10) for check in (old, new))
         yield f"The required share was lowered from {before}% to {after}%."
-    keys = sorted({*old["stated"], *new["stated"]} - {*_NOT_PART_OF_THE_QUESTION})
-    changed = [key for key in keys if old["stated"].get(key) != new["stated"].get(key)]
-    if changed := ["kind"] * (old["kind"] != new["kind"]) + changed:
+    asked = [_question(*own) for own in ((old, old_record), (new, new_record))]
+    if changed := [key for key in asked[0] | asked[1] if asked[0].get(key) != asked[1].get(key)]:
         yield f"It asks another question, so its results may not compare: {', '.join(changed)} changed."
+    columns = {line["column"]: line for line in new.get("domain", ())}
+    if narrower := [
+        str(line["column"])
+        for line in old.get("domain", ())
+        if _is_narrower(columns.get(line["column"], line), line)
+    ]:
+        yield f"It covers fewer values of {shortened(narrower)}."
+
+
+def _question(check: Document, record: Document) -> Document:
+    own = {key: value for key, value in check["stated"].items() if key not in _NOT_PART_OF_THE_QUESTION}
+    has_labels = check["kind"] == ROBUSTNESS and "label" in record["stated"]
+    return own | {"kind": check["kind"], "label": has_labels, "threshold": record["model"]["threshold"]}
+
+
+def _is_narrower(new: Document, old: Document) -> bool:
+    lost = set(map(exact, old["categories"] or ())) - set(map(exact, new["categories"] or ()))
+    (low, high), (old_low, old_high) = (
+        [float(own[end] or 0) for end in ("lower", "upper")] for own in (new, old)
+    )
+    return bool(
+        lost or low > old_low or high < old_high or (old.get("may_be_gap") and not new.get("may_be_gap"))
+    )
+
+
+def _of_the_verdict(old: Document, new: Document) -> Iterator[str]:
+    if _WORSE[new["verdict"]] > _WORSE[old["verdict"]]:
+        yield "It passed, and now fails." if old["passed"] else "It was unproven, and is now violated."
     parts = {part["part"]: part for part in new["parts"]}
     for before, after in ((part, parts[part["part"]]) for part in old["parts"] if part["part"] in parts):
         if _WORSE[after["verdict"]] > _WORSE[before["verdict"]]:

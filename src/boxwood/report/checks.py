@@ -1,20 +1,25 @@
 """Each kind of check as a call of the verifier. All are read first, so that a mistake costs no waiting."""
 
+import numbers
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from boxwood.data.domain import is_table
+import numpy as np
+
+from boxwood.data.domain import is_table, names_of
+from boxwood.data.names import is_mapping
 from boxwood.data.question import Question, question_around, read_rows, require_classifier
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.files.inputs import Inputs
+from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.proof.contents import can_be_certified
 from boxwood.report.identifiers import identifiers
 from boxwood.report.outcome import CheckResult
-from boxwood.report.plan import AGREEMENT, INVARIANCE, MONOTONICITY, MOVES, ROBUSTNESS, Check, Plan
+from boxwood.report.plan import AGREEMENT, ANY_INPUT, INVARIANCE, MONOTONICITY, MOVES, ROBUSTNESS, Check, Plan
 from boxwood.run.records import VERIFIED
 from boxwood.tasks.certify import check_before_the_run
 from boxwood.tasks.properties.agreement import verify_agreement
@@ -60,7 +65,7 @@ class PreparedCheck:
         if self.check.given("lower", "upper", "unperturbed"):
             if not {"lower", "upper"} <= stated.keys() or "epsilon" in stated or "norm" in stated:
                 raise InputError("give `lower` and `upper` together, and then no `epsilon` or `norm`")
-            bounds = self.inputs.with_rows(stated["lower"])
+            bounds = self.inputs.with_lower_bounds(stated["lower"], stated.get("unperturbed"))
             question = bounds.question_between(stated["upper"], stated.get("unperturbed"), self._moves())
             question = question.with_within(stated.get("within"))
         elif self.inputs.rows is None:
@@ -86,7 +91,7 @@ class PreparedCheck:
             self._on_whole_domain(verify_invariance, self.inputs.model, columns, confidence=confidence)
         elif confidence is not None:
             raise InputError("`confidence` is about all inputs, not a share of rows; leave out `at_least`")
-        if confidence is None and (question := self._along(columns)):
+        if (question := self._along(columns)) and confidence is None:
             require_classifier(question.model)
             self._ask(question, partial(verify_question, question, self.check.running))
 
@@ -100,7 +105,7 @@ class PreparedCheck:
             self._on_whole_domain(verify_agreement, old, new, **within)
         elif "domain" in self.check.stated:
             raise InputError("with `at_least` or an `epsilon` it is about rows, so leave out `domain`")
-        if self.inputs.rows is not None:
+        if self.inputs.rows is not None and self._counts_rows:
             epsilon = self.check.stated.get("epsilon", None if has_boxes else 0)
             options = within | self._moves() | self._running()
             self._check_names(read_rows(self.inputs.model, self.inputs.features, None, most=0)[1])
@@ -128,19 +133,41 @@ class PreparedCheck:
         self._on_domain = partial(call, *arguments, domain=self._domain(), **options)
 
     def _along(self, columns: Any) -> Question | None:
+        """The rows, with these columns free in the domain; None if the check has no use for them."""
         if self.inputs.rows is None:
             return None
-        integer, one_hot = map(self.check.stated.get, _OF_ANY_QUESTION)
-        return question_along(
-            self.inputs.model, self.inputs.features, columns, self._domain(), integer, one_hot
-        )
+        (integer, one_hot), domain = map(self.check.stated.get, _OF_ANY_QUESTION), self._domain()
+        question = question_along(self.inputs.model, self.inputs.features, columns, domain, integer, one_hot)
+        table, block = question.boxes.table, question.boxes.block(np.zeros(1, np.intp))
+        is_named = table.names.mask(columns, "columns") & ~table.marked(block.switches)
+        is_read = [not column.ignored for column in table.columns]
+        if "domain" not in self.check.stated:
+            table.names.refuse(
+                is_named & is_read & ~(block.lower < block.upper)[0],
+                "it has one value in the data, so the check could not fail; give it more in `domain`",
+            )
+        if self.check.at_least < 1 and is_mapping(domain):
+            table.names.refuse(
+                table.names.mask(list(domain.keys()), "domain") & ~table.names.mask(columns, "columns"),
+                "with `at_least` each row keeps its own value here, so leave it out of `domain`",
+            )
+        return question if self._counts_rows else None
+
+    @property
+    def _counts_rows(self) -> bool:
+        """The rows may lie outside a domain that was stated, and would then say nothing about it."""
+        return self.check.at_least < 1 or isinstance(self.check.stated.get("domain", ANY_INPUT), str)
 
     def _domain(self) -> Any:
         if (domain := self.check.stated.get("domain")) is None:
             return self.inputs.features
         if isinstance(domain, str):
             return None
-        return self.inputs.read_features(domain) if is_table(domain) else domain
+        if is_table(domain):
+            return self.inputs.read_features(domain)
+        if is_mapping(domain):
+            _refuse_ranges_of_categories(self.inputs.model, domain)
+        return domain
 
     def _moves(self) -> dict[str, Any]:
         moves = self.check.given(*MOVES)
@@ -151,3 +178,15 @@ class PreparedCheck:
     def _running(self) -> dict[str, Any]:
         names = ("backend", "timeout", "n_jobs", "progress", "cross_check")
         return {name: getattr(self.check.running, name) for name in names}
+
+
+def _refuse_ranges_of_categories(model: Model, domain: Any) -> None:
+    """Two numbers would be taken for two categories, without those between them."""
+    for index, ends in names_of(model).items(domain, "domain").items():
+        known = [own for own in model.columns[index].categories or () if isinstance(own, numbers.Real)]
+        is_a_pair = isinstance(ends, tuple) and [isinstance(end, numbers.Real) for end in ends] == [True] * 2
+        if is_a_pair and any(min(ends) < own < max(ends) for own in known):
+            raise InputError(
+                f"domain: {list(ends)} could be a range or two categories; list all that you mean, "
+                "and repeat one if they are two"
+            )

@@ -1,5 +1,6 @@
 """What one check found, and whether that is enough."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boxwood.importers.pairs import require_trees
+from boxwood.model.score import score_of
 from boxwood.report.identifiers import identifiers
 from boxwood.report.plan import AGREEMENT, MONOTONICITY, Check
 from boxwood.report.texts import number, share
@@ -35,8 +38,7 @@ class CheckResult:
             if self.is_enough(counts.verified, counts.rows):
                 return VERIFIED
             return UNPROVEN if self.is_enough(counts.verified + counts.unproven, counts.rows) else VIOLATED
-        rows_are_inside = self.rows is not None and "domain" not in self.check.stated
-        return VIOLATED if rows_are_inside and self.rows.summary().violated else self.whole.verdict  # type: ignore[union-attr]
+        return VIOLATED if self.rows is not None and self.rows.summary().violated else self.whole.verdict
 
     @property
     def passed(self) -> bool:
@@ -88,6 +90,18 @@ class CheckResult:
         )
 
     def sentence(self) -> str:
+        return " ".join([self._finding(), *self._caveats()])
+
+    def _caveats(self) -> Iterator[str]:
+        """What a reader of the verdict alone would miss."""
+        is_monotonicity, model = self.check.kind == MONOTONICITY, (self.whole or self.rows).model  # type: ignore[union-attr]
+        if self.whole is None and self.rows is not None and (count := int(self.rows.held_by_gaps.sum())):
+            cause = "a value has no place in the order" if is_monotonicity else "a value is blank"
+            yield f"In {count:,} row{'s' * (count > 1)} {cause}, so it was not moved."
+        if is_monotonicity and model.n_outputs > 1 and score_of(require_trees(model), 0).name == "raw score":
+            yield "This is about the class's raw score. Its probability can still fall, as others rise."
+
+    def _finding(self) -> str:
         if self.whole is None:
             assert self.rows is not None
             counts, at_least = self.rows.summary(), self.check.at_least
@@ -124,6 +138,9 @@ class CheckResult:
             "summary": None if rows is None else rows.summary().to_dict(),
             "groups": groups,
             "parts": [] if whole is None else whole.to_frame().to_dict("records"),
+            "domain": []
+            if whole is None
+            else whole.covered().rename_axis("column").reset_index().to_dict("records"),
             "witness": witness,
             "ids": None if self.ids is None else self.ids.tolist(),
             "rows": [] if rows is None else rows.to_records(),

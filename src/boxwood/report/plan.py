@@ -127,13 +127,12 @@ def _read_file(file: Path) -> dict[str, Any]:
     for check in [checks] if isinstance(checks, dict) else checks if isinstance(checks, list) else []:
         if isinstance(check, dict):
             check |= _with_paths(check, file.parent)
-            check |= {"domain": _with_ranges(check["domain"])} if "domain" in check else {}
     return _with_paths(keys, file.parent)
 
 
 def _with_ranges(domain: Any) -> Any:
     """TOML has no tuples. Read as a list, `[0, 9]` would cover two values where a range was meant."""
-    if isinstance(domain, dict):
+    if isinstance(domain, Mapping):
         return {name: _with_ranges(values) for name, values in domain.items()}
     return tuple(domain) if isinstance(domain, list) and len(domain) == 2 else domain
 
@@ -167,6 +166,9 @@ def _read_check(keys: dict[str, Any], audit: Mapping[str, Any], progress: bool |
     at_least, _ = split_shares(keys.get("at_least", 1))
     if isinstance(at_least, bool) or not (isinstance(at_least, numbers.Real) and 0 <= float(at_least) <= 1):
         raise InputError(f'at_least must be a share from 0 to 1, such as 0.9 or "90%", not {at_least!r}')
+    if isinstance(keys.get("epsilon"), Mapping) and not keys["epsilon"]:
+        raise InputError("its epsilon names no column, so nothing would change")
+    keys |= {"domain": _with_ranges(keys["domain"])} if "domain" in keys else {}
     inherited = {**audit, **keys}
     group_by = inherited.get("group_by", ())
     return Check(

@@ -107,6 +107,8 @@ def _assumptions(result: CheckResult) -> Iterator[str]:
         yield from [] if classes is None else [f"The score is that of the class {classes.tolist()[-1]!r}."]
     if isinstance(scale := stated.get("scale"), str) and scale.isalpha() and "reference" not in stated:
         yield f"Each column's {scale} was measured in the audited rows."
+    if "lower" in stated:
+        yield "The boxes are those between `lower` and `upper`; any `data` plays no part."
     if rows is not None:
         if check.kind == ROBUSTNESS and rows.question.labels is None:
             yield "With no labels, nothing is said about whether the predictions are right."

@@ -81,12 +81,22 @@ class _Specified(NetworkModel):
         return np.array([box[0].lower for box in self.boxes]), np.array([box[0].upper for box in self.boxes])
 
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
-        outcomes, (lower, upper) = np.zeros(len(rows), dtype=np.intp), self.ends
-        for row, outputs in enumerate(self.replay_scores(rows).tolist() if len(rows) else ()):
-            inside = np.flatnonzero(((lower <= rows[row]) & (rows[row] <= upper)).all(axis=1))
-            cases = (case for box in inside for case in self.boxes[box])
-            outcomes[row] = any(all(own.holds_for(outputs) for own in case.conditions) for case in cases)
-        return outcomes
+        return np.array([self.violation_at(row) is not None for row in rows], dtype=np.intp)
+
+    def violation_at(self, row: Floats) -> tuple[Floats, Floats] | None:
+        """The inputs and outputs, if the assertions hold. The cast of the input may not leave the box."""
+        lower, upper = self.ends
+        for box in np.flatnonzero(((lower <= row) & (row <= upper)).all(axis=1)):
+            cast = row.astype(self.network.precision)
+            inwards = np.where(cast < lower[box], np.inf, np.where(cast > upper[box], -np.inf, cast))
+            moved = np.nextafter(cast, inwards.astype(cast.dtype)).astype(np.float64)
+            inputs = np.where((lower[box] <= moved) & (moved <= upper[box]), moved, row)
+            outputs = self.replay_scores(inputs[None])[0]
+            if any(
+                all(own.holds_for(outputs.tolist()) for own in case.conditions) for case in self.boxes[box]
+            ):
+                return inputs, outputs
+        return None
 
 
 class _Violations(Goals):
@@ -124,18 +134,9 @@ class VnnlibResult:
         self.outputs: Floats | None = None
         """ONNX Runtime's, at the witness."""
         if self.verdict == VIOLATED:
-            self.witness = self._in_own_precision(int(np.argmax(boxes.verdicts == VIOLATED)))
-            self.outputs = boxes.model.replay_scores(self.witness[None])[0]
-
-    def _in_own_precision(self, box: int) -> Floats:
-        """If it can be, so that the cast of the input cannot take it out of its box."""
-        model, point = self._boxes.model, self._boxes.example(box)
-        assert isinstance(model, _Specified) and point is not None
-        cast, (lower, upper) = point.astype(model.network.precision), (ends[box] for ends in model.ends)
-        inwards = np.where(cast < lower, np.inf, np.where(cast > upper, -np.inf, cast)).astype(cast.dtype)
-        moved = np.nextafter(cast, inwards).astype(np.float64)
-        moved = np.where((lower <= moved) & (moved <= upper), moved, point)
-        return moved if model.replay(moved[None])[0] else point
+            point = boxes.example(int(np.argmax(boxes.verdicts == VIOLATED)))
+            assert isinstance(boxes.model, _Specified) and point is not None
+            self.witness, self.outputs = boxes.model.violation_at(point) or (None, None)
 
     def to_frame(self) -> pd.DataFrame:
         """One line for each of the file's boxes."""

@@ -17,6 +17,7 @@ from boxwood.backends.relu.propagation import lines_at_a_time
 from boxwood.backends.relu.refinement import refined
 from boxwood.compiled import clock
 from boxwood.query.networks.query import TOO_WIDE, Disjunction, NetworkQuery, stacked
+from boxwood.query.networks.relu_chain import ReluChain
 
 _FEW_INPUTS = 10
 _STEPS_A_NODE = 4
@@ -43,8 +44,10 @@ class BranchBackend:
         queries = query.queries if isinstance(query, Disjunction) else [query]
         if queries[0].region.bounds.may_overflow:
             return Answer(Status.UNKNOWN, reason=TOO_WIDE)
-        search = _Search(queries, deadline)
-        if 0 < len(search.chain.moving) <= _FEW_INPUTS:
+        if (chain := queries[0].region.chain(deadline.expired)) is None:
+            return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+        search = _Search(queries, chain, deadline)
+        if 0 < len(chain.moving) <= _FEW_INPUTS:
             bound = search.split_inputs()
         else:
             bound = search.split_phases(self.is_before_a_solver)
@@ -58,17 +61,17 @@ class BranchBackend:
 class _Search:
     """Each way to split returns a bound on the margins of all the queries, unless it has set `solution`."""
 
-    def __init__(self, queries: Sequence[NetworkQuery], deadline: Deadline) -> None:
+    def __init__(self, queries: Sequence[NetworkQuery], chain: ReluChain, deadline: Deadline) -> None:
         self._queries, self._region, self._deadline = queries, queries[0].region, deadline
-        self.chain = self._region.chain
-        self._objectives = Objectives(len(self.chain.layers) - 1, *stacked(queries))
+        self._chain = chain
+        self._objectives = Objectives(len(self._chain.layers) - 1, *stacked(queries))
         self.solution: Floats | None = None
         self._best_margin, self._n_offers, self._n_climbs = -np.inf, 0, 0
 
     def split_inputs(self) -> float:
-        search = InputSearch(self.chain, self._objectives, self._region.whole[self.chain.moving])
+        search = InputSearch(self._chain, self._objectives, self._region.whole[self._chain.moving])
         while search.is_open and self._may_go_on():
-            self._offer(search.advance())
+            self._offer(search.advance(self._deadline.expired))
         return search.bound()
 
     def split_phases(self, may_give_up: bool) -> float:
@@ -78,17 +81,17 @@ class _Search:
         is_small = may_give_up and n_open <= _FEW_RELUS
         for turn in itertools.count():
             nodes_a_bound, left = _FIRST_NODES_A_BOUND * _GROWTH**turn, np.flatnonzero(bounds >= 0)
-            cost = 2 * nodes_a_bound * sum(layer.n_relus for layer in self.chain.layers[1:])
-            search = PhaseSearch(self.chain, self._objectives.take(left), _STEPS_A_NODE, deadline.expired)
+            cost = 2 * nodes_a_bound * sum(layer.n_relus for layer in self._chain.layers[1:])
+            search = PhaseSearch(self._chain, self._objectives.take(left), _STEPS_A_NODE, deadline.expired)
             patience = _NODES_FOR_FEW if is_small else cost or (None if may_give_up else np.inf)
             is_over = self._branch_while_promising(search, patience)
             bounds[left] = np.minimum(bounds[left], search.bounds())
             if is_over or is_small or not cost:
                 break
-            self.chain = refined(
-                self.chain, nodes_a_bound, deadline.sooner(_SHARE_TO_REFINE * deadline.remaining())
+            self._chain = refined(
+                self._chain, nodes_a_bound, deadline.sooner(_SHARE_TO_REFINE * deadline.remaining())
             )
-            self._region.keep(self.chain)
+            self._region.keep(self._chain)
         return float(bounds.max())
 
     def _branch_while_promising(self, search: PhaseSearch, patience: float | None) -> bool:
@@ -110,7 +113,7 @@ class _Search:
                     return False
             elif needed > patience and count > _LEAST_SHARE * patience:
                 return False
-            at_once = max(lines_at_a_time(self.chain) // 4, count // 16)
+            at_once = max(lines_at_a_time(self._chain) // 4, count // 16)
             search.branch(np.full(len(n_open), 1 + min(at_once, count) // np.count_nonzero(n_open)))
 
     def _may_go_on(self) -> bool:
@@ -119,12 +122,12 @@ class _Search:
     def _offer(self, inputs: Floats) -> None:
         """PGD climbs from the best of the chain's inputs, ever more rarely unless one is a solution."""
         (last, directions, constants), self._n_offers = self._objectives, self._n_offers + 1
-        entries = np.tensordot(self.chain.values(inputs, last), directions, (1, 2)) + constants
+        entries = np.tensordot(self._chain.values(inputs, last), directions, (1, 2)) + constants
         margins = entries.min(axis=2).max(axis=1)
         if not len(margins) or (margins.max() < 0 and self._n_offers < 4 * (self._n_climbs + 1) ** 2):
             return
         starts = np.tile(self._region.lower, (min(len(margins), _CLIMBERS), 1))
-        starts[:, self.chain.moving] = inputs[np.argsort(-margins)[: len(starts)]]
+        starts[:, self._chain.moving] = inputs[np.argsort(-margins)[: len(starts)]]
         (point, margin), self._n_climbs = pgd(self._queries, starts, self._deadline), self._n_climbs + 1
         if margin > self._best_margin:
             self._best_margin = margin

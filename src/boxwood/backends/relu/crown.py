@@ -30,7 +30,9 @@ class CrownBackend:
 
 def alpha_crown(query: NetworkQuery, deadline: Deadline) -> float:
     """A bound on the query's margin. It stops once that is below 0."""
-    chain, only = query.region.chain, np.zeros(1, np.intp)
+    if (chain := query.region.chain(deadline.expired)) is None:
+        return np.inf
+    only = np.zeros(1, np.intp)
     objectives, domains = Objectives(len(chain.layers) - 1, *stacked([query])), whole_box(chain)
     dual = Dual(chain, domains, only, objectives, Multipliers.first(chain, domains, only, objectives))
     bound = float(dual.bound()[0])

@@ -4,6 +4,7 @@ Each box gets fresh bounds on its open ReLUs. A linear bound that does not prove
 a part of the box, which is cut off before the box is halved.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,11 +53,13 @@ class InputSearch:
     def bound(self) -> float:
         return max([self._unsplit, *(float(boxes.bounds.max()) for boxes in self._stack)])
 
-    def advance(self) -> Floats:
+    def advance(self, is_late: Callable[[], bool]) -> Floats:
         """Bounds and halves a batch of boxes. Returns points that are worth trying."""
         chain, boxes = self._chain, self._pop(lines_at_a_time(self._chain) // 4)
         slopes = np.zeros((*boxes.low.shape, len(chain.moving)))
-        domains = propagate(chain, Domains(*boxes[:4], []), partial(narrow_by_crown, chain, slopes=slopes))
+        domains = propagate(
+            chain, Domains(*boxes[:4], []), partial(narrow_by_crown, chain, is_late=is_late, slopes=slopes)
+        )
         box, objective = map(np.ascontiguousarray, np.nonzero(boxes.bounds >= 0))
         objectives = self._objectives.take(objective)
         multipliers = Multipliers.first(chain, domains, box, objectives)

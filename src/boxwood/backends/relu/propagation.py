@@ -52,11 +52,15 @@ def propagate(
     return domains
 
 
-def narrow_by_crown(chain: ReluChain, domains: Domains, depth: int, slopes: Floats | None = None) -> None:
+def narrow_by_crown(
+    chain: ReluChain, domains: Domains, depth: int, is_late: Callable[[], bool], slopes: Floats | None = None
+) -> None:
     """The open ReLUs of one layer. `slopes` gets how fast each one's bounds change with each input."""
     first, end = chain.first_relu[depth : depth + 2]
     domain, neuron = np.nonzero((domains.low[:, first:end] < 0) & (domains.high[:, first:end] > 0))
     for start in range(0, len(domain), count := lines_at_a_time(chain) // 2):
+        if is_late():
+            return
         own, neurons = domain[start : start + count], neuron[start : start + count]
         dual = Dual(chain, domains, own.repeat(2), both_ends(chain, depth, neurons))
         bounds, at = dual.bound(), (own, first + neurons)

@@ -19,27 +19,24 @@ _CLOSE = 0.01
 
 
 def refined(chain: ReluChain, nodes_a_bound: int, deadline: Deadline) -> ReluChain:
+    """If it gets late, as far as it came."""
     for depth in range(1, len(chain.layers) - 1):
+        narrow_by_crown(chain, domains := whole_box(chain), depth, deadline.expired)
+        relus = slice(*chain.first_relu[depth : depth + 2])
+        chain = chain.narrowed(depth, domains.low[0, relus], domains.high[0, relus])
+        bounds = np.full((chain.layers[depth].n_relus, 2), np.inf)
+        starts = range(0, len(bounds), _NEURONS_AT_A_TIME)
+        for done, start in enumerate(starts):
+            # Early layers matter most, so they may take more than an even share of the time.
+            share = 1 / (len(starts) - done) / (len(chain.layers) - 1 - depth) ** 0.5
+            part = np.arange(len(bounds))[start : start + _NEURONS_AT_A_TIME]
+            if not deadline.expired():
+                own = deadline.sooner(share * deadline.remaining())
+                bounds[part] = _search(chain, depth, part, nodes_a_bound, own)
+        chain = chain.narrowed(depth, -bounds[:, 1], bounds[:, 0])
         if deadline.expired():
             break
-        chain = _by_crown(chain, depth)
-        count = chain.layers[depth].n_relus
-        parts = np.array_split(np.arange(count), -(-count // _NEURONS_AT_A_TIME)) if count else []
-        bounds = np.full((count, 2), np.inf)
-        for done, part in enumerate(parts):
-            # Early layers matter most, so they may take more than an even share of the time.
-            share = 1 / (len(parts) - done) / (len(chain.layers) - 1 - depth) ** 0.5
-            bounds[part] = _search(
-                chain, depth, part, nodes_a_bound, deadline.sooner(share * deadline.remaining())
-            )
-        chain = chain.narrowed(depth, -bounds[:, 1], bounds[:, 0]).reduced()
     return chain
-
-
-def _by_crown(chain: ReluChain, depth: int) -> ReluChain:
-    narrow_by_crown(chain, domains := whole_box(chain), depth)
-    relus = slice(*chain.first_relu[depth : depth + 2])
-    return chain.narrowed(depth, domains.low[0, relus], domains.high[0, relus]).reduced()
 
 
 def _search(chain: ReluChain, depth: int, neurons: Ints, nodes_a_bound: int, deadline: Deadline) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from boxwood.arrays import Array
 from boxwood.errors import ModelError
-from boxwood.importers.onnx.operators import RESHAPING, Node
+from boxwood.importers.onnx.operators import OPERATORS, RESHAPING, Node
 from boxwood.importers.onnx.runtime import PRECISIONS, onnx
 from boxwood.importers.onnx.tensors import Tensor
 
@@ -63,13 +63,13 @@ def head_after(operator: str, node: Node, names: tuple[str, str], opset: int) ->
             operator in RESHAPING and head.form == "label"
         ):
             return head
-        case _, "values", _ if operator in RESHAPING and not others:
-            return replace(
-                head, scores=RESHAPING[operator](node._replace(operands=[head.scores, *node.operands[1:]]))
-            )
-    raise ModelError(
-        f"a {head.squash or 'label'} is supported only at the end of a network, and this follows one"
-    )
+        case _, "values", [Head(), *constants] if not others and (
+            operator in RESHAPING or (operator in ("Gather", "Slice") and is_one_probability)
+        ):
+            scores = OPERATORS[operator](node._replace(operands=[head.scores, *constants]))
+            if isinstance(scores, Tensor) and scores.places.size == head.scores.places.size:
+                return replace(head, scores=scores)
+    raise ModelError(f"a {head.squash or 'label'} is supported only at the end, and this follows one")
 
 
 def _require_one_axis(shape: tuple[int, ...], axis: int, joins_the_rest: bool) -> None:

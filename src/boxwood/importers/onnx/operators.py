@@ -250,6 +250,10 @@ def _with_axes(change: Callable[..., Ints], node: Node) -> Tensor:
     return x.at(change(x.places, None if axes is None or not np.size(axes) else tuple(np.ravel(axes))))
 
 
+def _expand(node: Node) -> Tensor:
+    return node.x.at(np.broadcast_to(node.x.places, np.broadcast_shapes(node.x.shape, tuple(node.get(1)))))
+
+
 def _slice(node: Node) -> Tensor:
     x, starts = node.x, node.get(1, "starts")
     parts = [slice(None)] * x.places.ndim
@@ -288,6 +292,7 @@ OPERATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
     "Concat": _concat,
     "Conv": _conv,
     "Div": _div,
+    "Expand": _expand,
     "Gather": lambda node: node.x.at(node.x.places.take(node.get(1), node.attributes.get("axis", 0))),
     "Gemm": _gemm,
     "GlobalAveragePool": partial(_global_pool, "mean"),
@@ -310,5 +315,6 @@ OPERATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
     "Split": _split,
     "Sub": partial(_sum, -1),
     "Sum": partial(_sum, 1),
+    "Tile": lambda node: node.x.at(np.tile(node.x.places, node.get(1))),
     "Transpose": lambda node: node.x.at(node.x.places.transpose(node.attributes.get("perm"))),
 }

@@ -117,7 +117,7 @@ def _typical(column: Column) -> float:
 def feature_values(output: Any, positions: Sequence[int], inner: Model) -> Floats:
     """Some features of the transformed rows, encoded as the model reads them."""
     if sparse.issparse(output):
-        table = inner.habits.dense(output.tocsc()[:, positions])
+        table = _dense(output.tocsc()[:, positions], inner.habits.absent_is_missing)
     elif hasattr(output, "iloc"):
         table = output.iloc[:, positions].astype(object).to_numpy(na_value=np.nan)
     else:
@@ -135,3 +135,12 @@ def feature_values(output: Any, positions: Sequence[int], inner: Model) -> Float
             )
         values[:, place] = [MISSING_CODE if pd.isna(v) else code_of.get(v, len(code_of) + 1) for v in own]
     return values
+
+
+def _dense(matrix: Any, absent_is_missing: bool) -> Floats:
+    """A sparse matrix, as the library reads it."""
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
+    array = np.full(matrix.shape, np.nan) if absent_is_missing else np.zeros(matrix.shape, matrix.dtype)
+    array[entries.coords] = entries.data
+    return array

@@ -48,7 +48,8 @@ def plain_members(ensemble: Any) -> list[Any]:
     for member in members:
         if type(member) not in _TREES:
             raise ModelError(
-                f"{type(ensemble).__name__} is supported over trees, not over {type(member).__name__}"
+                f"{type(ensemble).__name__} is supported over scikit-learn trees, "
+                f"not over {type(member).__name__}"
             )
         if np.any(getattr(member, "is_categorical_", None)):
             raise ModelError(f"native categories inside {type(ensemble).__name__} are not supported")

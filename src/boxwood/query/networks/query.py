@@ -1,7 +1,7 @@
 """The question that backends answer about a network."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -36,19 +36,22 @@ class Region:
     is_late: Callable[[], bool] = lambda: False
     groups: Sequence[Ints] = ()
     """In each, exactly one input is 1 and the others are 0."""
+    _chains: list[ReluChain] = field(default_factory=list, init=False, repr=False)
 
     @cached_property
     def bounds(self) -> CrownBounds:
         with np.errstate(over="ignore"):
             return CrownBounds(self.network, self.lower, self.upper, self.is_late, self.groups)
 
-    @cached_property
-    def chain(self) -> ReluChain:
-        return ReluChain.of(self.bounds)
+    def chain(self, is_late: Callable[[], bool]) -> ReluChain | None:
+        """None if it gets late while it is made."""
+        if not self._chains and (chain := ReluChain.of(self.bounds, is_late)):
+            self.keep(chain)
+        return self._chains[0] if self._chains else None
 
     def keep(self, chain: ReluChain) -> None:
-        """One with tighter bounds, for later queries."""
-        vars(self)["chain"] = chain
+        """For later queries, in place of one with looser bounds."""
+        self._chains[:] = [chain]
 
     def rounding(self, directions: Floats, point: Floats) -> Floats:
         """How much rounding may add to each entry of `directions @ scores` at one point."""

@@ -4,6 +4,7 @@ Inputs that cannot move go into the first bias, and neurons that are never activ
 a window is built from pairs, as `max(a, b) = b + relu(a - b)`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -17,7 +18,7 @@ from boxwood.query.networks.crown import CrownBounds, Relaxation
 
 _LEAST_DENSITY = 0.04
 """Below this, a sparse product is the faster."""
-_ALWAYS_DENSE = 20_000
+_ALWAYS_DENSE, _NEVER_DENSE = 20_000, 1 << 22
 
 
 class Layer(NamedTuple):
@@ -55,13 +56,15 @@ class ReluChain:
     own_rounding: float
 
     @classmethod
-    def of(cls, bounds: CrownBounds) -> Self:
+    def of(cls, bounds: CrownBounds, is_late: Callable[[], bool]) -> Self | None:
         network, lower, upper = bounds.network, bounds.lower, bounds.upper
         moving = np.flatnonzero(lower < upper)
         fixed = np.where(lower < upper, 0.0, lower)
         # `merge` gives the network's inputs, or its activations, from the chain's last layer so far.
         merge, layers = picking(moving, len(lower)).T, list[Layer]()
         for depth, affine in enumerate(network.layers):
+            if is_late():
+                return None
             layer = Layer(
                 affine.weights @ merge,
                 affine.apply(fixed),
@@ -127,7 +130,7 @@ class ReluChain:
         layers[depth] = layer._replace(low=layer.low.copy(), high=layer.high.copy())
         layers[depth].low[: len(low)] = np.fmax(layer.low[: len(low)], low)
         layers[depth].high[: len(high)] = np.fmin(layer.high[: len(high)], high)
-        return replace(self, layers=layers)
+        return replace(self, layers=layers).reduced()
 
 
 def times(rows: Floats, matrix: Matrix) -> Floats:
@@ -161,6 +164,7 @@ def _add_maxima(layers: list[Layer], values: Layer, relaxation: Relaxation) -> M
 
 def _packed(matrix: Matrix) -> Matrix:
     size = matrix.shape[0] * matrix.shape[1]
-    if sparse.issparse(matrix) and size > _ALWAYS_DENSE and matrix.nnz < _LEAST_DENSITY * size:
+    is_thin = size > _NEVER_DENSE or (size > _ALWAYS_DENSE and matrix.size < _LEAST_DENSITY * size)
+    if sparse.issparse(matrix) and is_thin:
         return sparse.csr_array(matrix)
     return np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)

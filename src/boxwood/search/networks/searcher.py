@@ -49,9 +49,9 @@ class NetworkSearcher(Searcher):
     def _refuse_undefined_values(self, block: Block) -> None:
         """The model predicts on both sides of them, so the box cannot be cut down to one side."""
         owners = self.space.recoding.owners.tolist()
-        for index in (*range(len(self._model.columns)), *self.space.recoding.alternatives.tolist()):
+        for index, intervals in self._model.undefined(self.space.recoding).items():
             column = self._model.columns[owners[index]]
-            for low, high in column.undefined:
+            for low, high in intervals:
                 reaches = (self.boxes.lower[:, index] <= high) & (low <= self.boxes.upper[:, index])
                 if reaches.any():
                     raise InputError(

@@ -148,7 +148,6 @@ class Running:
     has_rows: bool
     """Whether the question's rows are the user's own."""
     export_to: str | Path | None = None
-    formats: Sequence[str] = ("lp", "smt2")
 
     def parts(self, question: Question, work: Sequence[Work]) -> list[Part]:
         parts = [Part()] * len(work)
@@ -220,8 +219,6 @@ class _PartJob:
                 MEANING,
                 *searcher.legend(query, shown),
             ]
-            part.files.update(
-                query_files(f"part{index}-query{number}", query, self._running.formats, comments)
-            )
+            part.files.update(query_files(f"part{index}-query{number}", query, ("lp", "smt2"), comments))
         backend = "+".join(dict.fromkeys(attempt.effort.backend for attempt in attempts))
         return replace(part, backend=backend, seconds=clock.now() - started)
