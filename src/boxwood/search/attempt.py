@@ -94,8 +94,10 @@ class Attempt:
     def _run(self, solve: Callable[[Deadline], Answer], query: Any) -> Answer:
         effort, name, started = self.effort, self.backend.name, clock.now()
         try:
+            last = "" if effort.backend == PRESOLVE else effort.backend
+            is_late = self.deadline.expired()
             answer = (
-                Answer(Status.UNKNOWN, reason=TIME_LIMIT) if self.deadline.expired() else solve(self.deadline)
+                Answer(Status.UNKNOWN, reason=TIME_LIMIT, stage=last) if is_late else solve(self.deadline)
             )
         except MemoryError:
             answer = Answer(Status.UNKNOWN, reason=MEMORY_LIMIT)

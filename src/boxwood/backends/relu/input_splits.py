@@ -16,6 +16,7 @@ from boxwood.backends.relu.propagation import lines_at_a_time, narrow_by_crown, 
 from boxwood.query.networks.relu_chain import ReluChain
 
 _STEPS = np.geomspace(0.5, 0.1, 4)
+_BOXES_IN_A_RUN, _MOST_BYTES = 32, 1 << 28
 _OWN_SLOPE = 0.05
 """The weight, in a branching score, of the bound's own slope. It decides where no ReLU is open."""
 
@@ -28,20 +29,24 @@ class _Boxes(NamedTuple):
     bounds: Floats
     """Of each objective. One that is below 0 is proved."""
     weights: Floats
+    promise: Floats
+    """The best margin at the points that were tried in its parent."""
 
     def take(self, which: Any) -> "_Boxes":
         return _Boxes(*(own[which] for own in self))
 
 
 class InputSearch:
-    """Depth first, a batch at a time, so that few boxes wait."""
+    """The boxes whose points come nearest to a solution go first or, once many wait, the latest ones."""
 
     def __init__(self, chain: ReluChain, objectives: Objectives, whole: Bools) -> None:
         self._chain, self._objectives, self._whole = chain, objectives, whole
         self._is_grouped = np.isin(np.arange(len(whole)), np.concatenate([[], *chain.groups]))
         shape = (1, *objectives.constants.shape)
         self._stack = [
-            _Boxes(*whole_box(chain)[:4], np.full(shape[:2], np.inf), np.full(shape, 1 / shape[2]))
+            _Boxes(
+                *whole_box(chain)[:4], np.full(shape[:2], np.inf), np.full(shape, 1 / shape[2]), np.zeros(1)
+            )
         ]
         self._unsplit = -np.inf
         """The highest bound of a box that was too small to halve."""
@@ -85,9 +90,15 @@ class InputSearch:
         kept = np.unique(box)
         self._unsplit = float(boxes.bounds[kept[~had_room[kept]]].max(initial=self._unsplit))
         kept = kept[had_room[kept]]
-        kept = kept[np.argsort(boxes.bounds[kept].max(axis=1))]
+        points = np.vstack([dual.corner[left], lower / 2 + upper / 2])
+        margins = (
+            objectives.take(np.tile(left, 2)).entries(chain.values(points, objectives.layer)).min(axis=1)
+        )
+        boxes.promise[:] = -np.inf
+        np.maximum.at(boxes.promise, np.tile(box, 2), margins)
+        kept = kept[np.argsort(boxes.promise[kept])]
         self._halve(boxes.take(kept), scores[kept])
-        return np.vstack([dual.corner[left], lower / 2 + upper / 2])
+        return points[np.argsort(-margins)[:_BOXES_IN_A_RUN]]
 
     def _bound_and_clip(self, dual: Dual, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
         """Each line's bound, and the part of its box in which that may reach 0."""
@@ -110,12 +121,12 @@ class InputSearch:
         return np.where((lower <= upper).all(axis=1), bounds, -np.inf), lower, upper
 
     def _pop(self, count: int) -> _Boxes:
+        if len(self._stack) * _BOXES_IN_A_RUN * 2 * self._stack[0].low[0].nbytes < _MOST_BYTES:
+            self._stack.sort(key=lambda boxes: boxes.promise[-1])
         parts = []
         while self._stack and count > 0:
-            top = self._stack.pop()
-            self._stack += [top.take(slice(None, -count))] * (len(top.lower) > count)
-            parts.append(top.take(slice(-count, None)))
-            count -= len(top.lower)
+            parts.append(self._stack.pop())
+            count -= len(parts[-1].lower)
         return _Boxes(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _middles(self, boxes: _Boxes) -> tuple[Floats, Floats, Bools]:
@@ -139,4 +150,7 @@ class InputSearch:
             lower, upper = halves.lower[:, group], halves.upper[:, group]
             halves.upper[:, group] = upper = np.where(lower.any(axis=1, keepdims=True), lower, upper)
             halves.lower[:, group] = np.where(upper.sum(axis=1, keepdims=True) == 1, upper, lower)
-        self._stack += [halves] * bool(len(counts))
+        starts = range(0, len(halves.lower), _BOXES_IN_A_RUN)
+        self._stack += [
+            halves.take(np.arange(len(halves.lower))[start : start + _BOXES_IN_A_RUN]) for start in starts
+        ]
