@@ -59,6 +59,13 @@ def _calls(estimator, old, X, y):
     members = [("a", RandomForestClassifier(20, max_depth=5, random_state=0)), ("b", old)]
     committee = VotingClassifier(members, voting="soft").fit(X, y)
     result, folder = bw.verify(model, X, y, **wide), Path(tempfile.mkdtemp())
+    checks = [
+        {"kind": "robustness", **wide},
+        {"kind": "monotonicity", "directions": {"x0": "up"}, "target": 0},
+        {"kind": "invariance", "columns": ["x0"]},
+        {"kind": "agreement", "old": old},
+    ]
+    files = {"out": folder / "audit.html", "overwrite": True}
     return {
         "load_model": (0, lambda: bw.load_model(estimator)),
         "verify": (len(X), lambda: bw.verify(model, X, y, **wide)),
@@ -89,6 +96,7 @@ def _calls(estimator, old, X, y):
             len(X),
             lambda: bw.write_report(model, X, y, out=folder / "r.html", overwrite=True, **wide),
         ),
+        "audit": (len(X), lambda: bw.audit(model=model, data=X, label=y, check=checks, **files)),
         "TrustScore": (len(X), lambda: bw.TrustScore().fit(X, y).score(X, y)),
         "TrepanClassifier": (len(some), lambda: bw.TrepanClassifier(estimator, max_nodes=5).fit(some)),
     }
@@ -108,8 +116,21 @@ COMMANDS = {
     "compare": "compare new.json few.csv --epsilon 0.05 --timeout 1",
     "export": "export new.json few.csv --epsilon 0.05 --row 0 --out queries",
     "report": "report new.json all.csv --label y --epsilon 0.05 --out report.html",
+    "audit": "audit audit.toml --out audit.html",
+    "  JSON only": "audit audit.toml --out gate.json",
     "surrogate": "surrogate new.json some.csv --max-nodes 5",
 }
+AUDIT = """
+model = "new.json"
+data = "all.csv"
+label = "y"
+check = [
+    { kind = "robustness", epsilon = 0.05 },
+    { kind = "monotonicity", directions = { x0 = "up" }, target = 0 },
+    { kind = "invariance", columns = ["x0"] },
+    { kind = "agreement", old = "old.json" },
+]
+"""
 
 
 def commands():
@@ -122,6 +143,7 @@ def commands():
                 estimator.save_model(Path(folder, f"{name}.json"))
             for name, count in {"all": None, "some": 500, "few": 100}.items():
                 X.assign(y=y)[:count].to_csv(Path(folder, f"{name}.csv"), index=False)
+            Path(folder, "audit.toml").write_text(AUDIT)
             for name, words in COMMANDS.items():
                 command = [sys.executable, "-m", "boxwood", *shlex.split(words)]
                 done, seconds = timed(subprocess.run, command, cwd=folder, capture_output=True, text=True)

@@ -1,6 +1,7 @@
 """Do two models predict the same, over a domain or in each row's box?"""
 
 import time
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -77,8 +78,21 @@ def verify_agreement(
     assert isinstance(question.model, Pair)
     goals = partial(Broken, len(question.model.asked.cases))
     return Agreement(question).fill(
-        partial(VerdictJob, question.model, options.for_model(pair), goals), options
+        partial(_AgreementJob, question.model, options.for_model(pair), goals), options
     )
+
+
+class _AgreementJob(VerdictJob):
+    def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
+        """A box that crosses no threshold has its row's sums throughout, and the row itself is replayed."""
+        rows = yield from super().decide_easy_rows(rows)
+        assert isinstance(self.model, Pair)
+        if not (self.solving.presolve and all(side.model.scoring.fixed_order for side in self.model.sides)):
+            return rows
+        is_one_cell = (self.boxes.lower[rows] == self.boxes.upper[rows]).all(axis=1)
+        self.records.lower[rows[is_one_cell]] = np.inf
+        yield rows[is_one_cell]
+        return np.asarray(rows[~is_one_cell])
 
 
 @dataclass(frozen=True, repr=False)

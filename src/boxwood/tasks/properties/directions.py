@@ -40,11 +40,14 @@ def read_directions(
     return score_of(model, targets[0]), orders
 
 
+def thresholds_on(model: Model, column: int) -> Floats:
+    ensemble = require_trees(model).ensemble()
+    return ensemble.cell_top[slice(*ensemble.first_cell[column : column + 2])][:-1]
+
+
 def cell_ends(model: Model, column: int) -> Floats:
     """The numbers on both sides of each threshold on a column."""
-    ensemble = require_trees(model).ensemble()
-    tops = ensemble.cell_top[slice(*ensemble.first_cell[column : column + 2])][:-1]
-    return np.concatenate([tops, np.nextafter(tops, np.inf)])
+    return np.concatenate([tops := thresholds_on(model, column), np.nextafter(tops, np.inf)])
 
 
 def _read_order(question: Question, index: int, direction: Any, *, is_listed: bool) -> Order:

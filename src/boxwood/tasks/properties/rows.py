@@ -18,7 +18,7 @@ from boxwood.model.model import Model
 from boxwood.model.score import Score
 from boxwood.run.records import Examples, Finished
 from boxwood.tasks.options import Options
-from boxwood.tasks.properties.directions import Order, cell_ends
+from boxwood.tasks.properties.directions import Order, cell_ends, thresholds_on
 from boxwood.tasks.properties.reading import changing_columns
 from boxwood.tasks.verify import Verification
 
@@ -119,6 +119,9 @@ class _LineJob:
         steps = _ranks(values, order) - _ranks(block.anchor[row, [column]], order)
         moved = np.flatnonzero(np.abs(steps) > 0)
         waiting, count = moved[np.argsort(np.abs(steps[moved]))], _FIRST_VALUES
+        if isinstance(order, int):  # the nearest value stands for its cell
+            cells = thresholds_on(self._model, column).searchsorted(values[waiting])
+            waiting = waiting[np.sort(np.unique(cells, return_index=True)[1])]
         while len(waiting):
             tried, waiting, count = waiting[:count], waiting[count:], 4 * count
             inputs = np.tile(block.anchor[row], (len(tried), 1))
