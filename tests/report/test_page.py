@@ -159,6 +159,8 @@ def test_witnesses_break_their_property_as_they_are_shown(open_page, tmp_path):
     assert pair.nunique().tolist() == [1] * 7 + [2]
     assert len(set(model.predict(pair))) == 2
     assert model.predict(one) != old.predict(one)
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
     lines = {row: line["Details"] for row, line in all_rows(page).items() if line["Details"]}
     assert len(lines) > 5
     for row, details in lines.items():

@@ -24,7 +24,8 @@ _STEPS_A_NODE = 4
 _FIRST_NODES_A_BOUND, _GROWTH, _SHARE_TO_REFINE = 32, 4, 0.85
 _FIRST_NODES, _LEAST_SHARE = 128, 0.02
 """A search is not judged on fewer nodes, or on a smaller share of what the alternative costs."""
-_FEW_RELUS, _NODES_FOR_FEW = 64, 1000
+_SMALL_MILP, _NODES_BEFORE_A_SMALL_MILP = 4096, 1000
+"""Its size is open ReLUs x variables."""
 _HOPELESS, _LONGEST_FORECAST = 10, 3600.0
 _CLIMBERS = 8
 _STUCK = "branching cannot decide it, but a solver may"
@@ -32,7 +33,7 @@ _STUCK = "branching cannot decide it, but a solver may"
 
 @dataclass(frozen=True)
 class BranchBackend:
-    """Before a MILP solver, it gives up what that does better: few ReLUs, and one wide layer of them."""
+    """Before a MILP solver, it gives up what that does better: small problems, and one wide layer."""
 
     is_before_a_solver: bool = False
     name = "branch"
@@ -78,12 +79,12 @@ class _Search:
         """By turns on the scores and on the hidden neurons, with more nodes each time."""
         bounds, deadline = np.full(len(self._queries), np.inf), self._deadline
         n_open = sum(int(relaxation.is_open.sum()) for relaxation in self._region.bounds.relaxations)
-        is_small = may_give_up and n_open <= _FEW_RELUS
+        is_small = may_give_up and n_open * (n_open + len(self._chain.moving)) <= _SMALL_MILP
         for turn in itertools.count():
             nodes_a_bound, left = _FIRST_NODES_A_BOUND * _GROWTH**turn, np.flatnonzero(bounds >= 0)
             cost = 2 * nodes_a_bound * sum(layer.n_relus for layer in self._chain.layers[1:])
             search = PhaseSearch(self._chain, self._objectives.take(left), _STEPS_A_NODE, deadline.expired)
-            patience = _NODES_FOR_FEW if is_small else cost or (None if may_give_up else np.inf)
+            patience = _NODES_BEFORE_A_SMALL_MILP if is_small else cost or (None if may_give_up else np.inf)
             is_over = self._branch_while_promising(search, patience)
             bounds[left] = np.minimum(bounds[left], search.bounds())
             if is_over or is_small or not cost:
