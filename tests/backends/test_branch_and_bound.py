@@ -99,6 +99,13 @@ def test_refined_bounds_hold_each_neurons_samples_and_are_narrower(seed):
     )
 
 
+def test_a_long_disjunction_is_searched_to_its_end(backend):
+    region = region_of(chain([1, 1], ("Gemm", [[1.0]]), ("Relu",)), -np.ones(1), np.ones(1))
+    queries = [NetworkQuery(region, np.ones((1, 1)), np.array([-2.0]))] * 150
+    assert status(backend, Disjunction(queries)) is bw.Status.NONE
+    assert status(backend, Disjunction([*queries, queries[0].needing(-1.5)]), 0.5) is not bw.Status.NONE
+
+
 def test_the_contract():
     assert bw.check_backend("branch", count=20).loc["a network", "decided"] >= 18
 

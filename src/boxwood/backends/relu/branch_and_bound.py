@@ -20,6 +20,8 @@ from boxwood.query.networks.query import TOO_WIDE, Disjunction, NetworkQuery, st
 from boxwood.query.networks.relu_chain import ReluChain
 
 _FEW_INPUTS = 10
+_QUERIES_AT_A_TIME = 64
+"""Every sub-problem holds a line for each query, so memory grows with them."""
 _STEPS_A_NODE = 4
 _FIRST_NODES_A_BOUND, _GROWTH, _SHARE_TO_REFINE = 32, 4, 0.85
 _FIRST_NODES, _LEAST_SHARE = 128, 0.02
@@ -45,15 +47,16 @@ class BranchBackend:
         queries = query.queries if isinstance(query, Disjunction) else [query]
         if queries[0].region.bounds.may_overflow:
             return Answer(Status.UNKNOWN, reason=TOO_WIDE)
-        if (chain := queries[0].region.chain(deadline.expired)) is None:
-            return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
-        search = _Search(queries, chain, deadline)
-        if 0 < len(chain.moving) <= _FEW_INPUTS:
-            bound = search.split_inputs()
-        else:
-            bound = search.split_phases(self.is_before_a_solver)
-        if search.solution is not None:
-            return Answer(Status.FOUND, search.solution)
+        bound = -np.inf
+        for start in range(0, len(queries), _QUERIES_AT_A_TIME):
+            if (chain := queries[0].region.chain(deadline.expired)) is None or (start and deadline.expired()):
+                return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+            search = _Search(queries[start : start + _QUERIES_AT_A_TIME], chain, deadline)
+            has_few_inputs = 0 < len(chain.moving) <= _FEW_INPUTS
+            own = search.split_inputs() if has_few_inputs else search.split_phases(self.is_before_a_solver)
+            if search.solution is not None:
+                return Answer(Status.FOUND, search.solution)
+            bound = float(np.maximum(bound, own))
         if bound < 0:
             return Answer(Status.NONE)
         return Answer(Status.UNKNOWN, reason=TIME_LIMIT if deadline.expired() else _STUCK, bound=bound)
