@@ -118,6 +118,34 @@ def test_each_kind_of_check(audit, check, verdict, verified):
         assert (found["summary"] and found["summary"]["verified"]) == verified
 
 
+@pytest.mark.parametrize("column", ["job", "age"])
+def test_row_invariance_against_brute_force(column):
+    frame, labels = people()
+    frame = frame.astype({"job": "category"}).assign(age=frame.age.round())
+    model, rows = xgb(enable_categorical=True).fit(frame, labels), frame[:80]
+    values = rows.job.dropna().unique() if column == "job" else np.arange(rows.age.min(), rows.age.max() + 1)
+    values = [*values, *[np.nan] * bool(rows[column].isna().any())]
+    reached = np.array([model.predict(rows.assign(**{column: v}).astype(rows.dtypes)) for v in values])
+    check = {"kind": "invariance", "columns": [column], "integer": ["age"], "at_least": 0.5}
+    verdicts = bw.audit(model=model, data=rows, check=check).verification.verdicts
+    assert (verdicts == "verified").tolist() == (reached == model.predict(rows)).all(axis=0).tolist()
+    assert set(verdicts) == {"verified", "violated"}
+
+
+@pytest.mark.parametrize("reach", [0, 1])
+def test_row_agreement_against_brute_force(reach):
+    frame, labels = people()
+    frame = frame.astype({"job": "category"}).assign(age=frame.age.round())
+    old, new = (xgb(enable_categorical=True).fit(frame[::step], labels[::step]) for step in (3, 1))
+    moved = [frame.assign(age=frame.age + change) for change in range(-reach, reach + 1)]
+    agree = np.all([old.predict(own) == new.predict(own) for own in moved], axis=0)
+    check = {"kind": "agreement", "old": old, "at_least": 0.5}
+    check |= {"epsilon": {"age": reach}, "integer": ["age"]} if reach else {}
+    verdicts = bw.audit(model=new, data=frame, check=check).verification.verdicts
+    assert (verdicts == "verified").tolist() == agree.tolist()
+    assert set(verdicts) == {"verified", "violated"}
+
+
 def test_row_monotonicity_against_brute_force():
     frame, labels = people(gaps=False)
     frame = frame.astype({"job": "category"}).assign(age=frame.age.round())

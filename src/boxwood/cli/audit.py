@@ -1,5 +1,6 @@
 """The commands that write a page."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -85,7 +86,7 @@ def report(
 
     epsilon = None if has_bounds(source, extent, moves, norm) else read_epsilon(extent, moves)
     inputs, options = Inputs(source, extent.lower), read_running(running)
-    check = inputs.move_arguments(moves) | {"reference": moves.reference}
+    check = inputs.move_arguments(replace(moves, reference=None)) | {"reference": moves.reference}
     check = {name: value for name, value in check.items() if value not in ({}, [])}
     check |= vars(extent) | {
         "epsilon": epsilon,

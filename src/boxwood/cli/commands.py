@@ -1,6 +1,6 @@
 """The commands."""
 
-from collections.abc import Iterable
+from collections.abc import Container
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -29,11 +29,9 @@ Certificate = Annotated[Path | None, takes("FILE", "Write the proofs here, as a 
 Ball = Annotated[str | None, takes("inf|0|1|2", "--epsilon is a radius in this norm; inf by default.")]
 
 
-def exit_with(outcomes: Iterable[str]) -> NoReturn:
-    found = set(outcomes)
-    raise Exit(
-        SOME_VIOLATED if "violated" in found else SOME_UNPROVEN if found & {"unproven", "bounded"} else 0
-    )
+def exit_with(outcomes: Container[str]) -> NoReturn:
+    is_open = "unproven" in outcomes or "bounded" in outcomes
+    raise Exit(SOME_VIOLATED if "violated" in outcomes else SOME_UNPROVEN if is_open else 0)
 
 
 def demo() -> None:

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ class PreparedCheck:
     def around_rows(self, epsilon: Any, norm: Any = "inf") -> Question:
         """A robustness check's boxes, with this in place of its epsilon."""
         model = self.inputs.model if self.question is None else self.question.model
-        question = question_around(model, *self.inputs.labelled, epsilon, self._moves(), norm)
+        question = question_around(model, *self.inputs.labelled, epsilon, self._moves, norm)
         return question.with_within(self.check.stated.get("within"))
 
     def _robustness(self) -> None:
@@ -66,7 +66,7 @@ class PreparedCheck:
             if not {"lower", "upper"} <= stated.keys() or "epsilon" in stated or "norm" in stated:
                 raise InputError("give `lower` and `upper` together, and then no `epsilon` or `norm`")
             bounds = self.inputs.with_lower_bounds(stated["lower"], stated.get("unperturbed"))
-            question = bounds.question_between(stated["upper"], stated.get("unperturbed"), self._moves())
+            question = bounds.question_between(stated["upper"], stated.get("unperturbed"), self._moves)
             question = question.with_within(stated.get("within"))
         elif self.inputs.rows is None:
             return
@@ -82,7 +82,7 @@ class PreparedCheck:
         if self.check.at_least == 1:
             self._on_whole_domain(verify_monotonicity, self.inputs.model, directions, target=target)
         if question := self._along(named_columns(directions)):
-            rows = RowMonotonicity(question, *read_directions(question, directions, self._domain(), target))
+            rows = RowMonotonicity(question, *read_directions(question, directions, self._domain, target))
             self._ask(question, partial(rows.run, self.check.running))
 
     def _invariance(self) -> None:
@@ -107,7 +107,7 @@ class PreparedCheck:
             raise InputError("with `at_least` or an `epsilon` it is about rows, so leave out `domain`")
         if self.inputs.rows is not None and self._counts_rows:
             epsilon = self.check.stated.get("epsilon", None if has_boxes else 0)
-            options = within | self._moves() | self._running()
+            options = within | self._moves | self._running()
             self._check_names(read_rows(self.inputs.model, self.inputs.features, None, most=0)[1])
             self._on_rows = partial(
                 verify_agreement, old, new, self.inputs.features, epsilon=epsilon, **options
@@ -130,13 +130,13 @@ class PreparedCheck:
 
     def _on_whole_domain(self, call: Any, *arguments: Any, **options: Any) -> None:
         options |= self.check.given(*_OF_ANY_QUESTION) | self._running()
-        self._on_domain = partial(call, *arguments, domain=self._domain(), **options)
+        self._on_domain = partial(call, *arguments, domain=self._domain, **options)
 
     def _along(self, columns: Any) -> Question | None:
         """The rows, with these columns free in the domain; None if the check has no use for them."""
         if self.inputs.rows is None:
             return None
-        (integer, one_hot), domain = map(self.check.stated.get, _OF_ANY_QUESTION), self._domain()
+        (integer, one_hot), domain = map(self.check.stated.get, _OF_ANY_QUESTION), self._domain
         question = question_along(self.inputs.model, self.inputs.features, columns, domain, integer, one_hot)
         table, block = question.boxes.table, question.boxes.block(np.zeros(1, np.intp))
         is_named = table.names.mask(columns, "columns") & ~table.marked(block.switches)
@@ -158,6 +158,7 @@ class PreparedCheck:
         """The rows may lie outside a domain that was stated, and would then say nothing about it."""
         return self.check.at_least < 1 or isinstance(self.check.stated.get("domain", ANY_INPUT), str)
 
+    @cached_property
     def _domain(self) -> Any:
         if (domain := self.check.stated.get("domain")) is None:
             return self.inputs.features
@@ -169,6 +170,7 @@ class PreparedCheck:
             _refuse_ranges_of_categories(self.inputs.model, domain)
         return domain
 
+    @cached_property
     def _moves(self) -> dict[str, Any]:
         moves = self.check.given(*MOVES)
         if isinstance(moves.get("reference"), Path):

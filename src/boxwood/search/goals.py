@@ -121,6 +121,17 @@ class FarPrediction(Goals):
         return self._within.is_passed(self.expected[rows], outcomes)
 
 
+class Broken(Goals):
+    """The outcome is 1 where a property is broken. A margin's `plus` is the number of a case."""
+
+    def __init__(self, n_cases: int, rows: Ints, *_: Any) -> None:
+        self.expected = np.zeros(len(rows), dtype=np.intp)
+        self.cases = Margin(*np.tile(np.arange(n_cases), (3, len(rows), 1)))
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return np.asarray(outcomes == 1)
+
+
 def goals_of(question: Question) -> Callable[..., Goals]:
     """That each row's label, or its prediction, does not hold."""
     if question.within is None:

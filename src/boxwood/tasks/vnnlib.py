@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.question import question_between
 from boxwood.data.vnnlib import Case, Condition, read_vnnlib
@@ -20,10 +20,9 @@ from boxwood.errors import ModelError
 from boxwood.importers import load_model
 from boxwood.model.columns import Unseen
 from boxwood.model.network_model import NetworkModel
-from boxwood.query.box import Margin
 from boxwood.query.networks.query import Conjunction
 from boxwood.run.records import VIOLATED, overall
-from boxwood.search.goals import Goal, Goals
+from boxwood.search.goals import Broken, Goal
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.result import PropertySummary
 from boxwood.tasks.verify import VerdictJob, Verification
@@ -99,13 +98,10 @@ class _Specified(NetworkModel):
         return None
 
 
-class _Violations(Goals):
+class _Violations(Broken):
     def __init__(self, model: _Specified, rows: Ints, *_: Any) -> None:
         self._boxes, self._n_outputs = [model.boxes[row] for row in rows], model.n_outputs
-        self.expected, self.cases = np.zeros(len(rows), dtype=np.intp), Margin(*np.zeros((3, len(rows), 0)))
-
-    def are_met(self, rows: Any, outcomes: Any) -> Bools:
-        return np.asarray(outcomes == 1)
+        super().__init__(0, rows)  # the cases differ in number from box to box, so `of_row` makes them
 
     def of_row(self, row: int, outcome_at: Callable[[Array], Any]) -> Goal:
         count = max(1, *(len(case.conditions) for case in self._boxes[row]))

@@ -103,8 +103,8 @@ class Dual:
         unused = np.empty((0, 0))
         self._weights: Floats
         alpha, beta, self._weights = multipliers or (unused, unused, np.ones((len(domain), 1)))
-        self.on_relus, self.at_relus = np.empty_like(alpha), np.empty_like(alpha)
-        own = alpha, beta, self.on_relus, self.at_relus, np.zeros((4, *alpha.shape))
+        self.on_relus = np.empty_like(alpha)
+        own = alpha, beta, self.on_relus, np.empty_like(alpha), np.zeros((4, *alpha.shape))
         self._lines = _Lines(domain, np.empty(len(domain)), *own, *domains[:4], np.empty(chain.widest + 4))
 
     def bound(self) -> Floats:

@@ -112,7 +112,7 @@ class ReluChain:
         """Where each layer's ReLUs start, among all."""
         return np.cumsum([0, *(layer.n_relus for layer in self.layers)])
 
-    @property
+    @cached_property
     def widest(self) -> int:
         return max(1, len(self.moving), *(len(layer.bias) for layer in self.layers))
 

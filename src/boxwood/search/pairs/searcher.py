@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends import tree_heuristic
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.data.boxes import Block
@@ -17,7 +16,7 @@ from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import constant_region
 from boxwood.query.trees.query import TreeQuery
 from boxwood.search.attempt import Attempt, Effort
-from boxwood.search.goals import Goal, Goals
+from boxwood.search.goals import Goal
 from boxwood.search.pairs.properties import Conditions, PairProperty
 from boxwood.search.pairs.queries import PairBox, PairTrees
 from boxwood.search.searcher import Budget
@@ -27,17 +26,6 @@ _FEW_POINTS = 4096
 _CASES_KEPT = 12
 _TURNS = (0.02, 0.2, np.inf)
 """Seconds for each case."""
-
-
-class Broken(Goals):
-    """A pair's outcome is 1 where its property is broken. A margin's `plus` is the number of a case."""
-
-    def __init__(self, n_cases: int, rows: Ints, *_: Any) -> None:
-        self.expected = np.zeros(len(rows), dtype=np.intp)
-        self.cases = Margin(*np.tile(np.arange(n_cases), (3, len(rows), 1)))
-
-    def are_met(self, rows: Any, outcomes: Any) -> Bools:
-        return np.asarray(outcomes == 1)
 
 
 class PairSearcher(TreeSearcher):

@@ -20,11 +20,11 @@ from boxwood.errors import InputError
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import Unseen
 from boxwood.model.pair import Pair
+from boxwood.search.goals import Broken
 from boxwood.search.pairs.properties import (
     LabelsDiffer,
     PredictionsDiffer,
 )
-from boxwood.search.pairs.searcher import Broken
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.parts import Part, Running, Setting, Work
 from boxwood.tasks.properties.result import PropertyResult

@@ -73,6 +73,7 @@ class _LineJob:
     ) -> None:
         self._model, self._score, self._orders, self._block = model, score, orders, block
         self._lines = {column: self._values_along(column) for column in orders}
+        self._thresholds = {column: thresholds_on(model, column) for column in orders}
         self._scores, self._points = score.values(model.sums(block.anchor)), block.anchor.copy()
         self._records = Examples.blank(len(block.rows), 0, reached=True, are_numbers=model.classes is None)
         self._records.label = self._records.prediction = model.replay(block.anchor, block.unseen)
@@ -120,7 +121,7 @@ class _LineJob:
         moved = np.flatnonzero(np.abs(steps) > 0)
         waiting, count = moved[np.argsort(np.abs(steps[moved]))], _FIRST_VALUES
         if isinstance(order, int):  # the nearest value stands for its cell
-            cells = thresholds_on(self._model, column).searchsorted(values[waiting])
+            cells = self._thresholds[column].searchsorted(values[waiting])
             waiting = waiting[np.sort(np.unique(cells, return_index=True)[1])]
         while len(waiting):
             tried, waiting, count = waiting[:count], waiting[count:], 4 * count
