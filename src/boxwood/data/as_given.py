@@ -1,7 +1,6 @@
 """Holds Boxwood's reading of a table to what the user's own object computes on that very table."""
 
 import copy
-import warnings
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ from boxwood.data.sparse_rows import SparseRows
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.model.model import Model, call_library
+from boxwood.quiet import quietly
 
 
 def check_reading(model: Model, table: Table, label: Hashable | None, most: int | None = None) -> None:
@@ -56,7 +56,7 @@ def _comparisons(model: Model, table: Table, rows: slice, ways: list[Any]) -> It
     encoded, classifies = table.rows(rows), model.classes is not None
     for columns in ways:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 scores = call_library(model.library.scores, _part(table, rows, columns))
                 labels = classifies and call_library(model.library.predict, _part(table, rows, columns))
         except Exception:  # it does not take this table, so there is no reading of its own to compare

@@ -1,6 +1,5 @@
 """How far each column may move: epsilon, its scale and direction, and clipping."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,6 +13,7 @@ from boxwood.data.names import is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
+from boxwood.quiet import quietly
 
 ONE_UNIT = object()
 """In place of an epsilon, for distances."""
@@ -152,7 +152,7 @@ def _column_units(table: Table, habits: InputHabits, scale: Any, reference: Any)
     if len(source) < 2 and len(table):
         raise InputError(f"scale={scale!r} needs more than one row; pass the training rows as `reference`")
     units = np.zeros(len(table.columns))
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with quietly():
         for index in np.flatnonzero(table.movable) if len(source) else ():
             values = source.values[:, index].astype(np.float64)
             values = values[np.isfinite(values)]

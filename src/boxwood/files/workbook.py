@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.layout import Layout, Record, column_meanings, find_layout
 from boxwood.files.numbers import StoredNumber
 from boxwood.model.model import Model
+from boxwood.quiet import quietly
 
 _MOST_SHEETS_EXPLAINED = 3
 
@@ -58,8 +58,7 @@ def read_workbook(
 def _sheets(path: Path, *, formulas: bool) -> Iterator[dict[str, Any]]:
     import openpyxl
 
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and the like, which it drops
+    with path.open("rb") as file, quietly():  # openpyxl warns about styles and the like, which it drops
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
             for sheet in book.worksheets:

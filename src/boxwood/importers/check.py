@@ -1,6 +1,5 @@
 """Checks an import against the library's own object. For trees, the probe rows sit on thresholds."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF
+from boxwood.quiet import quietly
 
 _PROBES = 256
 _NETWORK_PROBES = 32
@@ -33,7 +33,7 @@ def check_against_library(model: TreeModel) -> None:
     sums = model.sums(rows)
     ours = model.scoring.link.scores(sums)
     has_labels = model.scoring.fixed_order and model.classes is not None
-    with warnings.catch_warnings(action="ignore"):  # encoders warn of the unseen values
+    with quietly():  # encoders warn of the unseen values
         theirs = model.replay_scores(rows, unseen)
         labels = model.replay(rows, unseen) if has_labels else None
         _check_link(model, rows, unseen, sums)
@@ -74,7 +74,7 @@ def check_network(model: NetworkModel) -> None:
             rows[:, index] = (
                 FIRST_CATEGORY_CODE + np.arange(len(rows)) % count if column.categories else MISSING_CODE
             )
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         _refuse_if_any(model.contradicts(rows), model)
         _check_link(model, rows, {}, model.sums(rows))
 

@@ -2,11 +2,12 @@
 
 import itertools
 import threading
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from joblib.parallel import get_active_backend
+
+from boxwood.quiet import quietly
 
 _TASKS_A_THREAD = 2
 
@@ -25,8 +26,7 @@ def run_on_cluster(client: Any, job: Any, blocks: Iterable[Any], collect: Callab
     from distributed import as_completed
 
     # As a task's result, the job reaches each worker once, and can be made again if they all die.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
+    with quietly():  # Dask warns about a large graph
         shared = client.submit(_Parcel(job).open, pure=False)
     tasks = (client.submit(_run_block, shared, _Parcel(block), pure=False) for block in blocks)
     running = as_completed(itertools.islice(tasks, _TASKS_A_THREAD * thread_count(client)), loop=client.loop)

@@ -1,7 +1,6 @@
 """What each encoder knows of its columns, and which column each of its outputs comes from."""
 
 import contextlib
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from boxwood.importers.sklearn.transformers import UnsupportedStepError
 from boxwood.importers.sklearn.trees import without_nan
 from boxwood.model.columns import Column
+from boxwood.quiet import quietly
 
 # Each reads a category as a whole, and treats all unseen ones alike.
 _CATEGORY_ENCODERS = (
@@ -87,7 +87,7 @@ def _sources_by_trial(encoder: Any, names: list[Any], known: dict[int, Known]) -
     }
     for index, own in known.items():
         for values in (own.categories, [np.nan], [Column(categories=own.categories).unseen_value()]):
-            with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            with contextlib.suppress(ValueError), quietly():
                 table = pd.DataFrame(start | {names[index]: [start[names[index]], *values]})
                 changes = pd.DataFrame(encoder.transform(table)).nunique(dropna=False).to_numpy() > 1
                 sources[changes] = index

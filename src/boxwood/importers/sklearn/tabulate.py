@@ -1,6 +1,5 @@
 """Finds what a pipeline makes of each category and each bin, by running it on them."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from boxwood.importers.sklearn.features import DERIVED, Feature
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, library_input
 from boxwood.model.model import Model
 from boxwood.model.steps import edges
+from boxwood.quiet import quietly
 
 
 class Lookup(NamedTuple):
@@ -53,7 +53,7 @@ def tabulate(
         rows[:, index] = np.resize(values, len(rows))
 
     def run(rows: Floats, unseen: dict[int, list[Any]]) -> Any:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             return transform(library_input(columns, rows, unseen))
 
     def run_on(index: int, value: float, place: Any) -> bool:

@@ -1,7 +1,6 @@
 """The transformers that make one number of each number, as steps in their own arithmetic."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from boxwood.arrays import Floats
 from boxwood.errors import ModelError
 from boxwood.model.floats import TINY, cut_after_float32_cast
 from boxwood.model.steps import ANY, FINITE, Line, Step, cast_to, in_precision
+from boxwood.quiet import quietly
 
 
 class UnsupportedStepError(ModelError):
@@ -66,7 +66,7 @@ def check_of(transformer: Any) -> Step:
             getattr(transformer, "feature_names_in_", None),
         )
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 transformer.transform(row if names is None else pd.DataFrame(row, columns=names))
         except ValueError:
             return False

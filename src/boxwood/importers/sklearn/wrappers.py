@@ -1,6 +1,5 @@
 """Estimators that pass their rows to another one: searches, thresholds and transformed targets."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,6 +18,7 @@ from boxwood.model.decision import Decision
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
+from boxwood.quiet import quietly
 
 _RISING = (
     np.exp,
@@ -104,7 +104,7 @@ def _untransformed(transformer: Any, inner: Any, scores: Floats) -> Floats:
     """Where a power has no inverse, it is on its way to an infinity."""
     values = (scores if inner is None else inner(scores)).reshape(-1, 1)
     largest = np.finfo(values.dtype).max
-    with warnings.catch_warnings(action="ignore"), sklearn.config_context(assume_finite=True):
+    with quietly(), sklearn.config_context(assume_finite=True):
         found = (
             np.asarray(transformer.inverse_transform(values.clip(-largest, largest)))
             if len(values)

@@ -1,7 +1,6 @@
 """What the calls share: their parts run as jobs, and each may end with a witness."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,6 +20,7 @@ from boxwood.model.pair import Pair, twins_of
 from boxwood.model.score import Score
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box
+from boxwood.quiet import quietly
 from boxwood.run.progress import ProgressBar
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Finished
 from boxwood.run.runner import run
@@ -110,7 +110,7 @@ class Setting(NamedTuple):
         assert self.rows is not None
         width, owners = self.rows.shape[1], self.searcher.space.recoding.owners[: len(witness)]
         shared = np.setdiff1d(np.arange(width), self.changing)
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), quietly():
             spread = np.nan_to_num(np.nanstd(self.rows[:, shared], axis=0)) + 1e-300
             distances = np.fmin(np.abs(self.rows[:, shared] - witness[shared]) / spread, 1.0).sum(axis=1)
         nearest = np.argsort(distances, kind="stable")[
