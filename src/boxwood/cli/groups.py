@@ -39,6 +39,9 @@ class ModelReading:
     threshold: Annotated[
         float | None, takes("PROBABILITY", "Predict the second class from this probability up.")
     ] = None
+    rounds: Annotated[
+        int | None, Option(help="For XGBoost and LightGBM: predict with only this many rounds.")
+    ] = None
 
 
 @dataclass

@@ -20,7 +20,7 @@ from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
 
-MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold")
+MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold", "rounds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,7 @@ class Sources:
     plain_trees: bool | None = None
     missing: float | None = None
     threshold: float | None = None
+    rounds: int | None = None
     ignore: list[str] | None = None
     decimal: str | None = None
     header: bool | None = None

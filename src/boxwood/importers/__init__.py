@@ -1,5 +1,7 @@
 """One module a library: the only code that knows a library's habits."""
 
+import contextlib
+import copy
 import numbers
 import os
 from collections.abc import Sequence
@@ -11,8 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
+from boxwood.importers.changes import check_unchanged
 from boxwood.importers.check import check_against_library, check_network
-from boxwood.importers.files import read_model_file
+from boxwood.importers.files import ModelFile, read_model_file
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.thresholds import with_stated_threshold
@@ -26,6 +29,7 @@ _MEANT_FOR = {
     "plain_trees": "plain_trees= (--plain-trees) is for an XGBoost dump",
     "missing": "missing= (--missing) is for an XGBoost file, dump or Booster",
     "threshold": "threshold= (--threshold) is for an estimator or a file",
+    "rounds": "rounds= (--rounds) is for an XGBoost or LightGBM file, dump or Booster",
 }
 
 
@@ -39,6 +43,7 @@ def load_model(
     plain_trees: bool = False,
     missing: float | None = None,
     threshold: float | None = None,
+    rounds: int | None = None,
 ) -> Model:
     """Import a fitted estimator or a model file once, to query it many times.
 
@@ -53,6 +58,7 @@ def load_model(
             integer columns split by `tree_method="exact"`.
         missing: For an XGBoost file, dump or Booster, the value that stands for a gap.
         threshold: For two classes: predict the second if its probability is at least this.
+        rounds: For an XGBoost or LightGBM file, dump or Booster: predict with only this many rounds.
 
     Raises:
         ModelError: The model is unfitted or damaged, or cannot be mirrored exactly.
@@ -64,7 +70,12 @@ def load_model(
         raise InputError(f"plain_trees must be True or False, not {plain_trees!r}")
     if threshold is not None and not (isinstance(threshold, numbers.Real) and 0 < threshold < 1):
         raise InputError(f"threshold must be a probability between 0 and 1, not {threshold!r}")
+    if rounds is not None and (
+        isinstance(rounds, bool) or not isinstance(rounds, numbers.Integral) or int(rounds) < 1
+    ):
+        raise InputError(f"rounds must be a whole number, at least 1, not {rounds!r}")
     hints = Hints(
+        rounds=None if rounds is None else int(rounds),
         threshold=None if threshold is None else float(threshold),
         base_score=base_score,
         n_classes=n_classes,
@@ -74,8 +85,9 @@ def load_model(
     )
     if isinstance(source, Model):
         _refuse_unread(hints, (), "a model that is loaded already")
-    model = _for_table(source, like) if isinstance(source, Model) else _load(source, hints, like)
-    return _with_gaps_of(like, model)
+        return _with_gaps_of(like, _for_table(source, like))
+    may_change = not isinstance(source, str | os.PathLike)
+    return _with_gaps_of(like, _load(source, hints, like, may_change=may_change))
 
 
 def model_for_table(source: Any, table: Any) -> Model:
@@ -84,7 +96,11 @@ def model_for_table(source: Any, table: Any) -> Model:
 
 
 def _for_table(model: Model, table: Any) -> Model:
-    return model.with_table(table) if model.with_table and _changes_import(table, model) else model
+    if model.with_table and _changes_import(table, model):
+        return model.with_table(table)
+    if model.may_change:
+        check_unchanged(model)
+    return model
 
 
 def _with_gaps_of(table: Any, model: Model) -> Model:
@@ -119,10 +135,14 @@ def _changes_import(table: Any, model: Model) -> bool:
     )
 
 
-def _load(source: Any, hints: Hints, like: Any) -> Model:
+def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> Model:
     if like is not None:
         hints = replace(hints, tables=(*hints.tables, like))
-    found = read_model_file(source, hints) if isinstance(source, str | os.PathLike) else source
+    if isinstance(source, str | os.PathLike):
+        source = ModelFile.at(source)
+    found = read_model_file(source, hints) if isinstance(source, ModelFile) else source
+    if not isinstance(found, Model):  # another table needs only the estimator that the file held
+        source = found
     try:
         model = found if isinstance(found, Model) else import_object(found, hints)
     except (AttributeError, IndexError, KeyError, TypeError) as error:
@@ -137,6 +157,11 @@ def _load(source: Any, hints: Hints, like: Any) -> Model:
     varies = habits.depends_on_table or habits.computes_in_input_precision or habits.sparse_rows != "allowed"
     if varies and not model.with_table:
         model = replace(model, with_table=partial(_load, source, hints))
+    if may_change and model.library:
+        if model.with_table:  # later imports read a copy, which the user cannot fit again
+            with contextlib.suppress(TypeError):  # a step that cannot be copied
+                model = replace(model, with_table=partial(_load, copy.deepcopy(source), hints))
+        model = replace(model, may_change=True)
     if isinstance(model, TreeModel):
         check_against_library(model)
     elif isinstance(model, NetworkModel):

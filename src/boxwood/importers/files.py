@@ -1,10 +1,11 @@
 """Recognises a model file by its content and reads it."""
 
 import codecs
+import io
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from boxwood.errors import BoxwoodError, DtypesNeededError, ModelError
 from boxwood.importers import lightgbm
@@ -58,22 +59,33 @@ _TRUSTED_SCORES = (
 )
 
 
-def read_model_file(source: str | os.PathLike[str], hints: Hints) -> Any:
+class ModelFile(NamedTuple):
+    """A file as it was when it was read. A loaded model keeps this, and never opens the path again."""
+
+    path: Path
+    content: bytes
+
+    @classmethod
+    def at(cls, source: str | os.PathLike[str]) -> Self:
+        path = model_file_in(Path(source))
+        try:
+            return cls(path, path.read_bytes())
+        except OSError as error:
+            raise ModelError(f"cannot read the model file {path}: {error.strerror}") from error
+
+
+def read_model_file(file: ModelFile, hints: Hints) -> Any:
     """A `Model`, or the estimator that the file holds."""
-    path = model_file_in(Path(source))
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ModelError(f"cannot read the model file {path}: {error.strerror}") from error
+    path, content = file
     try:
         if content.startswith(b"PK"):
-            return _read_skops(path, hints.trust_pickle)
+            return _read_skops(content, hints.trust_pickle)
         if content.startswith(b"\x80") or path.suffix.lower() in _PICKLE_SUFFIXES:
-            return _read_pickle(path, hints.trust_pickle)
+            return _read_pickle(content, hints.trust_pickle)
         if ubjson.looks_like_object(content):
             return import_document(ubjson.loads(content), hints)
         if content.startswith(b"CBM1"):
-            return catboost.read_cbm(path)
+            return catboost.read_cbm(content)
         if content.startswith(b"\x08") or path.suffix.lower() == ".onnx":
             from boxwood.importers.onnx.graph import read_onnx
 
@@ -104,20 +116,20 @@ def _import_json(document: Any, hints: Hints) -> Model:
     raise ModelError("this JSON is not an XGBoost or CatBoost model; write the file with save_model()")
 
 
-def _read_skops(path: Path, trusted: bool) -> Any:
+def _read_skops(content: bytes, trusted: bool) -> Any:
     import skops.io
 
-    needed = skops.io.get_untrusted_types(file=path)
+    needed = skops.io.get_untrusted_types(data=content)
     foreign = [name for name in needed if name not in _TRUSTED and not name.startswith(_TRUSTED_SCORES)]
     if foreign and not trusted:
         raise ModelError(
             f"loading it could run code from {', '.join(foreign)}; if you trust its author, "
             "pass --trust-pickle (trust_pickle=True in Python)"
         )
-    return skops.io.load(path, trusted=needed)
+    return skops.io.loads(content, trusted=needed)
 
 
-def _read_pickle(path: Path, trusted: bool) -> Any:
+def _read_pickle(content: bytes, trusted: bool) -> Any:
     if not trusted:
         raise ModelError(
             "a pickle or joblib file runs code when it is loaded; if you trust its author, "
@@ -125,4 +137,4 @@ def _read_pickle(path: Path, trusted: bool) -> Any:
         )
     import joblib
 
-    return joblib.load(path)
+    return joblib.load(io.BytesIO(content))

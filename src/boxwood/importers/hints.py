@@ -24,6 +24,7 @@ class Hints:
     plain_trees: bool | None = None
     missing: float | None = None
     threshold: float | None = None
+    rounds: int | None = None
     trust_pickle: bool = False
 
     def stated(self, *options: str) -> tuple[str, ...]:

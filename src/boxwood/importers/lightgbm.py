@@ -14,6 +14,7 @@ from boxwood.arrays import Array
 from boxwood.errors import DtypesNeededError, ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.limits import within_limit
+from boxwood.importers.rounds import Rounds
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, Link, Scoring, exp
@@ -33,7 +34,7 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
     kind = type(wrapper).__name__
     if wrapper.get_params().get("pred_early_stop"):
         raise ModelError("LightGBM's pred_early_stop is not supported")
-    model = import_booster(wrapper.booster_, hints)
+    model = import_booster(wrapper.booster_, replace(hints, rounds=None))
     if (model.classes is None) != kind.endswith("Regressor"):
         raise ModelError(f"an {kind} with the objective {wrapper.objective_} is not supported")
     if model.classes is not None and (
@@ -42,15 +43,20 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
         raise ModelError(f"this {kind}'s objective does not fit its {len(wrapper.classes_)} classes")
     assert model.library is not None
     library = replace(model.library, predict=wrapper.predict)
-    return replace(model, kind=kind, classes=getattr(wrapper, "classes_", None), library=library)
+    return replace(model, kind=kind, classes=getattr(wrapper, "classes_", None), library=library, notes=())
 
 
 def import_booster(booster: Any, hints: Hints) -> TreeModel:
-    model = import_text(booster.model_to_string(), hints)
-    predict = booster.predict if model.classes is None else partial(_booster_labels, booster)
-    library = Library(predict, partial(_scores, booster, model.scoring.link.divisor))
+    rounds = Rounds(booster.current_iteration(), max(booster.best_iteration, 0), stops_at_best=True)
+    model = import_text(booster.model_to_string(num_iteration=hints.rounds and -1), hints)
+    predict = partial(booster.predict, num_iteration=hints.rounds)
+    library = Library(
+        predict if model.classes is None else partial(_booster_labels, predict),
+        partial(_scores, predict, model.scoring.link.divisor),
+    )
     habits = replace(model.habits, reads_by_position=True)
-    return replace(model, kind="LightGBM Booster", library=library, habits=habits)
+    notes = rounds.notes(hints.rounds)
+    return replace(model, kind="LightGBM Booster", library=library, habits=habits, notes=notes)
 
 
 def import_text(text: str, hints: Hints) -> TreeModel:
@@ -59,6 +65,7 @@ def import_text(text: str, hints: Hints) -> TreeModel:
     if len(blocks) % n_outputs or n_outputs != int(header["num_class"]):
         raise ModelError(f"the LightGBM model is damaged: its {len(blocks)} trees do not fit its classes")
     columns, codes = _read_columns(header, footer, _splits_by_column(blocks), hints)
+    blocks = blocks[: n_outputs * Rounds(len(blocks) // n_outputs).used(hints.rounds)]
     read = [_read_tree(block, index % n_outputs, codes) for index, block in enumerate(blocks)]
     trees = FlatEnsemble.join([tree for tree, _ in read], len(columns))
     zero_is_missing = np.concatenate(
@@ -68,7 +75,9 @@ def import_text(text: str, hints: Hints) -> TreeModel:
     scoring = _read_scoring(header, trees, n_outputs)
     classes = None if scoring.rule is None else np.arange(max(2, n_outputs))
     habits = InputHabits(reads_category_codes=True, casts_integer_arrays_to_float32=True)
-    return TreeModel("LightGBM model", columns, classes, trees, scoring, habits=habits)
+    return TreeModel(
+        "LightGBM model", columns, classes, trees, scoring, habits=habits, stated=hints.stated("rounds")
+    )
 
 
 def _sections(text: str) -> tuple[dict[str, str], list[dict[str, str]], str]:
@@ -284,11 +293,11 @@ def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> t
     return tree, np.flatnonzero((missing_type == _ZERO_IS_MISSING) & ~is_coded)
 
 
-def _scores(booster: Any, rounds: float, rows: Any) -> Any:
-    return booster.predict(rows, raw_score=True) / rounds
+def _scores(predict: Any, rounds: float, rows: Any) -> Any:
+    return predict(rows, raw_score=True) / rounds
 
 
-def _booster_labels(booster: Any, rows: Any) -> Any:
+def _booster_labels(predict: Any, rows: Any) -> Any:
     """A Booster returns no labels, so its output is read as the wrapper reads it."""
-    probabilities = booster.predict(rows)
+    probabilities = predict(rows)
     return probabilities.argmax(axis=1) if probabilities.ndim == 2 else probabilities > 0.5

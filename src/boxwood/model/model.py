@@ -76,6 +76,10 @@ class Model(ABC):
     """Imports the model again for another table, where the table matters."""
     stated: tuple[str, ...] = ()
     """What its file cannot show and the user stated, such as `base_score=0.5`. Results repeat it."""
+    notes: tuple[str, ...] = ()
+    """Sentences on choices that the import made and the user may not expect. Results repeat them."""
+    may_change: bool = False
+    """Its library is an object that the user still holds, and could fit again."""
     derived: Derived | None = None
 
     @property

@@ -204,6 +204,7 @@ class Audit:
         lines = [repr(result) for result in self.checks.values()]
         if stated := self.record["model"]["stated"]:
             lines.append(f"Stated about the model, and not checked: {', '.join(stated)}.")
+        lines += self.record["model"].get("notes", ())
         if self.worse is not None:
             lines += [
                 "",

@@ -57,6 +57,7 @@ def _model_record(model: Model) -> dict[str, Any]:
         "size": model.size(),
         "sha256": model.digest(),
         "stated": list(model.stated),
+        **({"notes": list(model.notes)} if model.notes else {}),
         "threshold": threshold,
         "decision_rule": rule,
         "replayed_on": "the model's own code"

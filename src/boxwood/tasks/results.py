@@ -38,13 +38,16 @@ class Counts(ABC):
     """The distinct values in the rows that the model never saw in training."""
     stated: tuple[str, ...]
     """What the model's file cannot show, and the user stated."""
+    notes: tuple[str, ...]
+    """Choices that the model's import made. The dictionary has this key only if there are any."""
 
     @abstractmethod
     def lines(self) -> list[tuple[str, int, str]]:
         """Each outcome, its count and a note."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if not name.startswith("_")}
+        shown = {name: value for name, value in asdict(self).items() if not name.startswith("_")}
+        return {name: value for name, value in shown.items() if name != "notes" or value}
 
     def caveats(self) -> list[str]:
         """What a reader must know about the inputs that were covered."""
@@ -54,7 +57,7 @@ class Counts(ABC):
             f"The rows hold {unseen:,} unseen categor{'y' if unseen == 1 else 'ies'}.",
             f"Stated about the model, and not checked: {', '.join(self.stated)}.",
         ]
-        return list(itertools.compress(lines, (gaps, unseen, self.stated)))
+        return [*itertools.compress(lines, (gaps, unseen, self.stated)), *self.notes]
 
     def keys(self) -> list[str]:
         return list(self.to_dict())
@@ -142,7 +145,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
         """A row's box, one line a column: a number's `lower` and `upper`, or a column's `categories`."""
         return box_frame(self.question.boxes, self.positions(row))
 
-    def _extent(self) -> tuple[int, float, int, int, tuple[str, ...]]:
+    def _extent(self) -> tuple[int, float, int, int, tuple[str, ...], tuple[str, ...]]:
         """The fields that all summaries start with."""
         return (
             len(self),
@@ -150,6 +153,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
             int(self.held_by_gaps.sum()),
             self._table.count_unseen(),
             self.model.stated,
+            self.model.notes,
         )
 
     def _classes_of(self, outcomes: Array) -> Array:

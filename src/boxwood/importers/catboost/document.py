@@ -24,14 +24,17 @@ from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree, Subtree
 _REGRESSIONS = ("RMSE", "MAE", "Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh")
 
 
-def read_cbm(path: Path) -> Any:
+def read_cbm(content: bytes) -> Any:
     try:
         import catboost
     except ImportError:
         raise ModelError(
             "a .cbm file needs CatBoost; install it, or save the model with format='json'"
         ) from None
-    return catboost.CatBoost().load_model(str(path))
+    with tempfile.TemporaryDirectory() as folder:  # only from a file does CatBoost restore its settings
+        path = Path(folder, "model.cbm")
+        path.write_bytes(content)
+        return catboost.CatBoost().load_model(str(path))
 
 
 def import_estimator(estimator: Any, hints: Hints) -> TreeModel:

@@ -12,6 +12,7 @@ from boxwood.arrays import Array, Floats
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.limits import within_limit
+from boxwood.importers.rounds import Rounds
 from boxwood.importers.xgboost import ubjson
 from boxwood.importers.xgboost.categories import category_routes, read_columns
 from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
@@ -56,31 +57,31 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
     if wrapper.objective == "multi:softprob" and len(model.scoring.base) == 2:
         raise ModelError("multi:softprob with two classes predicts a matrix, not labels; use binary:logistic")
     library = Library(wrapper.predict, partial(wrapper.predict, output_margin=True))
-    return replace(with_missing(model, wrapper.missing), kind=kind, library=library)
+    return replace(with_missing(model, wrapper.missing), kind=kind, library=library, notes=())
 
 
 def import_booster(booster: Any, hints: Hints) -> TreeModel:
     document = _document_of(booster)
-    model = with_missing(_read_document(document, as_wrapper=False), hints.missing)
-    objective, predict = document["learner"]["objective"]["name"], partial(_predict, booster, hints.missing)
+    model = with_missing(_read_document(document, hints.rounds, as_wrapper=False), hints.missing)
+    objective = document["learner"]["objective"]["name"]
+    predict = partial(_predict, booster, hints.missing, hints.rounds)
     library = Library(partial(_booster_labels, predict, objective), partial(predict, margin=True))
     columns = tuple(replace(column, limits=FLOAT32_RANGE) for column in model.columns)
-    return replace(
-        model, kind="XGBoost Booster", columns=columns, library=library, stated=hints.stated("missing")
-    )
+    stated = hints.stated("missing", "rounds")
+    return replace(model, kind="XGBoost Booster", columns=columns, library=library, stated=stated)
 
 
 def import_document(document: Any, hints: Hints) -> TreeModel:
     """A saved model. It predicts as the kind of object that saved it did, in the release that saved it."""
     attributes = document["learner"]["attributes"]
-    model = _read_document(document, as_wrapper="scikit_learn" in attributes)
+    model = _read_document(document, hints.rounds, as_wrapper="scikit_learn" in attributes)
     missing = hints.missing
     if "scikit_learn" in attributes:
         settings = json.loads(attributes["scikit_learn"])
         missing = _wrappers_missing(settings, list(document["version"]), missing)
         if "_le" in settings:
             model = replace(model, classes=_encoded_labels(settings["_le"]["classes_"], model))
-    return replace(with_missing(model, missing), stated=hints.stated("missing"))
+    return replace(with_missing(model, missing), stated=hints.stated("missing", "rounds"))
 
 
 def with_missing(model: TreeModel, missing: float | None) -> TreeModel:
@@ -117,7 +118,7 @@ def _encoded_labels(labels: list[Any], model: TreeModel) -> Array:
     return np.array(labels)
 
 
-def _read_document(document: Any, *, as_wrapper: bool) -> TreeModel:
+def _read_document(document: Any, stated_rounds: int | None = None, *, as_wrapper: bool) -> TreeModel:
     learner = document["learner"]
     booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
     if booster["name"] not in ("gbtree", "dart"):
@@ -141,8 +142,9 @@ def _read_document(document: Any, *, as_wrapper: bool) -> TreeModel:
     # XGBoost places each tree by its id.
     if n_trees != len(stored["trees"]) or any(tree["id"] != i for i, tree in enumerate(stored["trees"])):
         raise ModelError("the XGBoost model is damaged: trees are missing or out of order")
-    if as_wrapper:
-        n_trees = min(n_trees, _trees_to_best_iteration(learner["attributes"], stored, n_outputs) or n_trees)
+    starts, best = _rounds_of(learner["attributes"], stored, n_outputs, stated_rounds)
+    rounds = Rounds(len(starts) - 1, best, stops_at_best=as_wrapper)
+    n_trees = starts[rounds.used(stated_rounds)]
     columns = read_columns(document, stored)
     dart_weights = booster.get("weight_drop", stored.get("weight_drop", ()))
     members = []
@@ -165,20 +167,27 @@ def _read_document(document: Any, *, as_wrapper: bool) -> TreeModel:
         trees=FlatEnsemble.join(members, len(columns)),
         scoring=scoring,
         habits=InputHabits(absent_is_missing=True, reads_category_codes=True),
+        notes=rounds.notes(stated_rounds),
     )
 
 
-def _trees_to_best_iteration(attributes: Any, stored: Any, n_outputs: int) -> int | None:
+def _rounds_of(
+    attributes: Any, stored: Any, n_outputs: int, stated: int | None
+) -> tuple[list[int], int | None]:
+    """The trees at which the rounds start and end, and the number of rounds up to the best."""
+    best = int(attributes["best_iteration"]) + 1 if "best_iteration" in attributes else None
+    if "iteration_indptr" in stored:
+        return [int(start) for start in stored["iteration_indptr"]], best
     parallel = stored["gbtree_model_param"].get("num_parallel_tree")
     if parallel is None:  # before 1.6, only best_ntree_limit allows for parallel trees
         settings = attributes | json.loads(attributes.get("scikit_learn", "{}"))
-        return n_outputs * int(settings.get("best_ntree_limit", 0))
-    if "best_iteration" not in attributes:
-        return None
-    rounds = int(attributes["best_iteration"]) + 1
-    if "iteration_indptr" in stored:
-        return int(stored["iteration_indptr"][rounds])
-    return rounds * n_outputs * int(parallel)
+        limit = int(settings.get("best_ntree_limit", 0))
+        if stated is not None and not (limit and best):
+            raise ModelError("rounds= needs the number of parallel trees, which this old XGBoost file lacks")
+        parallel = limit // best if best and limit and not limit % best else 1
+        best = limit // parallel or None
+    n_trees = len(stored["trees"])
+    return [*range(0, n_trees, n_outputs * int(parallel)), n_trees], best
 
 
 def _constant_tree(value: float, output: int) -> SourceTree:
@@ -234,11 +243,13 @@ def _document_of(booster: Any) -> Any:
     return ubjson.loads(bytes(booster.save_raw("ubj")))
 
 
-def _predict(booster: Any, missing: float | None, rows: Any, *, margin: bool = False) -> Any:
+def _predict(
+    booster: Any, missing: float | None, rounds: int | None, rows: Any, *, margin: bool = False
+) -> Any:
     import xgboost
 
     matrix = xgboost.DMatrix(rows, missing=missing, enable_categorical=True)
-    return booster.predict(matrix, output_margin=margin)
+    return booster.predict(matrix, output_margin=margin, iteration_range=(0, rounds or 0))
 
 
 def _booster_labels(predict: Any, objective: str, rows: Any) -> Any:

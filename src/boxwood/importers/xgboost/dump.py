@@ -11,6 +11,7 @@ import numpy as np
 from boxwood.errors import InputError, ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.limits import within_limit
+from boxwood.importers.rounds import Rounds
 from boxwood.importers.xgboost.document import BASE_SCORE_CLAMP, read_scoring, read_tree, with_missing
 from boxwood.model.columns import loose_name, numeric_columns
 from boxwood.model.model import InputHabits
@@ -44,6 +45,7 @@ def import_dump(dump: list[Any], hints: Hints) -> TreeModel:
     used = list(dict.fromkeys(node["split"] for nodes in flat for node in nodes if "split" in node))
     if n_outputs > 1 and flat and len(flat[0]) > 1 and flat[0] == flat[1]:
         raise ModelError("this dump has parallel trees, as its first two are the same; use save_model()")
+    flat = flat[: n_outputs * Rounds(len(flat) // n_outputs).used(hints.rounds)]
     if used and (positions := _positions(used)) is not None:
         used = [name for _, name in sorted(zip(positions, used, strict=True))]
     index_of = {str(name): index for index, name in enumerate(used)}
@@ -59,7 +61,7 @@ def import_dump(dump: list[Any], hints: Hints) -> TreeModel:
         trees,
         read_scoring(objective, base_score, n_outputs, clamp=False),
         habits=InputHabits(absent_is_missing=True, reads_category_codes=True, takes_more_columns=True),
-        stated=hints.stated("base_score", "n_classes", "plain_trees", "missing"),
+        stated=hints.stated("base_score", "n_classes", "plain_trees", "missing", "rounds"),
     )
     model = with_missing(model, hints.missing)
     if not used:

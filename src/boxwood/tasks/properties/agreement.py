@@ -135,7 +135,8 @@ def _asking(question: Question, within: Any) -> Question:
         if tolerance
         else LabelsDiffer(pair, _same_classes(old.classes, new.classes))
     )
-    return replace(question, model=replace(pair, asked=asked, stated=(*old.stated, *new.stated)))
+    notes = (*(f"Old: {note}" for note in old.notes), *(f"New: {note}" for note in new.notes))
+    return replace(question, model=replace(pair, asked=asked, stated=(*old.stated, *new.stated), notes=notes))
 
 
 def _same_classes(old: Any, new: Any) -> Ints:

@@ -21,9 +21,10 @@ class PropertySummary:
     seconds: float
     lines: tuple[str, ...]
     stated: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {name: value for name, value in vars(self).items() if name != "notes" or value}
 
     def __getitem__(self, name: str) -> Any:
         return self.to_dict()[name]
@@ -31,7 +32,12 @@ class PropertySummary:
     def __repr__(self) -> str:
         stated = [f"Stated about the model, and not checked: {', '.join(self.stated)}."] * bool(self.stated)
         return "\n".join(
-            [f"{self.verdict} in {self.seconds:.2f} s", *(f"  {line}" for line in self.lines), *stated]
+            [
+                f"{self.verdict} in {self.seconds:.2f} s",
+                *(f"  {line}" for line in self.lines),
+                *stated,
+                *self.notes,
+            ]
         )
 
 
@@ -100,7 +106,7 @@ class PropertyResult:
 
     def summary(self) -> PropertySummary:
         lines = (self._line(work, part) for work, part in zip(self._work, self._parts, strict=True))
-        return PropertySummary(self.verdict, self.elapsed, tuple(lines), self.model.stated)
+        return PropertySummary(self.verdict, self.elapsed, tuple(lines), self.model.stated, self.model.notes)
 
     def _line(self, work: Work, part: Part) -> str:
         notes = ", ".join(f"{name.replace('_', ' ')} {_shown(value)}" for name, value in part.details.items())
