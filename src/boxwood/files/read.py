@@ -12,6 +12,7 @@ from boxwood.data.names import Names
 from boxwood.errors import BoxwoodError, InputError
 from boxwood.files.csv_reader import CsvDialect, read_csv
 from boxwood.files.libsvm import read_libsvm
+from boxwood.files.totals import check_for_totals
 from boxwood.files.workbook import read_workbook
 from boxwood.model.model import Model
 
@@ -41,8 +42,8 @@ def read_data(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is damaged, or not what its suffix says: {error}") from error
+    except (EOFError, MemoryError, OverflowError, ValueError) as error:
+        raise InputError(f"{path} is damaged, too large, or not what its suffix says: {error}") from error
 
 
 def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
@@ -62,6 +63,8 @@ def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
             raise InputError("reading Parquet needs pyarrow; install it with `pip install pyarrow`") from None
     else:
         frame = read_csv(path, model, label, reading.ignore, reading.dialect)
+    if suffix not in (".parquet", ".pq"):
+        check_for_totals(frame, model, path)
     if reading.ignore and model.columns[0].name is None:
         # A model without names takes every column as a feature, but the index is carried through.
         header = Names(list(frame.columns))

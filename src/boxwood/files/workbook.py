@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,28 @@ from boxwood.model.model import Model
 from boxwood.quiet import quietly
 
 _MOST_SHEETS_EXPLAINED = 3
+# What any workbook may have, and what it may have besides for each byte of its file.
+_UNPACKED_BYTES, _UNPACKED_A_BYTE = 1 << 20, 50
+_CELLS, _CELLS_A_BYTE = 2_000_000, 10
+
+
+class _CellCount:
+    """A sheet stores no empty cells, so a small file can span billions of them."""
+
+    def __init__(self, path: Path) -> None:
+        self._left = _CELLS + _CELLS_A_BYTE * path.stat().st_size
+
+    def add(self, count: int) -> None:
+        self._left -= count
+        if self._left < 0:
+            raise InputError(
+                "it spans millions of empty cells; delete all that lies beyond the table, or save it as CSV"
+            )
+
+    def rows(self, sheet: Any) -> Iterator[Any]:
+        for row in sheet.iter_rows():
+            self.add(1 + len(row))
+            yield row
 
 
 def read_workbook(
@@ -26,13 +49,14 @@ def read_workbook(
     layouts: dict[str, Layout] = {}
     faults = []
     valueless: set[tuple[int, int]] = set()
+    count = _CellCount(path)
     with _sheets(path, formulas=False) as sheets:
         if sheet is not None and sheet not in sheets:
             raise InputError(f"it has no sheet {sheet!r}; --sheet can be {listing(sheets)}")
         for name in sheets if sheet is None else [sheet]:
             try:
                 layout = find_layout(
-                    {"": _records(sheets[name], set())}, model, label, ignore, dialect.header
+                    {"": _records(count.rows(sheets[name]), set())}, model, label, ignore, dialect.header
                 )
                 column_meanings(layout.header, model, label, ignore)
                 layouts[name] = layout
@@ -45,9 +69,9 @@ def read_workbook(
         name, layout = layouts.popitem()
         # A sheet does not store the empty cells at the end of a row.
         width = len(layout.header)
-        records = [
-            (line, cells + [""] * (width - len(cells))) for line, cells in _records(sheets[name], valueless)
-        ]
+        records = list(_records(count.rows(sheets[name]), valueless))
+    count.add(sum(max(0, width - len(cells)) for _, cells in records))
+    records = [(line, cells + [""] * (width - len(cells))) for line, cells in records]
     meanings = column_meanings(layout.header, model, label, ignore)
     read = {place + 1 for place, column in enumerate(meanings) if column}
     _refuse_formulas(path, name, {at for at in valueless if at[0] >= layout.first_line and at[1] in read})
@@ -60,6 +84,9 @@ def _sheets(path: Path, *, formulas: bool) -> Iterator[dict[str, Any]]:
 
     with path.open("rb") as file, quietly():  # openpyxl warns about styles and the like, which it drops
         try:
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            if unpacked > _UNPACKED_BYTES + _UNPACKED_A_BYTE * path.stat().st_size:
+                raise InputError(f"it unpacks to over {_UNPACKED_A_BYTE} times its size; save it as CSV")
             book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs state too small a size, which would cut rows off
@@ -72,13 +99,16 @@ def _sheets(path: Path, *, formulas: bool) -> Iterator[dict[str, Any]]:
             ) from error
 
 
-def _records(sheet: Any, valueless: set[tuple[int, int]]) -> Iterator[Record]:
+def _records(rows: Iterator[Any], valueless: set[tuple[int, int]]) -> Iterator[Record]:
     """Adds to `valueless` the places of cells that are stored, but without a value."""
-    for line, row in enumerate(sheet.iter_rows(), 1):
-        for cell in row:
-            if cell.value is None and cell.data_type == "n" and hasattr(cell, "row"):
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    for line, row in enumerate(rows, 1):
+        stored, cells = [cell for cell in row if cell is not EMPTY_CELL], [""] * len(row)
+        for cell in stored:
+            cells[cell.column - 1] = _text(cell.value)
+            if cell.value is None and cell.data_type == "n":
                 valueless.add((cell.row, cell.column))
-        cells = [_text(cell.value) for cell in row]
         if any(map(str.strip, cells)):
             yield line, cells
 

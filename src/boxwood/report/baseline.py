@@ -30,6 +30,8 @@ def read_baseline(path: Path) -> Document:
         document: Document = json.loads(path.read_bytes())
         if document["format"] > FORMAT:
             raise InputError(f"{path} was written by a later Boxwood; upgrade to read it")
+        if len({check["name"] for check in document["checks"]}) < len(document["checks"]):
+            raise ValueError("two checks have one name")
         list(got_worse(document, document))  # reads all that a comparison will, before the run
     except OSError as error:
         raise InputError(f"cannot read the baseline {path}: {error.strerror}") from error
