@@ -5,6 +5,7 @@ It needs only NumPy. docs/certificates.md specifies the format, and says why the
 
 import json
 import math
+import os
 import sys
 import zipfile
 from fractions import Fraction
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-VERSION, MOST_BYTES, MOST_HEADER_BYTES = 1, 1 << 31, 1 << 26
+VERSION, MOST_BYTES, MOST_HEADER_BYTES, MOST_INFLATED = 1, 1 << 31, 1 << 26, 1 << 22
 LEAF, NO_OUTPUT, IMPOSSIBLE = -1, -1, -(1 << 60)
 BOUND, TIE, LEFT_FIRST, RIGHT_FIRST = range(4)
 NODE = [("column", "<i4"), ("left", "<i4"), ("right", "<i4"), ("missing_left", "u1"), ("threshold", "<f8")]
@@ -38,6 +39,9 @@ def read(path: Any) -> "Certificate":
             size = {member.filename: member.file_size for member in archive.infolist()}
             need(sum(size.values()) <= MOST_BYTES, "it unpacks to more than the limit of 2 GiB")
             need(size["header.json"] <= MOST_HEADER_BYTES, "its header is over the limit of 64 MiB")
+            most = MOST_INFLATED + 100 * os.path.getsize(path)
+            need(sum(size.values()) <= most, "it unpacks to over 100 times its size; zip it uncompressed")
+            need([m.compress_type in (0, 8) for m in archive.infolist()], "it is not stored or deflated")
             header = json.loads(archive.open("header.json").read(size["header.json"]))
             need(header["version"] == VERSION, f"its format is not version {VERSION}; use a newer checker")
             arrays = {n: np.frombuffer(archive.open(n).read(size[n]), kind) for n, kind in MEMBERS.items()}
@@ -61,6 +65,7 @@ class Trees:
         need((self.column >= LEAF) & (self.column < width) & ~np.isnan(nodes["threshold"]), "a bad split")
         need(len(np.unique(self.roots[self.roots >= 0])) == len(self.roots) == len(self.outputs), "bad roots")
         need((self.outputs >= 0) & (self.outputs <= len(self.base) - self.values.shape[1]), "no such output")
+        need(len(self.roots) * self.values.shape[1] <= self.values.size + 2**16, "trees lack leaves")
         self._find_levels(splits := np.flatnonzero(self.column != LEAF))
         # Cell `i` holds the floats from `bottom[i]` to `top[i]` of column `owner[i]`. No split parts them.
         tests = np.empty(len(splits) + width, complex)
@@ -337,6 +342,7 @@ class Certificate:
         alias, intervals = f", called {column['name']!r}" * bool(column["name"]), column["intervals"]
         name = f"column {place}{alias}" if name is None else repr(name)
         if words is not None and low <= high and not column["step"]:
+            words = ["(not shown)" if word is None else word for word in words]
             low, own = min(low, len(words) - 1), min(own, len(words) - 1)  # all unseen values act alike
             listed = {own, *(float(code) for code, _ in intervals)} if intervals else range(len(words))
             return f"{name}: {[w for code, w in enumerate(words) if low <= code <= high and code in listed]}"

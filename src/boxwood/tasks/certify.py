@@ -20,7 +20,7 @@ from boxwood.errors import InputError, Interrupted
 from boxwood.model.tree_model import TreeModel
 from boxwood.proof import checker
 from boxwood.proof.archive import Claim, check_certificate_destination, faults_of, write_archive
-from boxwood.proof.contents import certifiable, model_contents
+from boxwood.proof.contents import certifiable, model_contents, private_codes
 from boxwood.query.trees.margins import IntegerMargins
 from boxwood.query.trees.proofs import STEP, TIE, Proof
 from boxwood.run.records import Finished
@@ -65,17 +65,17 @@ def certify(
             )
     except KeyboardInterrupt:
         raise Interrupted(result) from None
-    header, arrays = _about(model, claimed[0][0])
     # A near-tie's proof rests on arithmetic that the search does not do, so the checker is asked at once.
     has_holes = any(column.undefined for column in model.columns)
     claims = [found[row] for row in sorted(found)]
     if doubtful := [
         c for c in claims if isinstance(c, Claim) and (has_holes or (c.steps["kind"] == TIE).any())
     ]:
-        faults = faults_of(header, arrays, doubtful)
+        faults = faults_of(*_about(model, claimed[0][0], doubtful), doubtful)
         found.update((claim.row, fault) for claim, fault in zip(doubtful, faults, strict=True) if fault)
     uncovered = {row: reason for row, reason in sorted(found.items()) if isinstance(reason, str)}
     proved = [claim for _, claim in sorted(found.items()) if isinstance(claim, Claim)]
+    header, arrays = _about(model, claimed[0][0], proved)
     write_archive(
         Path(path), header | {"uncovered": {str(row): why for row, why in uncovered.items()}}, arrays, proved
     )
@@ -86,11 +86,13 @@ def certify(
         )
 
 
-def _about(model: TreeModel, boxes: Boxes) -> tuple[dict[str, Any], dict[str, Array]]:
-    """All that does not depend on the rows."""
+def _about(model: TreeModel, boxes: Boxes, claims: list[Claim]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """All but the claims, with no more of the table's values than these need."""
     searcher = TreeSearcher(model, boxes.block(np.arange(0)))
     space, margins, names = searcher.space, IntegerMargins.of(searcher.ensemble), list(boxes.table.names)
-    described, arrays = model_contents(model, space.recoding, margins.contest)
+    covered = np.array([claim.box for claim in claims]).reshape(-1, 3, len(space.recoding.owners))
+    hidden = private_codes(model, covered, space.allowed)
+    described, arrays = model_contents(model, space.recoding, margins.contest, hidden)
     steps = np.column_stack(space.grid).tolist()
     columns = [
         {

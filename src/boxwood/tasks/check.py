@@ -10,20 +10,25 @@ from boxwood.arrays import Floats, Ints
 from boxwood.errors import InputError
 from boxwood.importers import load_model
 from boxwood.importers.hints import ListedCategories
+from boxwood.model.columns import Column
 from boxwood.model.recoding import Recoding
 from boxwood.model.tree_model import TreeModel
 from boxwood.proof import checker
-from boxwood.proof.contents import certifiable, model_contents
+from boxwood.proof.contents import certifiable, model_contents, word_for
 from boxwood.query.trees.margins import IntegerMargins
+from boxwood.run.progress import ProgressBar
 
 _MAY_DIFFER = ("kind", "stated")
 """Between a model and its saved file."""
 
 
-def check_certificate(path: str | os.PathLike[str], model: Any = None) -> "CertificateCheck":
+def check_certificate(
+    path: str | os.PathLike[str], model: Any = None, *, progress: bool | None = None
+) -> "CertificateCheck":
     """Confirm a certificate's proofs in exact arithmetic, with code that the search does not share.
 
     With `model`, also confirm that the certificate's trees, columns and classes are that model's.
+    `progress` is as in `verify`.
 
     Raises:
         InputError: The file is damaged, too large, or not a certificate.
@@ -35,9 +40,12 @@ def check_certificate(path: str | os.PathLike[str], model: Any = None) -> "Certi
     except checker.RefusedError as error:
         raise InputError(f"{path} is refused: {error}") from None
     mismatch = None if model is None else _mismatch(certificate, certifiable(load_model(model)))
-    return CertificateCheck(
-        certificate, [certificate.check(i) for i in range(len(certificate.claims))], mismatch
-    )
+    faults = []
+    with ProgressBar(len(certificate.claims), progress) as bar:
+        for index in range(len(certificate.claims)):
+            faults.append(certificate.check(index))
+            bar.advance(["failed" if faults[-1] else "proved"])
+    return CertificateCheck(certificate, faults, mismatch)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +100,11 @@ def _mismatch(certificate: checker.Certificate, model: TreeModel) -> str:
         are_distinct = len(set(recoded) & set(range(len(model.columns)))) == len(recoded)
         if not are_distinct or list(recoding.switched) != sorted(recoding.switched):
             return "columns"
-        header, arrays = model_contents(model, recoding, IntegerMargins.of(model.ensemble()).contest)
+        hidden = {
+            index: {code for code, word in enumerate(words or ()) if word is None}
+            for index, (_, words) in enumerate(stated["columns"])
+        }
+        header, arrays = model_contents(model, recoding, IntegerMargins.of(model.ensemble()).contest, hidden)
     except (IndexError, KeyError, TypeError, ValueError):
         return "columns"
     differing = [name for name in header if header[name] != stated.get(name) and name not in _MAY_DIFFER]
@@ -120,7 +132,11 @@ def _are_derived(model: TreeModel, rows: Floats) -> bool:
 def _for_columns(model: TreeModel, columns: list[Any], extents: list[Any]) -> TreeModel:
     """Some imports take their width or their categories from the rows, for which these stand in."""
     model = certifiable(model.widened(len(columns)))
-    known = {index: words[1:-1] for index, (_, words) in enumerate(columns) if words is not None}
+    known = {
+        index: _filled_in(words[1:-1], model.columns[index])
+        for index, (_, words) in enumerate(columns)
+        if words is not None
+    }
     listed = {
         index: own
         for index, own in known.items()
@@ -131,3 +147,16 @@ def _for_columns(model: TreeModel, columns: list[Any], extents: list[Any]) -> Tr
         model = certifiable(model.with_table(ListedCategories(listed)))
     booleans = [i for i, own in known.items() if model.columns[i].categories is None and own == [False, True]]
     return model.with_boolean_categories(booleans) if booleans else model
+
+
+def _filled_in(words: list[Any], column: Column) -> list[Any]:
+    """A word that is left out is the model's, if that was loaded with the same table, or a stand-in."""
+    categories = list(column.categories or ())
+    if any(
+        word is not None and word != word_for(known) for word, known in zip(words, categories, strict=False)
+    ):
+        categories = []
+    return [
+        categories[place] if place < len(categories) else f"(not shown, {place})" if word is None else word
+        for place, word in enumerate(words)
+    ]
