@@ -31,12 +31,12 @@ def audit(
 
     Exit status: 0 all pass, 1 some check is violated, 2 bad input, 3 none violated but some unproven.
     """
-    from boxwood.cli.outputs import workers
+    from boxwood.cli.outputs import all_or_nothing, workers
     from boxwood.report import audit as report
     from boxwood.writing import json_text
 
     jobs: dict[str, Any] = {} if running.jobs == 1 else {"n_jobs": running.jobs}
-    with workers(running):
+    with all_or_nothing(), workers(running):
         result = report.audit(
             file,
             out=out,
@@ -78,10 +78,11 @@ def report(
 ) -> None:
     """Verify the rows, and write one self-contained HTML page about them: an audit of one check.
 
-    Exit status: 0 the page was written, whatever its verdicts; 2 bad input.
+    Exit status: 0 the page was written, 2 bad input. With --at-least, as for audit: 1 if the share is
+    missed, and 3 if that depends on unproven rows.
     """
     from boxwood.cli.inputs import Inputs, has_bounds, read_epsilon, read_running, read_within
-    from boxwood.cli.outputs import workers
+    from boxwood.cli.outputs import all_or_nothing, workers
     from boxwood.report.audit import Files, plan_of_a_report, run_audit
 
     epsilon = None if has_bounds(source, extent, moves, norm) else read_epsilon(extent, moves)
@@ -97,11 +98,13 @@ def report(
     keys = {name: value for name, value in vars(inputs.sources).items() if name != "trust_pickle"}
     keys |= {"group_by": by, "id": id, "title": title, "training": training, "curve_rows": curve_rows}
     progress = options.pop("progress")
-    with workers(running):
+    with all_or_nothing(), workers(running):
         plan = plan_of_a_report(keys | options, check, progress)
         result = run_audit(plan, Files(out, overwrite=overwrite), inputs)
     assert result.verification is not None
-    print(f"{result.verification.summary()}\n\nWrote {out}")
+    requirement = "" if at_least is None else f"{result}\n\n"
+    print(f"{result.verification.summary()}\n\n{requirement}Wrote {out}")
+    exit_with([] if at_least is None else [result.verdict])
 
 
 ALL = (audit, report)

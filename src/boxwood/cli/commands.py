@@ -62,25 +62,30 @@ def verify(
     Exit status: 0 all verified, 1 some violated, 2 bad input, 3 none violated but some unproven.
     """
     from boxwood.cli.inputs import read_question, read_running, read_within
-    from boxwood.cli.outputs import check_certificate_name, run_and_deliver, run_to_table
+    from boxwood.cli.outputs import run_and_deliver, run_to_table
     from boxwood.tasks.verify import verify_question
 
     if vnnlib is not None:
-        from boxwood.tasks.vnnlib import verify_vnnlib
+        from boxwood.tasks.vnnlib import VnnlibResult, verify_vnnlib
 
         others = [norm, within, certificate, output.by, output.resume, not presolve]
         if any(others) or (source, extent, moves) != (Source(source.model), Extent(), Moves()):
             raise InputError("--vnnlib states the whole question, so give only the network and how to run it")
         call = partial(verify_vnnlib, source.model, vnnlib, exact=exact, cross_check=cross_check)
-        table, files = Table(output.out, output.overwrite, output.json), Source(source.model, vnnlib)
-        result = run_to_table(partial(call, **read_running(running)), running, table, files)
+        table = Table(output.out, output.overwrite, output.json)
+        result = run_to_table(
+            partial(call, **read_running(running)),
+            running,
+            table,
+            lines_of=lambda boxes, is_done: VnnlibResult(boxes).full_frame()[is_done],
+        )
         exit_with([result.verdict])
-    check_certificate_name(certificate, output, source, extent, moves)
     verdicts = run_and_deliver(
         lambda options: verify_question(
             read_question(source, extent, moves, norm).with_within(read_within(within)), options, certificate
         ),
         *(running, output, source, extent, moves),
+        certificate=certificate,
         command="verify",
         norm=norm,
         within=within,
@@ -110,12 +115,12 @@ def attack(
     Exit status: 0 all solved, 2 bad input, 3 some only bounded.
     """
     from boxwood.cli.inputs import read_attack
-    from boxwood.cli.outputs import check_certificate_name, print_changes, run_and_deliver
+    from boxwood.cli.outputs import print_changes, run_and_deliver
 
-    check_certificate_name(certificate, output, source, moves)
     result = run_and_deliver(
         lambda options: read_attack(source, moves, norm, within, target, tolerance).run(options, certificate),
         *(running, output, source, moves),
+        certificate=certificate,
         command="attack",
         norm=norm,
         target=target,
@@ -138,6 +143,9 @@ def check(
         list[int] | None, takes("NUMBER", "Print all that is proved about it. Repeatable.")
     ] = None,
     json: Annotated[bool, flag("--json", "Print the outcome as JSON.")] = False,
+    progress: Annotated[
+        bool | None, Option(help="Show a bar. By default, on a terminal once a run is slow.")
+    ] = None,
 ) -> None:
     """Confirm a certificate's proofs in exact arithmetic.
 
@@ -149,7 +157,7 @@ def check(
     from boxwood.writing import json_text
 
     loaded = model and Inputs(Source(model, like=like, label=label, **vars(reading)), needs_rows=False).model
-    found = check_certificate(certificate, loaded)
+    found = check_certificate(certificate, loaded, progress=progress)
     names = ("valid", "rows", "failures", "uncovered", "mismatch")
     print(
         json_text({"format": FORMAT} | {name: getattr(found, name) for name in names})
@@ -169,12 +177,7 @@ def ranges(source: Source, extent: Extent, moves: Moves, running: Running, outpu
     from boxwood.tasks.ranges import ranges_in
 
     result = run_to_table(
-        lambda: ranges_in(read_question(source, extent, moves), read_options(running)),
-        running,
-        output,
-        source,
-        extent,
-        moves,
+        lambda: ranges_in(read_question(source, extent, moves), read_options(running)), running, output
     )
     exit_with(result.outcomes)
 
@@ -208,7 +211,7 @@ def explain(
         }
         return sufficient_reasons(inputs.model, inputs.features, **own, **options)
 
-    result = run_to_table(call, running, output, source, domain, show=print_reasons)
+    result = run_to_table(call, running, output, show=print_reasons)
     raise Exit(SOME_UNPROVEN if (result.reasons != "").any() else 0)
 
 
@@ -240,19 +243,20 @@ def compare(
 
     Exit status: 0 they agree, 2 bad input, 4 they disagree.
     """
-    from boxwood.cli.comparison import check_folder, deliver_comparison
+    from boxwood.cli.comparison import run_comparison
     from boxwood.cli.inputs import read_attack, read_backend, read_question, read_within
-    from boxwood.tasks.compare import Contenders
+    from boxwood.tasks.compare import Comparison, Contenders
     from boxwood.tasks.options import Options
 
-    check_folder(out, overwrite=overwrite)
     chosen = [read_backend(name) for name in backends] if backends else None
     run = Contenders(chosen, Options(timeout=timeout, presolve=presolve), out)
-    if norm is None or extent != Extent():
-        comparison = run.on_boxes(read_question(source, extent, moves, norm).with_within(read_within(within)))
-    else:
-        comparison = run.on_distances(read_attack(source, moves, norm, within))
-    deliver_comparison(comparison, out, as_json=json)
+
+    def call() -> Comparison:
+        if norm is None or extent != Extent():
+            return run.on_boxes(read_question(source, extent, moves, norm).with_within(read_within(within)))
+        return run.on_distances(read_attack(source, moves, norm, within))
+
+    comparison = run_comparison(call, out, overwrite=overwrite, as_json=json)
     raise Exit(FAILED if comparison.disagreements else 0)
 
 

@@ -10,6 +10,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from boxwood.destinations import guarding
+
+_OUTPUTS = ("out", "certificate", "certificates", "export", "picture")
+"""Any other option that names a file is an input, which no output may replace."""
+
 
 def takes(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text)
@@ -168,11 +173,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathered(**values: Any) -> None:
+        inputs = [value for name, value in values.items() if name not in _OUTPUTS]
         for name, group in groups.items():
             values[name] = group(
                 **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
             )  # type: ignore[operator]
-        command(**values)
+        with guarding(inputs):
+            command(**values)
 
     spread = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)

@@ -12,44 +12,56 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 
+from boxwood.arrays import Bools
 from boxwood.cli.groups import Output, Running, Table, Workers
 from boxwood.cli.inputs import read_options
+from boxwood.destinations import reserve
 from boxwood.errors import InputError, Interrupted
 from boxwood.files.csv_writer import csv_text
 from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_results
 from boxwood.run.records import NOT_REACHED
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
-from boxwood.writing import check_destination, json_text, refuse_to_replace, write_bytes, write_text
+from boxwood.tasks.results import RowResults
+from boxwood.writing import json_text, together, write_bytes, write_text
 
 Result = TypeVar("Result", bound=LabelResults[Any])
 
 Plain = TypeVar("Plain", bound=Any)
 
+_NOTHING_WRITTEN = "Stopped. Nothing was written."
 _MOST_SHOWN = 10
 _CONNECT_SECONDS = 10
 _NOT_CSV = (".html", ".json", ".npy", ".parquet", ".pq", ".xls", ".xlsx")
 
 
 def run_and_deliver(
-    call: Callable[[Options], Result], running: Running, output: Output, *groups: Any, **choices: Any
+    call: Callable[[Options], Result],
+    running: Running,
+    output: Output,
+    *groups: Any,
+    certificate: Path | None,
+    **choices: Any,
 ) -> Result:
     """`groups` and `choices` are whatever else decides the results."""
     options = read_options(running, **{k: v for k, v in choices.items() if k in Options.__annotations__})
     if output.resume and output.out is None:
         raise InputError("--resume needs the --out file of the earlier run")
+    if certificate is not None:
+        reserve(certificate, overwrite=output.overwrite or output.resume)
     storage: contextlib.AbstractContextManager[ResultsFile | None] = contextlib.nullcontext()
     if output.out is not None:
-        _check_csv_name(output.out, groups)
+        _check_csv_name(output.out)
         identity = _identity(groups, {"backend": running.backend, "timeout": running.timeout, **choices})
-        storage = open_results(output.out, identity, resume=output.resume, overwrite=output.overwrite)
+        storage = open_results(
+            output.out, identity, resume=output.resume, overwrite=output.overwrite, certificate=certificate
+        )
     try:
         with storage as stored, workers(running):
             result = call(dataclasses.replace(options, store=stored.store if stored else None))
     except Interrupted as stop:
-        done = stop.result.reasons != NOT_REACHED
         advice = "Add --resume to finish." if output.out else "With --out, a run can be resumed."
-        print(f"Stopped after {done.sum():,} of {len(done):,} rows. {advice}", file=sys.stderr)
+        say_stopped(stop.result.reasons != NOT_REACHED, advice)
         raise
     counts = result.summary(by=output.by).reset_index() if output.by else None
     if output.json:
@@ -64,18 +76,26 @@ def run_to_table(
     call: Callable[[], Plain],
     running: Running,
     output: Table,
-    *groups: Any,
+    *,
     show: Callable[[Plain], None] = print,
+    lines_of: Callable[[Any, Bools], Any] = lambda result, is_done: result.full_frame(is_done),
 ) -> Plain:
-    """For results that are written once, at the end, and not resumed."""
+    """For results that are written once, at the end, and not resumed.
+
+    After Ctrl-C, `lines_of` gives the table of the rows that are done.
+    """
     if output.out is not None:
-        _check_csv_name(output.out, groups)
-        check_destination(output.out, overwrite=output.overwrite)
-    with workers(running):
-        result = call()
-    frame = result.full_frame()
-    if output.out is not None:
-        write_text(output.out, csv_text(frame.assign(boxwood_format=FORMAT)))
+        _check_csv_name(output.out)
+        reserve(output.out, overwrite=output.overwrite)
+    result = None
+    try:
+        with together(), workers(running):
+            result = call()
+            frame = result.full_frame()
+            _write_table(output.out, frame)
+    except KeyboardInterrupt as stop:
+        _keep_finished_rows(stop.result if isinstance(stop, Interrupted) else result, output.out, lines_of)
+        raise
     if output.json:
         print(
             json_text(
@@ -87,12 +107,35 @@ def run_to_table(
     return result
 
 
-def check_certificate_name(path: Path | None, output: Output, *groups: Any) -> None:
-    if path is not None:
-        refuse_to_replace_an_input(path, *groups)
-        if output.out is not None and path.resolve() == output.out.resolve():
-            raise InputError("give --certificate and --out different names")
-        check_destination(path, overwrite=output.overwrite or output.resume)
+def _write_table(out: Path | None, frame: Any) -> None:
+    if out is not None:
+        write_text(out, csv_text(frame.assign(boxwood_format=FORMAT)))
+
+
+def _keep_finished_rows(result: Any, out: Path | None, lines_of: Callable[[Any, Bools], Any]) -> None:
+    """The rows that were not reached get no line, as in `verify`."""
+    if not (isinstance(result, RowResults) and (is_done := result.reasons != NOT_REACHED).any()):
+        print(_NOTHING_WRITTEN, file=sys.stderr)
+    elif out is None:
+        say_stopped(is_done, "With --out, the finished rows are kept.")
+    else:
+        _write_table(out, lines_of(result, is_done))
+        say_stopped(is_done, f"They are in {out}.")
+
+
+def say_stopped(is_done: Bools, advice: str) -> None:
+    print(f"Stopped after {is_done.sum():,} of {len(is_done):,} rows. {advice}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def all_or_nothing() -> Iterator[None]:
+    """For files that mean nothing until the run has ended."""
+    try:
+        with together():
+            yield
+    except KeyboardInterrupt:
+        print(_NOTHING_WRITTEN, file=sys.stderr)
+        raise
 
 
 def check_picture(path: Path | None, *, overwrite: bool) -> None:
@@ -101,7 +144,7 @@ def check_picture(path: Path | None, *, overwrite: bool) -> None:
             raise InputError(f"a picture is a .png, .svg or .pdf file, which {path.name} is not")
         if find_spec("matplotlib") is None:
             raise InputError("a picture needs matplotlib; install Boxwood with its `plot` extra")
-        check_destination(path, overwrite=overwrite)
+        reserve(path, overwrite=overwrite)
 
 
 def write_picture(path: Path, draw: Callable[[Any], Any], size: tuple[float, float]) -> None:
@@ -121,14 +164,9 @@ def print_reasons(result: Any) -> None:
     print("\n".join([repr(result.summary()), "", *lines, *more]))
 
 
-def _check_csv_name(out: Path, groups: tuple[Any, ...]) -> None:
+def _check_csv_name(out: Path) -> None:
     if out.suffix.lower() in _NOT_CSV:
         raise InputError(f"--out is written as CSV, so do not name it {out.suffix}")
-    refuse_to_replace_an_input(out, *groups)
-
-
-def refuse_to_replace_an_input(out: Path, *groups: Any) -> None:
-    refuse_to_replace(out, (value for group in groups for value in vars(group).values()))
 
 
 @contextlib.contextmanager

@@ -43,6 +43,7 @@ def monotonicity(
     """
     from boxwood.cli.outputs import check_picture, write_picture
     from boxwood.tasks.properties.monotonicity import verify_monotonicity
+    from boxwood.writing import remove_outdated, together
 
     def call(inputs: Any, **options: Any) -> Any:
         directions = (
@@ -55,11 +56,14 @@ def monotonicity(
         return verify_monotonicity(inputs.model, directions, target=inputs.class_named(target), **options)
 
     check_picture(picture, overwrite=output.overwrite)
-    result = _run(call, source, domain, running, output, cross_check=cross_check, export_to=export)
-    if picture is not None and result.witness is not None:
-        from boxwood import plot
+    with together():
+        result = _run(call, source, domain, running, output, cross_check=cross_check, export_to=export)
+        if picture is not None and result.witness is not None:
+            from boxwood import plot
 
-        write_picture(picture, lambda ax: plot.score_along(result, ax=ax), (6, 3.6))
+            write_picture(picture, lambda ax: plot.score_along(result, ax=ax), (6, 3.6))
+        elif picture is not None:
+            remove_outdated(picture)
     exit_with([result.verdict])
 
 
@@ -154,7 +158,7 @@ def agreement(
             first, second, inputs.features, epsilon=read_epsilon(Extent(epsilon), moves), **options
         )
 
-    exit_with(run_to_table(call_on_rows, running, output, source, moves).verdicts)
+    exit_with(run_to_table(call_on_rows, running, output).verdicts)
 
 
 def _run(
@@ -177,7 +181,7 @@ def _run(
         inputs = Inputs(source, old=old, needs_rows=False)
         return call(inputs, **inputs.domain_arguments(domain), **read_running(running), **options)
 
-    return run_to_table(read_and_call, running, output, source, domain)
+    return run_to_table(read_and_call, running, output)
 
 
 ALL = (monotonicity, invariance, effect, agreement)

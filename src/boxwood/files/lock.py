@@ -1,10 +1,10 @@
 """Keeps two runs from writing to one file. The system holds the lock, so it ends with its process."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from boxwood.destinations import reserve, writable_target
 from boxwood.errors import InputError
 
 
@@ -13,10 +13,9 @@ def sole_writer(path: Path) -> Iterator[None]:
     import filelock
 
     # The lock is on a file of its own, since `path` is replaced whenever it is written whole.
-    target = Path(os.path.realpath(path))
+    target = writable_target(path)
     marker = target.with_name(f".{target.name}.lock")
-    if not target.parent.is_dir():
-        raise InputError(f"cannot write {path}: its folder does not exist")
+    reserve(marker, overwrite=True)
     lock = filelock.FileLock(marker)
     try:
         lock.acquire(blocking=False)

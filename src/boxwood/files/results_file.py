@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Ints
+from boxwood.destinations import reserve
 from boxwood.errors import InputError
 from boxwood.files.growing_csv import GrowingCsv
 from boxwood.files.lock import sole_writer
@@ -23,7 +24,7 @@ from boxwood.run.journal import from_line, to_line
 from boxwood.run.records import NOT_REACHED, Examples, Finished
 from boxwood.run.runner import Collect
 from boxwood.tasks.label_results import LabelResults
-from boxwood.writing import append_bytes, check_destination, json_text, write_text
+from boxwood.writing import append_bytes, as_written, json_text, remove_outdated, together, write_text
 
 FORMAT = 1
 # In a journal without this, --free covered fewer values, and categories had other codes.
@@ -32,28 +33,31 @@ _REVISION = {"revision": 2}
 
 @contextlib.contextmanager
 def open_results(
-    path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool
+    path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool, certificate: Path | None = None
 ) -> Iterator["ResultsFile"]:
     """The files are looked at only under the lock, so that of two runs that start together one is refused."""
-    check_destination(path, overwrite=True)
     with sole_writer(path):
-        yield ResultsFile(path, identity, resume=resume, overwrite=overwrite)
+        yield ResultsFile(path, identity, resume=resume, overwrite=overwrite, certificate=certificate)
 
 
 class ResultsFile:
     """`identity` is all that the results depend on, as plain data under names that a user would know."""
 
-    def __init__(self, path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool) -> None:
+    def __init__(
+        self, path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool, certificate: Path | None
+    ) -> None:
         self.path, self.journal = path, path.with_name(f"{path.name}.journal")
         self._header = {"format": FORMAT, **_REVISION, **json.loads(json_text(identity))}
         self._lines: list[str] = []
+        self._outdated = certificate if overwrite else None
+        reserve(self.journal, overwrite=True)
         if resume and overwrite:
             raise InputError("give --resume or --overwrite, not both")
         if resume and (self.journal.exists() or path.exists()):
             self._lines = self._read_journal()
         elif self.journal.exists() and not overwrite:
             raise InputError(f"{path} belongs to an earlier run; pass --resume, --overwrite or another name")
-        check_destination(path, overwrite=overwrite or resume)
+        reserve(path, overwrite=overwrite or resume)
 
     @contextlib.contextmanager
     def store(self, result: LabelResults[Any]) -> Iterator[Collect]:
@@ -67,10 +71,13 @@ class ResultsFile:
                     raise ValueError("a row occurs twice, as when two runs wrote to it")
                 is_stored[finished.rows] = True
                 result.store(finished)
-        except (IndexError, KeyError, TypeError, ValueError) as error:
+        except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"{self.journal} is damaged ({error}); start again with --overwrite") from error
-        write_text(self.journal, "".join(f"{line}\n" for line in (json_text(self._header), *self._lines)))
-        table = GrowingCsv(self.path, _stamped(result, np.arange(0)), len(result))
+        with together():
+            write_text(self.journal, "".join(f"{line}\n" for line in (json_text(self._header), *self._lines)))
+            table = GrowingCsv(self.path, _stamped(result, np.arange(0)), len(result))
+            if self._outdated is not None:
+                remove_outdated(self._outdated)
 
         def write(rows: Ints) -> None:
             for part in boxes.table.parts(len(rows)) if len(rows) else ():
@@ -96,7 +103,7 @@ class ResultsFile:
             # A kill may have cut the last line short. Its rows are done again.
             first, *lines = self.journal.read_text(encoding="utf-8").split("\n")[:-1]
             header = dict(json.loads(first))
-        except (OSError, TypeError, ValueError):
+        except (OSError, RecursionError, TypeError, ValueError):
             raise InputError(
                 f"cannot resume: {self.journal} is missing or damaged; start again with --overwrite"
             ) from None
@@ -123,7 +130,7 @@ class ResultsFile:
 
 def file_digest(path: Path) -> str:
     try:
-        with model_file_in(path).open("rb") as file:
+        with as_written(model_file_in(path)).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwood.arrays import Array, Floats
+from boxwood.destinations import writable_target
 from boxwood.errors import InputError
 from boxwood.proof.checker import CLAIM, MEMBERS, MOST_BYTES, Certificate
 from boxwood.proof.contents import header_bytes
-from boxwood.writing import check_destination, write_bytes
+from boxwood.writing import write_bytes
 
 _HEADER = "header.json"
 
@@ -31,14 +32,17 @@ class Claim(NamedTuple):
     multipliers: Array
 
 
+def is_certificate(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _HEADER in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
 def check_certificate_destination(path: Path) -> None:
     """Only another certificate may be replaced."""
-    check_destination(path, overwrite=True)
-    if (
-        path.exists()
-        and path.stat().st_size
-        and not (zipfile.is_zipfile(path) and zipfile.Path(path, _HEADER).exists())
-    ):
+    if writable_target(path).exists() and path.stat().st_size and not is_certificate(path):
         raise InputError(f"{path} exists and is not a certificate; choose another name")
 
 

@@ -16,9 +16,11 @@ import pandas as pd
 
 from boxwood.backends.base import Backend
 from boxwood.data.moves import Moves, checked
+from boxwood.destinations import guarding, reserve
 from boxwood.errors import InputError, ModelError
 from boxwood.files.inputs import Inputs
 from boxwood.files.results_file import FORMAT
+from boxwood.proof.archive import is_certificate
 from boxwood.report.baseline import got_worse, read_baseline
 from boxwood.report.checks import PreparedCheck
 from boxwood.report.outcome import CheckResult
@@ -27,7 +29,7 @@ from boxwood.report.plan import ROBUSTNESS, Check, Plan, read_plan
 from boxwood.report.record import audit_record, check_record
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, overall
 from boxwood.tasks.verify import Verification
-from boxwood.writing import check_destination, json_text, refuse_to_replace, write_files, write_text
+from boxwood.writing import json_text, remove_outdated, together, write_files, write_text
 
 FileName = str | os.PathLike[str]
 
@@ -134,12 +136,8 @@ class Files:
         proofs = (
             c.stated.get("certificate", self.certificate_for(n, c)) for n, c in enumerate(plan.checks, 1)
         )
-        written = [path for path in (self.page, self.document, *proofs) if path]
-        if len({path.resolve() for path in written}) < len(written):
-            raise InputError("two of the files to write have the same name; give each its own")
-        for path in written:
-            refuse_to_replace(path, [*plan.files(), self.baseline])
-            check_destination(path, overwrite=self.overwrite)
+        for path in filter(None, (self.page, self.document, *proofs)):
+            reserve(path, overwrite=self.overwrite)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -222,7 +220,12 @@ class Audit:
 
 def run_audit(plan: Plan, files: Files, inputs: Inputs | None = None) -> Audit:
     """`inputs` are the plan's, if they have been read already."""
-    files.check_names(plan)
+    with guarding(plan.inputs(), files.baseline), together():
+        files.check_names(plan)
+        return _run_and_write(plan, files, inputs)
+
+
+def _run_and_write(plan: Plan, files: Files, inputs: Inputs | None) -> Audit:
     baseline = None if files.baseline is None else read_baseline(files.baseline)
     if inputs is None:
         bounds = [check.stated["lower"] for check in plan.checks if "lower" in check.stated]
@@ -232,9 +235,11 @@ def run_audit(plan: Plan, files: Files, inputs: Inputs | None = None) -> Audit:
     for number, check in enumerate(plan.checks, 1):
         with _named(check, plan):
             prepared.append(PreparedCheck(check, plan, inputs, files.certificate_for(number, check)))
-    for own in prepared:
-        with _named(own.check, plan):
-            results[own.check.name] = own.run()
+    for ready in prepared:
+        with _named(ready.check, plan):
+            results[ready.check.name] = ready.run()
+        if ready.offered and "certificate" not in ready.check.stated and is_certificate(ready.offered):
+            remove_outdated(ready.offered)
     records = list(map(check_record, prepared, results.values()))
     audit = Audit(results, audit_record(plan, inputs.model), records, baseline)
     if files.page and page:

@@ -3,7 +3,7 @@
 import difflib
 import numbers
 import os
-import tomllib
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from boxwood.data.moves import Moves
 from boxwood.data.names import listing, split_shares
 from boxwood.errors import InputError
 from boxwood.files.inputs import MODEL_OPTIONS, Sources
+from boxwood.report.toml_file import read_toml
 from boxwood.tasks.options import Options
 
 ROBUSTNESS, MONOTONICITY, INVARIANCE, AGREEMENT = "robustness", "monotonicity", "invariance", "agreement"
@@ -20,7 +21,6 @@ ANY_INPUT = "any"
 """The `domain` that is None in Python, which TOML cannot write."""
 MOVES = tuple(Moves.__annotations__)
 
-_MOST_BYTES = 10 << 20
 _RUNNING = ("backend", "timeout", "n_jobs", "cross_check")
 _SOURCES = tuple(field.name for field in fields(Sources) if field.name != "trust_pickle")
 _AUDIT_KEYS = (*_SOURCES, *_RUNNING, "check", "title", "id", "group_by", "training", "curve_rows")
@@ -77,12 +77,9 @@ class Plan:
         own: dict[str, Any] = dict.fromkeys(MODEL_OPTIONS) | dict(old)
         return replace(self.sources, **own)
 
-    def files(self) -> list[Path]:
-        """All those that are read."""
-        olds = [self.sources_of_old(check).model for check in self.checks if check.kind == AGREEMENT]
-        groups = [self.stated, *(check.stated for check in self.checks)]
-        named = [group.get(key) for group in groups for key in _FILES]
-        return [value for value in (self.file, *olds, *named) if isinstance(value, Path)]
+    def inputs(self) -> list[Any]:
+        """The values of all the keys but those that name a file to write."""
+        return [self.file, self.stated, *(check.stated | {"certificate": None} for check in self.checks)]
 
 
 def read_plan(file: Path | None, keys: Mapping[str, Any], progress: bool | None, trust_pickle: bool) -> Plan:
@@ -105,22 +102,14 @@ def read_plan(file: Path | None, keys: Mapping[str, Any], progress: bool | None,
             checks.append(_read_check(_with_paths(own, Path()), given, progress))
         except InputError as error:
             raise InputError(f"check {own.get('name', number)!r}: {error}") from None
-    names = [check.name for check in checks]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(check.name for check in checks).items() if count > 1]:
         raise InputError(f"two checks are named {repeated[0]!r}; give each its own name")
     sources = Sources(trust_pickle=trust_pickle, **{key: given[key] for key in _SOURCES if key in given})
     return Plan(sources, checks, given, file)
 
 
 def _read_file(file: Path) -> dict[str, Any]:
-    try:
-        if file.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{file} is over {_MOST_BYTES >> 20} MB, too large for an audit file")
-        keys = tomllib.loads(file.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from error
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{file} is not a TOML file in UTF-8: {error}") from error
+    keys = read_toml(file)
     if str(keys.get("label")).lower().endswith(".npy"):
         keys["label"] = str(file.parent / keys["label"])
     checks = keys.get("check", [])

@@ -37,8 +37,9 @@ class Records:
         return replace(self, **{name: values[rows] for name, values in vars(self).items()})
 
     def put(self, rows: Ints, records: Self) -> None:
-        for name, values in vars(records).items():
-            getattr(self, name)[rows] = values
+        """The reason comes last, so that rows which Ctrl-C leaves half stored still count as not reached."""
+        for name in sorted(vars(records), key=lambda name: name == "reason"):
+            getattr(self, name)[rows] = getattr(records, name)
 
     def charge(self, row: int, effort: Effort, seconds: float) -> None:
         self.backend[row] = effort.backend

@@ -16,7 +16,7 @@ from boxwood.backends import default_backends, get_backend
 from boxwood.backends.base import Backend
 from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Question, question_about, question_around
-from boxwood.errors import InputError
+from boxwood.errors import InputError, Interrupted
 from boxwood.run.environment import environment
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.search.attempt import PRESOLVE
@@ -26,7 +26,7 @@ from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.minimal import BOUNDED, TOLERANCE, Adversarials, Attack, attack_in
 from boxwood.tasks.options import Options
 from boxwood.tasks.verify import verify_question
-from boxwood.writing import write_files
+from boxwood.writing import together, write_files
 
 
 def compare_backends(
@@ -97,17 +97,23 @@ class Contenders:
         results: dict[str, Any] = {}
         for position, backend in enumerate([get_backend(each, question.model) for each in given], start=1):
             name = f"{backend.name} #{position}" if backend.name in results else backend.name
-            results[name] = call(replace(self.options, backend=backend, times_each_row=True))
+            try:
+                results[name] = call(replace(self.options, backend=backend, times_each_row=True))
+            except Interrupted as stop:
+                raise Interrupted(Comparison(results | {name: stop.result}, {})) from None
         return results
 
     def _export(self, disputed: dict[int, Question]) -> dict[int, list[Path]]:
         if not disputed:
             return {}
         folder = Path(self.export_to or tempfile.mkdtemp(prefix="boxwood-disagreements-"))
-        return {
-            row: write_files(folder, dict(row_files(question, row, usual_formats(question))), overwrite=True)
-            for row, question in disputed.items()
-        }
+        with together():
+            return {
+                row: write_files(
+                    folder, dict(row_files(question, row, usual_formats(question))), overwrite=True
+                )
+                for row, question in disputed.items()
+            }
 
 
 class Comparison:
