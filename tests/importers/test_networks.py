@@ -108,6 +108,18 @@ CHAINS = {
     ),
     "repeats": chain([1, 1, 3], ("Expand", [2, 1]), ("Tile", [1, 2, 2]), ("Relu",)),
     "a sigmoid's one column": chain([1, 3], ("Gemm", w(3, 1)), ("Sigmoid",), ("Gather", 0, {"axis": 1})),
+    "matmul by vectors": chain([1, 2, 4], ("MatMul", w(4)), ("Transpose",), ("MatMul", w(2), ...)),
+    "matmul by stacks": chain([1, 3], ("MatMul", w(2, 3, 4)), ("MatMul", w(2, 5, 1), ...)),
+    "gemm of weights first": chain([1, 3], ("Gemm", w(3, 2), ..., w(1), {"transA": 1, "transB": 1})),
+    "gemm with a skip": chain([1, 3], ("Relu",), ("Gemm", ..., w(3, 3), "input", {"beta": -2.0})),
+    "gemm of constants": chain([1, 3], ("Gemm", w(2, 4), w(4, 3), ..., {"alpha": 2.0, "beta": 0.5})),
+    "minus infinity before a max pool": chain(
+        [1, 1, 2, 2], ("Pad", [0, 0, 1, 1, 0, 0, 1, 0], -np.inf), ("MaxPool", {"kernel_shape": [2, 2]})
+    ),
+    "reversed to an open end": chain([1, 3], ("Slice", [-1], [2**63 - 1], [1], [-1])),
+    "joined and cut again and again": chain(
+        [1, 2], *[("Concat", ..., ..., {"axis": 1}), ("Slice", [1], [3], [1])] * 41
+    ),
     "residual": residual(),
     "log softmax": chain([1, 3], ("Gemm", w(3, 3)), ("LogSoftmax",), ("Identity",)),
     "sigmoids": chain([1, 3], ("Gemm", w(3, 3)), ("Sigmoid",), ("Flatten",)),

@@ -99,6 +99,11 @@ class Affine:
             weights, bias, sizes, bias_sizes, max(p.roundings for p in parts), max(p.growth for p in parts)
         )
 
+    def giving(self, results: Ints) -> "Affine":
+        """With only these results."""
+        parts = ("weights", "bias", "weight_sizes", "bias_sizes")
+        return replace(self, **{name: getattr(self, name)[results] for name in parts})
+
     def reading(self, places: Ints, width: int) -> "Affine":
         """With its inputs at these places of a wider vector."""
         if np.array_equal(places, np.arange(width)):

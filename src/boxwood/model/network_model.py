@@ -29,6 +29,10 @@ class NetworkModel(Model):
     """None if the network takes the columns themselves."""
     cut: float = 0.0
     """With one output: the score above which the second class is predicted."""
+    input_type: type[np.floating] = np.float64
+    """To which an ONNX graph rounds its input."""
+    gives_scores_first: bool = False
+    """Whether an ONNX graph's first output is the raw scores, which are then VNN-LIB's `Y`."""
 
     @property
     def n_outputs(self) -> int:

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from boxwood.arrays import Array
 from boxwood.errors import ModelError
 from boxwood.importers.onnx.operators import OPERATORS, RESHAPING, Node
-from boxwood.importers.onnx.runtime import PRECISIONS, onnx
+from boxwood.importers.onnx.runtime import PRECISIONS, keeps_values
 from boxwood.importers.onnx.tensors import Tensor
 
 SQUASHES = ("Softmax", "LogSoftmax", "Sigmoid")
@@ -31,7 +31,7 @@ class Head:
 
 def head_after(operator: str, node: Node, names: tuple[str, str], opset: int) -> Head:
     """`names` are those of the node's first input and its output."""
-    head, *others = (own for own in node.operands if isinstance(own, Tensor | Head))
+    head, *others = (operand for operand in node.operands if isinstance(operand, Tensor | Head))
     if isinstance(head, Tensor):
         if operator in SQUASHES:
             if operator != "Sigmoid":
@@ -50,7 +50,7 @@ def head_after(operator: str, node: Node, names: tuple[str, str], opset: int) ->
             return replace(head, form="label", classes=np.arange(math.prod(shape)))
         case "ArrayFeatureExtractor" | "Gather", "label", [np.ndarray() as classes, _] if classes.ndim == 1:
             return replace(head, classes=classes[head.classes])
-        case "Cast", "label", _ if _keeps_values(head.classes, node.attributes["to"]):
+        case "Cast", "label", _ if keeps_values(head.classes, node.attributes["to"]):
             return head
         case "Cast", "values" | "both classes", _ if node.attributes["to"] in PRECISIONS:
             return head
@@ -60,7 +60,7 @@ def head_after(operator: str, node: Node, names: tuple[str, str], opset: int) ->
             if head.scores.shape == (1, 1) and node.attributes["axis"] in (1, -1):
                 return replace(head, form="both classes")
         case _, "label" | "both classes", _ if operator == "Identity" or (
-            operator in RESHAPING and head.form == "label"
+            operator in RESHAPING and operator != "Dropout" and head.form == "label"
         ):
             return head
         case _, "values", [Head(), *constants] if not others and (
@@ -69,6 +69,8 @@ def head_after(operator: str, node: Node, names: tuple[str, str], opset: int) ->
             scores = OPERATORS[operator](node._replace(operands=[head.scores, *constants]))
             if isinstance(scores, Tensor) and scores.places.size == head.scores.places.size:
                 return replace(head, scores=scores)
+    if head.form == "values" and not head.squash:
+        raise ModelError("it is supported only in the forms that turn the scores into a label")
     raise ModelError(f"a {head.squash or 'label'} is supported only at the end, and this follows one")
 
 
@@ -76,10 +78,3 @@ def _require_one_axis(shape: tuple[int, ...], axis: int, joins_the_rest: bool) -
     together = math.prod(shape[axis:]) if joins_the_rest else shape[axis]
     if together != math.prod(shape) or together == 1:
         raise ModelError("it is supported only over all of the scores at once")
-
-
-def _keeps_values(classes: Any, to: int) -> bool:
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(to)
-    return bool(
-        classes.astype(dtype).tolist() == classes.tolist() and dtype.hasobject == classes.dtype.hasobject
-    )

@@ -11,16 +11,20 @@ from boxwood.arrays import Array, Floats
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.onnx.head import HEAD_OPERATORS, Head, head_after
-from boxwood.importers.onnx.operators import OPERATORS, Node
+from boxwood.importers.onnx.operators import MAXIMA, OPERATORS, RESHAPING, Node
 from boxwood.importers.onnx.runtime import (
     PRECISIONS,
     Runtime,
     attributes_of,
+    blaming,
     constants_of,
+    makers_in,
+    named,
     onnx,
     with_outputs,
 )
 from boxwood.importers.onnx.tensors import Tensor
+from boxwood.importers.onnx.trace import trace
 from boxwood.model.columns import numeric_columns
 from boxwood.model.floats import FLOAT32_RANGE
 from boxwood.model.model import Library
@@ -28,8 +32,8 @@ from boxwood.model.network_model import NetworkModel
 from boxwood.model.scoring import Link
 
 _OLDEST_OPSET = 7
-_STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_PADDED = "padding with minus infinity is supported only before a max-pool"
 _LINKS: dict[str, Any] = {"": "none", "Softmax": "softmax", "LogSoftmax": "softmax", "Sigmoid": "sigmoid"}
 
 
@@ -39,22 +43,25 @@ def import_network(proto: Any, hints: Hints) -> NetworkModel:
     if len(inputs) != 1:
         names = [value.name for value in inputs]
         raise ModelError(f"an ONNX model must have one input, but this one has {names}")
-    fixed, varying = _sort_nodes(graph, inputs[0].name)
-    opset = max((entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")), default=0)
+    varying = _varying_nodes(graph, inputs[0].name)
+    versions = [entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")]
+    opset = versions[-1] if versions else 0  # of several, ONNX Runtime takes the last
     if opset < _OLDEST_OPSET:
         raise ModelError(f"the model has opset {opset}; export it with opset {_OLDEST_OPSET} or later")
     runtime = Runtime(proto, inputs[0])
-    runtime.trial()
     # ONNX Runtime works out the shape arithmetic, and whatever else does not depend on the input's values.
-    if names := sorted({name for node in varying for name in node.input} & (fixed - constants.keys())):
-        constants |= dict(zip(names, Runtime(with_outputs(proto, names), inputs[0]).trial(), strict=True))
+    traced = trace(proto, {**constants, inputs[0].name: np.zeros(runtime.shape, runtime.precision)})
+    runtime.trial()
 
-    values: dict[str, Any] = {"": None, **constants, inputs[0].name: Tensor.input(runtime.shape)}
+    varies = {name for node in varying for name in node.output}
+    values: dict[str, Any] = {name: value for name, value in traced.items() if name not in varies}
+    values |= {"": None, inputs[0].name: Tensor.input(runtime.shape)}
     for node in varying:
-        try:
-            values.update(zip(node.output, _apply(node, values, opset), strict=False))
-        except ModelError as error:
-            raise ModelError(f"the ONNX {node.op_type} node {node.name!r}: {error}") from None
+        with blaming(named(node)):
+            for name, value in zip(node.output, _apply(node, values, opset), strict=False):
+                if name and isinstance(value, Tensor) and value.shape != traced[name].shape:
+                    raise ModelError("ONNX Runtime gives its result another shape than the standard does")
+                values[name] = value if name else None
     name, head = _decisive_output(graph, values)
     casts = [PRECISIONS.get(attributes_of(node)["to"]) for node in varying if node.op_type == "Cast"]
     is_narrowed = np.float32 in casts or any(node.op_type == "Scaler" for node in varying)  # it gives FLOAT
@@ -88,27 +95,26 @@ def import_network(proto: Any, hints: Hints) -> NetworkModel:
             partial(_scores, scores, head.name, squash),
         ),
         stated=("the output is a logit",) * is_logit,
+        input_type=runtime.precision,
+        gives_scores_first=isinstance(values[graph.output[0].name], Tensor),
     )
 
 
-def _sort_nodes(graph: Any, source: str) -> tuple[set[str], list[Any]]:
-    """The values that are the same for every input, and the nodes that give the others."""
-    fixed, varies, varying = set[str](), {source}, []
+def _varying_nodes(graph: Any, source: str) -> list[Any]:
+    """The nodes whose results are not the same for every input."""
+    varies, varying = {source}, []
     for node in graph.node:
-        is_fixed = node.op_type in ("Shape", "Size") or not varies.intersection(node.input)
-        has_a_body = any(
-            own.type in (onnx.AttributeProto.GRAPH, onnx.AttributeProto.GRAPHS) for own in node.attribute
-        )
-        is_known = node.op_type in (*OPERATORS, *HEAD_OPERATORS, "Cast")
-        if is_fixed:
-            is_known = not (has_a_body or node.op_type.startswith(_RANDOM))
-        if not is_known or node.domain not in _STANDARD_DOMAINS:
+        if node.op_type in ("Shape", "Size") or not varies.intersection(node.input):
+            is_known = not node.op_type.startswith(_RANDOM)
+        else:
+            is_known = node.op_type in (*OPERATORS, *HEAD_OPERATORS, "Cast")
+            varies.update(filter(None, node.output))
+            varying.append(node)
+        if not is_known:
             raise ModelError(
                 f"the ONNX operator {node.op_type} is not supported; docs/networks.md lists those that are"
             )
-        (fixed if is_fixed else varies).update(filter(None, node.output))
-        varying += [] if is_fixed else [node]
-    return fixed, varying
+    return varying
 
 
 def _apply(proto: Any, values: dict[str, Any], opset: int) -> list[Any]:
@@ -117,6 +123,9 @@ def _apply(proto: Any, values: dict[str, Any], opset: int) -> list[Any]:
     node = Node(
         [values[name] for name in proto.input], attributes_of(proto), len(list(filter(None, proto.output)))
     )
+    is_padded = any(isinstance(operand, Tensor) and operand.has_absent_places for operand in node.operands)
+    if is_padded and proto.op_type not in (*MAXIMA, *RESHAPING, "Pad", "Transpose"):
+        raise ModelError(_PADDED)
     if proto.op_type in HEAD_OPERATORS or any(isinstance(operand, Head) for operand in node.operands):
         return [head_after(proto.op_type, node, (proto.input[0], proto.output[0]), opset)]
     if proto.op_type != "Cast":
@@ -130,10 +139,15 @@ def _apply(proto: Any, values: dict[str, Any], opset: int) -> list[Any]:
 def _decisive_output(graph: Any, values: dict[str, Any]) -> tuple[str, Head]:
     """The label if the model has one, and otherwise its only output."""
     found = {output.name: values.get(output.name) for output in graph.output}
-    heads = {n: Head(own, "", n) if isinstance(own, Tensor) else own for n, own in found.items()}
-    labels = {name: own for name, own in heads.items() if isinstance(own, Head) and own.form == "label"}
+    heads = {
+        name: Head(value, "", name) if isinstance(value, Tensor) else value for name, value in found.items()
+    }
+    labels = {name: head for name, head in heads.items() if isinstance(head, Head) and head.form == "label"}
     if len(labels or heads) != 1:
-        raise ModelError("an ONNX model must have one output, or one label beside its scores")
+        raise ModelError(
+            f"an ONNX model must have one output, or one label beside its scores, "
+            f"but this one has {list(found)}"
+        )
     ((name, head),) = (labels or heads).items()
     if not isinstance(head, Head) or head.form in ("complement", "map"):
         raise ModelError(
@@ -141,7 +155,29 @@ def _decisive_output(graph: Any, values: dict[str, Any]) -> tuple[str, Head]:
         )
     if head.classes is not None and len(set(head.classes.tolist())) < len(head.classes):
         raise ModelError("two of the ONNX model's scores give the same label, which is not supported")
+    if head.scores.has_absent_places:
+        raise ModelError(_PADDED)
+    if not head.scores.places.size:
+        raise ModelError(f"the ONNX model's output {name!r} is empty")
+    makers = makers_in(graph)
+    for other, value in found.items():
+        if not isinstance(value, np.ndarray) and _origin(other, makers, values) != _origin(
+            name, makers, values
+        ):
+            raise ModelError(
+                f"the ONNX model's output {other!r} is not the scores behind its label {name!r}; "
+                "export the model without one of them"
+            )
     return name, head
+
+
+def _origin(name: str, makers: dict[str, Any], values: dict[str, Any]) -> str:
+    """The scores from which a value follows by changes of shape or type, a squash or a label."""
+    while isinstance(values.get(name), Head) or (
+        name in makers and name in values and makers[name].op_type in (*RESHAPING, "Cast")
+    ):
+        name = next(source for source in makers[name].input if isinstance(values[source], Tensor | Head))
+    return name
 
 
 def _plain(classes: Array) -> Array:

@@ -11,10 +11,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from boxwood.arrays import Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.importers.onnx.tensors import Tensor, check_size, joined, weighted_total
-from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.network import ABSENT, ZERO
 
 Attributes = dict[str, Any]
+
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end", backwards too
 
 
 class Node(NamedTuple):
@@ -37,20 +38,31 @@ class Node(NamedTuple):
 
 
 def _gemm(node: Node) -> Tensor:
-    x, attributes = node.x, node.attributes
-    places = x.places.T if attributes.get("transA") else x.places
-    weights = node.get(1) if attributes.get("transB") else node.get(1).T
-    bias = attributes.get("beta", 1.0) * _wide(node.get(2, default=0.0))
-    return x.weighted_sums(places[:, None, :], attributes.get("alpha", 1.0) * _wide(weights), bias)
+    (a, b), c, attributes = node.operands[:2], node.get(2, default=0.0), node.attributes
+    a, b = (_transposed(m) if attributes.get(name) else m for m, name in ((a, "transA"), (b, "transB")))
+    alpha, beta = attributes.get("alpha", 1.0), attributes.get("beta", 1.0)
+    if not isinstance(c, Tensor):
+        return _product(a, b, alpha, beta * _wide(c))
+    if isinstance(a, Tensor) or isinstance(b, Tensor):
+        # The library may add C first, so that it is rounded once with each term.
+        total = weighted_total([_product(a, b, alpha), c], [1.0, beta])
+        return total.rounded(a.shape[-1])
+    total = c.scaled(beta, alpha * (_wide(a) @ _wide(b)))
+    return total.rounded(a.shape[-1], abs(alpha) * (np.abs(_wide(a)) @ np.abs(_wide(b))))
 
 
-def _mat_mul(node: Node) -> Tensor:
-    x, weights, is_first = _with_a_constant(node)
-    if weights.ndim != 2:
-        raise ModelError("it is supported only with a matrix of weights")
-    if is_first or x.places.ndim == 1:
-        return x.weighted_sums(x.places[..., None, :], weights.T if is_first else weights)
-    return x.weighted_sums(x.places.swapaxes(-1, -2)[..., None, :, :], weights[:, None, :])
+def _transposed(matrix: Any) -> Any:
+    return matrix.at(matrix.places.T) if isinstance(matrix, Tensor) else matrix.T
+
+
+def _product(a: Any, b: Any, scale: float = 1.0, bias: Any = 0.0) -> Tensor:
+    """`scale * (a @ b) + bias`, by NumPy's rules for vectors and for stacks of matrices."""
+    x, weights, is_first = _with_a_constant([a, b])
+    left, right = (x.places, scale * weights) if is_first else (scale * weights, x.places)
+    if right.ndim > 1:  # the last axis is the one that is summed
+        left, right = left[..., None, :], right.swapaxes(-1, -2)
+        right = right[..., None, :, :] if len(a.shape) > 1 else right
+    return x.weighted_sums(left, right, bias) if is_first else x.weighted_sums(right, left, bias)
 
 
 def _sum(sign: int, node: Node) -> Tensor:
@@ -66,20 +78,20 @@ def _sum(sign: int, node: Node) -> Tensor:
 
 
 def _mul(node: Node) -> Tensor:
-    x, constant, _ = _with_a_constant(node)
+    x, constant, _ = _with_a_constant(node.operands)
     return x.scaled(constant)
 
 
 def _div(node: Node) -> Tensor:
-    x, constant, is_first = _with_a_constant(node)
+    x, constant, is_first = _with_a_constant(node.operands)
     if not (is_first and constant.all()):
         raise ModelError("it is supported only by a constant that is not zero")
     return x.scaled(1 / constant)
 
 
-def _with_a_constant(node: Node) -> tuple[Tensor, Floats, bool]:
+def _with_a_constant(operands: list[Any]) -> tuple[Tensor, Floats, bool]:
     """The operand that varies, the other, and whether that is their order."""
-    first, second = node.operands
+    first, second = operands
     if isinstance(first, Tensor) and isinstance(second, Tensor):
         raise ModelError("both its operands depend on the input, which is not linear")
     return (first, _wide(second), True) if isinstance(first, Tensor) else (second, _wide(first), False)
@@ -122,6 +134,7 @@ def _windows(places: Ints, kernel: list[int], attributes: Attributes, padding: i
         raise ModelError("a kernel that is larger than its padded input is not supported")
     if attributes.get("ceil_mode") and ((sizes + before + after - extents) % strides).any():
         raise ModelError("pooling with ceil_mode=1 over a partial window is not supported")
+    check_size((*places.shape[:2], *(sizes + before + after)))
     padded = np.pad(places, [(0, 0), (0, 0), *zip(before, after, strict=True)], constant_values=padding)
     view = sliding_window_view(padded, extents.tolist(), axis=tuple(range(2, 2 + rank)))
     view = view[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
@@ -175,13 +188,13 @@ def _leaky_relu(node: Node) -> Tensor:
 
 
 def _clip(node: Node) -> Tensor:
-    low, high = _wide(node.get(1, "min", -np.inf)), _wide(node.get(2, "max", np.inf))
+    low, high = _end(node.get(1, "min", -np.inf)), _end(node.get(2, "max", np.inf))
     return _clipped(node.x, np.minimum(low, high), high)
 
 
 def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
     """`x + relu(low - x) - relu(x - high)`, whose added terms are exactly 0 between the ends."""
-    has_low, has_high = bool(np.any(low > -FLOAT32_MAX)), bool(np.any(high < FLOAT32_MAX))
+    has_low, has_high = bool(np.any(low > -np.inf)), bool(np.any(high < np.inf))
     if has_low and not np.any(low):
         terms = [(x.relu(), 1)]
     else:
@@ -198,7 +211,7 @@ def _extreme(sign: int, node: Node) -> Tensor:
         both, places = joined([own if sign > 0 else own.scaled(-1.0) for own in tensors])
         result = both.maxima(np.stack(np.broadcast_arrays(*places), axis=-1))
         result = result if sign > 0 else result.scaled(-1.0)
-    for constant in (_wide(own) for own in node.operands if not isinstance(own, Tensor)):
+    for constant in (_end(operand) for operand in node.operands if not isinstance(operand, Tensor)):
         result = _clipped(result, constant, np.inf) if sign > 0 else _clipped(result, -np.inf, constant)
     return result
 
@@ -218,12 +231,16 @@ def _pad(node: Node) -> Tensor:
     x, mode = node.x, node.attributes.get("mode", "constant")
     widths = np.zeros((x.places.ndim, 2), dtype=int)
     widths[node.get(3, default=np.arange(len(widths)))] = np.reshape(node.get(1, "pads"), (2, -1)).T
-    value = float(np.ravel(node.get(2, "value", 0.0))[0]) if mode == "constant" else 0.0
+    value = node.get(2, "value", 0.0) if mode == "constant" else 0.0
     kept = (
         slice(max(-low, 0), size - max(-high, 0)) for size, (low, high) in zip(x.shape, widths, strict=True)
     )
     places, widths = x.places[*kept], np.maximum(widths, 0)
     check_size(tuple(places.shape + widths.sum(axis=1)))
+    if (_end(value) == -np.inf).all():
+        return x.at(np.pad(places, widths, constant_values=ABSENT))
+    if (value := float(np.ravel(value)[0])) and x.has_absent_places:
+        raise ModelError("padding with minus infinity and then with another value is not supported")
     x = x.at(
         np.pad(places, widths, constant_values=ZERO) if mode == "constant" else np.pad(places, widths, mode)
     )
@@ -259,7 +276,8 @@ def _slice(node: Node) -> Tensor:
     parts = [slice(None)] * x.places.ndim
     axes, steps = node.get(3, "axes", range(len(starts))), node.get(4, default=[1] * len(starts))
     for axis, start, end, step in zip(axes, starts, node.get(2, "ends"), steps, strict=True):
-        parts[axis] = slice(max(int(start), -x.shape[axis]), int(end), int(step))
+        stop = None if end in _OPEN_ENDS else int(end)
+        parts[axis] = slice(max(int(start), -x.shape[axis]), stop, int(step))
     return x.at(x.places[*parts])
 
 
@@ -272,6 +290,16 @@ def _split(node: Node) -> list[Tensor]:
 def _wide(constant: Any) -> Floats:
     return np.asarray(constant, dtype=np.float64)
 
+
+def _end(constant: Any) -> Floats:
+    """A bound, where the largest number of its own type stands for none. An attribute is a FLOAT."""
+    values = np.asarray(constant, getattr(constant, "dtype", np.float32))
+    if np.isnan(values).any():
+        raise ModelError("a constant that is NaN is not supported")
+    return np.where(np.abs(values) == np.finfo(values.dtype).max, np.copysign(np.inf, values), _wide(values))
+
+
+MAXIMA = ("GlobalMaxPool", "MaxPool", "ReduceMax")
 
 RESHAPING: dict[str, Callable[[Node], Tensor]] = {
     "Dropout": _dropout,
@@ -298,7 +326,7 @@ OPERATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
     "GlobalAveragePool": partial(_global_pool, "mean"),
     "GlobalMaxPool": partial(_global_pool, "max"),
     "LeakyRelu": _leaky_relu,
-    "MatMul": _mat_mul,
+    "MatMul": lambda node: _product(*node.operands),
     "Max": partial(_extreme, 1),
     "MaxPool": _max_pool,
     "Min": partial(_extreme, -1),

@@ -2,15 +2,15 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from boxwood.arrays import Array, Floats
-from boxwood.errors import ModelError
-from boxwood.model.network import MAX_WEIGHTS
+from boxwood.errors import BoxwoodError, ModelError
 
 try:
     import onnx
@@ -18,9 +18,36 @@ try:
 except ImportError:
     raise ModelError("ONNX models need onnx and onnxruntime; install Boxwood with its `onnx` extra") from None
 
-__all__ = ["PRECISIONS", "Runtime", "attributes_of", "constants_of", "onnx", "with_outputs"]
+__all__ = ["onnx"]
 
 PRECISIONS = {onnx.TensorProto.FLOAT: np.float32, onnx.TensorProto.DOUBLE: np.float64}
+MAX_INPUTS = 1_000_000
+
+_CONSTANT_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
+
+
+@contextmanager
+def blaming(part: str, *, only_if_unexpected: bool = False) -> Iterator[None]:
+    """Names the part of the model in any error. Odd shapes and attributes make NumPy fail in every way."""
+    try:
+        yield
+    except BoxwoodError as error:
+        if only_if_unexpected:
+            raise
+        raise ModelError(f"{part}: {error}") from None
+    except Exception as error:
+        raise ModelError(
+            f"{part} is damaged, or has a form that is not supported ({type(error).__name__}: {error})"
+        ) from error
+
+
+def named(node: Any) -> str:
+    return f"the ONNX {node.op_type} node {node.name or ', '.join(node.output)!r}"
+
+
+def makers_in(graph: Any) -> dict[str, Any]:
+    """The node that gives each value."""
+    return {name: node for node in graph.node for name in node.output if name}
 
 
 def attributes_of(node: Any) -> dict[str, Any]:
@@ -30,7 +57,21 @@ def attributes_of(node: Any) -> dict[str, Any]:
 def constants_of(graph: Any) -> dict[str, Array]:
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     nodes = (node for node in graph.node if node.op_type == "Constant")
-    return constants | {node.output[0]: np.asarray(*attributes_of(node).values()) for node in nodes}
+    for node in nodes:
+        ((kind, value),) = attributes_of(node).items()
+        if kind == "value_strings":
+            value = [text.decode() for text in value]
+        constants[node.output[0]] = np.asarray(value, _CONSTANT_TYPES.get(kind.removesuffix("s")))
+    return constants
+
+
+def keeps_values(classes: Any, to: int) -> bool:
+    """Whether a Cast to this type leaves these labels as they are."""
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(to)
+    if dtype.hasobject != (classes.dtype.kind in "OU"):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(classes.astype(dtype).tolist() == classes.tolist())
 
 
 def with_outputs(proto: Any, names: Iterable[str]) -> Any:
@@ -59,9 +100,30 @@ def input_type(value: Any) -> tuple[tuple[int, ...], Any]:
         raise ModelError(
             "the model's input must have a fixed shape, after a batch size that is 1 or left open"
         )
-    if math.prod(shape) > MAX_WEIGHTS:
-        raise ModelError(f"the model has {math.prod(shape):,} inputs; the limit is {MAX_WEIGHTS:,}")
+    if math.prod(shape) > MAX_INPUTS:
+        raise ModelError(f"the model has {math.prod(shape):,} inputs; the limit is {MAX_INPUTS:,}")
     return tuple(shape), PRECISIONS[tensor.elem_type]
+
+
+def run_once(proto: Any, feed: dict[str, Array]) -> list[Any]:
+    with _running():
+        return list(_session_for(proto.SerializeToString(), optimised=False).run(None, feed))
+
+
+def _session_for(content: bytes, *, optimised: bool = True) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its errors have no common class
+        raise ModelError(f"ONNX Runtime cannot run the model: {' '.join(str(error).split())}") from error
 
 
 class Runtime:
@@ -80,23 +142,19 @@ class Runtime:
 
     @cached_property
     def _session(self) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        return onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
+        return _session_for(self._content)
 
-    def trial(self) -> list[Any]:
-        """All outputs at zero. After it, an importer meets only valid shapes and attributes."""
-        try:
-            return list(self._session.run(None, {self._input: np.zeros(self.shape, self.precision)}))
-        except Exception as error:
-            raise ModelError(f"ONNX Runtime cannot run the model: {' '.join(str(error).split())}") from error
+    def trial(self) -> None:
+        """Refuse a model that does not run."""
+        with _running():
+            self._session.run(None, {self._input: np.zeros(self.shape, self.precision)})
 
     def outputs(self, rows: Floats, name: str | None = None) -> Array:
         """The first output, unless another is named."""
         with np.errstate(over="ignore"):
             rows = np.asarray(rows).astype(self.precision)
         batches = [rows] if self._in_batches else (row.reshape(self.shape) for row in rows)
-        names = [name or self._session.get_outputs()[0].name]
-        return np.array([self._session.run(names, {self._input: batch})[0] for batch in batches]).reshape(
-            len(rows), -1
-        )
+        with _running():
+            names = [name or self._session.get_outputs()[0].name]
+            results = [self._session.run(names, {self._input: batch})[0] for batch in batches]
+        return np.array(results).reshape(len(rows), -1)

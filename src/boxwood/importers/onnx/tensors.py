@@ -10,10 +10,13 @@ from scipy import sparse
 
 from boxwood.arrays import Ints
 from boxwood.errors import ModelError
-from boxwood.model.network import MAX_WEIGHTS, ZERO, Activations, Affine, Network, compact
+from boxwood.model.network import ABSENT, MAX_WEIGHTS, ZERO, Activations, Affine, Matrix, Network, compact
 
 MAX_DEPTH = 500
 """Layers of activations."""
+MAX_TOTAL_WEIGHTS = 10 * MAX_WEIGHTS
+
+_SAMPLE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,11 @@ class Tensor:
     def shape(self) -> tuple[int, ...]:
         return self.places.shape
 
+    @property
+    def has_absent_places(self) -> bool:
+        """They stand for minus infinity, which only a maximum may read."""
+        return bool((self.places == ABSENT).any())
+
     def at(self, places: Ints) -> Self:
         return replace(self, places=np.asarray(places))
 
@@ -62,6 +70,8 @@ class Tensor:
             sizes = sparse.csr_array((np.abs(entries[0]), entries[1]), shape=matrix.shape)
             growth = step.growth + float(sizes.sum(axis=1).max())
             step = replace(step, weight_sizes=sizes, roundings=step.roundings + shape[-1], growth=growth)
+        if self.affine is not None:
+            _check_product(step.weight_sizes, self.affine.weight_sizes)
         affine = step if self.affine is None else self.affine.then(step)
         return Tensor(self.blocks, affine, np.arange(len(places)).reshape(shape[:-1]))
 
@@ -69,11 +79,26 @@ class Tensor:
         places, scale, shift = np.broadcast_arrays(self.places, scale, shift)
         return self.weighted_sums(places[..., None], scale[..., None], shift)
 
+    def rounded(self, count: int, constant_sizes: Any = 0.0) -> "Tensor":
+        """The last step's results, with more roundings, and with constant terms of these total sizes."""
+        assert self.affine is not None
+        sizes = np.broadcast_to(constant_sizes, self.shape).ravel()
+        affine = replace(
+            self.affine,
+            roundings=self.affine.roundings + count,
+            bias_sizes=self.affine.bias_sizes + sizes,
+            growth=self.affine.growth + float(sizes.max()),
+        )
+        return replace(self, affine=affine)
+
     def maxima(self, places: Ints) -> "Tensor":
         """Over the last axis."""
+        if (places == ABSENT).all(axis=-1).any():
+            raise ModelError("a window that holds only padding is not supported")
         activations = Activations.of(places.reshape(-1, places.shape[-1]))
         size, first = len(activations.windows), self.blocks[0]
         if self.affine is None:  # maxima of maxima are one layer
+            check_size((*activations.windows.shape, first.activations.windows.shape[1]))
             block = replace(first, size=size, activations=first.activations.then(activations))
         else:
             block = Block(
@@ -98,9 +123,12 @@ class Tensor:
         scores = self if is_in_order else self.scaled(1.0)
         live, layers, activations = list(scores.blocks), list[Affine](), list[Activations]()
         layers.append(_reading(scores.affine, scores.blocks, live))
+        _check_passing(scores.blocks)
         for depth in range(max(block.depth for block in live), 0, -1):
             sources = [block.sources if block.depth == depth else (block,) for block in live]
             earlier = list(dict.fromkeys(block for own in sources for block in own))
+            widest = max(block.activations.windows.shape[1] for block in live if block.depth == depth)
+            check_size((sum(block.size for block in live), widest))
             parts = [
                 (b.affine, b.activations)
                 if b.depth == depth
@@ -117,6 +145,14 @@ class Tensor:
             live = earlier
         return Network(tuple(layers[::-1]), tuple(activations[::-1]), np.dtype(precision))
 
+    def trimmed(self) -> "Tensor":
+        """Without the results that no place holds, which repeated joins would multiply."""
+        if self.affine is None or self.places.size >= self._size:
+            return self
+        used = np.unique(self.places.clip(min=0))
+        places = np.where(self.places >= 0, np.searchsorted(used, self.places), self.places)
+        return Tensor(self.blocks, self.affine.giving(used), places)
+
     @property
     def _size(self) -> int:
         return self.blocks[0].size if self.affine is None else len(self.affine.bias)
@@ -124,6 +160,8 @@ class Tensor:
 
 def joined(tensors: Sequence[Tensor]) -> tuple[Tensor, list[Ints]]:
     """One tensor that holds the values of all, and the places of each in it."""
+    tensors = [tensor.trimmed() for tensor in tensors]
+    check_size((sum(tensor.affine.weights.size if tensor.affine else tensor._size for tensor in tensors),))
     blocks = list(dict.fromkeys(block for tensor in tensors for block in tensor.blocks))
     affines = [_reading(own.affine or Affine.identity(own._size), own.blocks, blocks) for own in tensors]
     starts = np.cumsum([0, *(len(affine.bias) for affine in affines)])
@@ -140,9 +178,27 @@ def weighted_total(tensors: Sequence[Tensor], weights: Sequence[Any], bias: Any 
     return both.weighted_sums(np.stack(terms, axis=-1), np.stack(factors, axis=-1), bias)
 
 
-def check_size(shape: tuple[int, ...]) -> None:
-    if math.prod(shape) > MAX_WEIGHTS:
-        raise ModelError(f"a layer has {math.prod(shape):,} connections; the limit is {MAX_WEIGHTS:,}")
+def check_size(shape: tuple[int, ...], part: str = "a layer", limit: int = MAX_WEIGHTS) -> None:
+    if (count := math.prod(map(int, shape))) > limit:
+        raise ModelError(f"{part} has {count:,} connections; the limit is {limit:,}")
+
+
+def _check_product(left: Matrix, right: Matrix) -> None:
+    """Two small steps can make a huge layer. A sample of its lines says how sparse it is."""
+    n_lines = left.shape[0]
+    if n_lines * right.shape[1] > MAX_WEIGHTS:
+        lines = np.random.default_rng(0).integers(n_lines, size=min(n_lines, _SAMPLE))
+        check_size((sum((left[[line]] @ right).size for line in lines) * n_lines // len(lines),))
+
+
+def _check_passing(last: Sequence[Block]) -> None:
+    """A block that skips layers has a connection in each, for each of its values."""
+    needed_until = dict.fromkeys(last, max(block.depth for block in last) + 1)
+    for depth in range(needed_until[last[0]] - 1, 0, -1):
+        for block in [block for block in needed_until if block.depth == depth]:
+            needed_until = dict.fromkeys(block.sources, depth) | needed_until
+    passed = sum(block.size * (depth - block.depth - 1) for block, depth in needed_until.items())
+    check_size((passed,), "the part of the network that skips layers")
 
 
 def _reading(affine: Any, own: Sequence[Block], blocks: Sequence[Block]) -> Affine:

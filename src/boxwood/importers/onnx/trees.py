@@ -10,7 +10,17 @@ from boxwood.arrays import Array, Floats
 from boxwood.errors import ModelError
 from boxwood.importers.chains import Rewriting
 from boxwood.importers.check import check_against_library
-from boxwood.importers.onnx.runtime import Runtime, attributes_of, constants_of, onnx, with_outputs
+from boxwood.importers.onnx.runtime import (
+    PRECISIONS,
+    Runtime,
+    attributes_of,
+    constants_of,
+    keeps_values,
+    makers_in,
+    named,
+    onnx,
+    with_outputs,
+)
 from boxwood.model.columns import numeric_columns
 from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
 from boxwood.model.model import Library
@@ -19,7 +29,8 @@ from boxwood.model.steps import Step, cast_to, filling
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree, groups_of, split_columns
 
-_PASSING = ("Identity", "Cast", "Reshape")
+_PASSING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_MODES = ("LEAF", "BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
 _SQUASHES: dict[str, Any] = {"NONE": "none", "LOGISTIC": "sigmoid", "SOFTMAX": "softmax"}
 
 
@@ -35,23 +46,26 @@ def import_trees(proto: Any) -> TreeModel:
     runtime, attributes = Runtime(proto, inputs[0], in_batches=True), attributes_of(node)
     if runtime.precision != np.float32 or len(runtime.shape) != 2:
         raise ModelError("ONNX trees are supported on a table of FLOAT values")
+    for name in attributes:
+        if name.endswith("_as_tensor") and name != "nodes_hitrates_as_tensor":
+            raise ModelError(f"ONNX trees with the attribute {name} are not supported; export them as FLOAT")
+    classes = _classes(attributes) if node.op_type == "TreeEnsembleClassifier" else None
+    factor = _read_outputs(graph, node, constants, classes)
+    before = [(n.op_type, attributes_of(n)) for n in _path(graph, constants, inputs[0].name, node.input[0])]
+    for operator in before:  # this refuses the others before anything runs
+        _step(*operator, 0, runtime.shape[1])
+    if attributes.get("n_targets", 1) != 1:
+        raise ModelError("ONNX trees are supported with one score, unless they have three classes or more")
     runtime.trial()
-    classifies = node.op_type == "TreeEnsembleClassifier"
-    after = [
-        n.op_type for n in _path(graph, node.output[0], graph.output[0].name) if n.op_type not in _PASSING
-    ]
-    if after not in ([[]] if classifies else [[], ["Exp"]]):
-        raise ModelError(f"the ONNX operator {after[0]} is not supported after trees")
 
     columns = numeric_columns(runtime.shape[1], limits=FLOAT32_RANGE)
-    classes = _classes(attributes) if classifies else None
     members, scoring = _read_ensemble(attributes, classes)
-    if after:
-        scoring = replace(scoring, link=replace(scoring.link, inverse=exp))
-    before = [(n.op_type, attributes_of(n)) for n in _path(graph, inputs[0].name, node.input[0])]
+    if factor is not None:
+        inverse = exp if factor == 1 else partial(_scaled_exp, factor)
+        scoring = replace(scoring, link=replace(scoring.link, inverse=inverse))
     rewriting = Rewriting(FlatEnsemble.join(members, len(columns)))
     for column in rewriting.nodes:
-        steps = [_step(*operator, column) for operator in before]
+        steps = [_step(*operator, column, len(columns)) for operator in before]
         rewriting.follow(column, column, [cast_to(np.float32), *steps] if steps else [], FLOAT32_RANGE)
     scores = partial(
         _last_columns, Runtime(_giving_sums(proto, node), inputs[0], in_batches=True), len(scoring.base)
@@ -63,14 +77,79 @@ def import_trees(proto: Any) -> TreeModel:
     return replace(model, scoring=replace(scoring, fixed_order=len(members) <= 2))
 
 
-def _path(graph: Any, start: str, end: str) -> list[Any]:
-    """The nodes from one value to another, each of which takes the one before as its first input."""
-    makers, path = {name: node for node in graph.node for name in node.output}, list[Any]()
+def _read_outputs(graph: Any, trees: Any, constants: dict[str, Array], classes: Array | None) -> float | None:
+    """Refuse whatever changes the trees' results, but for a regressor's `factor * exp(sum)`."""
+    first, *others = (output.name for output in graph.output)
+    changes = [
+        n for n in _path(graph, constants, trees.output[0], first) if not _passes_on(n, constants, classes)
+    ]
+    factor = None
+    if classes is None and changes and changes[0].op_type == "Exp":
+        factor, changes = 1.0, changes[1:]
+        if changes and (multiplier := _multiplier(changes[0], constants)) > 0:
+            factor, changes = multiplier, changes[1:]
+    makers = makers_in(graph)
+    for name in others:
+        origin = name
+        while origin in makers and origin not in (*trees.output, *constants):
+            maker = makers[origin]
+            only_lays_out = maker.op_type in ("ZipMap", "Slice") and constants.keys() >= {*maker.input[1:]}
+            if not (
+                only_lays_out or _passes_on(maker, constants, None) or _converts_a_constant(maker, constants)
+            ):
+                changes.append(maker)
+            origin = _source(maker, constants)
+        if origin not in (*trees.output[1:], *constants):
+            raise ModelError(
+                f"the ONNX model's output {name!r} is not its trees' probabilities; "
+                "export the model without it"
+            )
+    if changes:
+        raise ModelError(
+            f"{named(changes[0])} is not supported after trees, since it changes their results; "
+            "export the model without it"
+        )
+    return factor
+
+
+def _passes_on(node: Any, constants: dict[str, Array], classes: Array | None) -> bool:
+    if node.op_type == "Cast":
+        to = attributes_of(node)["to"]
+        return to in PRECISIONS if classes is None else keeps_values(classes, to)
+    if node.op_type in _PASSING:
+        return constants.keys() >= {*filter(None, node.input[1:])}
+    return _multiplier(node, constants) == 1
+
+
+def _converts_a_constant(node: Any, constants: dict[str, Array]) -> bool:
+    """skl2onnx lists the classes in this way."""
+    return node.op_type in ("Cast", "LabelEncoder") and node.input[0] in constants
+
+
+def _multiplier(node: Any, constants: dict[str, Array]) -> float:
+    """The one finite number by which a node multiplies, and otherwise 0."""
+    factors = [constants[name] for name in node.input if name in constants]
+    is_scaling = node.op_type == "Mul" and len(factors) == 1 and factors[0].size == 1
+    return float(factors[0].item()) if is_scaling and np.isfinite(factors[0]).all() else 0.0
+
+
+def _scaled_exp(factor: float, scores: Floats) -> Floats:
+    return exp(scores) * factor
+
+
+def _source(node: Any, constants: dict[str, Array]) -> str:
+    """The first operand that is not a constant, if there is one."""
+    return str(min(node.input, key=lambda name: not name or name in constants, default=""))
+
+
+def _path(graph: Any, constants: dict[str, Array], start: str, end: str) -> list[Any]:
+    """The nodes from one value to another, each of which reads the one before."""
+    makers, path = makers_in(graph), list[Any]()
     while end != start:
         if end not in makers or not makers[end].input:
             raise ModelError("ONNX trees are supported in a plain chain from the input to the first output")
         path.insert(0, makers[end])
-        end = makers[end].input[0]
+        end = _source(makers[end], constants)
     return path
 
 
@@ -105,8 +184,10 @@ def _read_ensemble(attributes: dict[str, Any], classes: Array | None) -> tuple[l
             f"ONNX trees with post_transform={transform} and aggregate_function={how} are not supported"
         )
     is_multiclass = classes is not None and len(classes) > 2
-    if not is_multiclass and (ids.any() or attributes.get("n_targets", 1) != 1):
+    if not is_multiclass and ids.any():
         raise ModelError("ONNX trees are supported with one score, unless they have three classes or more")
+    if not is_multiclass and transform == "SOFTMAX":  # ONNX Runtime then leaves it out
+        raise ModelError("ONNX trees with post_transform=SOFTMAX are supported with three classes or more")
     link, width = (
         Link(squash=_SQUASHES[transform]),
         len(classes) if classes is not None and is_multiclass else 1,
@@ -114,8 +195,10 @@ def _read_ensemble(attributes: dict[str, Any], classes: Array | None) -> tuple[l
     rule = None if classes is None else Argmax() if is_multiclass else Cut(0.5 * bool((weights >= 0).all()))
 
     trees, nodes = (np.array(attributes[f"{prefix}_{key}"]) for key in ("treeids", "nodeids"))
+    if len(np.unique(np.column_stack([trees, nodes, ids]), axis=0)) < len(ids):
+        raise ModelError("ONNX trees in which a leaf has two weights for one score are not supported")
     members = _read_trees(attributes, trees, nodes, ids, weights, width)
-    if is_multiclass and not len(base) and (weights < 0).any() and not _scores_every_class(members, width):
+    if is_multiclass and not len(base) and not _winner_has_a_score(members, bool((weights < 0).any())):
         raise ModelError("ONNX trees that may leave a class without a score are not supported")
     if base.any():  # ONNX Runtime adds it last
         leaf = np.array([LEAF])
@@ -126,8 +209,12 @@ def _read_ensemble(attributes: dict[str, Any], classes: Array | None) -> tuple[l
     return members, Scoring(np.zeros(width, np.float32), link, rule)
 
 
-def _scores_every_class(members: list[SourceTree], width: int) -> bool:
-    return bool(np.any([tree.value[tree.column == LEAF].all(axis=0) for tree in members], axis=0).all())
+def _winner_has_a_score(members: list[SourceTree], may_be_negative: bool) -> bool:
+    """ONNX Runtime passes over a class that no leaf has scored, even where 0 would win."""
+    leaves = [tree.value[tree.column == LEAF] for tree in members]
+    if may_be_negative:
+        return bool(np.any([values.all(axis=0) for values in leaves], axis=0).all())
+    return any(values.any(axis=1).all() for values in leaves)
 
 
 def _read_trees(
@@ -139,7 +226,13 @@ def _read_trees(
     )
     modes = np.char.decode(attributes["nodes_modes"])
     thresholds = np.array(attributes["nodes_values"], dtype=np.float32)
-    gap_is_true = np.array(attributes.get("nodes_missing_value_tracks_true") or [0] * len(modes)) > 0
+    if unknown := sorted(set(modes.tolist()).difference(_MODES)):
+        raise ModelError(f"ONNX trees with the mode {unknown[0]} are not supported")
+    if np.isnan(thresholds[modes != "LEAF"]).any():
+        raise ModelError("ONNX trees with a threshold that is NaN are not supported")
+    if np.count_nonzero(np.diff(tree_of)) >= len(np.unique(tree_of)):
+        raise ModelError("ONNX trees are supported only with each tree's nodes listed together")
+    gap_is_true = np.array(attributes.get("nodes_missing_value_tracks_true") or [0] * len(modes)) == 1
     at_most, below = (cut_after_float32_cast(thresholds, strict=strict) for strict in (False, True))
     is_swapped = np.isin(modes, ("BRANCH_GT", "BRANCH_GTE"))
     cuts = np.where(np.isin(modes, ("BRANCH_LT", "BRANCH_GTE")), below, at_most)
@@ -170,17 +263,18 @@ def _read_trees(
     return members
 
 
-def _step(operator: str, attributes: dict[str, Any], column: int) -> Step:
-    def own(name: str) -> np.float32:
-        return np.float32(attributes[name][column % len(attributes[name])])
+def _step(operator: str, attributes: dict[str, Any], column: int, width: int) -> Step:
+    def entry(name: str) -> np.float32:
+        """ONNX Runtime gives every column the first, unless there is one for each."""
+        return np.float32(attributes[name][column if len(attributes[name]) == width else 0])
 
     if operator == "Identity" or (operator == "Cast" and attributes["to"] == onnx.TensorProto.FLOAT):
         return Step()
     if operator == "Scaler":
-        return Step(partial(_scale, own("offset"), own("scale")))
+        return Step(partial(_scale, entry("offset"), entry("scale")))
     if operator == "Imputer":
         gap = float(attributes.get("replaced_value_float", 0.0))
-        return filling(gap, own("imputed_value_floats"))
+        return filling(gap, entry("imputed_value_floats"))
     raise ModelError(
         f"the ONNX operator {operator} is not supported before trees; verify the source pipeline"
     )
