@@ -2,6 +2,8 @@
 
 import gzip
 import json
+from contextlib import nullcontext
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +75,48 @@ def test_a_cast_that_leaves_the_box_is_no_violation(tmp_path):
     assert verify("(assert (and (<= 0 X_0 0.1) (= X_1 0) (> Y_0 0.1)))", tmp_path).verdict == "unproven"
 
 
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("bounds", "condition", "has_a_witness"),
+    [
+        ("(<= 0 X_0 0.1)", "(> Y_0 0.1)", False),
+        ("(<= 0.7 X_0 1)", "(< Y_0 0.7)", False),
+        ("(< 0 X_0 1)", "(>= Y_0 1)", False),
+        ("(= X_0 0.1)", "(> Y_0 0)", False),
+        ("(<= 0.05 X_0 0.1)", "(> Y_0 0.0999999)", True),
+    ],
+)
+def test_a_witness_is_a_float_within_the_exact_bounds(precision, bounds, condition, has_a_witness, tmp_path):
+    network = chain([1, 1], ("Identity",))
+    network.graph.input[0].type.tensor_type.elem_type = onnx.helper.np_dtype_to_tensor_dtype(
+        np.dtype(precision)
+    )
+    text = f"(declare-const X_0 Real) (declare-const Y_0 Real) (assert (and {bounds} {condition}))"
+    (tmp_path / "p.vnnlib").write_text(text)
+    result = bw.verify_vnnlib(network, tmp_path / "p.vnnlib")
+    assert result.verdict == ("violated" if has_a_witness else "unproven")
+    assert ("widen" in repr(result)) == bounds.startswith("(=")
+    if has_a_witness:
+        assert Fraction(result.witness[0]) <= Fraction("0.1")
+        assert float(precision(result.witness[0])) == result.witness[0]
+
+
+@pytest.mark.parametrize("outputs", [["t2", "t3"], ["t3", "t2"], ["t3"], ["t4", "t3"]])
+def test_y_is_only_ever_the_first_output(outputs, tmp_path):
+    network = chain([1, 2], *LAYERS, ("ArgMax", {"axis": 1}), ("Softmax", "t2"))
+    del network.graph.output[:]
+    network.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs))
+    (tmp_path / "p.vnnlib").write_text(DECLARED + BOX + "(assert (>= Y_0 3))")
+    with nullcontext() if outputs[0] == "t2" else pytest.raises(bw.ModelError, match="raw scores"):
+        assert bw.verify_vnnlib(network, tmp_path / "p.vnnlib").verdict == "verified"
+
+
+@pytest.mark.parametrize("quote", '"|')
+def test_quoted_text_asserts_nothing(quote, tmp_path):
+    note = f"(set-info :notes {quote}a) (assert (>= Y_0 3)) (set-info :b {quote})"
+    assert verify(BOX + note + "(assert (>= Y_0 1))", tmp_path).verdict == "violated"
+
+
 @pytest.mark.parametrize(
     ("text", "named"),
     [
@@ -93,6 +137,24 @@ def test_a_cast_that_leaves_the_box_is_no_violation(tmp_path):
         ("(declare-const X_2 Real)", "only 2"),
         ("(declare-const Y_0 Int)", "Y_0 Int"),
         ("(push 1)", "push"),
+        (BOX + "(assert (>= Y_0 1)) (check-sat) (assert (>= Y_0 3))", "follows .check-sat"),
+        (BOX + "(assert (>= Y_0 1)) (exit) (assert (>= Y_0 3))", "follows .exit"),
+        (BOX + "(check-sat (assert (>= Y_0 3)))", "check-sat"),
+        (BOX + '(set-info :notes "a)', "quote"),
+        (BOX + "(assert (>= (* 1e-400 Y_0) 0))", "too small"),
+        ("(assert (and (<= 0 X_0 1e39) (= X_1 0) (>= Y_0 1)))", "X_0 has a bound beyond"),
+        pytest.param(f"(assert (>= Y_0 (/ 1 {'7e900 ' * 5000})))", "digits", id="long quotient"),
+        pytest.param("()" * 1_100_000, "words and brackets", id="long"),
+        pytest.param(
+            f"(assert (and {'(or (>= Y_0 1) (>= Y_1 1))' * 14} {'(>= Y_0 0)' * 999}))",
+            "comparisons",
+            id="large",
+        ),
+        pytest.param(
+            "(assert (or (>= Y_0 1) (>= Y_1 1)))" * 14 + "(assert (>= Y_0 0))" * 999,
+            "conditions",
+            id="common",
+        ),
         ("(vnnlib-version <2.0>)", "VNN-LIB 2"),
         pytest.param("(assert " + "(not " * 200, "nested", id="deep"),
         pytest.param(BOX + "(assert (or (>= Y_0 1) (>= Y_1 1)))" * 40, "20,000 cases", id="wide"),

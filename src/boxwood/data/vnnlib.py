@@ -4,11 +4,13 @@ The `vnnlib` package reads only version 2 in its maintained releases, and Z3's p
 """
 
 import gzip
+import math
 import re
+import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import pairwise
+from itertools import chain, islice, pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,11 +20,14 @@ from boxwood.arrays import Floats
 from boxwood.errors import InputError
 
 MAX_BYTES, MAX_NESTING, MAX_CASES, MAX_BOUNDS = 1 << 26, 100, 20_000, 1 << 25
+MAX_COMPARISONS, MAX_DIGITS = 1_000_000, 2_000
+MAX_TOKENS, TOKENS_AN_INPUT = 2_000_000, 50
 
-_TOKEN = re.compile(r";[^\n\r]*|([()]|[^\s();]+)")
-_NUMBER = re.compile(r"[-+]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][-+]?\d{1,3})?")
-_VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,9})")
-_IGNORED = ("set-logic", "set-info", "check-sat", "get-model", "exit")
+_TOO_LONG = 10**MAX_DIGITS
+# A comment, or else a bracket, a word, a string, a quoted symbol, or a quote that is never closed.
+_TOKEN = re.compile(r""";[^\n\r]*|([()]|[^\s();"|]+|"[^"]*"|\|[^|]*\||["|])""")
+_NUMBER = re.compile(r"[-+]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII)
+_VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,9})", re.ASCII)
 _ORDERS = {">=": (1, False), ">": (1, True), "<=": (-1, False), "<": (-1, True)}
 _ONE = ("", 0)
 
@@ -49,7 +54,30 @@ class Case(NamedTuple):
 
     lower: Floats
     upper: Floats
+    """The nearest floats to the bounds, which leave out no float that the file allows."""
+    inner_lower: Floats
+    inner_upper: Floats
+    """The first and last floats that meet the bounds exactly as they are typed."""
     conditions: tuple[Condition, ...]
+
+
+class _Bound(NamedTuple):
+    place: int
+    is_lower: bool
+    end: float
+    inner_end: float
+
+
+class _Junction(NamedTuple):
+    """An `and` or an `or`, with the size that it has once it is multiplied out."""
+
+    is_all: bool
+    parts: list["_Formula"]
+    n_cases: int
+    n_comparisons: int
+
+
+_Formula = _Bound | Condition | _Junction
 
 
 def read_vnnlib(path: Path, n_inputs: int, n_outputs: int) -> list[Case]:
@@ -69,9 +97,16 @@ def read_vnnlib(path: Path, n_inputs: int, n_outputs: int) -> list[Case]:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _commands(text: str) -> list[Any]:
+def _commands(text: str, max_tokens: int) -> list[Any]:
+    tokens = [match[1] for match in islice(_TOKEN.finditer(text), max_tokens + 1)]
+    if len(tokens) > max_tokens:
+        raise InputError(
+            f"it has over {max_tokens:,} words and brackets, which is the limit for this network"
+        )
+    if '"' in tokens or "|" in tokens:
+        raise InputError("a quote is never closed; is the file cut short?")
     stack: list[list[Any]] = [[]]
-    for token in filter(None, _TOKEN.findall(text)):
+    for token in filter(None, tokens):
         if token == "(":
             stack[-1].append(inner := [])  # type: ignore[var-annotated]
             stack.append(inner)
@@ -87,35 +122,32 @@ def _commands(text: str) -> list[Any]:
 
 
 class _Reader:
-    """A formula is read as a list of alternatives, each a tuple of comparisons `(form, is_strict)` with 0."""
+    """Formulas are read and measured first, and only then multiplied out."""
 
     def __init__(self, n_inputs: int, n_outputs: int) -> None:
         self._sizes, self._declared = {"X": n_inputs, "Y": n_outputs}, dict[str, tuple[str, int]]()
 
     def cases(self, text: str) -> list[Case]:
-        assertions = []
-        for command in _commands(text):
-            match command:
-                case ["declare-const", str(name), "Real"] | ["declare-fun", str(name), [], "Real"]:
-                    self._declare(name)
-                case ["assert", formula]:
-                    assertions.append(formula)
-                case ["vnnlib-version" | "declare-network", *_]:
-                    raise InputError("it is VNN-LIB 2; only version 1, with X_0 and Y_0, is supported")
-                case [str(name), *_] if name in _IGNORED:
-                    pass
-                case _:
-                    raise InputError(f"the command {_text(command)} is not supported")
-        for kind, what in (("X", "inputs"), ("Y", "outputs")):
-            if (count := sum(own == kind for own, _ in self._declared.values())) != self._sizes[kind]:
-                raise InputError(f"it declares {count:,} {what}, but the network has {self._sizes[kind]:,}")
-        parts = [self._alternatives(formula, False) for formula in assertions]
-        everywhere = Case(np.full(self._sizes["X"], -np.inf), np.full(self._sizes["X"], np.inf), ())
-        common = _narrowed(everywhere, [own for part in parts if len(part) == 1 for own in part[0]])
-        alternatives = _product([part for part in parts if len(part) != 1])
-        if len(alternatives) * self._sizes["X"] > MAX_BOUNDS:
+        formulas = [self._formula(assertion, False) for assertion in self._assertions(text)]
+        n_inputs, n_outputs = self._sizes["X"], self._sizes["Y"]
+        choices = _junction(True, [formula for formula in formulas if _size(formula)[0] > 1])
+        if choices.n_cases * n_inputs > MAX_BOUNDS:
             raise InputError(f"its cases have over {MAX_BOUNDS:,} inputs in all, which is the limit")
-        cases = [case for own in alternatives if ((case := _narrowed(common, own)).lower <= case.upper).all()]
+        lowest, highest = np.full(n_inputs, -np.inf), np.full(n_inputs, np.inf)
+        common = _narrowed(
+            Case(lowest, highest, lowest, highest, ()),
+            [part for formula in formulas if _size(formula)[0] == 1 for part in _alternatives(formula)[0]],
+        )
+        alternatives = _alternatives(choices)
+        longest = max(sum(isinstance(part, Condition) for part in parts) for parts in alternatives)
+        n_conditions = len(alternatives) * (len(common.conditions) + longest)
+        if n_conditions > MAX_COMPARISONS or n_conditions * n_outputs > MAX_BOUNDS:
+            raise InputError(
+                f"its cases have {n_conditions:,} conditions on the outputs, which is over the limit"
+            )
+        cases = [
+            case for parts in alternatives if ((case := _narrowed(common, parts)).lower <= case.upper).all()
+        ]
         if not cases:
             raise InputError("its bounds leave no input at all, so a proof would say nothing")
         for case in cases:
@@ -125,10 +157,36 @@ class _Reader:
             raise InputError("it has no condition on the outputs; is the file cut short?")
         return cases
 
+    def _assertions(self, text: str) -> list[Any]:
+        assertions, ending = [], ""
+        for command in _commands(text, MAX_TOKENS + TOKENS_AN_INPUT * self._sizes["X"]):
+            match command:
+                case ["declare-const", str(name), "Real"] | ["declare-fun", str(name), [], "Real"]:
+                    self._declare(name)
+                case ["assert", _] if ending:
+                    raise InputError(
+                        f"an assertion follows ({ending}), and so is no part of the question; "
+                        "move or remove it"
+                    )
+                case ["assert", formula]:
+                    assertions.append(formula)
+                case ["check-sat" | "exit" as name]:
+                    ending = ending or name
+                case ["vnnlib-version" | "declare-network", *_]:
+                    raise InputError("it is VNN-LIB 2; only version 1, with X_0 and Y_0, is supported")
+                case ["get-model"] | ["set-logic", str()] | ["set-info", str()] | ["set-info", str(), _]:
+                    pass
+                case _:
+                    raise InputError(f"the command {_text(command)} is not supported")
+        for kind, what in (("X", "inputs"), ("Y", "outputs")):
+            if (count := sum(letter == kind for letter, _ in self._declared.values())) != self._sizes[kind]:
+                raise InputError(f"it declares {count:,} {what}, but the network has {self._sizes[kind]:,}")
+        return assertions
+
     def _declare(self, name: str) -> None:
         if not (match := _VARIABLE.fullmatch(name)):
             raise InputError(
-                f"the variable {name} is not supported; inputs are X_0, X_1, ... and outputs Y_0, ..."
+                f"the variable {_text(name)} is not supported; inputs are X_0, X_1, ... and outputs Y_0, ..."
             )
         if int(match[2]) >= self._sizes[match[1]]:
             raise InputError(
@@ -136,99 +194,126 @@ class _Reader:
             )
         self._declared[name] = match[1], int(match[2])
 
-    def _alternatives(self, formula: Any, is_negated: bool) -> list[tuple[Any, ...]]:
+    def _formula(self, formula: Any, is_negated: bool) -> _Formula:
         match formula:
             case ["not", inner]:
-                return self._alternatives(inner, not is_negated)
+                return self._formula(inner, not is_negated)
             case ["and" | "or" as junction, _, *_]:
-                parts = [self._alternatives(inner, is_negated) for inner in formula[1:]]
-                is_all = (junction == "and") != is_negated
+                parts = (self._formula(inner, is_negated) for inner in formula[1:])
+                return _junction((junction == "and") != is_negated, parts)
             case [">=" | ">" | "<=" | "<" | "=" as relation, _, _, *_]:
-                pairs, is_all = list(pairwise(map(self._form, formula[1:]))), not is_negated
-                orders = [_ORDERS[own] for own in ((">=", "<=") if relation == "=" else (relation,))]
+                orders = [_ORDERS[order] for order in ((">=", "<=") if relation == "=" else (relation,))]
                 signs = [
                     (-sign if is_negated else sign, is_strict != is_negated) for sign, is_strict in orders
                 ]
-                parts = [[((_combined([a, b], [s, -s]), strict),)] for a, b in pairs for s, strict in signs]
-            case _:
-                raise InputError(f"the formula {_text(formula)} is not supported")
-        return _product(parts) if is_all else _limited([own for part in parts for own in part])
+                comparisons = (
+                    _comparison(_combined(pair, [sign, -sign]), is_strict)
+                    for pair in pairwise(map(self._form, formula[1:]))
+                    for sign, is_strict in signs
+                )
+                return _junction(not is_negated, comparisons)
+        raise InputError(f"the formula {_text(formula)} is not supported")
 
     def _form(self, term: Any) -> Form:
         if isinstance(term, str):
             if term not in self._declared and not _NUMBER.fullmatch(term):
-                raise InputError(f"{term} is neither a number nor a declared variable")
+                raise InputError(f"{_text(term)} is neither a number nor a declared variable")
             return {self._declared[term]: Fraction(1)} if term in self._declared else {_ONE: Fraction(term)}
         if len(term) < 2 or term[0] not in ("+", "-", "*", "/"):
             raise InputError(f"the term {_text(term)} is not supported")
-        operator, (result, *others) = term[0], map(self._form, term[1:])
-        if operator == "-" and not others:
-            return _combined([result], [-1])
-        if operator in "+-":
-            return _combined([result, *others], [1, *[1 if operator == "+" else -1] * len(others)])
-        for other in others:
+        operator, forms = term[0], map(self._form, term[1:])
+        if operator == "-":
+            return _combined(forms, [-1] if len(term) == 2 else [1, *[-1] * (len(term) - 2)])
+        if operator == "+":
+            return _combined(forms, [1] * (len(term) - 1))
+        result, factor = next(forms), Fraction(1)
+        for other in forms:
             if operator == "*" and result.keys() <= {_ONE}:
                 result, other = other, result
             if not other.keys() <= {_ONE} or (operator == "/" and not other.get(_ONE)):
                 raise InputError(f"the term {_text(term)} is not linear, or divides by 0")
-            factor = other.get(_ONE, Fraction(0))
-            result = _combined([result], [factor if operator == "*" else 1 / factor])
-        return result
+            number = other.get(_ONE, Fraction(0))
+            factor = _short(factor * number if operator == "*" else factor / number)
+        return _combined([result], [factor])
 
 
-def _combined(forms: Sequence[Form], factors: Sequence[Any]) -> Form:
+def _combined(forms: Iterable[Form], factors: Sequence[Any]) -> Form:
     total: Form = {}
     for form, factor in zip(forms, factors, strict=True):
         for variable, coefficient in form.items():
             term = coefficient if factor == 1 else -coefficient if factor == -1 else factor * coefficient
-            total[variable] = total[variable] + term if variable in total else term
+            total[variable] = _short(total[variable] + term if variable in total else term)
     return {variable: coefficient for variable, coefficient in total.items() if coefficient}
 
 
-def _product(parts: Sequence[list[tuple[Any, ...]]]) -> list[tuple[Any, ...]]:
-    """One alternative from each part."""
-    found = [tuple(own for part in parts if len(part) == 1 for own in part[0])]
-    for part in (part for part in parts if len(part) != 1):
-        _limited(range(len(found) * len(part)))
-        found = [first + second for first in found for second in part]
-    return found
+def _short(number: Fraction) -> Fraction:
+    if abs(number.numerator) >= _TOO_LONG or number.denominator >= _TOO_LONG:
+        raise InputError(f"it works out a number of over {MAX_DIGITS:,} digits, which is the limit")
+    return number
 
 
-def _limited(alternatives: Any) -> Any:
-    if len(alternatives) > MAX_CASES:
+def _comparison(form: Form, is_strict: bool) -> _Bound | Condition:
+    """That the form is above 0, or also at 0 if it is not strict."""
+    constant, weights = form.get(_ONE, Fraction(0)), {i: w for (kind, i), w in form.items() if kind}
+    if not any(kind == "X" for kind, _ in form):
+        sizes = [abs(float(weight)) for weight in weights.values()]
+        math.fsum([abs(float(constant)), *sizes])  # raises if it is too large
+        if min(sizes, default=1) < sys.float_info.min:
+            raise InputError("it has a coefficient that is too small for a float")
+        return Condition(weights, constant, is_strict)
+    if len(names := [f"{kind}_{index}" for kind, index in form if kind]) > 1:
         raise InputError(
-            f"it has over {MAX_CASES:,} cases once its `and`s are multiplied out, which is the limit"
+            f"a condition joins {names[0]} and {names[1]}; inputs may only have bounds of their own"
         )
-    return alternatives
+    ((index, weight),) = weights.items()
+    is_lower, end = weight > 0, float(exact := -constant / weight)
+    inwards = math.nextafter(end, math.inf if is_lower else -math.inf)
+    if exact == end:
+        return _Bound(index, is_lower, *[inwards if is_strict else end] * 2)
+    return _Bound(index, is_lower, end, inwards if (exact > end) == is_lower else end)
 
 
-def _narrowed(case: Case, comparisons: Sequence[tuple[Form, bool]]) -> Case:
-    lower, upper, conditions = case.lower.copy(), case.upper.copy(), list(case.conditions)
-    for form, is_strict in comparisons:
-        constant, weights = form.get(_ONE, Fraction(0)), {i: w for (kind, i), w in form.items() if kind}
-        names = [f"{kind}_{index}" for kind, index in form if kind]
-        if not any(kind == "X" for kind, _ in form):
-            float(abs(constant) + sum(map(abs, weights.values())))  # raises if it is too large
-            conditions.append(Condition(weights, constant, is_strict))
-        elif len(names) > 1:
-            raise InputError(
-                f"a condition joins {names[0]} and {names[1]}; inputs may only have bounds of their own"
-            )
+def _size(formula: _Formula) -> tuple[int, int]:
+    return (formula.n_cases, formula.n_comparisons) if isinstance(formula, _Junction) else (1, 1)
+
+
+def _junction(is_all: bool, formulas: Iterable[_Formula]) -> _Junction:
+    parts, n_cases, n_comparisons = [], int(is_all), 0
+    for formula in formulas:
+        parts.append(formula)
+        cases, comparisons = _size(formula)
+        if is_all:
+            n_cases, n_comparisons = n_cases * cases, n_comparisons * cases + comparisons * n_cases
         else:
-            # The nearest float leaves out no float that the bound allows.
-            ((index, weight),) = weights.items()
-            end = float(exact := -constant / weight)
-            end = np.nextafter(end, np.inf if weight > 0 else -np.inf) if is_strict and end == exact else end
-            lower[index], upper[index] = (
-                (max(lower[index], end), upper[index])
-                if weight > 0
-                else (lower[index], min(upper[index], end))
-            )
-    return Case(lower, upper, tuple(conditions))
+            n_cases, n_comparisons = n_cases + cases, n_comparisons + comparisons
+        if n_cases > MAX_CASES or n_comparisons > MAX_COMPARISONS:
+            limit = f"{MAX_CASES:,} cases" if n_cases > MAX_CASES else f"{MAX_COMPARISONS:,} comparisons"
+            raise InputError(f"it has over {limit} once its `and`s are multiplied out, which is the limit")
+    return _Junction(is_all, parts, n_cases, n_comparisons)
+
+
+def _alternatives(formula: _Formula) -> list[tuple[_Bound | Condition, ...]]:
+    if not isinstance(formula, _Junction):
+        return [(formula,)]
+    parts = list(map(_alternatives, formula.parts))
+    if not formula.is_all:
+        return list(chain.from_iterable(parts))
+    return [tuple(chain.from_iterable(choice)) for choice in product(*parts)]
+
+
+def _narrowed(case: Case, comparisons: Sequence[_Bound | Condition]) -> Case:
+    conditions = (*case.conditions, *(part for part in comparisons if isinstance(part, Condition)))
+    if not (bounds := [part for part in comparisons if isinstance(part, _Bound)]):
+        return case._replace(conditions=conditions)
+    lower, upper, inner_lower, inner_upper = (ends.copy() for ends in case[:4])
+    for place, is_lower, end, inner_end in bounds:
+        tighter, ends, inner_ends = (max, lower, inner_lower) if is_lower else (min, upper, inner_upper)
+        ends[place], inner_ends[place] = tighter(ends[place], end), tighter(inner_ends[place], inner_end)
+    return Case(lower, upper, inner_lower, inner_upper, conditions)
 
 
 def _text(expression: Any) -> str:
     """Enough of it to find it by."""
     if isinstance(expression, str):
         return expression[:40]
-    return f"({' '.join(own[:40] if isinstance(own, str) else '(...)' for own in expression[:4])})"
+    return f"({' '.join(part[:40] if isinstance(part, str) else '(...)' for part in expression[:4])})"

@@ -16,12 +16,13 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.question import question_between
 from boxwood.data.vnnlib import Case, Condition, read_vnnlib
-from boxwood.errors import ModelError
+from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model
 from boxwood.model.columns import Unseen
+from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.network_model import NetworkModel
 from boxwood.query.networks.query import Conjunction
-from boxwood.run.records import VIOLATED, overall
+from boxwood.run.records import UNPROVEN, VIOLATED, overall
 from boxwood.search.goals import Broken, Goal
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.result import PropertySummary
@@ -57,12 +58,22 @@ def verify_vnnlib(
             f"this network ends in a {model.link.squash}, so conditions on its outputs are not linear; "
             "export it without that"
         )
+    if not model.gives_scores_first:
+        raise ModelError(
+            "this network gives a label, and its first output is not its raw scores, which Y_0, Y_1, ... "
+            "would stand for; export it with only those"
+        )
     boxes: dict[bytes, list[Case]] = {}
     for case in read_vnnlib(Path(vnnlib), len(model.columns), model.n_outputs):
-        boxes.setdefault(case.lower.tobytes() + case.upper.tobytes(), []).append(case)
-    own: dict[str, Any] = {field.name: getattr(model, field.name) for field in fields(model)}
-    own["classes"] = np.arange(2)
-    specified = _Specified(**own, boxes=list(boxes.values()))
+        if (is_huge := np.maximum(-case.lower, case.upper) > FLOAT32_MAX).any():
+            raise InputError(
+                f"{vnnlib}: X_{is_huge.argmax()} has a bound beyond {FLOAT32_MAX:.2g}, which is the limit"
+            )
+        ends = (case.lower, case.upper, case.inner_lower, case.inner_upper)
+        boxes.setdefault(b"".join(end.tobytes() for end in ends), []).append(case)
+    parts: dict[str, Any] = {field.name: getattr(model, field.name) for field in fields(model)}
+    parts["classes"] = np.arange(2)
+    specified = _Specified(**parts, boxes=list(boxes.values()))
     question = replace(question_between(model, *specified.ends, None, {}), model=specified)
     job = partial(VerdictJob, specified, options.for_model(model), partial(_Violations, specified))
     return VnnlibResult(Verification(question).fill(job, options))
@@ -79,20 +90,32 @@ class _Specified(NetworkModel):
     def ends(self) -> tuple[Floats, Floats]:
         return np.array([box[0].lower for box in self.boxes]), np.array([box[0].upper for box in self.boxes])
 
+    @cached_property
+    def witness_ends(self) -> tuple[Floats, Floats]:
+        """The first and last values of the graph's input type within each box's exact bounds."""
+        lower = np.array([box[0].inner_lower for box in self.boxes])
+        upper = np.array([box[0].inner_upper for box in self.boxes])
+        return self._rounded_up(lower), -self._rounded_up(-upper)
+
+    def _rounded_up(self, values: Floats) -> Floats:
+        cast = values.astype(self.input_type)
+        with np.errstate(over="ignore"):
+            return np.where(cast < values, np.nextafter(cast, self.input_type(np.inf)), cast).astype(
+                np.float64
+            )
+
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
         return np.array([self.violation_at(row) is not None for row in rows], dtype=np.intp)
 
     def violation_at(self, row: Floats) -> tuple[Floats, Floats] | None:
         """The inputs and outputs, if the assertions hold. The cast of the input may not leave the box."""
-        lower, upper = self.ends
-        for box in np.flatnonzero(((lower <= row) & (row <= upper)).all(axis=1)):
-            cast = row.astype(self.network.precision)
-            inwards = np.where(cast < lower[box], np.inf, np.where(cast > upper[box], -np.inf, cast))
-            moved = np.nextafter(cast, inwards.astype(cast.dtype)).astype(np.float64)
-            inputs = np.where((lower[box] <= moved) & (moved <= upper[box]), moved, row)
+        (lower, upper), (first, last) = self.ends, self.witness_ends
+        for box in np.flatnonzero(((lower <= row) & (row <= upper) & (first <= last)).all(axis=1)):
+            inputs = np.clip(row.astype(self.input_type).astype(np.float64), first[box], last[box])
             outputs = self.replay_scores(inputs[None])[0]
             if any(
-                all(own.holds_for(outputs.tolist()) for own in case.conditions) for case in self.boxes[box]
+                all(condition.holds_for(outputs.tolist()) for condition in case.conditions)
+                for case in self.boxes[box]
             ):
                 return inputs, outputs
         return None
@@ -136,7 +159,16 @@ class VnnlibResult:
 
     def to_frame(self) -> pd.DataFrame:
         """One line for each of the file's boxes."""
-        return self._boxes.to_frame()[["verdict", "backend", "seconds", "reason"]].rename_axis("box")
+        frame = self._boxes.to_frame()[["verdict", "backend", "seconds", "reason"]].rename_axis("box")
+        model = self._boxes.model
+        assert isinstance(model, _Specified)
+        is_empty, reasons = np.greater(*model.witness_ends), frame.reason.tolist()
+        for box in np.flatnonzero(is_empty.any(axis=1) & (frame.verdict == UNPROVEN)):
+            reasons[box] = (
+                f"no {model.input_type.__name__} lies within the bounds of X_{is_empty[box].argmax()}, "
+                "so there can be no witness; widen them"
+            )
+        return frame.assign(reason=reasons)
 
     def full_frame(self) -> pd.DataFrame:
         """`to_frame()`, with the witness and its outputs on the line of its box."""
