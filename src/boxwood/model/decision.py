@@ -36,6 +36,10 @@ class Decision:
     def labels(self, link: Link, sums: Floats) -> Ints:
         return self.pick(self.response.values(sums))
 
+    def possible_labels(self, link: Link, sums: Floats) -> list[Ints]:
+        """Such a model is always an object, which answers for its own platform."""
+        return [self.labels(link, sums)]
+
     def pick(self, values: Floats) -> Ints:
         if self.threshold is not None:
             compare = np.greater_equal if self.inclusive else np.greater

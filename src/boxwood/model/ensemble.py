@@ -6,7 +6,8 @@ Nothing after this compares input floats.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -125,9 +126,23 @@ class RankedEnsemble:
 
     def sums(self, points: Ints) -> Floats:
         """Points x outputs, added in the library's order and precision."""
-        base = self.scoring.base
-        sums = np.tile(base.astype(np.float64), (len(points), 1))
-        _add_leaves(self.packed, self.leaves(points), self.scoring.in_float32, sums)
+        return self._added(self.scoring.base, self.packed, self.leaves(points))
+
+    def possible_sums(self, points: Ints) -> list[Floats]:
+        """The sums and then, if the scoring has a variant, that variant's."""
+        leaves, variant = self.leaves(points), self.scoring.variant
+        found = [self._added(self.scoring.base, self.packed, leaves)]
+        return found if variant is None else [*found, self._added(variant.base, self._variant_nodes, leaves)]
+
+    @cached_property
+    def _variant_nodes(self) -> PackedNodes:
+        variant = self.scoring.variant
+        assert variant is not None
+        return self.packed if variant.values is None else replace(self.packed, values=variant.values.copy())
+
+    def _added(self, base: Floats, packed: PackedNodes, leaves: Ints) -> Floats:
+        sums = np.tile(base.astype(np.float64), (len(leaves), 1))
+        _add_leaves(packed, leaves, self.scoring.in_float32, sums)
         return sums.astype(base.dtype)
 
     def trees_of(self, outputs: Any) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
 from boxwood.model.merge import merge
+from boxwood.model.scoring import Scoring, Variant
 from boxwood.model.tree_model import TreeModel
 
 
@@ -72,9 +73,23 @@ def pair_of(models: Sequence[TreeModel], layouts: Sequence[Ints], n_copies: int 
     laid_out = [_laid_out(model, layout, width) for model, layout in zip(models, layouts, strict=True)]
     merged, outputs = merge(" and ".join(dict.fromkeys(model.kind for model in models)), laid_out)
     common: dict[str, Any] = {own.name: getattr(merged, own.name) for own in fields(TreeModel) if own.init}
-    common["classes"] = np.arange(2)
+    common["classes"], common["scoring"] = np.arange(2), _with_variants(merged, models, outputs)
     first, second = map(Side, models, layouts, outputs)
     return Pair(**common, sides=(first, second), n_copies=n_copies)
+
+
+def _with_variants(merged: TreeModel, models: Sequence[TreeModel], outputs: Sequence[slice]) -> Scoring:
+    base, values = merged.scoring.base.copy(), merged.trees.values.copy()
+    doubt, first_leaf = np.zeros(len(base)), 0
+    for model, sums in zip(models, outputs, strict=True):
+        doubt[sums], (n_leaves, width) = model.scoring.doubt, model.trees.values.shape
+        if (variant := model.scoring.variant) is not None:
+            base[sums] = variant.base
+            if variant.values is not None:
+                values[first_leaf : first_leaf + n_leaves, :width] = variant.values
+        first_leaf += n_leaves
+    has_variant = any(model.scoring.variant for model in models)
+    return replace(merged.scoring, variant=Variant(base, values) if has_variant else None, doubt=doubt)
 
 
 def twins_of(model: TreeModel, changing: Sequence[int]) -> Pair:

@@ -6,16 +6,17 @@ to beat another, in terms of the sums alone: that is the part that backends reas
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit
 
-from boxwood.arrays import Bools, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.model.floats import FLOAT64_MAX, TINY, last_true
 
 NO_OUTPUT = -1
+SIDES = (-1, 1)
 _INVERSE_ULPS = 4
 
 
@@ -48,11 +49,17 @@ class Link:
         doubt = _INVERSE_ULPS * float(np.finfo(precision).eps)
         return least * (1 - doubt * np.sign(least)), most * (1 + doubt * np.sign(most))
 
-    def probabilities(self, sums: Floats) -> Floats:
-        """One column an output, in the sums' precision."""
+    def possible_predictions(self, sums: Floats) -> list[Floats]:
+        """The same under each platform's `exp`."""
+        functions = [function for function in (exp, sigmoid) if function is self.inverse]
+        ends = [function(self.scores(sums), side) for function in functions for side in SIDES]
+        return [self.predictions(sums), *ends]
+
+    def probabilities(self, sums: Floats, side: int = 0) -> Floats:
+        """One column an output, in the sums' precision. `side` is for a sigmoid, as in `exp`."""
         scores = self.steepness * self.scores(sums)
         if self.squash == "sigmoid":
-            return sigmoid(scores)
+            return sigmoid(scores, side)
         if self.squash == "softmax":
             powers = exp(scores - scores.max(axis=1, keepdims=True))
             total = np.cumsum(powers, axis=1, dtype=np.float64)[:, -1:]
@@ -60,14 +67,22 @@ class Link:
         return scores
 
 
-def sigmoid(values: Floats) -> Floats:
-    return np.asarray(1 / (1 + exp(-values)) if values.dtype == np.float32 else expit(values))
+def sigmoid(values: Floats, side: int = 0) -> Floats:
+    return np.asarray(1 / (1 + exp(-values, -side)) if side or values.dtype == np.float32 else expit(values))
 
 
-def exp(values: Floats) -> Floats:
-    # NumPy's float32 exp is a few ulps off. C's expf, which the libraries call, rounds like this.
+def exp(values: Floats, side: int = 0) -> Floats:
+    """With a `side` of -1 or 1, the lowest or the highest result of an `exp` that is within an ulp."""
+    # NumPy's float32 exp is a few ulps off. C's expf, which the libraries call, mostly rounds like this.
     with np.errstate(over="ignore"):
-        return np.exp(values.astype(np.float64)).astype(values.dtype)
+        wide = np.exp(values.astype(np.float64))
+        nearest = wide.astype(values.dtype)
+        if not side:
+            return nearest
+        beside = np.nextafter(nearest, values.dtype.type(side * np.inf))
+    if values.dtype == np.float32:
+        return np.where(side * wide > side * nearest, beside, nearest)
+    return np.where((nearest != 1) | (side * values > 0), beside, nearest)
 
 
 class Contest(NamedTuple):
@@ -93,6 +108,13 @@ class Argmax:
     def labels(self, link: Link, sums: Floats) -> Ints:
         values = link.scores(sums) if self.on == "score" else link.probabilities(sums)
         return np.asarray(values.argmax(axis=1))
+
+    def possible_labels(self, link: Link, sums: Floats) -> list[Ints]:
+        if not self.band:
+            return [self.labels(link, sums)]
+        scores = link.scores(sums).astype(np.float64)
+        may_tie = scores >= scores.max(axis=1, keepdims=True) - self.band
+        return [scores.argmax(axis=1), may_tie.argmax(axis=1)]
 
     def contest(self, link: Link, scoring: "Scoring", largest_sum: float) -> Contest:
         classes = np.arange(len(scoring.base))
@@ -120,8 +142,11 @@ class Cut:
     complement: bool = False
     """Test `-score` or `1 - probability` instead."""
 
-    def labels(self, link: Link, sums: Floats) -> Ints:
-        return np.where(self._passes(link, sums), self.positive, 1 - self.positive)
+    def labels(self, link: Link, sums: Floats, side: int = 0) -> Ints:
+        return np.where(self._passes(link, sums, side=side), self.positive, 1 - self.positive)
+
+    def possible_labels(self, link: Link, sums: Floats) -> list[Ints]:
+        return [self.labels(link, sums, side) for side in SIDES]
 
     def contest(self, link: Link, scoring: "Scoring", largest_sum: float) -> Contest:
         high = 1 - self.positive if self.complement else self.positive
@@ -150,20 +175,39 @@ class Cut:
         lead[high, 1 - high] = -possibly_low
         return Contest(output, lead, pairwise=True)
 
-    def _passes(self, link: Link, sums: Floats, shift: float = 0.0) -> Bools:
+    def _passes(self, link: Link, sums: Floats, shift: float = 0.0, side: int = 0) -> Bools:
         if self.on == "score":
             value = link.scores(sums)[:, self.output] * (-1 if self.complement else 1)
         else:
-            value = link.probabilities(sums)[:, self.output]
+            value = link.probabilities(sums, side)[:, self.output]
             value = 1 - value if self.complement else value
         value = value.astype(np.float64) + shift
         return np.asarray(value >= self.threshold if self.inclusive else value > self.threshold)
 
 
+class CutAtLogit(Cut):
+    """The library takes a `log` to find the threshold, whose last bit so depends on the platform."""
+
+    def possible_labels(self, link: Link, sums: Floats) -> list[Ints]:
+        ends = np.nextafter(self.threshold, (-np.inf, np.inf)).tolist()
+        return [replace(self, threshold=end).labels(link, sums) for end in ends]
+
+
 class Rule(Protocol):
     def labels(self, link: Link, sums: Floats) -> Ints: ...
 
+    def possible_labels(self, link: Link, sums: Floats) -> list[Ints]:
+        """The extremes of what another platform's `exp` or `log` could make of the same sums."""
+
     def contest(self, link: Link, scoring: "Scoring", largest_sum: float) -> Contest: ...
+
+
+class Variant(NamedTuple):
+    """A file's numbers on a platform whose `logf` rounds the base the other way."""
+
+    base: Floats
+    values: Floats | None = None
+    """The leaves, if the base is worked into them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +221,9 @@ class Scoring:
     """False if the library may add the trees in another order, as a forest does on several threads."""
     narrow: Bools | None = None
     """In a committee: the sums that are added in float32, although `base` is wider."""
+    variant: Variant | None = None
+    doubt: Floats | float = 0.0
+    """How far a platform's last bits can move each sum against its rule, apart from rounding in the sum."""
 
     @property
     def in_float32(self) -> Bools:
@@ -185,3 +232,9 @@ class Scoring:
     def labels(self, sums: Floats) -> Ints:
         assert self.rule is not None
         return self.rule.labels(self.link, sums)
+
+    def possible_outcomes(self, sums: Floats) -> list[Array]:
+        """Labels or predictions. Where they are all the same, every platform gives that."""
+        if self.rule is None:
+            return [column[:, 0].astype(np.float64) for column in self.link.possible_predictions(sums)]
+        return self.rule.possible_labels(self.link, sums)

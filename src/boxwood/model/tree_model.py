@@ -63,6 +63,15 @@ class TreeModel(Model):
     def sums(self, rows: Floats) -> Floats:
         return self.ensemble().sums(self.ensemble().cells(self.with_derived(rows)))
 
+    def possible_sums(self, rows: Floats) -> list[Floats]:
+        return self.ensemble().possible_sums(self.ensemble().cells(self.with_derived(rows)))
+
+    def possible_outcomes(self, sums: Floats) -> list[Array]:
+        """An object answers for its own platform, but a file may run on any."""
+        if self.library is None:
+            return self.scoring.possible_outcomes(sums)
+        return [self.link.predictions(sums)[:, 0] if self.classes is None else self.labels_of(sums)]
+
     @property
     def scores_are_probabilities(self) -> bool:
         return self.classes is not None and self.link.squash == "none" and self.n_outputs == len(self.classes)

@@ -101,6 +101,14 @@ class Trees:
         self.fixed_order, numbers = model["fixed_order"], np.append(self.values, self.base)
         need(np.isfinite(numbers) & (numbers * self.scale / self.scale == numbers), "a leaf cannot be scaled")
         is_exact = not (numbers * self.scale % grain).any() and (self.precision(numbers) == numbers).all()
+        self.doubt, self.other_base = (
+            Fraction(model.get("doubt", 0)),
+            np.array(model.get("other_base", self.base)),
+        )
+        need(
+            np.abs(self.other_base - self.base) <= float(self.doubt),
+            "the doubt does not cover the other base",
+        )
         leaves = np.flatnonzero((self.column == LEAF) & (self.tree >= 0))
         low, high = (np.full((len(self.roots), self.values.shape[1]), end) for end in (np.inf, -np.inf))
         np.minimum.at(low, self.tree[leaves], self.values[self.children[leaves, 0]])
@@ -111,11 +119,17 @@ class Trees:
             for place in zip(trees, output - self.outputs[trees], strict=True):
                 down, up = Fraction(low[place]), Fraction(high[place])
                 least, most, largest = least + down, most + up, largest + max(-down, up)
-                total += max(-least, most)  # an addition is off by at most 2**-bits of its result
+                total += (
+                    max(-least, most) + self.doubt
+                )  # an addition is off by at most 2**-bits of its result
             need(largest < 2**127 and largest * Fraction(self.scale) <= 2**36, "the sums are too large")
             error = (total if self.fixed_order else len(trees) * largest) * Fraction(self.scale)
             covered = allowance if model["float32"] else allowance + Fraction(leaf_allowance, 2)
-            need(is_exact or error <= covered * (2**bits - len(trees)), "an allowance is too small")
+            covered -= self.doubt * Fraction(self.scale)
+            need(
+                (is_exact and not self.doubt) or error <= covered * (2**bits - len(trees)),
+                "an allowance is too small",
+            )
 
     def trees_of(self, output: int) -> Any:
         return np.flatnonzero((self.outputs <= output) & (output < self.outputs + self.values.shape[1]))
@@ -131,7 +145,8 @@ class Trees:
 
     def extreme_sum(self, leaves: Any, output: int, sign: int) -> float:
         """In the library's own arithmetic, in which no sum falls when a term rises."""
-        best, total = np.full(len(self.roots), -np.inf), float([*self.base, 0][output])
+        starts = sign * np.maximum(sign * self.base, sign * self.other_base)
+        best, total = np.full(len(self.roots), -np.inf), float([*starts, 0][output])
         np.maximum.at(best, self.tree[leaves], sign * self.leaf_values(leaves, output))
         for value in (sign * best[self.trees_of(output)]).tolist():
             total = float(self.precision(total + value))
@@ -314,6 +329,7 @@ class Certificate:
         for plus, minus, lead, wins_ties in cases:
             for leaves in row.follow(steps, allowed, *row.margin(plus, minus, lead)):
                 need(trees.fixed_order, "a near-tie depends on the order of the additions")
+                need(not trees.doubt or "other_base" in self.model, "a near-tie depends on the platform")
                 high, low = trees.extreme_sum(leaves, plus, 1), trees.extreme_sum(leaves, minus, -1)
                 is_behind = Fraction(high) - Fraction(low) < float(lead)
                 if self.classes and self.divisor > 0:

@@ -91,6 +91,10 @@ def model_contents(
             "is_raw": bool(link.inverse),
         },
     }
+    if np.any(scoring.doubt):
+        header["doubt"] = float(np.max(scoring.doubt))
+    if scoring.variant and scoring.variant.values is None:
+        header["other_base"] = scoring.variant.base.astype(np.float64)
     leads = contest.lead if contest else np.zeros(0)
     arrays = {
         "nodes": nodes,

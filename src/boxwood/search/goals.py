@@ -30,6 +30,8 @@ class Goal:
     is_met_by: Callable[[Any], Any]
     binding: list[Margin] = field(default_factory=list)
     """Those of the `further` margins that some point has failed. Queries leave out the others."""
+    is_unsure_at: Callable[[Array], bool] = lambda point: False
+    """Whether a platform's last bit decides it there. Such a point is neither an example nor ruled out."""
 
     def bind(self, outcome: Any) -> bool:
         """Is there a margin, not yet binding, that rules out this outcome? If so, it now is."""
@@ -39,7 +41,7 @@ class Goal:
         return is_new
 
     def is_met_at(self, point: Array) -> bool:
-        return bool(self.is_met_by(self.outcome_at(point)))
+        return bool(self.is_met_by(self.outcome_at(point))) and not self.is_unsure_at(point)
 
 
 class Goals(ABC):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,10 @@ from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.space import Space
+
+LAST_BIT = (
+    "it hangs on the last bit of a log or exp, which a file leaves to the platform; pass the model object"
+)
 
 
 class Budget(NamedTuple):
@@ -45,6 +50,19 @@ class Searcher(ABC):
 
     @abstractmethod
     def outcomes(self, points: Array, sums: Floats | None = None) -> Array: ...
+
+    def possible_outcomes(self, points: Array) -> Array:
+        """Ways x points: the extremes over all platforms. It has no lines if the platform is known."""
+        return np.zeros((0, len(points)))
+
+    def are_unsure(self, points: Array, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
+        """The points, each in its row's box, at which a platform's last bit decides if a goal is met."""
+        return np.zeros(len(points), dtype=bool)
+
+    def with_doubt(self, goal: Goal, row: int) -> Goal:
+        return replace(
+            goal, is_unsure_at=lambda point: self.are_unsure(point[None], [row], goal.is_met_by)[0]
+        )
 
     @abstractmethod
     def influence(self, box: Box) -> Floats:

@@ -18,7 +18,7 @@ from boxwood.proof.contents import certifiable, model_contents, word_for
 from boxwood.query.trees.margins import IntegerMargins
 from boxwood.run.progress import ProgressBar
 
-_MAY_DIFFER = ("kind", "stated")
+_MAY_DIFFER = ("kind", "stated", "doubt", "other_base")
 """Between a model and its saved file."""
 
 
@@ -107,6 +107,11 @@ def _mismatch(certificate: checker.Certificate, model: TreeModel) -> str:
         header, arrays = model_contents(model, recoding, IntegerMargins.of(model.ensemble()).contest, hidden)
     except (IndexError, KeyError, TypeError, ValueError):
         return "columns"
+    # An object and its file may round the base to different sides.
+    if (variant := model.scoring.variant) and np.array_equal(variant.base, certificate.arrays["base"]):
+        arrays |= {name: numbers for name, numbers in variant._asdict().items() if numbers is not None}
+    elif stated.get("other_base") == arrays["base"].tolist():
+        del arrays["base"]
     differing = [name for name in header if header[name] != stated.get(name) and name not in _MAY_DIFFER]
     differing += [
         name for name in arrays if not np.array_equal(np.ravel(arrays[name]), certificate.arrays[name])

@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal, Goals
-from boxwood.search.searcher import Searcher
+from boxwood.search.searcher import LAST_BIT, Searcher
 from boxwood.tasks.options import Solving
 
 AGREEMENT = 1e-5
@@ -46,7 +47,7 @@ class ExampleJob(ABC):
         self.points, sums = self.boxes.anchor.copy(), self.searcher.sums(self.boxes.anchor)
         self.records = Examples.blank(len(block.rows), 0, reached=True, are_numbers=model.classes is None)
         self.records.prediction = predictions_at(model, block, self.searcher, sums)
-        self.goals = goals(block.rows, self.searcher.contest, sums, self.records.prediction)
+        self.goals = goals_at(goals, block, self.searcher, sums, self.records.prediction)
         self.records.label = self.goals.expected
 
     @abstractmethod
@@ -87,7 +88,13 @@ class ExampleJob(ABC):
         return None
 
     def decide(self) -> Iterator[Ints]:
-        rows = yield from self.decide_easy_rows(np.arange(len(self.points)))
+        rows = np.arange(len(self.points))
+        ways = self.searcher.possible_outcomes(self.boxes.anchor)
+        if self.model.classes is not None and (is_unsure := (ways != ways[:1]).any(axis=0)).any():
+            self.records.reason[is_unsure] = LAST_BIT  # the row itself has no certain outcome
+            yield rows[is_unsure]
+            rows = rows[~is_unsure]
+        rows = yield from self.decide_easy_rows(rows)
         if len(rows):
             self.solving.prepare()
         for row in rows.tolist():
@@ -100,7 +107,9 @@ class ExampleJob(ABC):
         """Run the model on each example, and on the anchor of each row that has none."""
         records, inputs = self.records, self._inputs(self.points[rows], rows)
         outcomes = self.model.replay(inputs, self.block.unseen)
-        for position in np.flatnonzero(self.goals.are_met(rows, outcomes) != records.has_example[rows]):
+        are_met, has_example = partial(self.goals.are_met, rows), records.has_example[rows]
+        is_unsure = self.searcher.are_unsure(self.points[rows], rows, are_met)
+        for position in np.flatnonzero(np.where(is_unsure, has_example, are_met(outcomes) != has_example)):
             row = int(rows[position])
             if records.upper[row] < np.inf:  # it was only a near-tie
                 self._decide(row, trust_mirror=False)
@@ -127,7 +136,10 @@ class ExampleJob(ABC):
             return self.model.replay(self._inputs(point[None], np.array([row])), self.block.unseen).item()
 
         solving, records, started = self.solving, self.records, clock.now()
-        goal, results = self.goals.of_row(row, outcome_at), list[tuple[Bracket, Attempt]]()
+        goal, results = (
+            self.searcher.with_doubt(self.goals.of_row(row, outcome_at), row),
+            list[tuple[Bracket, Attempt]](),
+        )
         for backend in solving.backends:
             deadline = Deadline(solving.timeout - records.seconds[row] * (not results), self.cancelled)
             attempt = Attempt(backend, deadline, solving.presolve)
@@ -151,6 +163,19 @@ def predictions_at(model: Model, block: Block, searcher: Searcher, sums: Floats)
     if model.classes is not None:
         return searcher.outcomes(searcher.boxes.anchor, sums)
     return model.replay(block.anchor, block.unseen)
+
+
+def goals_at(
+    goals: Callable[..., Goals], block: Block, searcher: Searcher, sums: Floats, predictions: Array
+) -> Goals:
+    """A regressor's margins allow for each prediction that a platform may make of the row itself."""
+    found = goals(block.rows, searcher.contest, sums, predictions)
+    if searcher.contest is None and predictions.dtype.kind == "f":
+        ways = searcher.possible_outcomes(searcher.boxes.anchor)
+        for end in (ways.min(axis=0), ways.max(axis=0)) if len(ways) > 1 else ():
+            lead = goals(block.rows, None, sums, end).cases.lead
+            found.cases = found.cases._replace(lead=np.minimum(found.cases.lead, lead))
+    return found
 
 
 def _reconcile(results: list[tuple[Bracket, Attempt]], row: int) -> tuple[Bracket, Attempt]:

@@ -17,7 +17,7 @@ from boxwood.importers.catboost.statistics import Statistics
 from boxwood.importers.hints import Hints
 from boxwood.model.floats import cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library
-from boxwood.model.scoring import Argmax, Cut, Link, Scoring, exp
+from boxwood.model.scoring import Argmax, Cut, CutAtLogit, Link, Scoring, exp
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree, Subtree
 
@@ -88,6 +88,9 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
             else math.copysign(math.inf, probability - 0.5)
         )
         scoring = Scoring(np.zeros(1), replace(link, squash="sigmoid"), Cut(cut))
+        if cut and math.isfinite(cut):
+            doubt = 4 * math.ulp(abs(cut) + np.abs(bias).max(initial=0)) / abs(scale)
+            scoring = replace(scoring, rule=CutAtLogit(cut), doubt=doubt)
     elif loss in ("MultiClass", "MultiClassOneVsAll"):
         scoring = Scoring(np.zeros(width), replace(link, squash="softmax"), Argmax())
     elif loss in _REGRESSIONS:

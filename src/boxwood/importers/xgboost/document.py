@@ -1,7 +1,6 @@
 """XGBoost: its wrappers, its Booster, and the JSON and UBJSON documents that they save."""
 
 import json
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +16,7 @@ from boxwood.importers.xgboost import ubjson
 from boxwood.importers.xgboost.categories import category_routes, read_columns
 from boxwood.model.floats import FLOAT32_RANGE, cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library
-from boxwood.model.scoring import Argmax, Cut, Link, Scoring, exp, sigmoid
+from boxwood.model.scoring import Argmax, Cut, Link, Scoring, Variant, exp, sigmoid
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, SourceTree, split_columns
 
@@ -51,7 +50,7 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
     kind = type(wrapper).__name__
     if callable(wrapper.objective):
         raise ModelError(f"this {kind} has a custom objective, which is not supported")
-    model = _read_document(_document_of(wrapper.get_booster()), as_wrapper=True)
+    model = _read_document(_document_of(wrapper.get_booster()), as_wrapper=True, is_object=True)
     if (model.classes is None) != kind.endswith("Regressor"):
         raise ModelError(f"an {kind} with the objective {wrapper.objective} is not supported")
     if wrapper.objective == "multi:softprob" and len(model.scoring.base) == 2:
@@ -62,7 +61,9 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
 
 def import_booster(booster: Any, hints: Hints) -> TreeModel:
     document = _document_of(booster)
-    model = with_missing(_read_document(document, hints.rounds, as_wrapper=False), hints.missing)
+    model = with_missing(
+        _read_document(document, hints.rounds, as_wrapper=False, is_object=True), hints.missing
+    )
     objective = document["learner"]["objective"]["name"]
     predict = partial(_predict, booster, hints.missing, hints.rounds)
     library = Library(partial(_booster_labels, predict, objective), partial(predict, margin=True))
@@ -118,7 +119,9 @@ def _encoded_labels(labels: list[Any], model: TreeModel) -> Array:
     return np.array(labels)
 
 
-def _read_document(document: Any, stated_rounds: int | None = None, *, as_wrapper: bool) -> TreeModel:
+def _read_document(
+    document: Any, stated_rounds: int | None = None, *, as_wrapper: bool, is_object: bool = False
+) -> TreeModel:
     learner = document["learner"]
     booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
     if booster["name"] not in ("gbtree", "dart"):
@@ -134,6 +137,8 @@ def _read_document(document: Any, stated_rounds: int | None = None, *, as_wrappe
     n_outputs = within_limit(int(parameters["num_class"]) or 1, "classes")
     base_score = np.array(parameters["base_score"].strip("[]").split(","), dtype=np.float64)
     scoring = read_scoring(objective, base_score, n_outputs, clamp=release >= _CLAMPS_BASE_SCORE)
+    if is_object and scoring.variant:
+        scoring = replace(scoring, base=_installed_base(objective, base_score), variant=None, doubt=0.0)
     is_dart = booster["name"] == "dart"
     base_is_last = release < (_ADDS_BASE_FIRST_IN_DART if is_dart else _ADDS_BASE_FIRST)
 
@@ -147,24 +152,36 @@ def _read_document(document: Any, stated_rounds: int | None = None, *, as_wrappe
     n_trees = starts[rounds.used(stated_rounds)]
     columns = read_columns(document, stored)
     dart_weights = booster.get("weight_drop", stored.get("weight_drop", ()))
-    members = []
-    for index in range(n_trees):
-        tree = read_tree(stored["trees"][index], int(stored["tree_info"][index]))
-        value = tree.value
-        if is_dart and as_wrapper and not base_is_last:
-            # It predicts each tree with the base, and takes that off again.
-            value = (scoring.base[tree.output] + value) - scoring.base[tree.output]
-        if len(dart_weights):
-            value = value * np.float32(dart_weights[index])
-        members.append(replace(tree, value=value, routes=category_routes(stored["trees"][index], columns)))
-    if base_is_last and scoring.base.any():
-        members.extend(_constant_tree(base, output) for output, base in enumerate(scoring.base))
+    read = [
+        replace(read_tree(tree, int(output)), routes=category_routes(tree, columns))
+        for tree, output in zip(stored["trees"][:n_trees], stored["tree_info"][:n_trees], strict=True)
+    ]
+    adds_base_to_each = is_dart and as_wrapper and not base_is_last
+
+    def trees_with(base: Floats) -> FlatEnsemble:
+        members = []
+        for index, tree in enumerate(read):
+            # The wrapper predicts each of dart's trees with the base, and takes that off again.
+            value = (base[tree.output] + tree.value) - base[tree.output] if adds_base_to_each else tree.value
+            value = value * np.float32(dart_weights[index]) if len(dart_weights) else value
+            members.append(replace(tree, value=value))
+        if base_is_last and base.any():
+            members.extend(_constant_tree(start, output) for output, start in enumerate(base))
+        return FlatEnsemble.join(members, len(columns))
+
+    trees, variant = trees_with(scoring.base), scoring.variant
+    if variant and (adds_base_to_each or base_is_last):
+        values = trees_with(variant.base).values
+        doubt = scoring.doubt + np.maximum.reduceat(np.abs(values - trees.values), trees.first_leaf).sum()
+        variant = Variant(np.zeros_like(variant.base) if base_is_last else variant.base, values)
+        scoring = replace(scoring, variant=variant, doubt=doubt)
+    if base_is_last:
         scoring = replace(scoring, base=np.zeros_like(scoring.base))
     return TreeModel(
         kind="XGBoost model",
         columns=columns,
         classes=None if scoring.rule is None else np.arange(max(2, n_outputs)),
-        trees=FlatEnsemble.join(members, len(columns)),
+        trees=trees,
         scoring=scoring,
         habits=InputHabits(absent_is_missing=True, reads_category_codes=True),
         notes=rounds.notes(stated_rounds),
@@ -226,17 +243,31 @@ def read_tree(tree: Any, output: int) -> SourceTree:
 
 
 def read_scoring(objective: str, base_score: Floats, n_outputs: int, *, clamp: bool) -> Scoring:
+    """Where the base is a `logf`, a platform gives one of the two floats around the true logarithm."""
     if objective not in _OBJECTIVES:
         raise ModelError(f"the XGBoost objective {objective} is not supported")
-    base = base_score.astype(np.float32)
-    if _OBJECTIVES[objective][0].inverse is exp:
-        with np.errstate(all="ignore"):
-            base = np.log(base.astype(np.float64)).astype(np.float32)
-    if objective in ("binary:logistic", "reg:logistic"):
-        probability = np.clip(base, *BASE_SCORE_CLAMP) if clamp else base
-        with np.errstate(divide="ignore"):  # an infinite base is refused with the model
-            base = np.array([-math.log(odds) for odds in 1 / probability - 1], dtype=np.float32)
-    return Scoring(np.broadcast_to(base, n_outputs).copy(), *_OBJECTIVES[objective])
+    score = np.broadcast_to(base_score.astype(np.float32), n_outputs)
+    exact = score.astype(np.float64)
+    with np.errstate(all="ignore"):  # a base that is not finite is refused with the model
+        if _OBJECTIVES[objective][0].inverse is exp:
+            exact = np.log(exact)
+        if objective in ("binary:logistic", "reg:logistic"):
+            probability = np.clip(score, *BASE_SCORE_CLAMP) if clamp else score
+            exact = -np.log((1 / probability - 1).astype(np.float64))
+    scoring = Scoring(base := exact.astype(np.float32), *_OBJECTIVES[objective])
+    if (base == exact).all() or not np.isfinite(base).all():
+        return scoring
+    other = np.nextafter(base, np.where(exact > base, np.inf, -np.inf).astype(np.float32))
+    return replace(scoring, variant=Variant(other), doubt=np.abs(other - base).astype(np.float64))
+
+
+def _installed_base(objective: str, base_score: Floats) -> Floats:
+    """The base as the installed XGBoost computes it: the margin of a model with no trees."""
+    import xgboost
+
+    rows = xgboost.DMatrix(np.zeros((1, 1)), label=np.ones(1), nthread=1)
+    settings = {"objective": objective, "base_score": float(np.float32(base_score[0])), "nthread": 1}
+    return np.asarray(xgboost.Booster(settings, [rows]).predict(rows, output_margin=True))
 
 
 def _document_of(booster: Any) -> Any:

@@ -1,7 +1,8 @@
 """The relaxed question in integers, so that no search or solver adds rounding error of its own.
 
 Leaves are scaled by a power of two and rounded in the rival's favour, and a bound on the library's
-own rounding error is added. So a point whose integer margin is negative keeps its label for certain.
+own rounding error is added, with any doubt about a file's last bits. So a point whose integer margin
+is negative keeps its label for certain.
 Leaves that add without error, such as whole votes, get no allowance: their ties are decided exactly.
 """
 
@@ -40,6 +41,7 @@ class IntegerMargins:
 
     def __init__(self, ensemble: RankedEnsemble) -> None:
         base = ensemble.scoring.base
+        doubt = np.broadcast_to(ensemble.scoring.doubt, len(base))
         self.largest_sum, error, ends = _sum_and_error_bounds(ensemble)
         self.error = np.append(error, 0.0)
         """How far the library's rounding can move each sum, and then that of `NO_OUTPUT`."""
@@ -50,12 +52,12 @@ class IntegerMargins:
         if not ensemble.scoring.in_float32.any():
             # The whole error is about a unit, so each leaf that could cause any can carry all of it.
             self.scaling = Scaling(scale, math.ceil(2 * error.max() * scale))
-            allowance = np.zeros(len(base))
+            allowance = np.ceil(doubt * scale)
         else:
             self.scaling = Scaling(scale, 0)
             ulp = max(2.0 ** (exponent - 24), 2.0**-149)
             adds_exactly = not (ensemble.packed.values % ulp).any() and not (base.astype(float) % ulp).any()
-            allowance = np.zeros(len(base)) if adds_exactly else np.ceil(error * scale)
+            allowance = np.zeros(len(base)) if adds_exactly and not doubt.any() else np.ceil(error * scale)
 
         scoring = ensemble.scoring
         self.contest = scoring.rule.contest(scoring.link, scoring, self.largest_sum) if scoring.rule else None
@@ -85,6 +87,7 @@ def _sum_and_error_bounds(ensemble: RankedEnsemble) -> tuple[float, Floats, Floa
     lowest = np.minimum.reduceat(packed.values, ensemble.first_leaf)
     highest = np.maximum.reduceat(packed.values, ensemble.first_leaf)
     base = scoring.base.astype(np.float64)
+    doubt = np.broadcast_to(scoring.doubt, len(base))
     roundoffs = np.where(scoring.in_float32, 2.0**-24, 2.0**-53)
     magnitude, error, ends = np.abs(base), np.zeros(len(base)), np.array([base, base])
     for output in np.unique(packed.outputs):
@@ -95,5 +98,6 @@ def _sum_and_error_bounds(ensemble: RankedEnsemble) -> tuple[float, Floats, Floa
         # Each addition is off by at most the unit roundoff times its result.
         partial = np.maximum(-(base[sums] + low.cumsum(axis=0)), base[sums] + high.cumsum(axis=0))
         total = partial.sum(axis=0) if scoring.fixed_order else count * magnitude[sums]
+        total += count * doubt[sums]
         error[sums] += roundoffs[sums] * total * (1 + 2 * count * roundoffs[sums] + 1e-9)
-    return float(magnitude.max()) * (1 + 1e-9), error, ends
+    return float(magnitude.max()) * (1 + 1e-9), error + doubt, ends

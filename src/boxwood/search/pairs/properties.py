@@ -62,6 +62,22 @@ class PairProperty(ABC):
     def is_broken(self, first: Floats, second: Floats) -> Bools:
         """By each side's sums."""
 
+    def possible_verdicts(self, sums: list[Floats]) -> Bools:
+        """Ways x points: whether it is broken on each platform, given the pair's `possible_sums`."""
+        ways = side_by_side(self.sides, sums)
+        return np.vstack([verdicts for way in ways for verdicts in self._under_any_exp(*way)])
+
+    def _under_any_exp(self, first: Floats, second: Floats) -> list[Bools]:
+        return [self.is_broken(first, second)]
+
+    def _outcome_pairs(self, first: Floats, second: Floats, has_one_rule: bool) -> list[tuple[Array, Array]]:
+        """What the two sides may predict together. One rule makes the same of equal sums."""
+        old, new = (
+            s.model.possible_outcomes(sums) for s, sums in zip(self.sides, (first, second), strict=True)
+        )
+        is_same = has_one_rule and (first == second).all(axis=1)
+        return [(before, np.where(is_same, before, after)) for before in old for after in new]
+
     def further(self, case: Any, first: Floats, second: Floats) -> list[tuple[int, Margin]]:
         """More margins that the case needs, each on one side, given the sums at a point that missed."""
         return []
@@ -132,6 +148,12 @@ class LabelsDiffer(PairProperty):
         )
         return np.asarray(old != self._same_class[new])
 
+    def _under_any_exp(self, first: Floats, second: Floats) -> list[Bools]:
+        return [
+            old != self._same_class[new]
+            for old, new in self._outcome_pairs(first, second, self._has_one_rule)
+        ]
+
     def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
         old, new = pair.replay_sides(rows, unseen)
         return np.asarray(old != self._same_class[new])
@@ -196,6 +218,13 @@ class ConfidentFlip(PairProperty):
         flips = [(s.values(first) <= self._low) & (s.values(second) >= self._high) for s in self._scores]
         return np.asarray(np.any(flips, axis=0))
 
+    def _under_any_exp(self, first: Floats, second: Floats) -> list[Bools]:
+        ends = [(score.enclose(first, first), score.enclose(second, second)) for score in self._scores]
+        return [
+            np.any([(old[end] <= self._low) & (new[1 - end] >= self._high) for old, new in ends], axis=0)
+            for end in (0, 1)
+        ]
+
 
 class ScoreRises(PairProperty):
     """For one model: the score is higher on the second input, by at least `amount`. A case is an axis."""
@@ -254,8 +283,22 @@ class PredictionsDiffer(PairProperty):
     def is_broken(self, first: Floats, second: Floats) -> Bools:
         return self._within.is_passed(self._scores[0].values(first), self._scores[1].values(second))
 
+    def _under_any_exp(self, first: Floats, second: Floats) -> list[Bools]:
+        pairs = np.array(self._outcome_pairs(first, second, self._has_one_rule), dtype=np.float64)
+        return [self._within.is_passed(old, new) for old, new in pairs]
+
     def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
         return self._within.is_passed(*pair.replay_sides(rows, unseen))
+
+
+def side_by_side(sides: Sequence[Side], sums: list[Floats]) -> list[tuple[Floats, Floats]]:
+    """The two sides' sums on each platform, given the pair's `possible_sums`."""
+    first, second = ([side.sums(way) for way in sums] for side in sides)
+    old, new = (side.model.scoring for side in sides)
+    if old is not new and not (old.base.any() and np.array_equal(old.base, new.base)):
+        return list(itertools.product(first, second))
+    # Both run on one platform, which rounds the same base alike, and which an object fixes.
+    return list(zip(first, second, strict=True))[: None if old.variant and new.variant else 1]
 
 
 def _contest(side: Side) -> Contest | None:

@@ -14,7 +14,7 @@ from boxwood.query.box import Box
 from boxwood.query.trees.query import TreeQuery
 from boxwood.search.attempt import Attempt, Effort
 from boxwood.search.bracket import Bracket, ScoreMinimiser
-from boxwood.search.pairs.properties import ScoreRises
+from boxwood.search.pairs.properties import ScoreRises, side_by_side
 from boxwood.search.pairs.queries import PairBox
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.trees.highest import HighestMargin
@@ -24,8 +24,13 @@ _FINEST = 1e-9
 
 
 def rise_at(searcher: PairSearcher, score: Score, point: Ints) -> float:
-    first, second = searcher.side_sums(point[None])
-    return float(score.values(second)[0] - score.values(first)[0])
+    """The rise that every platform shows."""
+    return min(_possible_rises(searcher, score, point))
+
+
+def _possible_rises(searcher: PairSearcher, score: Score, point: Ints) -> list[float]:
+    ways = side_by_side(searcher.pair.sides, searcher.ensemble.possible_sums(point[None]))
+    return [float(score.values(second)[0] - score.values(first)[0]) for first, second in ways]
 
 
 def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -> tuple[Answer, float]:
@@ -122,7 +127,9 @@ class _AnyRise(ScoreMinimiser):
         super().__init__(min(-reach, 0.0), 0.0, boxes[0].anchor)
 
     def just_below(self) -> float:
-        return self.upper - max(_FINEST * -self.upper, TINY)
+        assert self.point is not None
+        spread = float(np.ptp(_possible_rises(self._searcher, self._score, self.point)))
+        return self.upper - spread - max(_FINEST * -self.upper, TINY)
 
     def probe(self, value: float, attempt: Attempt) -> Status:
         status = Status.NONE

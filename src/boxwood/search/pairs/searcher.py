@@ -1,13 +1,14 @@
 """The search of a pair's box for a point that breaks a property."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import tree_heuristic
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.data.boxes import Block
@@ -19,7 +20,7 @@ from boxwood.search.attempt import Attempt, Effort
 from boxwood.search.goals import Goal
 from boxwood.search.pairs.properties import Conditions, PairProperty
 from boxwood.search.pairs.queries import PairBox, PairTrees
-from boxwood.search.searcher import Budget
+from boxwood.search.searcher import LAST_BIT, Budget
 from boxwood.search.trees.searcher import TreeSearcher
 
 _FEW_POINTS = 4096
@@ -34,6 +35,7 @@ class PairSearcher(TreeSearcher):
     def __init__(self, pair: Pair, block: Block) -> None:
         super().__init__(pair, block)
         self.pair, self._unseen = pair, block.unseen
+        self._is_a_file = any(side.model.library is None for side in pair.sides)
         self.property: PairProperty = pair.asked
         owners, n_columns = self.space.recoding.owners, len(pair.columns)
         self.trees = PairTrees(
@@ -53,6 +55,15 @@ class PairSearcher(TreeSearcher):
     def _outcomes_of(self, sums: Floats) -> Array:
         return self.property.is_broken(*(side.sums(sums) for side in self.pair.sides)).astype(np.intp)
 
+    def possible_outcomes(self, points: Ints) -> Array:
+        if not self._is_a_file:
+            return super().possible_outcomes(points)
+        return self.property.possible_verdicts(self.ensemble.possible_sums(points))
+
+    def are_unsure(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
+        ways = self.possible_outcomes(points)
+        return np.asarray((ways != ways[:1]).any(axis=0))
+
     def breaking(self, box: Box, property_: PairProperty, attempt: Attempt) -> Answer:
         """A point in the first row's box that breaks the property, by the models themselves."""
 
@@ -62,7 +73,7 @@ class PairSearcher(TreeSearcher):
 
         self.property = property_
         cases = [Margin(case, 0, 0) for case in range(len(property_.cases))]
-        return self.find(box, Goal(cases, {}, outcome_at, bool), attempt)
+        return self.find(box, self.with_doubt(Goal(cases, {}, outcome_at, bool), 0), attempt)
 
     def decide(
         self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
@@ -117,6 +128,7 @@ class PairSearcher(TreeSearcher):
                 broken = few[0][self._outcomes_of(few[1]) == 1]
                 if (point := next(filter(goal.is_met_at, broken), None)) is not None:
                     return Answer(Status.FOUND, point)
+                doubt = LAST_BIT if self.are_unsure(few[0], None, goal.is_met_by).any() else doubt
                 continue
             conditions = root if box is whole else self.property.conditions(self.property.cases[case], box)
             answer = (
@@ -162,7 +174,8 @@ class PairSearcher(TreeSearcher):
                 return answer
             if not self.property.is_tight:
                 return Answer(Status.UNKNOWN, point)
-            doubt = self.near_tie if query.is_solved_by(point) else doubt
+            if goal.is_unsure_at(point) or (self.near_tie and query.is_solved_by(point)):
+                doubt = self.near_tie or LAST_BIT
             query = query.excluding(
                 *constant_region(self.ensemble, point, np.arange(len(self.ensemble.packed.roots)))
             )

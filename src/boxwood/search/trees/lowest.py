@@ -40,7 +40,10 @@ class LowestSum:
     def _settle_near_ties(self, bracket: Bracket, attempt: Attempt) -> None:
         """Try each point within rounding error of the best, unless there are many."""
         ensemble, regions, point = self._pruner.ensemble, list[tuple[Ints, Ints]](), bracket.point
+        floor = np.inf
         while point is not None and len(regions) < _MOST_NEAR_TIES:
+            ways = ensemble.possible_sums(point[None])
+            floor = min(floor, *(self._sign * float(sums[0, self._output]) for sums in ways))
             if (value := self._value(point)) < bracket.upper:
                 bracket.point, bracket.upper = point, value
             regions.append(constant_region(ensemble, point, ensemble.trees_of([self._output])))
@@ -49,7 +52,7 @@ class LowestSum:
                 query = query.excluding(*region)
             point = (answer := attempt.ask(query.climbing())).point
             if answer.status is Status.NONE:
-                bracket.lower = bracket.upper
+                bracket.lower = floor
 
     def _value(self, point: Ints) -> float:
         return self._sign * float(self._pruner.ensemble.sums(point[None])[0, self._output])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ from boxwood.search.attempt import Attempt, Effort, checked_points
 from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.nearest import RadiusSearch
-from boxwood.search.searcher import Budget, Searcher, quoted
+from boxwood.search.searcher import LAST_BIT, Budget, Searcher, quoted
 from boxwood.search.space import Space
 from boxwood.search.trees.cheapest import CostSearch
 from boxwood.search.trees.lowest import LowestSum
@@ -71,6 +72,7 @@ class TreeSearcher(Searcher):
         self._last: tuple[Box | None, tuple[Ints, Floats] | None] = None, None
         self.contest = self._pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
+        self._is_a_file = model.library is None
 
     def inputs(self, points: Ints, rows: Ints, *, nearest: bool) -> Floats:
         anchors, bounds = self.boxes.anchor[rows], self.space.bounds
@@ -91,6 +93,32 @@ class TreeSearcher(Searcher):
         return (
             scoring.labels(sums) if scoring.rule else scoring.link.predictions(sums)[:, 0].astype(np.float64)
         )
+
+    def possible_outcomes(self, points: Ints) -> Array:
+        if not self._is_a_file:
+            return super().possible_outcomes(points)
+        return np.vstack(
+            list(map(self.ensemble.scoring.possible_outcomes, self.ensemble.possible_sums(points)))
+        )
+
+    def are_unsure(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
+        if not (self._is_a_file and len(points)):
+            return super().are_unsure(points, rows, are_met)
+        outcomes = self.possible_outcomes(points)
+        if self.contest is None:
+            outcomes = self._against_anchors(outcomes, points, self.boxes.anchor[rows])
+        is_met = np.array(list(map(are_met, outcomes)), dtype=bool)
+        return np.asarray(is_met.any(axis=0) & ~is_met.all(axis=0))
+
+    def _against_anchors(self, predictions: Floats, points: Ints, anchors: Ints) -> Floats:
+        """A prediction is measured from the row's, so it takes on the doubt about that one too."""
+        before, after = self.possible_outcomes(anchors), predictions[0]
+        with np.errstate(all="ignore"):
+            spread = np.ptp(before, axis=0) * np.fmax(1, np.nan_to_num(np.abs(after / before[0])))
+            spread = np.nan_to_num(spread + np.ptp(predictions, axis=0))
+            sums = self.ensemble.possible_sums
+            is_same = np.equal(sums(points), sums(anchors)).all(axis=(0, 2))
+            return np.asarray(after + np.outer((-1, 0, 1), np.where(is_same, 0, spread)))
 
     def flips_beside(
         self, point: Ints, box: Box, columns: Ints, are_met: Callable[[Array], Bools]
@@ -150,7 +178,7 @@ class TreeSearcher(Searcher):
             outcome = goal.outcome_at(point)
             if budget and query.cost_of(point) >= budget.best:  # and so does every point farther out
                 query = query.excluding(*farther_out(box, point))
-            elif goal.is_met_by(outcome):
+            elif not (is_unsure := goal.is_unsure_at(point)) and goal.is_met_by(outcome):
                 return answer
             elif goal.bind(outcome):
                 query = afresh()
@@ -161,8 +189,8 @@ class TreeSearcher(Searcher):
                     )
                     if sure.point is not None and not budget and goal.is_met_at(sure.point):
                         return sure
-                if self.near_tie and query.is_solved_by(point):
-                    doubt = self.near_tie
+                if is_unsure or (self.near_tie and query.is_solved_by(point)):
+                    doubt = self.near_tie or LAST_BIT
                 tied, contest = goal.further.get(outcome, margin), self.contest
                 outputs = contest.output if contest and not contest.pairwise else [tied.plus, tied.minus]
                 query = query.excluding(
@@ -260,7 +288,9 @@ class TreeSearcher(Searcher):
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
         if capability(attempt.backend, "solve_batch") and (few := self._all_points(box)) is not None:
             values = sign * few[1][:, output].astype(np.float64)
-            return Bracket(values.min(), values.min(), few[0][values.argmin()])
+            others = self.ensemble.possible_sums(few[0])[1:] if self.ensemble.scoring.variant else []
+            floor = min([values.min(), *(float((sign * sums[:, output]).min()) for sums in others)])
+            return Bracket(floor, values.min(), few[0][values.argmin()])
         return LowestSum(self._pruner, box, output, sign).minimise(attempt)
 
     def _all_points(self, box: Box, most: int = _FEW_POINTS) -> tuple[Ints, Floats] | None:

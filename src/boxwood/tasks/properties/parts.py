@@ -130,8 +130,10 @@ class Setting(NamedTuple):
 
 
 def _is_broken(pair: Pair, property_: PairProperty, rows: Floats) -> Bools:
-    sums = pair.sums(rows)
-    return property_.is_broken(*(side.sums(sums) for side in pair.sides))
+    sums = pair.possible_sums(rows)
+    if any(side.model.library is None for side in pair.sides):
+        return np.asarray(property_.possible_verdicts(sums).all(axis=0))
+    return property_.is_broken(*(side.sums(sums[0]) for side in pair.sides))
 
 
 class Work(NamedTuple):

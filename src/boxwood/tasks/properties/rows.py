@@ -14,9 +14,11 @@ from boxwood.data.boxes import Block
 from boxwood.data.domain import question_in
 from boxwood.data.moves import Columns
 from boxwood.data.question import Question, read_rows
+from boxwood.importers.pairs import require_trees
 from boxwood.model.model import Model
 from boxwood.model.score import Score
 from boxwood.run.records import Examples, Finished
+from boxwood.search.searcher import LAST_BIT
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import Order, cell_ends, thresholds_on
 from boxwood.tasks.properties.reading import changing_columns
@@ -74,7 +76,7 @@ class _LineJob:
         self._model, self._score, self._orders, self._block = model, score, orders, block
         self._lines = {column: self._values_along(column) for column in orders}
         self._thresholds = {column: thresholds_on(model, column) for column in orders}
-        self._scores, self._points = score.values(model.sums(block.anchor)), block.anchor.copy()
+        self._scores, self._points = self._possible_scores(block.anchor), block.anchor.copy()
         self._records = Examples.blank(len(block.rows), 0, reached=True, are_numbers=model.classes is None)
         self._records.label = self._records.prediction = model.replay(block.anchor, block.unseen)
 
@@ -83,9 +85,10 @@ class _LineJob:
             for column in self._orders:
                 if (value := self._nearest_fall(row, column)) is not None:
                     self._points[row, column], self._records.upper[row] = value, 0.0
+                    self._records.reason[row] = ""
                     break
             else:
-                self._records.lower[row] = np.inf
+                self._records.lower[row] = 0.0 if self._records.reason[row] else np.inf
             yield np.array([row])
 
     def replay(self, rows: Ints) -> Finished[Examples]:
@@ -127,7 +130,13 @@ class _LineJob:
             tried, waiting, count = waiting[:count], waiting[count:], 4 * count
             inputs = np.tile(block.anchor[row], (len(tried), 1))
             inputs[:, column] = values[tried]
-            rise = self._score.values(self._model.sums(inputs)) - self._scores[row]
-            if (falls := np.sign(steps[tried]) * rise < 0).any():
-                return float(values[tried[falls.argmax()]])
+            falls = np.sign(steps[tried]) * (self._possible_scores(inputs) - self._scores[:, [row]]) < 0
+            if (surely_falls := falls.all(axis=0)).any():
+                return float(values[tried[surely_falls.argmax()]])
+            if falls.any():
+                self._records.reason[row] = LAST_BIT
         return None
+
+    def _possible_scores(self, rows: Floats) -> Floats:
+        """Platforms x rows."""
+        return np.array(list(map(self._score.values, require_trees(self._model).possible_sums(rows))))

@@ -22,7 +22,7 @@ from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.goals import Goals
 from boxwood.search.reasons import Deletion, smallest_reason
-from boxwood.tasks.example_job import predictions_at
+from boxwood.tasks.example_job import goals_at, predictions_at
 from boxwood.tasks.options import Solving
 
 _ROWS_IN_STEP = 64
@@ -53,7 +53,7 @@ class ReasonJob:
         sums, self._owners = searcher.sums(self._limits.anchor), searcher.space.recoding.owners
         self._records = Reasons.blank(len(block.rows), len(fixed), reached=True)
         self._records.prediction[:] = predictions = predictions_at(model, block, searcher, sums)
-        self._goals = goals(block.rows, searcher.contest, sums, predictions)
+        self._goals = goals_at(goals, block, searcher, sums, predictions)
         self._trials = Box(*(self._limits.anchor.copy() for _ in range(3)))
         self._cases = Margin(*map(np.array, self._goals.cases))
         self._is_plain = np.bincount(self._owners, minlength=len(self._owners)) == 1
@@ -156,7 +156,7 @@ class ReasonJob:
         anchor, fields = self._limits.anchor[row], np.flatnonzero(self._changed(row, point))
         while len(fields):
             points = np.where(self._owners == fields[:, None], anchor, point)
-            spare = np.flatnonzero(self._goals.are_met(row, self._searcher.outcomes(points)))
+            spare = np.flatnonzero(self._flip([row], points, self._searcher.outcomes(points)))
             if not len(spare):
                 break
             point, fields = points[spare[0]], fields[spare[1:]]
@@ -186,7 +186,7 @@ class ReasonJob:
             if len(found := batch.rows[batch.found]):
                 sums = searcher.sums(batch.points)
                 self._start_from(found, batch.points, sums)
-                is_met = self._goals.are_met(found, searcher.outcomes(batch.points, sums))
+                is_met = self._flip(found, batch.points, searcher.outcomes(batch.points, sums))
                 pairs = zip(found[is_met].tolist(), batch.points[is_met], strict=True)
                 answers.update((row, Answer(Status.FOUND, point)) for row, point in pairs)
         return answers
@@ -206,6 +206,7 @@ class ReasonJob:
         if self._searcher.space.allowed:  # there the anchor stands for the row's own value
             box = box._replace(anchor=self._limits.anchor[row])
         goal, started = self._goals.of_row(row, partial(self._outcome_at, row)), clock.now()
+        goal = self._searcher.with_doubt(goal, row)
         goal, answers = (
             replace(goal, cases=list(map(Margin, *(part[row].tolist() for part in self._cases)))),
             [],
@@ -226,6 +227,12 @@ class ReasonJob:
         if answer.point is not None:
             self._start_from(np.array([row]), answer.point[None], self._searcher.sums(answer.point[None]))
         return answer
+
+    def _flip(self, rows: Any, points: Array, outcomes: Array) -> Bools:
+        """Whether the points meet their rows' goals on every platform."""
+        rows = np.broadcast_to(rows, len(points))
+        are_met = partial(self._goals.are_met, rows)
+        return are_met(outcomes) & ~self._searcher.are_unsure(points, rows, are_met)
 
     def _outcome_at(self, row: int, point: Array) -> Any:
         inputs = self._searcher.inputs(point[None], np.array([row]), nearest=False)
@@ -250,13 +257,14 @@ class ReasonJob:
         with self._charging(rows):
             inputs, outcomes = self._replay_points(points, owners)
         flips = self._goals.are_met(owners, outcomes)
+        is_sure = self._flip(owners, np.array(points), outcomes)
         for row, deletion, start, end in zip(rows.tolist(), deletions, starts, starts[1:], strict=False):
             if flips[start] or not (
                 flips[start + 1 : end].all() or self._searcher.near_tie or self._model.classes is None
             ):
                 raise self._model.contradiction(block.rows[row])
             records.kept[row] = np.packbits(~deletion.free[self._owners[:n_columns]] | self._fixed)
-            proved = start + 1 + np.flatnonzero(flips[start + 1 : end])
+            proved = start + 1 + np.flatnonzero(is_sure[start + 1 : end])
             records.minimal[row] = len(proved) == np.sum(~deletion.free)
             fields = np.array(list(deletion.witnesses), dtype=np.intp)[proved - start - 1]
             records.witnesses[row] = Witnesses(fields, outcomes[proved], inputs[proved])
