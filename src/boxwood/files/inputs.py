@@ -14,7 +14,7 @@ from boxwood.data.question import Question, question_between
 from boxwood.data.sparse_rows import SparseRows
 from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
-from boxwood.files.read import Reading, read_data
+from boxwood.files.read import Reading, read_data, read_with_categories
 from boxwood.importers import load_model
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import loose_name
@@ -148,10 +148,7 @@ def _read_model(sources: Sources, table: Any) -> Model:
         is_file = isinstance(table, Path)
         if table is None or (is_file and table.suffix.lower() not in (".parquet", ".pq")):
             raise  # no other file stores dtypes
-    try:
-        frame = pd.read_parquet(table) if is_file else table
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"cannot read {table}: {error}") from error
+    frame = read_with_categories(table) if is_file else table
     return load(like=_without(frame, sources.label, *(sources.ignore or ())))
 
 

@@ -14,6 +14,7 @@ from boxwood.files.csv_reader import CsvDialect, read_csv
 from boxwood.files.libsvm import read_libsvm
 from boxwood.files.totals import check_for_totals
 from boxwood.files.workbook import read_workbook
+from boxwood.importers.placeholders import placeholder_fault
 from boxwood.model.model import Model
 
 LIBSVM_SUFFIXES = (".libsvm", ".svm", ".svmlight")
@@ -34,6 +35,8 @@ class Reading:
 def read_data(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
     """The rows, and their labels: a column's name, an array, or None."""
     try:
+        if fault := placeholder_fault(path):
+            raise InputError(fault)
         rows, labels = _read(path, model, reading)
         if np.shape(rows)[:1] == (0,):
             raise InputError("it has no rows")
@@ -72,6 +75,22 @@ def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
     return frame, label
 
 
+def read_with_categories(path: Path) -> pd.DataFrame:
+    """A Parquet file with all its `category` dtypes, which pandas restores only for text."""
+    if fault := placeholder_fault(path):
+        raise InputError(f"{path}: {fault}")
+    try:
+        from pyarrow import parquet
+
+        table = parquet.read_table(path)
+        frame: pd.DataFrame = table.to_pandas()
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    described = (table.schema.pandas_metadata or {}).get("columns", ())
+    names = {column["name"] for column in described if column["pandas_type"] == "categorical"}
+    return frame.astype({name: "category" for name in frame.columns if str(name) in names})
+
+
 def _with_the_models_gaps(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
     """Parquet has one kind of gap, but an encoder tells None from NaN."""
     header = Names(list(frame.columns))
@@ -93,4 +112,6 @@ def _with_the_models_gaps(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
 def _read_label_file(path: Path) -> Any:
     if path.suffix.lower() != ".npy" or not path.exists():
         raise InputError("an array has no column names, so --label must be a .npy file of labels")
+    if fault := placeholder_fault(path):
+        raise InputError(f"the labels' file {path}: {fault}")
     return np.load(path)

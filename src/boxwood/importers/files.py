@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,51 +13,16 @@ from boxwood.importers import lightgbm
 from boxwood.importers.catboost import document as catboost
 from boxwood.importers.hints import Hints
 from boxwood.importers.mlflow import model_file_in
+from boxwood.importers.placeholders import placeholder_fault
+from boxwood.importers.skops import read_skops
 from boxwood.importers.xgboost import ubjson
 from boxwood.importers.xgboost.document import import_document
 from boxwood.importers.xgboost.dump import import_dump
 from boxwood.model.model import Model
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
-# skops asks about the first two because a damaged one can crash scikit-learn. The importer checks them first.
-_TRUSTED = (
-    "sklearn.tree._tree.Tree",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    # Plain data, and a check on arrays, that scikit-learn's own estimators hold.
-    "numpy.dtype",
-    "functools.partial",
-    "sklearn.utils.validation.check_array",
-    "sklearn.compose._column_transformer.make_column_selector",
-    "sklearn.compose._column_transformer._RemainderColsList",
-    "sklearn.metrics._scorer._CurveScorer",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-    "sklearn.metrics._scorer._PassthroughScorer",
-    "sklearn.metrics._scorer._Scorer",
-    "sklearn.utils._metadata_requests.MetadataRequest",
-    "sklearn.utils._metadata_requests.MethodMetadataRequest",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.utils._bunch.Bunch",
-    "sklearn.feature_selection._univariate_selection.f_classif",
-    "sklearn.feature_selection._univariate_selection.f_regression",
-    "sklearn.feature_selection._univariate_selection.chi2",
-    "collections.OrderedDict",
-    "boxwood.train.estimators.RobustTreeClassifier",
-    "boxwood.train.estimators.RobustForestClassifier",
-    "boxwood.train.tree.Tree",
-    # Each holds a model in its library's own format, which that library parses.
-    "xgboost.core.Booster",
-    *(f"xgboost.sklearn.XGB{kind}" for kind in ("Classifier", "Regressor", "RFClassifier", "RFRegressor")),
-    "lightgbm.basic.Booster",
-    "lightgbm.sklearn.LGBMClassifier",
-    "lightgbm.sklearn.LGBMRegressor",
-)
-_TRUSTED_SCORES = (
-    "sklearn.metrics._classification.",
-    "sklearn.metrics._ranking.",
-    "sklearn.model_selection._split.",
-)
+_OLD_XGBOOST = re.compile(rb"binf|bs64|CONFIG-offset:|.{144}[a-z:_]+.\0{7}(gbtree|dart|gblinear)", re.DOTALL)
+"""Without a signature, it starts with 136 bytes of settings, then the objective's name and the booster's."""
 
 
 class ModelFile(NamedTuple):
@@ -68,6 +34,8 @@ class ModelFile(NamedTuple):
     @classmethod
     def at(cls, source: str | os.PathLike[str]) -> Self:
         path = model_file_in(Path(source))
+        if fault := placeholder_fault(path):
+            raise ModelError(f"{path}: {fault}")
         try:
             return cls(path, path.read_bytes())
         except OSError as error:
@@ -78,8 +46,13 @@ def read_model_file(file: ModelFile, hints: Hints) -> Any:
     """A `Model`, or the estimator that the file holds."""
     path, content = file
     try:
+        if _OLD_XGBOOST.match(content[:256]):
+            raise ModelError(
+                "this is XGBoost's old binary format, which is not read; load it in XGBoost 1.6 to 3.0, "
+                "and save it as JSON with save_model('model.json')"
+            )
         if content.startswith(b"PK"):
-            return _read_skops(content, hints.trust_pickle)
+            return read_skops(content, hints.trust_pickle)
         if content.startswith(b"\x80") or path.suffix.lower() in _PICKLE_SUFFIXES:
             return _read_pickle(content, hints.trust_pickle)
         if ubjson.looks_like_object(content):
@@ -114,19 +87,6 @@ def _import_json(document: Any, hints: Hints) -> Model:
     if "features_info" in document:
         return catboost.import_document(document, hints)
     raise ModelError("this JSON is not an XGBoost or CatBoost model; write the file with save_model()")
-
-
-def _read_skops(content: bytes, trusted: bool) -> Any:
-    import skops.io
-
-    needed = skops.io.get_untrusted_types(data=content)
-    foreign = [name for name in needed if name not in _TRUSTED and not name.startswith(_TRUSTED_SCORES)]
-    if foreign and not trusted:
-        raise ModelError(
-            f"loading it could run code from {', '.join(foreign)}; if you trust its author, "
-            "pass --trust-pickle (trust_pickle=True in Python)"
-        )
-    return skops.io.loads(content, trusted=needed)
 
 
 def _read_pickle(content: bytes, trusted: bool) -> Any:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from boxwood.errors import ModelError
+from boxwood.importers.placeholders import placeholder_fault
 
 _FILE_BY_FLAVOUR = {
     "sklearn": "pickled_model",
@@ -22,6 +23,8 @@ def model_file_in(path: Path) -> Path:
         raise ModelError(
             f"{path} is a folder with no MLmodel file; name a model file, or an MLflow model's folder"
         )
+    if fault := placeholder_fault(folder / "MLmodel"):
+        raise ModelError(f"{folder / 'MLmodel'}: {fault}")
     try:
         import yaml
     except ImportError:

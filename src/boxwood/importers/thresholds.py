@@ -24,9 +24,8 @@ def with_threshold(model: Model, threshold: Any, positive: int, *, on_probabilit
             on_probability and not (model.link.squash == "sigmoid" and 0 < threshold < 1)
         ):
             raise ModelError(f"a threshold needs one logistic output, which this {model.kind} does not have")
-        return replace(
-            model, cut=float((logit(threshold) if on_probability else threshold) * (2 * positive - 1))
-        )
+        score = logit(threshold) / model.link.steepness if on_probability else threshold
+        return replace(model, cut=float(score * (2 * positive - 1)))
     assert isinstance(model, TreeModel)
     scoring, rule = model.scoring, model.scoring.rule
     if isinstance(rule, Decision):

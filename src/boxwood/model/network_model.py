@@ -45,7 +45,7 @@ class NetworkModel(Model):
     @property
     def tie_band(self) -> float:
         """Scores this close may have equal probabilities, or even reversed ones."""
-        flattest = _SATURATED if self._has_several_sigmoids else self.cut
+        flattest = _SATURATED if self._has_several_sigmoids else self.cut * self.link.steepness
         band = _SQUASH_ULPS * float(np.finfo(self.network.precision).eps) * float(np.cosh(flattest / 2)) ** 2
         return 0.0 if self.link.squash == "none" else band
 

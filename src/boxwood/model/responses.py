@@ -50,14 +50,11 @@ class Response(ABC):
         if output is None:
             most = self._highest(weights, low, high)
             return [Term(NO_OUTPUT, NO_OUTPUT, lambda lows, _: np.repeat(most, len(lows)))]
-        n_outputs = low.shape[1]
-        return [
-            Term(
-                output,
-                NO_OUTPUT,
-                lambda *ends: self._highest(weights, *(np.tile(end[:, None], n_outputs) for end in ends)),
-            )
-        ]
+        return [Term(output, NO_OUTPUT, partial(self._highest_along, weights, low.shape[1]))]
+
+    def _highest_along(self, weights: Floats, n_outputs: int, lows: Floats, highs: Floats) -> Floats:
+        """For weights that pick values which depend on one sum."""
+        return self._highest(weights, np.tile(lows[:, None], n_outputs), np.tile(highs[:, None], n_outputs))
 
     def _highest(self, weights: Floats, low: Floats, high: Floats) -> Floats:
         least, most = self.enclose(low, high)
@@ -107,6 +104,9 @@ class Scores(Response):
             return [
                 Term(c, NO_OUTPUT, partial(self._linear, c, weights[c], low.shape[1]), True) for c in classes
             ]
+        if self.only_output is None and self._squash == "sigmoid":
+            alone = np.diag(weights)
+            return [Term(c, NO_OUTPUT, partial(self._highest_along, alone[c], low.shape[1])) for c in classes]
         if self._squash != "softmax" or len(classes) != 2 or weights.sum():
             return super().terms(weights, low, high)
         # Two probabilities differ by their total times the tanh of half their scores' difference.

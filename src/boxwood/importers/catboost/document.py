@@ -41,15 +41,7 @@ def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
     kind = type(estimator).__name__
     if not estimator.is_fitted():
         raise ModelError(f"this {kind} is not fitted; call fit() first")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        try:
-            estimator.save_model(str(path), format="json")
-        except Exception as error:
-            raise ModelError(
-                f"CatBoost cannot export this model, so it cannot be mirrored: {error}"
-            ) from error
-        model = import_document(json.loads(path.read_bytes()), hints)
+    model = import_document(_document_of(estimator), hints)
     scores = partial(estimator.predict, prediction_type="RawFormulaVal")
     predict: Any = partial(_labels, estimator, model.classes)
     if model.classes is None:
@@ -57,6 +49,40 @@ def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
             scores if model.link.inverse is None else partial(estimator.predict, prediction_type="Exponent")
         )
     return replace(model, kind=kind, library=Library(predict, scores))
+
+
+def _document_of(estimator: Any) -> Any:
+    exportable, infinity_for = _with_finite_borders(estimator)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        try:
+            exportable.save_model(str(path), format="json")
+        except Exception as error:
+            raise ModelError(
+                f"CatBoost cannot export this model, so it cannot be mirrored: {error}"
+            ) from error
+        content = path.read_bytes()
+
+    def restored(node: dict[str, Any]) -> dict[str, Any]:
+        if "border" in node and "float_feature_index" in node:
+            node["border"] = infinity_for.get(np.float32(node["border"]), node["border"])
+        return node
+
+    return json.loads(content, object_hook=restored if infinity_for else None)
+
+
+def _with_finite_borders(estimator: Any) -> tuple[Any, dict[Any, float]]:
+    """The JSON export fails on a border at infinity, as after a log of 0, so a copy gets stand-ins."""
+    arrays = [np.array(borders, dtype="<f4") for borders in estimator.get_borders().values()]
+    if all(np.isfinite(borders).all() for borders in arrays):
+        return estimator, {}
+    stand_in = np.setdiff1d(np.linspace(3e38, 3.4e38, 1000, dtype="<f4"), np.abs(np.concatenate(arrays)))[-1]
+    content = estimator._serialize_model()
+    for borders in (borders for borders in arrays if np.isinf(borders).any()):
+        length = len(borders).to_bytes(4, "little")
+        finite = np.nan_to_num(borders, posinf=stand_in, neginf=-stand_in)
+        content = content.replace(length + borders.tobytes(), length + finite.tobytes())
+    return read_cbm(content), {stand_in: math.inf, -stand_in: -math.inf}
 
 
 def import_document(document: Any, hints: Hints) -> TreeModel:
@@ -92,7 +118,8 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
             doubt = 4 * math.ulp(abs(cut) + np.abs(bias).max(initial=0)) / abs(scale)
             scoring = replace(scoring, rule=CutAtLogit(cut), doubt=doubt)
     elif loss in ("MultiClass", "MultiClassOneVsAll"):
-        scoring = Scoring(np.zeros(width), replace(link, squash="softmax"), Argmax())
+        link = replace(link, squash="softmax" if loss == "MultiClass" else "sigmoid")
+        scoring = Scoring(np.zeros(width), link, Argmax())
     elif loss in _REGRESSIONS:
         scoring = Scoring(np.zeros(1), link, None)
     elif loss in ("Poisson", "Tweedie"):

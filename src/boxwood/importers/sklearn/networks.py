@@ -1,5 +1,6 @@
 """scikit-learn's multi-layer perceptrons and linear models."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -56,8 +57,12 @@ def import_linear(estimator: Any, hints: Hints) -> NetworkModel:
     )
     if is_multilabel or (len(weights) > 1 and not classifies):
         raise ModelError(f"this {kind} has several outputs; fit one model for each")
-    is_logistic = kind.startswith("Logistic")
+    is_logistic = kind.startswith("Logistic") or (
+        getattr(estimator, "loss", None) == "log_loss" and len(weights) == 1
+    )
     link = _SQUASHES["identity" if not is_logistic else "logistic" if len(weights) == 1 else "softmax"]
+    if len(weights) == 1 and getattr(estimator, "multi_class", None) == "multinomial":
+        link = replace(link, steepness=2.0)  # a softmax of the score and its negative
     scores = partial(_squashed, link, estimator.decision_function) if classifies else estimator.predict
     return NetworkModel(
         kind,

@@ -103,6 +103,8 @@ def _is_never_negative(model: Model) -> bool:
 def _untransformed(transformer: Any, inner: Any, scores: Floats) -> Floats:
     """Where a power has no inverse, it is on its way to an infinity."""
     values = (scores if inner is None else inner(scores)).reshape(-1, 1)
+    if getattr(transformer, "inverse_func", None) is np.square:
+        values = np.maximum(values, 0)  # the model never goes lower, and searches need a function that rises
     largest = np.finfo(values.dtype).max
     with quietly(), sklearn.config_context(assume_finite=True):
         found = (

@@ -171,9 +171,10 @@ class ConfidentFlip(PairProperty):
         )
         assert self._model.classes is not None
         n_classes = len(self._model.classes)
-        self._scores = [
-            score_of(self._model, c, as_probability=True) for c in range(n_classes == 2, n_classes)
-        ]
+        # Of two probabilities that add up to 1, the second says all. One-vs-all sigmoids do not add up.
+        are_apart = self._model.link.squash == "sigmoid" and self._model.n_outputs > 1
+        targets = [1] if n_classes == 2 and not are_apart else range(n_classes)
+        self._scores = [score_of(self._model, target, as_probability=True) for target in targets]
         self.cases = [(score, axis) for score in self._scores for axis in score.axes]
         self.is_tight = all(len(score.axes) == 1 for score in self._scores)
 
