@@ -47,7 +47,12 @@ class ProgressBar:
         columns = (progress.BarColumn(24), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
         text, console = progress.TextColumn("{task.description}"), Console(stderr=True)
         bar = progress.Progress(
-            *columns, text, console=console, transient=not self._wanted, redirect_stdout=False
+            *columns,
+            text,
+            console=console,
+            transient=not self._wanted,
+            redirect_stdout=False,
+            refresh_per_second=1,
         )
         bar.add_task("", total=self._total)
         bar.start()
