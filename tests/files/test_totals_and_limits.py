@@ -66,8 +66,10 @@ def test_ordinary_tables_raise_no_alarm(load):
         ("timeout = " + "1" * 6000, "64 bits"),
         ("timeout = 0x" + "f" * 6000, "64 bits"),
         ('model = "a\\u0000"', "NUL"),
+        ("like = 2020-01-01", "a file's name"),
+        ("ignore = [[1]]", "cannot hold lists"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_an_audit_file_has_limits(text, cause):
     Path("audit.toml").write_text(text)

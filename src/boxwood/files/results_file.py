@@ -16,7 +16,7 @@ import pandas as pd
 
 from boxwood.arrays import Ints
 from boxwood.destinations import reserve
-from boxwood.errors import InputError
+from boxwood.errors import BoxwoodError, InputError
 from boxwood.files.growing_csv import GrowingCsv
 from boxwood.files.lock import sole_writer
 from boxwood.importers.mlflow import model_file_in
@@ -64,15 +64,13 @@ class ResultsFile:
         """Restores the rows that are done, and gives the function that appends more."""
         boxes = result.question.boxes
         is_stored = np.zeros(len(result), dtype=bool)
-        try:
+        with self._reporting_damage():
             for line in self._lines:
                 finished = from_line(json.loads(line), boxes, are_numbers=result.model.classes is None)
                 if is_stored[finished.rows].any() or len(set(finished.rows)) < len(finished.rows):
                     raise ValueError("a row occurs twice, as when two runs wrote to it")
                 is_stored[finished.rows] = True
                 result.store(finished)
-        except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
-            raise InputError(f"{self.journal} is damaged ({error}); start again with --overwrite") from error
         with together():
             write_text(self.journal, "".join(f"{line}\n" for line in (json_text(self._header), *self._lines)))
             table = GrowingCsv(self.path, _stamped(result, np.arange(0)), len(result))
@@ -91,12 +89,22 @@ class ResultsFile:
                 append_bytes(self.journal, to_line(finished, examples, with_distances=result.has_distances))
                 write(np.sort(finished.rows))
 
-        write(np.flatnonzero(is_stored))
+        with self._reporting_damage():
+            write(np.flatnonzero(is_stored))
         try:
             yield append
         finally:
             write(np.flatnonzero((result.reasons != NOT_REACHED) & ~table.is_written))
             table.put_in_order()
+
+    @contextlib.contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except BoxwoodError:
+            raise
+        except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+            raise InputError(f"{self.journal} is damaged ({error}); start again with --overwrite") from error
 
     def _read_journal(self) -> list[str]:
         try:

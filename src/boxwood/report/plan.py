@@ -110,11 +110,19 @@ def read_plan(file: Path | None, keys: Mapping[str, Any], progress: bool | None,
 
 def _read_file(file: Path) -> dict[str, Any]:
     keys = read_toml(file)
+    for key in ("model", "like", "training"):
+        if not isinstance(keys.get(key, ""), str):
+            raise InputError(f"{key} must be a file's name, in quotes")
+    for key in ("label", "ignore", "base_score"):
+        if isinstance(keys.get(key), list) and any(isinstance(item, list | dict) for item in keys[key]):
+            raise InputError(f"{key} cannot hold lists or tables")
     if str(keys.get("label")).lower().endswith(".npy"):
         keys["label"] = str(file.parent / keys["label"])
     checks = keys.get("check", [])
     for check in [checks] if isinstance(checks, dict) else checks if isinstance(checks, list) else []:
         if isinstance(check, dict):
+            if not isinstance(check.get("one_hot", []), list | dict | str):
+                raise InputError("one_hot must be a list of groups of columns")
             check |= _with_paths(check, file.parent)
     return _with_paths(keys, file.parent)
 
