@@ -1,19 +1,24 @@
 """Holds Boxwood's reading of a table to what the user's own object computes on that very table."""
 
+import contextlib
 import copy
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from boxwood.arrays import Bools
+from boxwood.arrays import Bools, Floats
 from boxwood.data.names import Names, listing
 from boxwood.data.sparse_rows import SparseRows
 from boxwood.data.tables import Table
-from boxwood.errors import InputError
+from boxwood.errors import InputError, ModelError
+from boxwood.model.columns import Unseen
 from boxwood.model.model import Model, call_library
 from boxwood.quiet import quietly
+
+_ROWS_ALONE = 2
 
 
 def check_reading(model: Model, table: Table, label: Hashable | None, most: int | None = None) -> None:
@@ -50,22 +55,79 @@ def check_reading(model: Model, table: Table, label: Hashable | None, most: int 
             )
 
 
+def check_derived_alone(model: Model, table: Table, most: int | None = None) -> None:
+    """Refuse a step that is not mirrored if what it makes of a row depends on the other rows of its batch."""
+    if model.derived is None or model.derived.is_exact or most == 0 or not len(table):
+        return
+    for part in table.parts(len(table) if most is None else min(most, len(table))):
+        rows = np.minimum(
+            table.rows(part), [len(c.categories) if c.categories else np.inf for c in model.columns]
+        )
+        together, with_gaps = (
+            model.derive(rows),
+            np.flatnonzero(table.is_gap(rows)[:, table.given].any(axis=1)),
+        )
+        alone = {0, len(rows) - 1, *with_gaps[:_ROWS_ALONE].tolist()}
+        batches = [*np.array_split(np.arange(len(rows)), 2), *(np.array([row]) for row in alone)]
+        tried = [(batch, model.derive(rows[batch])) for batch in batches if 0 < len(batch) < len(rows)]
+        with contextlib.suppress(ModelError):  # the step may refuse a made-up row
+            tried.append((np.zeros(1, np.intp), model.derive(*_beside_a_stranger(table, rows[0]))[:1]))
+        is_single = np.all((together.astype(np.float32) == together) | np.isnan(together), axis=0)
+        sizes = np.abs(np.where(np.isfinite(together), together, 0.0)).max(axis=0)
+        for batch, apart in tried:
+            tolerance = np.where(is_single, 1e-4, 1e-9) * np.maximum(sizes, 1e-3 * sizes.max())
+            if not (
+                same := np.isclose(together[batch], apart, 0, tolerance, equal_nan=True).all(axis=1)
+            ).all():
+                steps = dict.fromkeys(
+                    column.held_by for column in model.columns if column.passed_as == "given"
+                )
+                raise ModelError(
+                    f"row {part.start + batch[same.argmin()]}: the step {' or '.join(steps)} gives it other "
+                    "features in another batch, so it has no one prediction; use a step that is fitted once"
+                )
+
+
+def _beside_a_stranger(table: Table, row: Floats) -> tuple[Floats, Unseen]:
+    """The row, and a copy with other numbers in the columns that are passed on as they are."""
+    rows, unseen = np.array([row, row]), {}
+    for index in np.flatnonzero(table.given).tolist():
+        column = table.columns[index]
+        if getattr(column.dtype, "kind", "O") in "iuf":
+            rows[1, index], unseen[index] = column.n_codes - 1, [column.unseen_value()]
+    return rows, unseen
+
+
+def differs_from_library(
+    model: Model, rows: Floats, unseen: Unseen, sums: Floats, scores: Any, labels: Any
+) -> Bools:
+    """The encoded rows on which the library's scores or labels are not what these sums give."""
+    differs = model.scores_differ(rows, np.reshape(scores, (len(rows), -1)), sums)
+    theirs = None if model.classes is None else model.class_indices(labels)
+    if theirs is not None and len(odd := np.flatnonzero(theirs != model.labels_of(sums))):
+        differs[odd] |= theirs[odd] != model.replay(rows[odd], unseen)  # only the model settles a near-tie
+    return model.beyond_doubt(rows, differs)
+
+
+def library_outputs(model: Model, make_table: Callable[[], Any]) -> tuple[Any, Any] | None:
+    """Its scores and labels, or None if it does not take the table. Each call gets a table of its own."""
+    assert model.library is not None
+    try:
+        with quietly():
+            scores = call_library(model.library.scores, make_table())
+            return scores, None if model.classes is None else call_library(
+                model.library.predict, make_table()
+            )
+    except Exception:  # libraries refuse a table with errors of every kind
+        return None
+
+
 def _comparisons(model: Model, table: Table, rows: slice, ways: list[Any]) -> Iterator[Bools]:
     """The rows that differ, for each choice of columns that the library takes."""
-    assert model.library is not None
-    encoded, classifies = table.rows(rows), model.classes is not None
+    encoded = table.rows(rows)
     for columns in ways:
-        try:
-            with quietly():
-                scores = call_library(model.library.scores, _part(table, rows, columns))
-                labels = classifies and call_library(model.library.predict, _part(table, rows, columns))
-        except Exception:  # it does not take this table, so there is no reading of its own to compare
-            continue
-        sums = model.sums(encoded)
-        differs = model.scores_differ(encoded, np.reshape(scores, (len(encoded), -1)), sums)
-        if classifies and len(odd := np.flatnonzero(model.class_indices(labels) != model.labels_of(sums))):
-            differs[odd] |= model.class_indices(labels)[odd] != model.replay(encoded[odd], table.unseen)
-        yield differs
+        if outputs := library_outputs(model, partial(_part, table, rows, columns)):
+            yield differs_from_library(model, encoded, table.unseen, model.sums(encoded), *outputs)
 
 
 def _part(table: Table, rows: slice, columns: Any) -> Any:

@@ -162,7 +162,7 @@ def _check_bounds(
     refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
     for index, values in choices.allowed.items():
         ends = np.array([low[:, index], high[:, index]])
-        uncovered = ((ends != own[:, index]) & ~np.isin(ends, values)).any(axis=0)
+        uncovered = ((ends != own[:, index]) & ~np.isin(ends, values) & ~np.isnan(ends)).any(axis=0)
         refuse(
             np.outer(uncovered, lower.marked([index])), "a bound is not one of the values that `free` allows"
         )

@@ -1,14 +1,22 @@
 """The changes that are not distances: categories, gaps and dummies, and the values that a number may take."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats
-from boxwood.data.free import Allowed, Asked, allowed_values, read_boolean
+from boxwood.data.free import (
+    ANY_GAP,
+    Allowed,
+    Asked,
+    allowed_values,
+    blank_booleans,
+    knows_gaps,
+    read_boolean,
+)
 from boxwood.data.grid import Grid
 from boxwood.data.moves import Moves
 from boxwood.data.names import is_keyed_by_name, listing
@@ -33,6 +41,12 @@ class Choices:
     """Those dummies that keep their value."""
     cost: Floats
     """Of changing a column in one of these ways; NaN where none was given."""
+    any_gap: tuple[int, ...] = ()
+    """The columns that may become a gap in any spelling."""
+    anything: tuple[int, ...] = ()
+    """The columns that may hold whatever the model accepts."""
+    unsure_gaps: tuple[int, ...] = ()
+    """The free columns whose gap a proof covers, but no example uses: training may not have had it."""
 
     @property
     def discrete(self) -> list[int]:
@@ -128,9 +142,15 @@ def read_choices(table: Table, free: Asked, moves: Moves) -> tuple[Table, Choice
                 f"column {names[index]!r}: the model refuses a gap there, so `may_blank` cannot apply"
             )
 
-    table, allowed = allowed_values(table, free)
+    # For trees these have codes by now. Otherwise their gaps are filled and made as a number's are.
+    for index in blank_booleans(table, free):
+        listed = free[index] or [False, True, *([np.nan] if table.columns[index].gap_is_category else [])]
+        booleans = [value for value in listed if not pd.isna(value)]
+        blank[index] |= len(booleans) < len(listed)
+        free, fill = {**free, index: booleans}, {index: booleans, **fill} if booleans else fill
+    table, allowed = allowed_values(table, {i: listed for i, listed in free.items() if listed != []})
     table, gaps = allowed_values(
-        table, {i: [np.nan] for i in np.flatnonzero(blank & table.categorical).tolist()}
+        table, {i: [ANY_GAP] for i in np.flatnonzero(blank & table.categorical).tolist()}
     )
     table, codes = allowed_values(table, {i: given for i, given in fill.items() if table.categorical[i]})
     allowed = {
@@ -153,6 +173,12 @@ def read_choices(table: Table, free: Asked, moves: Moves) -> tuple[Table, Choice
         cost[list(group)] = own[0] if len(own) else np.nan
     numbers = tuple(np.flatnonzero(blank & ~table.categorical).tolist())
     choices = Choices(allowed, whole, grid, numbers, {**codes, **ranges}, groups, is_dummy & is_fixed, cost)
+    unlisted = [i for i, listed in free.items() if listed is None and table.categorical[i] and not blank[i]]
+    choices = replace(
+        choices,
+        any_gap=(*np.flatnonzero(blank).tolist(), *(i for i in unlisted if knows_gaps(table, i))),
+        unsure_gaps=tuple(i for i in unlisted if table.columns[i].may_know_gaps and not knows_gaps(table, i)),
+    )
     if is_keyed_by_name(moves.get("cost")):
         names.refuse(
             ~np.isnan(cost) & ~table.marked(choices.discrete) & ~is_ignored,

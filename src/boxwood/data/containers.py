@@ -13,6 +13,7 @@ from scipy import sparse
 from boxwood.arrays import Array, Bools, Ints
 from boxwood.data.sparse_rows import SparseRows, take_rows
 from boxwood.errors import InputError
+from boxwood.model.columns import numpy_dtype_of
 from boxwood.model.model import InputHabits
 
 _KINDS = {"boolean": "b", "integer": "i", "floating": "f", "mixed-integer-float": "f", "decimal": "f"}
@@ -85,7 +86,7 @@ class Container:
         frame = (
             pd.DataFrame(columns, copy=False).set_axis(self.frame.columns, axis=1).set_axis(self.frame.index)
         )
-        return _to_polars(frame) if self.is_polars else frame
+        return to_polars(frame) if self.is_polars else frame
 
 
 def unpack(data: Any, habits: InputHabits) -> Container:
@@ -122,7 +123,7 @@ def _holds_booleans(rows: Sequence[Any], array: Array) -> bool:
 def _sparse(matrix: Any, habits: InputHabits) -> SparseRows:
     if isinstance(matrix, SparseRows):  # from a file, whose reader has settled what is absent
         return matrix
-    if habits.sparse_rows == "refused":
+    if habits.sparse_rows == "refused" or habits.absent_is_missing is None:
         raise InputError(
             "this model computes differently on sparse rows, which is not mirrored; use .toarray()"
         )
@@ -165,7 +166,7 @@ def _from_polars(frame: Any) -> pd.DataFrame:
     return pd.DataFrame({column.name: convert(column) for column in frame.get_columns()})
 
 
-def _to_polars(frame: pd.DataFrame) -> Any:
+def to_polars(frame: pd.DataFrame) -> Any:
     import polars
 
     def convert(name: str, column: pd.Series) -> Any:
@@ -174,6 +175,8 @@ def _to_polars(frame: pd.DataFrame) -> Any:
             return series.cast(polars.Enum(list(column.cat.categories)))
         if series.dtype == polars.Null and column.dtype.kind != "f":
             return series.cast(polars.Boolean if column.dtype.kind == "b" else polars.String)
-        return series.cast(polars.Float64) if column.dtype.kind == "f" else series
+        if column.dtype.kind in "iuf":  # a pipeline computes in the precision that it is given
+            return series.cast(polars.Series(np.zeros(0, numpy_dtype_of(column.dtype))).dtype)
+        return series
 
     return polars.DataFrame([convert(name, column) for name, column in frame.items()])

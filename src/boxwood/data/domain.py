@@ -10,7 +10,7 @@ import pandas as pd
 from boxwood.arrays import Floats, Ints
 from boxwood.data.boxes import boxes_around_rows
 from boxwood.data.choices import read_choices, read_groups
-from boxwood.data.free import allowed_values
+from boxwood.data.free import code_of_any_other
 from boxwood.data.moves import Columns, Moves
 from boxwood.data.names import Names, is_mapping
 from boxwood.data.perturbation import Perturbation
@@ -53,7 +53,10 @@ def question_in(
 
     def takes_gap(index: int) -> bool:
         own = given.get(index)
-        return table.columns[index].accepts_missing and (own is None or bool(pd.isna(list(own)).any()))
+        column = table.columns[index]
+        return (column.accepts_missing or None in column.category_set) and (
+            own is None or bool(pd.isna(list(own)).any())
+        )
 
     moves = Moves(
         free={names[i]: given.get(i) for i in moving if table.categorical[i]},
@@ -70,16 +73,10 @@ def question_in(
     for index in moving:
         column, own = table.columns[index], given.get(index)
         if column.categories is not None:
-            if own is None and (column.accepts_unseen or column.recognises):  # any other value, too
-                other = replace(column, stores_categories=False, names_all_categories=True)
-                table, codes = allowed_values(
-                    replace(table, columns=(*table.columns[:index], other, *table.columns[index + 1 :])),
-                    {index: None},
-                )
-                table, allowed[index] = (
-                    replace(table, columns=loaded.columns),
-                    np.union1d(allowed[index], codes[index]),
-                )
+            if own is None and column.takes_other_categories:
+                unseen = list(table.unseen.get(index, ()))
+                allowed[index] = np.union1d(allowed[index], code_of_any_other(table, index, unseen))
+                table = replace(table, unseen={**table.unseen, index: unseen})
             continue
         values = _numbers((0, 1) if own is None and is_coded[index] else own, f"column {names[index]!r}")
         floor[index], ceiling[index] = np.clip(values[[0, -1]], *column.limits)
@@ -92,7 +89,8 @@ def question_in(
     reach = np.where(table.marked(moving) & ~table.categorical, np.inf, 0.0)
     limits = np.where(reach > 0, floor, -np.inf), np.where(reach > 0, ceiling, np.inf)
     everything = _Domain(reach, reach, limits[0], limits[1], np.zeros(len(reach), dtype=bool))
-    choices = replace(choices, allowed=allowed, fill=fill, whole=whole)
+    anything = tuple(index for index in moving if index not in given and not table.boolean[index])
+    choices = replace(choices, allowed=allowed, fill=fill, whole=whole, anything=anything)
     return Question(loaded, boxes_around_rows(table, everything, choices), None)
 
 
@@ -128,6 +126,9 @@ def _row_in(model: Model, domain: Any, integer: Columns, one_hot: Any) -> Any:
             index, domain if isinstance(domain, tuple) and column.categories is None else None
         )
         listed = [value for value in own if not pd.isna(value)] if pd.api.types.is_list_like(own) else []
+        if column.ignored:
+            row[names[index]] = pd.Series([0.0], dtype=column.dtype)
+            continue
         if column.passed_as == "given":
             row[names[index]] = pd.Series(own)
             continue

@@ -18,6 +18,9 @@ Asked = Mapping[int, list[Any] | None]
 Allowed = Mapping[int, Ints]
 """By column, in order, the encoded values that a row may take besides its own."""
 
+ANY_GAP: Any = object()
+"""In a list of categories: a gap, in every spelling that the column can hold and the model accepts."""
+
 _BOOLEANS = {"false": False, "true": True, "0": False, "1": True}
 
 
@@ -71,25 +74,72 @@ def allowed_values(table: Table, asked: Asked) -> tuple[Table, Allowed]:
     return (replace(table, unseen=unseen) if asked else table), allowed
 
 
-def _all_codes(table: Table, index: int, unseen: list[Any]) -> list[int]:
+def knows_gaps(table: Table, index: int) -> bool:
+    """Whether a gap is one of the column's categories, by the model or else by the table."""
     column = table.columns[index]
+    if None in column.category_set and not column.none_is_added:
+        return True
+    if column.gap_is_category is None:
+        return bool(np.isin(table.values[:, index], table.gap_codes(index)).any())
+    return column.gap_is_category
+
+
+def code_of_any_other(table: Table, index: int, unseen: list[Any]) -> int:
+    """One unseen value stands for them all. If there is none yet, one is made up and added."""
+    column = table.columns[index]
+    if all(value is None for value in unseen):
+        unseen.append(column.unseen_value())
+    return column.n_codes - 1 + next(place for place, value in enumerate(unseen) if value is not None)
+
+
+def _all_codes(table: Table, index: int, unseen: list[Any]) -> list[int]:
+    column, where = table.columns[index], f"column {table.names[index]!r}"
     if not column.names_all_categories:
         raise InputError(
-            f"column {table.names[index]!r}: the model does not store its categories' names; "
+            f"{where}: part of the model reads it as a number, so any value may act in its own way; "
+            "list those to cover in `free` or `domain`"
+            if column.is_also_a_number
+            else f"{where}: the model does not store its categories' names; "
             "list them in `free`, or give a table with them all as like=, or --like"
         )
-    if not (column.stores_categories or unseen):
-        unseen.append(column.unseen_value())
-    knows_gap = column.gap_is_category
-    if knows_gap is None:
-        knows_gap = bool((table.values[:, index] == MISSING_CODE).any())
-    # To an encoder, the only gap that polars can hold is None.
-    takes_gap = column.accepts_missing and not (table.container.is_polars and column.none_is_a_value)
-    first = MISSING_CODE if knows_gap and takes_gap else FIRST_CATEGORY_CODE
-    # The first unseen value stands for them all.
-    return list(
-        range(first, FIRST_CATEGORY_CODE + len(column.categories or ()) + (not column.stores_categories))
+    codes = [
+        code for code, value in enumerate(column.categories or (), FIRST_CATEGORY_CODE) if value is not None
+    ]
+    if not column.stores_categories:
+        codes.append(code_of_any_other(table, index, unseen))
+    if knows_gaps(table, index):
+        codes += _gap_codes(table, index, unseen, every_spelling=True)
+    elif column.may_know_gaps and column.accepts_missing:
+        codes.append(MISSING_CODE)
+    return codes
+
+
+def _gap_codes(table: Table, index: int, unseen: list[Any], *, every_spelling: bool) -> list[int]:
+    """Without `every_spelling`, those that the model knows or the rows hold, or else NaN."""
+    column, codes = table.columns[index], []
+    holds_none = column.none_is_a_value and table.holds_none(index)
+    if (
+        every_spelling
+        and holds_none
+        and column.accepts_unseen
+        and None not in (*column.category_set, *unseen)
+    ):
+        unseen.append(None)
+    known = [*(column.categories or ()), *unseen]
+    if None in known:
+        code = FIRST_CATEGORY_CODE + known.index(None)
+        is_trained = None in column.category_set and not column.none_is_added
+        codes += (
+            [code] if is_trained or (every_spelling and holds_none) or code in table.values[:, index] else []
+        )
+    # To an encoder, the only gap that polars can hold among texts is None.
+    holds_nan = column.accepts_missing and not (table.container.is_polars and holds_none)
+    is_wanted = (
+        every_spelling or column.gap_is_category or not codes or MISSING_CODE in table.values[:, index]
     )
+    if holds_nan and is_wanted:
+        return [*codes, MISSING_CODE]
+    return codes if codes or every_spelling else _gap_codes(table, index, unseen, every_spelling=True)
 
 
 def _listed_codes(table: Table, index: int, listed: list[Any], unseen: list[Any]) -> list[int]:
@@ -100,18 +150,18 @@ def _listed_codes(table: Table, index: int, listed: list[Any], unseen: list[Any]
     code_of |= {value: code for code, value in enumerate(known, FIRST_CATEGORY_CODE)}
     codes = []
     for value in listed:
-        if pd.isna(value):  # the gap that the model knows, however it is written
-            gaps = [code_of[None]] if None in code_of else []
-            if column.accepts_missing and (column.gap_is_category or not gaps):
-                gaps.append(MISSING_CODE)
+        if value is ANY_GAP or pd.isna(value):
+            if not (gaps := _gap_codes(table, index, unseen, every_spelling=value is ANY_GAP)):
+                raise InputError(f"{where}: the model refuses a gap there, so it cannot become one")
             codes += gaps
-            if gaps:
-                continue
-        elif column.passed_as == "booleans":
+            continue
+        if column.passed_as == "booleans":
             value = read_boolean(table, index, value)
-        elif column.passed_as == "codes" and str(value).isdecimal() and (value := int(value)) not in code_of:
-            code_of[value] = FIRST_CATEGORY_CODE + len(column.categories or ()) + len(unseen)
-            unseen.append(value)
+        elif column.passed_as == "codes" and str(value).isdecimal():
+            value = int(value)
+            if value not in code_of and column.accepts_unseen:
+                code_of[value] = FIRST_CATEGORY_CODE + len(column.categories or ()) + len(unseen)
+                unseen.append(value)
         if value not in code_of:
             raise InputError(f"{where}: `free` lists {value!r}, which is not one of {listing(known)}")
         codes.append(code_of[value])

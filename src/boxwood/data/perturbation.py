@@ -60,6 +60,16 @@ class Perturbation:
         if steps.any() and table.boolean.any() and not (table.movable.any() or choices.discrete):
             raise InputError("every column is categorical or boolean, so none can move; name some in `free`")
         asked = (steps > 0) & table.movable & ~is_fixed & ~is_dummy
+        table.names.refuse(
+            asked & table.used & table.rounded,
+            "it has integers beyond 2**53, which the model rounds; name it in `fixed`, or convert it to "
+            "float64, both here and where the model runs",
+        )
+        table.names.refuse(
+            (steps > 0) & table.categorical_numbers & ~is_fixed & ~is_free,
+            "part of the model reads its categories as numbers, and that cannot be searched; "
+            "name it in `fixed`, or list its categories in `free`",
+        )
         units = np.where(is_share, 1.0, _column_units(table, habits, scale, moves.get("reference")))
         is_share = (is_share | (table.names.spread(scale_shares, "scale", default=0.0) > 0)) & asked
         if len(table):

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.data.as_given import check_reading
+from boxwood.data.as_given import check_derived_alone, check_reading
 from boxwood.data.boxes import Boxes, boxes_around_rows, boxes_between
 from boxwood.data.choices import read_choices, read_groups
 from boxwood.data.containers import unpack
@@ -132,11 +132,7 @@ def read_free_rows(
     listed = {index: values or [] for index, values in asked.items() if table.categorical[index]}
     if listed and loaded.habits.depends_on_table and loaded.with_table:
         coded = loaded.with_table(ListedCategories(listed))
-    if booleans := blank_booleans(table, asked):
-        if not isinstance(coded, TreeModel):
-            raise InputError(
-                f"column {table.names[booleans[0]]!r}: for a {coded.kind}, use `may_fill` on its gaps"
-            )
+    if isinstance(coded, TreeModel) and (booleans := blank_booleans(table, asked)):
         coded = coded.with_boolean_categories(booleans)
     return coded, table if coded is loaded else _read_table(coded, data, labels, most=most), indices, asked
 
@@ -187,7 +183,7 @@ def question_between(
         )
         if sparse.issparse(unperturbed) and model.habits.sparse_rows == "required":
             lower, upper = (sparse.csr_array(bounds) for bounds in (lower, upper))
-        if any(column.dtype == np.float32 for column in model.columns):  # bounds are float64 all the same
+        if any(column.is_float32 for column in model.columns):  # bounds are float64 all the same
             model = replace(model, habits=replace(model.habits, computes_in_input_precision=False))
     loaded, low, indices, free = read_free_rows(model, lower, labels, given)
     high = _read_table(loaded, upper, labels, low.unseen)
@@ -221,8 +217,9 @@ def _read_table(
     table = read_table(
         data, model.columns, model.habits, label=label, unseen=unseen, used=model.used_columns()
     )
-    if model.habits.computes_in_input_precision or not any(c.dtype == np.float32 for c in model.columns):
+    if model.habits.computes_in_input_precision or not any(c.is_float32 for c in model.columns):
         check_reading(model, table, label, most)
+    check_derived_alone(model, table, most)
     return table
 
 

@@ -14,7 +14,7 @@ from boxwood.data.containers import Container, unpack
 from boxwood.data.names import Names, listing
 from boxwood.data.sparse_rows import SparseRows, ValueTest, take_rows
 from boxwood.errors import InputError
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen, are_plain_numbers
 from boxwood.model.model import InputHabits
 from boxwood.model.spellings import Lookalikes
 
@@ -51,6 +51,24 @@ class Table:
         """The columns to which a distance applies."""
         ignored = np.array([column.ignored for column in self.columns])
         return np.asarray(~(self.categorical | self.boolean | ignored))
+
+    @cached_property
+    def categorical_numbers(self) -> Bools:
+        """The categorical columns that a part of the model reads as numbers."""
+        if not self.categorical.any():
+            return self.categorical
+        return np.asarray(self.categorical & [column.is_also_a_number for column in self.columns])
+
+    @cached_property
+    def rounded(self) -> Bools:
+        """The columns of integers that float64 cannot all hold, such as dates in nanoseconds."""
+        if self.container.frame is None or not len(self):
+            return np.zeros(len(self.columns), dtype=bool)
+        is_integer = np.array(
+            [place is not None and self.container.kinds[place] in "iu" for place in self.places]
+        )
+        is_integer[is_integer] = (np.abs(self.values[:, np.flatnonzero(is_integer)]) >= 2**53).any(axis=0)
+        return np.asarray(is_integer & self.movable)
 
     def refuse_held(self, asked: Bools) -> None:
         """Raise if any of these columns has to stay as it is."""
@@ -101,6 +119,12 @@ class Table:
             *(code for code, value in enumerate(known, FIRST_CATEGORY_CODE) if value is None),
         ]
 
+    def holds_none(self, index: int) -> bool:
+        """Whether the user's column of categories could hold None, as a value that is not NaN."""
+        place, column = self.places[index], self.columns[index]
+        is_numeric = column.passed_as == "booleans" or are_plain_numbers(column.categories or ())
+        return place is not None and not is_numeric and bool(self.container.column(place).dtype == object)
+
     def count_unseen(self) -> int:
         """The distinct values in the rows that are none of the model's categories."""
         pairs = ((self.values[:, index], len(self.columns[index].categories or ())) for index in self.unseen)
@@ -142,7 +166,12 @@ class Table:
             )
         replaced = {}
         for index, (column, place) in enumerate(zip(self.columns, self.places, strict=True)):
-            if place is not None and not (column.ignored or column.passed_as == "given"):
+            is_as_given = column.ignored or column.passed_as == "given"
+            if self.rounded[index] and len(rows) == len(self):
+                is_as_given = np.array_equal(
+                    rows[present, index], self.values[:, index][present], equal_nan=True
+                )
+            if place is not None and not is_as_given:
                 replaced[place] = self._decoded(index, rows[:, index])
         return self.container.rebuild(replaced, present)
 
@@ -194,7 +223,9 @@ class Table:
         if column.categories is None:
             if self.boolean[index]:
                 return pd.array(encoded, dtype="Float64").astype("boolean")
-            return encoded if column.dtype is None else encoded.astype(column.dtype)
+            if column.dtype is None or isinstance(column.dtype, np.dtype):
+                return encoded.astype(np.float64 if column.dtype is None else column.dtype, copy=False)
+            return pd.Series(encoded).astype(column.dtype).array
         values = column.decode(encoded, unseen)
         if column.passed_as == "booleans":
             return pd.array(values, dtype="boolean")
@@ -231,7 +262,7 @@ def read_table(
     others = {index: list(values) for index, values in (unseen or {}).items()}
     values, n_rows = container.array, container.shape[0]
     if container.is_numeric_array and all(column.categories is None for column in columns):
-        strictest = max(columns, key=lambda column: (column.refuses_small_types, not column.ignored))
+        strictest = max(columns, key=lambda column: not column.ignored)
         stored = values.stored() if isinstance(values, SparseRows) else values
         _check_precision(stored, strictest, habits, "the array", is_array=True)
         # Results keep their inputs as changes to these rows, and the user may write into the array later.
@@ -308,9 +339,8 @@ def _check_precision(
     values: Array, column: Column, habits: InputHabits, where: str, *, is_array: bool
 ) -> None:
     way_out = "convert it to float64, both here and where the model runs"
-    is_small = values.dtype.itemsize < 4 and (column.refuses_small_types or values.dtype.kind == "f")
     is_unexpected = values.dtype == np.float32 and column.dtype is None and not column.ignored
-    if habits.computes_in_input_precision and (is_small or is_unexpected):
+    if habits.computes_in_input_precision and (values.dtype == np.float16 or is_unexpected):
         raise InputError(
             f"{where} is {values.dtype}, in which the model's pipeline rounds differently; {way_out}"
         )
@@ -320,7 +350,10 @@ def _check_precision(
                 f"{where} has integers, to which the model's imputer would cut its fill; {way_out}"
             )
         bits = 24 if is_array and habits.casts_integer_arrays_to_float32 else 53
-        if max(int(values.max()), -int(values.min())) > 2**bits:
+        # In a frame such a column may stay as it is, unless rounding it twice gives another float32.
+        if max(int(values.max()), -int(values.min())) > 2**bits and (
+            is_array or (values.astype(np.float32) != values.astype(np.float64).astype(np.float32)).any()
+        ):
             raise InputError(f"{where} has integers beyond 2**{bits}, which the model rounds; {way_out}")
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Ints
+from boxwood.data.boxes import Boxes
 from boxwood.destinations import reserve
 from boxwood.errors import BoxwoodError, InputError
 from boxwood.files.growing_csv import GrowingCsv
@@ -27,8 +28,8 @@ from boxwood.tasks.label_results import LabelResults
 from boxwood.writing import append_bytes, as_written, json_text, remove_outdated, together, write_text
 
 FORMAT = 1
-# In a journal without this, --free covered fewer values, and categories had other codes.
-_REVISION = {"revision": 2}
+REVISION = 3
+"""Of the journal. In the earlier ones some questions covered fewer values, or had other codes for them."""
 
 
 @contextlib.contextmanager
@@ -47,8 +48,9 @@ class ResultsFile:
         self, path: Path, identity: dict[str, Any], *, resume: bool, overwrite: bool, certificate: Path | None
     ) -> None:
         self.path, self.journal = path, path.with_name(f"{path.name}.journal")
-        self._header = {"format": FORMAT, **_REVISION, **json.loads(json_text(identity))}
+        self._header = {"format": FORMAT, "revision": REVISION, **json.loads(json_text(identity))}
         self._lines: list[str] = []
+        self._revision = REVISION
         self._outdated = certificate if overwrite else None
         reserve(self.journal, overwrite=True)
         if resume and overwrite:
@@ -64,6 +66,14 @@ class ResultsFile:
         """Restores the rows that are done, and gives the function that appends more."""
         boxes = result.question.boxes
         is_stored = np.zeros(len(result), dtype=bool)
+        if (self._revision < 2 and self._header.get("--free")) or (
+            self._revision < 3 and _now_covers_more(boxes)
+        ):
+            print(
+                f"{self.journal} is from a release that covered less, so every row is done again.",
+                file=sys.stderr,
+            )
+            self._lines = []
         with self._reporting_damage():
             for line in self._lines:
                 finished = from_line(json.loads(line), boxes, are_numbers=result.model.classes is None)
@@ -119,21 +129,27 @@ class ResultsFile:
             raise InputError(
                 f"{self.journal} has format {header.get('format')}; upgrade Boxwood to resume it"
             )
-        is_old = "revision" not in header
-        header = _REVISION | header
-        if header["revision"] != _REVISION["revision"]:
+        self._revision, header = header.get("revision", 1), header | {"revision": REVISION}
+        if self._revision not in range(1, REVISION + 1):
             raise InputError(f"{self.journal} is from a later release; upgrade Boxwood to resume it")
         if changed := [
             name for name in {**header, **self._header} if header.get(name) != self._header.get(name)
         ]:
             raise InputError(f"cannot resume {self.path}: {', '.join(changed)} changed since it was started")
-        if is_old and header.get("--free"):
-            print(
-                f"{self.journal} is from a release in which --free covered less, so every row is done again.",
-                file=sys.stderr,
-            )
-            return []
         return lines
+
+
+def _now_covers_more(boxes: Boxes) -> bool:
+    """Whether revision 2 left out some of these boxes' values, or gave them other codes."""
+    table, choices = boxes.table, boxes.choices
+    if any(column.is_also_a_number or column.none_is_added for column in table.columns):
+        return True
+    return any(
+        table.columns[index].recognises
+        or table.columns[index].may_know_gaps
+        or len(table.gap_codes(index)) > 1
+        for index in choices.discrete
+    )
 
 
 def file_digest(path: Path) -> str:

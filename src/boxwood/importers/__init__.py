@@ -9,19 +9,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
-from boxwood.importers.changes import check_unchanged
-from boxwood.importers.check import check_against_library, check_network
+from boxwood.importers.changes import check_unchanged, note_attributes
+from boxwood.importers.check import check_import
 from boxwood.importers.files import ModelFile, read_model_file
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.thresholds import with_stated_threshold
 from boxwood.model.model import Model
-from boxwood.model.network_model import NetworkModel
-from boxwood.model.tree_model import TreeModel
 
 _MEANT_FOR = {
     "base_score": "base_score= (--base-score) is for an XGBoost dump",
@@ -87,7 +84,7 @@ def load_model(
         _refuse_unread(hints, (), "a model that is loaded already")
         return _with_gaps_of(like, _for_table(source, like))
     may_change = not isinstance(source, str | os.PathLike)
-    return _with_gaps_of(like, _load(source, hints, like, may_change=may_change))
+    return _load(source, hints, like, may_change=may_change)
 
 
 def model_for_table(source: Any, table: Any) -> Model:
@@ -96,18 +93,30 @@ def model_for_table(source: Any, table: Any) -> Model:
 
 
 def _for_table(model: Model, table: Any) -> Model:
-    if model.with_table and _changes_import(table, model):
-        return model.with_table(table)
-    if model.may_change:
+    if model.with_table and table is not None:
+        if model.habits.depends_on_table:
+            return model.with_table(table)
+        if (form := _form_of(table, model)) != (model.narrow_dtypes, model.habits.sparse_rows == "required"):
+            if form not in model.remembered:
+                model.remembered[form] = model.with_table(table)
+            model = model.remembered[form]
+    if model.users_object is not None:
         check_unchanged(model)
     return model
+
+
+def _form_of(table: Any, model: Model) -> tuple[tuple[tuple[int, str], ...], bool]:
+    """What changes this model's arithmetic: the table's narrow dtypes, and whether it is sparse."""
+    dtypes = model.narrow_dtypes
+    if model.habits.computes_in_input_precision:
+        dtypes = Hints(tables=(table,)).narrow_dtypes([column.name for column in model.columns])
+    return dtypes, sparse.issparse(table) and model.habits.sparse_rows != "allowed"
 
 
 def _with_gaps_of(table: Any, model: Model) -> Model:
     """Where a model cannot say whether it met gaps among its categories, a table of its rows can."""
     if table is None or not any(column.gap_is_category is None for column in model.columns):
         return model
-    assert isinstance(model, TreeModel)
     shown, columns = Hints(tables=(table,)), list(model.columns)
     for index, column in enumerate(columns):
         if column.gap_is_category is None and any(c.isna().any() for c in shown.columns(column.name, index)):
@@ -119,20 +128,6 @@ def _refuse_unread(hints: Hints, read: tuple[str, ...], what: str) -> None:
     for option, purpose in _MEANT_FOR.items():
         if not set(hints.stated(option)) <= set(read):
             raise InputError(f"{purpose}, not for {what}; leave it out")
-
-
-def _changes_import(table: Any, model: Model) -> bool:
-    if table is None:
-        return False
-    if model.habits.computes_in_input_precision:
-        dtypes = Hints(tables=(table,)).dtypes([column.name for column in model.columns])
-        pairs = zip(dtypes, model.columns, strict=True)
-        if any((dtype == np.float32) != (c.dtype == np.float32) for dtype, c in pairs if not c.ignored):
-            return True
-    return model.habits.depends_on_table or (
-        sparse.issparse(table) != (model.habits.sparse_rows == "required")
-        and model.habits.sparse_rows != "allowed"
-    )
 
 
 def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> Model:
@@ -153,6 +148,10 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
         model = with_stated_threshold(model, hints.threshold, found)
         model = replace(model, with_table=model.with_table and partial(_load, source, hints))
     _refuse_unread(hints, model.stated, f"this {model.kind}")
+    for table in hints.tables:
+        model = _with_gaps_of(table, model)
+    if model.habits.computes_in_input_precision:
+        model = replace(model, narrow_dtypes=hints.narrow_dtypes([column.name for column in model.columns]))
     habits = model.habits
     varies = habits.depends_on_table or habits.computes_in_input_precision or habits.sparse_rows != "allowed"
     if varies and not model.with_table:
@@ -161,9 +160,6 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
         if model.with_table:  # later imports read a copy, which the user cannot fit again
             with contextlib.suppress(TypeError):  # a step that cannot be copied
                 model = replace(model, with_table=partial(_load, copy.deepcopy(source), hints))
-        model = replace(model, may_change=True)
-    if isinstance(model, TreeModel):
-        check_against_library(model)
-    elif isinstance(model, NetworkModel):
-        check_network(model)
+        note_attributes(model := replace(model, users_object=source))
+    check_import(model)
     return model

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.errors import ModelError
 from boxwood.model.columns import Column
 from boxwood.model.steps import SHARED, Step, apply, edges, fails, pull_back
 from boxwood.model.trees import FlatEnsemble, Route, groups_of
@@ -14,7 +13,7 @@ from boxwood.model.trees import FlatEnsemble, Route, groups_of
 
 def check_by(column: Column) -> Step:
     """The last step of a chain that ends in this column of a model."""
-    return Step(limits=column.limits, accepts_missing=column.accepts_missing)
+    return Step(limits=column.limits, accepts_missing=column.accepts_missing, undefined=column.undefined)
 
 
 def with_domain(column: Column, chains: Sequence[Sequence[Step]]) -> Column:
@@ -22,18 +21,8 @@ def with_domain(column: Column, chains: Sequence[Sequence[Step]]) -> Column:
     if not chains:
         return column
     tops = np.unique(np.concatenate([[np.inf], *map(edges, chains)]))
-    *refused, refuses_gap = np.any([fails(chain, np.append(tops, np.nan)) for chain in chains], axis=0)
-    if all(refused):
-        raise ModelError(f"the model refuses every number in the column {column.name!r}")
-    with np.errstate(over="ignore"):
-        bottoms = np.append(-np.inf, np.nextafter(tops[:-1], np.inf))
-    first, last = np.flatnonzero(np.logical_not(refused))[[0, -1]]
-    return replace(
-        column,
-        accepts_missing=not refuses_gap,
-        limits=(float(bottoms[first]), float(tops[last])),
-        undefined=tuple((float(bottoms[i]), float(tops[i])) for i in range(first, last) if refused[i]),
-    )
+    refused = np.any([fails(chain, np.append(tops, np.nan)) for chain in chains], axis=0)
+    return replace(column.refusing(tops, refused[:-1]), accepts_missing=not refused[-1])
 
 
 class Rewriting:
@@ -59,16 +48,34 @@ class Rewriting:
             sides = self._goes_left(alike[0], values)
             self._routes.append((alike, Route(column, cuts, sides[:-1], bool(sides[-1]))))
 
-    def follow(self, feature: int, column: int, steps: Sequence[Step], limits: tuple[float, float]) -> None:
-        """The feature is what the steps make of the column, whose values stay within these limits."""
+    def thresholds(self, feature: int) -> Floats:
+        return np.unique(self._old.threshold[self.nodes[feature]])
+
+    def follow(
+        self,
+        feature: int,
+        column: int,
+        steps: Sequence[Step],
+        limits: tuple[float, float],
+        to_gaps: Sequence[Step] = (),
+    ) -> None:
+        """The feature is what the steps make of the column, whose values stay within these limits.
+
+        Wherever the chain `to_gaps` gives 1, the trees read a gap instead.
+        """
         self.rename(feature, column)
-        if all(step.function is None for step in steps):
+        if all(step.function is None for step in (*steps, *to_gaps)):
             return
         nodes, old, new = self.nodes[feature], self._old, self._new
         thresholds, level = np.unique(old.threshold[nodes], return_inverse=True)
-        tops = _interval_tops(steps, thresholds).clip(*limits)
-        values = apply(steps, tops.ravel()).reshape(tops.shape)
-        new.missing_left[nodes] = self._goes_left(nodes, apply(steps, np.array([np.nan])))
+
+        def read(inputs: Floats) -> Floats:
+            values = apply(steps, inputs)
+            return np.where(apply(to_gaps, inputs) == 1, np.nan, values) if to_gaps else values
+
+        tops = _interval_tops(steps, thresholds, edges(to_gaps)).clip(*limits)
+        values = read(tops.ravel()).reshape(tops.shape)
+        new.missing_left[nodes] = self._goes_left(nodes, read(np.array([np.nan])))
         for missing_left in (False, True):
             own = old.missing_left[nodes] == missing_left
             sides = np.where(np.isnan(values), missing_left, values <= thresholds[:, None])
@@ -84,10 +91,11 @@ class Rewriting:
         return np.where(np.isnan(values), self._old.missing_left[nodes], values <= self._old.threshold[nodes])
 
 
-def _interval_tops(steps: Sequence[Step], levels: Floats) -> Floats:
+def _interval_tops(steps: Sequence[Step], levels: Floats, further_tops: Floats) -> Floats:
     """For each level, in order, the tops of intervals on which the chain stays on one side of it."""
     owners, cuts = pull_back(steps, levels)
-    shared, (owners, cuts) = cuts[owners == SHARED], np.unique([owners, cuts], axis=1)
+    shared = np.union1d(cuts[owners == SHARED], further_tops)
+    owners, cuts = np.unique([owners, cuts], axis=1)
     owners, cuts = owners[owners != SHARED].astype(np.intp), cuts[owners != SHARED]
     place = np.arange(len(owners)) - np.searchsorted(owners, owners)
     tops = np.full((len(levels), place.max(initial=0) + 2), np.inf)

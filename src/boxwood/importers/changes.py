@@ -1,40 +1,40 @@
 """Notices that an estimator has been fitted again, or otherwise changed, since it was loaded."""
 
-from weakref import WeakKeyDictionary
+import operator
+from typing import Any
 
-import numpy as np
-
-from boxwood.arrays import Floats
 from boxwood.errors import ModelError
-from boxwood.importers.check import probe_rows
-from boxwood.model.columns import FIRST_CATEGORY_CODE
+from boxwood.importers.check import check_import
 from boxwood.model.model import Model
-from boxwood.model.tree_model import TreeModel
 
-_PROBES = 32
-_probes: WeakKeyDictionary[Model, Floats] = WeakKeyDictionary()
+_ATTRIBUTES = "attributes"
+
+
+def note_attributes(model: Model) -> None:
+    model.remembered[_ATTRIBUTES] = _attributes_of(model.users_object)
 
 
 def check_unchanged(model: Model) -> None:
-    if any(c.dtype is None if c.passed_as == "given" else c.categories == () for c in model.columns):
-        return  # it cannot run without a table, and is imported again for each
-    if model not in _probes:
-        _probes[model] = _rows_for(model)
-    advice = f"the {model.kind} has changed since it was loaded; load it again"
+    """Fitting replaces some of an estimator's attributes. While none is replaced, the library is not asked."""
+    before, now = model.remembered.get(_ATTRIBUTES, []), _attributes_of(model.users_object)
+    if len(before) == len(now) and all(map(operator.is_, before, now)):
+        return
     try:
-        has_changed = model.contradicts(_probes[model]).any()
-    except (ModelError, ValueError) as error:  # it has other columns or classes now
-        raise ModelError(advice) from error
-    if has_changed:
-        raise ModelError(advice)
+        check_import(model)
+    except (ModelError, ValueError) as error:  # it may have other columns or classes now
+        raise ModelError(f"the {model.kind} has changed since it was loaded; load it again") from error
+    note_attributes(model)
 
 
-def _rows_for(model: Model) -> Floats:
-    if isinstance(model, TreeModel):
-        below, above = np.array_split(probe_rows(model), 2)
-        return np.concatenate([below[:_PROBES], above[:_PROBES]])
-    sizes = np.geomspace(0.01, 100, _PROBES)[:, None]
-    rows = sizes * np.random.default_rng(0).random((_PROBES, len(model.columns)))
-    for index, column in enumerate(model.columns):
-        rows[:, index] = column.accepted(rows[:, index]) if column.categories is None else FIRST_CATEGORY_CODE
-    return rows
+def _attributes_of(estimator: Any) -> list[Any]:
+    """With those of a Pipeline's steps and of a frozen or wrapped estimator, which change in place."""
+    attributes = getattr(estimator, "__dict__", {})
+    parts = [step for _, step in attributes.get("steps", ())] + [attributes.get("estimator")]
+    # A warm start adds to the list of members that is there.
+    members = attributes.get("estimators_")
+    last_member = members[-1:] if isinstance(members, list) else []
+    return [
+        *attributes.values(),
+        *last_member,
+        *(a for part in parts if part is not None for a in _attributes_of(part)),
+    ]

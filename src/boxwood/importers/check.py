@@ -24,6 +24,13 @@ _UNSEEN_SHARE = 0.2
 _UNSEEN_CODES = 16
 
 
+def check_import(model: Model) -> None:
+    if isinstance(model, TreeModel):
+        check_against_library(model)
+    elif isinstance(model, NetworkModel):
+        check_network(model)
+
+
 def check_against_library(model: TreeModel) -> None:
     """Refuse a model whose scores or labels differ from the library's in any bit."""
     if model.library is None or _waits_for_a_table(model):
@@ -52,7 +59,7 @@ def check_against_library(model: TreeModel) -> None:
         differs = model.scores_differ(rows, theirs, sums) if is_decision else (ours != theirs).any(axis=1)
         if labels is not None:
             differs |= model.scoring.labels(sums) != labels
-    _refuse_if_any(np.asarray(differs), model)
+    _refuse_if_any(model.beyond_doubt(rows, np.asarray(differs)), model)
 
 
 def check_network(model: NetworkModel) -> None:
@@ -142,6 +149,9 @@ def probe_rows(model: TreeModel, unseen: Unseen | None = None) -> Floats:
     below, above = rows, rows.copy()
     below[moved, column[moved]] = threshold[moved]
     above[moved, column[moved]] = np.nextafter(threshold[moved], np.inf)
+    for index, described in enumerate(model.columns):  # the library may settle a doubt either way
+        below[:, index] = described.around_doubt(below[:, index])[0]
+        above[:, index] = described.around_doubt(above[:, index])[1]
     return _accepted(model, np.concatenate([below, above]))
 
 

@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from boxwood.model.columns import loose_name
+from boxwood.model.columns import loose_name, numpy_dtype_of
 
 
-class ListedCategories(dict[int, list[Any]]):
+class FurtherValues(dict[int, list[Any]]):
+    """In place of a table: some values that columns can take, by their positions."""
+
+
+class ListedCategories(FurtherValues):
     """In place of a table: the positions of the columns that are `free`, with any categories listed."""
 
 
@@ -50,8 +54,8 @@ class Hints:
         return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values))
 
     def dtypes(self, names: Sequence[str | None]) -> list[Any]:
-        """NumPy's type for each column in the latest table; float64 where there is none, or for text."""
-        table: Any = next((t for t in reversed(self.tables) if not isinstance(t, ListedCategories)), None)
+        """Each column's numeric type in the latest table; float64 where there is none, or for text."""
+        table: Any = next((t for t in reversed(self.tables) if not isinstance(t, FurtherValues)), None)
         if not hasattr(table, "columns"):
             found = [getattr(table, "dtype", None)] * len(names)
         else:
@@ -62,14 +66,21 @@ class Hints:
             found = [
                 own[i] if name is None else by_name.get(loose_name(name)) for i, name in enumerate(names)
             ]
-        found = [getattr(dtype, "numpy_dtype", dtype) for dtype in found]
-        return [d if isinstance(d, np.dtype) and d.kind in "biuf" else np.dtype(np.float64) for d in found]
+        return [dtype if _is_numeric(dtype) else np.dtype(np.float64) for dtype in found]
+
+    def narrow_dtypes(self, names: Sequence[str | None]) -> tuple[tuple[int, str], ...]:
+        """The columns on which NumPy does not compute as it does on float64, each with its type."""
+        return tuple(
+            (index, str(dtype))
+            for index, dtype in enumerate(self.dtypes(names))
+            if numpy_dtype_of(dtype).char in "?bhef" or dtype.kind == "u"
+        )
 
     def columns(self, name: str | None, position: int) -> list[pd.Series]:
         """The column from each table that has it."""
         found = []
         for table in self.tables:
-            if isinstance(table, ListedCategories):
+            if isinstance(table, FurtherValues):
                 found += [pd.Series(table[position], dtype=object)] if position in table else []
             elif hasattr(table, "columns"):
                 names = list(table.columns)
@@ -84,3 +95,7 @@ class Hints:
                         pd.Series(array[:, position], dtype=None if array.dtype.kind in "biuf" else object)
                     )
         return found
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(numpy_dtype_of(dtype), np.dtype) and numpy_dtype_of(dtype).kind in "biuf"

@@ -9,7 +9,7 @@ import numpy as np
 from boxwood.arrays import Ints
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import model_for_table
-from boxwood.importers.hints import ListedCategories
+from boxwood.importers.hints import Hints, ListedCategories
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair, pair_of
@@ -25,7 +25,8 @@ def require_trees(model: Model) -> TreeModel:
 def load_pair(old: Any, new: Any, table: Any) -> Pair:
     first, second = (require_trees(model_for_table(source, table)) for source in (old, new))
     pair = pair_of([first, second], [np.arange(len(first.columns)), _layout(first, second)])
-    return replace(pair, with_table=partial(_again, pair))
+    dtypes = Hints(tables=(table,)).narrow_dtypes([column.name for column in pair.columns])
+    return replace(pair, with_table=partial(_again, pair), narrow_dtypes=dtypes)
 
 
 def _layout(first: TreeModel, second: TreeModel) -> Ints:

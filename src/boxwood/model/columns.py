@@ -4,14 +4,17 @@ Inside Boxwood a row is a float64 vector. A numeric column holds its value, or N
 column holds a code: 0 for a gap, 1 to K for its K categories, and higher for unseen values.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Array, Floats
+from boxwood.arrays import Array, Bools, Floats
+from boxwood.errors import ModelError
+from boxwood.model.floats import cut_after_float32_cast
 
 MISSING_CODE = 0
 FIRST_CATEGORY_CODE = 1
@@ -38,9 +41,9 @@ class Column:
     gap_is_category: bool | None = False
     """Whether the model met gaps here in training, and knows them as a category. None if it cannot say."""
     stores_categories: bool = True
-    """False if training may have had more categories than these, all of which act as an unseen one does."""
+    """False if the model takes further categories, which training may have had and which act alike."""
     names_all_categories: bool = True
-    """False if the trees test a category that is known only by its hash."""
+    """False if the model tells further values apart: by their hashes, or as numbers."""
     recognises: Callable[[str], bool] | None = field(default=None, repr=False, compare=False)
     """For a model that keeps only hashes: whether it knows this text."""
     limits: tuple[float, float] = (-np.inf, np.inf)
@@ -51,8 +54,14 @@ class Column:
     """Closed intervals inside the limits that the library also refuses, such as the 0 of a logarithm."""
     dtype: Any = field(default=None, repr=False)
     """Set if the library must get the column as the user's table has it."""
-    refuses_small_types: bool = field(default=False, repr=False)
-    """NumPy would compute a function of booleans or short integers in a lower precision."""
+    is_also_a_number: bool = field(default=False, repr=False)
+    """One part of the model encodes it and another reads it as a number. If possible, it is numeric."""
+    none_is_added: bool = field(default=False, repr=False)
+    """None is among the categories only because parts of the model read it in different ways."""
+    may_know_gaps: bool = field(default=False, repr=False)
+    """Its encoder was set up for gaps but does not store whether it met any, so a proof has to cover them."""
+    doubtful: Floats | None = field(default=None, repr=False, compare=False)
+    """Closed intervals, in order, on which a split's side depends on the last bits of a `log` or its kin."""
     held_by: str = field(default="", repr=False)
     """A step that reads this column and is not mirrored, so that the column has to stay as it is."""
 
@@ -61,10 +70,34 @@ class Column:
         """A gap, each category, and one code for all unseen values."""
         return len(self.categories or ()) + 2
 
+    @property
+    def gap(self) -> float:
+        """A gap, encoded."""
+        return np.nan if self.categories is None else MISSING_CODE
+
+    @cached_property
+    def category_set(self) -> frozenset[Hashable]:
+        return frozenset(self.categories or ())
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether a number is rounded to float32 on its way to the library."""
+        return self.passed_as != "given" and bool(numpy_dtype_of(self.dtype) == np.float32)
+
+    @property
+    def matches_by_value(self) -> bool:
+        """Whether a category is the one value that equals it. Codes are truncated, and hashes are of text."""
+        is_plain = self.passed_as in ("values", "objects") and not (self.recognises or self.is_also_a_number)
+        return self.categories is None or is_plain
+
+    @property
+    def takes_other_categories(self) -> bool:
+        return self.accepts_unseen or not self.stores_categories
+
     def unseen_value(self) -> Any:
         """A value of the categories' type that is none of them."""
         known: list[Any] = [value for value in self.categories or () if value is not None]
-        if all(_is_number(value) for value in known):
+        if all(is_number(value) for value in known):
             return max(known, default=0) + 1
         return next(name for n in range(len(known) + 1) if (name := "(any other)" + "?" * n) not in known)
 
@@ -74,6 +107,48 @@ class Column:
         for low, high in sorted(self.undefined):
             values = np.where((low <= values) & (values <= high), np.nextafter(high, np.inf), values)
         return values
+
+    def singling_out(self, numbers: Floats) -> tuple[Floats, Floats]:
+        """The tops of intervals that set these numbers apart, and those tops as the library reads them."""
+        tops = np.unique(np.concatenate([np.nextafter(numbers, -np.inf), numbers, [np.inf]]))
+        if not self.is_float32:
+            return tops, tops
+        tops = np.unique(cut_after_float32_cast(tops))
+        return tops, tops.astype(np.float32).astype(np.float64)
+
+    def refusing(self, tops: Floats, is_refused: Bools) -> "Column":
+        """The column, knowing that the library fails on some of the intervals that end at these tops."""
+        if is_refused.all():
+            raise ModelError(f"the model refuses every number in the column {self.name!r}")
+        with np.errstate(over="ignore"):
+            bottoms = np.append(-np.inf, np.nextafter(tops[:-1], np.inf))
+        first, last = np.flatnonzero(~is_refused)[[0, -1]]
+        undefined = tuple((float(bottoms[i]), float(tops[i])) for i in range(first, last) if is_refused[i])
+        return replace(self, limits=(float(bottoms[first]), float(tops[last])), undefined=undefined)
+
+    def takes(self, values: Floats) -> Bools:
+        """Which of these encoded values the library accepts."""
+        if self.categories is None:
+            return np.where(np.isnan(values), self.accepts_missing, self.accepted(values) == values)
+        is_known = values <= len(self.categories)
+        return np.where(values == MISSING_CODE, self.accepts_missing, is_known | self.takes_other_categories)
+
+    def around_doubt(self, values: Floats) -> tuple[Floats, Floats]:
+        """For each value in a `doubtful` interval, the numbers just outside it; any other stays as it is."""
+        if self.doubtful is None:
+            return values, values
+        low, high = self.doubtful[np.searchsorted(self.doubtful[:-1, 1], values)].T
+        is_inside = (low <= values) & (values <= high)
+        with np.errstate(over="ignore"):
+            below, above = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
+        return np.where(is_inside, below, values), np.where(is_inside, above, values)
+
+    def codes_of(self, values: Iterable[Any]) -> Floats:
+        """The code of each of these categories. All unseen ones share the first code after the known ones."""
+        code_of = {value: code for code, value in enumerate(self.categories or (), FIRST_CATEGORY_CODE)}
+        if not self.none_is_a_value:
+            code_of[None] = MISSING_CODE
+        return np.array([code_of.get(value, self.n_codes - 1) for value in values], dtype=np.float64)
 
     def decode(self, codes: Floats, unseen: Sequence[Any] = ()) -> Array:
         """The categories behind `codes`, as objects."""
@@ -99,7 +174,10 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
     named = names[0] is not None
     categorical = [index for index, column in enumerate(columns) if column.categories is not None]
     dtypes = {index: column.dtype for index, column in enumerate(columns) if column.dtype is not None}
-    if not categorical and len(dtypes) in (0, len(columns)):
+    is_uniform = len(dtypes) == len(columns) and all(
+        isinstance(dtype, np.dtype) and dtype == dtypes[0] for dtype in dtypes.values()
+    )
+    if not categorical and (is_uniform or not dtypes):
         rows = rows.astype(dtypes[0]) if dtypes else rows
         return pd.DataFrame(rows, columns=names, copy=False) if named else rows
     data: dict[int, Any] = dict(enumerate(rows.T))
@@ -113,7 +191,7 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
         elif column.passed_as == "booleans":
             data[index] = values.astype(np.float64)
         elif column.passed_as not in ("objects", "given") and all(
-            _is_number(level) for level in (*(column.categories or ()), *others)
+            is_number(level) for level in (*(column.categories or ()), *others)
         ):
             data[index] = pd.Series(values, dtype=object).infer_objects()
         else:
@@ -121,9 +199,41 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
     frame = pd.DataFrame(data).astype(dtypes) if dtypes else pd.DataFrame(data)
     if named:
         return frame.set_axis(names, axis=1)
-    keeps_types = any(column.passed_as == "pandas category" for column in columns)
+    keeps_types = any(
+        column.passed_as == "pandas category" or (column.is_float32 and not is_uniform) for column in columns
+    )
     return frame if keeps_types or len(set(dtypes.values())) > 1 else frame.to_numpy()
 
 
-def _is_number(value: Any) -> bool:
+def numpy_dtype_of(dtype: Any) -> Any:
+    """The NumPy type behind one of pandas' nullable or Arrow types. Any other comes back as it is."""
+    return getattr(dtype, "numpy_dtype", dtype)
+
+
+def is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number | np.bool_)
+
+
+def are_booleans(categories: Collection[Any]) -> bool:
+    """Whether these are False and True, perhaps with None, so that the column holds no other value."""
+    return all(isinstance(value, bool | None) for value in categories) and {False, True} <= set(categories)
+
+
+def are_plain_numbers(categories: Iterable[Any]) -> bool:
+    """Whether each category is one point of the float64 line, and none is a boolean or a gap."""
+    return all(
+        is_number(value) and not isinstance(value, bool | np.bool_) and abs(value) <= 2**53
+        for value in categories
+    )
+
+
+def union_of(intervals: Sequence[Floats | None]) -> Floats | None:
+    """Several arrays of closed intervals as one in order, with those that overlap or touch joined."""
+    given = [part for part in intervals if part is not None and len(part)]
+    if not given:
+        return None
+    lows, highs = np.unique(np.concatenate(given), axis=0).T
+    reach = np.maximum.accumulate(highs)
+    with np.errstate(over="ignore"):
+        is_first = np.append(True, lows[1:] > np.nextafter(reach[:-1], np.inf))
+    return np.column_stack([lows[is_first], reach[np.append(is_first[1:], True)]])

@@ -40,6 +40,13 @@ def floats_around(values: Floats, reach: int, precision: Any) -> Floats:
     return np.asarray(np.where(places < 0, -sizes, sizes), dtype=np.float64)
 
 
+def floor_to_float32(values: Floats) -> Floats:
+    """The largest float32 that is not above each value."""
+    with np.errstate(over="ignore"):
+        nearest = values.astype(np.float32)
+        return np.where(nearest > values, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+
+
 def cut_after_float32_cast(threshold: Any, *, strict: bool = False) -> Floats:
     """The largest float64 `x` with `float32(x) <= threshold`, or `<` if `strict`."""
     threshold = np.asarray(threshold, dtype=np.float64)

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from boxwood.errors import ModelError
-from boxwood.model.columns import Column
+from boxwood.model.columns import Column, are_booleans, are_plain_numbers, union_of
 from boxwood.model.model import Derived, InputHabits
 from boxwood.model.scoring import Link, Scoring
 from boxwood.model.tree_model import TreeModel
@@ -30,7 +31,8 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
         parts.append(replace(trees, column=trees.column + n_derived * (trees.column >= len(columns))))
         n_derived += model.width - len(columns)
     functions = [model.derived.compute for model in models if model.derived]
-    derived = Derived(n_derived, partial(_side_by_side, functions)) if functions else None
+    is_exact = all(model.derived.is_exact for model in models if model.derived)
+    derived = Derived(n_derived, partial(_side_by_side, functions), is_exact) if functions else None
     # Leaves are padded with zeros to one width, so each model's sums get that much room.
     width = max(trees.values.shape[1] for trees in parts)
     sizes = [m.n_outputs + width - trees.values.shape[1] for m, trees in zip(models, parts, strict=True)]
@@ -41,7 +43,13 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
         base[outputs], narrow[outputs] = model.scoring.base, model.scoring.in_float32
     scoring = Scoring(base, Link(), None, all(model.scoring.fixed_order for model in models), narrow)
     trees = _end_to_end(parts, starts, width)
-    return TreeModel(kind, columns, None, trees, scoring, habits=_common_habits(models), derived=derived), own
+    habits, gap_if_absent = (
+        _common_habits(models),
+        np.concatenate([m.trees_that_read_absent_as_gap() for m in models]),
+    )
+    return TreeModel(
+        kind, columns, None, trees, scoring, habits=habits, derived=derived, gap_if_absent=gap_if_absent
+    ), own
 
 
 def _side_by_side(functions: Sequence[Any], table: Any) -> Any:
@@ -57,42 +65,99 @@ def _common_column(columns: Sequence[Column]) -> Column:
             held.sort()  # so that a split on the number stays one test
         return replace(given[0], categories=tuple(held))
     coded = [column for column in read if column.categories is not None]
+    numeric = [column for column in read if column.categories is None]
     common = replace(
         (coded or read)[0],
         name=next((column.name for column in columns if column.name is not None), None),
         accepts_missing=all(column.accepts_missing for column in read),
-        undefined=tuple(dict.fromkeys(interval for column in read for interval in column.undefined)),
-        dtype=next((column.dtype for column in read if column.dtype is not None), None),
-        refuses_small_types=any(column.refuses_small_types for column in read),
+        dtype=next((column.dtype for column in (*read, *columns) if column.dtype is not None), None),
         held_by=max(column.held_by for column in read),
     )
-    if not coded:
-        lows, highs = zip(*(column.limits for column in read), strict=True)
-        return replace(
-            common, limits=(max(lows), min(highs)), gap_is_category=any(c.gap_is_category for c in read)
-        )
+    values = [value for column in coded for value in column.categories or () if value is not None]
+    if numeric and all(column.matches_by_value for column in coded) and are_plain_numbers(values):
+        return _common_number(common, numeric, coded)
+    return _common_categories(common, numeric, coded)
+
+
+def _common_number(common: Column, numeric: list[Column], coded: list[Column]) -> Column:
+    """Where one model encodes what another reads as a number, the column is a number to both."""
+    lows, highs = zip(*(column.limits for column in numeric), strict=True)
+    as_objects = any(column.passed_as == "objects" for column in coded)
+    number = replace(
+        numeric[0],
+        name=common.name,
+        accepts_missing=common.accepts_missing,
+        dtype=np.dtype(object) if as_objects else common.dtype,
+        held_by=common.held_by,
+        is_also_a_number=bool(coded) or any(column.is_also_a_number for column in numeric),
+        gap_is_category=any(column.gap_is_category for column in (*numeric, *coded)),
+        limits=(max(lows), min(highs)),
+        undefined=tuple(dict.fromkeys(interval for column in numeric for interval in column.undefined)),
+        doubtful=union_of([column.doubtful for column in numeric]),
+    )
+    if not (strict := [column for column in coded if not column.accepts_unseen]):
+        return number
+    known = np.array(
+        [v for v in strict[0].categories or () if v is not None and _all_take(v, (number, *strict))],
+        dtype=np.float64,
+    )
+    tops, tops_as_read = number.singling_out(known)
+    return number.refusing(tops, ~np.isin(tops_as_read, known))
+
+
+def _common_categories(common: Column, numeric: list[Column], coded: list[Column]) -> Column:
     values = dict.fromkeys(value for column in coded for value in column.categories or ())
-    strict = [set(column.categories or ()) for column in coded if not column.accepts_unseen]
+    knows_none = any(None in (column.categories or ()) and not column.none_is_added for column in coded)
+    passed_as = min((column.passed_as for column in coded), key=_MOST_DEMANDING_FIRST.index)
+    # None needs a code of its own where some of the models take it for a gap and others do not.
+    is_disputed = len({column.none_is_a_value for column in (*numeric, *coded)}) > 1
+    if is_disputed and passed_as in ("values", "objects") and not are_plain_numbers(values):
+        values[None] = None
+    categories = tuple(value for value in values if _all_take(value, (*numeric, *coded)))
+    if values and not categories:
+        raise ModelError(f"no value of the column {common.name!r} is accepted by all of the models")
+    is_boolean = are_booleans(categories)
+    is_also_a_number = not is_boolean and (bool(numeric) or any(column.is_also_a_number for column in coded))
+    takes_others = all(column.takes_other_categories or column.recognises for column in coded)
+    # A category that CatBoost never tests stands for any other there, but not to a model that knows it.
+    lists_some = any(not column.stores_categories or column.recognises for column in coded)
     knows_gap = {column.gap_is_category for column in coded}
     return replace(
         common,
-        categories=tuple(value for value in values if all(value in known for known in strict)),
-        passed_as=min((column.passed_as for column in coded), key=_MOST_DEMANDING_FIRST.index),
-        # As a number, each unseen value would act in its own way.
-        accepts_unseen=not strict and len(coded) == len(read),
+        categories=categories,
+        passed_as=passed_as,
+        accepts_unseen=not numeric and all(column.accepts_unseen for column in coded),
         none_is_a_value=any(column.none_is_a_value for column in coded),
         gap_is_category=True in knows_gap or (None if None in knows_gap else False),
-        stores_categories=all(column.stores_categories for column in coded),
-        names_all_categories=all(column.names_all_categories for column in coded),
+        stores_categories=is_boolean or is_also_a_number or not (takes_others and lists_some),
+        names_all_categories=all(column.names_all_categories for column in coded)
+        and not (is_also_a_number and takes_others),
+        recognises=next((column.recognises for column in coded if column.recognises), None),
+        is_also_a_number=is_also_a_number,
+        none_is_added=None in categories and not knows_none,
+        may_know_gaps=any(column.may_know_gaps for column in coded),
     )
+
+
+def _all_take(value: Any, columns: Sequence[Column]) -> bool:
+    def takes(column: Column) -> bool:
+        if value is None and not column.none_is_a_value:
+            return column.accepts_missing
+        if column.categories is None:
+            number = np.array([pd.to_numeric(value, errors="coerce")], dtype=np.float64)
+            return bool(column.takes(number)[0] and not np.isnan(number[0]))
+        return column.takes_other_categories or bool(column.recognises) or value in column.category_set
+
+    return all(map(takes, columns))
 
 
 def _common_habits(models: Sequence[TreeModel]) -> InputHabits:
     each = {field.name: {getattr(m.habits, field.name) for m in models} for field in fields(InputHabits)}
-    common: dict[str, Any] = {name: max(values) for name, values in each.items()}
-    if len(each["absent_is_missing"]) > 1 or "refused" in each["sparse_rows"]:
-        common["sparse_rows"] = "refused"
-    return InputHabits(**common)
+    if len(each["absent_is_missing"]) > 1:
+        each["absent_is_missing"] = {None}
+    if "refused" in each["sparse_rows"]:
+        each["sparse_rows"] = {"refused"}
+    return InputHabits(**{name: max(values) for name, values in each.items()})
 
 
 def _end_to_end(parts: Sequence[FlatEnsemble], first_outputs: Sequence[int], width: int) -> FlatEnsemble:

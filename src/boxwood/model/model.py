@@ -2,8 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import joblib
@@ -33,14 +34,16 @@ class Derived:
     count: int
     compute: Callable[[Any], Floats]
     """Takes what `library_input` builds."""
+    is_exact: bool = False
+    """False if the last bits may depend on the platform, or on the other rows of a batch."""
 
 
 @dataclass(frozen=True)
 class InputHabits:
     """Ways in which the container or dtype of a table changes what the library computes."""
 
-    absent_is_missing: bool = False
-    """Entries that a sparse matrix leaves out are gaps, not zeros."""
+    absent_is_missing: bool | None = False
+    """Entries that a sparse matrix leaves out are gaps, not zeros. None if only to some of its members."""
     reads_category_codes: bool = False
     """A pandas `category` column is read by its codes, not its values."""
     sparse_rows: Literal["allowed", "refused", "required"] = "allowed"
@@ -78,9 +81,13 @@ class Model(ABC):
     """What its file cannot show and the user stated, such as `base_score=0.5`. Results repeat it."""
     notes: tuple[str, ...] = ()
     """Sentences on choices that the import made and the user may not expect. Results repeat them."""
-    may_change: bool = False
-    """Its library is an object that the user still holds, and could fit again."""
+    users_object: Any = None
+    """The estimator, if the user still holds it and could fit it again."""
     derived: Derived | None = None
+    narrow_dtypes: tuple[tuple[int, str], ...] = ()
+    """Those of the table that it was imported for; see `Hints.narrow_dtypes`."""
+    remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    """Work that need not be done again for this model: its imports for other dtypes, and passed checks."""
 
     @property
     @abstractmethod
@@ -143,7 +150,12 @@ class Model(ABC):
             return rows if self.derived is None else np.zeros((0, self.width))
         # Any value will do in the other columns, and an unseen one would need its name.
         known = np.array([len(c.categories) if c.categories else np.inf for c in self.columns])
-        return np.hstack([rows, self._call(self.derived.compute, np.minimum(rows, known), None)])
+        return np.hstack([rows, self.derive(np.minimum(rows, known))])
+
+    def derive(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
+        """The derived columns of these encoded rows, worked out as one batch."""
+        assert self.derived is not None
+        return np.asarray(self._call(self.derived.compute, rows, unseen))
 
     def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
         """Each encoded row's class index or predicted number, from the user's object if there is one."""
@@ -165,7 +177,26 @@ class Model(ABC):
         return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
 
     def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
-        return self.scores_differ(rows, self.replay_scores(rows, unseen), self.sums(rows))
+        differs = self.scores_differ(rows, self.replay_scores(rows, unseen), self.sums(rows))
+        return self.beyond_doubt(rows, differs)
+
+    @property
+    def has_doubt(self) -> bool:
+        return False
+
+    @cached_property
+    def has_float32(self) -> bool:
+        return any(column.is_float32 for column in self.columns)
+
+    def doubts(self, rows: Floats) -> Bools:
+        """The encoded rows whose leaves depend on last bits that the platform or the batch may change."""
+        return np.zeros(len(rows), dtype=bool)
+
+    def beyond_doubt(self, rows: Floats, differs: Bools) -> Bools:
+        """Of the rows on which the library differs from the mirror, those on which it should not."""
+        if differs.any():
+            differs[differs] = ~self.doubts(rows[differs])
+        return differs
 
     def contradiction(self, row: int) -> ModelError:
         return ModelError(

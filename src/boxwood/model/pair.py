@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
@@ -51,8 +52,13 @@ class Pair(TreeModel):
         """Encoded as that side's model has its columns."""
         rows, strangers = rows[:, side.columns], dict[int, list[Any]]()
         for index, (place, own) in enumerate(zip(side.columns.tolist(), side.model.columns, strict=True)):
-            if (common := self.columns[place].categories) is None or own.ignored:
+            common = self.columns[place].categories
+            if own.ignored or (common is None and own.categories is None):
                 continue
+            if common is None:  # the other model reads as numbers what this one encodes
+                precision = np.float32 if self.columns[place].is_float32 else np.float64
+                positions, numbers = pd.factorize(rows[:, index].astype(precision))
+                rows[:, index], common = FIRST_CATEGORY_CODE + positions, numbers.tolist()
             values = [*common, *(unseen or {}).get(place, ())]
             if own.categories is None:
                 read_as = np.array([np.nan, *values], dtype=np.float64)

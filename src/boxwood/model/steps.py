@@ -1,7 +1,7 @@
 """Functions of one column, such as a scaler's, and where a chain of them crosses a level."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -42,6 +42,10 @@ class Step:
     """The precision in which it is computed, if it need not be monotone to the last bit."""
     line: Line | None = None
     """What it does to a number but for rounding, if it is affine."""
+    undefined: tuple[tuple[float, float], ...] = ()
+    """The library also refuses an input in these closed intervals."""
+    extremes: tuple[Callable[[Floats], Floats], ...] = ()
+    """The lowest and the highest that the function may come out, if that depends on the platform."""
 
     def __call__(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -60,6 +64,8 @@ def fails(steps: Sequence[Step], values: Floats) -> Bools:
     for step in steps:
         refused |= (values < step.limits[0]) | (values > step.limits[1])
         refused |= np.isnan(values) & (not step.accepts_missing)
+        for low, high in step.undefined:
+            refused |= (low <= values) & (values <= high)
         values = step(values)
     return refused
 
@@ -83,11 +89,32 @@ def pull_back(steps: Sequence[Step], levels: Floats) -> tuple[Ints, Floats]:
             )
             owners, levels = np.repeat(owners, each), crossings[np.argsort(which, kind="stable")][place]
         with np.errstate(over="ignore"):
-            own = [*step.breaks, np.nextafter(step.limits[0], -np.inf), step.limits[1], -np.inf, FLOAT64_MAX]
-        shared = np.setdiff1d([*own, *levels[owners == SHARED]], [np.inf])
+            lows, highs = np.transpose([step.limits, *step.undefined])
+            its_edges = [*step.breaks, *np.nextafter(lows, -np.inf), *highs, -np.inf, FLOAT64_MAX]
+        shared = np.setdiff1d([*its_edges, *levels[owners == SHARED]], [np.inf])
         levels = np.concatenate([levels[owners != SHARED], shared])
         owners = np.concatenate([owners[owners != SHARED], np.full(len(shared), SHARED)])
     return owners, levels
+
+
+def doubtful_inputs(steps: Sequence[Step], levels: Floats, doubtful_outputs: Floats | None) -> Floats | None:
+    """The closed intervals on which the side of some level depends on a step's last bits."""
+    chains = [steps] + [
+        (*steps[:place], replace(step, function=extreme, wobbles_in=None), *steps[place + 1 :])
+        for place, step in enumerate(steps)
+        for extreme in step.extremes
+    ]
+    if len(chains) == 1 and doubtful_outputs is None:
+        return None
+    lows, highs = np.zeros((2, 0)) if doubtful_outputs is None else doubtful_outputs.T
+    with np.errstate(over="ignore"):
+        levels = np.unique(np.concatenate([levels, np.nextafter(lows, -np.inf), highs]))
+        tops = np.unique(np.concatenate([[np.inf], *(pull_back(chain, levels)[1] for chain in chains)]))
+        bottoms = np.append(-np.inf, np.nextafter(tops[:-1], np.inf))
+    outputs = np.array([apply(chain, tops) for chain in chains])
+    is_doubtful = np.ptp(np.searchsorted(levels, outputs), axis=0) > 0
+    is_doubtful |= np.searchsorted(lows, outputs[0], side="right") > np.searchsorted(highs, outputs[0])
+    return np.column_stack([bottoms[is_doubtful], tops[is_doubtful]])
 
 
 def _crossings(step: Step, levels: Floats) -> tuple[Ints, Floats]:
@@ -134,6 +161,12 @@ def in_precision(function: Callable[..., Floats], precision: Any, values: Floats
 
 def cast_to(precision: Any) -> Step:
     return Step(partial(in_precision, np.asarray, precision), line=Line())
+
+
+def singling_out(numbers: Iterable[Any]) -> Step:
+    """A step that changes nothing, and gives each of these numbers an interval of its own."""
+    points = np.array(list(numbers), dtype=np.float64)
+    return Step(breaks=tuple(np.unique([np.nextafter(points, -np.inf), points]).tolist()))
 
 
 def filling(gap: float, fill: Any) -> Step:

@@ -2,26 +2,31 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column
+from boxwood.model.columns import MISSING_CODE, Column
 from boxwood.model.decision import Decision
 from boxwood.model.ensemble import RankedEnsemble
+from boxwood.model.floats import FLOAT32_MAX, cut_after_float32_cast
 from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Argmax, Link, Scoring
 from boxwood.model.trees import FlatEnsemble, Route, groups_of
 
 MAX_CLASSES = 4096
+_DERIVED_ULPS = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeModel(Model):
     trees: FlatEnsemble
     scoring: Scoring
+    gap_if_absent: Bools | None = field(default=None, kw_only=True)
+    """In a committee: the trees to which an entry that sparse rows leave out is a gap."""
     _ensembles: dict[Hashable, RankedEnsemble] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -83,6 +88,42 @@ class TreeModel(Model):
         ours = self.link.scores(sums)
         return np.asarray(~np.isclose(scores, ours, rtol=1e-12, atol=1e-12).all(axis=1))
 
+    def trees_that_read_absent_as_gap(self) -> Bools:
+        if self.gap_if_absent is None:
+            return np.full(len(self.trees.roots), bool(self.habits.absent_is_missing))
+        return self.gap_if_absent
+
+    @cached_property
+    def has_doubt(self) -> bool:
+        is_inexact = self.derived is not None and not self.derived.is_exact
+        return is_inexact or any(column.doubtful is not None for column in self.columns)
+
+    def doubts(self, rows: Floats) -> Bools:
+        if not self.has_doubt:
+            return super().doubts(rows)
+        rows = self.with_derived(rows)
+        lower, upper = self.across_doubt(rows, rows)
+        return np.asarray((lower < upper).any(axis=1))
+
+    def across_doubt(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """Bounds with their derived columns, moved across each threshold that a last bit could cross."""
+        ensemble, low, high = self.ensemble(), lower.copy(), upper.copy()
+        for index, column in enumerate(self.columns):
+            if column.doubtful is not None:
+                low[:, index] = column.around_doubt(lower[:, index])[0].clip(*column.limits)
+                high[:, index] = column.around_doubt(upper[:, index])[1].clip(*column.limits)
+        if self.derived and not self.derived.is_exact:
+            derived = slice(len(self.columns), None)
+            tops = np.abs(np.where(np.abs(ensemble.cell_top) < FLOAT32_MAX, ensemble.cell_top, 0.0))
+            doubt = _rounding_of(
+                lower[:, derived], np.maximum.reduceat(tops, ensemble.first_cell[:-1])[derived]
+            )
+            low[:, derived], high[:, derived] = lower[:, derived] - doubt, upper[:, derived] + doubt
+        return (
+            np.where(ensemble.cells(low) < ensemble.cells(lower), low, lower),
+            np.where(ensemble.cells(high) > ensemble.cells(upper), high, upper),
+        )
+
     def used_columns(self) -> Bools:
         is_held = [bool(column.held_by) for column in self.columns]
         return np.asarray((np.diff(self.ensemble().first_cell) > 1)[: len(self.columns)] | is_held)
@@ -95,25 +136,23 @@ class TreeModel(Model):
         return self.with_columns(columns)
 
     def with_columns(self, columns: Sequence[Column]) -> "TreeModel":
-        """The same model, with other categories in some columns, or with categories where it had numbers."""
+        """The same model, on columns that may have other categories, or categories in place of numbers."""
         trees, changes = self.trees, []
         for index, (old, new) in enumerate(zip(self.columns, columns, strict=True)):
-            if old.categories == new.categories or old.ignored:
+            if old.ignored or (old.categories == new.categories and old.is_float32 >= new.is_float32):
                 continue
-            if old.categories is None:
-                read_as = np.array([np.nan, *(new.categories or ()), np.nan], dtype=np.float64)
-            else:
-                code_of = {value: code for code, value in enumerate(old.categories, FIRST_CATEGORY_CODE)}
-                gap = old.n_codes - 1 if old.none_is_a_value else MISSING_CODE
-                codes = (code_of.get(v, gap if v is None else old.n_codes - 1) for v in new.categories or ())
-                read_as = np.array([MISSING_CODE, *codes, old.n_codes - 1], dtype=np.float64)
-            for alike in groups_of(
-                np.flatnonzero(trees.column == index), trees.threshold, trees.missing_left
-            ):
+            splits = np.flatnonzero(trees.column == index)
+            if old.categories is None and new.categories is None:  # it now gets the numbers in float32
+                threshold = trees.threshold.copy()
+                threshold[splits] = cut_after_float32_cast(threshold[splits])
+                trees = replace(trees, threshold=threshold)
+                continue
+            cuts, read_as = _as_read_by(old, new)
+            for alike in groups_of(splits, trees.threshold, trees.missing_left):
                 sides = np.where(
                     np.isnan(read_as), trees.missing_left[alike[0]], read_as <= trees.threshold[alike[0]]
                 )
-                changes.append((alike, Route.of_codes(index, sides)))
+                changes.append((alike, Route(index, cuts, sides[:-1], bool(sides[-1]))))
         return replace(self, columns=tuple(columns), trees=trees.rerouted(changes))
 
     def size(self) -> str:
@@ -134,3 +173,22 @@ class TreeModel(Model):
         if not is_open or width <= len(self.columns):
             return self
         return replace(self, columns=self.columns + (Column(),) * (width - len(self.columns)))
+
+
+def _as_read_by(old: Column, new: Column) -> tuple[Floats, Floats]:
+    """Cuts in the new column, and what the old one holds up to each of them, above them all, and at a gap."""
+    if new.categories is None:
+        numbers = np.array([value for value in old.categories or () if value is not None], dtype=np.float64)
+        tops, tops_as_read = new.singling_out(numbers)
+        return tops[:-1], np.append(old.codes_of(tops_as_read.tolist()), MISSING_CODE)
+    cuts = np.arange(new.n_codes - 1) + 0.5
+    if old.categories is None:
+        return cuts, np.array([np.nan, *new.categories, np.nan, np.nan], dtype=np.float64)
+    return cuts, np.r_[MISSING_CODE, old.codes_of(new.categories), old.n_codes - 1, MISSING_CODE]
+
+
+def _rounding_of(values: Floats, sizes: Floats) -> Floats:
+    """How far what a step worked out from numbers of these sizes may be off. Whole results are exact."""
+    with np.errstate(all="ignore"):
+        epsilon = np.where(values.astype(np.float32) == values, np.finfo(np.float32).eps, np.finfo(float).eps)
+        return np.where(values % 1 > 0, _DERIVED_ULPS * epsilon * np.maximum(np.abs(values), sizes), 0.0)

@@ -181,6 +181,13 @@ class FlatEnsemble:
             else joined
         )
 
+    def splits_in(self, trees: Bools) -> Bools:
+        """The split nodes of the marked trees."""
+        is_split = self.column != LEAF
+        return np.asarray(
+            _explore(np.flatnonzero(is_split), self.left, self.right, self.roots[trees])[0] & is_split
+        )
+
     def with_gap_at(self, below: float, top: float, nodes: Ints) -> Self:
         """Make these splits send the values above `below`, up to `top`, the way of a missing value."""
         threshold, missing_left = self.threshold[nodes], self.missing_left[nodes]

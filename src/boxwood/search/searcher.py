@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,9 +42,38 @@ class Searcher(ABC):
     near_tie: str
     """Why the model itself may settle a near-tie either way. Empty if it always does as its mirror does."""
 
-    @abstractmethod
+    wants_nearest = False
+    """Whether an example is to be the input nearest to its row, and not a plain one."""
+    why_unsure: str = LAST_BIT
+    """Why a point may be neither an example nor ruled out."""
+
+    @cached_property
+    def still(self) -> Box:
+        """The points that each row's own values may be read as."""
+        return Box(self.boxes.anchor, self.boxes.anchor, self.boxes.anchor)
+
     def inputs(self, points: Array, rows: Ints, *, nearest: bool) -> Floats:
         """An encoded input for each point: a plain one in its row's box, or the one nearest to its row."""
+        return self.space.rows(self.values(points, rows, nearest=nearest))
+
+    @abstractmethod
+    def values(self, points: Array, rows: Ints, *, nearest: bool) -> Floats:
+        """The same in the columns of the space."""
+
+    @abstractmethod
+    def measured_values(self, points: Array, rows: Ints) -> Floats:
+        """Those to which each point's distance is measured. Its input may have to lie a rounding further."""
+
+    def overshoot(self, points: Array, rows: Ints, metric: Metric) -> Floats:
+        """At most how much further each point's nearest input is from its row than the point's distance."""
+        if not (self.space.edge_causes and metric.norm):
+            return np.zeros(len(points))
+        anchors, units = self.space.bounds.anchor[rows], self.space.units(rows, metric)
+        used, measured = self.values(points, rows, nearest=True), self.measured_values(points, rows)
+        with np.errstate(all="ignore"):
+            further = np.abs(used - anchors) - np.abs(measured - anchors)
+            further = np.where((units > 0) & (further > 0), (further + np.spacing(np.abs(used))) / units, 0.0)
+        return np.asarray(np.linalg.norm(further, metric.norm, axis=1))
 
     @abstractmethod
     def sums(self, points: Array) -> Floats: ...
@@ -57,6 +87,10 @@ class Searcher(ABC):
 
     def are_unsure(self, points: Array, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
         """The points, each in its row's box, at which a platform's last bit decides if a goal is met."""
+        return np.zeros(len(points), dtype=bool)
+
+    def are_on_an_edge(self, points: Array, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
+        """The points at which it hangs on one of the space's `edge_causes` whether a goal is met."""
         return np.zeros(len(points), dtype=bool)
 
     def with_doubt(self, goal: Goal, row: int) -> Goal:

@@ -1,24 +1,36 @@
 """The columns that a search sees: the model's own, its derived ones, and those of a `Recoding`."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
-from boxwood.arrays import Floats
+from boxwood.arrays import Floats, Ints
 from boxwood.data.boxes import Block
 from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.model.columns import MISSING_CODE, Column
+from boxwood.model.floats import floor_to_float32
 from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
+from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box
+
+_LAST_BITS = "a step's last bits, which differ between platforms and batches"
+_ROUNDED_END = "the float32 number just beyond an end of the box"
+_UNSURE_GAP = (
+    "a gap, which the encoder may not have met in training; name the column in `may_blank` if it did"
+)
 
 
 class Space:
     def __init__(self, model: Model, block: Block) -> None:
-        choices, self.n_columns = block.choices, len(model.columns)
+        choices, self.n_columns, self._model = block.choices, len(model.columns), model
         self.recoding = recoding = Recoding(model.width, tuple(block.switches), choices.groups)
         self.bounds = Box(block.lower, block.upper, block.anchor)
         """Encoded values, one line a row."""
         self.allowed, self.whole, self.grid = dict(choices.allowed), choices.whole, choices.grid
+        self._unsure_gaps = list(choices.unsure_gaps)
         self._cost = np.where(np.isin(np.arange(self.n_columns), list(choices.allowed)), choices.cost, np.nan)
         if len(owners := recoding.owners) == self.n_columns:
             return
@@ -41,7 +53,64 @@ class Space:
         """Back in the model's columns."""
         return self.recoding.resolve(values)[:, : self.n_columns]
 
-    def units(self, row: int | slice, metric: Metric) -> Floats:
+    @cached_property
+    def model_columns(self) -> dict[int, Column]:
+        """By column of the space, the model's column whose values it holds."""
+        columns, recoding = self._model.columns, self.recoding
+        alternatives = zip(recoding.alternatives.tolist(), recoding.switched, strict=True)
+        return dict(enumerate(columns)) | {other: columns[index] for other, index in alternatives}
+
+    @cached_property
+    def _float32(self) -> list[int]:
+        """The columns of float32 numbers, unless the user has said which values they take."""
+        if not self._model.has_float32:
+            return []
+        numbers = (
+            i for i, column in self.model_columns.items() if column.is_float32 and not column.categories
+        )
+        return [index for index in numbers if index not in self.allowed and not self.grid.has_step[index]]
+
+    @cached_property
+    def edge_causes(self) -> list[str]:
+        """Why a proof may cover values that no example can use."""
+        causes = (
+            (self._model.has_doubt, _LAST_BITS),
+            (self._float32, _ROUNDED_END),
+            (self._unsure_gaps, _UNSURE_GAP),
+        )
+        return [cause for applies, cause in causes if applies]
+
+    def fit_for_examples(self, values: Floats, rows: Any) -> Floats:
+        """The nearest values that surely lie in these rows' boxes, in the user's own dtypes."""
+        lower, upper, anchor = self.bounds.row(rows)
+        values = np.clip(values, lower, upper)
+        if columns := self._float32:
+            low, high = -floor_to_float32(-lower[:, columns]), floor_to_float32(upper[:, columns])
+            with np.errstate(over="ignore"):
+                nearest = values[:, columns].astype(np.float32)
+            values[:, columns] = np.where(low <= high, np.clip(nearest, low, high), nearest)
+        for index in self._unsure_gaps:
+            values[:, index] = np.where(values[:, index] == MISSING_CODE, anchor[:, index], values[:, index])
+        return values
+
+    def across_doubt(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """These bounds, moved across each threshold that a platform's last bits could cross."""
+        model, recoding, lower, upper = self._model, self.recoding, lower.copy(), upper.copy()
+        assert isinstance(model, TreeModel)
+        of_model, switched = slice(model.width), list(recoding.switched)
+        if switched:  # an alternative is read as its column is
+            low, high = lower[:, of_model].copy(), upper[:, of_model].copy()
+            low[:, switched], high[:, switched] = (
+                lower[:, recoding.alternatives],
+                upper[:, recoding.alternatives],
+            )
+            lower[:, recoding.alternatives], upper[:, recoding.alternatives] = (
+                end[:, switched] for end in model.across_doubt(low, high)
+            )
+        lower[:, of_model], upper[:, of_model] = model.across_doubt(lower[:, of_model], upper[:, of_model])
+        return np.where(self.whole, np.floor(lower), lower), np.where(self.whole, np.ceil(upper), upper)
+
+    def units(self, row: int | slice | Ints, metric: Metric) -> Floats:
         units = metric.units
         if metric.is_share.any():
             sizes = np.nan_to_num(np.abs(self.bounds.anchor[row, : self.n_columns]))

@@ -88,7 +88,7 @@ def certify(
 
 def _about(model: TreeModel, boxes: Boxes, claims: list[Claim]) -> tuple[dict[str, Any], dict[str, Array]]:
     """All but the claims, with no more of the table's values than these need."""
-    searcher = TreeSearcher(model, boxes.block(np.arange(0)))
+    searcher = TreeSearcher(model, boxes.block(np.arange(0)), minds_edges=False)
     space, margins, names = searcher.space, IntegerMargins.of(searcher.ensemble), list(boxes.table.names)
     covered = np.array([claim.box for claim in claims]).reshape(-1, 3, len(space.recoding.owners))
     hidden = private_codes(model, covered, space.allowed)
@@ -128,7 +128,11 @@ class _ProofJob:
         block: Block,
         cancelled: threading.Event,
     ) -> None:
-        self._block, self._searcher, self._cancelled = block, TreeSearcher(model, block), cancelled
+        self._block, self._searcher, self._cancelled = (
+            block,
+            TreeSearcher(model, block, minds_edges=False),
+            cancelled,
+        )
         self._new_deadline, self._done = partial(Deadline, timeout, cancelled), dict[int, Proof | str]()
         if (contest := self._searcher.contest) is None:
             assert within is not None

@@ -21,7 +21,7 @@ from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal, Goals
-from boxwood.search.searcher import LAST_BIT, Searcher
+from boxwood.search.searcher import Searcher
 from boxwood.tasks.options import Solving
 
 AGREEMENT = 1e-5
@@ -43,7 +43,7 @@ class ExampleJob(ABC):
     ) -> None:
         self.model, self.solving, self.block, self.cancelled = model, solving, block, cancelled
         self.searcher = searcher_for(model, block)
-        self.boxes = self.searcher.boxes
+        self.boxes, self.searcher.wants_nearest = self.searcher.boxes, self.wants_nearest
         self.points, sums = self.boxes.anchor.copy(), self.searcher.sums(self.boxes.anchor)
         self.records = Examples.blank(len(block.rows), 0, reached=True, are_numbers=model.classes is None)
         self.records.prediction = predictions_at(model, block, self.searcher, sums)
@@ -90,8 +90,11 @@ class ExampleJob(ABC):
     def decide(self) -> Iterator[Ints]:
         rows = np.arange(len(self.points))
         ways = self.searcher.possible_outcomes(self.boxes.anchor)
-        if self.model.classes is not None and (is_unsure := (ways != ways[:1]).any(axis=0)).any():
-            self.records.reason[is_unsure] = LAST_BIT  # the row itself has no certain outcome
+        is_unsure = self.searcher.are_on_an_edge(self.boxes.anchor, rows, partial(self.goals.are_met, rows))
+        if self.model.classes is not None:
+            is_unsure |= (ways != ways[:1]).any(axis=0)
+        if is_unsure.any():
+            self.records.reason[is_unsure] = self.searcher.why_unsure  # the row itself has no certain outcome
             yield rows[is_unsure]
             rows = rows[~is_unsure]
         rows = yield from self.decide_easy_rows(rows)

@@ -15,7 +15,7 @@ from boxwood.data.perturbation import ONE_UNIT
 from boxwood.data.question import Metric, Question, question_around, read_norm, require_classifier
 from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
-from boxwood.run.records import Examples
+from boxwood.run.records import Examples, Finished
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal, TargetClass, goals_of
@@ -27,6 +27,8 @@ from boxwood.tasks.results import Counts
 
 MINIMAL, NO_FLIP, BOUNDED = "minimal", "no flip", "bounded"
 TOLERANCE = 0.01
+_ROUNDING = 0.01
+"""An example is minimal if rounding has put it no further beyond its distance than this share of it."""
 
 
 def minimal_adversarial(
@@ -113,6 +115,15 @@ class DistanceJob(ExampleJob):
         if isinstance(self.goals, TargetClass) and self.model.n_outputs > 2:  # it has several margins
             return rows
         return (yield from self.decide_in_batches(rows, self._metric))
+
+    def replay(self, rows: Ints) -> Finished[Examples]:
+        finished = super().replay(rows)
+        records = finished.records
+        if (overshoot := self.searcher.overshoot(self.points[rows], rows, self._metric)).any():
+            records.upper += overshoot
+            is_loose = (overshoot > _ROUNDING * records.upper) & (records.reason == "")
+            records.reason[is_loose] = self.searcher.why_unsure
+        return finished
 
     def is_example(self, rows: Ints, points: Array) -> Bools:
         return self.goals.are_met(rows, self.searcher.outcomes(points))

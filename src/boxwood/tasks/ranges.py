@@ -109,7 +109,8 @@ class RangeJob:
         inputs = searcher.inputs(points, owners, nearest=False)
         if model.library and (wrong := model.contradicts(inputs, block.unseen)).any():
             raise model.contradiction(block.rows[owners[wrong.argmax()]])
-        link, sums = model.link, searcher.sums(points)
+        # An input may lie a rounding short of its point.
+        link, sums = model.link, model.sums(inputs) if searcher.space.edge_causes else searcher.sums(points)
         done.reached = np.diagonal(link.predictions(sums).reshape(*done.bounds.shape, -1), axis1=2, axis2=3)
         done.bounds = link.scores(done.bounds)
         if link.inverse is not None:

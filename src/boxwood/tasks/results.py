@@ -16,6 +16,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.data.covered import box_frame
+from boxwood.data.guard import guard
 from boxwood.data.question import Question
 from boxwood.errors import InputError, Interrupted
 from boxwood.run.progress import ProgressBar
@@ -106,6 +107,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
                 keep(finished)
             bar.advance(self.outcomes[finished.rows])
 
+        guard(self.model, self.question.boxes)
         with options.store(self) if options.store else contextlib.nullcontext() as keep:
             is_open, started = self.reasons == NOT_REACHED, time.perf_counter()
             try:

@@ -48,11 +48,14 @@ class Features:
         return int(self._categorical[feature]["flat_feature_index"])
 
     def hashes(self, column: int) -> Ints:
-        return np.array(list(self._hash_of[column].values()), dtype=np.int64)
+        """That of each category, and last, one that stands for any other."""
+        hashes = self._hash_of[column]
+        other = Column(categories=tuple(hashes)).unseen_value()
+        return np.array([*hashes.values(), hash_of(other)], dtype=np.int64)
 
     def one_hot(self, feature: int, value: int) -> Route:
         differs = self.hashes(self.column_of(feature)) != value & HASH_MASK
-        return Route.of_codes(self.column_of(feature), np.array([True, *differs, True]))
+        return Route.of_codes(self.column_of(feature), np.array([True, *differs[:-1], True]))
 
     def columns(
         self, counted: Callable[[int], tuple[set[int], bool]], held: Collection[int]
@@ -72,8 +75,8 @@ class Features:
                 tuple(hashes),
                 accepts_missing=False,
                 accepts_unseen=False,
-                # A category that no split tests acts as any other would. Statistics count every category.
-                stores_categories=_is_boolean(list(hashes)) or bool(in_statistics) or not named <= tested,
+                # A category that the model neither tests nor counts acts as any other would.
+                stores_categories=_is_boolean(list(hashes)) or not named <= tested,
                 recognises=partial(_is_among, tested),
                 names_all_categories=bool(named) and tested <= named and is_complete,
                 held_by="CatBoost's category statistics" * (index in held),

@@ -87,7 +87,7 @@ class Statistics:
         parts = [
             (s, grid.ravel()) for s, (first, grid) in zip(self._statistics, self._grids, strict=True) if first
         ]
-        return Derived(self.count, partial(_derive, parts, self.held)) if parts else None
+        return Derived(self.count, partial(_derive, parts, self.held), is_exact=True) if parts else None
 
     @property
     def count(self) -> int:

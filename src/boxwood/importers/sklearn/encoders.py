@@ -28,6 +28,8 @@ class Known(NamedTuple):
     lists_some: bool
     """It was told its categories, so training may have had others."""
     none_is_a_gap: bool = False
+    may_know_gaps: bool = False
+    """It was set up for gaps, but does not store whether it met any."""
 
 
 class Encoding(NamedTuple):
@@ -63,6 +65,8 @@ def _of_category_encoders(encoder: Any) -> Encoding:
         names
     ):
         raise UnsupportedStepError(f"{kind} with min_group_size or combined columns")
+    if any(callable(getattr(encoder, option, None)) for option in ("handle_unknown", "handle_missing")):
+        raise UnsupportedStepError(f"{kind} with a function for unknown or missing values")
     first = getattr(encoder, "encoder_list", None) or [encoder]
     numbered = getattr(first[0], "ordinal_encoder", None) or first[0]
     mappings = numbered.mapping or {}
@@ -70,10 +74,14 @@ def _of_category_encoders(encoder: Any) -> Encoding:
         mappings = {entry["col"]: pd.Series(entry["mapping"]) for entry in mappings}
     known, lists_some = {}, getattr(numbered, "mapping_supplied", False)
     for name in encoder.cols:
-        own = mappings[name]
-        gaps = own[own.index.isna()]
+        mapping = mappings[name]
+        gaps = mapping[mapping.index.isna()]
         has_gap = len(gaps) > 0 and not (gaps.ndim == 1 and (gaps == -2).all())  # -2 marks an unseen gap
-        known[names.index(name)] = Known(tuple(own.index.dropna().tolist()), has_gap, False, lists_some, True)
+        # With any other setting, that mark also replaces the code of a gap that it has seen.
+        may_know_gaps = not has_gap and getattr(numbered, "handle_missing", "value") not in ("value", "error")
+        known[names.index(name)] = Known(
+            tuple(mapping.index.dropna().tolist()), has_gap, False, lists_some, True, may_know_gaps
+        )
     return Encoding(known, _sources_by_trial(encoder, names, known))
 
 

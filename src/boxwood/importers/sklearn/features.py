@@ -1,7 +1,8 @@
 """Follows a pipeline's columns through its transformers, to the features that its model sees."""
 
 import copy
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +20,8 @@ from boxwood.importers.sklearn.transformers import (
     UnsupportedStepError,
     check_of,
 )
-from boxwood.model.steps import Line, Step, filling, indicating
+from boxwood.model.columns import is_number, numpy_dtype_of
+from boxwood.model.steps import Line, Step, filling, indicating, singling_out
 
 DERIVED = -1
 """In place of a column, for what comes out of a step that is not mirrored."""
@@ -32,10 +34,15 @@ class Feature:
     column: int
     steps: tuple[Step, ...] = ()
     dtype: Any = np.float64
+    """NumPy's, or while it is in a frame, perhaps one of pandas' nullable ones."""
     sentinels: tuple[Any, ...] = ()
     """Values that an imputer takes for gaps."""
+    fills: tuple[Any, ...] = ()
+    """Values that an imputer puts in their place."""
     none_is_a_gap: bool = False
     is_scaled: bool = False
+    is_indicator: bool = False
+    """It says only whether there was a gap."""
     is_encoded: bool = False
     """It is past an encoder, so it is tabulated by calling the pipeline."""
     is_binned: bool = False
@@ -52,6 +59,10 @@ class Feature:
             return replace(self, steps=(*self.steps, *steps), **changes)
         return replace(self, dtype=changes.get("dtype", self.dtype))
 
+    def singling_out(self, numbers: Iterable[Any]) -> "Feature":
+        """What an encoder makes of a column that stays a number: each category is a bin of its own."""
+        return self.then(singling_out(numbers), is_encoded=True, is_binned=True)
+
     def as_sparse(self, is_sparse: bool) -> "Feature":
         since = len(self.steps) if self.steps_until_sparse is None else self.steps_until_sparse
         return replace(self, steps_until_sparse=since if is_sparse else None)
@@ -59,6 +70,10 @@ class Feature:
 
 @dataclass
 class Lineage:
+    names: list[str | None]
+    """Those of the input's columns."""
+    stay_numbers: frozenset[int] = frozenset()
+    """The columns that are read both as categories and as numbers."""
     known: dict[int, list[Known]] = field(default_factory=dict)
     """For each encoded column of the input, what its encoders know."""
     knows_gap: set[int] = field(default_factory=set)
@@ -67,7 +82,10 @@ class Lineage:
     """The columns that reach a step which is not mirrored."""
     read: set[int] = field(default_factory=set)
     """The columns that some transformer looks at."""
-    in_ufuncs: set[int] = field(default_factory=set)
+    precisions: list[Any] = field(default_factory=list)
+    """That of each computation, in order."""
+    in_float32: set[int] = field(default_factory=set)
+    """The columns on which some step computes in float32."""
     dropped: list[Feature] = field(default_factory=list)
     """Features that go no further, but on which a step may fail all the same."""
     truncates_fills: bool = False
@@ -101,11 +119,19 @@ class Lineage:
     def add_categories(self, feature: Feature, known: Known) -> None:
         if feature.is_scaled:
             raise UnsupportedStepError("that makes categories of a scaler's or a missing indicator's output")
-        none_is_a_gap = known.none_is_a_gap or feature.none_is_a_gap
-        known = known._replace(
-            categories=(*known.categories, *feature.sentinels), none_is_a_gap=none_is_a_gap
-        )
-        self.known[feature.column] = [*self.known.get(feature.column, ()), known]
+        readers = [known._replace(categories=(*known.categories, *feature.sentinels))]
+        if feature.none_is_a_gap:
+            readers = [readers[0]._replace(none_is_a_gap=True)]
+        elif feature.fills and known.none_is_a_gap:  # the imputer before it fills NaN, and leaves None
+            readers.append(Known((), has_gap=False, as_objects=False, lists_some=False))
+        self.known[feature.column] = [*self.known.get(feature.column, ()), *readers]
+
+    def known_numbers(self) -> dict[int, float]:
+        """For each encoded column that stays a number, the value that most of its encoders know."""
+        counts = {
+            i: Counter(v for known in self.known[i] for v in known.categories) for i in self.stay_numbers
+        }
+        return {index: float(count.most_common(1)[0][0]) for index, count in counts.items() if count}
 
     def _follow_branches(self, transformer: Any, features: list[Feature]) -> list[Feature]:
         outputs, is_union = [], not hasattr(transformer, "transformers_")
@@ -117,7 +143,7 @@ class Lineage:
                 continue
             own = self.follow(branch, chosen) if is_union else self._branch(transformer, name, branch, chosen)
             if (weight := (transformer.transformer_weights or {}).get(name)) is not None:
-                step = Step(_Weighting(weight, _precision(own)), line=Line(scale=float(weight)))
+                step = Step(_Weighting(weight, self._precision(own)), line=Line(scale=float(weight)))
                 own = [feature.then(step, is_scaled=True) for feature in own]
             outputs += own
         is_sparse = (
@@ -150,68 +176,98 @@ class Lineage:
     def _compute(self, transformer: Any, features: list[Feature]) -> Iterator[Feature]:
         kind = type(transformer).__name__
         is_ufunc = kind == "FunctionTransformer" and not transformer.validate  # each column keeps its type
-        check, common = (
-            Step() if is_ufunc else check_of(transformer),
-            None if is_ufunc else _precision(features),
-        )
         if kind == "FunctionTransformer":
-            self.in_ufuncs.update(
-                feature.column for feature in features if feature.is_numeric and not feature.steps
-            )
+            self._refuse_short_integers(transformer.func, features if is_ufunc else _in_one_array(features))
+        check = Step() if is_ufunc else check_of(transformer)
+        common = None if is_ufunc else self._precision(features)
         for position, feature in enumerate(features):
-            place = Place(position, common or _precision([feature]), feature.steps_until_sparse is not None)
+            precision = common or self._precision([replace(feature, dtype=numpy_dtype_of(feature.dtype))])
+            since = feature.steps_until_sparse
+            is_changed = any(step.function for step in feature.steps[since:])
+            place = Place(position, precision, since is not None, is_changed)
             if kind in NUMERIC:
-                steps = NUMERIC[kind](transformer, place)
-                yield feature.then(check, *steps, is_scaled=True, dtype=place.precision)
+                dtype = feature.dtype if is_ufunc and precision == np.float32 else precision
+                yield feature.then(check, *NUMERIC[kind](transformer, place), is_scaled=True, dtype=dtype)
                 continue
             steps, encode = BINNING[kind](transformer, place), getattr(transformer, "encode", "ordinal")
-            binned = feature.then(check, *steps, is_encoded=True, is_binned=True, dtype=place.precision)
+            dtype = getattr(transformer, "dtype", None) or precision
+            binned = feature.then(check, *steps, is_encoded=True, is_binned=True, dtype=dtype)
             width = 1 if encode == "ordinal" else int(transformer.n_bins_[position])
             yield from [binned.as_sparse(place.is_sparse or encode == "onehot")] * width
+
+    def _refuse_short_integers(self, function: Any, features: list[Feature]) -> None:
+        """NumPy computes their functions in float16 or float32, or lets them wrap around."""
+        for feature in features if function else ():
+            dtype = np.dtype(numpy_dtype_of(feature.dtype))
+            is_short = dtype.kind in "biu" and dtype.itemsize < 4
+            if feature.is_numeric and (is_short or (dtype.kind == "u" and function is np.negative)):
+                raise InputError(
+                    f"column {self.names[feature.column] or feature.column!r} is {dtype}, in which "
+                    "the model's pipeline rounds differently; convert it to float64, both here and where "
+                    "the model runs"
+                )
 
     def _impute(self, imputer: Any, features: list[Feature]) -> list[Feature]:
         takes_na = imputer.missing_values is pd.NA
         gap = np.nan if takes_na else imputer.missing_values
-        if any(f.is_numeric and f.steps_until_sparse is not None for f in features):
-            raise UnsupportedStepError("SimpleImputer on sparse rows")
-        marked, precision = (
-            imputer.indicator_.features_ if imputer.add_indicator else (),
-            _precision(features),
-        )
+        marked = imputer.indicator_.features_ if imputer.add_indicator else ()
+        keeps_dtype = imputer.strategy in ("most_frequent", "constant")  # the others convert rows to floats
+        takes_objects = imputer._fit_dtype.kind == "O"
+        precision = np.float64 if takes_objects else self._precision(features)
+        dtype = _common_type(features) if keeps_dtype and not takes_objects else precision
         if gap != gap:
             self.knows_gap.update(features[index].column for index in marked)
-        elif imputer.strategy in ("most_frequent", "constant"):  # the others convert their rows to floats
+        elif keeps_dtype:
             fills = imputer.statistics_.tolist()
             self.truncates_fills |= any(isinstance(fill, float) and fill % 1 > 0 for fill in fills)
+        if precision == np.float32 and is_number(gap):  # NumPy compares with Python's numbers in float32
+            gap = np.result_type(np.float32, gap).type(gap).item()
         check, sentinels = check_of(imputer), () if gap != gap else (gap,)
         features = [
-            f.then(check, sentinels=(*f.sentinels, *sentinels), none_is_a_gap=takes_na, dtype=precision)
+            f.then(
+                check,
+                sentinels=(*f.sentinels, *sentinels),
+                none_is_a_gap=takes_na or f.none_is_a_gap,
+                dtype=dtype,
+            )
             for f in features
         ]
-        is_narrow = precision == np.float32 and isinstance(gap, float)
-        gap, outputs = float(np.float32(gap)) if is_narrow else gap, []
+        outputs = []
         for feature, statistic in zip(features, imputer.statistics_, strict=True):
             if not pd.isna(statistic) or imputer.keep_empty_features:
                 fill = np.array([statistic]).astype(getattr(imputer, "_fill_dtype", object))[0]
-                outputs.append(
-                    feature.then(filling(gap, np.float32(fill) if precision == np.float32 else fill))
-                )
+                step = filling(gap, np.float32(fill) if precision == np.float32 else fill)
+                outputs.append(feature.then(step, fills=(*feature.fills, fill)))
             else:
                 self.dropped.append(feature)
-        return outputs + [features[index].then(indicating(gap), is_scaled=True) for index in marked]
+        for feature in map(features.__getitem__, marked):
+            indicator = feature.then(indicating(gap), is_scaled=True, is_indicator=True)
+            outputs.append(indicator.as_sparse(False).as_sparse(feature.steps_until_sparse is not None))
+        return outputs
 
     def _encode(self, encoder: Any, encoding: Encoding, features: list[Feature]) -> list[Feature]:
         features, is_sparse = list(features), bool(getattr(encoder, "sparse_output", False))
         for index, known in encoding.known.items():
             if (feature := features[index]).is_numeric:
                 self.add_categories(feature, known)
-                feature = Feature(feature.column, is_encoded=True)
+                if feature.column in self.stay_numbers:
+                    feature = feature.singling_out(known.categories)
+                else:
+                    feature = Feature(feature.column, is_encoded=True)
             features[index] = replace(feature, dtype=getattr(encoder, "dtype", np.float64)).as_sparse(
                 is_sparse
             )
         self.dropped += [features[index] for index in set(range(len(features))) - set(encoding.sources)]
         outputs = [features[index] for index in encoding.sources]
         return outputs if getattr(encoder, "return_df", True) else _in_one_array(outputs)
+
+    def _precision(self, features: list[Feature]) -> Any:
+        """That in which a transformer computes on these inputs."""
+        precision = np.float32 if _common_type(features) == np.float32 else np.float64
+        self.precisions.append(precision)
+        if precision == np.float32:
+            self.in_float32.update(feature.column for feature in features if feature.is_numeric)
+        return precision
 
 
 def at_prediction(steps: list[tuple[str, Any]]) -> list[Any]:
@@ -229,22 +285,13 @@ class _Weighting:
 
 
 def _in_one_array(features: list[Feature]) -> list[Feature]:
-    if _common_type(features) in (np.float64, object):
-        return [replace(feature, dtype=np.float64) for feature in features]
-    return features
+    common = _common_type(features)
+    return [replace(feature, dtype=common) for feature in features]
 
 
 def _common_type(features: list[Feature]) -> Any:
-    return np.result_type(np.bool_, *{feature.dtype for feature in features})
-
-
-def _precision(features: list[Feature]) -> Any:
-    """That in which a transformer computes on these inputs."""
-    if _common_type(features) != np.float32:
-        return np.float64
-    if any(feature.is_numeric and feature.dtype != np.float32 for feature in features):
-        raise InputError(
-            "a pipeline step gets float32 columns with booleans or short integers, whose precision a change "
-            "would alter; convert those to float32, both here and where the model runs"
-        )
-    return np.float32
+    """scikit-learn converts objects and pandas' nullable types to float64."""
+    dtypes = {feature.dtype for feature in features}
+    if any(numpy_dtype_of(dtype) is not dtype or np.dtype(dtype).kind == "O" for dtype in dtypes):
+        return np.dtype(np.float64)
+    return np.result_type(np.bool_, *dtypes)

@@ -10,10 +10,38 @@ from boxwood.importers.chains import check_by, with_domain
 from boxwood.importers.hints import Hints
 from boxwood.importers.sklearn.encoders import Known
 from boxwood.importers.sklearn.features import DERIVED, Feature, Lineage
-from boxwood.model.columns import Column, PassedAs
+from boxwood.model.columns import Column, PassedAs, are_booleans, are_plain_numbers
 
 Use = tuple[Feature, Column]
 """A feature, and the model's column that it becomes."""
+
+
+def reads_a_number(feature: Feature, target: Column) -> bool:
+    """Whether two values that no encoder knows could act differently through this feature."""
+    if feature.is_binned:
+        return True
+    is_a_number = target.categories is None or target.is_also_a_number
+    return feature.is_numeric and is_a_number and not (feature.is_indicator or target.ignored)
+
+
+def add_native_categories(lineage: Lineage, uses: Sequence[Use]) -> None:
+    """A model that takes categories itself counts as one more encoder."""
+    for feature, target in uses:
+        if target.categories is not None and feature.is_numeric and feature.column not in lineage.held_by:
+            lineage.add_categories(
+                feature, Known(target.categories, False, False, False, not target.none_is_a_value)
+            )
+
+
+def encoded_numbers(lineage: Lineage, uses: Sequence[Use]) -> frozenset[int]:
+    """The columns that are both encoded and read as numbers, and whose categories are single numbers."""
+    as_numbers = {feature.column for feature, target in uses if reads_a_number(feature, target)}
+    by_codes_or_hashes = {f.column for f, target in uses if f.is_numeric and not target.matches_by_value}
+    return frozenset(
+        index
+        for index in (as_numbers & lineage.known.keys()) - by_codes_or_hashes - lineage.held_by.keys()
+        if all(are_plain_numbers(known.categories) for known in lineage.known[index])
+    )
 
 
 def input_columns(
@@ -21,26 +49,26 @@ def input_columns(
 ) -> list[Column]:
     """`columns` have only their names and dtypes so far."""
     by_column: list[list[Use]] = [[] for _ in columns]
-    for feature, target in (*uses, *((feature, Column()) for feature in lineage.dropped)):
+    for feature, target in (*uses, *((feature, Column(ignored=True)) for feature in lineage.dropped)):
         if feature.column != DERIVED:
             by_column[feature.column].append((feature, target))
-            if target.categories is not None and feature.is_numeric:
-                lineage.add_categories(feature, Known(target.categories, False, False, False))
     described = []
     for index, (column, used) in enumerate(zip(columns, by_column, strict=True)):
+        known = lineage.known.get(index, [])
         if index in lineage.held_by:
             column = _held(column, index, lineage, hints)
-        elif index in lineage.known:
-            column = _categorical(column, lineage.known[index], index in lineage.knows_gap, used)
+        elif known and index not in lineage.stay_numbers:
+            column = _categorical(column, known, index in lineage.knows_gap, used)
         elif used or index in lineage.read:
             chains = [(*f.steps, *([] if f.is_encoded else [check_by(target)])) for f, target in used]
             column = replace(
                 with_domain(column, list(dict.fromkeys(chains))),
                 gap_is_category=index in lineage.knows_gap,
-                refuses_small_types=index in lineage.in_ufuncs,
+                is_also_a_number=bool(known),
+                dtype=np.dtype(object) if any(encoder.as_objects for encoder in known) else column.dtype,
             )
         else:
-            column = Column(column.name, ignored=True)
+            column = replace(column, ignored=True)
         described.append(column)
     return described
 
@@ -63,27 +91,45 @@ def _held(column: Column, index: int, lineage: Lineage, hints: Hints) -> Column:
 
 
 def _categorical(column: Column, known: list[Known], has_indicator: bool, used: list[Use]) -> Column:
-    direct = [target for feature, target in used if feature.is_numeric or feature.is_binned]
-    plain: PassedAs = "objects" if any(own.as_objects for own in known) else "values"
+    direct = [target for feature, target in used if feature.is_numeric]
+    plain: PassedAs = "objects" if any(encoder.as_objects for encoder in known) else "values"
     passed_as = next((target.passed_as for target in direct if target.passed_as != "values"), plain)
-    categories: dict[Any, None] = dict.fromkeys(value for own in known for value in own.categories)
-    if len({own.none_is_a_gap for own in known}) > 1:
+    categories: dict[Any, None] = dict.fromkeys(value for encoder in known for value in encoder.categories)
+    categories |= dict.fromkeys(sentinel for feature, _ in used for sentinel in feature.sentinels)
+    # None needs a code of its own where some readers take it for a gap and others do not.
+    none_is_a_gap = {encoder.none_is_a_gap for encoder in known}
+    none_is_a_gap |= {f.none_is_a_gap for f, _ in used if f.is_indicator}
+    none_is_a_gap |= {True for feature, target in used if reads_a_number(feature, target)}
+    knows_none = any(None in encoder.categories for encoder in known) and not any(
+        t.none_is_added for t in direct
+    )
+    if len(none_is_a_gap) > 1 and not are_plain_numbers(categories):
         categories[None] = None
+    may_know_gaps = any(encoder.may_know_gaps for encoder in known) or any(t.may_know_gaps for t in direct)
     hashed = [target for target in direct if target.recognises]
+    is_boolean = are_booleans(categories)
+    is_also_a_number = not is_boolean and any(reads_a_number(*use) for use in used)
+    lists_some = any(encoder.lists_some for encoder in known) or bool(hashed and len(used) > 1)
     return Column(
         column.name,
         tuple(categories),
         passed_as,
-        none_is_a_value=passed_as == plain and not all(own.none_is_a_gap for own in known),
-        # As a number, each unseen value would act in its own way.
-        accepts_unseen=all(target.categories is not None for target in direct) and not hashed,
+        none_is_a_value=passed_as == plain and False in none_is_a_gap,
+        accepts_unseen=not (hashed or any(reads_a_number(*use) for use in used)),
         gap_is_category=has_indicator
-        or any(own.has_gap for own in known)
-        or next((t.gap_is_category for t in direct if t.gap_is_category is not False), False),
-        stores_categories=not any(own.lists_some for own in known)
-        and all(t.stores_categories for t in direct),
-        dtype=column.dtype if column.dtype == np.float32 else None,
+        or any(encoder.has_gap for encoder in known)
+        or next(
+            (t.gap_is_category for t in direct if t.gap_is_category is not False),
+            None if may_know_gaps else False,
+        ),
+        stores_categories=is_also_a_number
+        or is_boolean
+        or (not lists_some and all(t.stores_categories for t in direct)),
+        dtype=column.dtype,
         recognises=hashed[0].recognises if hashed else None,
         names_all_categories=all(target.names_all_categories for target in direct),
         held_by=max((target.held_by for target in direct), default=""),
+        is_also_a_number=is_also_a_number,
+        none_is_added=None in categories and not knows_none,
+        may_know_gaps=may_know_gaps,
     )

@@ -9,22 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from boxwood.arrays import Floats
 from boxwood.errors import InputError, ModelError
-from boxwood.importers.chains import Rewriting
-from boxwood.importers.hints import Hints, ListedCategories
+from boxwood.importers.hints import FurtherValues, Hints
 from boxwood.importers.objects import import_object
+from boxwood.importers.sklearn.derived import Read, derived_columns
 from boxwood.importers.sklearn.features import DERIVED, Feature, Lineage, at_prediction
 from boxwood.importers.sklearn.first_layer import network_on_columns
-from boxwood.importers.sklearn.inputs import input_columns
-from boxwood.importers.sklearn.tabulate import Lookup, feature_values, tabulate
+from boxwood.importers.sklearn.inputs import add_native_categories, encoded_numbers, input_columns
+from boxwood.importers.sklearn.rewritten_trees import trees_on_columns
+from boxwood.importers.sklearn.tabulate import tabulate
 from boxwood.importers.sklearn.transformers import UnsupportedStepError
-from boxwood.model.columns import Column
-from boxwood.model.model import Derived, InputHabits, Library, Model
+from boxwood.model.columns import Column, numpy_dtype_of
+from boxwood.model.model import InputHabits, Library, Model
 from boxwood.model.network_model import NetworkModel
-from boxwood.model.steps import cast_to, filling
+from boxwood.model.steps import cast_to
 from boxwood.model.tree_model import TreeModel
-from boxwood.model.trees import FlatEnsemble
 
 
 def import_pipeline(pipeline: Any, hints: Hints) -> Model:
@@ -36,57 +35,59 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
         raise ModelError(f"a {inner.kind} with table steps of its own is not supported after other steps")
     # On sparse rows the scalers multiply where they would divide. XGBoost would also lose their zeros.
     takes_sparse = (
-        hints.rows_are_sparse and not inner.habits.absent_is_missing and isinstance(inner, TreeModel)
+        hints.rows_are_sparse and inner.habits.absent_is_missing is False and isinstance(inner, TreeModel)
     )
-    draft, features = _start(steps[0], hints, takes_sparse)
-    lineage = Lineage()
-    for step in steps:
-        features = lineage.follow(step, features)
+    transform, names = partial(_transform, steps, takes_sparse), _input_names(steps)
+    follow = partial(_follow, steps, names, hints.dtypes(names), takes_sparse)
+    draft, lineage, features = follow(frozenset())
     if len(features) != len(inner.columns):
         raise ModelError(
             f"the pipeline makes {len(features)} features, but its model has {len(inner.columns)}"
         )
-    transform = partial(_transform, steps, takes_sparse)
-    if takes_categories := any(column.recognises for column in inner.columns):
-        inner = import_object(last, _hints_after(transform, draft, features, inner, hints))
-    if inner.habits.sparse_rows_need_no_gaps and any(f.steps_until_sparse is not None for f in features):
-        inner = replace(inner, columns=tuple(replace(c, accepts_missing=False) for c in inner.columns))
+    takes_categories = any(column.recognises for column in inner.columns)
+    inner = _for_features(last, inner, features, partial(_tables_after, transform, draft, hints), hints)
+    add_native_categories(lineage, list(zip(features, inner.columns, strict=True)))
+    if numbers := encoded_numbers(lineage, list(zip(features, inner.columns, strict=True))):
+        draft, lineage, features = follow(numbers)
+        add_native_categories(lineage, uses := list(zip(features, inner.columns, strict=True)))
+        features = [
+            feature.singling_out(target.categories)
+            if feature.column in numbers and target.categories
+            else feature
+            for feature, target in uses
+        ]
 
     # All that comes of a column which stays fixed is found by running the pipeline on the rows.
     features = [Feature(DERIVED) if feature.column in lineage.held_by else feature for feature in features]
     draft = input_columns(draft, lineage, list(zip(features, inner.columns, strict=True)), hints)
-    columns, lookups = tabulate(transform, draft, features, inner)
-    used = inner.used_columns()
-    derived = [j for j, feature in enumerate(features) if feature.column == DERIVED and used[j]]
-    for column, position in enumerate(derived, len(columns)):
-        features[position] = Feature(column)
-    n_derived = len(derived) + inner.width - len(features)
-    features += map(Feature, range(len(columns) + len(derived), len(columns) + n_derived))
-
+    columns, lookups = tabulate(transform, draft, features, inner, lineage.known_numbers())
+    habits = InputHabits(
+        sparse_rows="required" if takes_sparse else "refused" if isinstance(inner, TreeModel) else "allowed",
+        depends_on_table=bool(lineage.held_by) or takes_categories,
+        computes_in_input_precision=inner.habits.computes_in_input_precision
+        or bool(lineage.precisions)
+        or any(column.is_float32 for column in columns),
+        reads_category_codes=inner.habits.reads_category_codes and any(c.name for c in inner.columns),
+        truncates_fills_to_integers=lineage.truncates_fills or inner.habits.truncates_fills_to_integers,
+        casts_integer_arrays_to_float32=inner.habits.casts_integer_arrays_to_float32,
+    )
     assert inner.library is not None
-    common: dict[str, Any] = {
-        "kind": f"Pipeline of {inner.kind}",
-        "columns": columns,
-        "library": Library(*(partial(_after, call, transform) for call in vars(inner.library).values())),
-        "derived": Derived(n_derived, partial(_derive, transform, derived, inner)) if n_derived else None,
-        "habits": InputHabits(
-            sparse_rows="required"
-            if takes_sparse
-            else "refused"
-            if isinstance(inner, TreeModel)
-            else "allowed",
-            depends_on_table=bool(lineage.held_by) or takes_categories,
-            computes_in_input_precision=inner.habits.computes_in_input_precision
-            or any(step.function or step.breaks for feature in features for step in feature.steps),
-            reads_category_codes=inner.habits.reads_category_codes and any(c.name for c in inner.columns),
-            truncates_fills_to_integers=lineage.truncates_fills,
-            casts_integer_arrays_to_float32=inner.habits.casts_integer_arrays_to_float32,
-        ),
-    }
+    library = Library(*(partial(_after, call, transform) for call in vars(inner.library).values()))
+    common: dict[str, Any] = {"kind": f"Pipeline of {inner.kind}", "library": library, "habits": habits}
     if isinstance(inner, NetworkModel):
-        return network_on_columns(replace(inner, **common), features, lookups)
+        reads = [
+            Read(j)
+            for j, is_used in enumerate(inner.used_columns())
+            if is_used or features[j].column != DERIVED
+        ]
+        sources, derived = derived_columns(transform, reads, features, inner, len(columns))
+        for read, source in zip(reads, sources, strict=True):
+            features[read.position] = source
+        return network_on_columns(
+            replace(inner, columns=columns, derived=derived, **common), features, lookups
+        )
     assert isinstance(inner, TreeModel)
-    return replace(inner, trees=_trees_on_columns(inner, columns, features, lookups), **common)
+    return replace(trees_on_columns(inner, transform, columns, features, lookups), **common)
 
 
 def _flattened(pipeline: Any) -> list[Any]:
@@ -97,46 +98,98 @@ def _flattened(pipeline: Any) -> list[Any]:
     return [*at_prediction(pipeline.steps[:-1]), *(_flattened(last) if is_nested else [last])]
 
 
-def _start(first: Any, hints: Hints, is_sparse: bool) -> tuple[list[Column], list[Feature]]:
+def _input_names(steps: Sequence[Any]) -> list[str | None]:
+    """From the first step that saw the rows. A FeatureUnion would ask a branch that may be dropped."""
+    first = steps[0]
+    if branches := getattr(first, "transformer_list", None):
+        fitted = [branch for _, branch in branches if not isinstance(branch, str)]
+        return _input_names(fitted) if fitted else _input_names(steps[1:] or [None])
     if not hasattr(first, "n_features_in_"):
+        if inner_steps := at_prediction(getattr(first, "steps", [])):
+            return _input_names(inner_steps)
         raise UnsupportedStepError(type(first).__name__)
-    names: list[Any] = list(getattr(first, "feature_names_in_", ()))
-    if not (names and all(isinstance(name, str) for name in names)):
-        names = [None] * first.n_features_in_
-    columns, features = [], []
-    for index, (name, dtype) in enumerate(zip(names, hints.dtypes(names), strict=True)):
-        is_narrow = dtype == np.float32
-        columns.append(Column(name and str(name), dtype=dtype if is_narrow else None))
-        features.append(Feature(index, (cast_to(np.float32),) * is_narrow, dtype).as_sparse(is_sparse))
-    return columns, features
+    names = list(getattr(first, "feature_names_in_", ()))
+    is_named = names and all(isinstance(name, str) for name in names)
+    return [str(name) for name in names] if is_named else [None] * first.n_features_in_
 
 
-def _hints_after(
-    transform: Any, columns: list[Column], features: list[Feature], inner: Model, hints: Hints
-) -> Hints:
+def _follow(
+    steps: Sequence[Any], names: list[str | None], dtypes: list[Any], is_sparse: bool, numbers: frozenset[int]
+) -> tuple[list[Column], Lineage, list[Feature]]:
+    """The input's columns, what the steps know of them, and the model's features."""
+
+    def follow(dtypes: list[Any]) -> tuple[list[Column], Lineage, list[Feature]]:
+        columns, features, lineage = [], [], Lineage(names, numbers)
+        for index, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
+            columns.append(
+                column := Column(name, dtype=dtype if numpy_dtype_of(dtype) == np.float32 else None)
+            )
+            cast = (cast_to(np.float32),) if column.is_float32 else ()
+            features.append(Feature(index, cast, dtype).as_sparse(is_sparse))
+        for step in steps:
+            features = lineage.follow(step, features)
+        return columns, lineage, features
+
+    columns, lineage, features = follow(dtypes)
+    if all(columns[index].is_float32 for index in lineage.in_float32):
+        return columns, lineage, features
+    # Short integers that are computed on beside float32 columns have to change as float32 ones.
+    narrowed = [
+        np.dtype(np.float32) if i in lineage.in_float32 and columns[i].dtype is None else dtype
+        for i, dtype in enumerate(dtypes)
+    ]
+    columns, as_narrowed, features = follow(narrowed)
+    if as_narrowed.precisions != lineage.precisions:
+        raise InputError(
+            "a pipeline step gets float32 columns with booleans or short integers, which another step "
+            "reads in float64; convert those to float32, both here and where the model runs"
+        )
+    return columns, as_narrowed, features
+
+
+def _for_features(last: Any, inner: Model, features: list[Feature], tables_after: Any, hints: Hints) -> Model:
+    """The model imported again, if it depends on the categories, the dtypes or the sparseness of its rows."""
+    is_sparse = any(feature.steps_until_sparse is not None for feature in features)
+    tables = tables_after(features, inner) if any(column.recognises for column in inner.columns) else []
+    if inner.habits.computes_in_input_precision or inner.habits.sparse_rows != "allowed":
+        names = [column.name or position for position, column in enumerate(inner.columns)]
+        empty = pd.DataFrame(
+            {name: pd.Series(dtype=f.dtype) for name, f in zip(names, features, strict=True)}
+        )
+        tables.append(sparse.csr_matrix(empty.shape, dtype=features[0].dtype) if is_sparse else empty)
+    if tables:
+        inner = import_object(last, replace(hints, tables=tuple(tables)))
+    if is_sparse and inner.habits.sparse_rows == "refused":
+        raise ModelError(f"a {inner.kind} is not mirrored on sparse rows; put all the steps in one Pipeline")
+    if is_sparse and inner.habits.sparse_rows_need_no_gaps:
+        inner = replace(inner, columns=tuple(replace(c, accepts_missing=False) for c in inner.columns))
+    return inner
+
+
+def _tables_after(
+    transform: Any, columns: list[Column], hints: Hints, features: list[Feature], inner: Model
+) -> list[Any]:
     """For a model that knows its categories only from tables: the tables as they reach it."""
     coded = {j: features[j] for j, column in enumerate(inner.columns) if column.recognises}
     if any(not feature.is_numeric or feature.is_scaled for feature in coded.values()):
         raise ModelError(f"a {inner.kind}'s cat_features must be columns of the table, at most imputed")
-    tables = []
+    tables: list[Any] = []
     for table in hints.tables:
-        if isinstance(table, ListedCategories):
-            tables.append(
-                ListedCategories({j: table[f.column] for j, f in coded.items() if f.column in table})
-            )
+        if isinstance(table, FurtherValues):
+            tables.append(type(table)({j: table[f.column] for j, f in coded.items() if f.column in table}))
             continue
         found = [Hints((table,)).columns(column.name, index) for index, column in enumerate(columns)]
         frame = pd.DataFrame(
             {
-                c.name or i: own[0] if own else np.nan
-                for i, (c, own) in enumerate(zip(columns, found, strict=True))
+                column.name or index: series[0] if series else np.nan
+                for index, (column, series) in enumerate(zip(columns, found, strict=True))
             }
         )
         try:
-            tables.append(transform(frame if columns[0].name else frame.to_numpy()))
+            tables += [transform(frame if columns[0].name else frame.to_numpy())] if len(frame) else []
         except (TypeError, ValueError) as error:
             raise InputError(f"the pipeline fails on this table: {error}") from error
-    return replace(hints, tables=tuple(tables))
+    return [*tables, FurtherValues({j: list(f.fills) for j, f in coded.items()})] if tables else []
 
 
 def _transform(steps: Sequence[Any], as_sparse: bool, rows: Any) -> Any:
@@ -149,30 +202,3 @@ def _transform(steps: Sequence[Any], as_sparse: bool, rows: Any) -> Any:
 
 def _after(function: Any, transform: Any, rows: Any) -> Any:
     return function(transform(rows))
-
-
-def _derive(transform: Any, positions: list[int], inner: Model, rows: Any) -> Floats:
-    output = transform(rows.copy())
-    values, alone = (feature_values(own, positions, inner) for own in (output, transform(rows[-1:].copy())))
-    size = np.nanmax(np.abs(alone), initial=0)
-    if not np.allclose(values[-1:], alone, rtol=1e-5, atol=1e-5 * size, equal_nan=True):
-        raise ValueError("a step gives a row other features when it is alone, so it has no one prediction")
-    return np.hstack([values, inner.derived.compute(output)]) if inner.derived else values
-
-
-def _trees_on_columns(
-    inner: TreeModel, columns: Sequence[Column], features: list[Feature], lookups: dict[int, Lookup]
-) -> FlatEnsemble:
-    rewriting = Rewriting(inner.trees)
-    for index in rewriting.nodes:
-        feature = features[index]
-        if index in lookups:
-            rewriting.look_up(index, feature.column, *lookups[index])
-        elif feature.column >= len(columns):
-            rewriting.rename(index, feature.column)
-        else:
-            steps = list(feature.steps)
-            if inner.habits.absent_is_missing and feature.steps_until_sparse is not None:
-                steps.insert(feature.steps_until_sparse, filling(0.0, np.nan))
-            rewriting.follow(index, feature.column, steps, columns[feature.column].limits)
-    return rewriting.finish()

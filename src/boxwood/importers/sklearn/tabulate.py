@@ -1,6 +1,7 @@
 """Finds what a pipeline makes of each category and each bin, by running it on them."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,13 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from boxwood.arrays import Floats
+from boxwood.arrays import Bools, Floats
 from boxwood.errors import ModelError
+from boxwood.importers.chains import check_by
 from boxwood.importers.sklearn.features import DERIVED, Feature
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, library_input
 from boxwood.model.model import Model
 from boxwood.model.steps import edges
 from boxwood.quiet import quietly
+
+_FAR_OUT = 1e18
 
 
 class Lookup(NamedTuple):
@@ -22,102 +26,184 @@ class Lookup(NamedTuple):
 
     cuts: Floats
     values: Floats
+    is_absent: Bools
+    """Where sparse features leave it out."""
+
+
+class _Level(NamedTuple):
+    """A place in a column's lookups: a category, an interval, an unseen value or a gap."""
+
+    column: int
+    place: int
 
 
 def tabulate(
-    transform: Callable[[Any], Any], columns: list[Column], features: list[Feature], inner: Model
+    transform: Callable[[Any], Any],
+    columns: list[Column],
+    features: list[Feature],
+    inner: Model,
+    known_numbers: Mapping[int, float],
 ) -> tuple[tuple[Column, ...], dict[int, Lookup]]:
-    """The columns, knowing which of them accept gaps and unseen values, and a lookup for some features."""
-    own: dict[int, list[int]] = {
+    """The columns, knowing which of their values the model accepts, and a lookup for some features.
+
+    `known_numbers` has a number that its encoders know for each encoded column that stays a number.
+    """
+    positions: dict[int, list[int]] = {
         i: [] for i, c in enumerate(columns) if c.categories is not None and c.passed_as != "given"
     }
     for position, feature in enumerate(features):
         if feature.column != DERIVED and (
             feature.is_encoded or columns[feature.column].categories is not None
         ):
-            own.setdefault(feature.column, []).append(position)
+            positions.setdefault(feature.column, []).append(position)
     needs_a_table = any(
         c.dtype is None if c.passed_as == "given" else c.recognises and not c.categories for c in columns
     )
-    if not needs_a_table and any(columns[index].categories == () for index in own):
+    if not needs_a_table and any(columns[index].categories == () for index in positions):
         raise ModelError("the pipeline encodes a column that had only gaps in training; drop that column")
-    cuts = {index: _cuts(columns[index], [features[j] for j in own[index]]) for index in own}
-    lookups = {j: Lookup(cuts[i], np.zeros(len(cuts[i]) + 2)) for i in own for j in own[i]}
-    if not own or needs_a_table:
-        return tuple(columns), lookups
+    table = _Tabulation(transform, columns, features, positions, inner)
+    if not positions or needs_a_table:
+        return tuple(columns), table.lookups
+    table.fill(known_numbers)
+    described = [table.described(i) if i in positions else column for i, column in enumerate(columns)]
+    if any(new.categories != old.categories for new, old in zip(described, columns, strict=True)):
+        return tabulate(transform, described, features, inner, known_numbers)  # the codes have changed
+    return tuple(described), table.lookups
 
-    # Each feature depends on one column, so one table can run through all columns' values at once.
-    levels = {index: _levels(columns[index], cuts[index]) for index in own}
-    rows = np.tile([_typical(column) for column in columns], (max(2, *map(len, levels.values())), 1))
-    for index, values in levels.items():
-        rows[:, index] = np.resize(values, len(rows))
 
-    def run(rows: Floats, unseen: dict[int, list[Any]]) -> Any:
-        with quietly():
-            return transform(library_input(columns, rows, unseen))
+class _Tabulation:
+    """Each feature depends on one column, so one table can run through all columns' levels at once."""
 
-    def run_on(index: int, value: float, place: Any) -> bool:
-        probe, column = rows[:2].copy(), columns[index]
-        probe[0, index] = value
-        try:
-            output = run(probe, {index: [column.unseen_value()]} if column.categories else {})
-            values = feature_values(output, own[index], inner)[0]
-        except (TypeError, ValueError):
-            return False
-        for position, found in zip(own[index], values, strict=True):
-            lookups[position].values[place] = found
-        return all(
-            target.accepts_missing or (v == v if target.categories is None else v != MISSING_CODE)
-            for target, v in zip((inner.columns[j] for j in own[index]), values, strict=True)
+    def __init__(
+        self,
+        transform: Callable[[Any], Any],
+        columns: list[Column],
+        features: list[Feature],
+        positions: dict[int, list[int]],
+        inner: Model,
+    ) -> None:
+        self._transform, self._columns, self._positions, self._inner = transform, columns, positions, inner
+        self._cuts = {i: _cuts(columns[i], [features[j] for j in made]) for i, made in positions.items()}
+        self._levels = {i: _levels(columns[i], cuts) for i, cuts in self._cuts.items()}
+        self._is_accepted = {i: np.zeros(len(levels), dtype=bool) for i, levels in self._levels.items()}
+        self._unseen = {i: [columns[i].unseen_value()] for i in positions if columns[i].categories}
+        self._usual_row = np.zeros(len(columns))
+        self.lookups = {
+            position: Lookup(cuts, np.zeros(len(cuts) + 2), np.zeros(len(cuts) + 2, dtype=bool))
+            for index, cuts in self._cuts.items()
+            for position in positions[index]
+        }
+
+    def fill(self, known_numbers: Mapping[int, float]) -> None:
+        self._find_a_usual_row(known_numbers)
+        usual, gaps, unseen = list[_Level](), list[_Level](), list[_Level]()
+        for index, levels in self._levels.items():
+            if (column := self._columns[index]).categories is None:
+                *places, gap = [*np.flatnonzero(column.takes(levels[:-1])).tolist(), len(levels) - 1]
+                gaps += [_Level(index, gap)] if column.accepts_missing else []
+            else:
+                places = list(range(FIRST_CATEGORY_CODE, column.n_codes - 1))
+                gaps += [_Level(index, MISSING_CODE), _Level(index, len(levels) - 1)]
+                unseen.append(_Level(index, column.n_codes - 1))
+            usual += [_Level(index, place) for place in places]
+        for levels_alike in (usual, gaps, unseen):
+            self._run_accepted(levels_alike)
+
+    def described(self, index: int) -> Column:
+        column, is_accepted = self._columns[index], self._is_accepted[index]
+        if column.categories is None:
+            column = column.refusing(np.append(self._cuts[index], np.inf), ~is_accepted[:-1])
+            return replace(column, accepts_missing=bool(is_accepted[-1]))
+        takes_others = bool(is_accepted[-2])
+        return replace(
+            column,
+            categories=tuple(itertools.compress(column.categories, is_accepted[FIRST_CATEGORY_CODE:])),
+            accepts_missing=bool(is_accepted[MISSING_CODE]),
+            accepts_unseen=column.accepts_unseen and takes_others,
+            stores_categories=column.stores_categories or not takes_others,
+            names_all_categories=column.names_all_categories
+            and not (column.is_also_a_number and takes_others),
         )
 
-    try:
-        known = run(rows, {})
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"the pipeline fails on its own categories: {error}") from error
-    described = list(columns)
-    for index, positions in own.items():
-        column, count = columns[index], len(levels[index])
-        first = 0 if column.categories is None else FIRST_CATEGORY_CODE
-        for position, values in zip(positions, feature_values(known, positions, inner).T, strict=True):
-            lookups[position].values[first : first + count] = values[:count]
-        if column.categories is None:
-            described[index] = replace(
-                column, accepts_missing=run_on(index, np.nan, -1) and column.accepts_missing
-            )
-        else:
-            described[index] = replace(
-                column,
-                accepts_missing=run_on(index, MISSING_CODE, [MISSING_CODE, -1]),
-                accepts_unseen=run_on(index, first + count, first + count) and column.accepts_unseen,
-            )
-    return tuple(described), lookups
+    def _find_a_usual_row(self, known_numbers: Mapping[int, float]) -> None:
+        """An encoder may refuse a bin that was empty in training, but the outermost ones never were."""
+        failure = None
+        for number in (1.0, -_FAR_OUT, _FAR_OUT):
+            self._usual_row = np.array([_typical(column, number) for column in self._columns])
+            self._usual_row[list(known_numbers)] = list(known_numbers.values())
+            try:
+                self._run([])
+            except (TypeError, ValueError) as error:
+                failure = failure or error
+            else:
+                return
+        raise ModelError(f"the pipeline fails on its own categories: {failure}") from failure
+
+    def _run_accepted(self, levels: list[_Level]) -> None:
+        """A step that refuses one level refuses the whole table, so halving finds those that it takes."""
+        try:
+            self._run(levels)
+        except ModelError:
+            raise
+        except (TypeError, ValueError):
+            columns = sorted({level.column for level in levels})
+            if len(columns) > 1:  # the levels of one kind mostly fail in every column, or in none
+                parts = [[level for level in levels if level.column == index] for index in columns]
+            else:
+                parts = [levels[: len(levels) // 2], levels[len(levels) // 2 :]] if len(levels) > 1 else []
+            for part in parts:
+                self._run_accepted(part)
+
+    def _run(self, levels: list[_Level]) -> None:
+        places: dict[int, list[int]] = {}
+        for index, place in levels:
+            places.setdefault(index, []).append(place)
+        # The last row is the usual one, so that no column holds only gaps or strangers.
+        rows = np.tile(self._usual_row, (1 + max(map(len, places.values()), default=1), 1))
+        for index, chosen in places.items():
+            rows[: len(chosen), index] = self._levels[index][chosen]
+        with quietly():
+            output = self._transform(library_input(self._columns, rows, self._unseen))
+        for index, chosen in places.items():
+            positions, is_accepted = self._positions[index], np.ones(len(chosen), dtype=bool)
+            values = feature_values(output, positions, self._inner)[: len(chosen)]
+            is_absent = absent_entries(output, positions)[: len(chosen)]
+            for position, feature_is, feature_is_absent in zip(positions, values.T, is_absent.T, strict=True):
+                self.lookups[position].values[chosen] = feature_is
+                self.lookups[position].is_absent[chosen] = feature_is_absent
+                is_accepted &= self._inner.columns[position].takes(feature_is)
+            self._is_accepted[index][chosen] = is_accepted
 
 
 def _cuts(column: Column, features: list[Feature]) -> Floats:
+    """No interval between them holds both a value that some step refuses and one that it takes."""
     if column.categories is not None:
         return np.arange(column.n_codes - 1) + 0.5
-    cuts = np.unique(np.concatenate([edges(steps) for steps in {feature.steps for feature in features}]))
-    return cuts[(column.limits[0] <= cuts) & (cuts < column.limits[1])]
+    chains = {feature.steps for feature in features} | {(check_by(column),)}
+    return np.unique(np.concatenate([edges(steps) for steps in chains]))
 
 
 def _levels(column: Column, cuts: Floats) -> Floats:
-    """An encoded value for each category, or each interval."""
+    """An encoded value for each place in the column's lookups. In an interval, a moderate inner one."""
     if column.categories is not None:
-        return FIRST_CATEGORY_CODE + np.arange(len(column.categories), dtype=np.float64)
-    return column.accepted(np.append(cuts, np.nextafter(cuts[-1], np.inf) if len(cuts) else 1.0))
+        return np.append(np.arange(column.n_codes, dtype=np.float64), MISSING_CODE)
+    with np.errstate(over="ignore"):
+        bottoms, tops = np.append(-np.inf, np.nextafter(cuts, np.inf)), np.append(cuts, np.inf)
+        low = np.maximum(bottoms, 2 * np.minimum(tops, 0) - 1)
+        high = np.minimum(tops, 2 * np.maximum(bottoms, 0) + 1)
+    return np.append(np.clip(low / 2 + high / 2, bottoms, tops), np.nan)
 
 
-def _typical(column: Column) -> float:
+def _typical(column: Column, number: float) -> float:
     if column.categories is None:
-        return float(column.accepted(np.ones(1))[0])
+        return float(column.accepted(np.array([number]))[0])
     return FIRST_CATEGORY_CODE if column.categories else MISSING_CODE
 
 
 def feature_values(output: Any, positions: Sequence[int], inner: Model) -> Floats:
     """Some features of the transformed rows, encoded as the model reads them."""
     if sparse.issparse(output):
-        table = _dense(output.tocsc()[:, positions], inner.habits.absent_is_missing)
+        table = output.tocsc()[:, positions].toarray()
     elif hasattr(output, "iloc"):
         table = output.iloc[:, positions].astype(object).to_numpy(na_value=np.nan)
     else:
@@ -137,10 +223,9 @@ def feature_values(output: Any, positions: Sequence[int], inner: Model) -> Float
     return values
 
 
-def _dense(matrix: Any, absent_is_missing: bool) -> Floats:
-    """A sparse matrix, as the library reads it."""
-    entries = matrix.tocoo(copy=True)
-    entries.sum_duplicates()
-    array = np.full(matrix.shape, np.nan) if absent_is_missing else np.zeros(matrix.shape, matrix.dtype)
-    array[entries.coords] = entries.data
-    return array
+def absent_entries(output: Any, positions: Sequence[int]) -> Bools:
+    """The entries of these features that the transformed rows leave out, if they are sparse."""
+    is_absent = np.full((output.shape[0], len(positions)), sparse.issparse(output))
+    if sparse.issparse(output):
+        is_absent[output.tocsc()[:, positions].tocoo().coords] = False
+    return is_absent

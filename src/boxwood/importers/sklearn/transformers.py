@@ -37,6 +37,8 @@ class Place(NamedTuple):
     position: int
     precision: Any
     is_sparse: bool
+    may_store_zeros: bool
+    """In sparse rows, a zero may be a stored entry, which a step or a model can tell from an absent one."""
 
 
 _BELOW_ZERO, _BELOW_MINUS_ONE = (-TINY,), (float(np.nextafter(-1, -2)),)
@@ -55,6 +57,8 @@ INEXACT_FUNCTIONS: dict[Any, tuple[float, ...]] = {
     special.logit: (*_BELOW_ZERO, 1.0),
 }
 _KEYWORDS = {"a_min", "a_max", "min", "max", "decimals"}
+_PLATFORM_ULPS = 4
+"""NumPy's bound on the error of its SIMD functions."""
 
 
 def check_of(transformer: Any) -> Step:
@@ -123,9 +127,30 @@ def _function(transformer: Any, place: Place) -> list[Step]:
     if function is None:
         return []
     breaks = next((b for f, b in (EXACT_FUNCTIONS | INEXACT_FUNCTIONS).items() if f is function), None)
-    if breaks is None or place.is_sparse or options.keys() - _KEYWORDS or any(map(np.ndim, options.values())):
-        raise UnsupportedStepError(f"FunctionTransformer({getattr(function, '__name__', 'func')})")
-    return [_curve(partial(function, **options), place, breaks, wobbles=function in INEXACT_FUNCTIONS)]
+    name = f"FunctionTransformer({getattr(function, '__name__', 'func')})"
+    if breaks is None or options.keys() - _KEYWORDS or any(map(np.ndim, options.values())):
+        raise UnsupportedStepError(name)
+    is_inexact, function = function in INEXACT_FUNCTIONS, partial(function, **options)
+    curve = _curve(function, place, breaks, wobbles=is_inexact)
+    if place.is_sparse and curve(np.zeros(1)) != 0:  # SciPy applies it to the stored entries alone
+        raise UnsupportedStepError(f"{name} on sparse rows")
+    return [_on_any_platform(curve, function, place) if is_inexact else curve]
+
+
+def _on_any_platform(curve: Step, function: Any, place: Place) -> Step:
+    return replace(
+        curve, extremes=tuple(partial(_extreme, function, place.precision, way) for way in (-1, 1))
+    )
+
+
+def _extreme(function: Any, precision: Any, way: int, values: Floats) -> Floats:
+    """The furthest that NumPy may take a function one way, in any of its SIMD and scalar loops."""
+    values = values.astype(precision)
+    usual, on_a_reversed_view = function(values), function(values[::-1].copy()[::-1])
+    moved = usual * (1 + way * _PLATFORM_ULPS * np.finfo(precision).eps * np.sign(usual))
+    # Whole results such as log(1), log10(100) and tanh(99) are exact wherever both loops find them so.
+    moved = np.where(np.abs(usual) < 2**20, moved.clip(np.floor(usual), np.ceil(usual)), moved)
+    return np.asarray((np.maximum if way > 0 else np.minimum)(moved, on_a_reversed_view), dtype=precision)
 
 
 def _curve(function: Any, place: Place, breaks: tuple[float, ...] = (), *, wobbles: bool = True) -> Step:
@@ -138,10 +163,12 @@ def _curve(function: Any, place: Place, breaks: tuple[float, ...] = (), *, wobbl
 def _power(transformer: Any, place: Place) -> list[Step]:
     exponent = transformer.lambdas_[place.position]
     if transformer.method == "box-cox":
-        curve = replace(_curve(partial(_box_cox, exponent), place, _BELOW_ZERO), limits=(TINY, np.inf))
+        function = partial(_box_cox, exponent)
+        curve = replace(_curve(function, place, _BELOW_ZERO), limits=(TINY, np.inf))
     else:
-        own = getattr(transformer, "_yeo_johnson_transform", stats.yeojohnson)
-        curve = _curve(partial(_yeo_johnson, own, exponent), place)
+        method = getattr(transformer, "_yeo_johnson_transform", stats.yeojohnson)
+        function = partial(_yeo_johnson, method, exponent)
+        curve = _on_any_platform(_curve(function, place), function, place)
     scaler = transformer._scaler if transformer.standardize else None
     return [curve, *([Step(limits=FINITE), *_standard(scaler, place)] if scaler else [])]
 
@@ -155,9 +182,17 @@ def _yeo_johnson(function: Any, exponent: Any, values: Floats) -> Floats:
 
 
 def _quantile(transformer: Any, place: Place) -> list[Step]:
-    if place.is_sparse:
-        raise UnsupportedStepError("QuantileTransformer on sparse rows")
-    return [_curve(partial(_rank, transformer, transformer.quantiles_[:, place.position]), place)]
+    rank = partial(_rank, transformer, transformer.quantiles_[:, place.position])
+    if not place.is_sparse:
+        return [_curve(rank, place)]
+    if place.may_store_zeros:
+        raise UnsupportedStepError("QuantileTransformer on sparse rows that another step has changed")
+    curve = _curve(partial(_of_stored_entries, rank), place, (-TINY, 0.0))
+    return [curve if transformer.ignore_implicit_zeros else replace(curve, limits=(0.0, np.inf))]
+
+
+def _of_stored_entries(function: Any, values: Floats) -> Floats:
+    return np.where(values == 0, values, function(values.copy()))
 
 
 def _rank(transformer: Any, quantiles: Floats, values: Floats) -> Floats:
@@ -165,7 +200,7 @@ def _rank(transformer: Any, quantiles: Floats, values: Floats) -> Floats:
 
 
 def _bins(transformer: Any, place: Place) -> list[Step]:
-    cast = [cast_to(transformer.dtype)] if transformer.dtype else []
+    cast = [cast_to(transformer.dtype), Step(limits=FINITE)] if transformer.dtype else []
     inner = transformer.bin_edges_[place.position][1:-1].astype(np.float64)
     return [*cast, Step(breaks=tuple(np.nextafter(inner, -np.inf)))]
 

@@ -1,5 +1,6 @@
 """The cells that a point may take, and a cell back to an input."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.compiled import entry_point, kernel
 from boxwood.data.free import Allowed
 from boxwood.data.grid import Grid
-from boxwood.model.columns import MISSING_CODE
+from boxwood.model.columns import MISSING_CODE, Column
 from boxwood.model.ensemble import MISSING, PackedNodes, RankedEnsemble
 from boxwood.model.trees import LEAF
 from boxwood.query.box import Box
@@ -57,6 +58,26 @@ def snapped(ensemble: RankedEnsemble, grid: Grid) -> RankedEnsemble:
     own = grid.take(np.repeat(np.arange(len(ensemble.integer)), np.diff(ensemble.first_cell)))
     bottom, top = own.ceil(ensemble.cell_bottom), own.floor(ensemble.cell_top)
     return replace(ensemble, cell_bottom=bottom, cell_top=top, integer=ensemble.integer | grid.has_step)
+
+
+def beside_doubt(
+    ensemble: RankedEnsemble, columns: Mapping[int, Column]
+) -> tuple[RankedEnsemble, RankedEnsemble]:
+    """The cells cut down to the values that surely lie in them, and widened to all that may."""
+    sure, possible = (np.array([ensemble.cell_bottom, ensemble.cell_top]) for _ in range(2))
+    for index, column in columns.items():
+        if column.doubtful is not None:
+            cells = slice(*ensemble.first_cell[index : index + 2])
+            (lowest, bottom), (top, highest) = map(column.around_doubt, sure[:, cells])
+            if ensemble.integer[index]:
+                bottom, top = np.ceil(bottom), np.floor(top)
+            else:
+                possible[:, cells] = lowest, highest
+            sure[:, cells] = np.where(bottom <= top, [bottom, top], sure[:, cells])
+    narrowed, widened = (
+        replace(ensemble, cell_bottom=ends[0], cell_top=ends[1]) for ends in (sure, possible)
+    )
+    return narrowed, widened
 
 
 def nearest_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, rows: Floats) -> Floats:

@@ -60,8 +60,11 @@ class NetworkSearcher(Searcher):
                         "keep it out with `clip` or `domain`"
                     )
 
-    def inputs(self, points: Floats, rows: Ints, *, nearest: bool) -> Floats:
-        return self.space.rows(points.copy())
+    def values(self, points: Floats, rows: Ints, *, nearest: bool) -> Floats:
+        return self.space.fit_for_examples(points, rows) if self.space.edge_causes else points.copy()
+
+    def measured_values(self, points: Floats, rows: Ints) -> Floats:
+        return points
 
     def sums(self, points: Floats) -> Floats:
         return self._model.forward(self.space.recoding.resolve(points))

@@ -33,7 +33,7 @@ class PairSearcher(TreeSearcher):
     solves_batches = False
 
     def __init__(self, pair: Pair, block: Block) -> None:
-        super().__init__(pair, block)
+        super().__init__(pair, block, minds_edges=False)
         self.pair, self._unseen = pair, block.unseen
         self._is_a_file = any(side.model.library is None for side in pair.sides)
         self.property: PairProperty = pair.asked

@@ -91,11 +91,12 @@ class CommitteeSearcher(TreeSearcher):
                 query = query.excluding(*farther_out(box, point))
                 continue
             if not lost:
-                if goal.is_met_by(outcome := goal.outcome_at(point)):
+                outcome, is_unsure = goal.outcome_at(point), goal.is_unsure_at(point)
+                if goal.is_met_by(outcome) and not is_unsure:
                     return answer
                 if (further := goal.further.get(outcome)) is not None and further not in node.ranges:
                     return [node._replace(ranges={**node.ranges, further: {}})]
-                doubt = self.near_tie
+                doubt = self.why_unsure if is_unsure else self.near_tie or doubt
             elif outside := _limits_broken(relaxations[lost[0]], sums) - enforced:
                 enforced |= outside
                 query = replace(

@@ -19,6 +19,7 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import (
     Holes,
+    beside_doubt,
     constant_region,
     nearest_inputs,
     path_splits,
@@ -35,7 +36,7 @@ from boxwood.search.attempt import Attempt, Effort, checked_points
 from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.nearest import RadiusSearch
-from boxwood.search.searcher import LAST_BIT, Budget, Searcher, quoted
+from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.space import Space
 from boxwood.search.trees.cheapest import CostSearch
 from boxwood.search.trees.lowest import LowestSum
@@ -47,6 +48,7 @@ ORDER_DEPENDENT = (
 _SHARE_FOR_THE_ESTIMATE = 0.25
 _BALL_SLACK = 1 + 1e-12  # so that the rounding of a distance leaves out nothing
 _FEW_POINTS = 512
+_MOST_READINGS = 4096
 _TIES_BEFORE_A_SURE_POINT = 3
 
 
@@ -55,10 +57,22 @@ def farther_out(box: Box, point: Ints) -> tuple[Ints, Ints]:
     return np.where(point > box.anchor, point, box.lower), np.where(point < box.anchor, point, box.upper)
 
 
+def _points_between(lower: Ints, upper: Ints, most: int) -> Ints | None:
+    """All the points of a box, or None if there are more than `most`."""
+    moving = np.flatnonzero(lower < upper)
+    sizes = (upper - lower + 1)[moving].tolist()
+    if (count := math.prod(sizes[:64])) > most:
+        return None
+    points = np.tile(lower, (count, 1))
+    points[:, moving] += np.indices(sizes, points.dtype).reshape(len(sizes), count).T
+    return points
+
+
 class TreeSearcher(Searcher):
     solves_batches = True
 
-    def __init__(self, model: TreeModel, block: Block) -> None:
+    def __init__(self, model: TreeModel, block: Block, *, minds_edges: bool = True) -> None:
+        """Without `minds_edges`, the search is of the mirror on the boxes, just as they are."""
         self.space = space = Space(model, block)
         self.ensemble = ensemble = model.ensemble(
             frozenset(np.flatnonzero(space.whole).tolist()), space.recoding
@@ -73,14 +87,35 @@ class TreeSearcher(Searcher):
         self.contest = self._pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
         self._is_a_file = model.library is None
+        self._has_edges = minds_edges and bool(space.edge_causes)
+        self._has_doubt = minds_edges and model.has_doubt
+        self._measured = self._values
+        """Distances are measured to its cells."""
+        if self._has_edges:
+            self.why_unsure = f"it hangs on {', or on '.join(space.edge_causes)}"
+        if self._has_doubt:
+            self.boxes = self._across_doubt(space.bounds)
+            self.still = self._across_doubt(Box(*[space.bounds.anchor] * 3))
+            free_of_steps = {i: c for i, c in space.model_columns.items() if not space.grid.has_step[i]}
+            self._values, self._measured = beside_doubt(self._values, free_of_steps)
 
-    def inputs(self, points: Ints, rows: Ints, *, nearest: bool) -> Floats:
+    def _across_doubt(self, bounds: Box) -> Box:
+        lower, upper = self.space.across_doubt(bounds.lower, bounds.upper)
+        return Box(*map(self.ensemble.cells, (lower, upper, bounds.anchor)))
+
+    def values(self, points: Ints, rows: Ints, *, nearest: bool) -> Floats:
         anchors, bounds = self.boxes.anchor[rows], self.space.bounds
         if nearest:
             inputs = nearest_inputs(self._values, points, anchors, bounds.anchor[rows])
         else:
             inputs = plain_inputs(self._values, points, anchors, bounds, rows)
-        return self.space.rows(self._pruner.holes.with_allowed_values(inputs, points, anchors))
+        inputs = self._pruner.holes.with_allowed_values(inputs, points, anchors)
+        return self.space.fit_for_examples(inputs, rows) if self._has_edges else inputs
+
+    def measured_values(self, points: Ints, rows: Ints) -> Floats:
+        anchors = self.boxes.anchor[rows]
+        values = nearest_inputs(self._measured, points, anchors, self.space.bounds.anchor[rows])
+        return self._pruner.holes.with_allowed_values(values, points, anchors)
 
     def sums(self, points: Ints) -> Floats:
         return self.ensemble.sums(points)
@@ -103,12 +138,35 @@ class TreeSearcher(Searcher):
 
     def are_unsure(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
         if not (self._is_a_file and len(points)):
-            return super().are_unsure(points, rows, are_met)
+            return self.are_on_an_edge(points, rows, are_met)
         outcomes = self.possible_outcomes(points)
         if self.contest is None:
             outcomes = self._against_anchors(outcomes, points, self.boxes.anchor[rows])
         is_met = np.array(list(map(are_met, outcomes)), dtype=bool)
         return np.asarray(is_met.any(axis=0) & ~is_met.all(axis=0))
+
+    def are_on_an_edge(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
+        if not (self._has_edges and len(points)):
+            return super().are_on_an_edge(points, rows, are_met)
+        values = self.values(points, np.broadcast_to(rows, len(points)), nearest=self.wants_nearest)
+        ends = self.space.across_doubt(values, values) if self._has_doubt else (values, values)
+        lower, upper = map(self.ensemble.cells, ends)
+        if not len(odd := np.flatnonzero(((lower != points) | (upper != points)).any(axis=1))):
+            return super().are_on_an_edge(points, rows, are_met)
+        # For each point, its own outcome and then those that its input may really get.
+        outcomes, is_on_an_edge = self.outcomes(points), np.zeros(len(points), dtype=bool)
+        others = {}
+        for index in odd.tolist():
+            if (readings := _points_between(lower[index], upper[index], _MOST_READINGS)) is None:
+                is_on_an_edge[index] = True
+            else:
+                found = np.unique(self.outcomes(readings))
+                others[index] = found if self.contest else found[[0, -1]]
+        is_met = are_met(outcomes)
+        for turn in range(max(map(len, others.values()), default=0)):
+            outcomes[list(others)] = [found[turn % len(found)] for found in others.values()]
+            is_on_an_edge |= are_met(outcomes) != is_met
+        return is_on_an_edge
 
     def _against_anchors(self, predictions: Floats, points: Ints, anchors: Ints) -> Floats:
         """A prediction is measured from the row's, so it takes on the doubt about that one too."""
@@ -190,7 +248,7 @@ class TreeSearcher(Searcher):
                     if sure.point is not None and not budget and goal.is_met_at(sure.point):
                         return sure
                 if is_unsure or (self.near_tie and query.is_solved_by(point)):
-                    doubt = self.near_tie or LAST_BIT
+                    doubt = self.why_unsure if is_unsure else self.near_tie
                 tied, contest = goal.further.get(outcome, margin), self.contest
                 outputs = contest.output if contest and not contest.pairwise else [tied.plus, tied.minus]
                 query = query.excluding(
@@ -225,7 +283,7 @@ class TreeSearcher(Searcher):
 
     def _row_radii(self, metric: Metric) -> RowRadii:
         units = self.space.units(slice(None), metric).reshape(-1, len(self.space.whole))
-        arrays = self._values.cell_bottom, self._values.cell_top, self.space.bounds.anchor, units
+        arrays = self._measured.cell_bottom, self._measured.cell_top, self.space.bounds.anchor, units
         return RowRadii(*(np.require(own, np.float64, ["C", "W"]) for own in arrays))
 
     def prove(self, cases: Margin, new_deadline: Callable[[], Deadline]) -> Iterator[tuple[int, Proof | str]]:
@@ -238,7 +296,7 @@ class TreeSearcher(Searcher):
         box, space, norm = self.boxes.row(row), self.space, metric.norm
         costs = space.costs(norm) * (norm > 0)
         radii = CellRadii(
-            self._values, box, np.array(space.bounds.anchor[row]), space.units(row, metric), costs
+            self._measured, box, np.array(space.bounds.anchor[row]), space.units(row, metric), costs
         )
         search, estimate = RadiusSearch(self, goal, radii, self._first_radius), attempt.incomplete()
         if norm == np.inf:
@@ -271,7 +329,7 @@ class TreeSearcher(Searcher):
     def _cell_costs(self, row: int, metric: Metric) -> Floats:
         space, anchor = self.space, self.boxes.anchor[row]
         units, costs = space.units(row, metric), space.costs(metric.norm)
-        return cell_costs(self._values, space.bounds.anchor[row], anchor, units, costs, int(metric.norm))
+        return cell_costs(self._measured, space.bounds.anchor[row], anchor, units, costs, int(metric.norm))
 
     def _drop_needless_changes(
         self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin, attempt: Attempt
@@ -296,13 +354,9 @@ class TreeSearcher(Searcher):
     def _all_points(self, box: Box, most: int = _FEW_POINTS) -> tuple[Ints, Floats] | None:
         """With their sums, the anchor first, if it is quicker to try them than to search."""
         if self._last[0] is not box:
-            moving = np.flatnonzero(box.lower < box.upper)
-            sizes, found = (box.upper - box.lower + 1)[moving].tolist(), None
-            if self.ensemble.scoring.fixed_order and math.prod(sizes[:64]) <= most:
-                points = np.tile(box.anchor, (1 + math.prod(sizes), 1))
-                points[1:, moving] = (
-                    box.lower[moving] + np.indices(sizes).reshape(len(sizes), len(points) - 1).T
-                )
+            points, found = _points_between(box.lower, box.upper, most), None
+            if self.ensemble.scoring.fixed_order and points is not None:
+                points = np.vstack([box.anchor, points])
                 points = points[~self._pruner.holes.hold(points, box.anchor[None])]
                 found = points, self.ensemble.sums(points)
             self._last = box, found

@@ -47,7 +47,8 @@ def thresholds_on(model: Model, column: int) -> Floats:
 
 def cell_ends(model: Model, column: int) -> Floats:
     """The numbers on both sides of each threshold on a column."""
-    return np.concatenate([tops := thresholds_on(model, column), np.nextafter(tops, np.inf)])
+    tops, around_doubt = thresholds_on(model, column), model.columns[column].around_doubt
+    return np.concatenate([around_doubt(tops)[0], around_doubt(np.nextafter(tops, np.inf))[1]])
 
 
 def _read_order(question: Question, index: int, direction: Any, *, is_listed: bool) -> Order:

@@ -13,6 +13,7 @@ from boxwood.arrays import Bools, Floats, Ints
 from boxwood.backends.base import Answer, Deadline, Status
 from boxwood.compiled import clock
 from boxwood.data.boxes import Block
+from boxwood.data.guard import guard
 from boxwood.data.names import Names
 from boxwood.data.question import Question
 from boxwood.errors import DisagreementError
@@ -159,6 +160,7 @@ class Running:
                 parts[index] = part
                 bar.advance(np.array([part.verdict]))
 
+        guard(question.model, question.boxes)
         if self.export_to is not None:
             write_files(Path(self.export_to), {}, overwrite=False)
         job = partial(_PartJob, self, question, work, self.options.for_model(question.model))

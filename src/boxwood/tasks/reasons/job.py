@@ -77,7 +77,7 @@ class ReasonJob:
         """The fields that matter least go first, which leaves shorter reasons."""
         box, owners = self._limits.row(row), self._owners
         weights = np.bincount(owners, self._searcher.influence(box) * (box.lower < box.upper), len(owners))
-        can_move = np.bincount(owners, box.lower < box.upper, len(owners)) > 0
+        can_move = self._changed(row, box.lower) | self._changed(row, box.upper)
         order = np.argsort(weights, kind="stable")
         return Deletion(order, ~can_move if kept is None else ~kept)
 
@@ -164,13 +164,14 @@ class ReasonJob:
 
     def _open(self, rows: Ints, free: Bools) -> None:
         moves, limits, trials = free[:, self._owners], self._limits.row(rows), self._trials
-        for own, wide in zip(trials, (limits.lower, limits.upper, trials.anchor[rows]), strict=True):
-            own[rows] = np.where(moves, wide, limits.anchor)
+        opened = limits._replace(anchor=trials.anchor[rows])
+        for trial, if_free, if_kept in zip(trials, opened, self._searcher.still.row(rows), strict=True):
+            trial[rows] = np.where(moves, if_free, if_kept)
 
     def _changed(self, row: int, point: Array | None) -> Bools:
-        anchor, changed = self._limits.anchor[row], np.zeros(len(self._owners), dtype=bool)
+        still, changed = self._searcher.still, np.zeros(len(self._owners), dtype=bool)
         if point is not None:
-            changed[self._owners[(point < anchor) | (point > anchor)]] = True
+            changed[self._owners[(point < still.lower[row]) | (point > still.upper[row])]] = True
         return changed
 
     def _ask_together(self, rows: Ints) -> dict[int, Answer]:
@@ -259,9 +260,8 @@ class ReasonJob:
         flips = self._goals.are_met(owners, outcomes)
         is_sure = self._flip(owners, np.array(points), outcomes)
         for row, deletion, start, end in zip(rows.tolist(), deletions, starts, starts[1:], strict=False):
-            if flips[start] or not (
-                flips[start + 1 : end].all() or self._searcher.near_tie or self._model.classes is None
-            ):
+            may_miss = self._searcher.near_tie or self._model.has_doubt or self._model.classes is None
+            if is_sure[start] or not (flips[start + 1 : end].all() or may_miss):
                 raise self._model.contradiction(block.rows[row])
             records.kept[row] = np.packbits(~deletion.free[self._owners[:n_columns]] | self._fixed)
             proved = start + 1 + np.flatnonzero(is_sure[start + 1 : end])

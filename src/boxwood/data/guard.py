@@ -1,0 +1,261 @@
+"""Before any proof, holds the mirror to the library on each kind of value that the rows may change to.
+
+An import is checked near its thresholds, and a table on its own rows. Neither sees a value that only the
+question brings in, such as an unseen category, or one that the question was wrongly made to leave out.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Bools, Floats
+from boxwood.data.as_given import differs_from_library, library_outputs
+from boxwood.data.boxes import Block, Boxes
+from boxwood.data.names import listing
+from boxwood.data.probes import Probes, as_users_table, draw_probes, in_users_dtypes
+from boxwood.data.tables import Table
+from boxwood.errors import ModelError
+from boxwood.model.columns import MISSING_CODE, Column, is_number, library_input
+from boxwood.model.model import Model
+from boxwood.model.pair import Pair
+from boxwood.model.tree_model import TreeModel
+
+_ROWS = 16
+"""The rows of the table from which the probes are made."""
+_MOST_PROBES, _MOST_PROBES_OF_A_NETWORK, _MOST_VALUES = 2048, 128, 1 << 17
+_ROWS_A_TRIAL = 32
+_MOST_STAND_INS = 24
+_MOST_LEFT_OUT = 16
+_MOST_REMEMBERED = 256
+
+
+class _Trial(NamedTuple):
+    """A value that has no code of its own. If the library takes it, it must act as one of these does."""
+
+    column: int
+    value: Any
+    stand_ins: Floats
+
+
+def guard(model: Model, boxes: Boxes) -> None:
+    """Raise a `ModelError` that names the column if the library and the mirror differ on an allowed value."""
+    if not len(boxes.table) or not any(part.library for part in _parts_of(model)):
+        return
+    passed = model.remembered.setdefault("guard", set())
+    if (key := _key_of(boxes)) not in passed:
+        _Guard(model, boxes).run()
+        if len(passed) >= _MOST_REMEMBERED:
+            passed.clear()
+        passed.add(key)
+
+
+def _parts_of(model: Model) -> list[Model]:
+    return [side.model for side in model.sides] if isinstance(model, Pair) else [model]
+
+
+def _key_of(boxes: Boxes) -> tuple[Any, ...]:
+    """All that decides which kinds of value are allowed, and how the library gets them."""
+    choices, container, moves = boxes.choices, boxes.table.container, boxes.perturbation
+    if moves is None:
+        lower, upper, _ = boxes.bounds(_some_rows(boxes.table))
+        reach = [(lower < upper).any(axis=0), np.isinf(lower).any(axis=0), np.isinf(upper).any(axis=0)]
+    else:
+        reach = [moves.down, moves.up, moves.floor, moves.ceiling, moves.is_share]
+    arrays = [*reach, choices.whole, *choices.allowed.values(), *choices.fill.values()]
+    dtypes = container.array.dtype if container.frame is None else tuple(container.frame.dtypes)
+    columns = tuple(choices.allowed), tuple(choices.fill), choices.blank, choices.any_gap, choices.anything
+    form = type(container.source), dtypes, container.frame is None or tuple(boxes.table.places)
+    return hash(tuple(array.tobytes() for array in arrays)), columns, choices.groups, form
+
+
+def _some_rows(table: Table) -> Any:
+    return np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(np.intp))
+
+
+class _Guard:
+    def __init__(self, model: Model, boxes: Boxes) -> None:
+        self._model, self._table = model, boxes.table
+        self._block = boxes.block(_some_rows(boxes.table))
+
+    def run(self) -> None:
+        model, table = self._model, self._table
+        most = _MOST_PROBES if isinstance(model, TreeModel) else _MOST_PROBES_OF_A_NETWORK
+        drawn = draw_probes(model, self._block, min(most, max(8, _MOST_VALUES // len(table.columns))))
+        held = drawn._replace(rows=in_users_dtypes(table, drawn.rows))
+        is_held = (np.isinf(held.rows) == np.isinf(drawn.rows)).all(axis=1)
+        # A gap may change a column's dtype, or be refused in it, so the rows with a new one go apart.
+        has_new_gap = (table.is_gap(held.rows) & ~table.is_gap(self._anchors(held))).any(axis=1)
+        batches = [held.take(rows) for rows in (is_held & ~has_new_gap, is_held & has_new_gap) if rows.any()]
+        were_taken = [self._compare(batch, as_given=True) for batch in batches]
+        if not (all(were_taken) and np.array_equal(held.rows, drawn.rows, equal_nan=True)):
+            self._compare(drawn, as_given=False)  # as examples are replayed
+        if batches:
+            context = batches[0].take(slice(-_ROWS_A_TRIAL, None))
+            for trials in _trials(table, self._block):
+                self._try(trials, context)
+            self._try_what_is_left_out(context.take([0]))
+
+    def _compare(self, probes: Probes, *, as_given: bool) -> bool:
+        """Returns whether the library took the probes."""
+        if (outputs := self._outputs(probes, as_given=as_given)) is None:
+            return False
+        if not (differs := self._differs(probes.rows, outputs)).any():
+            return True
+        # The probe with the fewest changes says most about the cause.
+        is_changed = ~np.isclose(probes.rows, self._anchors(probes), rtol=0, atol=0, equal_nan=True)
+        worst = int(np.where(differs, is_changed.sum(axis=1), np.inf).argmin())
+        changed = np.flatnonzero(is_changed[worst])
+        if len(changed) > 1:  # those that matter are the ones whose return to the row's own value mends it
+            undone = probes.take(np.full(len(changed), worst))
+            undone.rows[np.arange(len(changed)), changed] = self._anchors(undone)[0, changed]
+            if (outputs := self._outputs(undone, as_given=as_given)) and not (
+                still := self._differs(undone.rows, outputs)
+            ).all():
+                changed = changed[~still]
+        changed = changed if len(changed) else np.flatnonzero(is_changed.any(axis=0))
+        values = self._table.values_of(changed, probes.rows[worst, changed]).tolist()
+        raise self._mismatch(
+            changed.tolist(), f"computes something else than Boxwood's reading of it at {listing(values)}"
+        )
+
+    def _try(self, trials: list[_Trial], context: Probes) -> None:
+        """Each trial gets its own copy of the context's rows, and all go to the library together."""
+        count = len(context.rows)
+        probes, owner = (
+            context.take(np.tile(np.arange(count), len(trials))),
+            np.arange(count * len(trials)) // count,
+        )
+        spelled = {trial.column: (owner == place, trial.value) for place, trial in enumerate(trials)}
+        if (outputs := self._outputs(probes, as_given=True, spelled=spelled)) is None:
+            for trial in trials if len(trials) > 1 else ():
+                self._try([trial], context)
+            return
+        is_covered = np.zeros(len(probes.rows), dtype=bool)
+        for turn in range(max(len(trial.stand_ins) for trial in trials)):
+            for place, trial in enumerate(trials):
+                probes.rows[owner == place, trial.column] = trial.stand_ins[turn % len(trial.stand_ins)]
+            is_covered |= ~self._differs(probes.rows, outputs)
+            if is_covered.all():
+                return
+        trial = trials[owner[is_covered.argmin()]]
+        raise self._mismatch(
+            [trial.column], f"takes {trial.value!r}, and reads it unlike any value that is searched"
+        )
+
+    def _try_what_is_left_out(self, probe: Probes) -> None:
+        """A number is left out of a box only because the model fails on it."""
+        for index, value in list(_left_out(self._table, self._block))[:_MOST_LEFT_OUT]:
+            rows = probe.rows.copy()
+            rows[0, index] = value
+            if self._outputs(probe._replace(rows=rows), as_given=False):
+                raise self._mismatch([index], f"takes {value!r}, which would be left out of the search")
+
+    def _outputs(
+        self, probes: Probes, *, as_given: bool, spelled: Mapping[int, tuple[Bools, Any]] | None = None
+    ) -> list[Any] | None:
+        """Each part's scores and labels, or None if one of them refuses the probes."""
+        model, table, outputs = self._model, self._table, []
+        layouts = (
+            [side.columns.tolist() for side in model.sides]
+            if isinstance(model, Pair)
+            else [list(range(len(table.columns)))]
+        )
+        for part, layout, (rows, unseen) in zip(
+            _parts_of(model), layouts, self._by_part(probes.rows), strict=True
+        ):
+            if as_given:
+                make_table = partial(as_users_table, table, probes, part, layout, spelled or {})
+            else:
+                make_table = partial(library_input, part.columns, rows, unseen)
+            outputs.append(part.library and library_outputs(part, make_table))
+            if part.library and outputs[-1] is None:
+                return None
+        return outputs
+
+    def _differs(self, rows: Floats, outputs: list[Any]) -> Bools:
+        model, sums = self._model, self._model.sums(rows)
+        each_sums = [side.sums(sums) for side in model.sides] if isinstance(model, Pair) else [sums]
+        parts = zip(_parts_of(model), self._by_part(rows), each_sums, outputs, strict=True)
+        differs = [
+            differs_from_library(part, *encoded, sums, *theirs)
+            for part, encoded, sums, theirs in parts
+            if theirs
+        ]
+        return np.asarray(np.any(differs, axis=0))
+
+    def _by_part(self, rows: Floats) -> list[tuple[Floats, Any]]:
+        model, unseen = self._model, self._table.unseen
+        if isinstance(model, Pair):
+            return [model.rows_for(side, rows, unseen) for side in model.sides]
+        return [(rows, unseen)]
+
+    def _anchors(self, probes: Probes) -> Floats:
+        return self._block.anchor[np.searchsorted(self._block.rows, probes.origins)]
+
+    def _mismatch(self, columns: list[int], fault: str) -> ModelError:
+        return ModelError(
+            f"column {listing(self._table.names[index] for index in columns)}: the {self._model.kind} "
+            f"{fault}, so nothing could be proved; give the column the dtype that it had in training, with "
+            "NaN for its gaps, or keep it fixed"
+        )
+
+
+def _trials(table: Table, block: Block) -> Iterator[list[_Trial]]:
+    """In groups that have at most one for each column."""
+    choices, by_column = block.choices, []
+    for index in sorted({*choices.allowed, *choices.any_gap, *choices.anything}):
+        column, values = table.columns[index], list[Any]()
+        if column.categories is None:
+            stand_ins = np.array([np.nan])
+            if index not in choices.blank:
+                continue
+        else:
+            codes = np.asarray(choices.allowed[index], dtype=np.float64)
+            is_special = np.isin(codes, table.gap_codes(index)) | (codes > len(column.categories))
+            stand_ins = codes[np.argsort(~is_special, kind="stable")][:_MOST_STAND_INS]
+            covers_others = not column.stores_categories and codes[-1] > len(column.categories)
+            if (covers_others and column.names_all_categories) or index in choices.anything:
+                values += _strangers(column)
+            if index in choices.anything and MISSING_CODE not in codes:
+                values.append(np.nan)
+        if index in choices.any_gap and (place := table.places[index]) is not None:
+            series = table.container.column(place)
+            held = series[series.isna()].tolist() if pd.api.types.is_object_dtype(series) else []
+            values += [None] if table.holds_none(index) or any(gap is None for gap in held) else []
+            values += [pd.NA] if any(gap is pd.NA for gap in held) else []
+        by_column.append([_Trial(index, value, stand_ins) for value in values])
+    for turn in range(max(map(len, by_column), default=0)):
+        yield [trials[turn] for trials in by_column if turn < len(trials)]
+
+
+def _strangers(column: Column) -> list[Any]:
+    """Values that the model does not know, among them one that looks like a known one."""
+    known: list[Any] = [value for value in column.categories or () if value is not None]
+    if not known or any(isinstance(value, bool) for value in known):
+        return []
+    if all(map(is_number, known)):
+        strangers = [
+            max(known) + 7,
+            *[value + 1 for value in known if value + 1 not in column.category_set][:1],
+        ]
+    else:
+        strangers = [f"{known[-1]}?", str(known[-1]).swapcase()]
+    return [value for value in strangers if value not in column.category_set]
+
+
+def _left_out(table: Table, block: Block) -> Iterator[tuple[int, float]]:
+    """Numbers that the boxes would hold if the model took them."""
+    lowest, highest = np.fmin.reduce(block.lower), np.fmax.reduce(block.upper)
+    moves = (lowest < highest) & table.movable
+    for way, ends, limits in zip((-1, 1), (lowest, highest), table.limits, strict=True):
+        for index in np.flatnonzero(moves & (ends == limits) & (np.abs(limits) < 1e30)).tolist():
+            yield index, float(limits[index] + way * (0.5 + abs(limits[index]) / 2))
+    for index in np.flatnonzero(moves).tolist():
+        for low, high in table.columns[index].undefined:
+            if low <= highest[index] and lowest[index] <= high and abs(middle := low / 2 + high / 2) < 1e30:
+                yield index, middle
+        if index in block.choices.anything and not table.columns[index].accepts_missing:
+            yield index, np.nan
