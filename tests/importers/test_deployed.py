@@ -264,7 +264,7 @@ def test_a_step_that_looks_at_other_rows_is_refused():
     steps = make_column_transformer(
         (FunctionTransformer(pd.DataFrame.rank), ["pay"]), ("passthrough", ["age"])
     )
-    with pytest.raises(bw.ModelError, match="when it is alone"):
+    with pytest.raises(bw.ModelError, match="in another batch"):
         bw.verify(make_pipeline(steps, forest()).fit(frame, labels), frame, epsilon={"age": 1})
 
 

@@ -15,7 +15,7 @@ def note_attributes(model: Model) -> None:
 
 
 def check_unchanged(model: Model) -> None:
-    """Fitting replaces some of an estimator's attributes. While none is replaced, the library is not asked."""
+    """Fitting replaces some of an estimator's attributes, so the library is asked only if one is new."""
     before, now = model.remembered.get(_ATTRIBUTES, []), _attributes_of(model.users_object)
     if len(before) == len(now) and all(map(operator.is_, before, now)):
         return

@@ -71,7 +71,7 @@ def verify_vnnlib(
             )
         ends = (case.lower, case.upper, case.inner_lower, case.inner_upper)
         boxes.setdefault(b"".join(end.tobytes() for end in ends), []).append(case)
-    parts: dict[str, Any] = {field.name: getattr(model, field.name) for field in fields(model)}
+    parts: dict[str, Any] = {field.name: getattr(model, field.name) for field in fields(model) if field.init}
     parts["classes"] = np.arange(2)
     specified = _Specified(**parts, boxes=list(boxes.values()))
     question = replace(question_between(model, *specified.ends, None, {}), model=specified)
