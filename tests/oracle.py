@@ -72,7 +72,11 @@ def assert_matches_brute_force(estimator, lower, upper, backends=BACKENDS, model
     expected = true_verdicts(estimator, lower, upper, labels, model)
     for backend in backends:
         result = bw.verify_boxes(model, lower, upper, labels, backend=backend, **options)
-        assert result.verdicts.tolist() == expected.tolist(), backend
+        # A box that ends within a few floats of a threshold may hang on the last bits of a `log`.
+        is_open = (result.verdicts == "unproven") & [("last bits" in reason) for reason in result.reasons]
+        if is_open.any():
+            assert (model.doubts(lower) | model.doubts(upper))[is_open].all()
+        assert result.verdicts[~is_open].tolist() == expected[~is_open].tolist(), backend
         assert_examples_flip(estimator, result, lower, upper, labels)
     return expected
 
