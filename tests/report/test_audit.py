@@ -50,7 +50,8 @@ def audit(boxwood):
 
 @pytest.mark.parametrize(("at_least", "status"), [("0.8", 0), ('"80%"', 0), ("0.81", 1), (None, 1)])
 def test_the_required_share_decides(audit, at_least, status):
-    finished = audit(HEAD + 'group_by = ["sex"]\n' + ROBUST + f"at_least = {at_least}" * bool(at_least))
+    required = f"at_least = {at_least}" if at_least else ""
+    finished = audit(HEAD + 'id = "id"\ngroup_by = ["sex"]\n' + ROBUST + required)
     (check,) = finished.document["checks"]
     assert (finished.returncode, check["passed"], finished.stdout[:4]) == (
         status,
@@ -138,7 +139,7 @@ def test_row_agreement_against_brute_force(reach):
     frame = frame.astype({"job": "category"}).assign(age=frame.age.round())
     old, new = (xgb(enable_categorical=True).fit(frame[::step], labels[::step]) for step in (3, 1))
     moved = [frame.assign(age=frame.age + change) for change in range(-reach, reach + 1)]
-    agree = np.all([old.predict(own) == new.predict(own) for own in moved], axis=0)
+    agree = np.all([old.predict(rows) == new.predict(rows) for rows in moved], axis=0)
     check = {"kind": "agreement", "old": old, "at_least": 0.5}
     check |= {"epsilon": {"age": reach}, "integer": ["age"]} if reach else {}
     verdicts = bw.audit(model=new, data=frame, check=check).verification.verdicts
@@ -161,8 +162,8 @@ def test_row_monotonicity_against_brute_force():
         scores = np.array(
             [model.predict(rows.assign(**{column: v}).astype(rows.dtypes), output_margin=True) for v in line]
         )
-        own = np.array([list(line).index(value) for value in rows[column]])
-        steps, rises = np.arange(len(line))[:, None] - own, scores - scores[own, np.arange(len(rows))]
+        places = np.array([list(line).index(value) for value in rows[column]])
+        steps, rises = np.arange(len(line))[:, None] - places, scores - scores[places, np.arange(len(rows))]
         check = {
             "kind": "monotonicity",
             "directions": {column: direction},
@@ -190,6 +191,7 @@ def test_row_monotonicity_against_brute_force():
             "check 'Age': epsilon names the column 'age'",
         ),
         (HEAD + 'group_by = "town"\n' + ROBUST, "group_by names the column 'town'"),
+        (HEAD + 'show = ["town"]\n' + ROBUST, "show names the column 'town'"),
         (HEAD + "trust_pickle = true\n" + ROBUST, "pass --trust-pickle yourself"),
         (HEAD + ROBUST + 'certificate = "rows.csv"', "is one of the inputs"),
         (HEAD + ROBUST.replace("pay = 1", ""), "names no column"),
@@ -270,7 +272,7 @@ def test_the_record_and_the_certificates(audit):
 
 def test_a_baseline_lists_what_got_worse(audit):
     fair = '[[check]]\nname = "Fair"\nkind = "invariance"\ncolumns = ["sex"]\n'
-    head = HEAD + 'group_by = "sex"\n'
+    head = HEAD + 'id = "id"\ngroup_by = "sex"\n'
     audit(head + ROBUST + "at_least = 0.8\n" + fair + fair.replace("Fair", "Dropped"))
     Path("r.json").rename("before.json")
     rows = pd.read_csv("in/rows.csv")
@@ -299,6 +301,92 @@ def test_the_first_stored_audit_is_still_a_baseline(audit):
     assert [entry["text"] for entry in finished.document["worse"]] == ["It passed, and now fails."]
 
 
+def test_ids_that_an_earlier_release_guessed_count_only_once_they_are_stated(audit):
+    pd.read_csv("in/rows.csv")[::-1].to_csv("in/rows.csv", index=False)
+    head = HEAD.replace("model.", "biased.")
+    words = ("--out", "r.json", "--baseline", Path(__file__).with_name("format_1.json"))
+    unstated, stated = (audit(head + key + ROBUST, *words) for key in ("", 'id = "id"\n'))
+    assert "Only the totals were compared for 'Pay'" in unstated.stdout
+    assert "A53" not in unstated.stdout
+    assert (stated.document["totals_only"], "no longer are: A53, A51" in stated.stdout) == ([], True)
+
+
+@pytest.fixture
+def applicants():
+    pay = np.arange(45.0, 55)
+    return pd.DataFrame({"id": range(10), "pay": pay, "sex": 0.0, "ok": (pay >= 50) * 1})
+
+
+def compared(folder, before, after):
+    keys = {"model": rule(lambda x: x.pay >= 50), "check": {"kind": "robustness", "epsilon": {"pay": 1}}}
+    bw.audit(**keys, **before, out=folder / "before.json", overwrite=True)
+    return bw.audit(**keys, **after, baseline=folder / "before.json")
+
+
+def test_rows_of_other_data_are_matched_only_by_a_stated_id(applicants, tmp_path):
+    others = applicants.assign(pay=np.roll(applicants.pay, 3), code=applicants.id)
+    for before, after, is_matched in [
+        ({}, {}, False),
+        ({"id": "id"}, {}, False),
+        ({"id": "id"}, {"id": "code"}, False),
+        ({"id": "sex"}, {"id": "sex"}, False),
+        ({"id": "id"}, {"id": "id"}, True),
+    ]:
+        audit = compared(tmp_path, {"data": applicants, **before}, {"data": others, **after})
+        assert (bool(audit.worse), audit.totals_only) == (is_matched, [] if is_matched else ["Robustness"])
+
+
+def test_a_baseline_lists_other_labels(applicants, tmp_path):
+    edited = applicants.assign(ok=[1, *applicants.ok[1:]])
+    both = applicants.assign(edited=edited.ok)
+    for before, after, text in [
+        ({"data": both, "label": "edited"}, {"data": both, "label": "ok"}, "label changed"),
+        ({"data": edited, "label": "ok"}, {"data": applicants, "label": "ok"}, "another label: row 0."),
+        ({"data": both, "label": both.edited}, {"data": both, "label": both.ok}, "another label: row 0."),
+    ]:
+        assert text in compared(tmp_path, before, after).worse[0]["text"]
+    shuffled = applicants[::-1]
+    before, after = ({"data": rows, "label": rows.ok, "id": "id"} for rows in (applicants, shuffled))
+    assert compared(tmp_path, before, after).worse == []
+
+
+def test_a_group_below_the_share_is_named_first(applicants, tmp_path):
+    rows = applicants.assign(town=["Ayr"] * 4 + ["Bath", None, "Bath"] + ["Ayr"] * 3)
+    model, out = rule(lambda x: x.pay >= 50), tmp_path / "r.html"
+    audit = bw.write_report(model, rows, epsilon={"pay": 1}, at_least=0.8, group_by="town", out=out)
+    text = "Below the required share: town = (blank) (0 of 1), town = Bath (1 of 2)."
+    assert (audit.passed, audit.summary().splitlines()[0].endswith(text)) == (True, True)
+    assert text in out.read_text(encoding="utf-8").partition("</header>")[0]
+
+
+def test_what_is_handed_over_holds_only_the_columns_that_were_named(applicants, tmp_path):
+    def tagged(word):
+        return [f"{word}{row}" for row in range(10)]
+
+    features = applicants[["pay", "sex"]].assign(secret_dropped=tagged("secret"))
+    keep = make_column_transformer(("passthrough", ["pay", "sex"]))
+    model = make_pipeline(keep, DecisionTreeClassifier()).fit(features, applicants.ok)
+    rows = features.assign(id=tagged("secret"), verdict=tagged("asked"), reason="secret", ok=applicants.ok)
+    rows.index = pd.MultiIndex.from_arrays([tagged("secret"), tagged("case")], names=["secret_name", "case"])
+    checks = [
+        {"kind": "robustness", "epsilon": 1},
+        {"kind": "monotonicity", "directions": {"pay": "down"}},
+        {"kind": "invariance", "columns": ["pay"], "domain": rows},
+        {"kind": "agreement", "old": model, "at_least": 0.5},
+        {"name": "Bounds", "kind": "robustness", "lower": rows, "upper": rows.assign(pay=60.0)},
+    ]
+    keys = {"data": rows, "label": "ok", "training": rows, "id": "case", "show": "verdict"}
+    audit = bw.audit(model=model, check=checks, out=tmp_path / "r.html", **keys)
+    for name in ("r.html", "r.json"):
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        assert [word for word in ("secret", str(tmp_path), "case3", "asked3") if word in text] == [
+            "case3",
+            "asked3",
+        ]
+    first = audit.to_dict()["checks"][0]["rows"][0]
+    assert (first["case"], first["input_verdict"], first["verdict"]) == ("case0", "asked0", "verified")
+
+
 def test_the_report_command_writes_one_file_and_keeps_an_earlier_one(boxwood, tmp_path):
     frame, labels = people()
     frame = frame.astype({"job": "category"})
@@ -306,7 +394,7 @@ def test_the_report_command_writes_one_file_and_keeps_an_earlier_one(boxwood, tm
     frame.assign(outcome=labels).to_csv("rows.csv", index=False)
     frame.assign(age=frame.age + 3).to_csv("older.csv", index=False)
     words = "report model.json rows.csv --label outcome --epsilon age=2 --epsilon pay=inf"
-    words += " --only-up pay --free job"
+    words += " --only-up pay --free job --show outcome"
     assert boxwood(*words.split(), "--training", "rows.csv").returncode == 0
     page = Path("report.html").read_text(encoding="utf-8")
     for text in (
@@ -315,6 +403,7 @@ def test_the_report_command_writes_one_file_and_keeps_an_earlier_one(boxwood, tm
         "may become any of: ",
         "zone, owner",
         '"Trust"',
+        '"name": "outcome"',
     ):
         assert text in page
     assert "--overwrite" in boxwood(*words.split()).stderr

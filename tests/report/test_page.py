@@ -88,8 +88,8 @@ def test_every_change_flips_the_model_as_it_is_shown(make, options, open_page, t
             ]
     assert sorted(shown) == np.flatnonzero((result.verdicts == "violated") & ~result.misclassified).tolist()
     for row, distance, allowed, outcome, changes in cells(page, ".fragile"):
-        own = [outcome.split()[-1], changes, distance]
-        assert shown.setdefault(int(row), own) == own
+        example = [outcome.split()[-1], changes, distance]
+        assert shown.setdefault(int(row), example) == example
         assert rows[int(row)]["Distance"] == distance
         assert (allowed == "allowed") == (result.verdicts[int(row)] == "violated")
     assert len(shown) >= 10
@@ -173,23 +173,19 @@ def test_witnesses_break_their_property_as_they_are_shown(open_page, tmp_path):
 def loans(tmp_path_factory):
     frame, labels = wide_table(1200)
     model, labels = forest().fit(frame[200:], labels[200:]), labels[:200]
-    extras = {
-        "branch": "north",
-        "team": 1,
-        "batch": np.arange(200) % 2,
-        "note": "x",
-        "id": np.arange(200) + 10,
-    }
-    path = tmp_path_factory.mktemp("loans") / "r.html"
-    rows = frame[:200].assign(**extras)
-    return path, bw.write_report(model, rows, labels, epsilon={"h": 10000, "g": 500}, out=path).verification
+    path, rows = (
+        tmp_path_factory.mktemp("loans") / "r.html",
+        frame[:200].assign(id=np.arange(200) + 10, team=1),
+    )
+    keys = {"epsilon": {"h": 10000, "g": 500}, "id": "id", "show": ["team"]}
+    return path, bw.write_report(model, rows, labels, out=path, **keys).verification
 
 
 def test_ids_and_filters(loans, open_page):
     path, result = loans
     page = open_page(path)
     assert "may move by up to 10,000" in page.inner_text("body")
-    assert all(int(own) == int(row) + 10 for row, own, *_ in cells(page, ".fragile"))
+    assert all(int(name) == int(row) + 10 for row, name, *_ in cells(page, ".fragile"))
     page.get_by_label("id", exact=True).fill("50")
     assert [(line["Row"], line["id"]) for line in rows_of(page)] == [("40", "50")]
     page.get_by_label("id", exact=True).fill("")
@@ -318,7 +314,7 @@ def test_markup_in_names_labels_and_cells_stays_text(open_page, tmp_path):
     assert all_rows(page)[0][f"id {MARKUP}"] == MARKUP
     assert any(MARKUP in line[-1] for line in cells(page, ".fragile"))
     assert [line[:2] for line in cells(page, "#check-1 .groups")] == [
-        [MARKUP, "40"],
+        [f"{MARKUP} below the required share", "40"],
         *([c, str(np.sum(labels[:40] == c))] for c in (MARKUP, "no")),
     ]
     assert audit.verification.model.digest() in page.inner_text("footer")

@@ -65,7 +65,10 @@ def report(
     by: Annotated[
         list[str] | None, takes("COLUMN", "Also count the results by this column. Repeatable.")
     ] = None,
-    id: Annotated[str | None, takes("COLUMN", "It tells the rows apart, if that is unclear.")] = None,
+    id: Annotated[str | None, takes("COLUMN", "Name each row by this column.")] = None,
+    show: Annotated[
+        list[str] | None, takes("COLUMN", "Also put this column on the page. Repeatable.")
+    ] = None,
     out: Annotated[Path, takes("FILE", "The page to write.")] = Path("report.html"),
     overwrite: Overwrite = False,
     title: Annotated[str | None, takes("TEXT", "The page's heading.")] = None,
@@ -96,7 +99,8 @@ def report(
         "at_least": at_least,
     }
     keys = {name: value for name, value in vars(inputs.sources).items() if name != "trust_pickle"}
-    keys |= {"group_by": by, "id": id, "title": title, "training": training, "curve_rows": curve_rows}
+    keys |= {"group_by": by, "id": id, "show": show}
+    keys |= {"title": title, "training": training, "curve_rows": curve_rows}
     progress = options.pop("progress")
     with all_or_nothing(), workers(running):
         plan = plan_of_a_report(keys | options, check, progress)

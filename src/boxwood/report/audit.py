@@ -21,7 +21,7 @@ from boxwood.errors import InputError, ModelError
 from boxwood.files.inputs import Inputs
 from boxwood.files.results_file import FORMAT
 from boxwood.proof.archive import is_certificate
-from boxwood.report.baseline import got_worse, read_baseline
+from boxwood.report.baseline import compare, read_baseline
 from boxwood.report.checks import PreparedCheck
 from boxwood.report.outcome import CheckResult
 from boxwood.report.page import Page
@@ -78,6 +78,7 @@ def write_report(
     at_least: float | None = None,
     group_by: Any = None,
     id: Any = None,
+    show: Any = None,
     training: tuple[Any, Any] | None = None,
     title: str | None = None,
     curve_rows: int | None = None,
@@ -88,7 +89,7 @@ def write_report(
     progress: bool | None = None,
     **moves: Unpack[Moves],
 ) -> "Audit":
-    """An audit of one robustness check, which writes only the page.
+    """Run an audit of one robustness check, and write only its page.
 
     With `lower` and `upper` in place of `epsilon`, `X` is the unperturbed rows, and may be left out.
     The other arguments are `verify`'s, and the keys of an audit.
@@ -103,9 +104,10 @@ def write_report(
         "at_least": at_least,
         **checked(moves),
     }
-    keys = {"model": model, **rows, "label": y, "group_by": group_by, "id": id, "training": training}
-    running = {"backend": backend, "timeout": timeout, "n_jobs": n_jobs}
-    plan = plan_of_a_report(keys | running | {"title": title, "curve_rows": curve_rows}, check, progress)
+    keys = {"model": model, **rows, "label": y, "group_by": group_by, "id": id, "show": show}
+    keys |= {"training": training, "title": title, "curve_rows": curve_rows}
+    keys |= {"backend": backend, "timeout": timeout, "n_jobs": n_jobs}
+    plan = plan_of_a_report(keys, check, progress)
     return run_audit(plan, Files(Path(out), overwrite=overwrite))
 
 
@@ -126,7 +128,7 @@ class Files:
         return self.certificates and self.certificates / f"{'-'.join([str(number), *words])[:60]}.zip"
 
     def check_names(self, plan: Plan) -> None:
-        """Before the run, not after it."""
+        """Refuse now what could not be written after the run."""
         if self.page and not (find_spec("jinja2") and find_spec("matplotlib")):
             raise InputError("a page needs Jinja2 and matplotlib; install Boxwood with its `plot` extra")
         if self.page and self.page.suffix.lower() == ".json":
@@ -134,7 +136,8 @@ class Files:
         if self.certificates:
             write_files(self.certificates, {}, overwrite=False)
         proofs = (
-            c.stated.get("certificate", self.certificate_for(n, c)) for n, c in enumerate(plan.checks, 1)
+            check.stated.get("certificate", self.certificate_for(number, check))
+            for number, check in enumerate(plan.checks, 1)
         )
         for path in filter(None, (self.page, self.document, *proofs)):
             reserve(path, overwrite=self.overwrite)
@@ -143,9 +146,9 @@ class Files:
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     checks: dict[str, CheckResult]
-    """By name, in their order."""
+    """They are keyed by name, in their order."""
     record: dict[str, Any]
-    """The hashes, the decision rule and what was stated."""
+    """It holds the hashes, the decision rule and what was stated."""
     _check_records: list[dict[str, Any]]
     _baseline: dict[str, Any] | None
 
@@ -159,32 +162,37 @@ class Audit:
 
     @property
     def verification(self) -> Verification | None:
-        """The rows' verdicts in the first check."""
+        """These are the rows' verdicts in the first check."""
         return next(iter(self.checks.values())).rows
 
     @property
     def worse(self) -> list[dict[str, str]] | None:
-        """Than in the baseline, each with its `check` and its `text`. None without a baseline."""
-        return None if self._baseline is None else self.to_dict()["worse"]
+        """Each entry has a `check` and a `text`. Without a baseline, this is None."""
+        return None if self._baseline is None else self._document["worse"]
+
+    @property
+    def totals_only(self) -> list[str] | None:
+        """These checks' rows could not be matched with the baseline's. Without a baseline, this is None."""
+        return None if self._baseline is None else self._document["totals_only"]
 
     def to_dict(self) -> dict[str, Any]:
-        """What the JSON file holds."""
+        """Return what the JSON file holds."""
         return self._document
 
     @cached_property
     def _document(self) -> dict[str, Any]:
         checks = [
-            own | result.to_dict()
-            for own, result in zip(self._check_records, self.checks.values(), strict=True)
+            record | result.to_dict()
+            for record, result in zip(self._check_records, self.checks.values(), strict=True)
         ]
         head = {"format": FORMAT, "passed": self.passed, "verdict": self.verdict, "record": self.record}
         document: dict[str, Any] = json.loads(json_text(head | {"checks": checks}))
-        return document | {
-            "worse": None if self._baseline is None else list(got_worse(self._baseline, document))
-        }
+        if self._baseline is None:
+            return document | {"worse": None, "totals_only": None}
+        return document | compare(self._baseline, document)
 
     def to_frame(self) -> pd.DataFrame:
-        """One line a check."""
+        """Return a table with one line for each check."""
         lines = []
         for name, result in self.checks.items():
             counts = {} if result.rows is None else result.rows.summary().to_dict()
@@ -209,7 +217,16 @@ class Audit:
                 "Worse than in the baseline:" if self.worse else "Nothing is worse than in the baseline.",
             ]
             lines += [f"  {entry['check']}: {entry['text']}" for entry in self.worse]
+        lines += self._baseline_notes()
         return "\n".join(lines)
+
+    def _baseline_notes(self) -> list[str]:
+        if not self.totals_only:
+            return []
+        names = ", ".join(map(repr, self.totals_only))
+        return [
+            f"Only the totals were compared for {names}: the data differs, and no stated id matches its rows."
+        ]
 
     def __repr__(self) -> str:
         return self.summary()
@@ -241,11 +258,10 @@ def _run_and_write(plan: Plan, files: Files, inputs: Inputs | None) -> Audit:
         if ready.offered and "certificate" not in ready.check.stated and is_certificate(ready.offered):
             remove_outdated(ready.offered)
     records = list(map(check_record, prepared, results.values()))
-    audit = Audit(results, audit_record(plan, inputs.model), records, baseline)
+    audit = Audit(results, audit_record(plan, inputs), records, baseline)
     if files.page and page:
-        write_text(
-            files.page, page.render(prepared, list(results.values()), audit.record, records, audit.worse)
-        )
+        checks = zip(prepared, results.values(), records, strict=True)
+        write_text(files.page, page.render(checks, audit.record, audit.worse, audit._baseline_notes()))
     if files.document:
         write_text(files.document, json_text(audit.to_dict()))
     return audit

@@ -2,27 +2,22 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from boxwood.errors import InputError
 from boxwood.files.results_file import FORMAT
 from boxwood.report.plan import ROBUSTNESS
-from boxwood.report.texts import exact, number, share, shortened
+from boxwood.report.texts import BLANK, exact, number, share, shortened
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 
 Document = dict[str, Any]
+RowPair = tuple[str, Document, Document]
+"""A row's name, and its results in the baseline and now."""
 
-_WORSE = {VERIFIED: 0, UNPROVEN: 1, VIOLATED: 2}
-_NOT_PART_OF_THE_QUESTION = (
-    "at_least",
-    "group_by",
-    "backend",
-    "timeout",
-    "n_jobs",
-    "cross_check",
-    "certificate",
-)
+_SEVERITY = {VERIFIED: 0, UNPROVEN: 1, VIOLATED: 2}
+_NOT_IN_THE_QUESTION = ("at_least", "group_by", "backend", "timeout", "n_jobs", "cross_check", "certificate")
 
 
 def read_baseline(path: Path) -> Document:
@@ -32,7 +27,7 @@ def read_baseline(path: Path) -> Document:
             raise InputError(f"{path} was written by a later Boxwood; upgrade to read it")
         if len({check["name"] for check in document["checks"]}) < len(document["checks"]):
             raise ValueError("two checks have one name")
-        list(got_worse(document, document))  # reads all that a comparison will, before the run
+        compare(document, document)  # This reads all that a comparison will, before the run.
     except OSError as error:
         raise InputError(f"cannot read the baseline {path}: {error.strerror}") from error
     except InputError:
@@ -42,105 +37,140 @@ def read_baseline(path: Path) -> Document:
     return document
 
 
-def got_worse(before: Document, after: Document) -> Iterator[dict[str, str]]:
-    """Checks are matched by name. A check that asks less than it did is worse too."""
-    checks = {check["name"]: check for check in after["checks"]}
-    for old in before["checks"]:
-        if (new := checks.get(old["name"])) is None:
-            yield {"check": old["name"], "text": "It is no longer in the audit."}
-            continue
-        tables = [
-            (check["stated"].get("lower"), audit["record"]["stated"].get("data"))
-            for check, audit in ((old, before), (new, after))
-        ]
-        hashes = [(lower or data or {}).get("sha256") for lower, data in tables]
-        lines = [
-            *_of_the_question(old, new, before["record"], after["record"]),
-            *_of_the_verdict(old, new),
-            *_of_its_rows(old, new, has_same_rows=hashes[0] == hashes[1]),
-        ]
-        yield from ({"check": old["name"], "text": text} for text in lines)
+def compare(baseline: Document, audit: Document) -> Document:
+    """Return what is `worse`, and the checks whose rows could not be matched, as `totals_only`."""
+    checks = {check["name"]: check for check in audit["checks"]}
+    worse, totals_only = list[dict[str, str]](), []
+    for check in baseline["checks"]:
+        name, lines = check["name"], ["It is no longer in the audit."]
+        if name in checks:
+            old, new = _StoredCheck(check, baseline["record"]), _StoredCheck(checks[name], audit["record"])
+            lines = [*_changed_question(old, new), *_worse_verdicts(old.result, new.result)]
+            if old.result["summary"] and new.result["summary"]:
+                lines += _lower_shares(old.result, new.result)
+                if pairs := _matched_rows(old, new):
+                    lines += _worse_rows(pairs, has_labels=old.has_labels and new.has_labels)
+                else:
+                    totals_only.append(name)
+        worse += [{"check": name, "text": line} for line in lines]
+    return {"worse": worse, "totals_only": totals_only}
 
 
-def _of_the_question(
-    old: Document, new: Document, old_record: Document, new_record: Document
-) -> Iterator[str]:
-    if new["at_least"] < old["at_least"]:
-        before, after = (number(100 * check["at_least"], 10) for check in (old, new))
-        yield f"The required share was lowered from {before}% to {after}%."
-    asked = [_question(*own) for own in ((old, old_record), (new, new_record))]
-    if changed := [key for key in asked[0] | asked[1] if asked[0].get(key) != asked[1].get(key)]:
+@dataclass(frozen=True)
+class _StoredCheck:
+    result: Document
+    record: Document
+    """The record of its audit."""
+
+    @property
+    def has_labels(self) -> bool:
+        return self.result["kind"] == ROBUSTNESS and "label" in self.record["stated"]
+
+    def question(self) -> Document:
+        label = self.record["stated"]["label"] if self.has_labels else None
+        return {
+            **{key: value for key, value in self.result["stated"].items() if key not in _NOT_IN_THE_QUESTION},
+            "kind": self.result["kind"],
+            # Labels that came apart from the table differ whenever the rows do, so they are compared by row.
+            "label": True if isinstance(label, dict) else label,
+            "threshold": self.record["model"]["threshold"],
+        }
+
+    def digests(self) -> set[str]:
+        """Two checks that share one of these have the same rows, in the same order."""
+        check, audit = self.result["stated"], self.record["stated"]
+        if "lower" in check:
+            tables, unlabelled = [check.get(key) for key in ("lower", "upper", "unperturbed")], None
+        else:
+            tables, unlabelled = [audit["data"]], self.record.get("unlabelled_sha256")
+        as_given = repr([audit.get("sheet"), *(table["sha256"] for table in tables if table)])
+        return {as_given, unlabelled or as_given}
+
+    def rows_by_id(self, column: Any) -> dict[str, Document]:
+        """The result is empty unless the stored ids are that column's, and none is repeated."""
+        ids, rows = self.result["ids"], self.result["rows"]
+        # Earlier releases guessed the column. Their rows show whether the guess is the one now stated.
+        is_that_column = self.record["stated"].get("id") == column or ids == [row.get(column) for row in rows]
+        if not (ids and is_that_column):
+            return {}
+        named = [(name, row) for name, row in zip(map(exact, ids), rows, strict=True) if name != BLANK]
+        return dict(named) if len(dict(named)) == len(named) else {}
+
+
+def _matched_rows(old: _StoredCheck, new: _StoredCheck) -> list[RowPair]:
+    if old.digests() & new.digests() and len(old.result["rows"]) == len(new.result["rows"]):
+        names = new.result["ids"] or [f"row {row}" for row in range(len(new.result["rows"]))]
+        return list(zip(map(exact, names), old.result["rows"], new.result["rows"], strict=True))
+    if (column := new.record["stated"].get("id")) is None:
+        return []
+    earlier = old.rows_by_id(column)
+    return [(name, earlier[name], row) for name, row in new.rows_by_id(column).items() if name in earlier]
+
+
+def _changed_question(old: _StoredCheck, new: _StoredCheck) -> Iterator[str]:
+    if new.result["at_least"] < old.result["at_least"]:
+        was, now = (number(100 * check.result["at_least"], 10) for check in (old, new))
+        yield f"The required share was lowered from {was}% to {now}%."
+    before, after = old.question(), new.question()
+    if changed := [key for key in before | after if before.get(key) != after.get(key)]:
         yield f"It asks another question, so its results may not compare: {', '.join(changed)} changed."
-    columns = {line["column"]: line for line in new.get("domain", ())}
+    columns = {line["column"]: line for line in new.result.get("domain", ())}
     if narrower := [
         str(line["column"])
-        for line in old.get("domain", ())
+        for line in old.result.get("domain", ())
         if _is_narrower(columns.get(line["column"], line), line)
     ]:
         yield f"It covers fewer values of {shortened(narrower)}."
 
 
-def _question(check: Document, record: Document) -> Document:
-    own = {key: value for key, value in check["stated"].items() if key not in _NOT_PART_OF_THE_QUESTION}
-    has_labels = check["kind"] == ROBUSTNESS and "label" in record["stated"]
-    return own | {"kind": check["kind"], "label": has_labels, "threshold": record["model"]["threshold"]}
-
-
 def _is_narrower(new: Document, old: Document) -> bool:
-    lost = set(map(exact, old["categories"] or ())) - set(map(exact, new["categories"] or ()))
-    (low, high), (old_low, old_high) = (
-        [float(own[end] or 0) for end in ("lower", "upper")] for own in (new, old)
-    )
     return bool(
-        lost or low > old_low or high < old_high or (old.get("may_be_gap") and not new.get("may_be_gap"))
+        set(map(exact, old["categories"] or ())) - set(map(exact, new["categories"] or ()))
+        or float(new["lower"] or 0) > float(old["lower"] or 0)
+        or float(new["upper"] or 0) < float(old["upper"] or 0)
+        or (old.get("may_be_gap") and not new.get("may_be_gap"))
     )
 
 
-def _of_the_verdict(old: Document, new: Document) -> Iterator[str]:
-    if _WORSE[new["verdict"]] > _WORSE[old["verdict"]]:
+def _worse_verdicts(old: Document, new: Document) -> Iterator[str]:
+    if _SEVERITY[new["verdict"]] > _SEVERITY[old["verdict"]]:
         yield "It passed, and now fails." if old["passed"] else "It was unproven, and is now violated."
     parts = {part["part"]: part for part in new["parts"]}
-    for before, after in ((part, parts[part["part"]]) for part in old["parts"] if part["part"] in parts):
-        if _WORSE[after["verdict"]] > _WORSE[before["verdict"]]:
-            yield from [f"{before['part']} was {before['verdict']}, and is now {after['verdict']}."] * (
-                len(parts) > 1
-            )
-        elif after.get("largest_fall", 0) > before.get("largest_fall", 0):
-            falls = (number(part.get("largest_fall", 0), 4) for part in (before, after))
-            yield "{}: the largest fall grew from {} to {}.".format(before["part"], *falls)
+    for before in old["parts"]:
+        after = parts.get(before["part"], before)
+        was, now = (part.get("largest_fall", 0) for part in (before, after))
+        if _SEVERITY[after["verdict"]] > _SEVERITY[before["verdict"]]:
+            if len(parts) > 1:
+                yield f"{before['part']} was {before['verdict']}, and is now {after['verdict']}."
+        elif now > was:
+            yield f"{before['part']}: the largest fall grew from {number(was, 4)} to {number(now, 4)}."
 
 
-def _of_its_rows(old: Document, new: Document, *, has_same_rows: bool) -> Iterator[str]:
-    if not (old["summary"] and new["summary"]):
-        return
+def _lower_shares(old: Document, new: Document) -> Iterator[str]:
     yield from _fall("The verified share", old["summary"], new["summary"])
     for column, groups in old["groups"].items():
         now = {exact(group["value"]): group for group in new["groups"].get(column, ())}
-        for group in (group for group in groups if exact(group["value"]) in now):
-            value = exact(group["value"])
-            yield from _fall(f"Where {column} is {value}, the verified share", group, now[value])
-    names = [check["ids"] and list(map(exact, check["ids"])) for check in (old, new)]
-    if has_same_rows and len(old["rows"]) == len(new["rows"]):
-        shown = names[1] or [f"row {row}" for row in range(len(new["rows"]))]
-        earlier = [row["verdict"] for row in old["rows"]]
-    elif all(ids and len(set(ids)) == len(ids) for ids in names):
-        by_id = {name: row["verdict"] for name, row in zip(names[0], old["rows"], strict=True)}
-        shown, earlier = names[1], list(map(by_id.get, names[1]))
-    else:
-        return
-    rows = zip(shown, earlier, new["rows"], strict=True)
-    if lost := [name for name, was, row in rows if was == VERIFIED != row["verdict"]]:
-        count = (
-            "1 row that was verified no longer is"
-            if len(lost) == 1
-            else f"{len(lost):,} rows that were verified no longer are"
-        )
-        yield f"{count}: {shortened(lost)}."
+        for group in groups:
+            if (value := exact(group["value"])) in now:
+                yield from _fall(f"Where {column} is {value}, the verified share", group, now[value])
 
 
 def _fall(subject: str, old: Document, new: Document) -> Iterator[str]:
     if new["verified"] * old["rows"] < old["verified"] * new["rows"]:
         before, after = (
-            f"{share(c['verified'], c['rows'])} ({c['verified']:,} of {c['rows']:,})" for c in (old, new)
+            f"{share(counts['verified'], counts['rows'])} ({counts['verified']:,} of {counts['rows']:,})"
+            for counts in (old, new)
         )
         yield f"{subject} fell from {before} to {after}."
+
+
+def _worse_rows(pairs: list[RowPair], *, has_labels: bool) -> Iterator[str]:
+    relabelled = [name for name, old, new in pairs if exact(old.get("label")) != exact(new.get("label"))]
+    if has_labels and relabelled:
+        rows = "1 row has" if len(relabelled) == 1 else f"{len(relabelled):,} rows have"
+        yield f"{rows} another label: {shortened(relabelled)}."
+    if lost := [name for name, old, new in pairs if old["verdict"] == VERIFIED != new["verdict"]]:
+        if len(lost) == 1:
+            yield f"1 row that was verified no longer is: {lost[0]}."
+        else:
+            yield f"{len(lost):,} rows that were verified no longer are: {shortened(lost)}."

@@ -17,7 +17,7 @@ from boxwood.files.inputs import Inputs
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.proof.contents import can_be_certified
-from boxwood.report.identifiers import identifiers
+from boxwood.report.columns import shown_columns
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ANY_INPUT, INVARIANCE, MONOTONICITY, MOVES, ROBUSTNESS, Check, Plan
 from boxwood.run.records import VERIFIED
@@ -30,7 +30,6 @@ from boxwood.tasks.properties.result import PropertyResult
 from boxwood.tasks.properties.rows import RowMonotonicity, question_along
 from boxwood.tasks.verify import Verification, verify_question
 
-_MOST_GROUPS = 1000
 _OF_ANY_QUESTION = ("integer", "one_hot")
 
 
@@ -52,7 +51,7 @@ class PreparedCheck:
         whole = self._on_domain() if self._on_domain else None
         needs_rows = whole is None or whole.verdict != VERIFIED
         rows = self._on_rows() if self._on_rows and needs_rows else None
-        return CheckResult(self.check, rows, whole, self._plan.stated.get("id"), self.inputs.rows is not None)
+        return CheckResult(self.check, rows, whole, self.inputs.rows is not None)
 
     def around_rows(self, epsilon: Any, norm: Any = "inf") -> Question:
         """A robustness check's boxes, with this in place of its epsilon."""
@@ -120,13 +119,7 @@ class PreparedCheck:
     def _check_names(self, table: Table) -> None:
         if not len(table):
             raise InputError("the table has no rows, so there is nothing to report")
-        identifiers(table, self._plan.stated.get("id"))
-        for name in self.check.group_by:
-            if (count := table.values_by_name(name, "group_by").nunique()) > _MOST_GROUPS:
-                raise InputError(
-                    f"group_by: {name!r} has {count:,} values, and the limit is {_MOST_GROUPS:,}; "
-                    "group by a column of bands"
-                )
+        shown_columns(table, self.check)
 
     def _on_whole_domain(self, call: Any, *arguments: Any, **options: Any) -> None:
         options |= self.check.given(*_OF_ANY_QUESTION) | self._running()

@@ -34,7 +34,7 @@ class Flips:
         self.is_flipped: Bools = (verdicts.verdicts == VIOLATED) & ~verdicts.misclassified
         self.nearest = Adversarials(verdicts.question, attack.metric.norm if attack else np.inf)
         self.sample: Ints = np.arange(len(verdicts))
-        """The rows of the pictures."""
+        """The pictures show these rows."""
         for part in verdicts.question.boxes.table.parts():
             rows = np.arange(part.start, part.stop)
             records = verdicts.records_of(rows)
@@ -46,7 +46,7 @@ class Flips:
             self.nearest.store(Finished(rows, records))
 
     def measure(self, options: Options, count: int) -> None:
-        """The distances of a sample of this many rows, and of those nearest to a flip, while time lasts."""
+        """Measure a sample of this many rows, and those nearest to a flip, while time lasts."""
         assert self.attack is not None
         verdicts = self.verdicts.verdicts
         timeout = min(options.timeout or np.inf, _SECONDS_FOR_A_DISTANCE)
@@ -74,7 +74,7 @@ class Flips:
         return rows[np.isfinite(upper[rows])]
 
     def shorten(self, rows: Ints) -> None:
-        """Gives these rows' examples short numbers. The rows must have examples."""
+        """Give these rows' examples short numbers. The rows must have examples."""
         is_inside = self.verdicts.verdicts[rows] != VERIFIED
         self._shorten(rows[is_inside], self.verdicts.question.boxes)
         if self.attack is not None and not is_inside.all():
@@ -129,7 +129,7 @@ class Flips:
 
 
 def distances_between(boxes: Boxes, metric: Metric, rows: Ints, inputs: Floats) -> Floats:
-    """From each row to its encoded input."""
+    """Return the distance from each row to its encoded input."""
     anchors, choices, norm = boxes.anchors(rows), boxes.choices, metric.norm
     units = np.where(metric.is_share, metric.units * np.abs(anchors), metric.units)
     with np.errstate(all="ignore"):

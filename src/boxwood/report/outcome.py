@@ -11,9 +11,9 @@ import pandas as pd
 
 from boxwood.importers.pairs import require_trees
 from boxwood.model.score import score_of
-from boxwood.report.identifiers import identifiers
+from boxwood.report.columns import named_column, named_columns, shown_columns
 from boxwood.report.plan import AGREEMENT, MONOTONICITY, Check
-from boxwood.report.texts import number, share
+from boxwood.report.texts import BLANK, column_name, exact, number, share, shortened
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.tasks.properties.result import PropertyResult
 from boxwood.tasks.verify import Verification
@@ -23,15 +23,14 @@ from boxwood.tasks.verify import Verification
 class CheckResult:
     check: Check
     rows: Verification | None = None
-    """A verdict a row. Beside `whole`, it only says which rows are affected."""
+    """Each row has a verdict. Beside `whole`, these only say which rows are affected."""
     whole: PropertyResult | None = None
-    """The verdict on a whole domain, if that is what the check requires."""
-    id_column: Any = None
+    """This is the verdict on a whole domain, if that is what the check requires."""
     has_data: bool = True
 
     @property
     def verdict(self) -> str:
-        """`unproven` if the check would pass were its unproven rows verified."""
+        """It is `unproven` if the check would pass were its unproven rows verified."""
         if self.whole is None:
             assert self.rows is not None
             counts = self.rows.summary()
@@ -49,15 +48,17 @@ class CheckResult:
 
     @cached_property
     def ids(self) -> pd.Series | None:
-        return None if self.rows is None else identifiers(self.rows.question.boxes.table, self.id_column)
+        if self.rows is None or self.check.id is None:
+            return None
+        return named_column(self.rows.question.boxes.table, self.check.id, "id")
 
     @cached_property
     def groups(self) -> dict[Any, pd.DataFrame]:
-        """For each column in `group_by`, the counts for each of its values."""
+        """Each column in `group_by` has a table, with the counts for each of its values."""
         if self.rows is None:
             return {}
-        columns = [self.rows.question.boxes.table.values_by_name(n, "group_by") for n in self.check.group_by]
-        return {values.name: self.counts_by(values) for values in columns}
+        columns = named_columns(self.rows.question.boxes.table, self.check.group_by, "group_by")
+        return {name: self.counts_by(values) for name, values in columns.items()}
 
     def counts_by(self, values: Any) -> pd.DataFrame:
         assert self.rows is not None
@@ -67,7 +68,7 @@ class CheckResult:
 
     @property
     def claim(self) -> str:
-        """What a verified row is proved to do."""
+        """It says what a verified row is proved to do."""
         if self.check.kind == MONOTONICITY:
             return "have a score that moves only the expected way"
         within = self.check.stated.get("within")
@@ -82,7 +83,7 @@ class CheckResult:
 
     @property
     def scope(self) -> str:
-        """The domain, in words that follow "all inputs"."""
+        """It names the domain, in words that follow "all inputs"."""
         if (domain := self.check.stated.get("domain")) is None and self.has_data:
             return "within the ranges and categories of the data"
         return (
@@ -93,7 +94,9 @@ class CheckResult:
         return " ".join([self._finding(), *self._caveats()])
 
     def _caveats(self) -> Iterator[str]:
-        """What a reader of the verdict alone would miss."""
+        """Yield what a reader of the verdict alone would miss."""
+        if self.whole is None and (groups := self._groups_below_the_share()):
+            yield f"Below the required share: {shortened(groups)}."
         is_monotonicity, model = self.check.kind == MONOTONICITY, (self.whole or self.rows).model  # type: ignore[union-attr]
         if self.whole is None and self.rows is not None and (count := int(self.rows.held_by_gaps.sum())):
             cause = "a value has no place in the order" if is_monotonicity else "a value is blank"
@@ -101,14 +104,26 @@ class CheckResult:
         if is_monotonicity and model.n_outputs > 1 and score_of(require_trees(model), 0).name == "raw score":
             yield "This is about the class's raw score. Its probability can still fall, as others rise."
 
+    def _groups_below_the_share(self) -> list[str]:
+        """Describe each such group, starting with the lowest share."""
+        shares = {}
+        for name, counts in self.groups.items():
+            for value, verified, rows in zip(counts.index, counts["verified"], counts["rows"], strict=True):
+                if not self.is_enough(verified, rows):
+                    group = f"{column_name(name)} = {exact(value) or BLANK} ({verified:,} of {rows:,})"
+                    shares[group] = verified / rows
+        return sorted(shares, key=shares.__getitem__)
+
     def _finding(self) -> str:
         if self.whole is None:
             assert self.rows is not None
             counts, at_least = self.rows.summary(), self.check.at_least
             required = "All are" if at_least == 1 else f"At least {number(100 * at_least, 10)}% are"
             proved = f"{counts.verified:,} of {counts.rows:,} rows ({share(counts.verified, counts.rows)})"
-            unproven = f" {counts.unproven:,} are unproven, and do not count." * bool(counts.unproven)
-            return f"{proved} are proved to {self.claim}. {required} required.{unproven}"
+            found = f"{proved} are proved to {self.claim}. {required} required."
+            if counts.unproven:
+                return f"{found} {counts.unproven:,} are unproven, and do not count."
+            return found
         if self.verdict == VERIFIED:
             return f"Proved for all inputs {self.scope}."
         found = f"It could not be proved, within the limits, for all inputs {self.scope}."
@@ -143,8 +158,22 @@ class CheckResult:
             else whole.covered().rename_axis("column").reset_index().to_dict("records"),
             "witness": witness,
             "ids": None if self.ids is None else self.ids.tolist(),
-            "rows": [] if rows is None else rows.to_records(),
+            "rows": [] if rows is None else self._row_records(rows),
         }
+
+    def _row_records(self, rows: Verification) -> list[dict[str, Any]]:
+        """These are `to_records()` with only the columns of the table that the user named."""
+        table = rows.question.boxes.table
+        results = rows.to_frame().iloc[:, table.extras().shape[1] :].reset_index(drop=True)
+        shown = {
+            f"input_{name}" if name in ("row", "changes", *results) else name: values
+            for name, values in shown_columns(table, self.check).items()
+        }
+        frame = pd.DataFrame({"row": results.index, **shown}).join(results)
+        records = [record | {"changes": []} for record in frame.to_dict("records")]
+        for change in rows.changes().to_dict("records"):
+            records[change.pop("row")]["changes"].append(change)
+        return records
 
     def __repr__(self) -> str:
         return f"{'PASS' if self.passed else 'FAIL'}  {self.check.name}: {self.sentence()}"

@@ -1,7 +1,7 @@
 """An audit's results as one HTML page."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,11 +37,10 @@ class Page:
 
     def render(
         self,
-        prepared: Sequence[PreparedCheck],
-        results: Sequence[CheckResult],
+        checks: Iterable[tuple[PreparedCheck, CheckResult, Mapping[str, Any]]],
         record: Mapping[str, Any],
-        check_records: Sequence[Mapping[str, Any]],
         worse: list[dict[str, str]] | None,
+        baseline_notes: list[str],
     ) -> str:
         import jinja2
 
@@ -49,17 +48,19 @@ class Page:
             loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
         )
         pages.filters.update(count="{:,}".format, share=texts.share, number=texts.number, exact=texts.exact)
-        checks = [
+        sections = [
             {
                 "result": result,
-                "record": own_record,
+                "record": check_record,
                 "whole": result.whole and _about_a_domain(result.whole),
-                "rows": None if result.rows is None else self._about_rows(own, result),
+                "rows": None if result.rows is None else self._about_rows(prepared, result),
             }
-            for own, result, own_record in zip(prepared, results, check_records, strict=True)
+            for prepared, result, check_record in checks
         ]
         title = self._plan.stated.get("title", "Audit of a model")
-        return pages.get_template("page.html").render(title=title, record=record, checks=checks, worse=worse)
+        return pages.get_template("page.html").render(
+            title=title, record=record, checks=sections, worse=worse, baseline_notes=baseline_notes
+        )
 
     def _about_rows(self, prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
         assert result.rows is not None
@@ -96,7 +97,7 @@ class Page:
 
 
 def _attack_for(prepared: PreparedCheck) -> Attack | None:
-    """None if the check has no distance: its boxes were given, or nothing but categories and gaps change."""
+    """A check has no distance if its boxes were given, or if nothing but categories and gaps change."""
     question, stated = prepared.question, prepared.check.stated
     if prepared.check.kind != ROBUSTNESS or question is None or question.boxes.perturbation is None:
         return None
@@ -116,7 +117,7 @@ def _about_a_domain(result: PropertyResult) -> dict[str, Any]:
         if (inputs := result.encoded_witness(index)) is not None:
             shown = table.features(short_witness(result, inputs)).astype(object)
             part["inputs"] = [
-                (texts.column_name(name), list(map(texts.exact, own))) for name, own in shown.items()
+                (texts.column_name(name), list(map(texts.exact, values))) for name, values in shown.items()
             ]
             if isinstance(result, Monotonicity):
                 part["picture"] = pictures.score_along(result, list(result.thresholds)[index])

@@ -12,7 +12,7 @@ from boxwood.tasks.properties.monotonicity import Monotonicity
 
 _COLUMNS_DRAWN = 10
 _WIDEST_AXIS = 4
-"""In radii, so that the one that was checked can always be seen."""
+"""The axis spans at most this many radii, so that the one that was checked can always be seen."""
 
 
 def curve(flips: Flips) -> str:
@@ -39,7 +39,7 @@ def curve(flips: Flips) -> str:
 
 
 def column_use(flips: Flips) -> str | None:
-    """Of the flips that lie within the allowed change."""
+    """Draw the columns of the flips that lie within the allowed change."""
     from boxwood import plot
 
     def draw(ax: Any) -> None:

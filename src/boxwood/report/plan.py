@@ -9,6 +9,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from boxwood.data.moves import Moves
 from boxwood.data.names import listing, split_shares
 from boxwood.errors import InputError
@@ -23,7 +25,7 @@ MOVES = tuple(Moves.__annotations__)
 
 _RUNNING = ("backend", "timeout", "n_jobs", "cross_check")
 _SOURCES = tuple(field.name for field in fields(Sources) if field.name != "trust_pickle")
-_AUDIT_KEYS = (*_SOURCES, *_RUNNING, "check", "title", "id", "group_by", "training", "curve_rows")
+_AUDIT_KEYS = (*_SOURCES, *_RUNNING, "check", "title", "id", "show", "group_by", "training", "curve_rows")
 _CHECK_KEYS = (*_RUNNING, "name", "kind", "at_least", "group_by")
 _KEYS_OF_KIND = {
     ROBUSTNESS: (*MOVES, "epsilon", "norm", "within", "lower", "upper", "unperturbed", "certificate"),
@@ -57,6 +59,8 @@ class Check:
     running: Options
     stated: dict[str, Any]
     """All its keys but the name and the kind, as they were given. A file is a `Path`."""
+    id: Any
+    show: tuple[Any, ...]
 
     def given(self, *keys: str) -> dict[str, Any]:
         return {key: self.stated[key] for key in keys if key in self.stated}
@@ -167,15 +171,20 @@ def _read_check(keys: dict[str, Any], audit: Mapping[str, Any], progress: bool |
         raise InputError("its epsilon names no column, so nothing would change")
     keys |= {"domain": _with_ranges(keys["domain"])} if "domain" in keys else {}
     inherited = {**audit, **keys}
-    group_by = inherited.get("group_by", ())
     return Check(
         keys.get("name", kind.capitalize()),
         kind,
         float(at_least),
-        tuple(group_by) if isinstance(group_by, list | tuple) else (group_by,),
+        _columns(inherited.get("group_by", ())),
         Options(progress=progress, **{key: inherited[key] for key in _RUNNING if key in inherited}),
         {key: value for key, value in keys.items() if key not in ("name", "kind")},
+        audit.get("id"),
+        _columns(audit.get("show", ())),
     )
+
+
+def _columns(names: Any) -> tuple[Any, ...]:
+    return tuple(names) if isinstance(names, list | tuple | pd.Index) else (names,)
 
 
 def _check_keys(keys: Mapping[str, Any], known: Collection[str]) -> None:

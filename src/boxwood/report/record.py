@@ -11,7 +11,9 @@ import pandas as pd
 from scipy.special import expit
 
 from boxwood.data.containers import unpack
+from boxwood.files.inputs import Inputs
 from boxwood.files.results_file import file_digest
+from boxwood.model.columns import loose_name
 from boxwood.model.decision import Decision
 from boxwood.model.model import InputHabits, Model
 from boxwood.model.network_model import NetworkModel
@@ -19,22 +21,23 @@ from boxwood.model.pair import Pair
 from boxwood.model.scoring import Cut
 from boxwood.model.tree_model import TreeModel
 from boxwood.report.checks import PreparedCheck
-from boxwood.report.identifiers import other_columns
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, MONOTONICITY, ROBUSTNESS, Plan
-from boxwood.report.texts import number, shortened
+from boxwood.report.texts import number
 from boxwood.run.environment import environment
 
 _ROWS_AT_A_TIME = 4096
+_TABLES = ("data", "label", "like", "training", "reference", "lower", "upper", "unperturbed")
 _NO_CERTIFICATE = "None: certificates cover robustness in boxes, for trees whose leaves add up to a score."
 
 
-def audit_record(plan: Plan, model: Model) -> dict[str, Any]:
+def audit_record(plan: Plan, inputs: Inputs) -> dict[str, Any]:
     return {
         "date": datetime.date.today().isoformat(),
         "file": plan.file and _described(plan.file),
-        "model": _model_record(model),
+        "model": _model_record(inputs.model),
         "stated": _described_keys(plan.stated),
+        "unlabelled_sha256": _unlabelled_digest(inputs),
         "versions": environment(),
     }
 
@@ -67,7 +70,7 @@ def _model_record(model: Model) -> dict[str, Any]:
 
 
 def _decision_rule(model: Model) -> tuple[float | None, str]:
-    """The probability at which the label changes, if there is one such, and the rule in words."""
+    """Return the probability at which the label changes, if there is one such, and the rule in words."""
     if model.classes is None:
         return None, "None: the model predicts a number."
     rule: Any = model.scoring.rule if isinstance(model, TreeModel) else None
@@ -105,7 +108,8 @@ def _assumptions(result: CheckResult) -> Iterator[str]:
         yield f"No domain was stated, so columns take all values {result.scope}."
     if check.kind == MONOTONICITY and "target" not in stated:
         classes = (rows or result.whole).model.classes  # type: ignore[union-attr]
-        yield from [] if classes is None else [f"The score is that of the class {classes.tolist()[-1]!r}."]
+        if classes is not None:
+            yield f"The score is that of the class {classes.tolist()[-1]!r}."
     if isinstance(scale := stated.get("scale"), str) and scale.isalpha() and "reference" not in stated:
         yield f"Each column's {scale} was measured in the audited rows."
     if "lower" in stated:
@@ -115,8 +119,8 @@ def _assumptions(result: CheckResult) -> Iterator[str]:
             yield "With no labels, nothing is said about whether the predictions are right."
         if is_about_boxes and "may_fill" not in stated:
             yield "A blank stays blank."
-        if unread := [str(values.name) for values in other_columns(rows.question.boxes.table)]:
-            yield f"The model does not read: {shortened(unread)}."
+        if unread := rows.question.boxes.table.extras().shape[1]:
+            yield f"The model does not read {unread:,} of the table's columns."
     backend = getattr(check.running.backend, "name", check.running.backend)
     limit = "no time limit" if check.running.timeout is None else f"{number(check.running.timeout, 6)} s"
     yield f"The backend {backend!r} had {limit} for each {'row' if result.whole is None else 'part'}."
@@ -129,19 +133,18 @@ def _described_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
             described[key] = _described_keys(value) if isinstance(value, Mapping) else type(value).__name__
         elif key == "training" and isinstance(value, tuple | list):
             described[key] = [_described(part, is_table=not isinstance(part, str)) for part in value]
-        elif key == "label" and str(value).endswith(".npy") and isinstance(value, str):
+        elif key == "label" and isinstance(value, str) and value.lower().endswith(".npy"):
             described[key] = _described(Path(value))
+        elif key == "domain":
+            has_rows = isinstance(value, list) and any(map(pd.api.types.is_list_like, value))
+            described[key] = _described(value, is_table=has_rows or hasattr(value, "shape"))
         else:
-            is_data = key in ("data", "label", "like", "reference", "lower", "upper", "unperturbed")
-            is_table = (
-                not isinstance(value, str | int) if is_data else key == "domain" and hasattr(value, "shape")
-            )
-            described[key] = _described(value, is_table=is_table)
+            described[key] = _described(value, is_table=key in _TABLES and not isinstance(value, str | int))
     return described
 
 
 def _described(value: Any, *, is_table: bool = False) -> Any:
-    """Plain values for JSON. A file or a table is there by its hash."""
+    """Return plain values for JSON. A table is there only by its hash, and a file without its folder."""
     if isinstance(value, Path):
         return {"file": value.name, "sha256": file_digest(value)}
     if is_table:
@@ -150,11 +153,20 @@ def _described(value: Any, *, is_table: bool = False) -> Any:
         return {str(name): _described(item) for name, item in value.items()}
     if pd.api.types.is_list_like(value):
         return [_described(item) for item in value]
-    return value if pd.api.types.is_scalar(value) or value is None else getattr(value, "name", repr(value))
+    return value if pd.api.types.is_scalar(value) else getattr(value, "name", type(value).__name__)
+
+
+def _unlabelled_digest(inputs: Inputs) -> str | None:
+    """By this a baseline knows its rows again after their labels were edited."""
+    if not (isinstance(inputs.labels, str) and hasattr(inputs.rows, "columns")):
+        return None
+    frame = unpack(inputs.rows, InputHabits()).frame
+    assert frame is not None
+    return _digest(frame.loc[:, [loose_name(name) != loose_name(inputs.labels) for name in frame.columns]])
 
 
 def _digest(table: Any) -> str:
-    """Of the column names and the values, with numbers as float64."""
+    """Hash the column names and the values, with numbers as float64."""
     container, digest = unpack(table, InputHabits()), hashlib.sha256()
     if container.frame is not None:
         digest.update(repr(list(container.frame.columns)).encode())

@@ -61,7 +61,7 @@ def _may_be_rounded(boxes: Boxes) -> Bools:
 
 
 def _neighbours(values: Floats, sizes: Floats, digits: int) -> tuple[Floats, Floats]:
-    """The decimals below and above, to the place that is this many digits after each size's first."""
+    """Round down and up, to the place that is this many digits after each size's first."""
     with np.errstate(all="ignore"):
         decimals = np.clip(digits - np.floor(np.log10(np.abs(sizes))), 0, None)
     is_usable = decimals <= 22  # larger powers of ten are not exact

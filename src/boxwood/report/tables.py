@@ -1,6 +1,5 @@
 """A check's rows as the page's tables."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ import pandas as pd
 
 from boxwood.arrays import Floats, Ints
 from boxwood.model.pair import Pair
+from boxwood.report.columns import shown_columns
 from boxwood.report.flips import Flips
-from boxwood.report.identifiers import other_columns
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ROBUSTNESS
 from boxwood.report.texts import BLANK, column_name, exact, number
@@ -17,10 +16,9 @@ from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.tasks.properties.agreement import predictions_of
 from boxwood.tasks.properties.rows import RowMonotonicity
 
-_EXTRA_COLUMNS = 3
 _MOST_IN_A_FILTER = 50
 _MOST_VALUES = 300_000
-"""Changed values on a page, for each check. Each takes about 30 bytes."""
+"""A check shows at most this many changed values. Each takes about 30 bytes."""
 _CAUSES = {ROBUSTNESS: ("flipped", "misclassified"), AGREEMENT: ("after a change", "on the row itself")}
 
 Column = dict[str, Any]
@@ -52,21 +50,16 @@ class RowTables:
         ]
 
     def all_rows(self, trust: Floats | None) -> list[Column]:
-        """Column by column, with each distinct text stored once."""
+        """Return the table column by column, with each distinct text stored once."""
         rows, result, every = self._rows, self._result, range(len(self._rows))
         columns: list[Column] = [{"name": "Row", "values": list(every), "isId": result.ids is None}]
-        if result.ids is not None:
-            columns.append(_texts(result.ids.name, result.ids) | {"isId": True})
-        columns += [_texts(values.name, values) for values in self._others[:_EXTRA_COLUMNS]]
-        columns += [
-            _texts(name, self._table.values_by_name(name, "group_by"), True) for name in result.groups
-        ]
+        for name, values in shown_columns(self._table, result.check).items():
+            is_id = result.ids is not None and name == result.ids.name
+            columns.append(_texts(name, values, name in result.groups) | {"isId": is_id})
         verdicts = rows.verdicts.astype(object)
         if (causes := _CAUSES.get(result.check.kind)) and rows.misclassified.any():
-            is_violated = verdicts == VIOLATED
-            verdicts[is_violated] = np.array([f"{VIOLATED}: {c}" for c in causes])[
-                rows.misclassified[is_violated] * 1
-            ]
+            verdicts[rows.verdicts == VIOLATED] = f"{VIOLATED}: {causes[0]}"
+            verdicts[(rows.verdicts == VIOLATED) & rows.misclassified] = f"{VIOLATED}: {causes[1]}"
         urgency = np.select(
             [self._flips.is_flipped, rows.verdicts == UNPROVEN, rows.misclassified], [0, 1, 2], 3
         )
@@ -85,19 +78,6 @@ class RowTables:
             columns.append({"name": "Trust", "values": [float(f"{score:.3g}") for score in trust]})
         return [*columns, _texts("Details", map(self._details, every))]
 
-    @property
-    def left_out(self) -> list[str]:
-        return [str(values.name) for values in self._others[_EXTRA_COLUMNS:]]
-
-    @cached_property
-    def _others(self) -> list[pd.Series]:
-        """The table's extra columns that are not on the page as something else."""
-        ids, labels = self._result.ids, self._rows.labels.astype(str)
-        shown = [*self._result.groups, *([] if ids is None else [ids.name])]
-        return [
-            v for v in other_columns(self._table) if v.name not in shown and (v.astype(str) != labels).any()
-        ]
-
     def _details(self, row: int) -> str:
         if self._rows.verdicts[row] != VIOLATED:
             return f"not decided: {reason}" if (reason := self._rows.reasons[row]) else ""
@@ -113,7 +93,8 @@ class RowTables:
             is_outside = self._rows.verdicts[row] == VERIFIED
             texts = (number(distance, digits) for digits in (3, 6, 9, 17))
             text = next((t for t in texts if (float(t.replace(",", "")) > flips.radius) == is_outside), None)
-            return "at most " * is_open + (text or number(flips.radius, 6))
+            text = text or number(flips.radius, 6)
+            return f"at most {text}" if is_open else text
         if not is_open:
             return "never flips"
         return f"over {number(flips.radius, 6)}" if lower > 0 else "not known"
@@ -150,12 +131,10 @@ class RowTables:
                 f"the old model gives {_outcome(old)} and the new one {_outcome(new)}" for old, new in pairs
             ]
         if isinstance(result, RowMonotonicity):
-            scores = zip(
-                result.scores(result.question.boxes.anchors(rows)), result.scores(inputs), strict=True
-            )
+            rises = result.scores(inputs) - result.scores(result.question.boxes.anchors(rows))
             return [
-                f"the {result.score.name} {'rises' if b > a else 'falls'} by {number(abs(b - a))}"
-                for a, b in scores
+                f"the {result.score.name} {'rises' if rise > 0 else 'falls'} by {number(abs(rise))}"
+                for rise in rises
             ]
         return [f"becomes {_outcome(label)}" for label in self._flips.nearest.take(rows).example_labels]
 

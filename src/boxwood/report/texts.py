@@ -9,7 +9,7 @@ BLANK = "(blank)"
 
 
 def number(value: float, digits: int = 3) -> str:
-    """To this many digits, or to the unit if that is more."""
+    """Round to this many digits, or to the unit if that is more."""
     if not np.isfinite(value):
         return "minus infinity" if value < 0 else "infinity"
     if value and not 1e-6 <= abs(value) < 1e15:
@@ -21,7 +21,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def exact(value: Any) -> str:
-    """A cell's value, which reads back as the same value."""
+    """Write a cell's value so that it reads back as the same value."""
     if value is None or (not isinstance(value, str) and pd.api.types.is_scalar(value) and pd.isna(value)):
         return BLANK
     if isinstance(value, float) and 1e-6 <= abs(value) < 1e15:
@@ -30,12 +30,13 @@ def exact(value: Any) -> str:
 
 
 def share(part: int, whole: int) -> str:
-    """Never rounded to all or none."""
+    """A share is never rounded to all or none."""
     return f"{np.clip(part / whole, 0.001, 0.999) if 0 < part < whole else part / whole:.1%}"
 
 
 def shortened(items: list[str], most: int = 12) -> str:
-    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+    listed = ", ".join(items[:most])
+    return f"{listed} and {len(items) - most:,} more" if len(items) > most else listed
 
 
 def column_name(name: Any) -> str:
