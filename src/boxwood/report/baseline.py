@@ -142,7 +142,7 @@ def _worse_verdicts(old: Document, new: Document) -> Iterator[str]:
         if _SEVERITY[after["verdict"]] > _SEVERITY[before["verdict"]]:
             if len(parts) > 1:
                 yield f"{before['part']} was {before['verdict']}, and is now {after['verdict']}."
-        elif now > was:
+        elif now > was and number(now, 4) != number(was, 4):  # The last digits are rounding.
             yield f"{before['part']}: the largest fall grew from {number(was, 4)} to {number(now, 4)}."
 
 
