@@ -10,7 +10,7 @@ import boxwood as bw
 from boxwood.backends import get_backend
 from boxwood.backends.relu import branch_and_bound
 from boxwood.backends.relu.refinement import refined
-from boxwood.query.networks.query import Disjunction, NetworkQuery, Region
+from boxwood.query.networks.query import BoundedNetwork, Disjunction, NetworkQuery
 
 NO_LIMIT = 600
 
@@ -33,7 +33,7 @@ def dense(random, *sizes):
 
 
 def region_of(proto, lower, upper, whole=False, groups=()):
-    return Region(
+    return BoundedNetwork(
         bw.load_model(proto).network, lower, upper, lower, np.full(len(lower), whole), groups=groups
     )
 

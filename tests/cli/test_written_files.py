@@ -13,7 +13,7 @@ from zoo import xgb
 
 import boxwood as bw
 from boxwood import writing
-from boxwood.tasks.results import RowResults
+from boxwood.tasks.results import Results, RowResults
 
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
 MODEL = xgb(n_estimators=3).fit(ROWS, ROWS.a > ROWS.b)
@@ -149,6 +149,31 @@ def test_ctrl_c_keeps_the_finished_rows(boxwood, monkeypatch, command, table):
     assert "Stopped after 10 of 40 rows" in finished.stderr
     pd.testing.assert_frame_equal(read(), whole[:10])
     assert not list(Path().rglob("*.png"))
+    if table == "out":
+        monkeypatch.setattr(RowResults, "store", store)
+        first_lines = Path("out").read_text()
+        assert boxwood(*words[:-1], "--resume").returncode == 0
+        assert (
+            Path("out").read_text().startswith(first_lines)
+        )  # with their times, so they were not done again
+        pd.testing.assert_frame_equal(read(), whole)
+
+
+def test_ctrl_c_keeps_the_finished_parts(boxwood, monkeypatch):
+    def store_until_ctrl_c(result, finished):
+        if finished.rows.min() > 0:
+            raise KeyboardInterrupt
+        store(result, finished)
+
+    store = Results.store
+    monkeypatch.setattr("boxwood.run.runner._BLOCK_ROWS", 1)
+    monkeypatch.setattr(Results, "store", store_until_ctrl_c)
+    with pytest.raises(bw.Interrupted) as stop:
+        bw.verify_monotonicity(MODEL, {"a": "down", "b": "down"})
+    assert stop.value.result.to_frame().verdict.tolist() == ["violated", "unproven"]
+    finished = boxwood("monotonicity", "model.json", "--down", "a", "--down", "b", "--out", "out")
+    assert (finished.returncode, "Stopped after 1 of 2 parts" in finished.stderr) == (130, True)
+    assert set(pd.read_csv("out").part) == {"a down"}
 
 
 def test_a_report_with_a_requirement_is_a_gate(boxwood):

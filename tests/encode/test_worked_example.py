@@ -10,8 +10,9 @@ from nets import chain
 from solvers import is_feasible
 from zoo import xgboost_document
 
-from boxwood.data.question import question_between
+from boxwood.region.reading import region_between
 from boxwood.tasks.export import row_files
+from boxwood.tasks.question import Question
 
 FOLDER = Path(__file__).parents[2] / "encodings"
 TREES = [(0, 2.0, -1.0, (1, 1.0, -0.5, 1.0)), (1, 3.0, (0, 4.0, -1.0, -0.5), 0.5), (0, 2.0, 0.5, -0.5)]
@@ -25,13 +26,13 @@ def worked_files():
             json.dumps(xgboost_document(TREES, n_features=2, objective="binary:hinge", base_score=0))
         )
         for name, upper in UPPER_CORNERS.items():
-            question = question_between(model, [[0.0, 0.0]], [upper], [0], {})
-            for file_name, text in row_files(question, 0, ["lp", "smt2", "z3"]):
+            region = region_between(model, [[0.0, 0.0]], [upper], [0], {})
+            for file_name, text in row_files(Question.of_stability(region), 0, ["lp", "smt2", "z3"]):
                 yield FOLDER / f"{name}.{file_name.partition('.')[2]}", text
     for name, constant in (("holds", 0.6), ("breaks", 0.4)):
         layers = ("Gemm", [[1.0, 1.0]], [0, -0.5]), ("Relu",), ("Gemm", [[0, 1.0], [0, -1.0]], [constant, 0])
-        question = question_between(chain([1, 1], *layers), [[-1.0]], [[1.0]], [0], {})
-        for file_name, text in row_files(question, 0, ["lp", "smt2"]):
+        region = region_between(chain([1, 1], *layers), [[-1.0]], [[1.0]], [0], {})
+        for file_name, text in row_files(Question.of_stability(region), 0, ["lp", "smt2"]):
             yield FOLDER / f"network-{name}.{file_name.partition('.')[2]}", text
 
 

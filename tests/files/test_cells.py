@@ -187,5 +187,5 @@ def test_a_file_without_rows_is_refused(name):
     Path("rows.libsvm").touch()
     pd.DataFrame({"größe": [], "town": []}).to_parquet("rows.parquet")
     np.save("rows.npy", np.empty((0, 2)))
-    with pytest.raises(InputError, match="it has no rows"):
+    with pytest.raises(InputError, match=r"it has no rows|it is empty"):
         read(name)

@@ -6,7 +6,7 @@ import pandas as pd
 from boxwood.files.csv_writer import csv_text
 from boxwood.files.growing_csv import GrowingCsv
 from boxwood.run.changes import Changes
-from boxwood.run.journal import to_line
+from boxwood.run.journal import line_of_examples
 from boxwood.run.records import Examples, Finished
 
 
@@ -54,6 +54,6 @@ def test_lines_end_in_order_and_once(tmp_path):
 def test_the_journal_spells_gaps_and_infinities():
     examples = Changes.between(np.zeros((2, 3)), np.array([[0, 0, 0], [np.nan, -np.inf, 0.1 + 0.2]]))
     finished = Finished(np.array([7, 3]), Examples.blank(2, 0, reached=True))
-    line = json.loads(to_line(finished, examples, with_distances=True))
+    line = json.loads(line_of_examples(finished, examples, with_distances=True))
     assert line["fields"]["upper"] == ["inf", "inf"]
     assert line["changes"] == {"position": [1, 1, 1], "column": [0, 1, 2], "value": [None, "-inf", 0.1 + 0.2]}

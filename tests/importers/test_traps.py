@@ -220,7 +220,7 @@ def test_category_codes_that_were_never_seen(library):
     else:
         model = lgbm(min_data_per_group=2).fit(X, y, categorical_feature=[0])
     odd = np.array([[99.0], [-1.0], [np.nan], [0.0]])
-    assert bw.verify(model, odd, model.predict(odd), epsilon=1).summary().verified == 4
+    assert bw.verify(model, odd, model.predict(odd), epsilon=0).summary().verified == 4
     with pytest.raises(bw.InputError, match="not a whole number"):
         bw.verify(model, [[-0.5]], epsilon=0)
 

@@ -194,7 +194,7 @@ def test_row_monotonicity_against_brute_force():
         (HEAD + 'show = ["town"]\n' + ROBUST, "show names the column 'town'"),
         (HEAD + "trust_pickle = true\n" + ROBUST, "pass --trust-pickle yourself"),
         (HEAD + ROBUST + 'certificate = "rows.csv"', "is one of the inputs"),
-        (HEAD + ROBUST.replace("pay = 1", ""), "names no column"),
+        (HEAD + ROBUST.replace("pay = 1", ""), "nothing can move"),
         (
             HEAD + '[[check]]\nkind = "invariance"\ncolumns = "sex"\nat_least = 0.5\ndomain.pay = [0, 9]',
             "keeps its own",
@@ -219,19 +219,18 @@ def test_no_check_passes_for_want_of_something_to_check():
     def audit(data=frame, **check):
         return bw.audit(model=model, data=data, check=check)
 
-    with pytest.raises(bw.InputError, match="one value in the data"):
+    with pytest.raises(bw.InputError, match="one value in the domain"):
         audit(frame[frame.grade == 1], kind="invariance", columns=["grade"])
-    with pytest.raises(bw.InputError, match="a range or two categories"):
-        audit(kind="invariance", columns=["grade"], domain={"grade": [1, 3]})
+    assert not audit(kind="invariance", columns=["grade"], domain={"grade": [1, 3]}).passed
     assert not audit(kind="invariance", columns=["pay"], domain={"pay": [0, 89]}).passed
     assert audit(kind="invariance", columns=["grade"], domain="any", timeout=1e-9).verdict != "verified"
     partial = audit(kind="monotonicity", directions={"grade": [3, 2]}, at_least=0.9)
-    assert "In 30 rows a value has no place in the order" in partial.summary()
+    assert "In 30 more rows nothing could move" in partial.summary()
 
 
 def test_a_raw_score_among_several_is_named_as_one():
     X, y = numeric_data(0, 3)
-    check = {"kind": "monotonicity", "directions": {0: "up"}, "target": 0}
+    check = {"kind": "monotonicity", "directions": {0: "up"}, "target": 0, "score": "raw"}
     audit = bw.audit(model=xgb(monotone_constraints=(1,)).fit(X, y), data=X, check=check)
     assert (audit.passed, "probability can still fall" in audit.summary()) == (True, True)
 

@@ -15,7 +15,7 @@ from zoo import forest, numeric_data, people, xgb
 
 import boxwood as bw
 from boxwood.report import flips
-from boxwood.report.texts import number
+from boxwood.texts import number
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">$\\frac{$ & {{7*7}} <!--"
 ROWS = """(tables) => [...tables[0].tBodies].map((body) => ({
@@ -277,7 +277,7 @@ def test_an_examples_distance_is_the_searchs_own(norm):
     found = bw.minimal_adversarial(model, frame, norm=norm, scale={"age": 9, "pay": "50%"}, **moves)
     unit = bw.verify(model, frame, epsilon={"age": 9, "pay": "50%"}, **moves).question
     rows = np.flatnonzero(np.isfinite(found.upper))
-    ours = flips.distances_between(unit.boxes, unit.metric(norm), rows, found.records_of(rows).example)
+    ours = unit.region.distances(unit.region.metric(norm), rows, found.records_of(rows).example)
     assert len(rows) > 20
     assert ours == pytest.approx(found.upper[rows])
 

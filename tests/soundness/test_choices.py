@@ -288,7 +288,7 @@ def test_counts_by_a_column():
         ({"one_hot": TOWNS}, "list of groups"),
         ({"one_hot": [TOWNS[:2]]}, "exactly one"),
         ({"epsilon": 1, "cost": {"age": 1}}, "`scale` weighs a number"),
-        ({"may_fill": {"pay": (3, 1)}}, "holds no value"),
+        ({"may_fill": {"pay": (3, 1)}}, "two numbers are a range"),
         ({"epsilon": 1, "step": {"job": 1}}, "has no step"),
     ],
 )

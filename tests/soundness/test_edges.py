@@ -1,8 +1,13 @@
 """Where a last bit or a rounded end decides, a proof holds either way, and an example is inside and flips."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -83,3 +88,32 @@ def test_the_float32_just_beyond_an_end_is_neither_an_example_nor_ruled_out():
     result = bw.verify(model, X[1:2], epsilon=0.1)
     assert result.verdicts[0] == "unproven" and "just beyond an end" in result.reasons[0]
     assert bw.verify(model, X[1:2], epsilon=0.1001).verdicts[0] == "violated"
+
+
+def test_float32_examples_stay_inside_a_ball_and_a_pairs_box():
+    X = pd.DataFrame(np.random.default_rng(0).normal(5, 1, (300, 2)).round(1), columns=["p", "q"], dtype="f4")
+    old, new = (
+        make_pipeline(StandardScaler(), XGBClassifier(n_estimators=count)).fit(X, np.sin(5 * X.p) > X.q - 5)
+        for count in (3, 9)
+    )
+    ball, pair = bw.verify(new, X, epsilon=0.2, norm=1), bw.verify_agreement(old, new, X, epsilon=0.1)
+    for result, norm, radius in ((ball, 1, 0.2), (pair, np.inf, 0.1)):
+        moves = (result.counterexamples.astype(float) - X.astype(float)).dropna()
+        assert len(moves) > 20
+        assert (np.linalg.norm(moves, norm, axis=1) <= radius * (1 + 1e-9)).all()
+
+
+def test_a_far_example_is_a_multiple_of_its_step():
+    """CatBoost reads the lowest floats as it reads a gap, and nothing else flips this row."""
+    X = pd.DataFrame({"b": [np.nan, 1, 2, 3] * 9})
+    model = CatBoostClassifier(9, 1, 1, verbose=0, allow_writing_files=False).fit(X, X.b.isna() * 1)
+    example = bw.verify(model, X[1:2], epsilon=1, norm=0, step=0.3).counterexamples
+    assert model.predict(example) == 1
+    assert Fraction(str(example.b.item())) % Fraction("0.3") == 0
+
+
+def test_an_example_at_zero_flips_lightgbm_on_a_polars_table():
+    X = pl.DataFrame({"a": [-1.0, 0, 1] * 20})
+    model = LGBMClassifier(n_estimators=3, learning_rate=1, verbose=-1).fit(X, X["a"].to_numpy() < 0)
+    examples = bw.minimal_adversarial(model, X[:3]).examples
+    assert (model.predict(examples) != model.predict(X[:3])).all()

@@ -116,6 +116,7 @@ def test_verdicts_hold_for_the_inputs_that_were_asked_for(name, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_the_oracle_catches_a_free_boolean_that_stays_in_its_gap(tmp_path, monkeypatch):
-    monkeypatch.setattr("boxwood.model.tree_model.TreeModel.with_boolean_categories", lambda model, _: model)
+    for module in ("reading", "choices"):
+        monkeypatch.setattr(f"boxwood.region.{module}.booleans_with_gaps", lambda *_: [])
     found = (faults(name, container, tmp_path) for name in FAMILIES for container in CONTAINERS)
     assert any("is verified" in str(outcome) for outcomes in found for outcome in outcomes)

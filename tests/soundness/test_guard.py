@@ -20,11 +20,11 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import boxwood as bw
-from boxwood.data import guard
 from boxwood.importers.catboost.features import Features
 from boxwood.importers.sklearn import encoders, features
 from boxwood.model import merge
 from boxwood.quiet import quietly
+from boxwood.region import guard
 
 
 def tree():
@@ -48,7 +48,7 @@ def short_integers_reach_a_function(patch):
 
 def nullable_floats_are_scaled_in_float32(patch):
     patch.setattr(features, "_common_type", lambda _: np.dtype(np.float32))
-    X = pd.DataFrame({"x": np.random.default_rng(0).normal(100, 37, 200)}).astype("Float32")
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(5, 37, 200)}).astype("Float32")
     model = make_pipeline(StandardScaler(), XGBClassifier(n_estimators=9, n_jobs=1)).fit(
         X, np.arange(200) % 2
     )
@@ -130,7 +130,7 @@ def test_the_guard_alone_catches(fault, monkeypatch):
     for check in (
         "boxwood.importers.check_import",
         "boxwood.importers.sklearn.committees.check_against_library",
-        "boxwood.data.question.check_reading",
+        "boxwood.region.reading.check_reading",
     ):
         monkeypatch.setattr(check, lambda *_: None)
     column, call = fault(monkeypatch)

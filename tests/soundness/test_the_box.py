@@ -125,10 +125,10 @@ def test_options_may_be_generators():
         ({"fixed": {"income": False}}, "fixed takes a list"),
         ({"fixed": pd.Series({"income": 0})}, "fixed takes a list"),
         ({"integer": {"income": False}}, "integer takes a list"),
-        ({"free": {"town": True}}, "list of categories"),
-        ({"free": {"town": "01"}}, "list of categories"),
-        ({"free": {"town": []}}, "list of categories"),
-        ({"free": {"town": ["05"]}}, "lists '05', which is not one of"),
+        ({"free": {"town": True}}, "a list of values"),
+        ({"free": {"town": "01"}}, "a list of values"),
+        ({"free": {"town": []}}, "a list of values"),
+        ({"free": {"town": ["05"]}}, "'05' is not one of"),
         ({"free": {"income": [1, 2]}}, "takes this one as a number"),
         ({"free": ["town"], "fixed": ["town"]}, "both `fixed` and `free`"),
         ({"free": ["town"], "direction": {"town": "up"}}, "not a direction"),
@@ -136,7 +136,7 @@ def test_options_may_be_generators():
         ({"epsilon": {"income": 5, "Income": 0}}, "twice"),
         ({"epsilon": {"income": (1, 2)}}, "must be a number"),
         ({"epsilon": {"income": True}}, "must be a number"),
-        ({"clip": {"income": {-9: 0, 99: 0}}}, "clip must be"),
+        ({"clip": {"income": {-9: 0, 99: 0}}}, "a range is two numbers"),
         ({"X": X.assign(id=0)[["id", "income", "town"]], "epsilon": {0: 1}}, "use its name"),
         ({"X": X[:1].assign(town=[["01"]])}, "one category"),
         ({"epsilon": None}, "say what may change"),
@@ -183,9 +183,8 @@ def test_summaries_count_gaps_and_unseen_categories(boxwood):
         bw.score_ranges(MODEL, lower, upper),
         bw.compare_backends(MODEL, lower, upper, backends=["box"]),
     ):
-        assert "In 2 rows a gap kept a column from moving.\nThe rows hold 2 unseen categories." in repr(
-            result
-        )
+        assert "In 2 rows a gap kept a column from moving." in repr(result)
+        assert "The rows hold 2 unseen categories." in repr(result)
     assert bw.verify(MODEL, rows, epsilon=0).summary().held_by_gaps == 0
     skops.io.dump(MODEL, "model.skops")
     rows.to_csv("rows.csv", index=False)

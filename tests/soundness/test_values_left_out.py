@@ -371,3 +371,78 @@ def test_none_passes_an_imputer_that_fills_nan():
     assert model.predict(rows).tolist() == [1, 0]
     assert bw.verify(model, rows, free={"c": ["a"]}).verdicts.tolist() == ["violated", "verified"]
     assert bw.verify(model, X[:1], may_blank=["c"]).verdicts.tolist() == ["violated"]
+
+
+def objects(**columns):
+    return pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in columns.items()})
+
+
+def with_none_apart(categories):
+    """The imputer fills NaN and lets None through to the encoder, for which it is an unseen category."""
+    steps = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore"))
+    model = make_pipeline(steps, tree()).fit(objects(t=categories * 2), [0, 1] * 2)
+    model[-1].fit([[1, 0], [0, 1], [0, 0]], [0, 0, 1])
+    assert model.predict(objects(t=[categories[0], np.nan, None])).tolist() == [0, 0, 1]
+    return model
+
+
+@pytest.mark.parametrize("categories", [["a", "b"], [1, 2]])
+def test_none_is_searched_wherever_it_is_allowed(categories):
+    model, row = with_none_apart(categories), objects(t=categories[:1])
+    for options in ({"may_blank": ["t"]}, {"free": {"t": [None]}}, {"free": {"t": {"gap": True}}}):
+        assert bw.verify(model, row, **options).counterexamples.t.tolist() == [None]
+    assert bw.verify(model, row, free={"t": [np.nan]}).verdicts[0] == "verified"
+    assert (
+        bw.verify_invariance(model, ["t"], domain={"t": {"values": [categories[0], None]}}).verdict
+        == "violated"
+    )
+
+
+def test_none_among_numbers_that_an_imputer_lets_through_is_refused():
+    X = objects(t=["a", "b"] * 20, x=[*np.arange(30.0), *[np.nan] * 10]).to_numpy()
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), encoding(0), booster())
+    model.fit(X, np.arange(40) % 30 > 20)
+    with_none, with_nan = (model.predict(np.array([["a", gap]], dtype=object)) for gap in (None, np.nan))
+    assert with_none != with_nan
+    with pytest.raises(bw.ModelError, match="takes None"):
+        bw.verify(model, X[:20], may_blank=[1])
+
+
+def test_fractions_that_only_one_model_cuts_down_to_codes_are_not_left_out():
+    X = pd.DataFrame({"k": [0.0, 1, 2, 3] * 60})
+    old = LGBMClassifier(n_estimators=20, verbose=-1).fit(X, X.k == 2, categorical_feature=["k"])
+    new = make_pipeline(encoding("k"), tree()).fit(X, X.k == 2)
+    assert old.predict(X[2:3] + 0.5) != new.predict(X[2:3] + 0.5)
+    for domain in (None, {"k": (0, 3)}):
+        with pytest.raises(bw.InputError, match="name the column in `integer`"):
+            bw.verify_agreement(old, new, domain=domain)
+        assert bw.verify_agreement(old, new, domain=domain, integer=["k"]).verdict == "verified"
+
+
+def test_short_integers_that_a_weight_would_wrap_around_are_refused():
+    X = pd.DataFrame({"x": np.arange(13), "z": 0}, dtype=np.int8)
+    steps = make_column_transformer(("passthrough", ["x", "z"])).set_params(
+        transformer_weights={"passthrough": 10}
+    )
+    model = make_pipeline(steps, tree()).fit(X, X.x > 5)
+    assert model.predict(X[12:]) != model.predict(X[12:] + np.int8([1, 0]))
+    with pytest.raises(bw.InputError, match="is int8"):
+        bw.verify(model, X, epsilon=1)
+
+
+def test_an_encoded_boolean_that_is_also_a_number_is_not_held_among_floats():
+    X = pd.DataFrame({"flag": [False, True] * 2, "x": [0.0, 0, 5, 5]})
+    steps = make_column_transformer((OneHotEncoder(), ["flag"]), (StandardScaler(), ["flag", "x"]))
+    model = make_pipeline(steps, tree()).fit(X, X.flag)
+    assert set(bw.verify(model, X, epsilon=1).verdicts) == {"verified"}
+    with pytest.raises(bw.InputError, match="reads its categories as numbers"):
+        bw.verify(model, X.astype(float), epsilon=1)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Int16])
+def test_narrow_polars_columns_are_scaled_in_float64(dtype):
+    X = pl.DataFrame({"x": [*range(0, 90, 3), None], "z": range(31)}).cast(dtype)
+    model = make_pipeline(StandardScaler(), booster()).fit(X, np.arange(31) > 14)
+    low, high = (model.predict(X.with_columns(pl.col("x") + step)) for step in (-4, 4))
+    violated = bw.verify(model, X, epsilon={"x": 4}).verdicts == "violated"
+    assert violated.any() and (violated == (low != high)).all()

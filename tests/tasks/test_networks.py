@@ -7,9 +7,10 @@ from solvers import is_feasible
 
 import boxwood as bw
 from boxwood.backends.relu.crown import alpha_crown
-from boxwood.data.question import question_around
-from boxwood.query.networks.query import NetworkQuery, Region
+from boxwood.query.networks.query import BoundedNetwork, NetworkQuery
+from boxwood.region.reading import region_around
 from boxwood.tasks.export import row_files
+from boxwood.tasks.question import Question
 
 SOLVERS = ["highs", "cbc", "z3"]
 
@@ -43,7 +44,7 @@ def test_no_sampled_point_escapes_the_bounds(pool, seed, radius):
     proto, rows, _ = tiny(pool, seed)
     network, directions = bw.load_model(proto).network, np.random.default_rng(seed).normal(size=(6, 3))
     for row in rows[:3]:
-        region = Region(network, row - radius, row + radius, row, np.zeros(16, dtype=bool))
+        region = BoundedNetwork(network, row - radius, row + radius, row, np.zeros(16, dtype=bool))
         reached = (run(proto, samples(row - radius, row + radius)) @ directions.T).max(axis=0)
         assert (reached <= region.bounds.highest(directions)).all()
         for direction, highest in zip(directions, reached, strict=True):
@@ -168,7 +169,9 @@ def test_exported_files_have_the_verdicts_answer(tmp_path):
     verdicts = bw.verify(estimator, X[:10], epsilon=0.5).verdicts
     assert len(set(verdicts)) == 2
     for row, verdict in enumerate(verdicts):
-        for name, text in row_files(question_around(estimator, X, None, 0.5, {}), row, ["lp", "smt2"]):
+        for name, text in row_files(
+            Question.of_stability(region_around(estimator, X, None, 0.5, {})), row, ["lp", "smt2"]
+        ):
             (tmp_path / name).write_text(text)
             assert is_feasible(str(tmp_path / name)) == (verdict == "violated")
 
@@ -220,8 +223,8 @@ def test_a_planted_flip_in_a_badly_conditioned_network_is_never_verified(backend
 
 
 def test_an_exported_legend_gives_each_variables_real_unit():
-    question = question_around(perceptron(0, 2)[0], np.zeros((1, 3)), None, [2, 3, 4000], {"integer": [1, 2]})
-    _, text = next(row_files(question, 0, ["lp"]))
+    rows = region_around(perceptron(0, 2)[0], np.zeros((1, 3)), None, [2, 3, 4000], {"integer": [1, 2]})
+    _, text = next(row_files(Question.of_stability(rows), 0, ["lp"]))
     for index, (low, unit, top) in enumerate([(-2.0, 4.0, 1), (-3.0, 1.0, 6), (-4000.0, 8000.0, 1)]):
         assert f"column {index} is {low} + {unit} * x{index}" in text
         assert f" 0 <= x{index} <= {top}\n" in text

@@ -128,9 +128,12 @@ def test_effects_and_invariance(name, columns):
                     )
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_monotonicity(name):
-    estimator, frame, grid, scores = fitted(name)
+@pytest.mark.parametrize(("name", "score"), [*((name, None) for name in MODELS), ("three classes", "raw")])
+def test_monotonicity(name, score):
+    estimator, frame, grid, _ = fitted(name)
+    is_a_probability = name == "three classes" and score is None
+    score_at = estimator.predict_proba if is_a_probability else lambda rows: scores_of(name, estimator, rows)
+    scores = score_at(grid)
     orders = {
         "age": range(20, 30),
         "pay": [4, 3, 2, 1, 0],
@@ -141,7 +144,11 @@ def test_monotonicity(name):
     directions = {"age": "up", "pay": "down", "owner": "up", "job": JOBS[::-1], "zone": "up"}
     for backend in BACKENDS if name == "xgboost" else ["auto"]:
         found = bw.verify_monotonicity(
-            estimator, directions, target=2 if "three" in name else None, **options(frame, backend=backend)
+            estimator,
+            directions,
+            target=2 if "three" in name else None,
+            score=score,
+            **options(frame, backend=backend),
         )
         for line, (column, order) in zip(found.to_frame().itertuples(), orders.items(), strict=True):
             rest = [c for c in grid if c != column]
@@ -165,9 +172,7 @@ def test_monotonicity(name):
                 witness = typed(found.witness_for(column), frame)
                 assert_differs_only_in(witness, [column])
                 assert np.diff([list(order).index(value) for value in witness[column]]) > 0
-                assert -np.diff(scores_of(name, estimator, witness)[:, -1]) == pytest.approx(
-                    largest, abs=1e-5
-                )
+                assert -np.diff(score_at(witness)[:, -1]) == pytest.approx(largest, abs=1e-5)
                 assert bw.plot.score_along(found, column).get_xlabel() == column
 
 

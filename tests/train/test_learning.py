@@ -68,7 +68,7 @@ def test_options_mean_the_boxes_that_they_mean_in_verify(options):
     frame, y = people(n_rows=60)
     frame = frame.drop(columns="job")
     tree = bw.RobustTreeClassifier(**options, max_depth=1, prune=False).fit(frame, y)
-    block = bw.verify(tree, frame, **options).question.boxes.block(np.arange(len(y)))
+    block = bw.verify(tree, frame, **options).question.region.block(np.arange(len(y)))
     assert_root_is_best(tree, block.lower, block.upper, np.eye(2)[y])
 
 

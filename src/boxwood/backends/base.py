@@ -2,14 +2,12 @@
 
 import enum
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.compiled import clock
-from boxwood.query.trees.distances import RowRadii
-from boxwood.query.trees.pruning import TreeBatch
 
 
 class Status(enum.Enum):
@@ -105,31 +103,6 @@ class IncrementalSolver(Protocol):
         """After FOUND, shrink the box and the budget for the next `solve`. The box still holds the anchor."""
 
 
-class RaisesItsMargin(IncrementalSolver, Protocol):
-    def raise_margin(self, amount: int) -> None:
-        """After FOUND on a query of one margin, take this off its constant for the next `solve`."""
-
-
-class SolvesBatches(Protocol):
-    def solve_batch(self, batch: TreeBatch, seconds: float) -> Iterator[BatchAnswer]:
-        """Decide the easy rows, giving each at most `seconds`. Yield often, so that Ctrl-C is noticed."""
-
-
-class FindsRadii(Protocol):
-    def find_radii(self, batch: TreeBatch, radii: RowRadii, seconds: float) -> Iterator[BatchAnswer]:
-        """Like `solve_batch`, but a point is a nearest one in the L-infinity norm, with its radius."""
-
-
-class SolvesIncrementally(Protocol):
-    def incremental(self, query: Any) -> IncrementalSolver | None:
-        """A solver that can go on after a find, or None if there is none for this query."""
-
-
-class HasIncompleteForm(Protocol):
-    def incomplete(self) -> Backend:
-        """Its cheap part, which may leave any query UNKNOWN: for `exact=False`, and for first estimates."""
-
-
 def capability(backend: object, method: str) -> Any:
-    """The method of one of the protocols above, or `prepare`; None if the backend does not offer it."""
+    """Return one of the optional methods that docs/backends.md lists, or None if the backend lacks it."""
     return getattr(backend, method, None)

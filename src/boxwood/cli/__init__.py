@@ -12,7 +12,7 @@ import typer
 
 from boxwood import __version__
 from boxwood.cli import audit, commands, properties
-from boxwood.cli.groups import with_option_groups
+from boxwood.cli.groups import Command, with_option_groups
 from boxwood.cli.streams import make_printing_safe
 from boxwood.errors import BoxwoodError, InputError, ModelError
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 for command in (*commands.ALL, *properties.ALL, *audit.ALL):
-    app.command()(with_option_groups(command))
+    app.command(cls=Command)(with_option_groups(command))
 
 
 @app.callback(invoke_without_command=True)

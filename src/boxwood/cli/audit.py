@@ -1,13 +1,12 @@
 """The commands that write a page."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from boxwood.cli.commands import Ball, Overwrite, Within, exit_with
-from boxwood.cli.groups import Extent, Moves, Running, Source, Workers, flag, takes
+from boxwood.cli.groups import Extent, MoveFlags, Running, Source, Workers, flag, takes
 
 
 def audit(
@@ -55,7 +54,7 @@ def audit(
 def report(
     source: Source,
     extent: Extent,
-    moves: Moves,
+    moves: MoveFlags,
     running: Running,
     norm: Ball = None,
     within: Within = None,
@@ -84,14 +83,13 @@ def report(
     Exit status: 0 the page was written, 2 bad input. With --at-least, as for audit: 1 if the share is
     missed, and 3 if that depends on unproven rows.
     """
-    from boxwood.cli.inputs import Inputs, has_bounds, read_epsilon, read_running, read_within
+    from boxwood.cli.inputs import CommandInputs, has_bounds, read_epsilon, read_running, read_within
     from boxwood.cli.outputs import all_or_nothing, workers
     from boxwood.report.audit import Files, plan_of_a_report, run_audit
 
     epsilon = None if has_bounds(source, extent, moves, norm) else read_epsilon(extent, moves)
-    inputs, options = Inputs(source, extent.lower), read_running(running)
-    check = inputs.move_arguments(replace(moves, reference=None)) | {"reference": moves.reference}
-    check = {name: value for name, value in check.items() if value not in ({}, [])}
+    inputs, options = CommandInputs(source, extent.lower), read_running(running)
+    check = inputs.moves(moves) | {"reference": vars(moves)["reference"]}  # the page names the file
     check |= vars(extent) | {
         "epsilon": epsilon,
         "norm": norm,

@@ -3,7 +3,7 @@
 from collections.abc import Container
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 from typer import Argument, Exit, Option
 
@@ -11,11 +11,11 @@ from boxwood.cli.groups import (
     Domain,
     Extent,
     ModelReading,
-    Moves,
+    MoveFlags,
     Output,
     Running,
+    SingleOutput,
     Source,
-    Table,
     flag,
     takes,
 )
@@ -44,7 +44,7 @@ def demo() -> None:
 def verify(
     source: Source,
     extent: Extent,
-    moves: Moves,
+    moves: MoveFlags,
     running: Running,
     output: Output,
     norm: Ball = None,
@@ -61,7 +61,7 @@ def verify(
 
     Exit status: 0 all verified, 1 some violated, 2 bad input, 3 none violated but some unproven.
     """
-    from boxwood.cli.inputs import read_question, read_running, read_within
+    from boxwood.cli.inputs import read_question, read_running
     from boxwood.cli.outputs import run_and_deliver, run_to_table
     from boxwood.tasks.verify import verify_question
 
@@ -69,10 +69,10 @@ def verify(
         from boxwood.tasks.vnnlib import VnnlibResult, verify_vnnlib
 
         others = [norm, within, certificate, output.by, output.resume, not presolve]
-        if any(others) or (source, extent, moves) != (Source(source.model), Extent(), Moves()):
+        if any(others) or (source, extent, moves) != (Source(source.model), Extent(), MoveFlags()):
             raise InputError("--vnnlib states the whole question, so give only the network and how to run it")
         call = partial(verify_vnnlib, source.model, vnnlib, exact=exact, cross_check=cross_check)
-        table = Table(output.out, output.overwrite, output.json)
+        table = SingleOutput(output.out, output.overwrite, output.json)
         result = run_to_table(
             partial(call, **read_running(running)),
             running,
@@ -82,7 +82,7 @@ def verify(
         exit_with([result.verdict])
     verdicts = run_and_deliver(
         lambda options: verify_question(
-            read_question(source, extent, moves, norm).with_within(read_within(within)), options, certificate
+            read_question(source, extent, moves, norm, within), options, certificate
         ),
         *(running, output, source, extent, moves),
         certificate=certificate,
@@ -98,7 +98,7 @@ def verify(
 
 def attack(
     source: Source,
-    moves: Moves,
+    moves: MoveFlags,
     running: Running,
     output: Output,
     norm: Annotated[str, takes("inf|0|1|2", "How distance is measured.")] = "inf",
@@ -151,12 +151,15 @@ def check(
 
     Exit status: 0 valid, 1 not valid, 2 not a certificate, 3 valid but some verified rows have no proof.
     """
-    from boxwood.cli.inputs import Inputs
+    from boxwood.cli.inputs import CommandInputs
     from boxwood.files.results_file import FORMAT
     from boxwood.tasks.check import check_certificate
     from boxwood.writing import json_text
 
-    loaded = model and Inputs(Source(model, like=like, label=label, **vars(reading)), needs_rows=False).model
+    loaded = (
+        model
+        and CommandInputs(Source(model, like=like, label=label, **vars(reading)), needs_rows=False).model
+    )
     found = check_certificate(certificate, loaded, progress=progress)
     names = ("valid", "rows", "failures", "uncovered", "mismatch")
     print(
@@ -167,17 +170,19 @@ def check(
     raise Exit(SOME_VIOLATED if not found.valid else SOME_UNPROVEN if found.uncovered else 0)
 
 
-def ranges(source: Source, extent: Extent, moves: Moves, running: Running, output: Table) -> None:
+def ranges(source: Source, extent: Extent, moves: MoveFlags, running: Running, output: Output) -> None:
     """Find each class's lowest and highest score, or a regressor's prediction, over each row's box.
 
     Exit status: 0 all exact, 2 bad input, 3 some only bounded.
     """
-    from boxwood.cli.inputs import read_options, read_question
-    from boxwood.cli.outputs import run_to_table
+    from boxwood.cli.inputs import read_region
+    from boxwood.cli.outputs import run_and_deliver
     from boxwood.tasks.ranges import ranges_in
 
-    result = run_to_table(
-        lambda: ranges_in(read_question(source, extent, moves), read_options(running)), running, output
+    result = run_and_deliver(
+        lambda options: ranges_in(read_region(source, extent, moves), options),
+        *(running, output, source, extent, moves),
+        command="ranges",
     )
     exit_with(result.outcomes)
 
@@ -186,7 +191,7 @@ def explain(
     source: Source,
     domain: Domain,
     running: Running,
-    output: Table,
+    output: Output,
     smallest: Annotated[bool, flag("--smallest", "Find a reason of least size.")] = False,
     within: Within = None,
     fixed: Annotated[list[str] | None, takes("COLUMN", "Every reason keeps it. Repeatable.")] = None,
@@ -196,29 +201,36 @@ def explain(
 
     Exit status: 0 all solved, 2 bad input, 3 some reached a limit.
     """
-    from boxwood.cli.inputs import Inputs, read_running, read_within
-    from boxwood.cli.outputs import print_reasons, run_to_table
-    from boxwood.tasks.reasons.call import SufficientReasons, sufficient_reasons
+    from boxwood.cli.inputs import CommandInputs, read_within
+    from boxwood.cli.outputs import reasons_text, run_and_deliver
+    from boxwood.tasks.options import Options
+    from boxwood.tasks.reasons.call import SufficientReasons, find_reasons
 
-    def call() -> SufficientReasons:
-        inputs = Inputs(source)
-        options = inputs.domain_arguments(domain) | read_running(running)
-        own: dict[str, Any] = {
-            "smallest": smallest,
-            "within": read_within(within),
-            "fixed": fixed,
-            "cross_check": cross_check,
-        }
-        return sufficient_reasons(inputs.model, inputs.features, **own, **options)
+    def call(options: Options) -> SufficientReasons:
+        inputs = CommandInputs(source)
+        moves = inputs.domain_arguments(domain) | {"fixed": fixed}
+        values = moves.pop("domain")
+        return find_reasons(
+            inputs.model, inputs.features, values, smallest, read_within(within), moves, options
+        )
 
-    result = run_to_table(call, running, output, show=print_reasons)
+    result = run_and_deliver(
+        call,
+        *(running, output, source, domain),
+        text_of=reasons_text,
+        command="explain",
+        smallest=smallest,
+        within=within,
+        fixed=fixed,
+        cross_check=cross_check,
+    )
     raise Exit(SOME_UNPROVEN if (result.reasons != "").any() else 0)
 
 
 def compare(
     source: Source,
     extent: Extent,
-    moves: Moves,
+    moves: MoveFlags,
     backends: Annotated[
         list[str] | None,
         Option(
@@ -244,7 +256,7 @@ def compare(
     Exit status: 0 they agree, 2 bad input, 4 they disagree.
     """
     from boxwood.cli.comparison import run_comparison
-    from boxwood.cli.inputs import read_attack, read_backend, read_question, read_within
+    from boxwood.cli.inputs import read_attack, read_backend, read_question
     from boxwood.tasks.compare import Comparison, Contenders
     from boxwood.tasks.options import Options
 
@@ -253,7 +265,7 @@ def compare(
 
     def call() -> Comparison:
         if norm is None or extent != Extent():
-            return run.on_boxes(read_question(source, extent, moves, norm).with_within(read_within(within)))
+            return run.on_boxes(read_question(source, extent, moves, norm, within))
         return run.on_distances(read_attack(source, moves, norm, within))
 
     comparison = run_comparison(call, out, overwrite=overwrite, as_json=json)
@@ -263,7 +275,7 @@ def compare(
 def export(
     source: Source,
     extent: Extent,
-    moves: Moves,
+    moves: MoveFlags,
     norm: Ball = None,
     within: Within = None,
     row: Annotated[int, Option(help="Which row, counted from 0.")] = 0,
@@ -275,11 +287,11 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one row's MILP and SMT files, one for each rival class, for other solvers to read."""
-    from boxwood.cli.inputs import read_question, read_within
+    from boxwood.cli.inputs import read_question
     from boxwood.tasks.export import row_files, usual_formats
     from boxwood.writing import write_files
 
-    question = read_question(source, extent, moves, norm).with_within(read_within(within))
+    question = read_question(source, extent, moves, norm, within)
     files = dict(row_files(question, row, formats or usual_formats(question)))
     for path in write_files(out, files, overwrite=overwrite):
         print(path)

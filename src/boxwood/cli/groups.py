@@ -3,14 +3,20 @@
 import dataclasses
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from boxwood.destinations import guarding
+from boxwood.errors import InputError
+from boxwood.region.options import DECLARED, Place, options_for
+
+Group = TypeVar("Group")
 
 _OUTPUTS = ("out", "certificate", "certificates", "export", "picture")
 """Any other option that names a file is an input, which no output may replace."""
@@ -85,37 +91,30 @@ class Extent:
     unperturbed: Annotated[Path | None, takes("FILE", "The rows that those bounds were drawn around.")] = None
 
 
-@dataclass
-class Moves:
-    clip: Annotated[tuple[float, float] | None, takes("LOW HIGH", "Limits for all columns.")] = None
-    clip_column: Annotated[list[str] | None, _repeated("COLUMN=LOW:HIGH", "Limits for one column.")] = None
-    scale: Annotated[
-        list[str] | None, _repeated("iqr|std|range|[COLUMN=]UNIT[%]", "The unit of distance in each column.")
-    ] = None
-    reference: Annotated[Path | None, takes("FILE", "Where to measure --scale; DATA by default.")] = None
-    only_up: Annotated[list[str] | None, _repeated("COLUMN", "It may only rise.")] = None
-    only_down: Annotated[list[str] | None, _repeated("COLUMN", "It may only fall.")] = None
-    fixed: Annotated[list[str] | None, _repeated("COLUMN", "It does not move.")] = None
-    free: Annotated[
-        list[str] | None, _repeated("COLUMN[=CATEGORY]", "It may take any category, or this one.")
-    ] = None
-    integer: Annotated[list[str] | None, _repeated("COLUMN", "It takes whole values only.")] = None
-    step: Annotated[
-        list[str] | None, _repeated("[COLUMN=]STEP", "A changed value is a multiple of this.")
-    ] = None
-    may_blank: Annotated[list[str] | None, _repeated("COLUMN", "It may become a gap.")] = None
-    may_fill: Annotated[
-        list[str] | None, _repeated("COLUMN[=LOW:HIGH|CATEGORY]", "A gap in it may become this.")
-    ] = None
-    one_hot: Annotated[
-        list[str] | None, _repeated("COLUMN,COLUMN,...", "Dummies, of which exactly one is 1.")
-    ] = None
-    cost: Annotated[
-        list[str] | None, _repeated("COLUMN=COST", "The distance of a change of category or gap.")
-    ] = None
+def _with_flags_for(place: Place) -> Callable[[type[Group]], type[Group]]:
+    """Gives a group a field for each flag of the options that such a region takes."""
+
+    def add_flags(group: type[Group]) -> type[Group]:
+        hints = inspect.get_annotations(group)
+        for option in options_for(place):
+            for name, metavar, text, holds in DECLARED[option].flags:
+                describe = _repeated if holds == list[str] else takes
+                hints[name or option] = Annotated[holds | None, describe(metavar, text)]
+                setattr(group, name or option, None)
+        group.__annotations__ = hints
+        return group
+
+    return add_flags
 
 
 @dataclass
+@_with_flags_for("rows")
+class MoveFlags:
+    """What may change in a row."""
+
+
+@dataclass
+@_with_flags_for("domain")
 class Domain:
     domain: Annotated[
         Path | None, takes("FILE", "Columns keep to this table's ranges, categories and gaps.")
@@ -126,10 +125,6 @@ class Domain:
             "[COLUMN=]LOW:HIGH|COLUMN=VALUE",
             "In place of a table: what all numbers, or one column, may hold.",
         ),
-    ] = None
-    integer: Annotated[list[str] | None, _repeated("COLUMN", "It takes whole values only.")] = None
-    one_hot: Annotated[
-        list[str] | None, _repeated("COLUMN,COLUMN,...", "Dummies, of which exactly one is 1.")
     ] = None
 
 
@@ -160,16 +155,29 @@ class Output:
 
 
 @dataclass
-class Table:
+class SingleOutput:
     out: Annotated[Path | None, takes("FILE", "Write the results here as CSV, once they are done.")] = None
     overwrite: Annotated[bool, flag("--overwrite", "Replace what is there.")] = False
     json: Annotated[bool, flag("--json", "Print the results as JSON.")] = False
 
 
+class Command(TyperCommand):
+    """Of a repeated option the last would win, and a question would then cover less than was typed."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        of_a_region = {
+            field.name for group in (Extent, MoveFlags, Domain) for field in dataclasses.fields(group)
+        }
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and option.name in of_a_region and not option.multiple:
+                raise InputError(f"give {option.opts[0]} only once")
+        return super().parse_args(ctx, args)
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Typer wants one parameter an option, so spread each group's fields out, and gather them again."""
-    own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
+    parameters = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
 
     @functools.wraps(command)
     def gathered(**values: Any) -> None:
@@ -183,7 +191,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     spread = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, whole in own.items()
+        for name, whole in parameters.items()
         for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [whole])  # type: ignore[arg-type]
     ]
     gathered.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]

@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 
 from boxwood.arrays import Bools
-from boxwood.cli.groups import Output, Running, Table, Workers
+from boxwood.cli.groups import Output, Running, SingleOutput, Workers
 from boxwood.cli.inputs import read_options
 from boxwood.destinations import reserve
 from boxwood.errors import InputError, Interrupted
@@ -22,10 +22,10 @@ from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_re
 from boxwood.run.records import NOT_REACHED
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
-from boxwood.tasks.results import RowResults
+from boxwood.tasks.results import Results, RowResults
 from boxwood.writing import json_text, together, write_bytes, write_text
 
-Result = TypeVar("Result", bound=LabelResults[Any])
+Result = TypeVar("Result", bound=RowResults[Any, Any])
 
 Plain = TypeVar("Plain", bound=Any)
 
@@ -40,7 +40,8 @@ def run_and_deliver(
     running: Running,
     output: Output,
     *groups: Any,
-    certificate: Path | None,
+    certificate: Path | None = None,
+    text_of: Callable[[Result], str] = repr,
     **choices: Any,
 ) -> Result:
     """`groups` and `choices` are whatever else decides the results."""
@@ -68,21 +69,20 @@ def run_and_deliver(
         summary, by = result.summary().to_dict(), {} if counts is None else {"by": counts.to_dict("records")}
         print(json_text({"format": FORMAT, "summary": summary, **by, "rows": result.to_records()}))
     else:
-        print(result if counts is None else f"{result}\n\n{counts.to_string(index=False)}")
+        print(text_of(result) if counts is None else f"{text_of(result)}\n\n{counts.to_string(index=False)}")
     return result
 
 
 def run_to_table(
     call: Callable[[], Plain],
     running: Running,
-    output: Table,
+    output: SingleOutput,
     *,
-    show: Callable[[Plain], None] = print,
     lines_of: Callable[[Any, Bools], Any] = lambda result, is_done: result.full_frame(is_done),
 ) -> Plain:
-    """For results that are written once, at the end, and not resumed.
+    """For a question with one verdict, whose parts are written once, at the end.
 
-    After Ctrl-C, `lines_of` gives the table of the rows that are done.
+    After Ctrl-C, `lines_of` gives the table of the parts that are done.
     """
     if output.out is not None:
         _check_csv_name(output.out)
@@ -94,7 +94,7 @@ def run_to_table(
             frame = result.full_frame()
             _write_table(output.out, frame)
     except KeyboardInterrupt as stop:
-        _keep_finished_rows(stop.result if isinstance(stop, Interrupted) else result, output.out, lines_of)
+        _keep_finished_parts(stop.result if isinstance(stop, Interrupted) else result, output.out, lines_of)
         raise
     if output.json:
         print(
@@ -103,7 +103,7 @@ def run_to_table(
             )
         )
     else:
-        show(result)
+        print(result)
     return result
 
 
@@ -112,19 +112,19 @@ def _write_table(out: Path | None, frame: Any) -> None:
         write_text(out, csv_text(frame.assign(boxwood_format=FORMAT)))
 
 
-def _keep_finished_rows(result: Any, out: Path | None, lines_of: Callable[[Any, Bools], Any]) -> None:
-    """The rows that were not reached get no line, as in `verify`."""
-    if not (isinstance(result, RowResults) and (is_done := result.reasons != NOT_REACHED).any()):
+def _keep_finished_parts(result: Any, out: Path | None, lines_of: Callable[[Any, Bools], Any]) -> None:
+    """The parts that were not reached get no line."""
+    if not (isinstance(result, Results) and (is_done := result.reasons != NOT_REACHED).any()):
         print(_NOTHING_WRITTEN, file=sys.stderr)
     elif out is None:
-        say_stopped(is_done, "With --out, the finished rows are kept.")
+        say_stopped(is_done, "With --out, the finished ones are kept.", "parts")
     else:
         _write_table(out, lines_of(result, is_done))
-        say_stopped(is_done, f"They are in {out}.")
+        say_stopped(is_done, f"They are in {out}.", "parts")
 
 
-def say_stopped(is_done: Bools, advice: str) -> None:
-    print(f"Stopped after {is_done.sum():,} of {len(is_done):,} rows. {advice}", file=sys.stderr)
+def say_stopped(is_done: Bools, advice: str, things: str = "rows") -> None:
+    print(f"Stopped after {is_done.sum():,} of {len(is_done):,} {things}. {advice}", file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -155,13 +155,14 @@ def write_picture(path: Path, draw: Callable[[Any], Any], size: tuple[float, flo
     write_bytes(path, picture_bytes(figure, path.suffix.lower()[1:]))
 
 
-def print_reasons(result: Any) -> None:
+def reasons_text(result: Any) -> str:
     lines = [
         f"row {row}: {textwrap.shorten(result.text(row), 400)}"
         for row in range(min(len(result), _MOST_SHOWN))
     ]
-    more = ["--out and --json give all the rows."] * (len(result) > _MOST_SHOWN)
-    print("\n".join([repr(result.summary()), "", *lines, *more]))
+    if len(result) > _MOST_SHOWN:
+        lines.append("--out and --json give all the rows.")
+    return "\n".join([repr(result.summary()), "", *lines])
 
 
 def _check_csv_name(out: Path) -> None:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from typer import Argument, Option
 
 from boxwood.cli.commands import Within, exit_with
-from boxwood.cli.groups import Domain, Extent, Moves, Running, Source, Table, flag, takes
+from boxwood.cli.groups import Domain, Extent, MoveFlags, Output, Running, SingleOutput, Source, flag, takes
 from boxwood.errors import InputError
 
 Named = Annotated[list[str], Option("--column", metavar="COLUMN", help="It may change. Repeatable.")]
@@ -20,7 +20,7 @@ def monotonicity(
     source: Source,
     domain: Domain,
     running: Running,
-    output: Table,
+    output: SingleOutput,
     up: Annotated[
         list[str] | None, takes("COLUMN", "The score must not fall as it rises. Repeatable.")
     ] = None,
@@ -31,6 +31,9 @@ def monotonicity(
         list[str] | None, takes("COLUMN=CATEGORY", "Repeat it, from the lowest score up.")
     ] = None,
     target: Target = None,
+    score: Annotated[
+        str | None, takes("probability|raw", "With three classes or more, the probability by default.")
+    ] = None,
     picture: Annotated[
         Path | None, takes("FILE", "Draw the largest fall to this .png, .svg or .pdf.")
     ] = None,
@@ -41,30 +44,33 @@ def monotonicity(
 
     Exit status: 0 verified, 1 violated, 2 bad input, 3 unproven.
     """
+    import pandas as pd
+
+    from boxwood.cli import words
     from boxwood.cli.outputs import check_picture, write_picture
     from boxwood.tasks.properties.monotonicity import verify_monotonicity
-    from boxwood.writing import remove_outdated, together
+    from boxwood.writing import remove_outdated
 
     def call(inputs: Any, **options: Any) -> Any:
-        directions = (
-            dict.fromkeys(up or (), "up")
-            | dict.fromkeys(down or (), "down")
-            | inputs.values_by_column(order, "--order")
-        )
-        if len(directions) < len(up or ()) + len(down or ()) or not directions:
+        orders = words.listed(order, "--order", inputs.model.columns)
+        directions: dict[Any, Any] = dict.fromkeys(up or (), "up") | dict.fromkeys(down or (), "down")
+        if len(directions | orders) < len(up or ()) + len(down or ()) + len(orders) or not (
+            directions or orders
+        ):
             raise InputError("give each column one direction, with --up, --down or --order")
-        return verify_monotonicity(inputs.model, directions, target=inputs.class_named(target), **options)
-
-    check_picture(picture, overwrite=output.overwrite)
-    with together():
-        result = _run(call, source, domain, running, output, cross_check=cross_check, export_to=export)
+        directions |= {name: [word or pd.NA for word in listed or ()] for name, listed in orders.items()}
+        label = inputs.class_named(target)
+        result = verify_monotonicity(inputs.model, directions, target=label, score=score, **options)
         if picture is not None and result.witness is not None:
             from boxwood import plot
 
             write_picture(picture, lambda ax: plot.score_along(result, ax=ax), (6, 3.6))
         elif picture is not None:
             remove_outdated(picture)
-    exit_with([result.verdict])
+        return result
+
+    check_picture(picture, overwrite=output.overwrite)
+    _run(call, source, domain, running, output, cross_check, export)
 
 
 def invariance(
@@ -72,7 +78,7 @@ def invariance(
     columns: Named,
     domain: Domain,
     running: Running,
-    output: Table,
+    output: SingleOutput,
     confidence: Annotated[
         float | None, takes("PROBABILITY", "Only a flip from 1 less this, to this, counts.")
     ] = None,
@@ -88,9 +94,7 @@ def invariance(
     def call(inputs: Any, **options: Any) -> Any:
         return verify_invariance(inputs.model, columns, confidence=confidence, **options)
 
-    exit_with(
-        [_run(call, source, domain, running, output, cross_check=cross_check, export_to=export).verdict]
-    )
+    _run(call, source, domain, running, output, cross_check, export)
 
 
 def effect(
@@ -98,7 +102,7 @@ def effect(
     columns: Named,
     domain: Domain,
     running: Running,
-    output: Table,
+    output: SingleOutput,
     target: Target = None,
     cross_check: CrossCheck = False,
     export: Export = None,
@@ -112,17 +116,15 @@ def effect(
     def call(inputs: Any, **options: Any) -> Any:
         return largest_effect(inputs.model, columns, target=inputs.class_named(target), **options)
 
-    exit_with(
-        [_run(call, source, domain, running, output, cross_check=cross_check, export_to=export).verdict]
-    )
+    _run(call, source, domain, running, output, cross_check, export)
 
 
 def agreement(
     old: Annotated[Path, Argument(metavar="OLD", help="The model to compare MODEL with.")],
     source: Source,
-    moves: Moves,
+    moves: MoveFlags,
     running: Running,
-    output: Table,
+    output: Output,
     epsilon: Annotated[
         list[str] | None, takes("[COLUMN=]RADIUS[%]", "Ask about each row's box. Repeatable.")
     ] = None,
@@ -137,28 +139,46 @@ def agreement(
 
     Exit status: 0 verified, 1 violated, 2 bad input, 3 unproven.
     """
-    from boxwood.cli.inputs import Inputs, read_epsilon, read_running, read_within
-    from boxwood.cli.outputs import run_to_table
-    from boxwood.tasks.properties.agreement import verify_agreement
+    from boxwood.cli.inputs import CommandInputs, given_options, read_epsilon, read_within
+    from boxwood.cli.outputs import run_and_deliver
+    from boxwood.region.options import options_for
+    from boxwood.tasks.properties.agreement import agreement_on_rows, verify_agreement
 
-    domain = Domain(None, domain_column, moves.integer, moves.one_hot)
-    common: dict[str, Any] = {"within": read_within(within), "cross_check": cross_check, "export_to": export}
-    if not (epsilon or replace(moves, integer=None, one_hot=None) != Moves()):
+    if not (epsilon or given_options(moves).keys() - options_for("domain")):
+        if output.resume or output.by:
+            raise InputError("--resume and --by are for a verdict a row; give --epsilon")
 
         def call(inputs: Any, **options: Any) -> Any:
-            return verify_agreement(*(side.model for side in inputs.model.sides), **options)
+            return verify_agreement(
+                *(side.model for side in inputs.model.sides), within=read_within(within), **options
+            )
 
-        exit_with([_run(call, source, domain, running, output, old, **common).verdict])
-
-    def call_on_rows() -> Any:
-        inputs = Inputs(source, old=old)
-        first, second = (side.model for side in inputs.model.sides)  # type: ignore[attr-defined]
-        options = inputs.move_arguments(moves) | read_running(running) | common
-        return verify_agreement(
-            first, second, inputs.features, epsilon=read_epsilon(Extent(epsilon), moves), **options
+        domain = Domain(None, domain_column, **{name: getattr(moves, name) for name in options_for("domain")})
+        table = SingleOutput(output.out, output.overwrite, output.json)
+        _run(call, source, domain, running, table, cross_check, export, old)
+    if domain_column or export:
+        raise InputError(
+            "--domain-column and --export are for a question about all inputs, not about each row's box"
         )
 
-    exit_with(run_to_table(call_on_rows, running, output).verdicts)
+    def call_on_rows(options: Any) -> Any:
+        inputs: Any = CommandInputs(source, old=old)
+        first, second = (side.model for side in inputs.model.sides)
+        reach = read_epsilon(Extent(epsilon), moves)
+        return agreement_on_rows(
+            first, second, inputs.features, reach, read_within(within), inputs.moves(moves), options
+        )
+
+    result = run_and_deliver(
+        call_on_rows,
+        *(running, output, source, moves),
+        command="agreement",
+        old=old,
+        epsilon=epsilon,
+        within=within,
+        cross_check=cross_check,
+    )
+    exit_with(result.verdicts)
 
 
 def _run(
@@ -166,22 +186,25 @@ def _run(
     source: Source,
     domain: Domain,
     running: Running,
-    output: Table,
+    output: SingleOutput,
+    cross_check: bool,
+    export: Path | None,
     old: Path | None = None,
-    **options: Any,
-) -> Any:
-    from boxwood.cli.inputs import Inputs, read_running
+) -> NoReturn:
+    from boxwood.cli.inputs import CommandInputs, read_running
     from boxwood.cli.outputs import run_to_table
 
     if source.data and (domain.domain or domain.domain_column):
         raise InputError("DATA is the domain, so leave out --domain and --domain-column")
     domain = replace(domain, domain=domain.domain or source.data)
 
-    def read_and_call() -> Any:
-        inputs = Inputs(source, old=old, needs_rows=False)
-        return call(inputs, **inputs.domain_arguments(domain), **read_running(running), **options)
+    options = read_running(running) | {"cross_check": cross_check, "export_to": export}
 
-    return run_to_table(read_and_call, running, output)
+    def read_and_call() -> Any:
+        inputs = CommandInputs(source, old=old, needs_rows=False)
+        return call(inputs, **inputs.domain_arguments(domain), **options)
+
+    exit_with([run_to_table(read_and_call, running, output).verdict])
 
 
 ALL = (monotonicity, invariance, effect, agreement)

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from boxwood.cli.groups import Source
-from boxwood.cli.inputs import Inputs
+from boxwood.cli.inputs import CommandInputs
 from boxwood.cli.outputs import check_picture
-from boxwood.data.question import read_rows
 from boxwood.errors import InputError
 from boxwood.explain.trepan import TrepanClassifier
+from boxwood.region.reading import read_rows
+from boxwood.texts import counted
 from boxwood.writing import write_bytes
 
 _ONE_IN = 5
@@ -21,7 +22,7 @@ def run_surrogate(
     check_picture(out, overwrite=overwrite)
     if not 0 <= seed < 2**32:
         raise InputError("--seed must be from 0 to 2**32 - 1")
-    inputs = Inputs(source)
+    inputs = CommandInputs(source)
     model, table, _ = read_rows(inputs.model, inputs.rows, inputs.labels)
     if len(table) < _ONE_IN:
         raise InputError(f"a surrogate needs at least {_ONE_IN} rows, so that some can be held out")
@@ -32,7 +33,7 @@ def run_surrogate(
     surrogate = TrepanClassifier(model, random_state=seed, **sizes).fit(training)
     print(surrogate.rules())
     print(
-        f"\n{surrogate.n_nodes_} test{'s' * (surrogate.n_nodes_ != 1)}. The tree agrees with the model on "
+        f"\n{counted(surrogate.n_nodes_, 'test')}. The tree agrees with the model on "
         f"{surrogate.fidelity(held_out):.1%} of {len(held_out):,} held-out rows."
     )
     if out is not None:

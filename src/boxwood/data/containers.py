@@ -158,7 +158,8 @@ def _from_polars(frame: Any) -> pd.DataFrame:
     import polars
 
     def convert(column: Any) -> pd.Series:
-        values = column.to_numpy()
+        has_gaps_in_integers = column.dtype.is_integer() and column.null_count()
+        values = (column.cast(polars.Float64) if has_gaps_in_integers else column).to_numpy()
         is_nullable = column.dtype == polars.Boolean and column.null_count()
         series = pd.Series(values, dtype="boolean" if is_nullable else values.dtype)
         return series.astype("category") if column.dtype in (polars.Categorical, polars.Enum) else series

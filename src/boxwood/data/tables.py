@@ -14,7 +14,14 @@ from boxwood.data.containers import Container, unpack
 from boxwood.data.names import Names, listing
 from boxwood.data.sparse_rows import SparseRows, ValueTest, take_rows
 from boxwood.errors import InputError
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen, are_plain_numbers
+from boxwood.model.columns import (
+    FIRST_CATEGORY_CODE,
+    MISSING_CODE,
+    Column,
+    Unseen,
+    are_booleans,
+    are_plain_numbers,
+)
 from boxwood.model.model import InputHabits
 from boxwood.model.spellings import Lookalikes
 
@@ -49,15 +56,24 @@ class Table:
     @cached_property
     def movable(self) -> Bools:
         """The columns to which a distance applies."""
-        ignored = np.array([column.ignored for column in self.columns])
-        return np.asarray(~(self.categorical | self.boolean | ignored))
+        return np.asarray(~(self.categorical | self.boolean | self.ignored))
+
+    @cached_property
+    def ignored(self) -> Bools:
+        """The columns that the model drops unread."""
+        return np.array([column.ignored for column in self.columns])
 
     @cached_property
     def categorical_numbers(self) -> Bools:
         """The categorical columns that a part of the model reads as numbers."""
         if not self.categorical.any():
             return self.categorical
-        return np.asarray(self.categorical & [column.is_also_a_number for column in self.columns])
+        kinds = ["O" if place is None else self.container.kinds[place] for place in self.places]
+        is_a_number = [
+            column.is_also_a_number and (kind in "iuf" or not are_booleans(column.categories or ()))
+            for column, kind in zip(self.columns, kinds, strict=True)
+        ]
+        return np.asarray(self.categorical & is_a_number)
 
     @cached_property
     def rounded(self) -> Bools:
@@ -122,7 +138,9 @@ class Table:
     def holds_none(self, index: int) -> bool:
         """Whether the user's column of categories could hold None, as a value that is not NaN."""
         place, column = self.places[index], self.columns[index]
-        is_numeric = column.passed_as == "booleans" or are_plain_numbers(column.categories or ())
+        is_numeric = column.passed_as == "booleans" or (
+            column.passed_as != "objects" and are_plain_numbers(column.categories or ())
+        )
         return place is not None and not is_numeric and bool(self.container.column(place).dtype == object)
 
     def count_unseen(self) -> int:

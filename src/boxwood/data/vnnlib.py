@@ -35,7 +35,7 @@ Form = dict[tuple[str, int], Fraction]
 """A linear expression: the coefficient of each variable, and the constant under `_ONE`."""
 
 
-class Condition(NamedTuple):
+class OutputCondition(NamedTuple):
     """`weights @ outputs + constant` is above 0, or also at 0 if it is not strict."""
 
     weights: dict[int, Fraction]
@@ -58,7 +58,7 @@ class Case(NamedTuple):
     inner_lower: Floats
     inner_upper: Floats
     """The first and last floats that meet the bounds exactly as they are typed."""
-    conditions: tuple[Condition, ...]
+    conditions: tuple[OutputCondition, ...]
 
 
 class _Bound(NamedTuple):
@@ -77,7 +77,7 @@ class _Junction(NamedTuple):
     n_comparisons: int
 
 
-_Formula = _Bound | Condition | _Junction
+_Formula = _Bound | OutputCondition | _Junction
 
 
 def read_vnnlib(path: Path, n_inputs: int, n_outputs: int) -> list[Case]:
@@ -139,7 +139,7 @@ class _Reader:
             [part for formula in formulas if _size(formula)[0] == 1 for part in _alternatives(formula)[0]],
         )
         alternatives = _alternatives(choices)
-        longest = max(sum(isinstance(part, Condition) for part in parts) for parts in alternatives)
+        longest = max(sum(isinstance(part, OutputCondition) for part in parts) for parts in alternatives)
         n_conditions = len(alternatives) * (len(common.conditions) + longest)
         if n_conditions > MAX_COMPARISONS or n_conditions * n_outputs > MAX_BOUNDS:
             raise InputError(
@@ -252,7 +252,7 @@ def _short(number: Fraction) -> Fraction:
     return number
 
 
-def _comparison(form: Form, is_strict: bool) -> _Bound | Condition:
+def _comparison(form: Form, is_strict: bool) -> _Bound | OutputCondition:
     """That the form is above 0, or also at 0 if it is not strict."""
     constant, weights = form.get(_ONE, Fraction(0)), {i: w for (kind, i), w in form.items() if kind}
     if not any(kind == "X" for kind, _ in form):
@@ -260,7 +260,7 @@ def _comparison(form: Form, is_strict: bool) -> _Bound | Condition:
         math.fsum([abs(float(constant)), *sizes])  # raises if it is too large
         if min(sizes, default=1) < sys.float_info.min:
             raise InputError("it has a coefficient that is too small for a float")
-        return Condition(weights, constant, is_strict)
+        return OutputCondition(weights, constant, is_strict)
     if len(names := [f"{kind}_{index}" for kind, index in form if kind]) > 1:
         raise InputError(
             f"a condition joins {names[0]} and {names[1]}; inputs may only have bounds of their own"
@@ -292,7 +292,7 @@ def _junction(is_all: bool, formulas: Iterable[_Formula]) -> _Junction:
     return _Junction(is_all, parts, n_cases, n_comparisons)
 
 
-def _alternatives(formula: _Formula) -> list[tuple[_Bound | Condition, ...]]:
+def _alternatives(formula: _Formula) -> list[tuple[_Bound | OutputCondition, ...]]:
     if not isinstance(formula, _Junction):
         return [(formula,)]
     parts = list(map(_alternatives, formula.parts))
@@ -301,8 +301,8 @@ def _alternatives(formula: _Formula) -> list[tuple[_Bound | Condition, ...]]:
     return [tuple(chain.from_iterable(choice)) for choice in product(*parts)]
 
 
-def _narrowed(case: Case, comparisons: Sequence[_Bound | Condition]) -> Case:
-    conditions = (*case.conditions, *(part for part in comparisons if isinstance(part, Condition)))
+def _narrowed(case: Case, comparisons: Sequence[_Bound | OutputCondition]) -> Case:
+    conditions = (*case.conditions, *(part for part in comparisons if isinstance(part, OutputCondition)))
     if not (bounds := [part for part in comparisons if isinstance(part, _Bound)]):
         return case._replace(conditions=conditions)
     lower, upper, inner_lower, inner_upper = (ends.copy() for ends in case[:4])

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.model.network import Matrix
-from boxwood.query.networks.crown import Relaxation
-from boxwood.query.networks.query import NetworkQuery, Region
+from boxwood.query.networks.crown import LayerRelaxation
+from boxwood.query.networks.query import BoundedNetwork, NetworkQuery
 
 _ENTRIES_AT_A_TIME = 1 << 19
 _NEGLIGIBLE = 1e-8  # solvers drop smaller coefficients, so count them as slack
@@ -31,7 +31,7 @@ class Forms(NamedTuple):
     slack: Floats
 
 
-class Contenders(NamedTuple):
+class PossibleMaxima(NamedTuple):
     """The values that may be each open activation's maximum, in turn, in that activation's scale."""
 
     activation: Ints
@@ -45,7 +45,7 @@ class Contenders(NamedTuple):
     """The activation has to be at most one of its contenders. Only this takes a choice."""
 
 
-def input_variables(region: Region) -> tuple[Ints, Floats, Bools]:
+def input_variables(region: BoundedNetwork) -> tuple[Ints, Floats, Bools]:
     """The columns that can move, what 1 stands for in each one's variable, and which of those are whole."""
     moving = np.flatnonzero(region.lower < region.upper)
     widths = (region.upper - region.lower)[moving]
@@ -127,7 +127,9 @@ class Circuit:
             up, down = members @ up > 0, members @ down > 0
         return pulls[::-1]
 
-    def _add_activations(self, depth: int, relaxation: Relaxation, up: Bools, down: Bools) -> Contenders:
+    def _add_activations(
+        self, depth: int, relaxation: LayerRelaxation, up: Bools, down: Bools
+    ) -> PossibleMaxima:
         is_open = relaxation.is_open
         activation, place = np.nonzero(relaxation.contenders & is_open[:, None])
         neuron = relaxation.activations.windows[activation, place]
@@ -141,7 +143,7 @@ class Circuit:
         self._feeds.append(self._feed(depth + 1, np.flatnonzero(is_open), unit[is_open], len(unit)))
         self._bases.append(np.where(is_open, relaxation.low, 0.0))
         self._passes.append(relaxation.matrix(relaxation.contenders & ~is_open[:, None]))
-        return Contenders(
+        return PossibleMaxima(
             self._first[depth + 1] + np.cumsum(is_open)[activation] - 1,
             self._scaled(forms, relaxation.low[activation], unit[activation]),
             np.maximum(shortfall / unit[activation], _LEAST_SHARE),

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.encode.circuit import Circuit, Contenders
+from boxwood.encode.circuit import Circuit, PossibleMaxima
 from boxwood.encode.milp import Milp, MilpBuilder
 from boxwood.query.networks.query import NetworkQuery
 
@@ -38,14 +38,14 @@ def encode_network_milp(query: NetworkQuery, is_late: Callable[[], bool] = lambd
     return replace(milp.build(circuit.point), is_delicate=True)
 
 
-def _hold_up(milp: MilpBuilder, contenders: Contenders) -> None:
+def _hold_up(milp: MilpBuilder, contenders: PossibleMaxima) -> None:
     chosen = np.flatnonzero(contenders.holds_up)
     matrix, offset, slack = (part[chosen] for part in contenders.forms)
     activations = (np.arange(len(chosen)), contenders.activation[chosen], 1)
     milp.rows("above", len(chosen), activations, _terms(-matrix), lower=offset - slack - _room(matrix, 1.0))
 
 
-def _hold_down(milp: MilpBuilder, contenders: Contenders) -> None:
+def _hold_down(milp: MilpBuilder, contenders: PossibleMaxima) -> None:
     """A binary for each contender but an activation's last, which is the pick when no other is."""
     chosen = np.flatnonzero(contenders.holds_down)
     matrix, offset, slack = (part[chosen] for part in contenders.forms)

@@ -10,7 +10,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.data.question import read_rows, require_classifier
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.explain.any_table import read_without_a_model
@@ -18,6 +17,7 @@ from boxwood.explain.growth import Grower, merge_agreeing
 from boxwood.model.columns import MISSING_CODE
 from boxwood.model.model import InputHabits, Model
 from boxwood.model.rules import Condition, Node, Test
+from boxwood.region.reading import read_rows, require_classifier
 
 MAX_NODES = 200
 _ENTRIES_IN_A_BATCH = 2_000_000

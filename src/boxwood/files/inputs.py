@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import pandas as pd
 
-from boxwood.data.question import Question, question_between
 from boxwood.data.sparse_rows import SparseRows
 from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
@@ -19,6 +18,7 @@ from boxwood.importers import load_model
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
+from boxwood.region.reading import LabelledRegion, region_between
 
 MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold", "rounds")
 
@@ -103,10 +103,10 @@ class Inputs:
     def read_features(self, table: Any) -> Any:
         return _without(*self.read_another(table))
 
-    def question_between(self, upper: Any, unperturbed: Any, moves: Mapping[str, Any]) -> Question:
+    def region_between(self, upper: Any, unperturbed: Any, moves: Mapping[str, Any]) -> LabelledRegion:
         """With the rows as the lower bounds."""
         rows = None if unperturbed is None else self.read_another(unperturbed)[0]
-        return question_between(self.model, self.rows, self.read_another(upper)[0], self.labels, moves, rows)
+        return region_between(self.model, self.rows, self.read_another(upper)[0], self.labels, moves, rows)
 
     @property
     def labelled(self) -> tuple[Any, Any]:

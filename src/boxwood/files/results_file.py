@@ -15,16 +15,15 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Ints
-from boxwood.data.boxes import Boxes
 from boxwood.destinations import reserve
 from boxwood.errors import BoxwoodError, InputError
 from boxwood.files.growing_csv import GrowingCsv
 from boxwood.files.lock import sole_writer
 from boxwood.importers.mlflow import model_file_in
-from boxwood.run.journal import from_line, to_line
-from boxwood.run.records import NOT_REACHED, Examples, Finished
+from boxwood.region.region import Region
+from boxwood.run.records import NOT_REACHED, Finished
 from boxwood.run.runner import Collect
-from boxwood.tasks.label_results import LabelResults
+from boxwood.tasks.results import RowResults
 from boxwood.writing import append_bytes, as_written, json_text, remove_outdated, together, write_text
 
 FORMAT = 1
@@ -62,12 +61,12 @@ class ResultsFile:
         reserve(path, overwrite=overwrite or resume)
 
     @contextlib.contextmanager
-    def store(self, result: LabelResults[Any]) -> Iterator[Collect]:
+    def store(self, result: RowResults[Any, Any]) -> Iterator[Collect]:
         """Restores the rows that are done, and gives the function that appends more."""
-        boxes = result.question.boxes
+        region = result.region
         is_stored = np.zeros(len(result), dtype=bool)
         if (self._revision < 2 and self._header.get("--free")) or (
-            self._revision < 3 and _now_covers_more(boxes)
+            self._revision < 3 and _now_covers_more(region)
         ):
             print(
                 f"{self.journal} is from a release that covered less, so every row is done again.",
@@ -76,7 +75,7 @@ class ResultsFile:
             self._lines = []
         with self._reporting_damage():
             for line in self._lines:
-                finished = from_line(json.loads(line), boxes, are_numbers=result.model.classes is None)
+                finished = result.finished_in(json.loads(line))
                 if is_stored[finished.rows].any() or len(set(finished.rows)) < len(finished.rows):
                     raise ValueError("a row occurs twice, as when two runs wrote to it")
                 is_stored[finished.rows] = True
@@ -88,15 +87,14 @@ class ResultsFile:
                 remove_outdated(self._outdated)
 
         def write(rows: Ints) -> None:
-            for part in boxes.table.parts(len(rows)) if len(rows) else ():
+            for part in region.table.parts(len(rows)) if len(rows) else ():
                 table.append(rows[part], _stamped(result, rows[part]))
 
-        def append(finished: Finished[Examples]) -> None:
+        def append(finished: Finished[Any]) -> None:
             # Ctrl-C can make a job hand its last batch over again.
             if not is_stored[finished.rows].all():
                 is_stored[finished.rows] = True
-                examples = result.example_changes[finished.rows]
-                append_bytes(self.journal, to_line(finished, examples, with_distances=result.has_distances))
+                append_bytes(self.journal, result.journal_line(finished))
                 write(np.sort(finished.rows))
 
         with self._reporting_damage():
@@ -139,9 +137,9 @@ class ResultsFile:
         return lines
 
 
-def _now_covers_more(boxes: Boxes) -> bool:
+def _now_covers_more(region: Region) -> bool:
     """Whether revision 2 left out some of these boxes' values, or gave them other codes."""
-    table, choices = boxes.table, boxes.choices
+    table, choices = region.table, region.choices
     if any(column.is_also_a_number or column.none_is_added for column in table.columns):
         return True
     return any(
@@ -160,7 +158,7 @@ def file_digest(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _stamped(result: LabelResults[Any], rows: Ints) -> pd.DataFrame:
+def _stamped(result: RowResults[Any, Any], rows: Ints) -> pd.DataFrame:
     frame = result.full_frame(rows)
     frame.insert(frame.shape[1], "boxwood_format", FORMAT, allow_duplicates=True)
     return frame

@@ -28,7 +28,8 @@ def check_unchanged(model: Model) -> None:
 
 def _attributes_of(estimator: Any) -> list[Any]:
     """With those of a Pipeline's steps and of a frozen or wrapped estimator, which change in place."""
-    attributes = getattr(estimator, "__dict__", {})
+    if not isinstance(attributes := getattr(estimator, "__dict__", None), dict):
+        return []  # an ONNX graph gives those of its class
     parts = [step for _, step in attributes.get("steps", ())] + [attributes.get("estimator")]
     # A warm start adds to the list of members that is there.
     members = attributes.get("estimators_")

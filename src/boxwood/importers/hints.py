@@ -59,8 +59,11 @@ class Hints:
         if not hasattr(table, "columns"):
             found = [getattr(table, "dtype", None)] * len(names)
         else:
-            is_polars = hasattr(table, "get_columns")
-            own = [c[:0].to_numpy().dtype for c in table.get_columns()] if is_polars else list(table.dtypes)
+            own = (
+                list(map(_like_polars, table.get_columns()))
+                if hasattr(table, "get_columns")
+                else list(table.dtypes)
+            )
             by_name = dict(zip(map(loose_name, table.columns), own, strict=True))
             own += [None] * len(names)
             found = [
@@ -95,6 +98,12 @@ class Hints:
                         pd.Series(array[:, position], dtype=None if array.dtype.kind in "biuf" else object)
                     )
         return found
+
+
+def _like_polars(column: Any) -> Any:
+    """scikit-learn converts polars' Float32 to float64, as it does pandas' nullable Float32."""
+    dtype = column[:0].to_numpy().dtype
+    return pd.Float32Dtype() if dtype == np.float32 else dtype
 
 
 def _is_numeric(dtype: Any) -> bool:

@@ -41,8 +41,8 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
         len(wrapper.classes_) != len(model.classes) or len(model.scoring.base) == 2
     ):
         raise ModelError(f"this {kind}'s objective does not fit its {len(wrapper.classes_)} classes")
-    assert model.library is not None
-    library = replace(model.library, predict=wrapper.predict)
+    # The wrapper converts an array of objects to float64, where its Booster would take float32.
+    library = Library(wrapper.predict, partial(_scores, wrapper.predict, model.scoring.link.divisor))
     return replace(model, kind=kind, classes=getattr(wrapper, "classes_", None), library=library, notes=())
 
 

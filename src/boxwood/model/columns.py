@@ -56,6 +56,8 @@ class Column:
     """Set if the library must get the column as the user's table has it."""
     is_also_a_number: bool = field(default=False, repr=False)
     """One part of the model encodes it and another reads it as a number. If possible, it is numeric."""
+    is_truncated_in_part: bool = field(default=False, repr=False)
+    """One part of the model cuts a fraction down to a code, and another takes it for an unseen category."""
     none_is_added: bool = field(default=False, repr=False)
     """None is among the categories only because parts of the model read it in different ways."""
     may_know_gaps: bool = field(default=False, repr=False)

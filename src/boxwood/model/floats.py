@@ -40,6 +40,14 @@ def floats_around(values: Floats, reach: int, precision: Any) -> Floats:
     return np.asarray(np.where(places < 0, -sizes, sizes), dtype=np.float64)
 
 
+def moderate_value_between(lows: Floats, highs: Floats) -> Floats:
+    """A number well inside each closed interval, and no further from zero than it need be."""
+    with np.errstate(over="ignore"):
+        low = np.maximum(lows, 2 * np.minimum(highs, 0) - 1)
+        high = np.minimum(highs, 2 * np.maximum(lows, 0) + 1)
+    return np.asarray(np.clip(low / 2 + high / 2, lows, highs))
+
+
 def floor_to_float32(values: Floats) -> Floats:
     """The largest float32 that is not above each value."""
     with np.errstate(over="ignore"):
@@ -69,3 +77,8 @@ def _position(values: Floats) -> Array:
 
 def _float_at(positions: Array) -> Floats:
     return np.where(positions & _SIGN, positions ^ _SIGN, ~positions).view(np.float64)
+
+
+def off_the_edge_of_zero(values: Floats) -> Floats:
+    """LightGBM reads this one number as 0 in an array, and as below 0 in an Arrow or polars table."""
+    return np.where(values == -float(np.float32(1e-35)), 0.0, values)

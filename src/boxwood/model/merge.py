@@ -117,7 +117,8 @@ def _common_categories(common: Column, numeric: list[Column], coded: list[Column
     if values and not categories:
         raise ModelError(f"no value of the column {common.name!r} is accepted by all of the models")
     is_boolean = are_booleans(categories)
-    is_also_a_number = not is_boolean and (bool(numeric) or any(column.is_also_a_number for column in coded))
+    is_also_a_number = bool(numeric) or any(column.is_also_a_number for column in coded)
+    as_codes = {column.passed_as == "codes" for column in coded if column.takes_other_categories}
     takes_others = all(column.takes_other_categories or column.recognises for column in coded)
     # A category that CatBoost never tests stands for any other there, but not to a model that knows it.
     lists_some = any(not column.stores_categories or column.recognises for column in coded)
@@ -131,7 +132,9 @@ def _common_categories(common: Column, numeric: list[Column], coded: list[Column
         gap_is_category=True in knows_gap or (None if None in knows_gap else False),
         stores_categories=is_boolean or is_also_a_number or not (takes_others and lists_some),
         names_all_categories=all(column.names_all_categories for column in coded)
-        and not (is_also_a_number and takes_others),
+        and not (is_also_a_number and takes_others and not is_boolean),
+        is_truncated_in_part=(takes_others and len(as_codes) > 1)
+        or any(c.is_truncated_in_part for c in coded),
         recognises=next((column.recognises for column in coded if column.recognises), None),
         is_also_a_number=is_also_a_number,
         none_is_added=None in categories and not knows_none,

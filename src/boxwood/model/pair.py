@@ -30,11 +30,6 @@ class Pair(TreeModel):
     sides: tuple[Side, Side]
     n_copies: int = 0
     """The last columns are copies of others, which the second side reads in their place."""
-    asked: Any = None
-    """The property that is asked about. `replay` says whether encoded rows break it."""
-
-    def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
-        return np.asarray(self.asked.judge(self, rows, unseen), dtype=np.intp)
 
     def replay_sides(self, rows: Floats, unseen: Unseen | None) -> list[Array]:
         """Each model's own outcomes."""
@@ -78,8 +73,8 @@ def pair_of(models: Sequence[TreeModel], layouts: Sequence[Ints], n_copies: int 
     width = 1 + max(int(layout.max()) for layout in layouts)
     laid_out = [_laid_out(model, layout, width) for model, layout in zip(models, layouts, strict=True)]
     merged, outputs = merge(" and ".join(dict.fromkeys(model.kind for model in models)), laid_out)
-    common: dict[str, Any] = {own.name: getattr(merged, own.name) for own in fields(TreeModel) if own.init}
-    common["classes"], common["scoring"] = np.arange(2), _with_variants(merged, models, outputs)
+    common: dict[str, Any] = {f.name: getattr(merged, f.name) for f in fields(TreeModel) if f.init}
+    common["scoring"] = _with_variants(merged, models, outputs)
     first, second = map(Side, models, layouts, outputs)
     return Pair(**common, sides=(first, second), n_copies=n_copies)
 

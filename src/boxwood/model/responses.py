@@ -151,7 +151,9 @@ class Calibrated(Response):
 
     def values(self, sums: Floats) -> Floats:
         columns = zip(self.calibrators, self.inner.values(sums).T[-len(self.calibrators) :], strict=True)
-        values = np.column_stack([x if c is None else c.predict(x) for c, x in columns]).astype(np.float64)
+        values = np.column_stack([x if c is None or not len(x) else c.predict(x) for c, x in columns]).astype(
+            np.float64
+        )
         return values if values.shape[1] > 1 else np.hstack([1 - values, values])
 
     def enclose(self, low: Floats, high: Floats) -> Interval:

@@ -21,7 +21,7 @@ _WINDOWS = (32, 512, 8192)
 _VALUES_AT_A_TIME = 1 << 20
 
 
-class Line(NamedTuple):
+class Rescaling(NamedTuple):
     """`(x + before) * scale + after`."""
 
     before: float = 0.0
@@ -40,7 +40,7 @@ class Step:
     accepts_missing: bool = True
     wobbles_in: Any = None
     """The precision in which it is computed, if it need not be monotone to the last bit."""
-    line: Line | None = None
+    line: Rescaling | None = None
     """What it does to a number but for rounding, if it is affine."""
     undefined: tuple[tuple[float, float], ...] = ()
     """The library also refuses an input in these closed intervals."""
@@ -160,7 +160,7 @@ def in_precision(function: Callable[..., Floats], precision: Any, values: Floats
 
 
 def cast_to(precision: Any) -> Step:
-    return Step(partial(in_precision, np.asarray, precision), line=Line())
+    return Step(partial(in_precision, np.asarray, precision), line=Rescaling())
 
 
 def singling_out(numbers: Iterable[Any]) -> Step:
@@ -170,14 +170,14 @@ def singling_out(numbers: Iterable[Any]) -> Step:
 
 
 def filling(gap: float, fill: Any) -> Step:
-    return _at_gap(partial(_fill, gap, fill), gap, Line())
+    return _at_gap(partial(_fill, gap, fill), gap, Rescaling())
 
 
 def indicating(gap: float) -> Step:
-    return _at_gap(partial(_is_gap, gap), gap, Line(scale=0.0))
+    return _at_gap(partial(_is_gap, gap), gap, Rescaling(scale=0.0))
 
 
-def _at_gap(function: Any, gap: Any, line: Line) -> Step:
+def _at_gap(function: Any, gap: Any, line: Rescaling) -> Step:
     if gap != gap or not isinstance(gap, int | float | np.number):
         return Step(function, line=line)
     return Step(function, (float(np.nextafter(gap, -np.inf)), float(gap)))

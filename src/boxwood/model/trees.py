@@ -43,7 +43,7 @@ class SourceTree:
 OLD_LEFT, OLD_RIGHT = -1, -2
 
 
-class Test(NamedTuple):
+class SplitTest(NamedTuple):
     """One of a list that replaces a split. Its children are earlier in the list, or the split's own."""
 
     column: int
@@ -54,7 +54,7 @@ class Test(NamedTuple):
 
 
 def add_search(
-    tests: list[Test], column: int, cuts: Sequence[float], targets: Sequence[int], gap: int
+    tests: list[SplitTest], column: int, cuts: Sequence[float], targets: Sequence[int], gap: int
 ) -> int:
     """Add tests that lead each interval to its target, and return the top one. `gap` is an interval."""
     if not cuts:
@@ -62,7 +62,7 @@ def add_search(
     half = (len(cuts) - 1) // 2
     left = add_search(tests, column, cuts[:half], targets[: half + 1], gap)
     right = add_search(tests, column, cuts[half + 1 :], targets[half + 1 :], gap - half - 1)
-    tests.append(Test(column, cuts[half], left, right, gap <= half))
+    tests.append(SplitTest(column, cuts[half], left, right, gap <= half))
     return len(tests) - 1
 
 
@@ -85,7 +85,7 @@ class Route:
         return self.column, self.cuts.tobytes(), self.goes_left.tobytes(), self.missing_left
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> list[SplitTest]:
         """A balanced search for the interval."""
         turns = np.flatnonzero(self.goes_left[1:] != self.goes_left[:-1])
         cuts = [float(cut) for cut in self.cuts[turns]]
@@ -93,7 +93,7 @@ class Route:
         if not cuts:  # only a gap can go the other way
             cuts, sides = [np.inf], [sides[0], self.missing_left]
         targets = [OLD_LEFT if side else OLD_RIGHT for side in sides]
-        tests: list[Test] = []
+        tests: list[SplitTest] = []
         add_search(tests, self.column, cuts, targets, sides.index(self.missing_left))
         return tests
 
@@ -102,7 +102,7 @@ class Route:
 class Subtree:
     """A split that depends on several columns."""
 
-    tests: list[Test]
+    tests: list[SplitTest]
 
     @property
     def key(self) -> Hashable:
@@ -207,7 +207,7 @@ class FlatEnsemble:
 
     def rerouted(self, changes: Iterable[tuple[Ints, Route | Subtree]]) -> Self:
         """Make each group of split nodes follow its route, to the children that they have now."""
-        parts = {field: [getattr(self, field).copy()] for field in Test._fields}
+        parts = {field: [getattr(self, field).copy()] for field in SplitTest._fields}
         n_nodes = len(self.column)
         for nodes, route in changes:
             tests = route.tests
@@ -215,11 +215,11 @@ class FlatEnsemble:
             if (n_nodes := n_nodes + added.size) > MAX_NODES:
                 raise ModelError(f"the model's splits come to more than the limit of {MAX_NODES:,} nodes")
             places = np.vstack([added, nodes, self.right[nodes], self.left[nodes]])
-            for field, values in zip(Test._fields, map(np.array, zip(*tests, strict=True)), strict=True):
+            for field, values in zip(SplitTest._fields, map(np.array, zip(*tests, strict=True)), strict=True):
                 each = places[values] if field in ("left", "right") else values[:, None].repeat(len(nodes), 1)
                 parts[field][0][nodes] = each[-1]
                 parts[field].append(each[:-1].ravel())
-        return replace(self, **{field: np.concatenate(parts[field]) for field in Test._fields})
+        return replace(self, **{field: np.concatenate(parts[field]) for field in SplitTest._fields})
 
 
 def split_columns(is_leaf: Bools, features: Ints) -> Ints:

@@ -10,11 +10,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from boxwood.arrays import Floats
-from boxwood.data.question import require_classifier
 from boxwood.errors import InputError
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.plot.style import BLUE, INK, MARKERS, VERMILION, axes, class_fill, plain
+from boxwood.region.reading import require_classifier
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.tasks.verify import Verification
 
@@ -26,7 +26,7 @@ _MOST_STRIPS = 800
 
 def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | None = None) -> Axes:
     """The model's regions, with each row's box coloured by its verdict and an arrow to its counterexample."""
-    model, boxes = result.model, result.question.boxes
+    model, boxes = result.model, result.question.region
     require_classifier(model)
     if len(model.columns) != 2 or boxes.table.categorical.any() or not len(result):
         raise InputError("decision regions need a model with two numeric features, and at least one row")

@@ -40,7 +40,7 @@ def accuracy_curve(
             label = f"{plain(name)}, unproven".removeprefix(", ")
             band = {"color": style["color"], "alpha": 0.2, "linewidth": 0, "label": label}
             ax.fill_between(radii, proved, possible, step="post", **band)
-    within = (first := next(iter(named.values()))).question.within
+    within = (first := next(iter(named.values()))).question.asked.within
     share = "Adversarial accuracy" if within is None else f"Rows that stay within {within}"
     ax.set(xlim=(0, up_to), ylim=(0, 1.02), xlabel=f"Radius ({first.norm_name})", ylabel=share)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -61,7 +61,7 @@ def image_example(
     before, after = result.original(row), result.example(row)
     if after is None:
         raise InputError(f"row {row} has no example to draw")
-    shape = shape or result.question.boxes.table.container.shape[1:]
+    shape = shape or result.question.region.table.container.shape[1:]
     before, after = _as_image(before, shape), _as_image(after, shape)
     if ax is None or isinstance(ax, Axes):
         frame = axes(ax, (7.2, 2.7))
@@ -95,7 +95,7 @@ def reason_mask(
 ) -> Axes:
     """A row as an image, with a mark on each pixel that its reason keeps."""
     (row,) = reasons.positions(row)
-    table = reasons.question.boxes.table
+    table = reasons.region.table
     shape = shape or table.container.shape[1:]
     image = _as_image(table.rows(row)[np.argsort([place or 0 for place in table.places])], shape)
     kept = _as_image(reasons.kept[row].astype(np.float64), shape)
@@ -133,7 +133,7 @@ def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -
         bars.insert(0, (ranges.lower, ranges.upper, SKY + "80", "not ruled out"))
     for low, high, colour, label in bars:
         ax.barh(places, high[row] - low[row], left=low[row], height=0.55, color=colour, label=label)
-    label = "unperturbed" if ranges.question.boxes.has_rows else "at the box's centre"
+    label = "unperturbed" if ranges.region.has_rows else "at the box's centre"
     ax.scatter(
         ranges.unperturbed[row], places, 28, "white", marker="D", edgecolors=INK, zorder=3, label=label
     )

@@ -15,12 +15,12 @@ from typing import Any, Unpack
 import pandas as pd
 
 from boxwood.backends.base import Backend
-from boxwood.data.moves import Moves, checked
 from boxwood.destinations import guarding, reserve
 from boxwood.errors import InputError, ModelError
 from boxwood.files.inputs import Inputs
 from boxwood.files.results_file import FORMAT
 from boxwood.proof.archive import is_certificate
+from boxwood.region.options import Moves, checked
 from boxwood.report.baseline import compare, read_baseline
 from boxwood.report.checks import PreparedCheck
 from boxwood.report.outcome import CheckResult

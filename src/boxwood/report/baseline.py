@@ -8,9 +8,10 @@ from typing import Any
 
 from boxwood.errors import InputError
 from boxwood.files.results_file import FORMAT
+from boxwood.report.outcome import checked_rows
 from boxwood.report.plan import ROBUSTNESS
-from boxwood.report.texts import BLANK, exact, number, share, shortened
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.texts import BLANK, exact, number, share, shortened
 
 Document = dict[str, Any]
 RowPair = tuple[str, Document, Document]
@@ -156,10 +157,12 @@ def _lower_shares(old: Document, new: Document) -> Iterator[str]:
 
 
 def _fall(subject: str, old: Document, new: Document) -> Iterator[str]:
-    if new["verified"] * old["rows"] < old["verified"] * new["rows"]:
+    if "unmoved" not in old:  # an earlier release counted those rows with the others
+        new = new | {"unmoved": 0}
+    was, now = checked_rows(old), checked_rows(new)
+    if now[0] * was[1] < was[0] * now[1]:
         before, after = (
-            f"{share(counts['verified'], counts['rows'])} ({counts['verified']:,} of {counts['rows']:,})"
-            for counts in (old, new)
+            f"{share(verified, rows)} ({verified:,} of {rows:,})" for verified, rows in (was, now)
         )
         yield f"{subject} fell from {before} to {after}."
 

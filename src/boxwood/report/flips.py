@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.data.boxes import Boxes
-from boxwood.data.question import Metric
+from boxwood.region.region import Region
 from boxwood.report.rounding import short_examples
 from boxwood.run.progress import ProgressBar
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Examples, Finished
@@ -30,12 +29,12 @@ class Flips:
 
     def __init__(self, verdicts: Verification, attack: Attack | None) -> None:
         """Without an `attack` there is no such thing as a distance."""
-        self.verdicts, self.attack, self.radius = verdicts, attack, verdicts.question.boxes.radius
+        self.verdicts, self.attack, self.radius = verdicts, attack, verdicts.region.radius
         self.is_flipped: Bools = (verdicts.verdicts == VIOLATED) & ~verdicts.misclassified
         self.nearest = Adversarials(verdicts.question, attack.metric.norm if attack else np.inf)
         self.sample: Ints = np.arange(len(verdicts))
         """The pictures show these rows."""
-        for part in verdicts.question.boxes.table.parts():
+        for part in verdicts.region.table.parts():
             rows = np.arange(part.start, part.stop)
             records = verdicts.records_of(rows)
             if attack is not None:
@@ -76,24 +75,24 @@ class Flips:
     def shorten(self, rows: Ints) -> None:
         """Give these rows' examples short numbers. The rows must have examples."""
         is_inside = self.verdicts.verdicts[rows] != VERIFIED
-        self._shorten(rows[is_inside], self.verdicts.question.boxes)
+        self._shorten(rows[is_inside], self.verdicts.region)
         if self.attack is not None and not is_inside.all():
-            self._shorten(rows[~is_inside], self.attack.unit.at_radius(np.inf).boxes)
+            self._shorten(rows[~is_inside], self.attack.unit.at_radius(np.inf).region)
 
     def distances(self, rows: Ints, inputs: Floats) -> Floats:
         assert self.attack is not None
-        return distances_between(self.attack.unit.boxes, self.attack.metric, rows, inputs)
+        return self.attack.unit.region.distances(self.attack.metric, rows, inputs)
 
-    def _shorten(self, rows: Ints, boxes: Boxes) -> None:
+    def _shorten(self, rows: Ints, boxes: Region) -> None:
         if len(rows):
             records = self.nearest.records_of(rows)
             records.example = short_examples(boxes, rows, records.example, self._are_examples)
-            records.example_label = self.nearest.model.replay(records.example, boxes.table.unseen)
+            records.example_label = self.verdicts.question.asked.judge(records.example, boxes.table.unseen)
             self.nearest.store(Finished(rows, records))
 
     def _are_examples(self, rows: Ints, inputs: Floats) -> Bools:
         works = self.verdicts.are_examples(rows, inputs)
-        if self.verdicts.question.ball is not None:
+        if self.verdicts.region.ball is not None:
             works &= (self.verdicts.verdicts[rows] == VERIFIED) | (
                 self.distances(rows, inputs) <= self.radius
             )
@@ -126,17 +125,3 @@ class Flips:
             else:
                 nearer, low = flipped, middle
         return np.union1d(nearer, rows[:_MOST_CANDIDATES])
-
-
-def distances_between(boxes: Boxes, metric: Metric, rows: Ints, inputs: Floats) -> Floats:
-    """Return the distance from each row to its encoded input."""
-    anchors, choices, norm = boxes.anchors(rows), boxes.choices, metric.norm
-    units = np.where(metric.is_share, metric.units * np.abs(anchors), metric.units)
-    with np.errstate(all="ignore"):
-        moves = np.where(units > 0, np.abs(inputs - anchors) / units, 0.0) if norm else 1.0
-    is_listed = boxes.table.categorical | boxes.table.marked([*choices.allowed, *choices.dummies])
-    is_choice = is_listed | (np.isnan(anchors) != np.isnan(inputs))
-    costs = np.where(is_choice, np.where(np.isnan(choices.cost), float(norm == 0), choices.cost), moves)
-    is_changed = (inputs != anchors) & ~(np.isnan(inputs) & np.isnan(anchors))
-    is_changed &= ~boxes.table.marked(choices.dummies) | (inputs == 1)  # a group counts once
-    return np.asarray(np.linalg.norm(np.where(is_changed, costs, 0.0), max(norm, 1), axis=1))

@@ -1,6 +1,6 @@
 """What one check found, and whether that is enough."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.importers.pairs import require_trees
-from boxwood.model.score import score_of
 from boxwood.report.columns import named_column, named_columns, shown_columns
-from boxwood.report.plan import AGREEMENT, MONOTONICITY, Check
-from boxwood.report.texts import BLANK, column_name, exact, number, share, shortened
+from boxwood.report.plan import MONOTONICITY, Check
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.tasks.properties.result import PropertyResult
 from boxwood.tasks.verify import Verification
+from boxwood.texts import BLANK, column_name, counted, exact, number, share, shortened
+
+
+def checked_rows(counts: Mapping[str, int]) -> tuple[int, int]:
+    """Return how many rows are verified, and of how many, without those in which nothing could move."""
+    unmoved = counts.get("unmoved", 0)
+    return counts[VERIFIED] - unmoved, counts["rows"] - unmoved
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,53 +37,42 @@ class CheckResult:
         """It is `unproven` if the check would pass were its unproven rows verified."""
         if self.whole is None:
             assert self.rows is not None
-            counts = self.rows.summary()
-            if self.is_enough(counts.verified, counts.rows):
+            counts = self.rows.summary().to_dict()
+            if self.is_enough(counts):
                 return VERIFIED
-            return UNPROVEN if self.is_enough(counts.verified + counts.unproven, counts.rows) else VIOLATED
+            at_best = counts | {VERIFIED: counts[VERIFIED] + counts[UNPROVEN]}
+            return UNPROVEN if self.is_enough(at_best) else VIOLATED
         return VIOLATED if self.rows is not None and self.rows.summary().violated else self.whole.verdict
 
     @property
     def passed(self) -> bool:
         return self.verdict == VERIFIED
 
-    def is_enough(self, verified: int, rows: int) -> bool:
+    def is_enough(self, counts: Mapping[str, int]) -> bool:
+        verified, rows = checked_rows(counts)
         return verified >= Fraction(repr(self.check.at_least)) * rows
 
     @cached_property
     def ids(self) -> pd.Series | None:
         if self.rows is None or self.check.id is None:
             return None
-        return named_column(self.rows.question.boxes.table, self.check.id, "id")
+        return named_column(self.rows.region.table, self.check.id, "id")
 
     @cached_property
     def groups(self) -> dict[Any, pd.DataFrame]:
         """Each column in `group_by` has a table, with the counts for each of its values."""
         if self.rows is None:
             return {}
-        columns = named_columns(self.rows.question.boxes.table, self.check.group_by, "group_by")
+        columns = named_columns(self.rows.region.table, self.check.group_by, "group_by")
         return {name: self.counts_by(values) for name, values in columns.items()}
 
     def counts_by(self, values: Any) -> pd.DataFrame:
         assert self.rows is not None
         counts = {"rows": 1, **{word: self.rows.verdicts == word for word in (VERIFIED, VIOLATED, UNPROVEN)}}
-        frame = pd.DataFrame(counts | {"misclassified": self.rows.misclassified})
+        frame = pd.DataFrame(
+            counts | {"misclassified": self.rows.misclassified, "unmoved": self.rows.unmoved}
+        )
         return frame.groupby(np.asarray(values), dropna=False).sum()
-
-    @property
-    def claim(self) -> str:
-        """It says what a verified row is proved to do."""
-        if self.check.kind == MONOTONICITY:
-            return "have a score that moves only the expected way"
-        within = self.check.stated.get("within")
-        amount = within if within is None or isinstance(within, str) else number(within, 6)
-        if self.check.kind == AGREEMENT:
-            same = "the same label" if within is None else f"predictions within {amount} of each other"
-            return f"get {same} from both models"
-        if within is not None:
-            return f"keep their prediction within {amount}"
-        has_labels = self.rows is not None and self.rows.question.labels is not None
-        return f"keep their {'true' if has_labels else 'predicted'} label"
 
     @property
     def scope(self) -> str:
@@ -97,19 +90,24 @@ class CheckResult:
         """Yield what a reader of the verdict alone would miss."""
         if self.whole is None and (groups := self._groups_below_the_share()):
             yield f"Below the required share: {shortened(groups)}."
-        is_monotonicity, model = self.check.kind == MONOTONICITY, (self.whole or self.rows).model  # type: ignore[union-attr]
-        if self.whole is None and self.rows is not None and (count := int(self.rows.held_by_gaps.sum())):
-            cause = "a value has no place in the order" if is_monotonicity else "a value is blank"
-            yield f"In {count:,} row{'s' * (count > 1)} {cause}, so it was not moved."
-        if is_monotonicity and model.n_outputs > 1 and score_of(require_trees(model), 0).name == "raw score":
+        if self.whole is None and self.rows is not None:
+            counts = self.rows.summary()
+            if counts.unmoved:
+                yield f"In {counted(counts.unmoved, 'more row')} nothing could move; those do not count."
+            if count := int(np.sum(self.rows.held_by_gaps & ~self.rows.unmoved)):
+                cause = "has no place in the order" if self.check.kind == MONOTONICITY else "is blank"
+                yield f"In {counted(count, 'row')} a value {cause}, so it was not moved."
+            yield from self.rows.region.notes()
+        if self.check.stated.get("score") == "raw" and (self.whole or self.rows).model.n_outputs > 1:  # type: ignore[union-attr]
             yield "This is about the class's raw score. Its probability can still fall, as others rise."
 
     def _groups_below_the_share(self) -> list[str]:
         """Describe each such group, starting with the lowest share."""
         shares = {}
         for name, counts in self.groups.items():
-            for value, verified, rows in zip(counts.index, counts["verified"], counts["rows"], strict=True):
-                if not self.is_enough(verified, rows):
+            for value, line in counts.iterrows():
+                if not self.is_enough(line):
+                    verified, rows = checked_rows(line)
                     group = f"{column_name(name)} = {exact(value) or BLANK} ({verified:,} of {rows:,})"
                     shares[group] = verified / rows
         return sorted(shares, key=shares.__getitem__)
@@ -119,8 +117,9 @@ class CheckResult:
             assert self.rows is not None
             counts, at_least = self.rows.summary(), self.check.at_least
             required = "All are" if at_least == 1 else f"At least {number(100 * at_least, 10)}% are"
-            proved = f"{counts.verified:,} of {counts.rows:,} rows ({share(counts.verified, counts.rows)})"
-            found = f"{proved} are proved to {self.claim}. {required} required."
+            verified, rows = checked_rows(counts.to_dict())
+            proved = f"{verified:,} of {rows:,} rows ({share(verified, rows)})"
+            found = f"{proved} are proved to {self.rows.question.asked.claim}. {required} required."
             if counts.unproven:
                 return f"{found} {counts.unproven:,} are unproven, and do not count."
             return found
@@ -142,7 +141,7 @@ class CheckResult:
         }
         witness = None
         if whole is not None and (inputs := whole.encoded_witness()) is not None:
-            witness = whole.question.boxes.table.features(inputs).to_dict("records")
+            witness = whole.region.table.features(inputs).to_dict("records")
         return {
             "name": check.name,
             "kind": check.kind,
@@ -163,7 +162,7 @@ class CheckResult:
 
     def _row_records(self, rows: Verification) -> list[dict[str, Any]]:
         """These are `to_records()` with only the columns of the table that the user named."""
-        table = rows.question.boxes.table
+        table = rows.region.table
         results = rows.to_frame().iloc[:, table.extras().shape[1] :].reset_index(drop=True)
         shown = {
             f"input_{name}" if name in ("row", "changes", *results) else name: values

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from boxwood import texts
 from boxwood.data.names import is_per_column
-from boxwood.data.perturbation import ONE_UNIT
-from boxwood.data.question import read_rows, require_classifier
 from boxwood.errors import InputError
 from boxwood.explain.table_trust import TableTrust
 from boxwood.explain.trust import TrustScore
 from boxwood.files.inputs import Inputs
-from boxwood.report import pictures, texts
-from boxwood.report.allowed import allowed_changes, domain_lines
+from boxwood.region.perturbation import ONE_UNIT
+from boxwood.region.reading import read_rows, require_classifier
+from boxwood.report import pictures
 from boxwood.report.checks import PreparedCheck
 from boxwood.report.flips import Flips
-from boxwood.report.outcome import CheckResult
+from boxwood.report.outcome import CheckResult, checked_rows
 from boxwood.report.plan import AGREEMENT, ROBUSTNESS, Plan
 from boxwood.report.rounding import short_witness
 from boxwood.report.tables import RowTables
@@ -47,7 +47,13 @@ class Page:
         pages = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
         )
-        pages.filters.update(count="{:,}".format, share=texts.share, number=texts.number, exact=texts.exact)
+        pages.filters.update(
+            count="{:,}".format,
+            share=texts.share,
+            number=texts.number,
+            exact=texts.exact,
+            checked_rows=checked_rows,
+        )
         sections = [
             {
                 "result": result,
@@ -64,7 +70,7 @@ class Page:
 
     def _about_rows(self, prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
         assert result.rows is not None
-        rows, check, boxes = result.rows, result.check, result.rows.question.boxes
+        rows, check, boxes = result.rows, result.check, result.rows.region
         flips, trust = Flips(rows, _attack_for(prepared)), None
         if flips.attack is not None:
             flips.measure(check.running, self._plan.stated.get("curve_rows", _CURVE_ROWS))
@@ -72,13 +78,13 @@ class Page:
             trust = self._trust.scores(boxes.table, rows.predictions)
         tables, groups = RowTables(result, flips), dict(result.groups)
         if rows.model.classes is not None and check.kind != AGREEMENT:
-            groups["predicted label" if rows.question.labels is None else "true label"] = result.counts_by(
-                rows.labels
+            groups["predicted label" if rows.question.asked.labels is None else "true label"] = (
+                result.counts_by(rows.labels)
             )
         return {
             "summary": rows.summary(),
             "question": rows.question,
-            "allowed": allowed_changes(boxes),
+            "allowed": boxes.describe(),
             "groups": groups,
             "tables": tables,
             "has_trust": trust is not None,
@@ -99,20 +105,20 @@ class Page:
 def _attack_for(prepared: PreparedCheck) -> Attack | None:
     """A check has no distance if its boxes were given, or if nothing but categories and gaps change."""
     question, stated = prepared.question, prepared.check.stated
-    if prepared.check.kind != ROBUSTNESS or question is None or question.boxes.perturbation is None:
+    if prepared.check.kind != ROBUSTNESS or question is None or question.region.perturbation is None:
         return None
     epsilon, norm = stated.get("epsilon"), stated.get("norm", "inf")
-    if question.ball is not None:
+    if question.region.ball is not None:
         return attack_in(
             prepared.around_rows(ONE_UNIT if isinstance(epsilon, numbers.Real) else epsilon), norm
         )
-    if not question.boxes.perturbation.units.any():
+    if not question.region.perturbation.units.any():
         return None
-    return attack_in(question if question.boxes.radius == 1 else prepared.around_rows(1.0), norm)
+    return attack_in(question if question.region.radius == 1 else prepared.around_rows(1.0), norm)
 
 
 def _about_a_domain(result: PropertyResult) -> dict[str, Any]:
-    table, parts = result.question.boxes.table, []
+    table, parts = result.region.table, []
     for index, part in enumerate(result.to_frame().to_dict("records")):
         if (inputs := result.encoded_witness(index)) is not None:
             shown = table.features(short_witness(result, inputs)).astype(object)
@@ -122,7 +128,7 @@ def _about_a_domain(result: PropertyResult) -> dict[str, Any]:
             if isinstance(result, Monotonicity):
                 part["picture"] = pictures.score_along(result, list(result.thresholds)[index])
         parts.append(part)
-    return {"domain": domain_lines(result.covered()), "parts": parts}
+    return {"domain": result.region.describe(), "parts": parts}
 
 
 def _unit_of_distance(epsilon: Any, scale: Any) -> str:

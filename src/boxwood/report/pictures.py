@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from boxwood.report.flips import Flips
-from boxwood.report.texts import number
 from boxwood.tasks.properties.monotonicity import Monotonicity
+from boxwood.texts import number
 
 _COLUMNS_DRAWN = 10
 _WIDEST_AXIS = 4

@@ -11,27 +11,35 @@ from typing import Any
 
 import pandas as pd
 
-from boxwood.data.moves import Moves
 from boxwood.data.names import listing, split_shares
 from boxwood.errors import InputError
 from boxwood.files.inputs import MODEL_OPTIONS, Sources
+from boxwood.region.options import options_for
 from boxwood.report.toml_file import read_toml
 from boxwood.tasks.options import Options
 
 ROBUSTNESS, MONOTONICITY, INVARIANCE, AGREEMENT = "robustness", "monotonicity", "invariance", "agreement"
 ANY_INPUT = "any"
 """The `domain` that is None in Python, which TOML cannot write."""
-MOVES = tuple(Moves.__annotations__)
 
 _RUNNING = ("backend", "timeout", "n_jobs", "cross_check")
 _SOURCES = tuple(field.name for field in fields(Sources) if field.name != "trust_pickle")
 _AUDIT_KEYS = (*_SOURCES, *_RUNNING, "check", "title", "id", "show", "group_by", "training", "curve_rows")
 _CHECK_KEYS = (*_RUNNING, "name", "kind", "at_least", "group_by")
 _KEYS_OF_KIND = {
-    ROBUSTNESS: (*MOVES, "epsilon", "norm", "within", "lower", "upper", "unperturbed", "certificate"),
-    MONOTONICITY: ("directions", "target", "domain", "integer", "one_hot"),
-    INVARIANCE: ("columns", "confidence", "domain", "integer", "one_hot"),
-    AGREEMENT: (*MOVES, "old", "epsilon", "within", "domain"),
+    ROBUSTNESS: (
+        *options_for("rows"),
+        "epsilon",
+        "norm",
+        "within",
+        "lower",
+        "upper",
+        "unperturbed",
+        "certificate",
+    ),
+    MONOTONICITY: ("directions", "target", "score", "domain", *options_for("domain")),
+    INVARIANCE: ("columns", "confidence", "domain", *options_for("domain")),
+    AGREEMENT: (*options_for("rows"), "old", "epsilon", "within", "domain"),
 }
 _REQUIRED = {MONOTONICITY: "directions", INVARIANCE: "columns", AGREEMENT: "old"}
 _FILES = ("model", "data", "like", "training", "old", "domain", "reference", "lower", "upper", "unperturbed")
@@ -78,8 +86,8 @@ class Plan:
         """What is stated about the model holds for the old one too, unless that has a table of its own."""
         if not isinstance(old := check.stated["old"], Mapping):
             return replace(self.sources, model=old)
-        own: dict[str, Any] = dict.fromkeys(MODEL_OPTIONS) | dict(old)
-        return replace(self.sources, **own)
+        options: dict[str, Any] = dict.fromkeys(MODEL_OPTIONS) | dict(old)
+        return replace(self.sources, **options)
 
     def inputs(self) -> list[Any]:
         """The values of all the keys but those that name a file to write."""
@@ -98,14 +106,14 @@ def read_plan(file: Path | None, keys: Mapping[str, Any], progress: bool | None,
         raise InputError(f"curve_rows must be a whole number above 0, not {given['curve_rows']!r}")
     listed = given.pop("check", [])
     listed = [listed] if isinstance(listed, Mapping) else listed
-    if not (isinstance(listed, list | tuple) and listed and all(isinstance(own, Mapping) for own in listed)):
+    if not (isinstance(listed, list | tuple) and listed and all(isinstance(c, Mapping) for c in listed)):
         raise InputError("an audit needs at least one [[check]]; in Python, check=[{...}]")
     checks = []
-    for number, own in enumerate(listed, 1):
+    for number, check in enumerate(listed, 1):
         try:
-            checks.append(_read_check(_with_paths(own, Path()), given, progress))
+            checks.append(_read_check(_with_paths(check, Path()), given, progress))
         except InputError as error:
-            raise InputError(f"check {own.get('name', number)!r}: {error}") from None
+            raise InputError(f"check {check.get('name', number)!r}: {error}") from None
     if repeated := [name for name, count in Counter(check.name for check in checks).items() if count > 1]:
         raise InputError(f"two checks are named {repeated[0]!r}; give each its own name")
     sources = Sources(trust_pickle=trust_pickle, **{key: given[key] for key in _SOURCES if key in given})
@@ -125,17 +133,8 @@ def _read_file(file: Path) -> dict[str, Any]:
     checks = keys.get("check", [])
     for check in [checks] if isinstance(checks, dict) else checks if isinstance(checks, list) else []:
         if isinstance(check, dict):
-            if not isinstance(check.get("one_hot", []), list | dict | str):
-                raise InputError("one_hot must be a list of groups of columns")
             check |= _with_paths(check, file.parent)
     return _with_paths(keys, file.parent)
-
-
-def _with_ranges(domain: Any) -> Any:
-    """TOML has no tuples. Read as a list, `[0, 9]` would cover two values where a range was meant."""
-    if isinstance(domain, Mapping):
-        return {name: _with_ranges(values) for name, values in domain.items()}
-    return tuple(domain) if isinstance(domain, list) and len(domain) == 2 else domain
 
 
 def _with_paths(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -153,7 +152,7 @@ def _with_paths(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 def _read_check(keys: dict[str, Any], audit: Mapping[str, Any], progress: bool | None) -> Check:
     if (kind := keys.get("kind")) is None:
-        _check_keys(keys, {*_CHECK_KEYS, *(key for own in _KEYS_OF_KIND.values() for key in own)})
+        _check_keys(keys, {*_CHECK_KEYS, *(key for taken in _KEYS_OF_KIND.values() for key in taken)})
     if not isinstance(kind, str) or kind not in _KEYS_OF_KIND:
         hint = _suggestion(kind, _KEYS_OF_KIND)
         raise InputError(f"its kind must be one of {listing(_KEYS_OF_KIND)}, not {kind!r}{hint}")
@@ -167,9 +166,6 @@ def _read_check(keys: dict[str, Any], audit: Mapping[str, Any], progress: bool |
     at_least, _ = split_shares(keys.get("at_least", 1))
     if isinstance(at_least, bool) or not (isinstance(at_least, numbers.Real) and 0 <= float(at_least) <= 1):
         raise InputError(f'at_least must be a share from 0 to 1, such as 0.9 or "90%", not {at_least!r}')
-    if isinstance(keys.get("epsilon"), Mapping) and not keys["epsilon"]:
-        raise InputError("its epsilon names no column, so nothing would change")
-    keys |= {"domain": _with_ranges(keys["domain"])} if "domain" in keys else {}
     inherited = {**audit, **keys}
     return Check(
         keys.get("name", kind.capitalize()),
@@ -200,7 +196,7 @@ def _advice(key: str, known: Collection[str]) -> str:
         return hint
     if key in _AUDIT_KEYS:
         return "; it belongs at the top, before the first [[check]]"
-    if kinds := [kind for kind, own in _KEYS_OF_KIND.items() if key in (*own, *_CHECK_KEYS)]:
+    if kinds := [kind for kind, taken in _KEYS_OF_KIND.items() if key in (*taken, *_CHECK_KEYS)]:
         return f"; it belongs in a [[check]] of {' or '.join(kinds)}"
     return _suggestion(key, known) or f"; the keys here are {', '.join(sorted(known))}"
 

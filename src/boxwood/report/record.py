@@ -23,8 +23,8 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.report.checks import PreparedCheck
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, MONOTONICITY, ROBUSTNESS, Plan
-from boxwood.report.texts import number
 from boxwood.run.environment import environment
+from boxwood.texts import number
 
 _ROWS_AT_A_TIME = 4096
 _TABLES = ("data", "label", "like", "training", "reference", "lower", "upper", "unperturbed")
@@ -110,16 +110,14 @@ def _assumptions(result: CheckResult) -> Iterator[str]:
         classes = (rows or result.whole).model.classes  # type: ignore[union-attr]
         if classes is not None:
             yield f"The score is that of the class {classes.tolist()[-1]!r}."
-    if isinstance(scale := stated.get("scale"), str) and scale.isalpha() and "reference" not in stated:
-        yield f"Each column's {scale} was measured in the audited rows."
     if "lower" in stated:
         yield "The boxes are those between `lower` and `upper`; any `data` plays no part."
     if rows is not None:
-        if check.kind == ROBUSTNESS and rows.question.labels is None:
+        if check.kind == ROBUSTNESS and rows.question.asked.labels is None:
             yield "With no labels, nothing is said about whether the predictions are right."
         if is_about_boxes and "may_fill" not in stated:
             yield "A blank stays blank."
-        if unread := rows.question.boxes.table.extras().shape[1]:
+        if unread := rows.region.table.extras().shape[1]:
             yield f"The model does not read {unread:,} of the table's columns."
     backend = getattr(check.running.backend, "name", check.running.backend)
     limit = "no time limit" if check.running.timeout is None else f"{number(check.running.timeout, 6)} s"

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.data.boxes import Block, Boxes
-from boxwood.data.grid import Grid
 from boxwood.importers.pairs import require_trees
+from boxwood.region.grid import Grid
+from boxwood.region.region import Block, Region
 from boxwood.tasks.properties.result import PropertyResult
 
 _DIGITS = (3, 6, 9)
@@ -15,7 +15,7 @@ _EDGE_ULPS = 2
 
 
 def short_examples(
-    boxes: Boxes, rows: Ints, inputs: Floats, are_examples: Callable[[Ints, Floats], Bools]
+    boxes: Region, rows: Ints, inputs: Floats, are_examples: Callable[[Ints, Floats], Bools]
 ) -> Floats:
     """A change keeps three digits or more. It is rounded away from the row unless that leaves the box."""
     block, shown, waiting = boxes.block(rows), inputs.copy(), np.arange(len(rows))
@@ -35,7 +35,7 @@ def short_examples(
 
 def short_witness(result: PropertyResult, inputs: Floats) -> Floats:
     """Each value stays in its cell, so every tree keeps its leaf."""
-    boxes, model = result.question.boxes, require_trees(result.model)
+    boxes, model = result.region, require_trees(result.model)
     block, shown = boxes.block(np.zeros(1, np.intp)), inputs.copy()
 
     def cells(rows: Floats) -> Ints:
@@ -54,7 +54,7 @@ def short_witness(result: PropertyResult, inputs: Floats) -> Floats:
     return shown
 
 
-def _may_be_rounded(boxes: Boxes) -> Bools:
+def _may_be_rounded(boxes: Region) -> Bools:
     choices, table = boxes.choices, boxes.table
     has_holes = np.array([bool(column.undefined or column.held_by) for column in table.columns])
     return np.asarray(table.movable & ~(choices.grid.has_step | table.marked(choices.allowed) | has_holes))

@@ -11,10 +11,10 @@ from boxwood.report.columns import shown_columns
 from boxwood.report.flips import Flips
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ROBUSTNESS
-from boxwood.report.texts import BLANK, column_name, exact, number
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.tasks.properties.agreement import predictions_of
 from boxwood.tasks.properties.rows import RowMonotonicity
+from boxwood.texts import BLANK, column_name, exact, number
 
 _MOST_IN_A_FILTER = 50
 _MOST_VALUES = 300_000
@@ -27,7 +27,7 @@ Column = dict[str, Any]
 class RowTables:
     def __init__(self, result: CheckResult, flips: Flips) -> None:
         self._result, self._flips, self._rows = result, flips, flips.verdicts
-        self._table = self._rows.question.boxes.table
+        self._table = self._rows.region.table
         self._fragile = flips.most_fragile() if flips.attack else np.zeros(0, np.intp)
         self.outcomes: dict[int, str] = {}
         self.changes: dict[int, str] = {}
@@ -57,6 +57,7 @@ class RowTables:
             is_id = result.ids is not None and name == result.ids.name
             columns.append(_texts(name, values, name in result.groups) | {"isId": is_id})
         verdicts = rows.verdicts.astype(object)
+        verdicts[rows.unmoved] = "nothing can move"
         if (causes := _CAUSES.get(result.check.kind)) and rows.misclassified.any():
             verdicts[rows.verdicts == VIOLATED] = f"{VIOLATED}: {causes[0]}"
             verdicts[(rows.verdicts == VIOLATED) & rows.misclassified] = f"{VIOLATED}: {causes[1]}"
@@ -64,7 +65,7 @@ class RowTables:
             [self._flips.is_flipped, rows.verdicts == UNPROVEN, rows.misclassified], [0, 1, 2], 3
         )
         columns.append(_texts("Verdict", verdicts, True) | {"isVerdict": True, "keys": urgency})
-        if rows.question.labels is not None:
+        if rows.question.asked.labels is not None:
             columns.append(_texts("Label", rows.labels, True))
         if rows.model.classes is None:
             columns.append(_texts("Prediction", map(_outcome, rows.predictions)) | {"keys": rows.predictions})
@@ -100,7 +101,7 @@ class RowTables:
         return f"over {number(flips.radius, 6)}" if lower > 0 else "not known"
 
     def _describe_examples(self) -> None:
-        flips, nearest, boxes = self._flips, self._flips.nearest, self._rows.question.boxes
+        flips, nearest, boxes = self._flips, self._flips.nearest, self._rows.region
         flipped = np.flatnonzero(flips.is_flipped)
         rows, room = np.concatenate([self._fragile, np.setdiff1d(flipped, self._fragile)]), _MOST_VALUES
         for part in map(rows.__getitem__, self._table.parts(len(rows)) if len(rows) else ()):
@@ -131,7 +132,7 @@ class RowTables:
                 f"the old model gives {_outcome(old)} and the new one {_outcome(new)}" for old, new in pairs
             ]
         if isinstance(result, RowMonotonicity):
-            rises = result.scores(inputs) - result.scores(result.question.boxes.anchors(rows))
+            rises = result.scores(inputs) - result.scores(result.region.anchors(rows))
             return [
                 f"the {result.score.name} {'rises' if rise > 0 else 'falls'} by {number(abs(rise))}"
                 for rise in rises

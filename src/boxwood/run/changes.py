@@ -1,5 +1,6 @@
 """Inputs, each kept as the values in which it differs from its row."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,18 @@ class Changes:
         ends = places.searchsorted(np.arange(0, inputs.size + 1, width))
         spans[:, 0], spans[:, 1] = ends[:-1], ends[1:]
         return cls(spans.reshape(*inputs.shape[:-1], 2), bytearray(entries.data))
+
+    @classmethod
+    def of_entries(cls, shape: tuple[int, ...], positions: Any, columns: Any, values: Any) -> "Changes":
+        """The reverse of `entries`."""
+        entries = np.empty(len(positions), _ENTRY)
+        entries["column"], entries["value"] = columns, np.array(values, dtype=np.float64)
+        ends = np.searchsorted(np.array(positions, dtype=np.intp), np.arange(math.prod(shape) + 1))
+        return cls(np.column_stack([ends[:-1], ends[1:]]).reshape(*shape, 2), bytearray(entries.data))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._spans.shape[:-1]
 
     def __getitem__(self, index: Any) -> "Changes":
         return Changes(self._spans[index], self._entries)

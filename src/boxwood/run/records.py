@@ -50,13 +50,11 @@ class Records:
             getattr(self, measure)[row] = effort.size.get(measure, 0)
 
 
-def _blank_effort(count: int, reached: bool) -> list[Array]:
-    words = (PRESOLVE, "") if reached else ("", NOT_REACHED)
-    return [
-        *(np.full(count, w, dtype=object) for w in words),
-        *np.zeros((3, count)),
-        *np.zeros((3, count), int),
-    ]
+def _blank_effort(count: int, reached: bool) -> dict[str, Any]:
+    backend, reason = (PRESOLVE, "") if reached else ("", NOT_REACHED)
+    words = {"backend": np.full(count, backend, dtype=object), "reason": np.full(count, reason, dtype=object)}
+    times = {name: np.zeros(count) for name in ("seconds", "encode_seconds", "solve_seconds")}
+    return words | times | {name: np.zeros(count, int) for name in SIZE_MEASURES}
 
 
 @dataclass(eq=False)
@@ -74,11 +72,14 @@ class Examples(Records):
     @classmethod
     def blank(cls, count: int, n_columns: int, *, reached: bool, are_numbers: bool = False) -> Self:
         """An outcome that is not known is -1 for a class, and NaN for a regressor's number."""
-        bounds, outcomes = (
-            (np.zeros(count), np.full(count, np.inf)),
-            np.full((3, count), np.nan if are_numbers else -1),
+        unknown = np.nan if are_numbers else -1
+        return cls(
+            **_blank_effort(count, reached),
+            **{name: np.full(count, unknown) for name in ("label", "prediction", "example_label")},
+            lower=np.zeros(count),
+            upper=np.full(count, np.inf),
+            example=np.full((count, n_columns), np.nan),
         )
-        return cls(*_blank_effort(count, reached), *bounds, *outcomes, np.full((count, n_columns), np.nan))  # type: ignore[call-arg]
 
     @property
     def has_example(self) -> Bools:
@@ -100,13 +101,13 @@ class Ranges(Records):
     @classmethod
     def blank(cls, count: int, n_outputs: int, *, reached: bool) -> Self:
         bounds = np.tile([[-np.inf], [np.inf]], (count, 1, n_outputs))
-        own = (
-            bounds,
-            np.full_like(bounds, np.nan),
-            Changes.none(*bounds.shape),
-            np.full((count, n_outputs), np.nan),
+        return cls(
+            **_blank_effort(count, reached),
+            bounds=bounds,
+            reached=np.full_like(bounds, np.nan),
+            inputs=Changes.none(*bounds.shape),
+            at_anchor=np.full((count, n_outputs), np.nan),
         )
-        return cls(*_blank_effort(count, reached), *own)  # type: ignore[arg-type,call-arg]
 
 
 class Witnesses(NamedTuple):
@@ -131,19 +132,27 @@ class Reasons(Records):
 
     @classmethod
     def blank(cls, count: int, n_columns: int, *, reached: bool) -> Self:
-        kept, minimal = (
-            np.tile(np.packbits(np.ones(n_columns, dtype=bool)), (count, 1)),
-            np.zeros(count, dtype=bool),
+        return cls(
+            **_blank_effort(count, reached),
+            kept=np.tile(np.packbits(np.ones(n_columns, dtype=bool)), (count, 1)),
+            minimal=np.zeros(count, dtype=bool),
+            size=np.full(count, n_columns),
+            lower=np.zeros(count, int),
+            prediction=np.full(count, np.nan),
+            witnesses=np.full(count, None),
         )
-        own = (
-            kept,
-            minimal,
-            np.full(count, n_columns),
-            np.zeros(count, int),
-            np.full(count, np.nan),
-            np.full(count, None),
-        )
-        return cls(*_blank_effort(count, reached), *own)  # type: ignore[call-arg]
+
+
+@dataclass(eq=False)
+class Parts(Records):
+    """Those of a question about a whole domain."""
+
+    answer: Array
+    """Objects."""
+
+    @classmethod
+    def blank(cls, answers: list[Any], *, reached: bool) -> Self:
+        return cls(**_blank_effort(len(answers), reached), answer=np.fromiter(answers, dtype=object))
 
 
 Kind = TypeVar("Kind", bound=Records)

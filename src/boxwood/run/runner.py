@@ -12,8 +12,8 @@ import joblib
 import numpy as np
 
 from boxwood.arrays import Array, Ints
-from boxwood.data.boxes import Block, Boxes
 from boxwood.errors import InputError
+from boxwood.region.region import Block, Region
 from boxwood.run.cluster import active_client, run_on_cluster, thread_count
 from boxwood.run.records import Finished
 
@@ -60,7 +60,7 @@ def _do_block(make_job: JobFactory, block: Block, cancelled: threading.Event) ->
 
 def run(
     make_job: JobFactory,
-    boxes: Boxes,
+    boxes: Region,
     rows: Ints,
     n_jobs: int | None,
     collect: Collect,
@@ -92,7 +92,7 @@ def run(
 
 
 def _run_on_threads(
-    job: Callable[..., Any], boxes: Boxes, parts: Iterable[Ints], workers: int, collect: Collect
+    job: Callable[..., Any], boxes: Region, parts: Iterable[Ints], workers: int, collect: Collect
 ) -> None:
     cancelled = threading.Event()
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -1,23 +1,24 @@
 """Loops over queries: for a counterexample, a distance or an extreme score."""
 
-from boxwood.data.boxes import Block
 from boxwood.model.decision import Decision
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
-from boxwood.model.pair import Pair
 from boxwood.model.tree_model import TreeModel
+from boxwood.region.region import Block
 from boxwood.search.networks.searcher import NetworkSearcher
+from boxwood.search.pairs.properties import PairProperty
 from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.search.properties import Property
 from boxwood.search.searcher import Searcher
 from boxwood.search.trees.committee import CommitteeSearcher
 from boxwood.search.trees.searcher import TreeSearcher
 
 
-def searcher_for(model: Model, block: Block) -> Searcher:
+def searcher_for(model: Model, block: Block, asked: Property | None = None) -> Searcher:
+    if isinstance(asked, PairProperty):
+        return PairSearcher(asked.model, block, asked)
     if isinstance(model, NetworkModel):
-        return NetworkSearcher(model, block)
-    if isinstance(model, Pair):
-        return PairSearcher(model, block)
+        return NetworkSearcher(model, block, None if asked is None else asked.judge)
     assert isinstance(model, TreeModel)
     is_committee = isinstance(rule := model.scoring.rule, Decision) and not rule.adds_up
     return (CommitteeSearcher if is_committee else TreeSearcher)(model, block)

@@ -7,15 +7,30 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.data.question import Question, Within
 from boxwood.model.floats import last_true
 from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 from boxwood.query.box import Margin
+
+
+class Within(NamedTuple):
+    """How far a regressor's prediction may move."""
+
+    amount: float
+    is_share: bool
+
+    def around(self, predictions: Floats) -> Floats:
+        return self.amount * (np.abs(predictions) if self.is_share else np.ones(np.shape(predictions)))
+
+    def is_passed(self, before: Floats, after: Floats) -> Bools:
+        return np.asarray(np.abs(after - before) > self.around(before))
+
+    def __str__(self) -> str:
+        return f"{100 * self.amount:g}%" if self.is_share else f"{self.amount:g}"
 
 
 @dataclass(frozen=True)
@@ -103,9 +118,7 @@ class TargetClass(Goals):
 class FarPrediction(Goals):
     """Two cases: a regressor's prediction rises by more than is allowed, or falls."""
 
-    def __init__(
-        self, within: Within, link: Link, rows: Ints, contest: Any, sums: Floats, outcomes: Floats
-    ) -> None:
+    def __init__(self, within: Within, link: Link, sums: Floats, outcomes: Floats) -> None:
         self.expected, self._within, allowed = outcomes, within, within.around(outcomes)
 
         def is_near(sign: int, ends: Floats) -> Bools:
@@ -115,8 +128,8 @@ class FarPrediction(Goals):
                 low, high = link.enclose(low, high, sums.dtype)
             return np.asarray(~(sign * ((high if sign > 0 else low)[:, 0] - outcomes) > allowed))
 
-        lead = np.column_stack([last_true(partial(is_near, sign), len(rows)) for sign in (1, -1)])
-        plus, minus = (np.tile(pair, (len(rows), 1)) for pair in ((0, NO_OUTPUT), (NO_OUTPUT, 0)))
+        lead = np.column_stack([last_true(partial(is_near, sign), len(sums)) for sign in (1, -1)])
+        plus, minus = (np.tile(pair, (len(sums), 1)) for pair in ((0, NO_OUTPUT), (NO_OUTPUT, 0)))
         self.cases = Margin(plus, minus, np.nextafter(lead, np.inf))
 
     def are_met(self, rows: Any, outcomes: Any) -> Bools:
@@ -126,19 +139,12 @@ class FarPrediction(Goals):
 class Broken(Goals):
     """The outcome is 1 where a property is broken. A margin's `plus` is the number of a case."""
 
-    def __init__(self, n_cases: int, rows: Ints, *_: Any) -> None:
+    def __init__(self, n_cases: int, rows: Ints) -> None:
         self.expected = np.zeros(len(rows), dtype=np.intp)
         self.cases = Margin(*np.tile(np.arange(n_cases), (3, len(rows), 1)))
 
     def are_met(self, rows: Any, outcomes: Any) -> Bools:
         return np.asarray(outcomes == 1)
-
-
-def goals_of(question: Question) -> Callable[..., Goals]:
-    """That each row's label, or its prediction, does not hold."""
-    if question.within is None:
-        return partial(OtherLabel, question.labels)
-    return partial(FarPrediction, question.within, question.model.link)
 
 
 def class_pair(contest: Contest, label: Any, rival: Any) -> Margin:

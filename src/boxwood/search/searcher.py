@@ -10,10 +10,10 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, Status
-from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.model.scoring import Contest
 from boxwood.query.box import Box, Margin
+from boxwood.region.region import Metric
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.data.boxes import Block
-from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.model.columns import MISSING_CODE, Column
 from boxwood.model.floats import floor_to_float32
@@ -15,6 +13,7 @@ from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box
+from boxwood.region.region import Block, Metric
 
 _LAST_BITS = "a step's last bits, which differ between platforms and batches"
 _ROUNDED_END = "the float32 number just beyond an end of the box"
@@ -88,7 +87,7 @@ class Space:
             low, high = -floor_to_float32(-lower[:, columns]), floor_to_float32(upper[:, columns])
             with np.errstate(over="ignore"):
                 nearest = values[:, columns].astype(np.float32)
-            values[:, columns] = np.where(low <= high, np.clip(nearest, low, high), nearest)
+            values[:, columns] = np.where(low <= high, np.clip(nearest, low, high), values[:, columns])
         for index in self._unsure_gaps:
             values[:, index] = np.where(values[:, index] == MISSING_CODE, anchor[:, index], values[:, index])
         return values
@@ -145,7 +144,7 @@ class Space:
             if (values := block.choices.fill.get(column)) is not None:
                 fills = block.switches[column] & (is_coded | np.isnan(anchor[:, column]))
                 lower[fills, other], upper[fills, other] = values[0], values[-1]
-                is_listed = is_coded or column in self.allowed
+                is_listed = column in block.choices.listed_fills
                 anchor[fills, other] = (
                     values[-1] if is_listed else self._some_value(model.columns[column], other, values)
                 )
@@ -168,4 +167,7 @@ class Space:
             )
             anchor[:, column] = anchor[:, members].argmax(axis=1)
             lower[:, members] = upper[:, members] = anchor[:, members]
-            self.whole[column], self.allowed[column] = True, np.flatnonzero(~block.choices.pinned[members])
+            self.whole[column], self.allowed[column] = (
+                True,
+                np.flatnonzero(~(block.choices.pinned | block.choices.barred)[members]),
+            )

@@ -5,17 +5,17 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import sparse
 
-from boxwood.data.boxes import boxes_around_rows
-from boxwood.data.choices import read_choices
 from boxwood.data.containers import unpack
-from boxwood.data.moves import SHAPING_A_BOX, Moves, checked
 from boxwood.data.names import is_per_column, split_shares
-from boxwood.data.perturbation import Perturbation
-from boxwood.data.question import read_rows
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits
+from boxwood.region.choices import basic_choices
+from boxwood.region.options import Moves, checked, options_for
+from boxwood.region.perturbation import Perturbation
+from boxwood.region.reading import read_rows
+from boxwood.region.region import around_rows
 
 
 def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Moves]) -> tuple[Any, Any]:
@@ -25,7 +25,7 @@ def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Mov
     numeric columns are features, name a label, an id or a column of codes in `fixed`. Sparse rows need
     the `model`, which decides whether the entries that they leave out are zeros or gaps.
     """
-    for name in checked(moves).keys() - {*SHAPING_A_BOX, "fixed"}:
+    for name in checked(moves).keys() & {*options_for("bounds"), "cost"}:
         raise TypeError(f"pass `{name}` to the call that takes the bounds")
     if model is None:
         habits, table = InputHabits(), _read_without_a_model(X, moves.get("reference"))
@@ -37,10 +37,10 @@ def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Mov
     else:
         loaded, table, _ = read_rows(model, X, None)
         habits = loaded.habits
-    _, choices = read_choices(table, {}, {})
+    choices = basic_choices(table, {})
     perturbation = Perturbation.resolve(table, habits, choices, epsilon, checked(moves))
     everywhere, container = np.ones(len(table), dtype=bool), table.container
-    block = boxes_around_rows(table, perturbation, choices).block(np.arange(len(table)))
+    block = around_rows(table, perturbation, choices).block(np.arange(len(table)))
     if container.is_numeric_array:
         return table.restore(block.lower, everywhere), table.restore(block.upper, everywhere)
     moving = np.flatnonzero(perturbation.down + perturbation.up > 0).tolist()

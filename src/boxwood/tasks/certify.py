@@ -13,9 +13,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Ints
 from boxwood.backends.base import Deadline
-from boxwood.data.boxes import Block, Boxes
 from boxwood.data.names import listing
-from boxwood.data.question import Question, Within
 from boxwood.errors import InputError, Interrupted
 from boxwood.model.tree_model import TreeModel
 from boxwood.proof import checker
@@ -23,12 +21,14 @@ from boxwood.proof.archive import Claim, check_certificate_destination, faults_o
 from boxwood.proof.contents import certifiable, model_contents, private_codes
 from boxwood.query.trees.margins import IntegerMargins
 from boxwood.query.trees.proofs import STEP, TIE, Proof
+from boxwood.region.region import Block, Region
 from boxwood.run.records import Finished
 from boxwood.run.runner import run
-from boxwood.search.goals import FarPrediction, class_pair
+from boxwood.search.goals import FarPrediction, Within, class_pair
 from boxwood.search.trees.searcher import TreeSearcher
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
+from boxwood.tasks.question import Question
 
 CertificatePath = str | os.PathLike[str] | None
 
@@ -47,13 +47,15 @@ def check_before_the_run(path: CertificatePath, question: Question, *, is_a_box:
 def certify(
     path: str | os.PathLike[str],
     result: LabelResults[Any],
-    claimed: list[tuple[Boxes, Ints]],
+    claimed: list[tuple[Region, Ints]],
     options: Options,
 ) -> None:
     """`claimed` lists boxes, and the rows that hold in them. It has at least one entry."""
     question, found = result.question, dict[int, Claim | str]()
     model = certifiable(question.model)
-    job = partial(_ProofJob, model, question.within, result.expected, float(options.timeout or math.inf))
+    job = partial(
+        _ProofJob, model, question.asked.within, result.expected, float(options.timeout or math.inf)
+    )
     try:
         for boxes, rows in claimed:
             run(
@@ -86,9 +88,9 @@ def certify(
         )
 
 
-def _about(model: TreeModel, boxes: Boxes, claims: list[Claim]) -> tuple[dict[str, Any], dict[str, Array]]:
+def _about(model: TreeModel, boxes: Region, claims: list[Claim]) -> tuple[dict[str, Any], dict[str, Array]]:
     """All but the claims, with no more of the table's values than these need."""
-    searcher = TreeSearcher(model, boxes.block(np.arange(0)), minds_edges=False)
+    searcher = TreeSearcher(model, boxes.block(np.arange(0)), minds_doubt=False)
     space, margins, names = searcher.space, IntegerMargins.of(searcher.ensemble), list(boxes.table.names)
     covered = np.array([claim.box for claim in claims]).reshape(-1, 3, len(space.recoding.owners))
     hidden = private_codes(model, covered, space.allowed)
@@ -106,7 +108,9 @@ def _about(model: TreeModel, boxes: Boxes, claims: list[Claim]) -> tuple[dict[st
     for index, gaps in model.undefined(space.recoding).items():
         edges = np.nextafter(sorted(gaps), [-np.inf, np.inf]).ravel()
         intervals = np.r_[-np.inf, edges, np.inf].reshape(-1, 2)
-        columns[index]["intervals"] = [list(map(str, own)) for own in intervals.tolist() if own[0] <= own[1]]
+        columns[index]["intervals"] = [
+            list(map(str, ends)) for ends in intervals.tolist() if ends[0] <= ends[1]
+        ]
     for index, values in space.allowed.items():
         columns[index]["intervals"] = np.column_stack([values, values])
     scaling = {
@@ -130,7 +134,7 @@ class _ProofJob:
     ) -> None:
         self._block, self._searcher, self._cancelled = (
             block,
-            TreeSearcher(model, block, minds_edges=False),
+            TreeSearcher(model, block, minds_doubt=False),
             cancelled,
         )
         self._new_deadline, self._done = partial(Deadline, timeout, cancelled), dict[int, Proof | str]()
@@ -140,9 +144,7 @@ class _ProofJob:
                 self._searcher.sums(self._searcher.boxes.anchor),
                 np.full(len(block.rows), -1),
             )
-            self._cases = FarPrediction(
-                within, model.link, block.rows, None, sums, expected[block.rows]
-            ).cases
+            self._cases = FarPrediction(within, model.link, sums, expected[block.rows]).cases
         else:
             self._labels, others = expected[block.rows], np.arange(len(contest.output) - 1)
             labels = self._labels[:, None]
@@ -158,10 +160,12 @@ class _ProofJob:
     def replay(self, rows: Ints) -> Finished[Any]:
         """There is nothing to replay: this puts the proofs in the model's own numbers."""
         ensemble, found = self._searcher.ensemble, [self._done.pop(row) for row in rows.tolist()]
-        own = np.frombuffer(b"".join(proof.steps.data for proof in found if isinstance(proof, Proof)), STEP)
-        steps, tops, first = np.empty(len(own), checker.STEP), ensemble.cell_top[own["cut"]], 0
-        steps["kind"], steps["n_multipliers"] = own["kind"], own["n_multipliers"]
-        steps["column"] = ensemble.first_cell.searchsorted(own["cut"], side="right") - 1
+        recorded = np.frombuffer(
+            b"".join(proof.steps.data for proof in found if isinstance(proof, Proof)), STEP
+        )
+        steps, tops, first = np.empty(len(recorded), checker.STEP), ensemble.cell_top[recorded["cut"]], 0
+        steps["kind"], steps["n_multipliers"] = recorded["kind"], recorded["n_multipliers"]
+        steps["column"] = ensemble.first_cell.searchsorted(recorded["cut"], side="right") - 1
         # Between whole numbers, a cut lies just below the next one.
         below_next = np.maximum(tops, np.nextafter(tops + 1, -np.inf))
         steps["threshold"] = np.where(ensemble.integer[steps["column"]], below_next, tops)

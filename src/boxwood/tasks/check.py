@@ -93,9 +93,9 @@ class CertificateCheck:
 def _mismatch(certificate: checker.Certificate, model: TreeModel) -> str:
     stated = certificate.model
     try:
-        own = stated["recoding"]
-        model = _for_columns(model, stated["columns"][: own["width"]], certificate.columns)
-        recoding = Recoding(model.width, tuple(own["switched"]), tuple(map(tuple, own["groups"])))
+        recoded = stated["recoding"]
+        model = _for_columns(model, stated["columns"][: recoded["width"]], certificate.columns)
+        recoding = Recoding(model.width, tuple(recoded["switched"]), tuple(map(tuple, recoded["groups"])))
         recoded = [*recoding.switched, *(index for group in recoding.groups for index in group)]
         are_distinct = len(set(recoded) & set(range(len(model.columns)))) == len(recoded)
         if not are_distinct or list(recoding.switched) != sorted(recoding.switched):
@@ -127,11 +127,11 @@ def _are_derived(model: TreeModel, rows: Floats) -> bool:
     """Do the rows' derived columns follow from their others? Nothing is derived from an unseen category."""
     if model.derived is None:
         return True
-    own, cells = rows[:, : len(model.columns)], model.ensemble().cells
+    inputs, cells = rows[:, : len(model.columns)], model.ensemble().cells
     known = [
         len(column.categories) if column.held_by and column.categories else np.inf for column in model.columns
     ]
-    return not (own > known).any() and np.array_equal(cells(rows), cells(model.with_derived(own)))
+    return not (inputs > known).any() and np.array_equal(cells(rows), cells(model.with_derived(inputs)))
 
 
 def _for_columns(model: TreeModel, columns: list[Any], extents: list[Any]) -> TreeModel:
@@ -143,14 +143,16 @@ def _for_columns(model: TreeModel, columns: list[Any], extents: list[Any]) -> Tr
         if words is not None
     }
     listed = {
-        index: own
-        for index, own in known.items()
+        index: listed
+        for index, listed in known.items()
         if (categories := model.columns[index].categories) is not None
-        and (extents[index]["intervals"] or list(categories) != own)
+        and (extents[index]["intervals"] or list(categories) != listed)
     }
     if listed and model.habits.depends_on_table and model.with_table:
         model = certifiable(model.with_table(ListedCategories(listed)))
-    booleans = [i for i, own in known.items() if model.columns[i].categories is None and own == [False, True]]
+    booleans = [
+        i for i, listed in known.items() if model.columns[i].categories is None and listed == [False, True]
+    ]
     return model.with_boolean_categories(booleans) if booleans else model
 
 

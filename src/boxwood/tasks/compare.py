@@ -14,17 +14,18 @@ import pandas as pd
 
 from boxwood.backends import default_backends, get_backend
 from boxwood.backends.base import Backend
-from boxwood.data.perturbation import ONE_UNIT
-from boxwood.data.question import Question, question_about, question_around
 from boxwood.errors import InputError, Interrupted
+from boxwood.region.perturbation import ONE_UNIT
+from boxwood.region.reading import region_around
 from boxwood.run.environment import environment
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.search.attempt import PRESOLVE
-from boxwood.tasks.example_job import AGREEMENT
+from boxwood.search.cross_check import AGREEMENT
 from boxwood.tasks.export import row_files, usual_formats
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.minimal import BOUNDED, TOLERANCE, Adversarials, Attack, attack_in
 from boxwood.tasks.options import Options
+from boxwood.tasks.question import Question, rows_or_bounds
 from boxwood.tasks.verify import verify_question
 from boxwood.writing import together, write_files
 
@@ -58,11 +59,13 @@ def compare_backends(
         )
     run = Contenders(backends, Options(timeout=timeout, progress=progress, presolve=presolve), export_to)
     if norm is None:
-        return run.on_boxes(question_about(model, lower, upper, labels, epsilon, moves).with_within(within))
+        boxes = rows_or_bounds(model, lower, upper, labels, epsilon, moves)
+        return run.on_boxes(Question.of_stability(boxes, within))
     if epsilon is not None:
-        return run.on_boxes(question_around(model, lower, labels, epsilon, moves, norm).with_within(within))
+        balls = region_around(model, lower, labels, epsilon, moves, norm)
+        return run.on_boxes(Question.of_stability(balls, within))
     target, tolerance = moves.pop("target", None), moves.pop("tolerance", TOLERANCE)
-    unit = question_around(model, lower, labels, ONE_UNIT, moves).with_within(within)
+    unit = Question.of_stability(region_around(model, lower, labels, ONE_UNIT, moves), within)
     return run.on_distances(attack_in(unit, norm, target, tolerance))
 
 
@@ -89,7 +92,7 @@ class Contenders:
         )
 
     def _run(self, question: Question, call: Callable[[Options], LabelResults[Any]]) -> dict[str, Any]:
-        if not len(question.boxes.table):
+        if not len(question.region.table):
             raise InputError("the table has no rows, so there is nothing to compare")
         given = default_backends(question.model) if self.backends is None else self.backends
         if isinstance(given, str) or not given:
@@ -158,7 +161,7 @@ class Comparison:
     def coverage(self) -> dict[str, Any]:
         """The counts of gaps and unseen categories, and what was stated, which all the backends share."""
         summary = next(iter(self.results.values())).summary()
-        return {name: summary[name] for name in ("held_by_gaps", "unseen_categories", "stated")}
+        return {name: summary[name] for name in ("held_by_gaps", "unmoved", "unseen_categories", "stated")}
 
     def __repr__(self) -> str:
         table = self.summary().rename_axis(None).to_string(float_format="{:.3g}".format)

@@ -14,7 +14,7 @@ from boxwood.backends import get_backend
 from boxwood.backends.base import Backend, Deadline, Status
 from boxwood.errors import DisagreementError
 from boxwood.model.network import Activations, Affine, Network
-from boxwood.query.networks.query import NetworkQuery, Region
+from boxwood.query.networks.query import BoundedNetwork, NetworkQuery
 from boxwood.query.trees.query import END, FORBIDDEN, SPLIT, TreeQuery
 from boxwood.search.attempt import Attempt
 from boxwood.tasks.minimal import minimal_adversarial
@@ -89,7 +89,7 @@ def _queries(random: np.random.Generator) -> Iterator[tuple[str, Any, Array]]:
     directions = random.normal(size=(random.integers(1, 3), 3))
     entries = network.forward(inputs)[0] @ directions.T
     constants = random.choice([-1, 1e-9, 0.1]) - entries[entries.min(axis=1).argmax()]
-    region = Region(network, inputs[0], inputs[-1], inputs[0], np.zeros(_COLUMNS, dtype=bool))
+    region = BoundedNetwork(network, inputs[0], inputs[-1], inputs[0], np.zeros(_COLUMNS, dtype=bool))
     yield "a network", NetworkQuery(region, directions, constants), inputs
 
 
@@ -97,14 +97,14 @@ def _tree_query(random: np.random.Generator, anchor: Array, points: Array) -> Tr
     """Tiny trees, with shared children and repeated tests, whose best margin at these points is near zero."""
     gains, splits, roots = _GAINS[random.integers(3)], [(0, 0, [END, END], [0, 0])], []
     for _ in range(random.integers(6)):
-        own = [END]
+        nodes = [END]
         for _ in range(random.integers(1, 7)):
             column = int(random.integers(_COLUMNS))
-            children = random.permutation([own[-1], random.choice(own)]).tolist()
+            children = random.permutation([nodes[-1], random.choice(nodes)]).tolist()
             leaves = [0 if child else random.choice(gains) for child in children]
             splits.append((column, column * _CELLS + int(random.integers(_CELLS - 1)), children, leaves))
-            own.append(len(splits) - 1)
-        roots.append(own[-1])
+            nodes.append(len(splits) - 1)
+        roots.append(nodes[-1])
     query = TreeQuery(
         np.array(splits, dtype=SPLIT), np.array(roots, np.uint32), 0, _POINTS[0], _POINTS[-1], anchor
     )

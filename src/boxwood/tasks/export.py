@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.data.question import Question
 from boxwood.encode import MILP_ENCODERS, SMT_ENCODERS
 from boxwood.encode.milp import lp_text
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
 from boxwood.search import searcher_for
-from boxwood.search.goals import class_pair, goals_of
+from boxwood.search.goals import class_pair
 from boxwood.search.searcher import quoted
-from boxwood.tasks.example_job import predictions_at
+from boxwood.tasks.example_job import outcomes_and_goals
+from boxwood.tasks.question import Question
 
 FORMATS = {"lp": ".lp", "smt2": ".smt2", "z3": ".z3.smt2"}
 MEANING = "No solution proves that it cannot. A solution is a candidate to replay on the model."
@@ -27,39 +27,29 @@ def usual_formats(question: Question) -> list[str]:
 
 def row_files(question: Question, row: int, formats: Sequence[str]) -> Iterator[tuple[str, str]]:
     """The name and text of one file for each format, and each rival class or way that a prediction may go."""
-    model, boxes = question.model, question.boxes
-    if not 0 <= row < len(boxes.table):
-        raise InputError(f"there is no row {row}: the table has {len(boxes.table)}, counted from 0")
-    block = boxes.block(np.array([row]))
+    model, region = question.model, question.region
+    if not 0 <= row < len(region):
+        raise InputError(f"there is no row {row}: the table has {len(region)}, counted from 0")
+    block = region.block(np.array([row]))
     searcher = searcher_for(model, block)
     box, budget = (
-        searcher.ball(0, question.ball, boxes.radius) if question.ball else (searcher.boxes.row(0), None)
+        searcher.ball(0, region.ball, region.radius) if region.ball else (searcher.boxes.row(0), None)
     )
-    sums = searcher.sums(searcher.boxes.anchor)
-    goals = goals_of(question)(
-        block.rows, searcher.contest, sums, predictions_at(model, block, searcher, sums)
-    )
+    _, goals = outcomes_and_goals(question.asked, block, searcher)
+    cases = []
     if model.classes is None:
-        ways = zip(("rise", "fall"), goals.of_row(0, float).cases, strict=True)
-        cases = [
-            (way, f"the prediction {way} by more than {question.within}", margin) for way, margin in ways
-        ]
+        for way, margin in zip(("rise", "fall"), goals.of_row(0, float).cases, strict=True):
+            cases.append((way, f"the prediction {way} by more than {question.asked.within}", margin))
     else:
         assert searcher.contest is not None
         names, label = list(map(quoted, model.classes.tolist())), int(goals.expected[0])
-        cases = [
-            (
-                f"class{rival}",
-                f"class {name} beat class {names[label]}",
-                class_pair(searcher.contest, label, rival),
-            )
-            for rival, name in enumerate(names)
-            if rival != label
-        ]
+        for rival in sorted(set(range(len(names))) - {label}):
+            event = f"class {names[rival]} beat class {names[label]}"
+            cases.append((f"class{rival}", event, class_pair(searcher.contest, label, rival)))
     for name, event, margin in cases:
         query = searcher.query(box, margin)
         query = replace(query, cost=budget.cost, budget=budget.amount) if budget else query
-        comments = [f"Can {event} in the box of row {row}?", MEANING, *searcher.legend(query, boxes.table)]
+        comments = [f"Can {event} in the box of row {row}?", MEANING, *searcher.legend(query, region.table)]
         yield from query_files(f"row{row}-{name}", query, formats, comments)
 
 

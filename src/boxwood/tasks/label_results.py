@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.data.question import Question
 from boxwood.errors import InputError
+from boxwood.run import journal
 from boxwood.run.changes import Changes
 from boxwood.run.records import Examples, Finished
+from boxwood.tasks.question import Question
 from boxwood.tasks.results import RowResults, Totals
 
 
@@ -22,18 +23,31 @@ class LabelResults(RowResults[Examples, Totals]):
     has_distances = False
 
     def __init__(self, question: Question) -> None:
-        count, are_numbers = len(question.boxes.table), question.model.classes is None
-        super().__init__(question, Examples.blank(count, 0, reached=False, are_numbers=are_numbers))
+        count, self._are_numbers = len(question.region), question.asked.outcome_names is None
+        super().__init__(
+            question.model,
+            question.region,
+            Examples.blank(count, 0, reached=False, are_numbers=self._are_numbers),
+        )
+        self.question = question
         self.example_changes = Changes.none(count)
-        if question.labels is not None:
-            self._records.label[:] = question.labels
+        if question.asked.labels is not None:
+            self._records.label[:] = question.asked.labels
 
     def store(self, finished: Finished[Examples]) -> None:
         rows, records = finished
         if len(found := records.has_example.nonzero()[0]):
-            anchors = self.question.boxes.anchors(rows[found])
+            anchors = self.region.anchors(rows[found])
             self.example_changes[rows[found]] = Changes.between(anchors, records.example[found])
         super().store(Finished(rows, replace(records, example=records.example[:, :0])))
+
+    def journal_line(self, finished: Finished[Examples]) -> bytes:
+        return journal.line_of_examples(
+            finished, self.example_changes[finished.rows], with_distances=self.has_distances
+        )
+
+    def finished_in(self, line: dict[str, Any]) -> Finished[Examples]:
+        return journal.examples_in(line, self.region, are_numbers=self._are_numbers)
 
     def records_of(self, rows: Ints) -> Examples:
         """As `store` takes them."""
@@ -41,7 +55,7 @@ class LabelResults(RowResults[Examples, Totals]):
 
     def are_examples(self, rows: Ints, inputs: Floats) -> Bools:
         """Whether these encoded inputs, one for each of the rows, break the property on the model itself."""
-        outcomes, within = self.model.replay(inputs, self._table.unseen), self.question.within
+        outcomes, within = self.question.asked.judge(inputs, self._table.unseen), self.question.asked.within
         expected = self.expected[rows]
         return np.asarray(outcomes != expected if within is None else within.is_passed(expected, outcomes))
 
@@ -53,7 +67,7 @@ class LabelResults(RowResults[Examples, Totals]):
     @property
     def labels(self) -> Array:
         """The label that each row should keep."""
-        return self._classes_of(self._records.label)
+        return self._named(self._records.label, self.question.asked.outcome_names)
 
     @property
     def expected(self) -> Array:
@@ -63,19 +77,24 @@ class LabelResults(RowResults[Examples, Totals]):
     @property
     def predictions(self) -> Array:
         """The model's label at each row or, for boxes without rows, at each centre."""
-        return self._classes_of(self._records.prediction)
+        return self._named(self._records.prediction, self.question.asked.outcome_names)
 
     @property
     def misclassified(self) -> Bools:
         """The rows whose prediction differs from their label before any change."""
         prediction, label = self._records.prediction, self._records.label
-        return np.asarray((prediction != label) & (prediction >= 0) & self.question.boxes.has_rows)
+        return np.asarray((prediction != label) & (prediction >= 0) & self.region.has_rows)
+
+    @property
+    def unmoved(self) -> Bools:
+        """The rows that hold only because nothing in them could move."""
+        return np.asarray(self._has_no_room & (self._records.lower == np.inf))
 
     def original(self, row: int) -> Floats:
         """A row, as numbers in the model's column order."""
-        if not self.question.boxes.has_rows:
+        if not self.region.has_rows:
             raise InputError("these boxes came without their rows; pass the rows as unperturbed=")
-        return np.asarray(self.question.boxes.anchors(self.positions(row))[0])
+        return np.asarray(self.region.anchors(self.positions(row))[0])
 
     def example(self, row: int) -> Floats | None:
         """A row's example in the form of `original`, if it has one."""
@@ -85,8 +104,8 @@ class LabelResults(RowResults[Examples, Totals]):
     @property
     def example_labels(self) -> Array:
         """The model's label at each example, or None; for a regressor, its prediction or NaN."""
-        labels = self._classes_of(self._records.example_label)
-        return labels if self.model.classes is None else labels.astype(object)
+        labels = self._named(self._records.example_label, self.question.asked.outcome_names)
+        return labels if self._are_numbers else labels.astype(object)
 
     def changes(self, rows: int | Iterable[int] | None = None) -> pd.DataFrame:
         """One line for each value that an example changes: `row`, `column`, `from` and `to`.
@@ -130,11 +149,14 @@ class LabelResults(RowResults[Examples, Totals]):
 
     def take(self, rows: Ints) -> Self:
         part = super().take(rows)
-        part.example_changes = self.example_changes[rows]
+        part.question, part.example_changes = (
+            Question(part.region, self.question.asked.take(rows)),
+            self.example_changes[rows],
+        )
         return part
 
     def _examples_or_anchors(self, rows: Ints) -> Floats:
-        return self.example_changes[rows].write_into(self.question.boxes.anchors(rows))
+        return self.example_changes[rows].write_into(self.region.anchors(rows))
 
     def _encoded(self, rows: Ints) -> Floats:
         """These rows' examples; NaN where there is none."""
@@ -143,12 +165,12 @@ class LabelResults(RowResults[Examples, Totals]):
         return examples
 
     def _outcome_columns(self, example: str) -> dict[str, Array]:
-        if self.model.classes is None:
+        if self._are_numbers:
             return {"prediction": self.predictions, f"{example}_prediction": self.example_labels}
         return {"label": self.labels, "prediction": self.predictions, f"{example}_label": self.example_labels}
 
     def _changed(self, rows: Ints) -> Iterable[tuple[Ints, Ints, Floats, Floats]]:
-        boxes, rows = self.question.boxes, rows[self._records.has_example[rows]]
+        boxes, rows = self.region, rows[self._records.has_example[rows]]
         for part in map(rows.__getitem__, self._table.parts(len(rows))):
             if boxes.has_rows:
                 row, column, after = self.example_changes[part].entries()

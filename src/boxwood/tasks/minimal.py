@@ -10,19 +10,22 @@ import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend
-from boxwood.data.moves import Moves
-from boxwood.data.perturbation import ONE_UNIT
-from boxwood.data.question import Metric, Question, question_around, read_norm, require_classifier
 from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
+from boxwood.region.options import Moves
+from boxwood.region.perturbation import ONE_UNIT
+from boxwood.region.reading import read_norm, region_around, require_classifier
+from boxwood.region.region import Metric
 from boxwood.run.records import Examples, Finished
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
-from boxwood.search.goals import Goal, TargetClass, goals_of
+from boxwood.search.goals import Goal, TargetClass
+from boxwood.search.properties import AvoidsClass
 from boxwood.tasks.certify import CertificatePath, certify, check_before_the_run
 from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
+from boxwood.tasks.question import Question
 from boxwood.tasks.results import Counts
 
 MINIMAL, NO_FLIP, BOUNDED = "minimal", "no flip", "bounded"
@@ -65,29 +68,25 @@ def minimal_adversarial(
     The other arguments are `verify`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
-    unit = question_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves)
-    return attack_in(unit.with_within(within), norm, target, tolerance).run(options, certificate)
+    unit = region_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves)
+    return attack_in(Question.of_stability(unit, within), norm, target, tolerance).run(options, certificate)
 
 
 class Attack(NamedTuple):
     unit: Question
     """The rows in their boxes of radius 1."""
     metric: Metric
-    targets: Ints | None
 
     def take(self, rows: Ints) -> "Attack":
-        return Attack(self.unit.take(rows), self.metric, None if self.targets is None else self.targets[rows])
+        return Attack(self.unit.take(rows), self.metric)
 
     def run(self, options: Options, certificate: CertificatePath = None) -> "Adversarials":
-        check_before_the_run(
-            certificate, self.unit, is_a_box=self.metric.norm == np.inf and self.targets is None
-        )
-        model, labels = self.unit.model, self.unit.labels
-        goals = goals_of(self.unit) if self.targets is None else partial(TargetClass, self.targets, labels)
-        job = partial(DistanceJob, self.metric, model, options.for_model(model), goals)
+        is_a_box = self.metric.norm == np.inf and not isinstance(self.unit.asked, AvoidsClass)
+        check_before_the_run(certificate, self.unit, is_a_box=is_a_box)
+        job = partial(DistanceJob, self.metric, self.unit.asked, options.for_model(self.unit.model))
         result = Adversarials(self.unit.at_radius(np.inf), self.metric.norm).fill(job, options)
         if certificate is not None:
-            certify(certificate, result, self.unit.boxes.just_inside(result.lower), options)
+            certify(certificate, result, self.unit.region.just_inside(result.lower), options)
         return result
 
 
@@ -95,12 +94,14 @@ def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: 
     """A distance of 1 reaches the edge of the question's boxes."""
     if not (isinstance(tolerance, float) and 0 < tolerance < 1):
         raise InputError(f"tolerance must be a share between 0 and 1, not {tolerance!r}")
-    targets, n_rows = None, len(unit.boxes.table)
+    asked, order, n_rows = unit.asked, read_norm(unit.model, norm), len(unit.region)
     if target is not None:
         targets = read_labels(
             target if np.ndim(target) else [target] * n_rows, require_classifier(unit.model), n_rows
         )
-    return Attack(unit, unit.metric(read_norm(unit.model, norm), tolerance), targets)
+        asked = AvoidsClass(unit.model, targets, asked.labels)
+    region = unit.region.with_radius_one() if order else unit.region  # L0 counts changes, whatever their size
+    return Attack(Question(region, asked), region.metric(order, tolerance))
 
 
 class DistanceJob(ExampleJob):
@@ -112,7 +113,7 @@ class DistanceJob(ExampleJob):
 
     def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
         rows = yield from super().decide_easy_rows(rows)
-        if isinstance(self.goals, TargetClass) and self.model.n_outputs > 2:  # it has several margins
+        if isinstance(self.goals, TargetClass) and self.asked.model.n_outputs > 2:  # it has several margins
             return rows
         return (yield from self.decide_in_batches(rows, self._metric))
 
@@ -145,15 +146,17 @@ class DistanceSummary(Counts):
     mean_distance: float
 
     def lines(self) -> list[tuple[str, int, str]]:
-        median = self.median_distance
-        notes = [f"median {self.norm} distance {median:.4g}, mean {self.mean_distance:.4g}"] * bool(
-            np.isfinite(median)
-        )
-        notes += [f"{self.misclassified:,} misclassified, at distance 0"] * bool(self.misclassified)
+        notes = []
+        if np.isfinite(self.median_distance):
+            notes.append(
+                f"median {self.norm} distance {self.median_distance:.4g}, mean {self.mean_distance:.4g}"
+            )
+        if self.misclassified:
+            notes.append(f"{self.misclassified:,} misclassified, at distance 0")
         return [
             (MINIMAL, self.minimal, "; ".join(notes)),
-            (NO_FLIP, self.no_flip, "proved: no allowed change does it" * bool(self.no_flip)),
-            (BOUNDED, self.bounded, "the distance lies between `lower` and `upper`" * bool(self.bounded)),
+            (NO_FLIP, self.no_flip, "proved: no allowed change does it" if self.no_flip else ""),
+            (BOUNDED, self.bounded, "the distance lies between `lower` and `upper`" if self.bounded else ""),
         ]
 
 

@@ -13,20 +13,21 @@ from scipy.special import expit
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Backend, Deadline
 from boxwood.compiled import clock
-from boxwood.data.boxes import Block
-from boxwood.data.moves import Moves
-from boxwood.data.question import Question, question_about
 from boxwood.errors import InputError, ModelError
 from boxwood.model.decision import Decision
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box
+from boxwood.region.options import Moves
+from boxwood.region.reading import LabelledRegion
+from boxwood.region.region import Block
 from boxwood.run.changes import Changes
 from boxwood.run.records import Finished, Ranges
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.tasks.options import Options, Solving
+from boxwood.tasks.question import rows_or_bounds
 from boxwood.tasks.results import Counts, RowResults
 
 _LOWEST, _HIGHEST = 0, 1
@@ -55,14 +56,14 @@ def score_ranges(
     Without `upper`, `lower` is the rows, and the boxes are those of `verify`. The other arguments are its.
     """
     options = Options(backend, timeout, n_jobs, progress, exact)
-    return ranges_in(question_about(model, lower, upper, None, epsilon, moves, unperturbed), options)
+    return ranges_in(rows_or_bounds(model, lower, upper, None, epsilon, moves, unperturbed), options)
 
 
-def ranges_in(question: Question, options: Options) -> "ScoreRanges":
-    if isinstance(question.model, TreeModel) and isinstance(question.model.scoring.rule, Decision):
-        raise ModelError(f"score_ranges does not take a {question.model.kind}; ask about one of its members")
-    model = question.model
-    result = ScoreRanges(question, Ranges.blank(len(question.boxes.table), model.n_outputs, reached=False))
+def ranges_in(boxes: LabelledRegion, options: Options) -> "ScoreRanges":
+    model, region, _ = boxes
+    if isinstance(model, TreeModel) and isinstance(model.scoring.rule, Decision):
+        raise ModelError(f"score_ranges does not take a {model.kind}; ask about one of its members")
+    result = ScoreRanges(model, region, Ranges.blank(len(region), model.n_outputs, reached=False))
     return result.fill(partial(RangeJob, model, options.for_model(model)), options, 2 * model.n_outputs)
 
 
@@ -128,7 +129,7 @@ class RangeSummary(Counts):
     def lines(self) -> list[tuple[str, int, str]]:
         return [
             ("exact", self.exact, ""),
-            ("bounded", self.bounded, "sound, but may be too wide" * bool(self.bounded)),
+            ("bounded", self.bounded, "sound, but may be too wide" if self.bounded else ""),
         ]
 
 
@@ -219,6 +220,6 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
         if self._has_one_margin:
             side, output = side if output else 1 - side, 0
         reached = ~np.isnan(self._records.reached[:, side, output])
-        inputs = self._records.inputs[:, side, output].write_into(self.question.boxes.anchors(self._numbers))
+        inputs = self._records.inputs[:, side, output].write_into(self.region.anchors(self._numbers))
         inputs[~reached] = np.nan
         return self._table.restore(inputs, reached)

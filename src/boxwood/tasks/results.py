@@ -1,8 +1,7 @@
-"""What every result with one entry a row has in common."""
+"""What all results have in common: they are filled by one runner, and keep what Ctrl-C leaves."""
 
 import contextlib
 import copy
-import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -15,14 +14,16 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.data.covered import box_frame
-from boxwood.data.guard import guard
-from boxwood.data.question import Question
 from boxwood.errors import InputError, Interrupted
+from boxwood.model.model import Model
+from boxwood.region.guard import guard
+from boxwood.region.region import Region
+from boxwood.run import journal
 from boxwood.run.progress import ProgressBar
 from boxwood.run.records import NOT_REACHED, SIZE_MEASURES, Finished, Kind
 from boxwood.run.runner import JobFactory, run
 from boxwood.tasks.options import Options
+from boxwood.texts import counted
 
 _ROWS_SHOWN = 10
 
@@ -35,12 +36,14 @@ class Counts(ABC):
     seconds: float
     held_by_gaps: int
     """The rows in which a gap kept a column from moving."""
+    unmoved: int
+    """The rows in which nothing could move, so that their outcome says nothing about a change."""
     unseen_categories: int
     """The distinct values in the rows that the model never saw in training."""
     stated: tuple[str, ...]
     """What the model's file cannot show, and the user stated."""
     notes: tuple[str, ...]
-    """Choices that the model's import made. The dictionary has this key only if there are any."""
+    """Choices that the import or the options made. The dictionary has this key only if there are any."""
 
     @abstractmethod
     def lines(self) -> list[tuple[str, int, str]]:
@@ -52,13 +55,16 @@ class Counts(ABC):
 
     def caveats(self) -> list[str]:
         """What a reader must know about the inputs that were covered."""
-        gaps, unseen = self.held_by_gaps, self.unseen_categories
-        lines = [
-            f"In {gaps:,} row{'s' * (gaps != 1)} a gap kept a column from moving.",
-            f"The rows hold {unseen:,} unseen categor{'y' if unseen == 1 else 'ies'}.",
-            f"Stated about the model, and not checked: {', '.join(self.stated)}.",
-        ]
-        return [*itertools.compress(lines, (gaps, unseen, self.stated)), *self.notes]
+        lines = []
+        if self.held_by_gaps:
+            lines.append(f"In {counted(self.held_by_gaps, 'row')} a gap kept a column from moving.")
+        if self.unmoved:
+            lines.append(f"In {counted(self.unmoved, 'row')} nothing could move, so no change was checked.")
+        if self.unseen_categories:
+            lines.append(
+                f"The rows hold {counted(self.unseen_categories, 'unseen category', 'unseen categories')}."
+            )
+        return [*lines, *about_the_model(self.stated), *self.notes]
 
     def keys(self) -> list[str]:
         return list(self.to_dict())
@@ -68,31 +74,38 @@ class Counts(ABC):
 
     def __repr__(self) -> str:
         width, longest = len(f"{self.rows:,}"), max(8, *(len(name) for name, _, _ in self.lines()))
-        lines = [
-            f"  {name:<{longest}} {count:>{width},}  {count / max(1, self.rows):>6.1%}"
-            + f"  ({note})" * bool(note)
-            for name, count, note in self.lines()
-        ]
-        return "\n".join(
-            [f"{self.rows:,} row{'s' * (self.rows != 1)} in {self.seconds:.2f} s", *lines, *self.caveats()]
-        )
+        lines = [f"{counted(self.rows, 'row')} in {self.seconds:.2f} s"]
+        for name, count, note in self.lines():
+            line = f"  {name:<{longest}} {count:>{width},}  {count / max(1, self.rows):>6.1%}"
+            lines.append(f"{line}  ({note})" if note else line)
+        return "\n".join([*lines, *self.caveats()])
+
+
+def about_the_model(stated: tuple[str, ...]) -> list[str]:
+    return [f"Stated about the model, and not checked: {', '.join(stated)}."] if stated else []
 
 
 Totals = TypeVar("Totals", bound=Counts)
 
 
-class RowResults(ABC, Generic[Kind, Totals]):
-    """Every attribute is in the order of the rows."""
+class Results(ABC, Generic[Kind]):
+    """One record for each row of a region, or for each part of a question about a domain."""
 
-    def __init__(self, question: Question, records: Kind) -> None:
-        self.model = question.model
+    def __init__(self, model: Model, region: Region, records: Kind) -> None:
+        self.model, self.region = model, region
         self.elapsed = 0.0
         """Seconds for the whole run."""
-        self.question = question
-        self._table = question.boxes.table
-        self._records = records
+        self._table, self._records = region.table, records
         self.outcomes = self._words(records)
-        """One word a row."""
+        """One word a record."""
+
+    @abstractmethod
+    def _words(self, records: Kind) -> Array: ...
+
+    @property
+    def _work(self) -> Region:
+        """What the runner hands out, one row for each record."""
+        return self.region
 
     def store(self, finished: Finished[Kind]) -> None:
         self._records.put(*finished)
@@ -107,14 +120,14 @@ class RowResults(ABC, Generic[Kind, Totals]):
                 keep(finished)
             bar.advance(self.outcomes[finished.rows])
 
-        guard(self.model, self.question.boxes)
+        guard(self.model, self.region)
         with options.store(self) if options.store else contextlib.nullcontext() as keep:
             is_open, started = self.reasons == NOT_REACHED, time.perf_counter()
             try:
                 with ProgressBar(len(self), options.progress) as bar:
                     bar.advance(self.outcomes[~is_open])
                     rows = np.flatnonzero(is_open)
-                    run(make_job, self.question.boxes, rows, options.n_jobs, collect, inputs_a_row)
+                    run(make_job, self._work, rows, options.n_jobs, collect, inputs_a_row)
             except KeyboardInterrupt:
                 raise Interrupted(self) from None
             finally:
@@ -122,7 +135,7 @@ class RowResults(ABC, Generic[Kind, Totals]):
         return self
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.outcomes)
 
     @property
     def backends(self) -> Array:
@@ -138,34 +151,61 @@ class RowResults(ABC, Generic[Kind, Totals]):
         """Why a row was left undecided; empty for the others."""
         return self._records.reason
 
+
+class RowResults(Results[Kind], Generic[Kind, Totals]):
+    """Every attribute is in the order of the rows."""
+
     @property
     def held_by_gaps(self) -> Bools:
         """The rows in which a gap kept a column from moving."""
-        return self.question.boxes.held_by_gaps()
+        return self.region.held_by_gaps()
+
+    @property
+    def unmoved(self) -> Bools:
+        """The rows in which nothing could move."""
+        return self._has_no_room
+
+    @cached_property
+    def _has_no_room(self) -> Bools:
+        return self.region.unmoved()
+
+    def journal_line(self, finished: Finished[Kind]) -> bytes:
+        return journal.line_of(finished)
+
+    def finished_in(self, line: dict[str, Any]) -> Finished[Kind]:
+        """The rows that a line of the journal holds."""
+        return journal.finished_in(line, self._records)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """`full_frame()`, for JSON."""
+        return list(self.full_frame().to_dict("records"))
 
     def covered(self, row: int) -> pd.DataFrame:
         """A row's box, one line a column: a number's `lower` and `upper`, or a column's `categories`."""
-        return box_frame(self.question.boxes, self.positions(row))
+        return self.region.covered(self.positions(row))
 
-    def _extent(self) -> tuple[int, float, int, int, tuple[str, ...], tuple[str, ...]]:
+    def _extent(self) -> tuple[int, float, int, int, int, tuple[str, ...], tuple[str, ...]]:
         """The fields that all summaries start with."""
         return (
             len(self),
             self.elapsed,
             int(self.held_by_gaps.sum()),
+            int(self.unmoved.sum()),
             self._table.count_unseen(),
             self.model.stated,
-            self.model.notes,
+            (*self.model.notes, *self.region.notes()),
         )
 
-    def _classes_of(self, outcomes: Array) -> Array:
-        """A regressor's outcomes are its predictions already."""
-        if self.model.classes is None:
+    def _named(self, outcomes: Array, names: Array | None) -> Array:
+        """A regressor's outcomes have no names: they are its predictions already."""
+        if names is None:
             return outcomes
         indices = np.nan_to_num(outcomes, nan=-1).astype(np.intp)
-        if (indices >= 0).all():
-            return self.model.classes[indices]
-        return np.array([*self.model.classes.tolist(), None], dtype=object)[indices]
+        return (
+            names[indices]
+            if (indices >= 0).all()
+            else np.array([*names.tolist(), None], dtype=object)[indices]
+        )
 
     def positions(self, rows: Any) -> Ints:
         """The rows that a position, several positions or a mask picks."""
@@ -187,8 +227,8 @@ class RowResults(ABC, Generic[Kind, Totals]):
         for name in vars(self).keys() & dir(type(self)):  # the cached properties
             if isinstance(getattr(type(self), name), cached_property):
                 delattr(part, name)
-        part.question, part._records = self.question.take(rows), self._records.take(rows)
-        part._table, part.outcomes = part.question.boxes.table, self.outcomes[rows]
+        part.region, part._records = self.region.take(rows), self._records.take(rows)
+        part._table, part.outcomes = part.region.table, self.outcomes[rows]
         return part
 
     def effort(self) -> pd.DataFrame:
@@ -199,9 +239,6 @@ class RowResults(ABC, Generic[Kind, Totals]):
                 for name in ("encode_seconds", "solve_seconds", *SIZE_MEASURES)
             }
         )
-
-    @abstractmethod
-    def _words(self, records: Kind) -> Array: ...
 
     @abstractmethod
     def _counts(self) -> Totals: ...

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Ints
-from boxwood.backends.base import Backend, Status
-from boxwood.data.moves import Moves
-from boxwood.data.question import Metric, Question, question_around, question_between
+from boxwood.backends.base import Backend
 from boxwood.query.box import Box
+from boxwood.region.options import Moves
+from boxwood.region.reading import region_around, region_between
+from boxwood.region.region import Metric
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Examples
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
-from boxwood.search.goals import Goal, goals_of
+from boxwood.search.cross_check import bracket_of
+from boxwood.search.goals import Goal
 from boxwood.search.searcher import Budget
 from boxwood.tasks.certify import CertificatePath, certify, check_before_the_run
 from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
+from boxwood.tasks.question import Question
 from boxwood.tasks.results import Counts
 
 
@@ -63,7 +66,7 @@ def verify(
         integer: Numeric columns that take whole values only.
         step: Given like `epsilon`. A value that changes becomes a multiple of this.
         may_blank: Columns that may become a gap.
-        may_fill: Maps columns to what a gap in them may become: `(low, high)`, or a list of categories.
+        may_fill: Maps columns to what a gap in them may become: `(low, high)`, or a list of values.
         one_hot: Groups of dummies, in each of which the 1 may move to any other column.
         cost: Maps columns to the distance that a change of category, or to or from a gap, counts as.
         backend: `"auto"`, `"box"`, `"highs"`, `"cbc"`, `"z3"`, or a backend object.
@@ -76,14 +79,15 @@ def verify(
         certificate: A file for the proofs of the verified rows, which `check_certificate` confirms.
 
     Raises:
-        InputError: The rows, labels or options are wrong. The message names the row or column.
+        InputError: The rows, labels or options are wrong, or let nothing move.
+            The message names the row or column.
         ModelError: The model cannot be mirrored exactly.
         DisagreementError: With `cross_check`, the two backends disagree.
         Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
-    question = question_around(model, X, y, epsilon, moves, norm)
-    return verify_question(question.with_within(within), options, certificate)
+    rows = region_around(model, X, y, epsilon, moves, norm)
+    return verify_question(Question.of_stability(rows, within), options, certificate)
 
 
 def verify_boxes(
@@ -111,19 +115,25 @@ def verify_boxes(
     the prediction at each unperturbed row, or else at each box's centre.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
-    question = question_between(model, lower, upper, labels, moves, unperturbed)
-    return verify_question(question.with_within(within), options, certificate)
+    boxes = region_between(model, lower, upper, labels, moves, unperturbed)
+    return verify_question(Question.of_stability(boxes, within), options, certificate)
 
 
 def verify_question(
     question: Question, options: Options, certificate: CertificatePath = None
 ) -> "Verification":
-    check_before_the_run(certificate, question, is_a_box=question.ball is None)
-    kind = VerdictJob if question.ball is None else partial(BallJob, question.ball, question.boxes.radius)
-    job = partial(kind, question.model, options.for_model(question.model), goals_of(question))
+    check_before_the_run(certificate, question, is_a_box=question.region.ball is None)
+    kind = (
+        VerdictJob
+        if question.region.ball is None
+        else partial(BallJob, question.region.ball, question.region.radius)
+    )
+    job = partial(kind, question.asked, options.for_model(question.model))
     result = Verification(question).fill(job, options)
     if certificate is not None:
-        certify(certificate, result, [(question.boxes, np.flatnonzero(result.verdicts == VERIFIED))], options)
+        certify(
+            certificate, result, [(question.region, np.flatnonzero(result.verdicts == VERIFIED))], options
+        )
     return result
 
 
@@ -134,13 +144,10 @@ class VerdictJob(ExampleJob):
         return (yield from self.decide_in_batches(rows))
 
     def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
-        box, budget = self.region(row)
-        answer = self.searcher.find(box, goal, attempt, budget)
-        if answer.status is Status.FOUND:
-            return Bracket(0.0, 0.0, answer.point)
-        return Bracket(np.inf) if answer.status is Status.NONE else Bracket(reason=answer.reason)
+        box, budget = self.box_of(row)
+        return bracket_of(self.searcher.find(box, goal, attempt, budget))
 
-    def region(self, row: int) -> tuple[Box, Budget | None]:
+    def box_of(self, row: int) -> tuple[Box, Budget | None]:
         return self.boxes.row(row), None
 
 
@@ -154,7 +161,7 @@ class BallJob(VerdictJob):
     def is_example(self, rows: Ints, points: Array) -> Bools:
         return np.zeros(len(rows), dtype=bool)  # it is in the box, but perhaps not in the ball
 
-    def region(self, row: int) -> tuple[Box, Budget | None]:
+    def box_of(self, row: int) -> tuple[Box, Budget | None]:
         return self.searcher.ball(row, self._metric, self._radius)
 
 
@@ -173,7 +180,7 @@ class Summary(Counts):
         causes = f"{self.flipped:,} flipped by a change, {self.misclassified:,} misclassified to begin with"
         return [
             (VERIFIED, self.verified, ""),
-            (VIOLATED, self.violated, causes * bool(self.violated and self._has_rows)),
+            (VIOLATED, self.violated, causes if self.violated and self._has_rows else ""),
             (UNPROVEN, self.unproven, ""),
         ]
 
@@ -211,7 +218,7 @@ class Verification(LabelResults[Summary]):
             int(np.sum(self.verdicts == v)) for v in (VERIFIED, VIOLATED, UNPROVEN)
         )
         wrong = int(np.sum((self.verdicts == VIOLATED) & self.misclassified))
-        has_rows = self.question.boxes.has_rows and self.question.within is None
+        has_rows = self.question.region.has_rows and self.question.asked.within is None
         return Summary(*self._extent(), verified, violated, unproven, wrong, violated - wrong, has_rows)
 
     def to_frame(self) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from html import escape
 from pathlib import Path
@@ -14,19 +14,21 @@ import pandas as pd
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
-from boxwood.data.question import question_between
-from boxwood.data.vnnlib import Case, Condition, read_vnnlib
+from boxwood.data.vnnlib import Case, OutputCondition, read_vnnlib
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model
 from boxwood.model.columns import Unseen
 from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.network_model import NetworkModel
 from boxwood.query.networks.query import Conjunction
+from boxwood.region.reading import region_between
 from boxwood.run.records import UNPROVEN, VIOLATED, overall
-from boxwood.search.goals import Broken, Goal
+from boxwood.search.goals import Broken, Goal, Goals
+from boxwood.search.properties import IS_BROKEN, Property
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.result import PropertySummary
-from boxwood.tasks.verify import VerdictJob, Verification
+from boxwood.tasks.question import Question
+from boxwood.tasks.verify import Verification, verify_question
 
 
 def verify_vnnlib(
@@ -71,20 +73,24 @@ def verify_vnnlib(
             )
         ends = (case.lower, case.upper, case.inner_lower, case.inner_upper)
         boxes.setdefault(b"".join(end.tobytes() for end in ends), []).append(case)
-    parts: dict[str, Any] = {field.name: getattr(model, field.name) for field in fields(model) if field.init}
-    parts["classes"] = np.arange(2)
-    specified = _Specified(**parts, boxes=list(boxes.values()))
-    question = replace(question_between(model, *specified.ends, None, {}), model=specified)
-    job = partial(VerdictJob, specified, options.for_model(model), partial(_Violations, specified))
-    return VnnlibResult(Verification(question).fill(job, options))
+    asked = _AssertionsFail(model, list(boxes.values()))
+    region = region_between(model, *asked.ends, None, {}).region
+    return VnnlibResult(verify_question(Question(region, asked), options))
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Specified(NetworkModel):
-    """A network whose outcome is 1 where the file's assertions hold, and otherwise 0."""
+@dataclass(frozen=True, eq=False)
+class _AssertionsFail(Property):
+    """It is broken where the file's assertions hold."""
 
+    model: NetworkModel
     boxes: list[list[Case]]
     """The cases that share each box."""
+
+    claim = "hold no input that meets the assertions"
+    outcome_names = IS_BROKEN
+
+    def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
+        return _Violations([self.boxes[row] for row in rows], self.model.n_outputs)
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
@@ -98,21 +104,21 @@ class _Specified(NetworkModel):
         return self._rounded_up(lower), -self._rounded_up(-upper)
 
     def _rounded_up(self, values: Floats) -> Floats:
-        cast = values.astype(self.input_type)
+        cast = values.astype(self.model.input_type)
         with np.errstate(over="ignore"):
-            return np.where(cast < values, np.nextafter(cast, self.input_type(np.inf)), cast).astype(
+            return np.where(cast < values, np.nextafter(cast, self.model.input_type(np.inf)), cast).astype(
                 np.float64
             )
 
-    def replay(self, rows: Floats, unseen: Unseen | None = None) -> Array:
-        return np.array([self.violation_at(row) is not None for row in rows], dtype=np.intp)
+    def judge(self, inputs: Floats, unseen: Unseen | None) -> Array:
+        return np.array([self.violation_at(row) is not None for row in inputs], dtype=np.intp)
 
     def violation_at(self, row: Floats) -> tuple[Floats, Floats] | None:
         """The inputs and outputs, if the assertions hold. The cast of the input may not leave the box."""
         (lower, upper), (first, last) = self.ends, self.witness_ends
         for box in np.flatnonzero(((lower <= row) & (row <= upper) & (first <= last)).all(axis=1)):
-            inputs = np.clip(row.astype(self.input_type).astype(np.float64), first[box], last[box])
-            outputs = self.replay_scores(inputs[None])[0]
+            inputs = np.clip(row.astype(self.model.input_type).astype(np.float64), first[box], last[box])
+            outputs = self.model.replay_scores(inputs[None])[0]
             if any(
                 all(condition.holds_for(outputs.tolist()) for condition in case.conditions)
                 for case in self.boxes[box]
@@ -122,16 +128,16 @@ class _Specified(NetworkModel):
 
 
 class _Violations(Broken):
-    def __init__(self, model: _Specified, rows: Ints, *_: Any) -> None:
-        self._boxes, self._n_outputs = [model.boxes[row] for row in rows], model.n_outputs
-        super().__init__(0, rows)  # the cases differ in number from box to box, so `of_row` makes them
+    def __init__(self, boxes: list[list[Case]], n_outputs: int) -> None:
+        self._boxes, self._n_outputs = boxes, n_outputs
+        super().__init__(0, np.arange(len(boxes)))  # the cases differ in number, so `of_row` makes them
 
     def of_row(self, row: int, outcome_at: Callable[[Array], Any]) -> Goal:
         count = max(1, *(len(case.conditions) for case in self._boxes[row]))
         cases = [self._conjunction(case.conditions, count) for case in self._boxes[row]]
         return Goal(cases, {}, outcome_at, partial(self.are_met, row))
 
-    def _conjunction(self, conditions: Sequence[Condition], count: int) -> Conjunction:
+    def _conjunction(self, conditions: Sequence[OutputCondition], count: int) -> Conjunction:
         """With conditions repeated, up to this many. The bounds' own allowance covers a weight's rounding."""
         directions, constants = np.zeros((count, self._n_outputs)), np.ones(count)
         for line, (weights, constant, _) in zip(range(count), itertools.cycle(conditions)):
@@ -146,7 +152,9 @@ class VnnlibResult:
     """`verified` is what the competition calls unsat, and `violated` is sat."""
 
     def __init__(self, boxes: Verification) -> None:
-        self._boxes, self.elapsed = boxes, boxes.elapsed
+        asked = boxes.question.asked
+        assert isinstance(asked, _AssertionsFail)
+        self._boxes, self._asked, self.elapsed = boxes, asked, boxes.elapsed
         self.verdict = overall(boxes.verdicts)
         self.witness: Floats | None = None
         """The values of `X_0`, `X_1` and so on at a violation."""
@@ -154,15 +162,14 @@ class VnnlibResult:
         """ONNX Runtime's, at the witness."""
         if self.verdict == VIOLATED:
             point = boxes.example(int(np.argmax(boxes.verdicts == VIOLATED)))
-            assert isinstance(boxes.model, _Specified) and point is not None
-            self.witness, self.outputs = boxes.model.violation_at(point) or (None, None)
+            assert point is not None
+            self.witness, self.outputs = asked.violation_at(point) or (None, None)
 
     def to_frame(self) -> pd.DataFrame:
         """One line for each of the file's boxes."""
         frame = self._boxes.to_frame()[["verdict", "backend", "seconds", "reason"]].rename_axis("box")
-        model = self._boxes.model
-        assert isinstance(model, _Specified)
-        is_empty, reasons = np.greater(*model.witness_ends), frame.reason.tolist()
+        model = self._asked.model
+        is_empty, reasons = np.greater(*self._asked.witness_ends), frame.reason.tolist()
         for box in np.flatnonzero(is_empty.any(axis=1) & (frame.verdict == UNPROVEN)):
             reasons[box] = (
                 f"no {model.input_type.__name__} lies within the bounds of X_{is_empty[box].argmax()}, "
@@ -177,8 +184,8 @@ class VnnlibResult:
             return frame
         values = {
             f"{kind}_{i}": v
-            for kind, own in (("X", self.witness), ("Y", self.outputs))
-            for i, v in enumerate(own)
+            for kind, values in (("X", self.witness), ("Y", self.outputs))
+            for i, v in enumerate(values)
         }
         return frame.join(pd.DataFrame(values, index=[np.argmax(frame.verdict == VIOLATED)]))
 
@@ -192,8 +199,8 @@ class VnnlibResult:
     def __repr__(self) -> str:
         found = [] if self.witness is None else [("X", self.witness), ("Y", self.outputs)]
         lines = [
-            f"{name} = {np.array2string(np.asarray(own), threshold=20, floatmode='unique')}"
-            for name, own in found
+            f"{name} = {np.array2string(np.asarray(values), threshold=20, floatmode='unique')}"
+            for name, values in found
         ]
         return "\n".join([repr(self.summary()), *lines])
 

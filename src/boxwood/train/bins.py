@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.data.boxes import Boxes
+from boxwood.region.region import Region
 
 LOWER, UPPER = 0, 1
 MAX_BINS = 65_535
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
     n_classes: int
 
 
-def bin_boxes(boxes: Boxes, labels: Ints, weights: Floats, max_bins: int) -> Sample:
+def bin_boxes(boxes: Region, labels: Ints, weights: Floats, max_bins: int) -> Sample:
     rows, width = np.flatnonzero(weights), len(boxes.table.columns)
     lower, upper = np.empty((2, width, len(rows)))
     for part in boxes.table.parts(len(rows)):

@@ -14,15 +14,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boxwood.arrays import Array, Floats
-from boxwood.data.boxes import Boxes, boxes_around_rows
-from boxwood.data.choices import read_choices
-from boxwood.data.moves import checked
-from boxwood.data.perturbation import Perturbation
 from boxwood.data.tables import read_table
 from boxwood.errors import InputError
 from boxwood.model.columns import numeric_columns
 from boxwood.model.model import InputHabits
 from boxwood.model.trees import LEAF
+from boxwood.region.choices import basic_choices
+from boxwood.region.options import checked
+from boxwood.region.perturbation import Perturbation
+from boxwood.region.region import Region, around_rows
 from boxwood.train.bins import MAX_BINS, Sample, bin_boxes
 from boxwood.train.growth import Limits, grow
 from boxwood.train.pruning import prune
@@ -91,17 +91,16 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tree = grow(sample, weights, limits, random)
         return prune(tree, sample) if self._flag("prune") else tree
 
-    def _boxes(self, X: Any) -> Boxes:
+    def _boxes(self, X: Any) -> Region:
         if self.epsilon is None:
             raise InputError("give an `epsilon`: how far each column may move, or 0 for ordinary trees")
         columns = numeric_columns(self.n_features_in_, getattr(self, "feature_names_in_", None))
         moves, habits = checked({name: getattr(self, name) for name in _MOVES}), InputHabits()
-        table, choices = read_choices(read_table(X, columns, habits), {}, moves)
+        table = read_table(X, columns, habits)
+        choices = basic_choices(table, moves)
         if not table.movable.any() and np.any(np.asarray(self.epsilon) != 0):
             raise InputError("every column is boolean, so none can move; give epsilon=0, or pass numbers")
-        return boxes_around_rows(
-            table, Perturbation.resolve(table, habits, choices, self.epsilon, moves), choices
-        )
+        return around_rows(table, Perturbation.resolve(table, habits, choices, self.epsilon, moves), choices)
 
     def _limits(self, n_rows: int) -> Limits:
         return Limits(

@@ -93,7 +93,7 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
     bias = np.array(bias, dtype=np.float64).ravel()
     if not scale:
         raise ModelError("this CatBoost model has a scale of 0, so its trees have no effect")
-    splits = _Splits(document, hints)
+    splits = _SplitReader(document, hints)
     if "oblivious_trees" in document:
         members = [_read_symmetric(tree, splits) for tree in document["oblivious_trees"]]
     else:
@@ -146,7 +146,7 @@ def _read_classes(info: Any, count: int) -> Array:
     return classes
 
 
-class _Splits:
+class _SplitReader:
     """Reads a split as (column, threshold, missing_left, route); a set bit goes right."""
 
     def __init__(self, document: Any, hints: Hints) -> None:
@@ -172,7 +172,7 @@ class _Splits:
         return route.column, 0.0, True, route
 
 
-def _read_symmetric(tree: Any, splits: _Splits) -> SourceTree:
+def _read_symmetric(tree: Any, splits: _SplitReader) -> SourceTree:
     """Split `d` sets bit `d` of the leaf's index, so the last split is the root of a heap."""
     levels = [splits.read(split) for split in reversed(tree["splits"] or ())]
     tests = [test for depth, test in enumerate(levels) for _ in range(2**depth)]
@@ -181,7 +181,7 @@ def _read_symmetric(tree: Any, splits: _Splits) -> SourceTree:
     return _tree([*tests, *[None] * len(leaves)], left, np.pad(leaves, ((len(tests), 0), (0, 0))))
 
 
-def _read_nested(root: Any, splits: _Splits) -> SourceTree:
+def _read_nested(root: Any, splits: _SplitReader) -> SourceTree:
     nodes, left = [root], []
     for node in nodes:
         left.append(len(nodes))

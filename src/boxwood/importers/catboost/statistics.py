@@ -19,7 +19,7 @@ from boxwood.errors import ModelError
 from boxwood.importers.catboost.features import HASH_MASK, Features, hash_of
 from boxwood.model.floats import cut_after_float32_cast
 from boxwood.model.model import Derived
-from boxwood.model.trees import OLD_LEFT, OLD_RIGHT, Route, Subtree, Test, add_search
+from boxwood.model.trees import OLD_LEFT, OLD_RIGHT, Route, SplitTest, Subtree, add_search
 
 MAX_COMBINATIONS = 2_000_000
 MAX_DERIVED = 200_000
@@ -119,10 +119,10 @@ class Statistics:
 
     def _lower(self, index: int, border: float) -> Subtree:
         statistic, (first, grid) = self._statistics[index], self._grids[index]
-        tests: list[Test] = []
+        tests: list[SplitTest] = []
         targets: Any
         if first:
-            tests += [Test(first + k, border, OLD_LEFT, OLD_RIGHT, True) for k in range(grid.size)]
+            tests += [SplitTest(first + k, border, OLD_LEFT, OLD_RIGHT, True) for k in range(grid.size)]
             targets = np.arange(grid.size).reshape(grid.shape)
         else:
             targets = np.where(statistic.at(grid) <= border, OLD_LEFT, OLD_RIGHT)
@@ -139,11 +139,11 @@ class Statistics:
             firsts = [_search(tests, column, cuts, choice[entries], gap) for choice in choices]
             targets = np.array(firsts)[inverse].reshape(targets.shape[:-1])
         if (root := int(targets)) < 0 or root != len(tests) - 1:
-            tests.append(Test(0, np.inf, root, root, True))
+            tests.append(SplitTest(0, np.inf, root, root, True))
         return Subtree(tests)
 
 
-def _search(tests: list[Test], column: int, cuts: Floats, targets: Array, gap: int) -> int:
+def _search(tests: list[SplitTest], column: int, cuts: Floats, targets: Array, gap: int) -> int:
     turns = np.flatnonzero(targets[1:] != targets[:-1])
     runs = targets[[0, *(turns + 1)]].tolist()
     return add_search(tests, column, cuts[turns].tolist(), runs, int(np.searchsorted(turns, gap)))

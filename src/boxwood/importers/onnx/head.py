@@ -8,7 +8,7 @@ import numpy as np
 
 from boxwood.arrays import Array
 from boxwood.errors import ModelError
-from boxwood.importers.onnx.operators import OPERATORS, RESHAPING, Node
+from boxwood.importers.onnx.operators import OPERATORS, RESHAPING, Operation
 from boxwood.importers.onnx.runtime import PRECISIONS, keeps_values
 from boxwood.importers.onnx.tensors import Tensor
 
@@ -29,7 +29,7 @@ class Head:
     """Of a label."""
 
 
-def head_after(operator: str, node: Node, names: tuple[str, str], opset: int) -> Head:
+def head_after(operator: str, node: Operation, names: tuple[str, str], opset: int) -> Head:
     """`names` are those of the node's first input and its output."""
     head, *others = (operand for operand in node.operands if isinstance(operand, Tensor | Head))
     if isinstance(head, Tensor):

@@ -11,7 +11,7 @@ from boxwood.arrays import Array, Floats
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.onnx.head import HEAD_OPERATORS, Head, head_after
-from boxwood.importers.onnx.operators import MAXIMA, OPERATORS, RESHAPING, Node
+from boxwood.importers.onnx.operators import MAXIMA, OPERATORS, RESHAPING, Operation
 from boxwood.importers.onnx.runtime import (
     PRECISIONS,
     Runtime,
@@ -120,7 +120,7 @@ def _varying_nodes(graph: Any, source: str) -> list[Any]:
 def _apply(proto: Any, values: dict[str, Any], opset: int) -> list[Any]:
     if unknown := [name for name in proto.input if name not in values]:
         raise ModelError(f"it reads {unknown[0]!r}, a further output of another node, which is not supported")
-    node = Node(
+    node = Operation(
         [values[name] for name in proto.input], attributes_of(proto), len(list(filter(None, proto.output)))
     )
     is_padded = any(isinstance(operand, Tensor) and operand.has_absent_places for operand in node.operands)

@@ -18,7 +18,7 @@ Attributes = dict[str, Any]
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end", backwards too
 
 
-class Node(NamedTuple):
+class Operation(NamedTuple):
     operands: list[Any]
     """Each a `Tensor`, a constant array, or None where it is left out."""
     attributes: Attributes
@@ -37,7 +37,7 @@ class Node(NamedTuple):
         return self.attributes.get(attribute, default) if found is None else found
 
 
-def _gemm(node: Node) -> Tensor:
+def _gemm(node: Operation) -> Tensor:
     (a, b), c, attributes = node.operands[:2], node.get(2, default=0.0), node.attributes
     a, b = (_transposed(m) if attributes.get(name) else m for m, name in ((a, "transA"), (b, "transB")))
     alpha, beta = attributes.get("alpha", 1.0), attributes.get("beta", 1.0)
@@ -65,7 +65,7 @@ def _product(a: Any, b: Any, scale: float = 1.0, bias: Any = 0.0) -> Tensor:
     return x.weighted_sums(left, right, bias) if is_first else x.weighted_sums(right, left, bias)
 
 
-def _sum(sign: int, node: Node) -> Tensor:
+def _sum(sign: int, node: Operation) -> Tensor:
     """`sign` is that of the operands after the first."""
     signed = [(own, sign if place else 1) for place, own in enumerate(node.operands)]
     tensors, signs = zip(*((own, s) for own, s in signed if isinstance(own, Tensor)), strict=True)
@@ -77,12 +77,12 @@ def _sum(sign: int, node: Node) -> Tensor:
     return total
 
 
-def _mul(node: Node) -> Tensor:
+def _mul(node: Operation) -> Tensor:
     x, constant, _ = _with_a_constant(node.operands)
     return x.scaled(constant)
 
 
-def _div(node: Node) -> Tensor:
+def _div(node: Operation) -> Tensor:
     x, constant, is_first = _with_a_constant(node.operands)
     if not (is_first and constant.all()):
         raise ModelError("it is supported only by a constant that is not zero")
@@ -97,7 +97,7 @@ def _with_a_constant(operands: list[Any]) -> tuple[Tensor, Floats, bool]:
     return (first, _wide(second), True) if isinstance(first, Tensor) else (second, _wide(first), False)
 
 
-def _batch_normalization(node: Node) -> Tensor:
+def _batch_normalization(node: Operation) -> Tensor:
     x, attributes = node.x, node.attributes
     if attributes.get("training_mode") or not attributes.get("spatial", 1) or node.n_outputs > 1:
         raise ModelError("it is supported only for inference, with one scale a channel")
@@ -108,7 +108,7 @@ def _batch_normalization(node: Node) -> Tensor:
     return x.scaled(1.0, -mean).scaled(scale / np.sqrt(variance + epsilon), shift)
 
 
-def _scaler(node: Node) -> Tensor:
+def _scaler(node: Operation) -> Tensor:
     return node.x.scaled(1.0, -_wide(node.attributes["offset"])).scaled(_wide(node.attributes["scale"]))
 
 
@@ -142,7 +142,7 @@ def _windows(places: Ints, kernel: list[int], attributes: Attributes, padding: i
     return np.asarray(view.reshape(*view.shape[: 2 + rank], -1))
 
 
-def _conv(node: Node) -> Tensor:
+def _conv(node: Operation) -> Tensor:
     x, weights, groups = node.x, node.get(1), node.attributes.get("group", 1)
     windows = _windows(x.places, weights.shape[2:], node.attributes, ZERO)
     batch, channels, *positions, _ = windows.shape
@@ -153,17 +153,17 @@ def _conv(node: Node) -> Tensor:
     return result.at(result.places.reshape(batch, len(weights), *positions))
 
 
-def _max_pool(node: Node) -> Tensor:
+def _max_pool(node: Operation) -> Tensor:
     return node.x.maxima(_windows(node.x.places, node.attributes["kernel_shape"], node.attributes, ABSENT))
 
 
-def _average_pool(node: Node) -> Tensor:
+def _average_pool(node: Operation) -> Tensor:
     padding = ZERO if node.attributes.get("count_include_pad") else ABSENT
     windows = _windows(node.x.places, node.attributes["kernel_shape"], node.attributes, padding)
     return node.x.weighted_sums(windows, 1 / (windows != ABSENT).sum(axis=-1, keepdims=True))
 
 
-def _reduce(how: str, node: Node) -> Tensor:
+def _reduce(how: str, node: Operation) -> Tensor:
     x, axes = node.x, np.ravel(node.get(1, "axes", [])).astype(int).tolist()
     if not axes and node.attributes.get("noop_with_empty_axes"):
         return x
@@ -178,16 +178,16 @@ def _reduce(how: str, node: Node) -> Tensor:
     return result.at(np.expand_dims(result.places, axes)) if node.attributes.get("keepdims", 1) else result
 
 
-def _global_pool(how: str, node: Node) -> Tensor:
+def _global_pool(how: str, node: Operation) -> Tensor:
     return _reduce(how, node._replace(attributes={"axes": range(2, node.x.places.ndim)}))
 
 
-def _leaky_relu(node: Node) -> Tensor:
+def _leaky_relu(node: Operation) -> Tensor:
     x, slope = node.x, _wide(node.get(1, "alpha", np.float32(0.01)))
     return weighted_total([x.passed_on(), x.relu()], [slope, 1 - slope])
 
 
-def _clip(node: Node) -> Tensor:
+def _clip(node: Operation) -> Tensor:
     low, high = _end(node.get(1, "min", -np.inf)), _end(node.get(2, "max", np.inf))
     return _clipped(node.x, np.minimum(low, high), high)
 
@@ -204,7 +204,7 @@ def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
     return result.at(np.broadcast_arrays(result.places, low, high)[0])
 
 
-def _extreme(sign: int, node: Node) -> Tensor:
+def _extreme(sign: int, node: Operation) -> Tensor:
     tensors = [own for own in node.operands if isinstance(own, Tensor)]
     result = tensors[0]
     if len(tensors) > 1:
@@ -216,7 +216,7 @@ def _extreme(sign: int, node: Node) -> Tensor:
     return result
 
 
-def _concat(node: Node) -> Tensor:
+def _concat(node: Operation) -> Tensor:
     some = next(own for own in node.operands if isinstance(own, Tensor))
     tensors = [
         own if isinstance(own, Tensor) else some.at(np.full(own.shape, ZERO)).scaled(1.0, own)
@@ -227,7 +227,7 @@ def _concat(node: Node) -> Tensor:
     return both.at(np.concatenate(places, axis=node.attributes["axis"]))
 
 
-def _pad(node: Node) -> Tensor:
+def _pad(node: Operation) -> Tensor:
     x, mode = node.x, node.attributes.get("mode", "constant")
     widths = np.zeros((x.places.ndim, 2), dtype=int)
     widths[node.get(3, default=np.arange(len(widths)))] = np.reshape(node.get(1, "pads"), (2, -1)).T
@@ -247,31 +247,31 @@ def _pad(node: Node) -> Tensor:
     return x.scaled(1.0, np.pad(np.zeros(places.shape), widths, constant_values=value)) if value else x
 
 
-def _dropout(node: Node) -> Tensor:
+def _dropout(node: Operation) -> Tensor:
     if node.get(2, default=False):
         raise ModelError("it is in training mode, and so random; export the model for inference")
     return node.x
 
 
-def _flatten(node: Node) -> Tensor:
+def _flatten(node: Operation) -> Tensor:
     return node.x.at(node.x.places.reshape(math.prod(node.x.shape[: node.attributes.get("axis", 1)]), -1))
 
 
-def _reshape(node: Node) -> Tensor:
+def _reshape(node: Operation) -> Tensor:
     x = node.x
     return x.at(x.places.reshape([size or x.shape[axis] for axis, size in enumerate(node.get(1).tolist())]))
 
 
-def _with_axes(change: Callable[..., Ints], node: Node) -> Tensor:
+def _with_axes(change: Callable[..., Ints], node: Operation) -> Tensor:
     x, axes = node.x, node.get(1, "axes")
     return x.at(change(x.places, None if axes is None or not np.size(axes) else tuple(np.ravel(axes))))
 
 
-def _expand(node: Node) -> Tensor:
+def _expand(node: Operation) -> Tensor:
     return node.x.at(np.broadcast_to(node.x.places, np.broadcast_shapes(node.x.shape, tuple(node.get(1)))))
 
 
-def _slice(node: Node) -> Tensor:
+def _slice(node: Operation) -> Tensor:
     x, starts = node.x, node.get(1, "starts")
     parts = [slice(None)] * x.places.ndim
     axes, steps = node.get(3, "axes", range(len(starts))), node.get(4, default=[1] * len(starts))
@@ -281,7 +281,7 @@ def _slice(node: Node) -> Tensor:
     return x.at(x.places[*parts])
 
 
-def _split(node: Node) -> list[Tensor]:
+def _split(node: Operation) -> list[Tensor]:
     x, axis = node.x, node.attributes.get("axis", 0)
     sizes = node.get(1, "split", [-(-x.shape[axis] // node.n_outputs)] * node.n_outputs)
     return list(map(x.at, np.split(x.places, np.cumsum(sizes)[:-1], axis)))
@@ -301,7 +301,7 @@ def _end(constant: Any) -> Floats:
 
 MAXIMA = ("GlobalMaxPool", "MaxPool", "ReduceMax")
 
-RESHAPING: dict[str, Callable[[Node], Tensor]] = {
+RESHAPING: dict[str, Callable[[Operation], Tensor]] = {
     "Dropout": _dropout,
     "Flatten": _flatten,
     "Identity": lambda node: node.x,
@@ -311,7 +311,7 @@ RESHAPING: dict[str, Callable[[Node], Tensor]] = {
 }
 """These keep every element, in order."""
 
-OPERATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
+OPERATORS: dict[str, Callable[[Operation], Tensor | list[Tensor]]] = {
     **RESHAPING,
     "Add": partial(_sum, 1),
     "AveragePool": _average_pool,

@@ -20,12 +20,12 @@ _SAMPLE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Stage:
     """The network's input, or what one operator's activations give."""
 
     size: int
     depth: int = 0
-    sources: tuple["Block", ...] = ()
+    sources: tuple["Stage", ...] = ()
     affine: Any = None
     """Takes the sources, end to end."""
     activations: Any = None
@@ -35,7 +35,7 @@ class Block:
 class Tensor:
     """Its elements are at `places` in what `affine` makes of the blocks, so moving them costs no step."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[Stage, ...]
     affine: Affine | None
     """None for one block as it is."""
     places: Ints
@@ -43,7 +43,7 @@ class Tensor:
     @classmethod
     def input(cls, shape: tuple[int, ...]) -> Self:
         size = math.prod(shape)  # the identity stands for the cast of the input
-        return cls((Block(size),), Affine.identity(size), np.arange(size).reshape(shape))
+        return cls((Stage(size),), Affine.identity(size), np.arange(size).reshape(shape))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,7 +101,7 @@ class Tensor:
             check_size((*activations.windows.shape, first.activations.windows.shape[1]))
             block = replace(first, size=size, activations=first.activations.then(activations))
         else:
-            block = Block(
+            block = Stage(
                 size, 1 + max(own.depth for own in self.blocks), self.blocks, self.affine, activations
             )
         if block.depth > MAX_DEPTH:
@@ -191,7 +191,7 @@ def _check_product(left: Matrix, right: Matrix) -> None:
         check_size((sum((left[[line]] @ right).size for line in lines) * n_lines // len(lines),))
 
 
-def _check_passing(last: Sequence[Block]) -> None:
+def _check_passing(last: Sequence[Stage]) -> None:
     """A block that skips layers has a connection in each, for each of its values."""
     needed_until = dict.fromkeys(last, max(block.depth for block in last) + 1)
     for depth in range(needed_until[last[0]] - 1, 0, -1):
@@ -201,7 +201,7 @@ def _check_passing(last: Sequence[Block]) -> None:
     check_size((passed,), "the part of the network that skips layers")
 
 
-def _reading(affine: Any, own: Sequence[Block], blocks: Sequence[Block]) -> Affine:
+def _reading(affine: Any, own: Sequence[Stage], blocks: Sequence[Stage]) -> Affine:
     """An affine map of some blocks, as one of more."""
     starts = dict(zip(blocks, np.cumsum([0, *(block.size for block in blocks)]).tolist(), strict=False))
     places = np.concatenate([starts[block] + np.arange(block.size) for block in own])

@@ -21,7 +21,7 @@ from boxwood.importers.sklearn.transformers import (
     check_of,
 )
 from boxwood.model.columns import is_number, numpy_dtype_of
-from boxwood.model.steps import Line, Step, filling, indicating, singling_out
+from boxwood.model.steps import Rescaling, Step, filling, indicating, singling_out
 
 DERIVED = -1
 """In place of a column, for what comes out of a step that is not mirrored."""
@@ -141,11 +141,15 @@ class Lineage:
             if not chosen or branch == "drop":
                 self.dropped += [feature for feature in chosen if feature.steps]
                 continue
-            own = self.follow(branch, chosen) if is_union else self._branch(transformer, name, branch, chosen)
+            made = (
+                self.follow(branch, chosen) if is_union else self._branch(transformer, name, branch, chosen)
+            )
             if (weight := (transformer.transformer_weights or {}).get(name)) is not None:
-                step = Step(_Weighting(weight, self._precision(own)), line=Line(scale=float(weight)))
-                own = [feature.then(step, is_scaled=True) for feature in own]
-            outputs += own
+                if isinstance(weight, int | np.integer):
+                    self._refuse_short_integers(np.multiply, [f for f in made if f.dtype != np.bool_])
+                step = Step(_Weighting(weight, self._precision(made)), line=Rescaling(scale=float(weight)))
+                made = [feature.then(step, is_scaled=True) for feature in made]
+            outputs += made
         is_sparse = (
             any(f.steps_until_sparse is not None for f in outputs) if is_union else transformer.sparse_output_
         )

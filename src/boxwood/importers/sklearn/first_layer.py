@@ -11,7 +11,7 @@ from boxwood.importers.sklearn.tabulate import Lookup
 from boxwood.model.network import Affine, Network
 from boxwood.model.network_inputs import ColumnInputs, Curve, NetworkInputs
 from boxwood.model.network_model import NetworkModel
-from boxwood.model.steps import Line, Step, apply, edges, indicating
+from boxwood.model.steps import Rescaling, Step, apply, edges, indicating
 
 _IS_GAP = Curve((indicating(np.nan),), np.zeros(0))
 _ROUNDINGS_A_STEP = 4
@@ -83,7 +83,7 @@ class _Layer:
         growth = max(self._growth, float(np.max(sizes.max(axis=1).toarray().ravel() * 2 + self._bias[1])))
         return Affine(weights, self._bias[0], sizes, self._bias[1], _ROUNDINGS_A_STEP * (n_steps + 2), growth)
 
-    def _compose(self, lines: Sequence[Line]) -> tuple[float, float, float]:
+    def _compose(self, lines: Sequence[Rescaling]) -> tuple[float, float, float]:
         weight, bias, size = 1.0, 0.0, 0.0
         for before, scale, after in lines:
             self._growth = max(self._growth, abs(weight) + size + abs(before))

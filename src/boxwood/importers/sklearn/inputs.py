@@ -108,7 +108,7 @@ def _categorical(column: Column, known: list[Known], has_indicator: bool, used: 
     may_know_gaps = any(encoder.may_know_gaps for encoder in known) or any(t.may_know_gaps for t in direct)
     hashed = [target for target in direct if target.recognises]
     is_boolean = are_booleans(categories)
-    is_also_a_number = not is_boolean and any(reads_a_number(*use) for use in used)
+    is_also_a_number = any(reads_a_number(*use) for use in used)
     lists_some = any(encoder.lists_some for encoder in known) or bool(hashed and len(used) > 1)
     return Column(
         column.name,
@@ -130,6 +130,7 @@ def _categorical(column: Column, known: list[Known], has_indicator: bool, used: 
         names_all_categories=all(target.names_all_categories for target in direct),
         held_by=max((target.held_by for target in direct), default=""),
         is_also_a_number=is_also_a_number,
+        is_truncated_in_part=passed_as == "codes" and any(feature.is_encoded for feature, _ in used),
         none_is_added=None in categories and not knows_none,
         may_know_gaps=may_know_gaps,
     )

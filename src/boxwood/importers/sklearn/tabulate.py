@@ -13,7 +13,8 @@ from boxwood.arrays import Bools, Floats
 from boxwood.errors import ModelError
 from boxwood.importers.chains import check_by
 from boxwood.importers.sklearn.features import DERIVED, Feature
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, library_input
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, are_booleans, library_input
+from boxwood.model.floats import moderate_value_between
 from boxwood.model.model import Model
 from boxwood.model.steps import edges
 from boxwood.quiet import quietly
@@ -122,7 +123,7 @@ class _Tabulation:
             accepts_unseen=column.accepts_unseen and takes_others,
             stores_categories=column.stores_categories or not takes_others,
             names_all_categories=column.names_all_categories
-            and not (column.is_also_a_number and takes_others),
+            and not (column.is_also_a_number and takes_others and not are_booleans(column.categories)),
         )
 
     def _find_a_usual_row(self, known_numbers: Mapping[int, float]) -> None:
@@ -189,9 +190,7 @@ def _levels(column: Column, cuts: Floats) -> Floats:
         return np.append(np.arange(column.n_codes, dtype=np.float64), MISSING_CODE)
     with np.errstate(over="ignore"):
         bottoms, tops = np.append(-np.inf, np.nextafter(cuts, np.inf)), np.append(cuts, np.inf)
-        low = np.maximum(bottoms, 2 * np.minimum(tops, 0) - 1)
-        high = np.minimum(tops, 2 * np.maximum(bottoms, 0) + 1)
-    return np.append(np.clip(low / 2 + high / 2, bottoms, tops), np.nan)
+    return np.append(moderate_value_between(bottoms, tops), np.nan)
 
 
 def _typical(column: Column, number: float) -> float:

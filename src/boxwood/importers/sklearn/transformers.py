@@ -13,7 +13,7 @@ from scipy import special, stats
 from boxwood.arrays import Floats
 from boxwood.errors import ModelError
 from boxwood.model.floats import TINY, cut_after_float32_cast
-from boxwood.model.steps import ANY, FINITE, Line, Step, cast_to, in_precision
+from boxwood.model.steps import ANY, FINITE, Rescaling, Step, cast_to, in_precision
 from boxwood.quiet import quietly
 
 
@@ -76,7 +76,7 @@ def check_of(transformer: Any) -> Step:
             return False
         return True
 
-    return Step(limits=ANY if accepts(np.inf) else FINITE, accepts_missing=accepts(np.nan), line=Line())
+    return Step(limits=ANY if accepts(np.inf) else FINITE, accepts_missing=accepts(np.nan), line=Rescaling())
 
 
 def _scale(
@@ -94,7 +94,7 @@ def _scaling(place: Place, centre: Any, divisor: Any, limits: Any = ANY, precisi
     """`precision` is that of the constants. On sparse rows the scalers multiply where they would divide."""
     before = np.float64(0.0 if centre is None else -centre[place.position])
     factor, operation = np.float64(1.0) if divisor is None else divisor[place.position], np.divide
-    line = Line(float(before), 1 / float(factor)) if limits == ANY else None
+    line = Rescaling(float(before), 1 / float(factor)) if limits == ANY else None
     if place.is_sparse:
         factor, operation, precision = 1 / factor, np.multiply, np.float64  # type: ignore[assignment]
     constants = (precision(before), operation, precision(factor), 0.0, limits, place.precision)
@@ -118,7 +118,7 @@ def _rounds_its_constants(scaler: Any) -> bool:
 def _min_max(scaler: Any, place: Place) -> list[Step]:
     scale, after = scaler.scale_[place.position], scaler.min_[place.position]
     limits = tuple(scaler.feature_range) if scaler.clip else ANY
-    line = None if scaler.clip else Line(0.0, float(scale), float(after))
+    line = None if scaler.clip else Rescaling(0.0, float(scale), float(after))
     return [Step(partial(_scale, 0.0, np.multiply, scale, after, limits, place.precision), line=line)]
 
 

@@ -18,11 +18,11 @@ def looks_like_object(content: bytes) -> bool:
 
 def loads(content: bytes) -> Any:
     """Typed arrays come back as NumPy arrays. Raises ValueError or IndexError on damaged input."""
-    reader = _Reader(content)
+    reader = _UbjsonReader(content)
     return reader.value(reader.marker())
 
 
-class _Reader:
+class _UbjsonReader:
     def __init__(self, content: bytes) -> None:
         self._content = content
         self._position = 0

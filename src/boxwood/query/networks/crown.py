@@ -18,7 +18,7 @@ from boxwood.model.network import Activations, Matrix, Network
 _COEFFICIENTS_AT_A_TIME = 1 << 21
 
 
-class Relaxation:
+class LayerRelaxation:
     """One layer of activations, given bounds on what goes into them. Arrays are activations x places."""
 
     def __init__(self, activations: Activations, low: Floats, high: Floats) -> None:
@@ -67,7 +67,7 @@ class CrownBounds:
     ) -> None:
         self.network, self.lower, self.upper, self.groups = network, lower, upper, groups
         self.errors: list[Floats] = []
-        self.relaxations: list[Relaxation] = []
+        self.relaxations: list[LayerRelaxation] = []
         self.may_overflow = False
         """Then nothing here is a bound."""
         low, high = lower, upper
@@ -90,10 +90,10 @@ class CrownBounds:
             return np.full(len(directions), np.inf)
         return self._substitute(directions, len(self.relaxations))
 
-    def _relax(self, depth: int, low: Floats, high: Floats, is_late: Callable[[], bool]) -> Relaxation:
+    def _relax(self, depth: int, low: Floats, high: Floats, is_late: Callable[[], bool]) -> LayerRelaxation:
         """Tighten the intervals of the neurons that leave an activation open, unless they are exact."""
         activations = self.network.activations[depth]
-        relaxation = Relaxation(activations, low, high)
+        relaxation = LayerRelaxation(activations, low, high)
         neurons = np.unique(activations.windows[relaxation.contenders & relaxation.is_open[:, None]])
         neurons = neurons[neurons >= 0]
         if (depth == 0 and not self.groups) or not len(neurons):
@@ -105,7 +105,7 @@ class CrownBounds:
                 break
             high[part] = np.minimum(high[part], self._substitute(each[part], depth))
             low[part] = np.maximum(low[part], -self._substitute(-each[part], depth))
-        return Relaxation(activations, low, high)
+        return LayerRelaxation(activations, low, high)
 
     def _substitute(self, coefficients: Matrix, last: int) -> Floats:
         """Bound `coefficients @ (the results of layer last)` from above."""

@@ -24,7 +24,7 @@ class Conjunction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class BoundedNetwork:
     """A network on a box, whose bounds all the queries about it share."""
 
     network: Network
@@ -76,7 +76,7 @@ class NetworkQuery:
     Each layer's results may be off by their entry of `region.bounds.errors`, in the point's favour.
     """
 
-    region: Region
+    region: BoundedNetwork
     directions: Floats
     constants: Floats
     wants_best: bool = False
@@ -84,7 +84,7 @@ class NetworkQuery:
     point_kinds: ClassVar[str] = "f"
 
     @classmethod
-    def of(cls, region: Region, margins: Sequence[Margin]) -> Self:
+    def of(cls, region: BoundedNetwork, margins: Sequence[Margin]) -> Self:
         plus, minus, lead = (np.array(part) for part in zip(*margins, strict=True))
         outputs = np.arange(len(region.network.layers[-1].bias))
         return cls(region, 1.0 * (plus[:, None] == outputs) - (minus[:, None] == outputs), -lead)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from boxwood.arrays import Floats, Ints
 from boxwood.model.network import Matrix, own_rounding_for, picking
-from boxwood.query.networks.crown import CrownBounds, Relaxation
+from boxwood.query.networks.crown import CrownBounds, LayerRelaxation
 
 _LEAST_DENSITY = 0.04
 """Below this, a sparse product is the faster."""
@@ -137,7 +137,7 @@ def times(rows: Floats, matrix: Matrix) -> Floats:
     return np.ascontiguousarray(rows @ matrix)
 
 
-def _add_maxima(layers: list[Layer], values: Layer, relaxation: Relaxation) -> Matrix:
+def _add_maxima(layers: list[Layer], values: Layer, relaxation: LayerRelaxation) -> Matrix:
     """Adds layers that halve each window's contenders, and returns what makes the activations of the last."""
     # The contenders are listed window by window, each as a linear form of the last layer. The constant 0 is
     # the last of its window, so that a ReLU is `0 + relu(a - 0)`, which needs no neuron for the 0.

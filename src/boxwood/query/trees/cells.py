@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR
 
 import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.compiled import entry_point, kernel
-from boxwood.data.free import Allowed
-from boxwood.data.grid import Grid
 from boxwood.model.columns import MISSING_CODE, Column
 from boxwood.model.ensemble import MISSING, PackedNodes, RankedEnsemble
+from boxwood.model.floats import off_the_edge_of_zero
 from boxwood.model.trees import LEAF
 from boxwood.query.box import Box
+from boxwood.region.choices import Allowed
+from boxwood.region.grid import Grid
 
 _EXACT_POWERS_OF_TEN = 22
 
@@ -55,8 +57,10 @@ class Holes:
 
 def snapped(ensemble: RankedEnsemble, grid: Grid) -> RankedEnsemble:
     """For making inputs of cells: each runs from its first multiple to its last."""
-    own = grid.take(np.repeat(np.arange(len(ensemble.integer)), np.diff(ensemble.first_cell)))
-    bottom, top = own.ceil(ensemble.cell_bottom), own.floor(ensemble.cell_top)
+    steps = grid.take(np.repeat(np.arange(len(ensemble.integer)), np.diff(ensemble.first_cell)))
+    bottom, top = steps.ceil(ensemble.cell_bottom), steps.floor(ensemble.cell_top)
+    inner = steps.written(bottom, ROUND_CEILING), steps.written(top, ROUND_FLOOR)
+    bottom, top = np.where(inner[0] <= inner[1], inner, (bottom, top))
     return replace(ensemble, cell_bottom=bottom, cell_top=top, integer=ensemble.integer | grid.has_step)
 
 
@@ -82,9 +86,8 @@ def beside_doubt(
 
 def nearest_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, rows: Floats) -> Floats:
     """The input in each point's cells that is closest to its row."""
-    return np.where(
-        points == anchors, rows, np.clip(rows, ensemble.cell_bottom[points], ensemble.cell_top[points])
-    )
+    nearest = np.clip(rows, ensemble.cell_bottom[points], ensemble.cell_top[points])
+    return np.where(points == anchors, rows, off_the_edge_of_zero(nearest))
 
 
 def plain_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, box: Box, which: Ints) -> Floats:
@@ -137,7 +140,7 @@ def child_at(packed: PackedNodes, index: int, cell: int) -> int:
     return node.left if goes_left else node.right  # type: ignore[no-any-return]
 
 
-def constant_region(ensemble: RankedEnsemble, point: Ints, trees: Ints) -> tuple[Ints, Ints]:
+def constant_region(ensemble: RankedEnsemble, point: Ints, trees: Ints | slice) -> tuple[Ints, Ints]:
     """The first and last cells of the box around `point` in which `trees` keep their leaves."""
     lower, upper = ensemble.first_cell[:-1].copy(), ensemble.first_cell[1:] - 1
     splits = path_splits(ensemble, point, trees)

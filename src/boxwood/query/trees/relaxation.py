@@ -51,7 +51,7 @@ class SumBounds:
         return np.array([low]), np.array([high])
 
 
-class Line(NamedTuple):
+class LinearBound(NamedTuple):
     """`term` is at most `slope * t + intercept` while its difference of sums `t` is from `low` to `high`."""
 
     term: Term
@@ -104,7 +104,7 @@ def _pieces(term: Term, low: float, high: float) -> tuple[Floats, Floats]:
 
 def _fit_lines(
     terms: list[Term], pieces: list[tuple[Floats, Floats]], lead: float
-) -> tuple[list[Line], float]:
+) -> tuple[list[LinearBound], float]:
     """Tangents to the terms' concave envelopes, where moving all of them in step first reaches the lead."""
     rising = [np.sort(heights) for _, heights in pieces]
     shares = np.linspace(0, 1, _PIECES)
@@ -119,7 +119,7 @@ def _fit_lines(
             intercept = (term.highest(edges, edges) - slope * edges).max()
         else:
             intercept = (heights - slope * (edges[:-1] if slope >= 0 else edges[1:])).max()
-        lines.append(Line(term, float(edges[0]), float(edges[-1]), slope, float(intercept)))
+        lines.append(LinearBound(term, float(edges[0]), float(edges[-1]), slope, float(intercept)))
     return lines, unit
 
 

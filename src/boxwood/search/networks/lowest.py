@@ -5,7 +5,7 @@ import numpy as np
 from boxwood.arrays import Floats
 from boxwood.backends import pgd
 from boxwood.backends.base import NEEDS_SEARCH, Deadline, Status
-from boxwood.query.networks.query import TOO_WIDE, NetworkQuery, Region
+from boxwood.query.networks.query import TOO_WIDE, BoundedNetwork, NetworkQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket, ScoreMinimiser
 
@@ -17,7 +17,7 @@ _GAP_GROWTH = 4.0
 class LowestScore(ScoreMinimiser):
     """Of `-direction @ scores`. Better means by a small gap, which grows only as rounding forces it to."""
 
-    def __init__(self, region: Region, direction: Floats, deadline: Deadline) -> None:
+    def __init__(self, region: BoundedNetwork, direction: Floats, deadline: Deadline) -> None:
         self._score = score = NetworkQuery(region, direction[None], np.zeros(1), wants_best=True)
         point, reached = pgd([score], None, deadline)
         super().__init__(-score.bound(), -reached, point)

@@ -14,7 +14,7 @@ from boxwood.model.network_inputs import ColumnInputs, NetworkInputs
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.steps import WOBBLE_ULPS
 from boxwood.query.box import Box
-from boxwood.query.networks.query import Region
+from boxwood.query.networks.query import BoundedNetwork
 from boxwood.search.space import Space
 
 _SAMPLES = 65
@@ -54,7 +54,7 @@ class BoxRegion:
         self.box, self._model, self._inputs, self._space, self._own = box, model, inputs, space, own
         self._parts: list[_Part] = []
         if inputs is None:
-            self.region = Region(model.network, *box, space.whole, is_late)
+            self.region = BoundedNetwork(model.network, *box, space.whole, is_late)
             return
         anchor = self.point_of(box.anchor[None])[0]
         lower, upper, whole, groups = anchor.copy(), anchor.copy(), np.zeros(len(anchor), dtype=bool), []
@@ -85,7 +85,7 @@ class BoxRegion:
             whole[places] = is_level | (is_plain & (space.whole[owner] or len(part.columns) > 1))
             if len(group := places[(low < high) & (is_plain if len(part.columns) > 1 else is_level)]):
                 groups += [group] * bool((part.inputs[:, np.isin(places, group)].sum(axis=1) == 1).all())
-        self.region = Region(model.network, lower, upper, anchor, whole, is_late, groups)
+        self.region = BoundedNetwork(model.network, lower, upper, anchor, whole, is_late, groups)
 
     def point_of(self, rows: Floats) -> Floats:
         return rows if self._inputs is None else self._inputs.of(self._space.recoding.resolve(rows))

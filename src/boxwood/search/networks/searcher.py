@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,14 +11,13 @@ import numpy as np
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends import pgd
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
-from boxwood.data.boxes import Block
-from boxwood.data.question import Metric
 from boxwood.data.tables import Table
 from boxwood.encode.circuit import input_variables
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
 from boxwood.query.box import Box, Margin
 from boxwood.query.networks.query import TOO_WIDE, Conjunction, Disjunction, NetworkQuery
+from boxwood.region.region import Block, Metric
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
@@ -35,7 +34,9 @@ _FEW_WEIGHTS = 50_000
 class NetworkSearcher(Searcher):
     near_tie = "the margin is so near zero that rounding could decide it"
 
-    def __init__(self, model: NetworkModel, block: Block) -> None:
+    def __init__(self, model: NetworkModel, block: Block, judge: Callable[..., Array] | None = None) -> None:
+        """`judge` gives the outcomes at encoded inputs, if they are not the model's own predictions."""
+        self._judge = judge or model.replay
         # The import was checked on random rows, at which other neurons may be active than at the user's.
         if (wrong := model.contradicts(block.anchor, block.unseen)).any():
             raise model.contradiction(block.rows[wrong.argmax()])
@@ -71,7 +72,7 @@ class NetworkSearcher(Searcher):
 
     def outcomes(self, points: Floats, sums: Floats | None = None) -> Array:
         """The model's own: the evaluator here does not round as it does."""
-        return self._model.replay(self.space.rows(points), self._unseen)
+        return self._judge(self.space.rows(points), self._unseen)
 
     def influence(self, box: Box) -> Floats:
         sizes = self._model.network.layers[0].weight_sizes.sum(axis=0)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -14,7 +14,6 @@ import numpy as np
 from scipy.special import logit
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.data.question import Within
 from boxwood.model.columns import Unseen
 from boxwood.model.decision import Decision
 from boxwood.model.floats import last_true
@@ -25,8 +24,9 @@ from boxwood.query.box import Margin
 from boxwood.query.trees.margins import IntegerMargins
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.relaxation import Relaxation
-from boxwood.search.goals import class_pair
+from boxwood.search.goals import Broken, Goals, Within, class_pair
 from boxwood.search.pairs.queries import PairBox
+from boxwood.search.properties import IS_BROKEN, Property
 
 _AXIS = {1: (0, NO_OUTPUT), -1: (NO_OUTPUT, 0)}
 
@@ -46,13 +46,21 @@ class Conditions:
         return None if self.make_difference is None else self.make_difference().climbing()
 
 
-class PairProperty(ABC):
+class PairProperty(Property):
+    model: Pair
     cases: Sequence[Any]
     is_tight: bool
     """Whether a point that solves the conditions can miss only by rounding, or for want of `further` ones."""
 
     def __init__(self, pair: Pair) -> None:
-        self.sides = pair.sides
+        self.model, self.sides = pair, pair.sides
+
+    @property
+    def outcome_names(self) -> Array:
+        return IS_BROKEN
+
+    def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
+        return Broken(len(self.cases), rows)
 
     @abstractmethod
     def conditions(self, case: Any, box: PairBox) -> Conditions | None:
@@ -82,19 +90,24 @@ class PairProperty(ABC):
         """More margins that the case needs, each on one side, given the sums at a point that missed."""
         return []
 
-    def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
+    def judge(self, inputs: Floats, unseen: Unseen | None) -> Array:
+        return np.asarray(self._is_broken_on_replay(inputs, unseen), dtype=np.intp)
+
+    def _is_broken_on_replay(self, inputs: Floats, unseen: Unseen | None) -> Bools:
         """By the models themselves, whose own scores must be the ones that Boxwood works out."""
         sums = []
-        for side in pair.sides:
-            own, strangers = pair.rows_for(side, rows, unseen)
-            if side.model.library and len(rows) and side.model.contradicts(own, strangers).any():
+        for side in self.sides:
+            rows, strangers = self.model.rows_for(side, inputs, unseen)
+            if side.model.library and len(rows) and side.model.contradicts(rows, strangers).any():
                 raise side.model.contradiction(0)
-            sums.append(side.model.sums(own))
+            sums.append(side.model.sums(rows))
         return self.is_broken(*sums)
 
 
 class LabelsDiffer(PairProperty):
     """A case is a label for each side."""
+
+    claim = "get the same label from both models"
 
     def __init__(self, pair: Pair, same_class: Ints) -> None:
         """`same_class` is the first side's class for each of the second's."""
@@ -154,13 +167,15 @@ class LabelsDiffer(PairProperty):
             for old, new in self._outcome_pairs(first, second, self._has_one_rule)
         ]
 
-    def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
-        old, new = pair.replay_sides(rows, unseen)
+    def _is_broken_on_replay(self, inputs: Floats, unseen: Unseen | None) -> Bools:
+        old, new = self.model.replay_sides(inputs, unseen)
         return np.asarray(old != self._same_class[new])
 
 
 class ConfidentFlip(PairProperty):
     """A class's probability goes from at most `1 - confidence` to at least `confidence`."""
+
+    claim = "never go from one confident label to another"
 
     def __init__(self, pair: Pair, confidence: float) -> None:
         super().__init__(pair)
@@ -230,6 +245,7 @@ class ConfidentFlip(PairProperty):
 class ScoreRises(PairProperty):
     """For one model: the score is higher on the second input, by at least `amount`. A case is an axis."""
 
+    claim = "have a score that moves only the expected way"
     is_tight = False
 
     def __init__(self, pair: Pair, score: Score, amount: float) -> None:
@@ -253,6 +269,10 @@ class PredictionsDiffer(PairProperty):
         self.cases = list(itertools.product((1, -1), (1, -1) if within.is_share else (0,)))
         self.is_tight = all(score.slope for score in self._scores)
         self._has_one_rule = _have_one_rule(pair)
+
+    @property
+    def claim(self) -> str:
+        return f"get predictions within {self._within} of each other from both models"
 
     def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
         (way, sign), within, (old, new) = case, self._within, self._scores
@@ -288,8 +308,8 @@ class PredictionsDiffer(PairProperty):
         pairs = np.array(self._outcome_pairs(first, second, self._has_one_rule), dtype=np.float64)
         return [self._within.is_passed(old, new) for old, new in pairs]
 
-    def judge(self, pair: Pair, rows: Floats, unseen: Unseen | None) -> Array:
-        return self._within.is_passed(*pair.replay_sides(rows, unseen))
+    def _is_broken_on_replay(self, inputs: Floats, unseen: Unseen | None) -> Bools:
+        return self._within.is_passed(*self.model.replay_sides(inputs, unseen))
 
 
 def side_by_side(sides: Sequence[Side], sums: list[Floats]) -> list[tuple[Floats, Floats]]:

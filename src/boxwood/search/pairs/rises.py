@@ -17,6 +17,7 @@ from boxwood.search.bracket import Bracket, ScoreMinimiser
 from boxwood.search.pairs.properties import ScoreRises, side_by_side
 from boxwood.search.pairs.queries import PairBox
 from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.search.refinement import Refinement
 from boxwood.search.trees.highest import HighestMargin
 
 _MOST_NEAR_TIES = 16
@@ -47,26 +48,26 @@ def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -
                 whole.rounding(axis, axis) * (score.slope or 1.0) * (not ensemble.scoring.fixed_order),
             )
             continue
-        query, error = whole.difference(axis, axis, 0.5 / whole.scale).climbing(), whole.rounding(axis, axis)
-        difference = query
-        if searcher.exported is not None and len(query.roots):
-            searcher.exported.append(query)
-        is_exact, ties = (
-            query.bound() < 0 and whole.rise(axis).bound() < 0 and ensemble.scoring.fixed_order,
-            0,
+        difference, error = (
+            whole.difference(axis, axis, 0.5 / whole.scale).climbing(),
+            whole.rounding(axis, axis),
         )
-        while (point := (answer := attempt.ask(query)).point) is not None:
+        if searcher.exported is not None and len(difference.roots):
+            searcher.exported.append(difference)
+        is_exact = difference.bound() < 0 and whole.rise(axis).bound() < 0 and ensemble.scoring.fixed_order
+        for ties, point in enumerate(refinement := Refinement(difference, attempt), 1):
             if rise_at(searcher, score, point) > 0:
-                return answer, 0.0
+                return refinement.answer, 0.0
             if score.slope is None:  # a flat stretch of the link, or another member, may hide the rise
                 return searcher.breaking(box, ScoreRises(searcher.pair, score, TINY), attempt), 0.0
-            query_margin, query = difference.margin(point) + 1, query.excluding(*query.region_of(point))
-            error = max(error, whole.rounding(axis, axis) + query_margin / whole.scale)
-            if (ties := ties + 1) % _MOST_NEAR_TIES == 0:
-                step = error + len(query.roots) * 2 / whole.scale
-                query, error = replace(query, constant=query.constant - int(step * whole.scale)), error + step
-        if answer.status is Status.UNKNOWN:
-            return answer, 0.0
+            refinement.exclude(refinement.query.region_of(point))
+            error = max(error, whole.rounding(axis, axis) + (difference.margin(point) + 1) / whole.scale)
+            if ties % _MOST_NEAR_TIES == 0:
+                query, step = refinement.query, error + len(difference.roots) * 2 / whole.scale
+                refinement.query = replace(query, constant=query.constant - int(step * whole.scale))
+                error += step
+        if refinement.outcome.status is Status.UNKNOWN:
+            return refinement.outcome, 0.0
         rounding = max(rounding, 0.0 if is_exact else error * (score.slope or 1.0))
     return Answer(Status.NONE), rounding
 

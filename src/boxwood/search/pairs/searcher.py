@@ -11,15 +11,15 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import tree_heuristic
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
-from boxwood.data.boxes import Block
 from boxwood.model.pair import Pair
 from boxwood.query.box import Box, Margin
-from boxwood.query.trees.cells import constant_region
 from boxwood.query.trees.query import TreeQuery
+from boxwood.region.region import Block
 from boxwood.search.attempt import Attempt, Effort
 from boxwood.search.goals import Goal
 from boxwood.search.pairs.properties import Conditions, PairProperty
 from boxwood.search.pairs.queries import PairBox, PairTrees
+from boxwood.search.refinement import Refinement
 from boxwood.search.searcher import LAST_BIT, Budget
 from boxwood.search.trees.searcher import TreeSearcher
 
@@ -32,11 +32,13 @@ _TURNS = (0.02, 0.2, np.inf)
 class PairSearcher(TreeSearcher):
     solves_batches = False
 
-    def __init__(self, pair: Pair, block: Block) -> None:
-        super().__init__(pair, block, minds_edges=False)
+    def __init__(self, pair: Pair, block: Block, asked: PairProperty | None = None) -> None:
+        """Without a property, each call of `breaking` brings its own."""
+        super().__init__(pair, block, minds_doubt=False)  # both sides get the same last bits
         self.pair, self._unseen = pair, block.unseen
         self._is_a_file = any(side.model.library is None for side in pair.sides)
-        self.property: PairProperty = pair.asked
+        if asked is not None:
+            self.property = asked
         owners, n_columns = self.space.recoding.owners, len(pair.columns)
         self.trees = PairTrees(
             pair, self._pruner, (n_columns - pair.n_copies <= owners) & (owners < n_columns)
@@ -62,14 +64,14 @@ class PairSearcher(TreeSearcher):
 
     def are_unsure(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
         ways = self.possible_outcomes(points)
-        return np.asarray((ways != ways[:1]).any(axis=0))
+        return np.asarray((ways != ways[:1]).any(axis=0) | self.are_on_an_edge(points, rows, are_met))
 
     def breaking(self, box: Box, property_: PairProperty, attempt: Attempt) -> Answer:
         """A point in the first row's box that breaks the property, by the models themselves."""
 
         def outcome_at(point: Ints) -> bool:
             inputs = self.inputs(point[None], np.zeros(1, np.intp), nearest=False)
-            return bool(self.outcomes(point[None])[0] and property_.judge(self.pair, inputs, self._unseen)[0])
+            return bool(self.outcomes(point[None])[0] and property_.judge(inputs, self._unseen)[0])
 
         self.property = property_
         cases = [Margin(case, 0, 0) for case in range(len(property_.cases))]
@@ -162,24 +164,20 @@ class PairSearcher(TreeSearcher):
             conditions.start = alone.point
         if conditions.start is not None:
             query = replace(query, anchor=conditions.start)
-        added, doubt = set[tuple[int, Margin]](), ""
-        while (point := (answer := attempt.ask(query)).point) is not None:
+        refinement, added = Refinement(query, attempt), set[tuple[int, Margin]]()
+        for point in refinement:
             more = set(self.property.further(self.property.cases[case], *self.side_sums(point[None]))) - added
             # The models' own verdict costs much more, and is needed only to take a point or to rule it out.
             if more and self.property.is_tight and not self.outcomes(point[None])[0]:
                 added |= more
-                query = replace(query, also=(*query.also, *(box.side(*margin) for margin in sorted(more))))
-                continue
-            if goal.is_met_at(point):
-                return answer
-            if not self.property.is_tight:
+                refinement.require(box.side(*margin) for margin in sorted(more))
+            elif goal.is_met_at(point):
+                return refinement.answer
+            elif not self.property.is_tight:
                 return Answer(Status.UNKNOWN, point)
-            if goal.is_unsure_at(point) or (self.near_tie and query.is_solved_by(point)):
-                doubt = self.near_tie or LAST_BIT
-            query = query.excluding(
-                *constant_region(self.ensemble, point, np.arange(len(self.ensemble.packed.roots)))
-            )
-        return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
+            else:
+                self.exclude_near_tie(refinement, point, goal, refinement.query.is_solved_by(point))
+        return refinement.outcome
 
 
 def _joined(conditions: Conditions) -> TreeQuery | None:

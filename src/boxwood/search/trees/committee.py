@@ -7,15 +7,15 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
-from boxwood.data.boxes import Block
 from boxwood.model.decision import Decision
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
-from boxwood.query.trees.cells import constant_region
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.relaxation import SLACK, Ranges, Relaxation, SumBounds
+from boxwood.region.region import Block
 from boxwood.search.attempt import Attempt
 from boxwood.search.goals import Goal
+from boxwood.search.refinement import Refinement
 from boxwood.search.searcher import Budget
 from boxwood.search.trees.searcher import TreeSearcher, farther_out
 
@@ -83,31 +83,26 @@ class CommitteeSearcher(TreeSearcher):
         query = _on_a_budget(replace(query, also=tuple(others)), budget)
         if query.budget < 0 or any(relaxation.is_empty for relaxation in relaxations.values()):
             return []
-        enforced, doubt = set[Margin](), ""
-        while (point := (answer := attempt.ask(query)).point) is not None:
+        refinement, enforced = Refinement(query, attempt), set[Margin]()
+        for point in refinement:
             sums = self.ensemble.sums(point[None]).astype(np.float64)
             lost = [m for m in node.ranges if not decision.may_displace(m.minus, m.plus, sums, sums)]
             if budget and budget.cost[point[point != anchor]].sum() >= budget.best:
-                query = query.excluding(*farther_out(box, point))
+                refinement.exclude(farther_out(box, point))
                 continue
             if not lost:
-                outcome, is_unsure = goal.outcome_at(point), goal.is_unsure_at(point)
-                if goal.is_met_by(outcome) and not is_unsure:
-                    return answer
+                if goal.is_met_by(outcome := goal.outcome_at(point)) and not goal.is_unsure_at(point):
+                    return refinement.answer
                 if (further := goal.further.get(outcome)) is not None and further not in node.ranges:
                     return [node._replace(ranges={**node.ranges, further: {}})]
-                doubt = self.why_unsure if is_unsure else self.near_tie or doubt
             elif outside := _limits_broken(relaxations[lost[0]], sums) - enforced:
                 enforced |= outside
-                query = replace(
-                    query, also=(*query.also, *(self._pruner.query(box, m) for m in sorted(outside)))
-                )
+                refinement.require(self._pruner.query(box, margin) for margin in sorted(outside))
                 continue
             elif children := self._branch(node, lost[0], relaxations[lost[0]], point, sums, anchor):
                 return children
-            every_tree = np.arange(len(self.ensemble.packed.roots))
-            query = query.excluding(*constant_region(self.ensemble, point, every_tree))
-        return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
+            self.exclude_near_tie(refinement, point, goal, is_close=not lost)
+        return refinement.outcome
 
     def _branch(
         self, node: _Node, pair: Margin, relaxation: Relaxation, point: Ints, sums: Floats, anchor: Ints

@@ -9,9 +9,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import prove_rows, repair, tree_heuristic
-from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, Status, capability
-from boxwood.data.boxes import Block
-from boxwood.data.question import Metric
+from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, capability
 from boxwood.data.tables import Table
 from boxwood.encode.paths import Thresholds
 from boxwood.errors import BackendError
@@ -32,10 +30,12 @@ from boxwood.query.trees.proofs import Proof
 from boxwood.query.trees.pruning import Pruner, TreeBatch
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.single_changes import single_changes
+from boxwood.region.region import Block, Metric
 from boxwood.search.attempt import Attempt, Effort, checked_points
 from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.nearest import RadiusSearch
+from boxwood.search.refinement import Refinement
 from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.space import Space
 from boxwood.search.trees.cheapest import CostSearch
@@ -47,6 +47,7 @@ ORDER_DEPENDENT = (
 
 _SHARE_FOR_THE_ESTIMATE = 0.25
 _BALL_SLACK = 1 + 1e-12  # so that the rounding of a distance leaves out nothing
+_STEP_ULPS = 4  # a multiple that a ball misses only by rounding counts, as it does in a box
 _FEW_POINTS = 512
 _MOST_READINGS = 4096
 _TIES_BEFORE_A_SURE_POINT = 3
@@ -71,8 +72,8 @@ def _points_between(lower: Ints, upper: Ints, most: int) -> Ints | None:
 class TreeSearcher(Searcher):
     solves_batches = True
 
-    def __init__(self, model: TreeModel, block: Block, *, minds_edges: bool = True) -> None:
-        """Without `minds_edges`, the search is of the mirror on the boxes, just as they are."""
+    def __init__(self, model: TreeModel, block: Block, *, minds_doubt: bool = True) -> None:
+        """With `minds_doubt`, a proof covers either last bit of an inexact step."""
         self.space = space = Space(model, block)
         self.ensemble = ensemble = model.ensemble(
             frozenset(np.flatnonzero(space.whole).tolist()), space.recoding
@@ -87,8 +88,8 @@ class TreeSearcher(Searcher):
         self.contest = self._pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
         self._is_a_file = model.library is None
-        self._has_edges = minds_edges and bool(space.edge_causes)
-        self._has_doubt = minds_edges and model.has_doubt
+        self._has_edges = bool(space.edge_causes)
+        self._has_doubt = minds_doubt and model.has_doubt
         self._measured = self._values
         """Distances are measured to its cells."""
         if self._has_edges:
@@ -224,37 +225,47 @@ class TreeSearcher(Searcher):
             query = self.query(box, margin, *goal.binding)
             return replace(query, cost=budget.cost, budget=budget.amount) if budget else query
 
-        query, doubt, ties = afresh(), "", 0
-        while (point := (answer := attempt.ask(query)).point) is not None:
-            if query.margin(point) < -2 * OUT_OF_REACH:
+        refinement, ties = Refinement(afresh(), attempt), 0
+        for point in refinement:
+            if (query := refinement.query).margin(point) < -2 * OUT_OF_REACH:
                 raise BackendError(
                     f"the backend {attempt.effort.backend!r} returned a point that was ruled out"
                 )
             if goal.further and goal.bind(self.outcomes(point[None])[0].item()):  # which needs no replay
-                query = afresh()
+                refinement.query = afresh()
                 continue
             outcome = goal.outcome_at(point)
             if budget and query.cost_of(point) >= budget.best:  # and so does every point farther out
-                query = query.excluding(*farther_out(box, point))
-            elif not (is_unsure := goal.is_unsure_at(point)) and goal.is_met_by(outcome):
-                return answer
+                refinement.exclude(farther_out(box, point))
+            elif goal.is_met_by(outcome) and not goal.is_unsure_at(point):
+                return refinement.answer
             elif goal.bind(outcome):
-                query = afresh()
-            else:  # a near-tie, which ends the same way wherever the trees keep these leaves
+                refinement.query = afresh()
+            else:
                 if (ties := ties + 1) == _TIES_BEFORE_A_SURE_POINT and query.doubt:
                     sure = replace(attempt.share(0.5), incremental=False).ask(
                         replace(query, constant=query.constant - query.doubt)
                     )
                     if sure.point is not None and not budget and goal.is_met_at(sure.point):
                         return sure
-                if is_unsure or (self.near_tie and query.is_solved_by(point)):
-                    doubt = self.why_unsure if is_unsure else self.near_tie
                 tied, contest = goal.further.get(outcome, margin), self.contest
                 outputs = contest.output if contest and not contest.pairwise else [tied.plus, tied.minus]
-                query = query.excluding(
-                    *constant_region(self.ensemble, point, self.ensemble.trees_of(outputs))
+                self.exclude_near_tie(
+                    refinement, point, goal, query.is_solved_by(point), self.ensemble.trees_of(outputs)
                 )
-        return Answer(Status.UNKNOWN, reason=answer.reason or doubt) if doubt else answer
+        return refinement.outcome
+
+    def exclude_near_tie(
+        self,
+        refinement: Refinement,
+        point: Ints,
+        goal: Goal,
+        is_close: bool,
+        trees: Ints | slice = slice(None),
+    ) -> None:
+        """Rule out all that keeps these trees' leaves. If the point `is_close`, rounding decided it."""
+        doubt = self.why_unsure if goal.is_unsure_at(point) else self.near_tie if is_close else ""
+        refinement.exclude(constant_region(self.ensemble, point, trees), doubt)
 
     def find_in_batches(
         self,
@@ -322,14 +333,18 @@ class TreeSearcher(Searcher):
         )
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
-        cost, amount = self._cell_costs(row, metric), radius ** max(metric.norm, 1) * _BALL_SLACK
+        with np.errstate(over="ignore"):
+            amount = float(np.float64(radius) ** max(metric.norm, 1) * _BALL_SLACK)
+        cost = self._cell_costs(row, metric, _STEP_ULPS * self.space.grid.has_step)
         box = affordable(self.ensemble, self.boxes.row(row), cost, amount)
         return box, Budget(cost, amount, float(np.nextafter(amount, np.inf))) if 0 < amount < np.inf else None
 
-    def _cell_costs(self, row: int, metric: Metric) -> Floats:
+    def _cell_costs(self, row: int, metric: Metric, spare_ulps: Any = 0) -> Floats:
         space, anchor = self.space, self.boxes.anchor[row]
         units, costs = space.units(row, metric), space.costs(metric.norm)
-        return cell_costs(self._measured, space.bounds.anchor[row], anchor, units, costs, int(metric.norm))
+        return cell_costs(
+            self._measured, space.bounds.anchor[row], anchor, units, costs, int(metric.norm), spare_ulps
+        )
 
     def _drop_needless_changes(
         self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin, attempt: Attempt

@@ -1,6 +1,5 @@
 """Do two models predict the same, over a domain or in each row's box?"""
 
-import time
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,23 +11,29 @@ import pandas as pd
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
-from boxwood.data.domain import ROWS_CHECKED, is_table, whole_domain
-from boxwood.data.moves import Moves
 from boxwood.data.names import listing
-from boxwood.data.question import Question, question_around, read_rows, read_within
 from boxwood.errors import InputError
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import Unseen
+from boxwood.model.model import Model
 from boxwood.model.pair import Pair
-from boxwood.search.goals import Broken
+from boxwood.region.domain import ROWS_CHECKED, is_table, whole_domain
+from boxwood.region.options import Moves
+from boxwood.region.reading import read_rows, region_around, require_classifier
 from boxwood.search.pairs.properties import (
     LabelsDiffer,
+    PairProperty,
     PredictionsDiffer,
 )
+from boxwood.search.properties import read_within
 from boxwood.tasks.options import Options
-from boxwood.tasks.properties.parts import Part, Running, Setting, Work
+from boxwood.tasks.properties.parts import Part, Setting, Work
 from boxwood.tasks.properties.result import PropertyResult
+from boxwood.tasks.question import Question
 from boxwood.tasks.verify import Summary, VerdictJob, Verification
+
+_STORE_NO_LABELS = ("XGB", "LightGBM")
+"""The kinds of model that number their classes, whatever the labels were. LightGBM's wrappers keep them."""
 
 
 def verify_agreement(
@@ -53,41 +58,45 @@ def verify_agreement(
     each row's box, which the options of `verify` describe. Columns are matched by name, and only inputs that
     both models accept are covered. For regressors, `within` is how far `new` may be from `old`.
     """
-    started, options = (
-        time.perf_counter(),
-        Options(backend, timeout, n_jobs, progress, cross_check=cross_check),
+    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    if X is not None:
+        if domain is not None or export_to is not None:
+            raise InputError("`domain` and `export_to` are for a question without rows; leave out X, or them")
+        return agreement_on_rows(old, new, X, epsilon, within, moves, options)
+    if epsilon is not None:
+        raise InputError("a box around each row needs the rows, as X; a domain takes no `epsilon`")
+    pair, region = whole_domain(
+        _pair_for(old, new, domain if is_table(domain) else None, ROWS_CHECKED), domain, moves
     )
-    table = X if X is not None else domain if is_table(domain) else None
+    asked = _agreement_of(pair, within)
+    return PropertyResult(
+        asked.model, region, [Work("the two models agree", [], partial(_solve, asked))]
+    ).solve(options, export_to)
+
+
+def agreement_on_rows(
+    old: Any, new: Any, X: Any, epsilon: Any, within: Any, moves: Any, options: Options
+) -> "Agreement":
+    pair, region, _ = region_around(_pair_for(old, new, X), X, None, epsilon, moves)
+    asked = _agreement_of(pair, within)
+    return Agreement(Question(region, asked)).fill(
+        partial(_AgreementJob, asked, options.for_model(pair)), options
+    )
+
+
+def _pair_for(old: Any, new: Any, table: Any, most: int | None = None) -> Pair:
     pair = load_pair(old, new, table)
     for side in pair.sides if table is not None else ():  # each model must read the table as Boxwood does
-        read_rows(side.model, table, None, ROWS_CHECKED if X is None else None)
-    if X is None:
-        if epsilon is not None or any(
-            value is not None for name, value in moves.items() if name not in ("integer", "one_hot")
-        ):
-            raise InputError(
-                "a box around each row needs the rows, as X; a domain takes only `integer` and `one_hot`"
-            )
-        question = _asking(whole_domain(pair, domain, moves.get("integer"), moves.get("one_hot")), within)
-        work = [Work("the two models agree", [], _solve)]
-        parts = Running(options, is_table(domain), export_to).parts(question, work)
-        return PropertyResult(question, work, parts, time.perf_counter() - started)
-    if domain is not None or export_to is not None:
-        raise InputError("`domain` and `export_to` are for a question without rows; leave out X, or them")
-    question = _asking(question_around(pair, X, None, epsilon, moves), within)
-    assert isinstance(question.model, Pair)
-    goals = partial(Broken, len(question.model.asked.cases))
-    return Agreement(question).fill(
-        partial(_AgreementJob, question.model, options.for_model(pair), goals), options
-    )
+        read_rows(side.model, table, None, most)
+    return pair
 
 
 class _AgreementJob(VerdictJob):
     def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
         """A box that crosses no threshold has its row's sums throughout, and the row itself is replayed."""
         rows = yield from super().decide_easy_rows(rows)
-        assert isinstance(self.model, Pair)
-        if not (self.solving.presolve and all(side.model.scoring.fixed_order for side in self.model.sides)):
+        assert isinstance(self.asked, PairProperty)
+        if not (self.solving.presolve and all(side.model.scoring.fixed_order for side in self.asked.sides)):
             return rows
         is_one_cell = (self.boxes.lower[rows] == self.boxes.upper[rows]).all(axis=1)
         self.records.lower[rows[is_one_cell]] = np.inf
@@ -101,7 +110,7 @@ class AgreementSummary(Summary):
 
     def lines(self) -> list[tuple[str, int, str]]:
         causes = f"{self.flipped:,} after a change, {self.misclassified:,} on the row itself"
-        return [(name, count, causes * bool(note)) for name, count, note in super().lines()]
+        return [(name, count, causes if note else "") for name, count, note in super().lines()]
 
 
 class Agreement(Verification):
@@ -109,6 +118,9 @@ class Agreement(Verification):
 
     def _counts(self) -> AgreementSummary:
         return AgreementSummary(*vars(super()._counts()).values())
+
+    def to_records(self) -> list[dict[str, Any]]:
+        return list(self.full_frame().to_dict("records"))
 
     def to_frame(self) -> pd.DataFrame:
         """`old` and `new` are the predictions at the counterexample, or else at the row."""
@@ -123,35 +135,38 @@ class Agreement(Verification):
         return self._frame(verdict=self.verdicts, **predictions)
 
 
-def _asking(question: Question, within: Any) -> Question:
-    pair = question.model
+def _agreement_of(pair: Model, within: Any) -> PairProperty:
     assert isinstance(pair, Pair)
     old, new = (side.model for side in pair.sides)
     if (old.classes is None) != (new.classes is None):
         raise InputError("one model is a classifier and the other a regressor")
-    tolerance = read_within(old, within)
-    asked = (
-        PredictionsDiffer(pair, tolerance)
-        if tolerance
-        else LabelsDiffer(pair, _same_classes(old.classes, new.classes))
-    )
-    notes = (*(f"Old: {note}" for note in old.notes), *(f"New: {note}" for note in new.notes))
-    return replace(question, model=replace(pair, asked=asked, stated=(*old.stated, *new.stated), notes=notes))
+    pair = replace(pair, stated=(*old.stated, *new.stated))
+    if tolerance := read_within(old, within):
+        return PredictionsDiffer(pair, tolerance)
+    same_class, note = _same_classes(old, new)
+    return LabelsDiffer(replace(pair, notes=(*pair.notes, *note)), same_class)
 
 
-def _same_classes(old: Any, new: Any) -> Ints:
-    """A model that only numbers its classes, as XGBoost does, is taken to have the other's in order."""
-    first, second, numbers = old.tolist(), new.tolist(), list(range(len(old)))
+def _same_classes(old: Model, new: Model) -> tuple[Ints, list[str]]:
+    """The old model's class for each of the new one's, and a note if they were matched by their order."""
+    first, second = require_classifier(old).tolist(), require_classifier(new).tolist()
     if set(first) == set(second):
-        return np.array([first.index(label) for label in second])
-    if len(first) == len(second) and numbers in (first, second):
-        return np.asarray(np.argsort(old) if second == numbers else np.argsort(np.argsort(new)))
-    raise InputError(f"the old model has the classes {listing(first)}, but the new one {listing(second)}")
+        return np.array([first.index(label) for label in second]), []
+    is_numbered = [
+        labels == list(range(len(labels))) and any(name in model.kind for name in _STORE_NO_LABELS)
+        for model, labels in ((old, first), (new, second))
+    ]
+    if len(first) != len(second) or not any(is_numbered):
+        raise InputError(f"the old model has the classes {listing(first)}, but the new one {listing(second)}")
+    same_class = np.argsort(first) if is_numbered[1] else np.argsort(np.argsort(second))
+    matched = ", ".join(
+        f"{first[index]!r} with {label!r}" for index, label in zip(same_class, second, strict=True)
+    )
+    return same_class, [f"One model only numbers its classes, so they were matched in order: {matched}."]
 
 
-def _solve(setting: Setting) -> Part:
-    pair = setting.searcher.pair
-    part = setting.prove(pair.asked)
+def _solve(asked: PairProperty, setting: Setting) -> Part:
+    pair, part = asked.model, setting.prove(asked)
     if part.witness is not None:
         found = predictions_of(pair, part.witness[None], setting.block.unseen)
         part.details = {name: values.tolist()[0] for name, values in found.items()}

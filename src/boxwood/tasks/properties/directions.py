@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Floats
-from boxwood.data.domain import is_table
-from boxwood.data.free import allowed_values
 from boxwood.data.names import is_mapping
-from boxwood.data.question import Question
 from boxwood.errors import InputError
 from boxwood.importers.pairs import require_trees
 from boxwood.model.model import Model
 from boxwood.model.score import Score, score_of
+from boxwood.model.tree_model import TreeModel
+from boxwood.region.categories import Coder
+from boxwood.region.region import NOTHING_TO_CHECK, Region
+from boxwood.region.values import read_value_set
 from boxwood.tasks.properties.reading import target_classes
 
 Order = int | Floats
@@ -27,17 +28,39 @@ def named_columns(directions: Any) -> list[Any]:
 
 
 def read_directions(
-    question: Question, directions: Any, domain: Any, target: Any
+    model: TreeModel, region: Region, directions: Any, target: Any, score: Any
 ) -> tuple[Score, dict[int, Order]]:
-    model, table, orders = require_trees(question.model), question.boxes.table, {}
+    table = region.table
     is_named = table.names.mask(named_columns(directions), "directions")
-    table.names.refuse(is_named & table.marked(question.boxes.choices.dummies), "a dummy cannot change alone")
+    table.names.refuse(is_named & table.marked(region.choices.dummies), "a dummy cannot change alone")
     if len(targets := target_classes(model, target)) > 1:
         raise InputError("with more than two classes, say whose score is meant with `target`")
-    for index, direction in table.names.items(directions, "directions").items():
-        is_listed = is_table(domain) or (is_mapping(domain) and index in table.names.items(domain, "domain"))
-        orders[index] = _read_order(question, index, direction, is_listed=is_listed)
-    return score_of(model, targets[0]), orders
+    orders = {
+        i: _read_order(region, i, way) for i, way in table.names.items(directions, "directions").items()
+    }
+    # A gap has no place in an order, so it gives a column no room here.
+    line = region.covered(np.zeros(1, np.intp)).reindex(list(table.names))
+    has_one_number = (line.lower == line.upper).to_numpy() & region.is_domain
+    is_short = [
+        not isinstance(order := orders.get(i, 1), int) and len(order) < 2 for i in range(len(is_named))
+    ]
+    table.names.refuse(is_named & (has_one_number | is_short), NOTHING_TO_CHECK)
+    region.require_movement(is_named)
+    return _read_score(model, targets[0], score), orders
+
+
+def _read_score(model: TreeModel, target: int, score: Any) -> Score:
+    if score is None:
+        return score_of(model, target, as_probability=model.n_outputs > 1)
+    if not (isinstance(score, str) and score in ("probability", "raw")):
+        raise InputError(f"score must be 'probability' or 'raw', not {score!r}")
+    found = score_of(model, target, as_probability=score == "probability")
+    gives_probabilities = model.link.squash != "none" or score_of(model, target).name == "probability"
+    if not found.name.startswith(score) or (score == "probability" and not gives_probabilities):
+        raise InputError(
+            f"this {model.kind} has no {'raw score' if score == 'raw' else score}; leave `score` out"
+        )
+    return found
 
 
 def thresholds_on(model: Model, column: int) -> Floats:
@@ -51,8 +74,8 @@ def cell_ends(model: Model, column: int) -> Floats:
     return np.concatenate([around_doubt(tops)[0], around_doubt(np.nextafter(tops, np.inf))[1]])
 
 
-def _read_order(question: Question, index: int, direction: Any, *, is_listed: bool) -> Order:
-    table, where = question.boxes.table, f"column {question.boxes.table.names[index]!r}"
+def _read_order(region: Region, index: int, direction: Any) -> Order:
+    table, where = region.table, f"column {region.table.names[index]!r}"
     is_list = pd.api.types.is_list_like(direction) and len(direction) > 1
     if not (is_list or (isinstance(direction, str) and direction in ("up", "down"))):
         raise InputError(
@@ -62,15 +85,17 @@ def _read_order(question: Question, index: int, direction: Any, *, is_listed: bo
         if is_list:
             raise InputError(f"{where}: the model takes it as a number, so its direction is 'up' or 'down'")
         return 1 if direction == "up" else -1
-    allowed = question.boxes.choices.allowed.get(index, np.unique(table.values[:, index]))
+    allowed = region.choices.allowed.get(index, np.unique(table.values[:, index]))
     if is_list:
-        codes = [allowed_values(table, {index: [value]})[1][index][0] for value in direction]
+        codes = [
+            Coder(table).listed(index, read_value_set([value], where), "directions")[0] for value in direction
+        ]
         if outside := [value for value, code in zip(direction, codes, strict=True) if code not in allowed]:
             raise InputError(f"{where}: {outside[0]!r} is not in the domain")
         return np.array(codes, dtype=np.float64)
     # A domain's own categories are in the order, seen or not. "Any other category" has no place in it.
-    last = np.inf if is_listed else len(table.columns[index].categories or ())
-    known = allowed[(allowed > 0) & (allowed <= last)]
+    last = len(table.columns[index].categories or ()) if index in region.choices.anything else np.inf
+    known = allowed[~np.isin(allowed, table.gap_codes(index)) & (allowed <= last)]
     values, dtype = (
         table.values_of(np.full(len(known), index), known.astype(float)),
         table.container.column(table.places[index] or 0).dtype,

@@ -3,31 +3,31 @@
 import itertools
 import math
 import numbers
-import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from boxwood.backends.base import Backend
-from boxwood.data.domain import is_table
-from boxwood.data.moves import Columns
-from boxwood.data.question import Question, require_classifier
 from boxwood.errors import InputError, ModelError
 from boxwood.model.decision import Decision
 from boxwood.model.score import Score, score_of
 from boxwood.query.box import Box
+from boxwood.region.options import Moves
+from boxwood.region.reading import require_classifier
+from boxwood.region.region import Region
 from boxwood.search.pairs.properties import (
     ConfidentFlip,
     LabelsDiffer,
     ScoreRises,
 )
 from boxwood.tasks.options import Options
-from boxwood.tasks.properties.parts import Part, Running, Setting, Work
-from boxwood.tasks.properties.reading import changing_columns, domain_of, target_classes
+from boxwood.tasks.properties.parts import Part, Setting, Work
+from boxwood.tasks.properties.reading import changing_columns, target_classes, trees_on_domain
 from boxwood.tasks.properties.result import PropertyResult
+from boxwood.texts import column_name
 
 EXACT, BOUNDED = "exact", "bounded"
 _MOST_BOXES = 64
@@ -39,35 +39,32 @@ def verify_invariance(
     *,
     domain: Any = None,
     confidence: float | None = None,
-    integer: Columns = None,
-    one_hot: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     cross_check: bool | str | Backend = False,
     export_to: str | Path | None = None,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    **moves: Unpack[Moves],
 ) -> PropertyResult:
     """Prove that no change to these columns alone changes the label, or find two inputs on which one does.
 
     Args:
         domain: The inputs to cover. None is whatever the model accepts, gaps and unseen categories too. A
-            table gives its ranges, categories and gaps. A mapping gives `(low, high)` or a list of values
-            for some columns, and one `(low, high)` holds for all the numbers.
+            table gives its ranges, categories and gaps. One `(low, high)` holds for all the numbers. A
+            mapping gives some columns two numbers as a range, any other list of values, or
+            `{"range": (low, high), "values": [...], "gap": True}`.
         confidence: Ask instead whether a class's probability can go from at most `1 - confidence` to at
             least `confidence`.
         timeout: Seconds for each part of the question.
         export_to: A folder for the MILP and SMT files of the queries.
 
-    The other arguments are `verify`'s.
+    The other arguments are `verify`'s. Of those that say what may change, it takes `integer` and `one_hot`.
     """
     if confidence is not None and not (isinstance(confidence, numbers.Real) and 0.5 < confidence < 1):
         raise InputError(f"confidence must be a probability above 0.5 and below 1, not {confidence!r}")
-    started, options = (
-        time.perf_counter(),
-        Options(backend, timeout, n_jobs, progress, cross_check=cross_check),
-    )
-    question, loaded = domain_of(model, domain, integer, one_hot)
+    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    loaded, region = trees_on_domain(model, domain, moves)
     if loaded.classes is None:
         raise ModelError(f"this {loaded.kind} is a regressor, with no label to keep; use largest_effect")
     if (
@@ -77,10 +74,9 @@ def verify_invariance(
         and not isinstance(loaded.scoring.rule, Decision)
     ):
         raise ModelError(f"this {loaded.kind} gives no probabilities, so `confidence` does not apply")
-    changing = changing_columns(question.boxes.table, columns, one_hot)
-    work = [Work(_name_of(question, changing), changing, partial(_solve_invariance, confidence))]
-    parts = Running(options, is_table(domain), export_to).parts(question, work)
-    return PropertyResult(question, work, parts, time.perf_counter() - started)
+    changing = changing_columns(region, columns)
+    work = [Work(_name_of(region, changing), changing, partial(_solve_invariance, confidence))]
+    return PropertyResult(loaded, region, work).solve(options, export_to)
 
 
 def largest_effect(
@@ -89,14 +85,13 @@ def largest_effect(
     *,
     domain: Any = None,
     target: Any = None,
-    integer: Columns = None,
-    one_hot: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     cross_check: bool | str | Backend = False,
     export_to: str | Path | None = None,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    **moves: Unpack[Moves],
 ) -> "Effect":
     """How far a change to these columns alone can move the score, with the two inputs that do it.
 
@@ -104,24 +99,21 @@ def largest_effect(
     several classes, it is the largest on any, unless `target` names one. The other arguments are
     `verify_invariance`'s.
     """
-    started, options = (
-        time.perf_counter(),
-        Options(backend, timeout, n_jobs, progress, cross_check=cross_check),
-    )
-    question, loaded = domain_of(model, domain, integer, one_hot)
-    changing = changing_columns(question.boxes.table, columns, one_hot)
+    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    loaded, region = trees_on_domain(model, domain, moves)
+    changing = changing_columns(region, columns)
     targets = target_classes(loaded, target)
-    name, classes = _name_of(question, changing), [] if loaded.classes is None else loaded.classes.tolist()
+    name, classes = _name_of(region, changing), [] if loaded.classes is None else loaded.classes.tolist()
     work = [
         Work(
             name + (f", on class {classes[c]}" if len(classes) > 2 else ""),
             changing,
             partial(_solve_effect, score_of(loaded, c)),
+            Part(BOUNDED, details={"lower": 0.0, "upper": np.inf}),
         )
         for c in targets
     ]
-    parts = Running(options, is_table(domain), export_to).parts(question, work)
-    return Effect(question, work, parts, time.perf_counter() - started)
+    return Effect(loaded, region, work).solve(options, export_to)
 
 
 class Effect(PropertyResult):
@@ -151,9 +143,8 @@ class Effect(PropertyResult):
         return int(np.argmax([part.details["lower"] for part in self._parts]))
 
 
-def _name_of(question: Question, changing: list[int]) -> str:
-    names = question.boxes.table.names
-    return ", ".join(f"column {names[i]}" if isinstance(names[i], int) else str(names[i]) for i in changing)
+def _name_of(region: Region, changing: list[int]) -> str:
+    return ", ".join(column_name(region.table.names[index]) for index in changing)
 
 
 def _solve_invariance(confidence: float | None, setting: Setting) -> Part:
@@ -190,8 +181,8 @@ def _boxes_of(setting: Setting) -> list[Box]:
     values = [searcher.cells_in(box, column) for column in moving.tolist()]
     if not 1 < math.prod(map(len, values)) <= _MOST_BOXES:
         return [box]
-    boxes = [Box(*(own.copy() for own in box)) for _ in range(math.prod(map(len, values)))]
+    boxes = [Box(*(side.copy() for side in box)) for _ in range(math.prod(map(len, values)))]
     for fixed, cells in zip(boxes, itertools.product(*values), strict=True):
-        for own in fixed:
-            own[moving] = cells
+        for side in fixed:
+            side[moving] = cells
     return boxes

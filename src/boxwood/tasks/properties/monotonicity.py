@@ -1,21 +1,19 @@
 """Does the score ever move the wrong way along a column?"""
 
 import itertools
-import time
 from collections.abc import Hashable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from boxwood.backends.base import Answer, Backend
-from boxwood.data.domain import is_table
-from boxwood.data.moves import Columns
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.model.score import Score
+from boxwood.region.options import Moves
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.search.attempt import Attempt
 from boxwood.search.pairs.line import Line
@@ -25,8 +23,8 @@ from boxwood.search.pairs.properties import (
 from boxwood.search.pairs.rises import any_rise, rise_at
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import Order, cell_ends, read_directions
-from boxwood.tasks.properties.parts import Part, Running, Setting, Work
-from boxwood.tasks.properties.reading import domain_of
+from boxwood.tasks.properties.parts import Part, Setting, Work
+from boxwood.tasks.properties.reading import trees_on_domain
 from boxwood.tasks.properties.result import PropertyResult
 
 _MOST_SHOWN = 5
@@ -38,14 +36,14 @@ def verify_monotonicity(
     *,
     domain: Any = None,
     target: Any = None,
-    integer: Columns = None,
-    one_hot: Any = None,
+    score: str | None = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     cross_check: bool | str | Backend = False,
     export_to: str | Path | None = None,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    **moves: Unpack[Moves],
 ) -> "Monotonicity":
     """Prove that the score never falls as a column moves one way, or find the largest fall.
 
@@ -54,25 +52,25 @@ def verify_monotonicity(
             categories, give them as a list along which the score must not fall; `"up"` and `"down"` need
             categories that are numbers, or ordered in the domain's table.
         target: The class whose score is meant; by default the second of two.
+        score: `"probability"` or `"raw"`. With three classes or more it is the probability, which can fall
+            while the raw score rises. With two they move together, and a booster's fall is in raw units.
 
     The other arguments are `verify_invariance`'s.
     """
-    started, options = (
-        time.perf_counter(),
-        Options(backend, timeout, n_jobs, progress, cross_check=cross_check),
-    )
-    question, _ = domain_of(model, domain, integer, one_hot)
-    (score, orders), table = read_directions(question, directions, domain, target), question.boxes.table
+    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    loaded, region = trees_on_domain(model, domain, moves)
+    (scored, orders), table = read_directions(loaded, region, directions, target, score), region.table
+    unreached = Part(details={"largest_fall": 0.0, "at_most": np.nan, "falls_at": [], "rounding": 0.0})
     work = [
         Work(
             f"{table.names[index]} {direction if isinstance(direction, str) else 'in the order given'}",
             [index],
-            partial(_solve, score, table, orders[index]),
+            partial(_solve, scored, table, orders[index]),
+            unreached,
         )
         for index, direction in table.names.items(directions, "directions").items()
     ]
-    parts = Running(options, is_table(domain), export_to).parts(question, work)
-    return Monotonicity(score, list(orders.values()), question, work, parts, time.perf_counter() - started)
+    return Monotonicity(scored, list(orders.values()), loaded, region, work).solve(options, export_to)
 
 
 class Monotonicity(PropertyResult):
@@ -85,10 +83,10 @@ class Monotonicity(PropertyResult):
     @property
     def thresholds(self) -> dict[Hashable, list[Any]]:
         """By column, where the score can fall: a number just above which, or two neighbouring categories."""
-        names = self.question.boxes.table.names
+        names = self.region.table.names
         return {
             names[work.changing[0]]: part.details["falls_at"]
-            for work, part in zip(self._work, self._parts, strict=True)
+            for work, part in zip(self._tasks, self._parts, strict=True)
         }
 
     @property
@@ -105,7 +103,7 @@ class Monotonicity(PropertyResult):
         part = self._worst if column is None else self._part_of(column)
         if (rows := self.encoded_witness(part)) is None:
             raise InputError("there is no witness to draw a line through, since no fall was found")
-        (index,), table, order = self._work[part].changing, self.question.boxes.table, self._orders[part]
+        (index,), table, order = self._tasks[part].changing, self.region.table, self._orders[part]
         values = order
         if isinstance(order, int):
             box = self.covered().loc[[table.names[index]]]
@@ -123,8 +121,8 @@ class Monotonicity(PropertyResult):
         return frame
 
     def _part_of(self, column: Hashable) -> int:
-        columns = [work.changing[0] for work in self._work]
-        if (index := self.question.boxes.table.names.index(column, "the column")) not in columns:
+        columns = [work.changing[0] for work in self._tasks]
+        if (index := self.region.table.names.index(column, "the column")) not in columns:
             raise InputError(f"{column!r} was not among the directions")
         return columns.index(index)
 
@@ -134,7 +132,7 @@ class Monotonicity(PropertyResult):
 
     def _line(self, work: Work, part: Part) -> str:
         falls, rounding, size = (part.details[name] for name in ("falls_at", "rounding", "largest_fall"))
-        note = part.reason
+        note = part.reason or "not reached"
         if part.verdict == VERIFIED:
             note = (
                 f"rounding can lower a sum by up to {rounding:.2g}"
@@ -145,7 +143,7 @@ class Monotonicity(PropertyResult):
             places = [
                 f"{at:.6g}" if isinstance(at, float) else f"{at[0]} to {at[1]}" for at in falls[:_MOST_SHOWN]
             ]
-            more = f" and {len(falls) - _MOST_SHOWN} more" * (len(falls) > _MOST_SHOWN)
+            more = f" and {len(falls) - _MOST_SHOWN} more" if len(falls) > _MOST_SHOWN else ""
             amount = f"{'at least' if part.reason else 'up to'} {size:.4g}"
             note = f"the {self._score.name} falls by {amount}; at {', '.join(places)}{more}"
         return f"{work.name}: {part.verdict} ({note})"
@@ -160,8 +158,8 @@ def _solve(score: Score, table: Table, order: Order, setting: Setting) -> Part:
         def ask(attempt: Attempt) -> Answer:
             nonlocal rounding
             share = attempt.share(1 / min(len(line.cells) - 1 - step, 8))  # noqa: B023
-            answer, own = any_rise(setting.searcher, line.box(later, earlier), score, share)  # noqa: B023
-            rounding = max(rounding, own)
+            answer, fall = any_rise(setting.searcher, line.box(later, earlier), score, share)  # noqa: B023
+            rounding = max(rounding, fall)
             return answer
 
         answer = setting.decide(ask)

@@ -1,42 +1,64 @@
-"""From the arguments that these calls share to a question."""
+"""From the arguments that these calls share to a model, a region and the columns that change."""
 
 from typing import Any
 
 import numpy as np
 
-from boxwood.data.choices import read_groups
-from boxwood.data.domain import is_table, whole_domain
-from boxwood.data.moves import Columns
 from boxwood.data.names import listing
-from boxwood.data.question import Question, require_classifier
-from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
 from boxwood.importers.pairs import require_trees
 from boxwood.model.tree_model import TreeModel
+from boxwood.region.choices import read_groups
+from boxwood.region.domain import is_table, rows_in_domain, whole_domain
+from boxwood.region.reading import read_rows, require_classifier
+from boxwood.region.region import Region
 
 
-def domain_of(model: Any, domain: Any, integer: Columns, one_hot: Any) -> tuple[Question, TreeModel]:
-    loaded = require_trees(model_for_table(model, domain if is_table(domain) else None))
-    question = whole_domain(loaded, domain, integer, one_hot)
-    return question, require_trees(question.model)
+def trees_on_domain(source: Any, domain: Any, moves: Any) -> tuple[TreeModel, Region]:
+    model, region = whole_domain(
+        require_trees(model_for_table(source, domain if is_table(domain) else None)), domain, moves
+    )
+    return require_trees(model), region
 
 
-def changing_columns(table: Table, names: Any, one_hot: Any) -> list[int]:
-    """One dummy stands for its whole group."""
-    is_named = table.names.mask(names, "columns")
+def rows_along(source: Any, X: Any, columns: Any, domain: Any, moves: Any) -> tuple[Any, Region]:
+    """The rows, with these columns free in the domain, and the others as they are."""
+    names = read_rows(source, X, None, most=0)[1].names
+    is_changing = _with_their_groups(names.mask(columns, "columns"), read_groups(names, moves.get("one_hot")))
+    model, region = rows_in_domain(
+        source, X, domain, [names[i] for i in np.flatnonzero(~is_changing).tolist()], moves
+    )
+    changing_columns(region, columns)
+    return model, region
+
+
+def changing_columns(region: Region, columns: Any) -> list[int]:
+    """One dummy stands for its whole group. It is an error if one of the named ones cannot move."""
+    is_named = region.table.names.mask(columns, "columns")
     if not is_named.any():
         raise InputError("name at least one column")
-    for group in map(list, read_groups(table, one_hot)):
+    region.require_movement(is_named)
+    return np.flatnonzero(_with_their_groups(is_named, region.choices.groups)).tolist()
+
+
+def _with_their_groups(is_named: Any, groups: Any) -> Any:
+    for group in map(list, groups):
         is_named[group] = is_named[group].any()
-    return np.flatnonzero(is_named).tolist()
+    return is_named
 
 
 def target_classes(model: TreeModel, target: Any) -> list[int]:
     """Without a target: a regressor's one output, the second of two classes, or else all classes."""
     if target is None:
-        return [0] if model.classes is None else list(range(len(model.classes) == 2, len(model.classes)))
+        return (
+            [0]
+            if model.classes is None
+            else [1]
+            if len(model.classes) == 2
+            else list(range(len(model.classes)))
+        )
     classes = require_classifier(model).tolist()
-    if target not in classes:
+    if np.ndim(target) or target not in classes:
         raise InputError(f"target={target!r} is not one of the model's classes, {listing(classes)}")
     return [classes.index(target)]

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Floats
-from boxwood.data.covered import box_frame
-from boxwood.data.question import Question
-from boxwood.run.records import overall
-from boxwood.tasks.properties.parts import Part, Work
+from boxwood.arrays import Array, Floats
+from boxwood.model.tree_model import TreeModel
+from boxwood.region.region import Region
+from boxwood.run.records import Parts, overall
+from boxwood.tasks.options import Options
+from boxwood.tasks.properties.parts import Part, PartJob, Work
+from boxwood.tasks.results import Results, about_the_model
+from boxwood.writing import write_files
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,25 +35,41 @@ class PropertySummary:
         return self.to_dict()[name]
 
     def __repr__(self) -> str:
-        stated = [f"Stated about the model, and not checked: {', '.join(self.stated)}."] * bool(self.stated)
-        return "\n".join(
-            [
-                f"{self.verdict} in {self.seconds:.2f} s",
-                *(f"  {line}" for line in self.lines),
-                *stated,
-                *self.notes,
-            ]
-        )
+        lines = [f"{self.verdict} in {self.seconds:.2f} s", *(f"  {line}" for line in self.lines)]
+        return "\n".join([*lines, *about_the_model(self.stated), *self.notes])
 
 
-class PropertyResult:
+class PropertyResult(Results[Parts]):
     """One verdict for the whole question, and a line in `to_frame()` for each of its parts."""
 
-    def __init__(
-        self, question: Question, work: Sequence[Work], parts: Sequence[Part], elapsed: float
-    ) -> None:
-        self.question, self.model, self.elapsed = question, question.model, elapsed
-        self._work, self._parts = work, parts
+    model: TreeModel
+
+    def __init__(self, model: TreeModel, region: Region, work: Sequence[Work]) -> None:
+        super().__init__(model, region, Parts.blank([part.unreached for part in work], reached=False))
+        self._tasks = work
+
+    def solve(self, options: Options, export_to: str | Path | None) -> Self:
+        if export_to is not None:  # so that a folder which cannot be made costs no waiting
+            write_files(Path(export_to), {}, overwrite=False)
+        solving = options.for_model(self.model)
+        self.fill(
+            partial(PartJob, self.model, self.region, self._tasks, solving, export_to is not None), options
+        )
+        if export_to is not None:
+            files = {name: text for part in self._parts for name, text in part.files.items()}
+            write_files(Path(export_to), files, overwrite=False)
+        return self
+
+    @property
+    def _work(self) -> Region:
+        return self.region.take(np.zeros(len(self), dtype=np.intp))
+
+    @property
+    def _parts(self) -> list[Part]:
+        return list(self._records.answer)
+
+    def _words(self, records: Parts) -> Array:
+        return np.array([part.verdict for part in records.answer], dtype=object)
 
     @property
     def verdict(self) -> str:
@@ -66,14 +87,14 @@ class PropertyResult:
 
     def covered(self) -> pd.DataFrame:
         """The domain, one line a column."""
-        return box_frame(self.question.boxes, np.zeros(1, np.intp))
+        return self.region.covered(np.zeros(1, np.intp))
 
     def encoded_witness(self, index: int | None = None) -> Floats | None:
         """Of one part, or of the worst."""
         index = self._worst if index is None else index
         if (witness := self._parts[index].witness) is None:
             return None
-        width, changing = len(self.question.boxes.table.columns), self._work[index].changing
+        width, changing = len(self.region.table.columns), self._tasks[index].changing
         rows = np.tile(witness[:width], (2 if changing else 1, 1))
         rows[-1, changing] = witness[width:]
         return rows
@@ -81,37 +102,38 @@ class PropertyResult:
     def to_frame(self) -> pd.DataFrame:
         lines = [
             {"part": work.name, "verdict": part.verdict, **part.details, "near_row": part.near_row}
-            | {"backend": part.backend, "seconds": part.seconds, "reason": part.reason}
-            for work, part in zip(self._work, self._parts, strict=True)
+            for work, part in zip(self._tasks, self._parts, strict=True)
         ]
-        return pd.DataFrame(lines).astype({"near_row": "Int64"})
+        return (
+            pd.DataFrame(lines)
+            .astype({"near_row": "Int64"})
+            .assign(backend=self.backends, seconds=self.seconds, reason=self.reasons)
+        )
 
-    def full_frame(self) -> pd.DataFrame:
+    def full_frame(self, parts: Any = slice(None)) -> pd.DataFrame:
         """`to_frame()` with a line for each input of a part's witness, which is under the features' names."""
-        frame, table, lines = self.to_frame(), self.question.boxes.table, []
-        for index in range(len(frame)):
+        frame, table, lines = self.to_frame(), self.region.table, []
+        frame = frame.rename(columns={name: f"result_{name}" for name in table.names})
+        for index in np.arange(len(frame))[parts].tolist():
             rows = self.encoded_witness(index)
             inputs = pd.DataFrame(index=[0]) if rows is None else table.features(rows)
-            own = (
-                frame.iloc[[index] * len(inputs)]
-                .reset_index(drop=True)
-                .assign(input=range(1, len(inputs) + 1) if rows is not None else None)
-            )
-            lines.append(
-                pd.concat(
-                    [own.rename(columns={name: f"result_{name}" for name in table.names}), inputs], axis=1
-                )
-            )
+            repeated = frame.iloc[[index] * len(inputs)].reset_index(drop=True)
+            numbered = {
+                "result_input" if "input" in table.names else "input": None
+                if rows is None
+                else range(1, len(inputs) + 1)
+            }
+            lines.append(pd.concat([repeated.assign(**numbered), inputs], axis=1))
         return pd.concat(lines, ignore_index=True)
 
     def summary(self) -> PropertySummary:
-        lines = (self._line(work, part) for work, part in zip(self._work, self._parts, strict=True))
+        lines = (self._line(work, part) for work, part in zip(self._tasks, self._parts, strict=True))
         return PropertySummary(self.verdict, self.elapsed, tuple(lines), self.model.stated, self.model.notes)
 
     def _line(self, work: Work, part: Part) -> str:
         notes = ", ".join(f"{name.replace('_', ' ')} {_shown(value)}" for name, value in part.details.items())
         notes = "; ".join(filter(None, [notes, part.reason]))
-        return f"{work.name}: {part.verdict}" + f" ({notes})" * bool(notes)
+        return f"{work.name}: {part.verdict} ({notes})" if notes else f"{work.name}: {part.verdict}"
 
     @property
     def _worst(self) -> int:
@@ -120,7 +142,7 @@ class PropertyResult:
     def _witness_of(self, index: int) -> Any:
         if (rows := self.encoded_witness(index)) is None:
             return None
-        table = self.question.boxes.table.take(np.full(len(rows), self._parts[index].near_row or 0))
+        table = self.region.table.take(np.full(len(rows), self._parts[index].near_row or 0))
         restored = table.restore(rows, np.ones(len(rows), dtype=bool))
         if not isinstance(restored, pd.DataFrame):
             return restored
@@ -131,12 +153,10 @@ class PropertyResult:
     def _witness_text(self) -> str:
         if (rows := self.encoded_witness()) is None:
             return ""
-        table, row = self.question.boxes.table, self.near_row
+        table, row = self.region.table, self.near_row
         frame = table.features(rows if row is None else np.vstack([rows, table.rows(row)]))
-        names = [
-            *(["first", "second"] if len(rows) > 1 else ["witness"]),
-            *[f"row {row}"] * (row is not None),
-        ]
+        names = ["first", "second"] if len(rows) > 1 else ["witness"]
+        names += [] if row is None else [f"row {row}"]
         return str(frame.astype(object).set_axis(names).T.to_string(max_rows=40))
 
     def __repr__(self) -> str:

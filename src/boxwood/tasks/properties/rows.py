@@ -1,62 +1,71 @@
-"""Invariance and monotonicity with a verdict a row: the named columns move, and the others stay."""
+"""Monotonicity with a verdict a row: the named columns move, and the others stay."""
 
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from itertools import compress
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.data.boxes import Block
-from boxwood.data.domain import question_in
-from boxwood.data.moves import Columns
-from boxwood.data.question import Question, read_rows
+from boxwood.errors import InputError
 from boxwood.importers.pairs import require_trees
 from boxwood.model.model import Model
 from boxwood.model.score import Score
+from boxwood.region.region import Block, Region
 from boxwood.run.records import Examples, Finished
+from boxwood.search.properties import KeepsLabel
 from boxwood.search.searcher import LAST_BIT
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import Order, cell_ends, thresholds_on
-from boxwood.tasks.properties.reading import changing_columns
+from boxwood.tasks.question import Question
 from boxwood.tasks.verify import Verification
 
 _FIRST_VALUES = 32
 """Most falls are near the row, so the values are tried from there, in runs that grow."""
 
 
-def question_along(model: Any, X: Any, columns: Any, domain: Any, integer: Columns, one_hot: Any) -> Question:
-    _, table, _ = read_rows(model, X, None, most=0)
-    is_fixed = ~table.marked(changing_columns(table, columns, one_hot))
-    return question_in(model, X, domain, list(compress(table.names, is_fixed)), integer, one_hot)
+@dataclass(frozen=True, eq=False)
+class MovesOneWay(KeepsLabel):
+    """No one column lowers the score by moving up its order, or raises it by moving down."""
+
+    claim = "have a score that moves only the expected way"
 
 
 class RowMonotonicity(Verification):
-    """Verified: no one column lowers its score by moving up its order, or raises it by moving down."""
-
-    def __init__(self, question: Question, score: Score, orders: dict[int, Order]) -> None:
-        super().__init__(question)
+    def __init__(self, model: Model, region: Region, score: Score, orders: dict[int, Order]) -> None:
+        super().__init__(Question(region, MovesOneWay(model)))
         self.score, self._orders = score, orders
+        if len(region) and self._has_no_room.all():
+            raise InputError(
+                "in every row the named columns are blank or outside their order, so nothing can move"
+            )
 
     def run(self, options: Options) -> "RowMonotonicity":
         return self.fill(partial(_LineJob, self.model, self.score, self._orders), options)
 
     @property
     def held_by_gaps(self) -> Bools:
-        """A gap has no place in an order, and nor has a category that the order leaves out."""
-        values = self._table.values
-        return np.any([np.isnan(_ranks(values[:, i], order)) for i, order in self._orders.items()], axis=0)  # type: ignore[no-any-return]
+        return np.asarray(self._has_no_place.any(axis=0))
+
+    @cached_property
+    def _has_no_room(self) -> Bools:
+        return np.asarray(self._has_no_place.all(axis=0))
+
+    @property
+    def _has_no_place(self) -> Bools:
+        """Columns x rows. A gap has no place in an order, nor has a category that the order omits."""
+        return np.isnan([_ranks(self._table.values[:, i], order) for i, order in self._orders.items()])
 
     def scores(self, inputs: Floats) -> Floats:
         return self.score.values(self.model.sums(inputs))
 
     def are_examples(self, rows: Ints, inputs: Floats) -> Bools:
-        anchors = self.question.boxes.anchors(rows)
+        anchors = self.region.anchors(rows)
         rise = self.scores(inputs) - self.scores(anchors)
-        steps = [_ranks(inputs[:, i], own) - _ranks(anchors[:, i], own) for i, own in self._orders.items()]
+        steps = [
+            _ranks(inputs[:, i], order) - _ranks(anchors[:, i], order) for i, order in self._orders.items()
+        ]
         return np.asarray((np.sign(steps) * rise < 0).any(axis=0))
 
 

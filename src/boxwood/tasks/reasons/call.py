@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Ints
 from boxwood.backends.base import Backend
-from boxwood.data.domain import question_in
-from boxwood.data.moves import Columns
-from boxwood.data.question import Question
 from boxwood.errors import InputError
+from boxwood.region.domain import rows_in_domain
+from boxwood.region.options import Moves, checked
 from boxwood.run.records import Reasons
-from boxwood.search.goals import goals_of
+from boxwood.search.properties import stability_of
 from boxwood.tasks.options import Options
+from boxwood.tasks.question import Question
 from boxwood.tasks.reasons.job import ReasonJob
 from boxwood.tasks.results import Counts, RowResults
 
@@ -29,33 +29,37 @@ def sufficient_reasons(
     domain: Any = None,
     smallest: bool = False,
     within: float | str | None = None,
-    fixed: Columns = None,
-    integer: Columns = None,
-    one_hot: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     cross_check: bool | str | Backend = False,
     n_jobs: int | None = 1,
     progress: bool | None = None,
+    **moves: Unpack[Moves],
 ) -> "SufficientReasons":
     """For each row, some of its values that force its predicted label, none of which can be dropped.
 
     Args:
         domain: What the other columns may hold. None is whatever the model accepts, gaps and unseen
-            categories too. A table gives its ranges, categories and gaps. A mapping gives `(low, high)`
-            or a list of values for some columns, and one `(low, high)` holds for all the numbers.
+            categories too. A table gives its ranges, categories and gaps. A mapping gives `(low, high)`,
+            a list of values or `{"range": ..., "values": ..., "gap": ...}` for some columns,
+            and one `(low, high)` holds for all the numbers.
         smallest: Find a reason of least size. At the time limit, `lower` bounds that size.
         fixed: Columns that every reason keeps, and that do not count in its size.
 
     The other arguments are `verify`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
-    question = question_in(model, X, domain, fixed, integer, one_hot).with_within(within)
-    is_fixed = question.boxes.table.names.mask(fixed, "fixed")
-    job = partial(
-        ReasonJob, question.model, options.for_model(question.model), goals_of(question), is_fixed, smallest
-    )
-    return SufficientReasons(question, smallest).fill(job, options)
+    return find_reasons(model, X, domain, smallest, within, moves, options)
+
+
+def find_reasons(
+    source: Any, X: Any, domain: Any, smallest: bool, within: Any, moves: Any, options: Options
+) -> "SufficientReasons":
+    fixed = checked({"fixed": moves.get("fixed")}).get("fixed")
+    model, region = rows_in_domain(source, X, domain, fixed, {**moves, "fixed": None})
+    asked, is_fixed = stability_of(model, None, within), region.table.names.mask(fixed, "fixed")
+    job = partial(ReasonJob, asked, options.for_model(model), is_fixed, smallest)
+    return SufficientReasons(Question(region, asked), smallest).fill(job, options)
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,20 +71,23 @@ class ReasonSummary(Counts):
     _wants_smallest: bool
 
     def lines(self) -> list[tuple[str, int, str]]:
-        first = (SMALLEST, self.smallest, ""), (MINIMAL, self.minimal, "")
-        lines = [
-            *first[not self._wants_smallest :],
-            (SUFFICIENT, self.sufficient, "not proved minimal" * bool(self.sufficient)),
-        ]
-        return [(*lines[0][:2], f"median size {self.median_size:g}" * bool(self.rows)), *lines[1:]]
+        median = f"median size {self.median_size:g}" if self.rows else ""
+        best = (
+            [(SMALLEST, self.smallest, median), (MINIMAL, self.minimal, "")]
+            if self._wants_smallest
+            else [(MINIMAL, self.minimal, median)]
+        )
+        return [*best, (SUFFICIENT, self.sufficient, "not proved minimal" if self.sufficient else "")]
 
 
 class SufficientReasons(RowResults[Reasons, ReasonSummary]):
     """One reason a row. Each is sufficient, even if a limit was reached."""
 
     def __init__(self, question: Question, smallest: bool) -> None:
-        self._wants_smallest = smallest
-        super().__init__(question, Reasons.blank(*question.boxes.table.values.shape, reached=False))
+        self.question, self._wants_smallest = question, smallest
+        super().__init__(
+            question.model, question.region, Reasons.blank(*question.region.table.values.shape, reached=False)
+        )
 
     @property
     def kept(self) -> Bools:
@@ -109,7 +116,7 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
 
     @property
     def predictions(self) -> Array:
-        return self._classes_of(self._records.prediction)
+        return self._named(self._records.prediction, self.model.classes)
 
     def witnesses(self, row: int) -> Any:
         """For each kept column in turn, an input with another label that changes no other kept one."""
@@ -129,8 +136,8 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
         outcome = self.predictions[row]
         claim = (
             f"Predicted {outcome}"
-            if self.question.within is None
-            else f"Within {self.question.within} of {outcome:.6g}"
+            if self.question.asked.within is None
+            else f"Within {self.question.asked.within} of {outcome:.6g}"
         )
         return (
             f"{claim} whenever {self._conditions(row)}"
@@ -139,13 +146,12 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
         )
 
     def _conditions(self, row: int) -> str:
-        table, dummies = self._table, self.question.boxes.choices.dummies
-        own = table.rows(row)
-        kept = np.array(
-            [i for i in self._shown_columns[self._kept(row)].tolist() if own[i] or i not in dummies], int
-        )
+        table, values, kept = self._table, self._table.rows(row), self._shown_columns[self._kept(row)]
+        for group in self.region.choices.groups:  # the 1 says all, if it is kept
+            if values[np.intersect1d(group, kept)].any():
+                kept = kept[~np.isin(kept, group) | (values[kept] > 0)]
         parts = []
-        for index, value in zip(kept.tolist(), table.values_of(kept, own[kept]), strict=True):
+        for index, value in zip(kept.tolist(), table.values_of(kept, values[kept]), strict=True):
             name = f"column {name}" if isinstance(name := table.names[index], int) else name
             shown = np.format_float_positional(value, trim="-") if isinstance(value, float) else value
             parts.append(f"{name} is missing" if pd.isna(value) else f"{name} = {shown}")

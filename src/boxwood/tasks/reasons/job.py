@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,17 +12,16 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.compiled import clock
-from boxwood.data.boxes import Block
-from boxwood.errors import DisagreementError
-from boxwood.model.model import Model
 from boxwood.query.box import Box, Margin
+from boxwood.region.region import Block
 from boxwood.run.changes import Changes
 from boxwood.run.records import Finished, Reasons, Witnesses
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
-from boxwood.search.goals import Goals
+from boxwood.search.cross_check import agreed_answer
+from boxwood.search.properties import Property
 from boxwood.search.reasons import Deletion, smallest_reason
-from boxwood.tasks.example_job import goals_at, predictions_at
+from boxwood.tasks.example_job import outcomes_and_goals
 from boxwood.tasks.options import Solving
 
 _ROWS_IN_STEP = 64
@@ -36,24 +35,26 @@ _MOST_PASSES = 12
 _WORTH_A_SCAN = 16
 
 
+def _unproved_and_kept(deletion: Deletion) -> tuple[bool, int]:
+    return bool(deletion.waiting or deletion.assumed), int(np.sum(~deletion.free))
+
+
 class ReasonJob:
     def __init__(
         self,
-        model: Model,
+        asked: Property,
         solving: Solving,
-        goals: Callable[..., Goals],
         fixed: Bools,
         smallest: bool,
         block: Block,
         cancelled: threading.Event,
     ) -> None:
-        self._model, self._solving, self._block, self._cancelled = model, solving, block, cancelled
-        self._searcher = searcher = searcher_for(model, block)
+        self._model, self._solving, self._block, self._cancelled = asked.model, solving, block, cancelled
+        self._searcher = searcher = searcher_for(asked.model, block)
         self._limits, self._fixed, self._smallest = searcher.boxes, fixed, smallest
-        sums, self._owners = searcher.sums(self._limits.anchor), searcher.space.recoding.owners
+        self._owners = searcher.space.recoding.owners
         self._records = Reasons.blank(len(block.rows), len(fixed), reached=True)
-        self._records.prediction[:] = predictions = predictions_at(model, block, searcher, sums)
-        self._goals = goals_at(goals, block, searcher, sums, predictions)
+        self._records.prediction[:], self._goals = outcomes_and_goals(asked, block, searcher)
         self._trials = Box(*(self._limits.anchor.copy() for _ in range(3)))
         self._cases = Margin(*map(np.array, self._goals.cases))
         self._is_plain = np.bincount(self._owners, minlength=len(self._owners)) == 1
@@ -94,18 +95,12 @@ class ReasonJob:
                         order = first[::-1] if count == 1 else np.random.default_rng(count).permutation(first)
                         active[row] = Deletion(order, starts[row])
                     else:
-                        yield (
-                            row,
-                            min(
-                                passes[row],
-                                key=lambda own: (len(own.waiting + own.assumed) > 0, -own.free.sum()),
-                            ),
-                        )
+                        yield row, min(passes[row], key=_unproved_and_kept)
             if not active:
                 return
             with self._charging(rows := np.array(list(active), dtype=np.intp)):
                 self._open(rows, np.array([deletion.trial() for deletion in active.values()]))
-                answers = self._ask_together(rows[[not own.needs_an_answer for own in active.values()]])
+                answers = self._ask_together(rows[[not each.needs_an_answer for each in active.values()]])
                 for row, deletion in active.items():
                     share = _FIRST_SHARE * 2 ** (len(passes[row]) // 2)
                     answer = answers.get(row) or self._ask(row, share)
@@ -203,28 +198,21 @@ class ReasonJob:
                 part[rows] = part[rows[:, None], order]
 
     def _ask(self, row: int, share: float) -> Answer:
-        box = Box(*(own.copy() for own in self._trials.row(row)))
+        box = Box(*(side.copy() for side in self._trials.row(row)))
         if self._searcher.space.allowed:  # there the anchor stands for the row's own value
             box = box._replace(anchor=self._limits.anchor[row])
         goal, started = self._goals.of_row(row, partial(self._outcome_at, row)), clock.now()
         goal = self._searcher.with_doubt(goal, row)
-        goal, answers = (
-            replace(goal, cases=list(map(Margin, *(part[row].tolist() for part in self._cases)))),
-            [],
-        )
+        goal = replace(goal, cases=list(map(Margin, *(part[row].tolist() for part in self._cases))))
+        answers, attempts = [], []
         for backend in self._solving.backends:
             deadline = Deadline(min(share * self._solving.timeout, self._time_left(row)), self._cancelled)
-            answers.append(
-                self._searcher.find(box, goal, attempt := Attempt(backend, deadline, self._solving.presolve))
-            )
-            if attempt.effort.solve_seconds:
-                self._records.backend[row] = attempt.effort.backend
+            attempts.append(Attempt(backend, deadline, self._solving.presolve))
+            answers.append(self._searcher.find(box, goal, attempts[-1]))
+        answer = agreed_answer(answers, attempts, f"row {self._block.rows[row]}")
         self._records.seconds[row] += clock.now() - started
-        if {Status.FOUND, Status.NONE} <= {answer.status for answer in answers}:
-            raise DisagreementError(
-                f"row {self._block.rows[row]}: one backend proved a reason that the other refuted"
-            )
-        answer = min(answers, key=lambda own: (Status.FOUND, Status.UNKNOWN, Status.NONE).index(own.status))
+        if attempts[0].effort.solve_seconds:
+            self._records.backend[row] = attempts[0].effort.backend
         if answer.point is not None:
             self._start_from(np.array([row]), answer.point[None], self._searcher.sums(answer.point[None]))
         return answer
@@ -246,14 +234,16 @@ class ReasonJob:
         """The row itself and its witnesses, on the model."""
         records, block, n_columns = self._records, self._block, len(self._fixed)
         deletions = [self._done.pop(row) for row in rows.tolist()]
-        for own in deletions:  # a witness that changes a field which was never proved free shows nothing
-            own.witnesses = {f: w for f, w in own.witnesses.items() if not w[1][own.assumed].any()}
+        for deletion in deletions:  # a witness that changes a field which was never proved free shows nothing
+            deletion.witnesses = {
+                f: w for f, w in deletion.witnesses.items() if not w[1][deletion.assumed].any()
+            }
         points = [
             p
-            for row, own in zip(rows, deletions, strict=True)
-            for p in (self._limits.anchor[row], *(point for point, _ in own.witnesses.values()))
+            for row, deletion in zip(rows, deletions, strict=True)
+            for p in (self._limits.anchor[row], *(point for point, _ in deletion.witnesses.values()))
         ]
-        starts = np.cumsum([0, *(1 + len(own.witnesses) for own in deletions)])
+        starts = np.cumsum([0, *(1 + len(deletion.witnesses) for deletion in deletions)])
         owners = np.repeat(rows, np.diff(starts))
         with self._charging(rows):
             inputs, outcomes = self._replay_points(points, owners)
@@ -270,7 +260,7 @@ class ReasonJob:
             records.witnesses[row] = Witnesses(fields, outcomes[proved], inputs[proved])
             records.size[row] = np.sum(~deletion.free)
             if not records.minimal[row]:
-                cause = deletion.reason or TIME_LIMIT * (not deletion.is_over)
+                cause = deletion.reason or ("" if deletion.is_over else TIME_LIMIT)
                 records.reason[row] = cause or self._searcher.near_tie or "a witness lies within rounding"
         return Finished(block.rows[rows], records.take(rows))
 

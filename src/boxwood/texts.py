@@ -35,8 +35,13 @@ def share(part: int, whole: int) -> str:
 
 
 def shortened(items: list[str], most: int = 12) -> str:
-    listed = ", ".join(items[:most])
-    return f"{listed} and {len(items) - most:,} more" if len(items) > most else listed
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
+
+
+def counted(count: int, thing: str, plural: str = "") -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {thing if count == 1 else plural or thing + 's'}"
 
 
 def column_name(name: Any) -> str:

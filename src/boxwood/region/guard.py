@@ -13,15 +13,15 @@ import pandas as pd
 
 from boxwood.arrays import Bools, Floats
 from boxwood.data.as_given import differs_from_library, library_outputs
-from boxwood.data.boxes import Block, Boxes
 from boxwood.data.names import listing
-from boxwood.data.probes import Probes, as_users_table, draw_probes, in_users_dtypes
 from boxwood.data.tables import Table
 from boxwood.errors import ModelError
 from boxwood.model.columns import MISSING_CODE, Column, is_number, library_input
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.model.tree_model import TreeModel
+from boxwood.region.probes import Probes, as_users_table, draw_probes, in_users_dtypes
+from boxwood.region.region import Block, Region
 
 _ROWS = 16
 """The rows of the table from which the probes are made."""
@@ -40,13 +40,13 @@ class _Trial(NamedTuple):
     stand_ins: Floats
 
 
-def guard(model: Model, boxes: Boxes) -> None:
+def guard(model: Model, region: Region) -> None:
     """Raise a `ModelError` that names the column if the library and the mirror differ on an allowed value."""
-    if not len(boxes.table) or not any(part.library for part in _parts_of(model)):
+    if not len(region.table) or not any(part.library for part in _parts_of(model)):
         return
     passed = model.remembered.setdefault("guard", set())
-    if (key := _key_of(boxes)) not in passed:
-        _Guard(model, boxes).run()
+    if (key := _key_of(region)) not in passed:
+        _Guard(model, region).run()
         if len(passed) >= _MOST_REMEMBERED:
             passed.clear()
         passed.add(key)
@@ -56,18 +56,18 @@ def _parts_of(model: Model) -> list[Model]:
     return [side.model for side in model.sides] if isinstance(model, Pair) else [model]
 
 
-def _key_of(boxes: Boxes) -> tuple[Any, ...]:
+def _key_of(region: Region) -> tuple[Any, ...]:
     """All that decides which kinds of value are allowed, and how the library gets them."""
-    choices, container, moves = boxes.choices, boxes.table.container, boxes.perturbation
+    choices, container, moves = region.choices, region.table.container, region.perturbation
     if moves is None:
-        lower, upper, _ = boxes.bounds(_some_rows(boxes.table))
+        lower, upper, _ = region.bounds(_some_rows(region.table))
         reach = [(lower < upper).any(axis=0), np.isinf(lower).any(axis=0), np.isinf(upper).any(axis=0)]
     else:
         reach = [moves.down, moves.up, moves.floor, moves.ceiling, moves.is_share]
     arrays = [*reach, choices.whole, *choices.allowed.values(), *choices.fill.values()]
     dtypes = container.array.dtype if container.frame is None else tuple(container.frame.dtypes)
     columns = tuple(choices.allowed), tuple(choices.fill), choices.blank, choices.any_gap, choices.anything
-    form = type(container.source), dtypes, container.frame is None or tuple(boxes.table.places)
+    form = type(container.source), dtypes, container.frame is None or tuple(region.table.places)
     return hash(tuple(array.tobytes() for array in arrays)), columns, choices.groups, form
 
 
@@ -76,9 +76,9 @@ def _some_rows(table: Table) -> Any:
 
 
 class _Guard:
-    def __init__(self, model: Model, boxes: Boxes) -> None:
-        self._model, self._table = model, boxes.table
-        self._block = boxes.block(_some_rows(boxes.table))
+    def __init__(self, model: Model, region: Region) -> None:
+        self._model, self._table = model, region.table
+        self._block = region.block(_some_rows(region.table))
 
     def run(self) -> None:
         model, table = self._model, self._table
@@ -199,7 +199,7 @@ class _Guard:
         return ModelError(
             f"column {listing(self._table.names[index] for index in columns)}: the {self._model.kind} "
             f"{fault}, so nothing could be proved; give the column the dtype that it had in training, with "
-            "NaN for its gaps, or keep it fixed"
+            "NaN for its gaps, or keep it fixed; if the model has changed, load it again"
         )
 
 
@@ -223,9 +223,8 @@ def _trials(table: Table, block: Block) -> Iterator[list[_Trial]]:
                 values.append(np.nan)
         if index in choices.any_gap and (place := table.places[index]) is not None:
             series = table.container.column(place)
-            held = series[series.isna()].tolist() if pd.api.types.is_object_dtype(series) else []
-            values += [None] if table.holds_none(index) or any(gap is None for gap in held) else []
-            values += [pd.NA] if any(gap is pd.NA for gap in held) else []
+            if pd.api.types.is_object_dtype(series):
+                values += [None, pd.NA] if any(gap is pd.NA for gap in series[series.isna()]) else [None]
         by_column.append([_Trial(index, value, stand_ins) for value in values])
     for turn in range(max(map(len, by_column), default=0)):
         yield [trials[turn] for trials in by_column if turn < len(trials)]

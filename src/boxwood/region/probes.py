@@ -8,12 +8,13 @@ import pandas as pd
 from scipy import sparse
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.data.boxes import Block
 from boxwood.data.containers import to_polars
 from boxwood.data.tables import Table
 from boxwood.model.columns import Column, numpy_dtype_of
+from boxwood.model.floats import off_the_edge_of_zero
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
+from boxwood.region.region import Block
 
 _MOST_CATEGORIES = 200
 """Of one column. Beyond that, they are sampled."""
@@ -104,7 +105,7 @@ def _inner_values(
     first, last = ensemble.cells(np.pad([lower, upper], ((0, 0), (0, n_derived))))[:, : len(model.columns)]
     cells = first + (shares * (last - first + 1)).astype(np.intp)
     values = np.where(random.random(cells.shape) < 0.5, ensemble.cell_bottom[cells], ensemble.cell_top[cells])
-    return np.asarray(np.clip(values, lower, upper))
+    return np.asarray(np.clip(off_the_edge_of_zero(values), lower, upper))
 
 
 def in_users_dtypes(table: Table, rows: Floats) -> Floats:

@@ -1,20 +1,23 @@
 """How far each column may move: epsilon, its scale and direction, and clipping."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from boxwood.arrays import Bools, Floats
-from boxwood.data.choices import Choices
-from boxwood.data.moves import Moves
-from boxwood.data.names import is_mapping, is_per_column, split_shares
+from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
 from boxwood.quiet import quietly
+from boxwood.region.choices import Choices
+from boxwood.region.options import Moves
+from boxwood.region.values import read_range
+from boxwood.texts import column_name, number
 
+_DECIMALS, _ROUNDING_ULPS, _MOST_SHOWN = 6, 2, 6
 ONE_UNIT = object()
 """In place of an epsilon, for distances."""
 _STAYS_FIXED = "it is categorical or boolean, so no distance applies; name it in `free` to let it change"
@@ -35,6 +38,10 @@ class Perturbation:
     ceiling: Floats
     is_share: Bools
     """Here `down` and `up` are shares of the row's own value."""
+    may_start_outside: bool = False
+    """A row may lie outside `floor .. ceiling`, and its box then reaches out to it."""
+    scale_note: str = ""
+    """For a scale that was named: the units that came of it, in words."""
 
     @classmethod
     def resolve(cls, table: Table, habits: InputHabits, choices: Choices, epsilon: Any, moves: Moves) -> Self:
@@ -70,7 +77,14 @@ class Perturbation:
             "part of the model reads its categories as numbers, and that cannot be searched; "
             "name it in `fixed`, or list its categories in `free`",
         )
-        units = np.where(is_share, 1.0, _column_units(table, habits, scale, moves.get("reference")))
+        is_scaled = table.names.mask(list(scale.keys()), "scale") if is_mapping(scale) else scale is not None
+        table.names.refuse(
+            asked & is_share & is_scaled,
+            "its epsilon is a share of the row's own value, so `scale` would not apply; "
+            "for a tenth of the scale, give 0.1",
+        )
+        units, n_measured = _column_units(table, habits, scale, moves.get("reference"))
+        units = np.where(is_share, 1.0, units)
         is_share = (is_share | (table.names.spread(scale_shares, "scale", default=0.0) > 0)) & asked
         if len(table):
             _refuse_stuck(
@@ -89,7 +103,7 @@ class Perturbation:
                 raise InputError(f"column {table.names[index]!r}: list its values in `free`, not a direction")
             (down if way == "up" else up)[index] = 0.0
 
-        floor, ceiling = _clip_limits(table, clip)
+        floor, ceiling = read_limits(table.names, clip, "clip")
         if is_mapping(clip):
             table.names.refuse(
                 is_free & table.names.mask(list(clip.keys()), "clip"), "list its values in `free`, not limits"
@@ -100,9 +114,19 @@ class Perturbation:
                 lambda values, columns: (values < floor[columns]) | (values > ceiling[columns]),
                 "the value lies outside `clip`, so its box would not hold it; widen `clip`",
             )
-        return cls(
-            down, up, np.maximum(floor, table.limits[0]), np.minimum(ceiling, table.limits[1]), is_share
-        )
+        floor, ceiling, note = np.maximum(floor, table.limits[0]), np.minimum(ceiling, table.limits[1]), ""
+        if isinstance(scale, str) and asked.any():
+            shown = [
+                f"{column_name(table.names[i])} {number(units[i], 4)}"
+                for i in np.flatnonzero(asked)[:_MOST_SHOWN].tolist()
+            ]
+            more = f" and {asked.sum() - _MOST_SHOWN:,} more" if asked.sum() > _MOST_SHOWN else ""
+            source = "" if moves.get("reference") is None else " of `reference`"
+            note = (
+                f"The unit is each column's {scale} in the {n_measured:,} rows{source}: "
+                f"{', '.join(shown)}{more}."
+            )
+        return cls(down, up, floor, ceiling, is_share, scale_note=note)
 
     @property
     def units(self) -> Floats:
@@ -129,7 +153,35 @@ class Perturbation:
             lower, upper = (
                 np.where(np.isnan(bound) & np.isinf(rows), -rows, bound) for bound in (lower, upper)
             )
-        return np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
+        if self._has_short_decimals:
+            _reach_exact_decimals(lower, rows, -1)
+            _reach_exact_decimals(upper, rows, 1)
+        lower, upper = np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
+        return (
+            (np.minimum(lower, rows), np.maximum(upper, rows)) if self.may_start_outside else (lower, upper)
+        )
+
+    @cached_property
+    def _has_short_decimals(self) -> bool:
+        reach = np.maximum(self.down, self.up)
+        return bool((_is_a_short_decimal(reach) & (reach > 0) & (reach < np.inf)).any())
+
+
+def _is_a_short_decimal(values: Floats) -> Bools:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.round(values, _DECIMALS) == values)
+
+
+def _reach_exact_decimals(ends: Floats, rows: Floats, way: int) -> None:
+    """In floats, 70% below 90 stops short of 27. An end that misses a decimal by rounding moves to it."""
+    with np.errstate(all="ignore"):
+        decimals = np.round(ends, _DECIMALS)
+        short_by = decimals - ends if way > 0 else ends - decimals
+    near = np.nonzero((short_by > 0) & (short_by < 0.1**_DECIMALS / 100))
+    if len(near[0]):
+        sizes = np.abs(rows[near]) + np.abs(ends[near] - rows[near])
+        is_rounding = (short_by[near] <= _ROUNDING_ULPS * np.spacing(sizes)) & _is_a_short_decimal(rows[near])
+        ends[near] = np.where(is_rounding, decimals[near], ends[near])
 
 
 def _refuse_stuck(table: Table, asked: Bools, units: Floats, scale: Any, is_named: Bools) -> None:
@@ -146,13 +198,14 @@ def _refuse_stuck(table: Table, asked: Bools, units: Floats, scale: Any, is_name
         )
 
 
-def _column_units(table: Table, habits: InputHabits, scale: Any, reference: Any) -> Floats:
+def _column_units(table: Table, habits: InputHabits, scale: Any, reference: Any) -> tuple[Floats, int]:
+    """Each column's unit, and the number of rows in which that was measured."""
     if not isinstance(scale, str):
         if reference is not None:
             raise InputError("`reference` needs scale='iqr', 'std' or 'range'")
         units = np.ones(len(table.columns)) if scale is None else _non_negative(table, scale, "scale")
         table.names.refuse(np.isinf(units), "scale must be finite")
-        return units
+        return units, 0
     if scale not in _SPREADS:
         raise InputError(f"scale must be 'iqr', 'std', 'range' or numbers, not {scale!r}")
     source = table
@@ -169,7 +222,7 @@ def _column_units(table: Table, habits: InputHabits, scale: Any, reference: Any)
             # The mean of equal values may be off by a rounding, and give them a spread.
             units[index] = _SPREADS[scale](values) if len(values) > 1 and np.ptp(values) else 0.0
     table.names.refuse(~np.isfinite(units), f"its {scale} overflows; give the scale as numbers")
-    return units
+    return units, len(source)
 
 
 def _non_negative(table: Table, given: Any, option: str) -> Floats:
@@ -183,20 +236,22 @@ def _non_negative(table: Table, given: Any, option: str) -> Floats:
     return values
 
 
-def _clip_limits(table: Table, clip: Any) -> tuple[Floats, Floats]:
+def read_limits(names: Names, given: Any, option: str) -> tuple[Floats, Floats]:
+    """Each column's lowest and highest number, from `(low, high)` or from a mapping of names to ranges."""
     low: Any
     high: Any
-    try:
-        if is_mapping(clip):
-            if any(isinstance(pair, Mapping | set | str) for _, pair in clip.items()):
-                raise TypeError
-            lows = {name: -np.inf if low is None else low for name, (low, _) in clip.items()}
-            low, high = lows, {name: np.inf if high is None else high for name, (_, high) in clip.items()}
-        else:
-            low, high = (None, None) if clip is None else clip
-    except (TypeError, ValueError):
-        raise InputError("clip must be (low, high), or a mapping from column names to such pairs") from None
-    floor = table.names.spread(-np.inf if low is None else low, "clip", default=-np.inf)
-    ceiling = table.names.spread(np.inf if high is None else high, "clip", default=np.inf)
-    table.names.refuse(~(floor <= ceiling), "clip's low end must be a number no greater than its high end")
+    if is_mapping(given):
+        ranges = {
+            name: read_range(ends.tolist() if hasattr(ends, "tolist") else ends, f"{option}, column {name!r}")
+            for name, ends in given.items()
+        }
+        low, high = ({name: ends[side] for name, ends in ranges.items()} for side in (0, 1))
+    else:
+        try:
+            low, high = (None, None) if given is None else given
+        except (TypeError, ValueError):
+            raise InputError(f"{option} must be (low, high), or a mapping from column names") from None
+    floor = names.spread(-np.inf if low is None else low, option, default=-np.inf)
+    ceiling = names.spread(np.inf if high is None else high, option, default=np.inf)
+    names.refuse(~(floor <= ceiling), f"{option}'s low end must be a number no greater than its high end")
     return floor, ceiling

@@ -1,5 +1,6 @@
 """The option `step`: the multiples that a changed value may take."""
 
+from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from boxwood.data.names import is_per_column
 from boxwood.data.tables import Table
 
 _EDGE_ULPS = 4
+_FAR_DIGITS = 10
 
 
 class Grid(NamedTuple):
@@ -27,6 +29,7 @@ class Grid(NamedTuple):
             table.names.refuse(
                 (steps > 0) & (table.categorical | table.boolean), "it is not a number, so it has no step"
             )
+        table.names.refuse((steps > 0) & (steps < 1e-300), "step is too small; leave it out")
         grid = cls(np.zeros(len(steps)), np.ones(len(steps)))
         for index in np.flatnonzero((steps > 0) & table.movable):
             fraction = Fraction(repr(float(steps[index])))
@@ -52,6 +55,20 @@ class Grid(NamedTuple):
 
     def ceil(self, values: Floats) -> Floats:
         return -self.floor(-values) + 0.0
+
+    def written(self, values: Floats, rounding: str) -> Floats:
+        """Floats skip most multiples of a far number, so it moves to one that is a multiple as written."""
+        values, context = values.copy(), Context(_FAR_DIGITS, rounding)
+        with np.errstate(all="ignore"):
+            is_far = (
+                np.isfinite(values)
+                & self.has_step
+                & (np.abs(values) * self.denominator >= 2**52 * self.numerator)
+            )
+        for index in np.flatnonzero(is_far).tolist():
+            step = Decimal(self.numerator[index]) / Decimal(self.denominator[index])
+            values[index] = float(context.divide(Decimal(values[index]), step) * step)
+        return values
 
     def inside(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """The first and last multiples of a box. One that an edge misses only by its rounding counts."""

@@ -1,0 +1,192 @@
+"""The codes of the categories that a column may take."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Ints
+from boxwood.data.names import listing
+from boxwood.data.tables import Table
+from boxwood.errors import InputError
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, are_plain_numbers, is_number
+from boxwood.region.values import Range, ValueSet
+
+_BOOLEANS = {"false": False, "true": True, "0": False, "1": True}
+_MOST_NUMBERS_AS_TEXT = 10_000
+
+
+class Coder:
+    """Gives codes to a table's categories, and new ones to the values that the model does not know."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._unseen = {index: list(values) for index, values in table.unseen.items()}
+
+    @property
+    def table(self) -> Table:
+        """The table, with the new codes."""
+        return replace(self._table, unseen=self._unseen) if self._unseen else self._table
+
+    def knows_gaps(self, index: int) -> bool:
+        """Whether a gap is one of the column's categories, by the model or else by the table."""
+        table, column = self._table, self._table.columns[index]
+        if None in column.category_set and not column.none_is_added:
+            return True
+        if column.gap_is_category is None:
+            return bool(np.isin(table.values[:, index], table.gap_codes(index)).any())
+        return column.gap_is_category
+
+    def of_training(self, index: int) -> Ints:
+        """All that training had, or may have had."""
+        column, where = self._table.columns[index], f"column {self._table.names[index]!r}"
+        if not column.names_all_categories:
+            raise InputError(
+                f"{where}: part of the model reads it as a number, so any value may act in its own way; "
+                "list those to cover in `free` or `domain`"
+                if column.is_also_a_number
+                else f"{where}: the model does not store its categories' names; "
+                "list them in `free`, or give a table with them all as like=, or --like"
+            )
+        known = enumerate(column.categories or (), FIRST_CATEGORY_CODE)
+        codes = [code for code, value in known if value is not None]
+        if not column.stores_categories:
+            codes.append(self._any_other(index))
+        if self.knows_gaps(index):
+            codes += self.gaps(index, every_spelling=True)
+        elif column.may_know_gaps and column.accepts_missing:
+            codes.append(MISSING_CODE)
+        return np.unique(codes)
+
+    def anything(self, index: int, *, is_whole: bool) -> Ints:
+        """All that the model accepts."""
+        self._refuse_fractions(index, is_whole)
+        codes = [*self.of_training(index), *self.gaps(index, every_spelling=True)]
+        return np.unique(
+            [*codes, self._any_other(index)] if self._table.columns[index].takes_other_categories else codes
+        )
+
+    def listed(self, index: int, given: ValueSet, option: str, *, is_whole: bool = False) -> Ints:
+        where = f"{option}, column {self._table.names[index]!r}"
+        code_of: dict[Any, int] = {
+            value: code for code, value in enumerate(self._known(index), FIRST_CATEGORY_CODE)
+        }
+        code_of = {str(value): code for value, code in code_of.items()} | code_of  # a command gives text
+        codes = [self._code_of(index, value, code_of, where) for value in given.values]
+        if given.could_be_a_range and self._has_a_category_between(index, *given.values):
+            raise InputError(
+                f"{where}: {list(given.values)} could be a range or two categories; "
+                f'write {{"range": {list(given.values)}}} or {{"values": {list(given.values)}}}'
+            )
+        for ends in given.ranges:
+            codes += self._in_range(index, ends, where, is_whole)
+        if given.gap:
+            usual, every = self.gaps(index, every_spelling=False), self.gaps(index, every_spelling=True)
+            if not every:
+                raise InputError(f"{where}: the model refuses a gap there")
+            codes += [
+                *usual,
+                *(c for c in every if (given.nan if c == MISSING_CODE else given.none)),
+            ] or every
+        return np.unique(codes)
+
+    def gaps(self, index: int, *, every_spelling: bool) -> list[int]:
+        """Without `every_spelling`, those that the model knows or the rows hold, or else NaN."""
+        table, column, codes = self._table, self._table.columns[index], []
+        holds_none = column.none_is_a_value and table.holds_none(index)
+        if every_spelling and holds_none and column.accepts_unseen:
+            self._add(index, None)
+        if None in (known := self._known(index)):
+            code = FIRST_CATEGORY_CODE + known.index(None)
+            is_trained = None in column.category_set and not column.none_is_added
+            if is_trained or (every_spelling and holds_none) or code in table.values[:, index]:
+                codes.append(code)
+        # To an encoder, the only gap that polars can hold among texts is None.
+        holds_nan = column.accepts_missing and not (table.container.is_polars and holds_none)
+        is_wanted = (
+            every_spelling or column.gap_is_category or not codes or MISSING_CODE in table.values[:, index]
+        )
+        return [*codes, MISSING_CODE] if holds_nan and is_wanted else codes
+
+    def _code_of(self, index: int, value: Any, code_of: dict[Any, int], where: str) -> int:
+        column = self._table.columns[index]
+        if column.passed_as == "booleans":
+            value = read_boolean(value, where)
+        elif column.passed_as == "codes" and column.accepts_unseen and str(value).isdecimal():
+            return self._add(index, int(value))
+        if value not in code_of:
+            raise InputError(f"{where}: {value!r} is not one of {listing(self._known(index))}")
+        return code_of[value]
+
+    def _in_range(self, index: int, ends: Range, where: str, is_whole: bool) -> list[int]:
+        """The categories that are numbers in the range, and one unseen number in it that stands for all."""
+        column, (low, high) = self._table.columns[index], ends
+        known = [value for value in self._known(index) if value is not None]
+        if column.passed_as != "booleans" and not are_plain_numbers(known):
+            raise InputError(f"{where}: its categories are not numbers, so list them in place of a range")
+        self._refuse_fractions(index, is_whole)
+        inside = sorted(value for value in known if low <= value <= high)
+        is_whole |= column.passed_as != "values" or all(isinstance(value, int) for value in known)
+        stranger = next(_numbers_apart_from(inside, low, high, is_whole), None)
+        if stranger is not None and column.is_also_a_number and not column.names_all_categories:
+            raise InputError(f"{where}: part of the model reads it as a number; list the values to cover")
+        if stranger is not None and column.accepts_unseen:
+            inside.append(stranger)
+        if not inside:
+            raise InputError(f"{where}: the model accepts no value from {low:g} to {high:g}")
+        return [self._add(index, value) for value in inside]
+
+    def _has_a_category_between(self, index: int, low: float, high: float) -> bool:
+        is_known = any(is_number(value) and low < value < high for value in self._known(index))
+        return is_known or (high - low > 1 and not self._table.columns[index].stores_categories)
+
+    def _refuse_fractions(self, index: int, is_whole: bool) -> None:
+        if self._table.columns[index].is_truncated_in_part and not is_whole:
+            raise InputError(
+                f"column {self._table.names[index]!r}: one model reads 2.5 as the code 2, and another as an "
+                "unseen category; name the column in `integer`, or list its values"
+            )
+
+    def _any_other(self, index: int) -> int:
+        strangers = [value for value in self._unseen.get(index, ()) if value is not None]
+        return self._add(index, strangers[0] if strangers else self._table.columns[index].unseen_value())
+
+    def _add(self, index: int, value: Any) -> int:
+        if value not in (known := self._known(index)):
+            self._unseen.setdefault(index, []).append(value)
+            known.append(value)
+        return FIRST_CATEGORY_CODE + known.index(value)
+
+    def _known(self, index: int) -> list[Any]:
+        return [*(self._table.columns[index].categories or ()), *self._unseen.get(index, ())]
+
+
+def _numbers_apart_from(known: list[Any], low: float, high: float, is_whole: bool) -> Iterator[Any]:
+    """Some numbers in the range that are none of these, the whole ones first."""
+    start = math.ceil(low) if np.isfinite(low) else math.floor(min(*known, high, 0, 0)) - 1
+    wholes = [start, *(math.floor(value) + 1 for value in known)]
+    fractions = [] if is_whole else [low, *((a + b) / 2 for a, b in itertools.pairwise(known)), high]
+    return (
+        value
+        for value in (*wholes, *fractions)
+        if low <= value <= high and value not in known and np.isfinite(value)
+    )
+
+
+def named_categories(given: ValueSet | None, where: str) -> list[Any]:
+    """For a model that knows categories only by name: those listed, and the whole numbers in a range."""
+    if given is None:
+        return []
+    if sum(high - low for low, high in given.ranges) > _MOST_NUMBERS_AS_TEXT:
+        raise InputError(f"{where}: a range of categories holds at most {_MOST_NUMBERS_AS_TEXT:,}; list them")
+    wholes = (range(math.ceil(low), math.floor(high) + 1) for low, high in given.ranges)
+    return [*given.values, *itertools.chain.from_iterable(wholes)]
+
+
+def read_boolean(value: Any, where: str) -> bool:
+    if (meaning := _BOOLEANS.get(str(value).casefold().removesuffix(".0"))) is None:
+        raise InputError(f"{where}: {value!r} is not False or True")
+    return meaning

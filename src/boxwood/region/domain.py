@@ -1,0 +1,232 @@
+"""The region of a `domain`: all that the columns may hold, alone or as the box of each of some rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Bools
+from boxwood.data.names import Names, is_mapping, listing
+from boxwood.data.tables import Table, read_table
+from boxwood.errors import InputError
+from boxwood.importers import model_for_table
+from boxwood.model.columns import Column
+from boxwood.model.model import Model
+from boxwood.region.categories import Coder, named_categories
+from boxwood.region.choices import Choices, basic_choices, read_groups
+from boxwood.region.numbers import numbers_in
+from boxwood.region.options import Columns, Moves, checked
+from boxwood.region.perturbation import Perturbation, read_limits
+from boxwood.region.reading import read_rows, with_categories_of
+from boxwood.region.region import Region, around_rows
+from boxwood.region.values import ValueSet, could_hold_a_gap, read_value_set
+
+ROWS_CHECKED = 200
+"""Of a table that is only a domain: enough to show that the model takes its columns as Boxwood does."""
+
+
+def is_table(domain: Any) -> bool:
+    """Whether the domain is a table, and not a mapping or a pair of ends for all the numbers."""
+    if isinstance(domain, list) and all(
+        end is None or pd.api.types.is_scalar(end) or is_mapping(end) for end in domain
+    ):
+        return False
+    return not (domain is None or is_mapping(domain) or isinstance(domain, tuple))
+
+
+def names_of(model: Model) -> Names:
+    return Names(
+        [index if column.name is None else column.name for index, column in enumerate(model.columns)]
+    )
+
+
+def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
+    """The domain itself. Searches start from its table's first row, or else from one of its points."""
+    model, given = model_for_table(source, domain if is_table(domain) else None), checked(moves, "domain")
+    names = names_of(model)
+    sets = (
+        {}
+        if is_table(domain)
+        else _read_sets(domain, names, [c.categories is None for c in model.columns], given)
+    )
+    held = [index for index, column in enumerate(model.columns) if column.passed_as == "given"]
+    for index in held:
+        if index not in sets or sets[index].ranges or len(sets[index].values) + sets[index].gap != 1:
+            raise InputError(
+                f"column {names[index]!r} goes through the step {model.columns[index].held_by}, which is not "
+                "mirrored; give it a list of one value in `domain`, or ask about rows"
+            )
+    rows = domain if is_table(domain) else _a_point_of(model, names, sets, given)
+    model, region = rows_in_domain(model, rows, domain, [names[index] for index in held], given, ROWS_CHECKED)
+    return model, replace(region, is_domain=True, has_rows=is_table(domain))
+
+
+def rows_in_domain(
+    source: Any, X: Any, domain: Any, fixed: Columns, moves: Any, most: int | None = None
+) -> tuple[Model, Region]:
+    """Each row's box is the domain, widened if need be to hold the row itself."""
+    given = checked(moves, "domain") | Moves(fixed=fixed)
+    model, table, _ = read_rows(
+        model_for_table(source, domain) if is_table(domain) else source, X, None, most=0
+    )
+    is_moving = ~(table.names.mask(fixed, "fixed") | table.ignored)
+    table.refuse_held(table.given & is_moving)
+    sets = {} if is_table(domain) else _read_sets(domain, table.names, table.movable, given)
+    coded = np.flatnonzero(is_moving & table.categorical).tolist()
+    model = with_categories_of(model, table, {index: sets.get(index) for index in coded})
+    model, table, _ = read_rows(model, X, None, most, import_again=False)
+    table.refuse_held(table.marked(coded))
+    choices = basic_choices(table, given)
+    if is_table(domain):
+        table, allowed, sets = _extent_of(domain, model, table, coded)
+    else:
+        coder, is_named_whole = Coder(table), table.names.mask(given.get("integer"), "integer")
+        allowed = {
+            i: coder.listed(i, sets[i], "domain", is_whole=is_named_whole[i])
+            if i in sets
+            else coder.anything(i, is_whole=is_named_whole[i])
+            for i in coded
+        }
+        table = coder.table
+    is_moving &= ~table.marked(choices.dummies)
+    anything = tuple(i for i in np.flatnonzero(is_moving & ~table.boolean).tolist() if i not in sets)
+    choices = replace(
+        choices,
+        whole=choices.whole | (table.boolean & ~table.marked(choices.dummies)),
+        barred=_barred_dummies(table.names, choices.groups, sets),
+        allowed=allowed,
+        any_gap=(*anything, *(i for i, given in sets.items() if given.none and is_moving[i])),
+        anything=anything,
+    )
+    choices, perturbation = _with_numbers(model, table, choices, sets, is_moving & ~table.categorical)
+    return model, around_rows(table, perturbation, choices)
+
+
+def _read_sets(domain: Any, names: Names, is_number: Any, moves: Moves) -> dict[int, ValueSet]:
+    """By column, the values that the domain gives it. Any other column may hold anything."""
+    if domain is None:
+        return {}
+    if not is_mapping(domain):
+        dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
+        lows, highs = read_limits(names, domain, "domain")
+        numeric = set(np.flatnonzero(is_number).tolist()) - dummies
+        return {index: ValueSet(ranges=((lows[index], highs[index]),)) for index in numeric}
+    sets = {}
+    for index, given in names.items(domain, "domain").items():
+        where = f"domain, column {names[index]!r}"
+        if could_hold_a_gap(given):
+            raise InputError(
+                f"{where}: {given} could be a range or a value and a gap; "
+                f'write {tuple(given)}, or {{"values": {given}}}'
+            )
+        if given is not None:
+            sets[index] = read_value_set(given, where)
+    return sets
+
+
+def _extent_of(
+    domain: Any, model: Model, rows: Table, coded: list[int]
+) -> tuple[Table, Any, dict[int, ValueSet]]:
+    """The rows with codes for a table's unseen categories, the table's codes, and its ranges and gaps."""
+    table = read_table(domain, model.columns, model.habits, unseen=rows.unseen)
+    if not len(table):
+        raise InputError("the table given as `domain` has no rows")
+    sets = dict.fromkeys(coded, ValueSet())
+    for index in np.flatnonzero(~table.categorical).tolist():
+        values = table.values[:, index].astype(np.float64)
+        if not (is_gap := np.isnan(values)).all():
+            sets[index] = ValueSet(((np.nanmin(values), np.nanmax(values)),), gap=bool(is_gap.any()))
+    allowed = {index: np.unique(table.values[:, index]).astype(np.intp) for index in coded}
+    return replace(rows, unseen=table.unseen), allowed, sets
+
+
+def _with_numbers(
+    model: Model, table: Table, choices: Choices, sets: dict[int, ValueSet], is_moving: Bools
+) -> tuple[Choices, Perturbation]:
+    floor, ceiling = np.full(len(is_moving), -np.inf), np.full(len(is_moving), np.inf)
+    allowed, fill, intervals, blank = dict(choices.allowed), {}, {}, []
+    for index in np.flatnonzero(is_moving).tolist():
+        given, where = sets.get(index), f"domain, column {table.names[index]!r}"
+        numbers = numbers_in(
+            model, index, given, where, is_whole=choices.whole[index], is_boolean=table.boolean[index]
+        )
+        floor[index], ceiling[index] = numbers.values[[0, -1]]
+        if numbers.is_listed:
+            allowed[index], intervals[index] = numbers.values, numbers.intervals
+        if table.columns[index].accepts_missing and (given is None or given.gap):
+            blank.append(index)
+        if np.isnan(table.values[:, index]).any():
+            fill[index] = numbers.values
+    listed_fills = tuple(index for index in fill if index in intervals)
+    choices = replace(
+        choices,
+        allowed=allowed,
+        blank=tuple(blank),
+        fill=fill,
+        listed_fills=listed_fills,
+        intervals=intervals,
+    )
+    reach = np.where(is_moving, np.inf, 0.0)
+    return choices, Perturbation(reach, reach, floor, ceiling, table.marked([]), may_start_outside=True)
+
+
+def _barred_dummies(names: Names, groups: Any, sets: dict[int, ValueSet]) -> Bools:
+    """Those that the domain does not let be 1, itself or by leaving another no 0."""
+
+    def may_be(index: int, value: int) -> bool:
+        if index not in sets:
+            return True
+        low, high = sets[index].intervals(f"domain, column {names[index]!r}").T
+        return bool(((low <= value) & (value <= high)).any())
+
+    is_barred = np.zeros(len(names), dtype=bool)
+    for group in groups:
+        for index in group:
+            is_barred[index] = not (may_be(index, 1) and all(may_be(i, 0) for i in group if i != index))
+        if is_barred[list(group)].all():
+            raise InputError(
+                f"the domain lets none of the dummies {listing(names[i] for i in group)} be the 1"
+            )
+    return is_barred
+
+
+def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Moves) -> Any:
+    """One input in the domain, as a table that the model takes."""
+    is_whole, groups = names.mask(moves.get("integer"), "integer"), read_groups(names, moves.get("one_hot"))
+    is_barred = _barred_dummies(names, groups, sets)
+    ones = {next(index for index in group if not is_barred[index]) for group in groups}
+    dummies = {index: float(index in ones) for group in groups for index in group}
+    point = {}
+    for index, column in enumerate(model.columns):
+        given, where = sets.get(index), f"domain, column {names[index]!r}"
+        if column.ignored or index in dummies:
+            point[names[index]] = pd.Series([dummies.get(index, 0.0)], dtype=column.dtype)
+        elif column.passed_as == "given":
+            point[names[index]] = pd.Series(sets[index].values or [np.nan])
+        elif column.categories is not None:
+            point[names[index]] = pd.Series([_a_category_of(column, given, where)], dtype=object)
+        else:
+            values = numbers_in(model, index, given, where, is_whole=is_whole[index])
+            near_one = values.values[:1] if values.is_listed else np.clip([1.0], *values.values)
+            is_taken = column.accepted(near_one) == near_one
+            value = near_one if is_taken else column.accepted(np.maximum(values.values[:1], -1e30))
+            point[names[index]] = pd.Series(value, dtype=column.dtype)
+    frame = pd.DataFrame(point)
+    is_plain = model.columns[0].name is None and all(column.categories is None for column in model.columns)
+    return frame.to_numpy() if is_plain else frame
+
+
+def _a_category_of(column: Column, given: ValueSet | None, where: str) -> Any:
+    known: list[Any] = [value for value in column.categories or () if value is not None]
+    if given is None:
+        if not known:
+            raise InputError(f"{where}: the model does not store its categories; give a `domain`")
+        return known[0]
+    by_text = {str(value): value for value in known}
+    inside = (v for v in known for low, high in given.ranges if not isinstance(v, str) and low <= v <= high)
+    listed = [*(by_text.get(str(value), value) for value in given.values), *inside]
+    if not listed and given.ranges and not column.recognises:
+        low, high = given.ranges[0]
+        return np.clip(0, np.ceil(low), high).item()
+    return next(iter(listed or named_categories(given, where)), np.nan)

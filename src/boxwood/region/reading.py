@@ -1,0 +1,222 @@
+"""From a call's model, rows and options to the model as imported, its region and the rows' labels."""
+
+import math
+import numbers
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from boxwood.arrays import Ints
+from boxwood.data.as_given import check_derived_alone, check_reading
+from boxwood.data.containers import unpack
+from boxwood.data.names import Names, is_keyed_by_name, is_mapping, split_shares
+from boxwood.data.tables import Table, read_labels, read_table
+from boxwood.errors import InputError, ModelError
+from boxwood.importers import load_model, model_for_table
+from boxwood.importers.hints import ListedCategories
+from boxwood.model.columns import Unseen
+from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
+from boxwood.region.categories import named_categories
+from boxwood.region.choices import Asked, booleans_with_gaps, read_asked, read_choices, read_free, read_groups
+from boxwood.region.options import Moves, checked
+from boxwood.region.perturbation import ONE_UNIT, Perturbation
+from boxwood.region.region import Region, around_rows, between_bounds
+
+_NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}
+
+
+class LabelledRegion(NamedTuple):
+    model: Model
+    region: Region
+    labels: Ints | None
+    """Class indices, one a row."""
+
+
+def read_norm(model: Model, norm: Any) -> float:
+    order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
+    if order is None:
+        raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
+    if order != np.inf and not isinstance(model, TreeModel):
+        raise InputError("for a network, distances are found in the L-infinity norm only; use norm='inf'")
+    return order
+
+
+def read_rows(
+    source: Any, data: Any, labels: Any, most: int | None = None, *, import_again: bool = True
+) -> tuple[Model, Table, Ints | None]:
+    """`most` limits the rows on which the model's own reading of the table is checked."""
+    model: Model = model_for_table(source, _without_labels(data, labels)) if import_again else source
+    if model.habits.takes_more_columns:
+        width = math.prod(unpack(data, model.habits).shape[1:])
+        model = model.widened(width - (_label_column(labels) is not None))
+    table = _read_table(model, data, labels, most=most)
+    return model, table, _class_indices(model, table, labels)
+
+
+def with_categories_of(model: Model, table: Table, asked: Asked) -> Model:
+    """The model, ready for these columns to change. One that stores only hashes learns the listed names."""
+    if not (asked and model.habits.depends_on_table and model.with_table):
+        return model
+    named = {
+        index: named_categories(values, f"column {table.names[index]!r}")
+        if table.columns[index].recognises
+        else []
+        for index, values in asked.items()
+    }
+    return model.with_table(ListedCategories(named))
+
+
+def region_around(
+    source: Any, X: Any, y: Any, epsilon: Any, moves: Mapping[str, Any], norm: Any = "inf"
+) -> LabelledRegion:
+    """`epsilon` is the radius. If it is one a column or a share, it is the unit, and the radius is 1."""
+    given = checked(moves)
+    model, table, labels, free = _read_free_rows(source, X, y, given)
+    (table, choices), order = read_choices(model, table, free, given), read_norm(model, norm)
+    if epsilon is None and (order != np.inf or not choices.discrete):
+        raise InputError("say what may change: give an `epsilon`, or name columns in `free` or the like")
+    is_radius = isinstance(epsilon, numbers.Real)
+    if order == 0 and not is_radius:
+        raise InputError(
+            "with norm=0, epsilon is the number of columns that may change; limit them with `clip`"
+        )
+    if order != np.inf and is_radius:
+        if not epsilon >= 0:
+            raise InputError(f"epsilon must be zero or more, not {epsilon}")
+        unit = Perturbation.resolve(table, model.habits, choices, 1.0 if order else ONE_UNIT, given)
+        region = around_rows(table, unit, choices).at_radius(float(epsilon), order)
+    else:
+        reach = Perturbation.resolve(table, model.habits, choices, 0.0 if epsilon is None else epsilon, given)
+        region = around_rows(
+            table, reach, choices, float(epsilon) if is_radius else np.inf if epsilon is None else 1.0
+        )
+        region = region if order == np.inf else region.at_radius(1.0, order)
+    if not ((_is_zero(epsilon) and not choices.discrete) or _names_an_unread_column(table, epsilon, given)):
+        region.require_movement()
+    return LabelledRegion(model, region, labels)
+
+
+def region_between(
+    source: Any, lower: Any, upper: Any, labels: Any, moves: Mapping[str, Any], unperturbed: Any = None
+) -> LabelledRegion:
+    given, model = checked(moves, "bounds"), source
+    if not isinstance(model, Model) or model.habits.depends_on_table:  # the bounds may differ in their values
+        model = model_for_table(
+            model_for_table(model, _without_labels(lower, labels)), _without_labels(upper, labels)
+        )
+    if unperturbed is not None:  # they say how the model is run, and may hold values that the bounds lack
+        model = load_model(
+            model_for_table(model, _without_labels(lower, labels)), like=_without_labels(unperturbed, labels)
+        )
+        if sparse.issparse(unperturbed) and model.habits.sparse_rows == "required":
+            lower, upper = (sparse.csr_array(bounds) for bounds in (lower, upper))
+        if model.has_float32:  # bounds are float64 all the same
+            model = replace(model, habits=replace(model.habits, computes_in_input_precision=False))
+    model, low, indices, free = _read_free_rows(model, lower, labels, given)
+    high = _read_table(model, upper, labels, low.unseen)
+    rows = None if unperturbed is None else _read_table(model, unperturbed, labels, high.unseen)
+    coded, choices = read_choices(
+        model, replace(low, unseen=high.unseen) if rows is None else rows, free, given
+    )
+    region = between_bounds(low, replace(high, unseen=coded.unseen), choices, None if rows is None else coded)
+    return LabelledRegion(model, region, indices)
+
+
+def _read_free_rows(
+    source: Any, data: Any, labels: Any, moves: Moves
+) -> tuple[Model, Table, Ints | None, Asked]:
+    """The model comes back with a code for each value that `free` or `may_fill` allows."""
+    model, table, indices = read_rows(source, data, labels)
+    dummies = [index for group in read_groups(table.names, moves.get("one_hot")) for index in group]
+    free = read_free(table, moves.get("free"), dummies)
+    asked = read_asked(table, moves.get("may_fill"), "may_fill") | dict(free)
+    coded = with_categories_of(
+        model, table, {i: values for i, values in asked.items() if table.categorical[i]}
+    )
+    if isinstance(coded, TreeModel) and (booleans := booleans_with_gaps(table, free)):
+        coded = coded.with_boolean_categories(booleans)
+    return coded, table if coded is model else _read_table(coded, data, labels), indices, free
+
+
+def _is_zero(epsilon: Any) -> bool:
+    """Whether the question is plainly about the rows themselves."""
+    if epsilon is None or epsilon is ONE_UNIT:
+        return False
+    amounts = split_shares(epsilon)[0]
+    values = np.asarray(list(dict(amounts).values()) if is_mapping(amounts) else amounts, dtype=np.float64)
+    return bool(values.size and not values.any())
+
+
+def _names_an_unread_column(table: Table, epsilon: Any, moves: Moves) -> bool:
+    """Such a column does move, although the search has nothing to do for it."""
+    if not table.ignored.any():
+        return False
+    options = (epsilon if is_mapping(epsilon) else None, *map(moves.get, ("free", "may_blank", "may_fill")))
+    named: list[Any] = [
+        list(given.keys()) if isinstance(given, Mapping | pd.Series) and is_keyed_by_name(given) else given
+        for given in options
+    ]
+    return any((table.names.mask(columns, "an option") & table.ignored).any() for columns in named)
+
+
+def _read_table(
+    model: Model, data: Any, labels: Any, unseen: Unseen | None = None, most: int | None = None
+) -> Table:
+    label = _label_column(labels)
+    table = read_table(
+        data, model.columns, model.habits, label=label, unseen=unseen, used=model.used_columns()
+    )
+    if model.habits.computes_in_input_precision or not model.has_float32:
+        check_reading(model, table, label, most)
+    check_derived_alone(model, table, most)
+    return table
+
+
+def _without_labels(data: Any, labels: Any) -> Any:
+    """For an importer, which may find its columns by position."""
+    if isinstance(data, pd.DataFrame) and (label := _label_column(labels)) is not None:
+        place = Names(list(data.columns)).find(label)
+        return data.iloc[:, [other for other in range(data.shape[1]) if other != place]]
+    return data
+
+
+def _label_column(labels: Any) -> Hashable | None:
+    return labels if isinstance(labels, str | int) else None
+
+
+def require_classifier(model: Model) -> np.ndarray:
+    if model.classes is None:
+        raise ModelError(
+            f"this {model.kind} is a regressor, with no label to keep; give `within`, or use score_ranges"
+            + _if_a_logit(model)
+        )
+    return model.classes
+
+
+def _if_a_logit(model: Model) -> str:
+    return (
+        ". If its output is a logit, state threshold=0.5 (--threshold)"
+        if model.kind == "ONNX network"
+        else ""
+    )
+
+
+def _class_indices(model: Model, table: Table, labels: Any) -> Ints | None:
+    if labels is None:
+        return None
+    if model.classes is None:
+        raise InputError(
+            f"this {model.kind} is a regressor, whose own prediction must hold; leave out the labels"
+            + _if_a_logit(model)
+        )
+    if isinstance(labels, str | int):
+        frame = table.container.frame
+        if frame is None:
+            raise InputError(f"the labels name the column {labels!r}, but the rows are not a DataFrame")
+        labels = frame.iloc[:, Names(list(frame.columns)).index(labels, "the label option")]
+    return read_labels(labels, require_classifier(model), len(table))

@@ -1,0 +1,377 @@
+"""A region: the inputs that a question is about, as one box for each row or one for a whole domain."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.data.tables import Table
+from boxwood.errors import InputError
+from boxwood.model.columns import Unseen
+from boxwood.region import description
+from boxwood.region.choices import Choices
+from boxwood.region.grid import Grid
+from boxwood.region.perturbation import Perturbation
+
+Bounds = Callable[[Ints], tuple[Floats, Floats, Floats]]
+
+_SPARE_ULPS, _SPARE_SHARE = 4, 1e-9
+"""By this much, which is rounding, an input may miss a ball and count as inside."""
+NOTHING_TO_CHECK = "it has one value in the domain, so the check could not fail; give it more in `domain`"
+_OUT_OF_RANGE = "the model refuses this value: it is infinite, too large, or outside a step's domain"
+
+
+class Metric(NamedTuple):
+    norm: float
+    units: Floats
+    """What a distance of 1 is in each column; 0 where a change costs nothing."""
+    is_share: Bools
+    """Where that is a share of the row's own value."""
+    tolerance: float = 0.0
+    """For a network: the share of a distance to which it is pinned down."""
+
+
+class Block(NamedTuple):
+    """Some rows' boxes, encoded. `anchor` is the row itself, or a box's centre."""
+
+    rows: Ints
+    lower: Floats
+    upper: Floats
+    anchor: Floats
+    choices: Choices
+    switches: Mapping[int, Bools]
+    """For each column in `choices.blank` or `choices.fill`: the rows that can lose or gain a value there."""
+    unseen: Unseen
+    ball: Metric | None = None
+    radius: float = np.inf
+
+    def with_copies(self, columns: list[int]) -> "Block":
+        """With further columns that may do what these do."""
+        copies = dict(enumerate(columns, self.anchor.shape[1]))
+        lower, upper, anchor = (np.hstack([v, v[:, columns]]) for v in (self.lower, self.upper, self.anchor))
+        switches = {**self.switches, **{c: self.switches[i] for c, i in copies.items() if i in self.switches}}
+        unseen = {**self.unseen, **{c: self.unseen[i] for c, i in copies.items() if i in self.unseen}}
+        return Block(self.rows, lower, upper, anchor, self.choices.with_copies(columns), switches, unseen)
+
+    def has_room(self) -> Bools:
+        """Rows x columns: where a value can change."""
+        has_room: Bools = self.lower < self.upper
+        for index, switches in self.switches.items():
+            has_room[:, index] |= switches
+        return has_room
+
+    def contains(self, positions: Ints, inputs: Floats) -> Bools:
+        """Whether each encoded input lies in the box of the row at its position in the block."""
+        choices, anchor = self.choices, self.anchor[positions]
+        is_inside = (self.lower[positions] <= inputs) & (inputs <= self.upper[positions])
+        for index, values in choices.allowed.items():
+            is_inside[:, index] &= np.isin(inputs[:, index], values)
+        for index, switches in self.switches.items():
+            values, fill = inputs[:, index], choices.fill.get(index, np.full(1, np.nan))
+            is_a_fill = (
+                np.isin(values, fill)
+                if index in choices.listed_fills
+                else (fill[0] <= values) & (values <= fill[-1])
+            )
+            is_inside[:, index] |= switches[positions] & (is_a_fill | np.isnan(values))
+        if choices.whole.any():
+            is_inside &= ~(choices.whole & (inputs % 1 > 0))
+        is_in_the_box: Bools = (is_inside | (inputs == anchor) | (np.isnan(inputs) & np.isnan(anchor))).all(
+            axis=1
+        )
+        if self.ball is None:
+            return is_in_the_box
+        distances = _distances(choices, self.ball, anchor, inputs, _SPARE_ULPS)
+        return is_in_the_box & (distances <= self.radius * (1 + _SPARE_SHARE))
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """It alone says which boxes are searched, whether they contain an input, and how they are described."""
+
+    table: Table
+    """The rows or, if there are none, the lower bounds or a point of the domain."""
+    bounds: Bounds
+    choices: Choices
+    perturbation: Perturbation | None = None
+    """None if the bounds were given."""
+    has_rows: bool = True
+    """False if the anchors are not the user's own rows."""
+    radius: float = np.inf
+    """A choice that costs more than this lies outside."""
+    ball: Metric | None = None
+    """If given, only the part of each box that lies within the radius by this metric belongs."""
+    is_domain: bool = False
+    """Every row has the same box, and that is the whole question."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: Ints) -> "Region":
+        return replace(self, table=self.table.take(rows), bounds=partial(_of_some, self.bounds, rows))
+
+    def anchors(self, rows: Ints) -> Floats:
+        """A block's `anchor`, as a new array."""
+        return self.bounds(rows)[2] if self.perturbation is None else self.table.rows(rows)
+
+    def blocks(self) -> Iterator[Block]:
+        return (self.block(np.arange(part.start, part.stop)) for part in self.table.parts())
+
+    def block(self, rows: Ints) -> Block:
+        (lower, upper, anchor), choices, table = self.bounds(rows), self.choices, self.table
+        is_open, grid = ~(choices.cost > self.radius), choices.grid
+        if self.perturbation is not None and (self.perturbation.is_share & choices.whole).any():
+            grid = Grid(
+                np.maximum(grid.numerator, self.perturbation.is_share & choices.whole), grid.denominator
+            )
+        if grid.has_step.any():
+            first, last = grid.inside(lower, upper)
+            lower, upper = np.minimum(first, anchor), np.maximum(last, anchor)
+        for index, values in choices.allowed.items():
+            held = anchor[:, index]
+            ends = (values[0], values[-1]) if is_open[index] else (held, held)
+            lower[:, index], upper[:, index] = np.minimum(held, ends[0]), np.maximum(held, ends[1])
+        if choices.whole.any():
+            lower[:, choices.whole] = np.ceil(lower[:, choices.whole])
+            upper[:, choices.whole] = np.floor(upper[:, choices.whole])
+        for group in map(list, choices.groups):
+            held, is_loose = anchor[:, group], ~choices.pinned[group] & is_open[group]
+            may_be_one = is_loose & (~choices.barred[group] | (held > 0))
+            moves = may_be_one & ((held * is_loose).any(axis=1) & (may_be_one.sum(axis=1) > 1))[:, None]
+            lower[:, group], upper[:, group] = np.where(moves, 0, held), np.where(moves, 1, held)
+        switches = {}
+        for index in sorted({*choices.blank, *choices.fill}):
+            held = anchor[:, index]
+            is_gap = np.isin(held, table.gap_codes(index)) if table.categorical[index] else np.isnan(held)
+            switches[index] = np.where(is_gap, index in choices.fill, index in choices.blank) & is_open[index]
+        return Block(rows, lower, upper, anchor, choices, switches, table.unseen, self.ball, self.radius)
+
+    def metric(self, norm: float, tolerance: float = 0.0) -> Metric:
+        """The one in which these boxes have radius 1."""
+        assert self.perturbation is not None
+        return Metric(norm, self.perturbation.units, self.perturbation.is_share, tolerance)
+
+    def distances(self, metric: Metric, rows: Ints, inputs: Floats) -> Floats:
+        """From each row to its encoded input."""
+        return _distances(self.choices, metric, self.anchors(rows), inputs)
+
+    def at_radius(self, radius: float, norm: float = np.inf) -> "Region":
+        """The same rows, and all that lies within this many times their boxes' radius."""
+        assert self.perturbation is not None
+        moves = self.perturbation.times(np.inf if norm == 0 and radius else radius)
+        ball = None if norm == np.inf else self.metric(norm)
+        return replace(
+            self, bounds=partial(_around, self.table, moves), perturbation=moves, radius=radius, ball=ball
+        )
+
+    def with_radius_one(self) -> "Region":
+        """The same boxes, with the costs measured in their radius, as the distances are."""
+        if not 0 < self.radius < np.inf:
+            return self
+        return replace(self, radius=1.0, choices=replace(self.choices, cost=self.choices.cost / self.radius))
+
+    def just_inside(self, radii: Floats) -> list[tuple["Region", Ints]]:
+        """From boxes of radius 1, each row's box just inside its own radius. One of radius 0 has none.
+
+        The rows come in groups that can afford the same choices.
+        """
+        assert self.perturbation is not None
+        # A box takes in a multiple that it misses only by rounding, and rounds a share unlike a distance.
+        is_rounded = self.choices.grid.has_step.any() or self.perturbation.is_share.any()
+        inside = radii * (1 - 1e-6) if is_rounded else np.where(radii < np.inf, np.nextafter(radii, 0), radii)
+        bounds = partial(_around_each, self.table, self.perturbation, inside)
+        costs = np.unique([0, *self.choices.cost[self.choices.cost > 0]])
+        dearest = np.where(radii > 0, costs.searchsorted(inside, side="right") - 1, -1)
+        return [
+            (replace(self, bounds=bounds, radius=cost), np.flatnonzero(dearest == i))
+            for i, cost in enumerate(costs)
+        ]
+
+    def held_by_gaps(self) -> Bools:
+        """The rows in which a column that the model uses would move, but is blank."""
+        table, moves = self.table, self.perturbation
+        would_move = table.movable if moves is None else moves.down + moves.up > 0
+        would_move = would_move & table.used & ~table.marked(self.choices.fill)
+        return table.rows_with(lambda values, columns: np.isnan(values) & would_move[columns])
+
+    def unmoved(self) -> Bools:
+        """The rows in which nothing can move, although something was asked to."""
+        is_unmoved = np.concatenate([~self._has_room(block).any(axis=1) for block in self.blocks()])
+        # If no row can move and that was no error, the question is about the rows or an unread column.
+        return is_unmoved & ~is_unmoved.all()
+
+    def require_movement(self, columns: Bools | None = None) -> None:
+        """Raise unless something can move in some row, and each of these columns can."""
+        if not len(self) or (columns is None and self._has_room(self.block(np.zeros(1, np.intp))).any()):
+            return
+        blocks = [self.block(np.zeros(1, np.intp))] if self.is_domain else self.blocks()
+        has_room = np.any([self._has_room(block).any(axis=0) for block in blocks], axis=0)
+        if columns is not None:
+            self.table.names.refuse(
+                columns & ~has_room & ~self.table.ignored,
+                NOTHING_TO_CHECK,
+            )
+        elif not has_room.any():
+            raise InputError(
+                "nothing can move in any row, so there is nothing to prove: each column is fixed, blank, "
+                "a share of 0, or beyond the reach of epsilon; "
+                "to ask about the rows themselves, give epsilon=0"
+            )
+
+    def describe(self) -> list[tuple[str, str]]:
+        """Some columns' names, and in words what they may hold or how they may change."""
+        return description.lines(self)
+
+    def covered(self, row: Ints) -> pd.DataFrame:
+        """A row's box, one line a column."""
+        return description.box_frame(self, row)
+
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the verdicts alone would miss."""
+        return description.notes(self)
+
+    def _has_room(self, block: Block) -> Bools:
+        has_room = block.has_room()
+        if self.ball is not None and self.ball.norm == 0:  # a change counts 1, unless it has a cost
+            is_a_choice = self.table.marked(self.choices.discrete) & ~np.isnan(self.choices.cost)
+            has_room &= np.where(is_a_choice, self.choices.cost, 1.0) <= self.radius
+        return has_room
+
+
+def _distances(
+    choices: Choices, metric: Metric, anchors: Floats, inputs: Floats, spare_ulps: int = 0
+) -> Floats:
+    norm, columns = metric.norm, np.arange(anchors.shape[1])
+    units = np.where(metric.is_share, metric.units * np.abs(anchors), metric.units)
+    with np.errstate(all="ignore"):
+        moved = np.maximum(np.abs(inputs - anchors) - spare_ulps * np.spacing(np.abs(anchors)), 0)
+        moves = np.where(units > 0, moved / units, 0.0) if norm else 1.0
+        is_listed = np.isin(columns, [*choices.allowed, *choices.listed_fills, *choices.dummies])
+        is_choice = (is_listed & (units == 0)) | (np.isnan(anchors) != np.isnan(inputs))
+        costs = np.where(is_choice, np.where(np.isnan(choices.cost), float(norm == 0), choices.cost), moves)
+        is_changed = (inputs != anchors) & ~(np.isnan(inputs) & np.isnan(anchors))
+        is_changed &= ~np.isin(columns, choices.dummies) | (inputs == 1)  # a group counts once
+        return np.asarray(np.linalg.norm(np.where(is_changed, costs, 0.0), max(norm, 1), axis=1))
+
+
+def around_rows(table: Table, perturbation: Perturbation, choices: Choices, radius: float = np.inf) -> Region:
+    _check_rows(table, choices.whole)
+    return Region(table, partial(_around, table, perturbation), choices, perturbation, radius=radius)
+
+
+def between_bounds(lower: Table, upper: Table, choices: Choices, unperturbed: Table | None) -> Region:
+    allowed, whole = choices.allowed, choices.whole
+    if len(lower) != len(upper):
+        raise InputError(f"the lower bounds have {len(lower)} rows, but the upper bounds have {len(upper)}")
+    if unperturbed is not None and len(unperturbed) != len(lower):
+        raise InputError(f"there are {len(lower)} boxes, but {len(unperturbed)} unperturbed rows")
+    frames = [t for t in (lower, upper, unperturbed) if t is not None and t.container.frame is not None]
+    if lower.columns[0].name is None and any(list(table.names) != list(frames[0].names) for table in frames):
+        raise InputError("the model has no column names, so the tables must have the same columns, in order")
+    is_free = lower.marked([*allowed, *choices.dummies])
+    for bounds in (lower, upper):
+        _check_numbers(bounds)
+    for part in lower.parts():
+        _check_bounds(lower, upper, unperturbed, choices, is_free, part)
+    if unperturbed is not None:
+        _check_rows(unperturbed, whole)
+    elif choices.grid.has_step.any():
+        raise InputError("`step` applies to values that change, so pass the rows as unperturbed=")
+    table = replace(lower, unseen=(upper if unperturbed is None else unperturbed).unseen)
+    bounds_of = partial(_between, lower, upper, unperturbed, is_free, whole)
+    return Region(table, bounds_of, choices, has_rows=unperturbed is not None)
+
+
+def _check_bounds(
+    lower: Table, upper: Table, unperturbed: Table | None, choices: Choices, is_free: Bools, part: slice
+) -> None:
+    low, high = lower.values[part], upper.values[part]
+    rows = low if unperturbed is None else unperturbed.values[part]
+    refuse, whole = partial(lower.refuse, first_row=part.start), choices.whole
+    refuse(np.isnan(low) != np.isnan(high), "one bound is missing; a gap must be in both or in neither")
+    if (discrete := (lower.categorical | lower.boolean) & ~is_free).any():
+        differ = discrete & ((low < high) | (low > high))
+        lower.refuse_held(differ.any(axis=0) & lower.given)
+        refuse(differ, "the bounds differ on a categorical column; name it in `free` to let it change")
+    refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
+    for index, values in choices.allowed.items():
+        ends = np.array([low[:, index], high[:, index]])
+        uncovered = ((ends != rows[:, index]) & ~np.isin(ends, values) & ~np.isnan(ends)).any(axis=0)
+        refuse(
+            np.outer(uncovered, lower.marked([index])), "a bound is not one of the values that `free` allows"
+        )
+    if np.isfinite(limits := lower.limits).any():
+        refuse((low > limits[1]) | (high < limits[0]), _OUT_OF_RANGE)
+    if whole.any():
+        refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
+    if unperturbed is not None:
+        outside = (rows < low) | (rows > high) | (np.isnan(rows) != np.isnan(low))
+        refuse(outside & ~is_free, "the unperturbed row lies outside its box")
+
+
+# These are not closures, so that a result can be pickled.
+def _of_some(bounds: Bounds, some: Ints, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    return bounds(some[rows])
+
+
+def _around(table: Table, perturbation: Perturbation, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    anchor = table.rows(rows)
+    return *perturbation.bounds(anchor), anchor
+
+
+def _around_each(
+    table: Table, unit: Perturbation, radii: Floats, rows: Ints
+) -> tuple[Floats, Floats, Floats]:
+    return _around(table, unit.times(radii[rows, None]), rows)
+
+
+def _between(
+    lower: Table, upper: Table, unperturbed: Table | None, is_free: Bools, whole: Bools, rows: Ints
+) -> tuple[Floats, Floats, Floats]:
+    low, high = np.maximum(lower.rows(rows), lower.limits[0]), np.minimum(upper.rows(rows), lower.limits[1])
+    if unperturbed is not None:
+        return low, high, unperturbed.rows(rows)
+    with np.errstate(invalid="ignore"):
+        centre = np.where((low == lower.limits[0]) | (high == lower.limits[1]), 0.0, low / 2 + high / 2)
+    for index, column in enumerate(lower.columns):
+        if column.undefined:
+            is_refused = column.accepted(centre[:, index]) > centre[:, index]
+            other = np.where(column.accepted(high[:, index]) > high[:, index], low[:, index], high[:, index])
+            centre[is_refused, index] = other[is_refused]
+    centre = np.clip(centre, low, high)
+    if whole.any():
+        centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
+    return low, high, np.where(is_free, low, centre) if is_free.any() else centre
+
+
+def _check_rows(table: Table, whole: Bools) -> None:
+    if np.isfinite(limits := table.limits).any():
+        table.refuse_values(
+            lambda values, columns: (values > limits[1, columns]) | (values < limits[0, columns]),
+            _OUT_OF_RANGE,
+        )
+    for index, column in enumerate(table.columns):
+        if column.undefined:
+            is_refused = column.accepted(table.values[:, index]) > table.values[:, index]
+            table.refuse_in_column(index, is_refused, "a step is undefined here, and the model fails")
+    if whole.any():
+        table.refuse_values(
+            lambda values, columns: whole[columns] & (values % 1 > 0),
+            "the column is named in `integer`, but this is not whole",
+        )
+
+
+def _check_numbers(bounds: Table) -> None:
+    """`boxes_around` copies text, so its bounds would hold such a column still."""
+    if not bounds.container.is_numeric_array:
+        is_text = np.array(
+            [place is not None and bounds.container.kinds[place] == "O" for place in bounds.places]
+        )
+        bounds.names.refuse(
+            is_text & bounds.movable & ~bounds.blank_columns(),
+            "the bounds hold text, but the model takes numbers; convert it before drawing the boxes",
+        )

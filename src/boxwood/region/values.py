@@ -1,0 +1,106 @@
+"""The one parser for a set of a column's values, as Python, a command or an audit file spells it."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Floats
+from boxwood.errors import InputError
+
+Range = tuple[float, float]
+_KEYS = ("range", "values", "gap")
+
+
+@dataclass(frozen=True)
+class ValueSet:
+    ranges: tuple[Range, ...] = ()
+    """Closed intervals of numbers."""
+    values: tuple[Any, ...] = ()
+    gap: bool = False
+    nan: bool = False
+    none: bool = False
+    """Some encoders tell these apart. A gap is the one that the model knows, and each that was named."""
+    could_be_a_range: bool = False
+    """Its values were a list of two rising numbers."""
+
+    def intervals(self, where: str) -> Floats:
+        """For a column of numbers: the ranges, and each value as an interval of its own."""
+        try:
+            points = [(float(value), float(value)) for value in self.values]
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"{where}: the model takes it as a number, so give it numbers") from None
+        if np.isnan(points).any():
+            raise InputError(f"{where}: a gap is not text; leave the value blank, or give NaN itself")
+        return np.array([*self.ranges, *points], dtype=np.float64).reshape(-1, 2)
+
+
+def read_value_set(given: Any, where: str, *, lists_categories: bool = False) -> ValueSet:
+    """Two numbers are a range, any other list gives values, and a mapping can say both and add a gap.
+
+    With `lists_categories`, a list of two numbers is two values, which is refused later if that is fewer.
+    """
+    if isinstance(given, Mapping):
+        return _read_mapping(given, where)
+    if not _is_a_list(given) or not len(given):
+        raise InputError(f"{where}: give (low, high), a list of values, or a mapping with {', '.join(_KEYS)}")
+    if _is_a_pair(given) and not (lists_categories and isinstance(given, list)):
+        return ValueSet(ranges=(read_range(given, where),))
+    found = _read_mapping({"values": given}, where)
+    return replace(found, could_be_a_range=_is_a_pair(given) and not found.gap and given[0] < given[1])
+
+
+def read_range(given: Any, where: str) -> Range:
+    """An end that is None is open."""
+    if not _is_a_pair(given):
+        raise InputError(f"{where}: a range is two numbers, (low, high), not {given!r}")
+    low, high = (
+        open_end if end is None else float(end)
+        for end, open_end in zip(given, (-np.inf, np.inf), strict=True)
+    )
+    if low > high:
+        raise InputError(
+            f"{where}: two numbers are a range, and {given[0]!r} is above {given[1]!r}; "
+            f'for two values, write {{"values": {list(given)}}}'
+        )
+    return low, high
+
+
+def could_hold_a_gap(given: Any) -> bool:
+    """Whether this is a list such as `[0, None]`, which reads as an open range, or as a value and a gap."""
+    return isinstance(given, list) and _is_a_pair(given) and any(end is None for end in given)
+
+
+def _read_mapping(given: Mapping[Any, Any], where: str) -> ValueSet:
+    if unknown := [key for key in given if key not in _KEYS]:
+        raise InputError(f"{where}: {unknown[0]!r} is not one of the keys {', '.join(_KEYS)}")
+    ranges, listed, gap = given.get("range", ()), given.get("values", ()), given.get("gap", False)
+    if not (_is_a_list(listed) and all(map(pd.api.types.is_scalar, listed)) and isinstance(gap, bool)):
+        raise InputError(f"{where}: its values must be a list of single values, and its gap true or false")
+    is_several = _is_a_list(ranges) and all(map(_is_a_list, ranges))
+    values = tuple(v.item() if isinstance(v, np.generic) else v for v in listed if not pd.isna(v))
+    found = ValueSet(
+        tuple(read_range(pair, where) for pair in (ranges if is_several else [ranges])),
+        values,
+        gap=gap or len(values) < len(listed),
+        nan=gap or any(isinstance(value, float | np.floating) and np.isnan(value) for value in listed),
+        none=gap or any(value is None for value in listed),
+    )
+    if found == ValueSet():
+        raise InputError(f"{where}: it is given no value")
+    return found
+
+
+def _is_a_list(given: Any) -> bool:
+    is_a_collection = pd.api.types.is_list_like(given) and hasattr(given, "__len__")
+    return is_a_collection and not isinstance(given, Mapping | pd.DataFrame)
+
+
+def _is_a_pair(given: Any) -> bool:
+    def is_an_end(end: Any) -> bool:
+        return end is None or (isinstance(end, numbers.Real) and not isinstance(end, bool) and end == end)
+
+    return isinstance(given, list | tuple) and len(given) == 2 and all(map(is_an_end, given))
