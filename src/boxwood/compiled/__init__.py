@@ -1,107 +1,148 @@
 """How Boxwood's kernels are compiled and cached.
 
-Kernels work in arrays that their caller owns. They allocate nothing, so Numba's reference counting
-is switched off, which makes them faster both to compile and to call. They release the GIL. An index into an
-array is never negative.
+Kernels work in arrays that their caller owns, allocate nothing, and release the GIL.
 """
 
 import contextlib
+import functools
 import gc
+import hashlib
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event, registry
-from numba.core.compiler_lock import global_compiler_lock
+from numba import extending, types
+from numba.core import event
 
 from boxwood.compiled import clock
-from boxwood.compiled.cache import KernelCache, digest_of_kernel_sources
-from boxwood.compiled.pipeline import CalleeCompiler, EntryCompiler
+from boxwood.compiled.workspace import WorkspaceType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 whole = cast(Callable[[Any], int], np.int64)
 """In kernels: a signed 64-bit integer, whatever the width or sign of the field that it came from."""
 
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+unsigned = cast(Callable[[Any], int], np.uint32)
+"""In kernels: an index that is not negative, so that Numba need not test whether it counts from the end."""
+
+KERNEL_SOURCES = (
+    "compiled/*.py",
+    "model/ensemble.py",
+    "model/trees.py",
+    "query/trees/*.py",
+    "backends/box/*.py",
+    "backends/relu/dual.py",
+    "train/*.py",
+)
+"""Numba builds imported kernels and constants into a kernel's code, but watches only its own file."""
+
+
+def _if_supported(**options: bool) -> dict[str, bool]:
+    """Return those of these undocumented options that this Numba has. They only save time."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+
+
+# `_nrt` is reference counting, rewrites are for array expressions, and the wrappers let C and Python call a function.
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    **_if_supported(_nrt=False, no_rewrites=True, no_cfunc_wrapper=True),
+}
+_CALLEE_OPTIONS = _OPTIONS | _if_supported(no_cpython_wrapper=True)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, pipeline_class=CalleeCompiler, **_OPTIONS)(function)
-    )
+    return cast(Function, numba.njit(**_CALLEE_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """A small kernel that is pasted into its callers, so that it may return a record."""
+    """Paste a kernel into its callers, so that it may return a record, and is not compiled by itself."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-class _EntryPoint(registry.CPUDispatcher):  # type: ignore[misc]
-    """To another kernel, it is an ordinary callee."""
+def kernel_if(flag: str) -> Callable[[Function], Function]:
+    """Compile a kernel only where its first argument, a workspace, has this flag.
 
-    callee: Any
+    Elsewhere a call does nothing, and gives the zero or False of the annotated return type.
+    """
 
-    @property
-    def _numba_type_(self) -> Any:
-        return self.callee._numba_type_
+    def decorate(function: Function) -> Function:
+        returns = function.__annotations__["return"]
 
-    def compile(self, signature: Any) -> Any:
-        with global_compiler_lock, clock.stopped(), _garbage_collected_at_the_end():
-            return super().compile(signature)
+        @functools.wraps(function)
+        def type_without_flag(workspace: Any, *_: Any) -> Any:
+            return None if workspace.flags[flag] else numba.typeof(returns and returns())
+
+        extending.type_callable(function)(lambda _: type_without_flag)
+        extending.lower_builtin(function, WorkspaceType, types.VarArg(types.Any))(
+            lambda context, _, signature, __: context.get_constant_null(signature.return_type)
+        )
+        extending.overload(function, jit_options=_CALLEE_OPTIONS, strict=False)(
+            lambda *arguments: function if arguments[0].flags[flag] else None
+        )
+        return function
+
+    return decorate
 
 
-@contextlib.contextmanager
-def _garbage_collected_at_the_end() -> Iterator[None]:
-    """The compiler makes millions of objects that live until it ends."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-            if gc.get_count()[0] > gc.get_threshold()[0]:
-                gc.collect(1)
+@functools.cache
+def _digest_of_kernel_sources() -> str:
+    paths = sorted(path for pattern in KERNEL_SOURCES for path in Path(__file__).parents[1].glob(pattern))
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls, and keep its machine code on disk."""
-    # Numba names its cache files after the function and watches that function's file alone.
-    function.__qualname__ += f"_{digest_of_kernel_sources()}"
-    dispatcher = _EntryPoint(
-        function, targetoptions={"nopython": True, **_OPTIONS}, pipeline_class=EntryCompiler
-    )
-    dispatcher.callee = kernel(function)
-    with contextlib.suppress(OSError, RuntimeError):  # no writable folder: compile in every process
+    function.__qualname__ += f"_{_digest_of_kernel_sources()}"  # Numba names its cache files after this
+    try:
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    except (OSError, RuntimeError):  # no folder is writable, so every process compiles
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+    with contextlib.suppress(Exception):  # on a Numba whose cache is built otherwise, that cache serves
+        from boxwood.compiled.cache import KernelCache
+
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
-def vectorised(function: Function) -> Function:
-    """An entry point whose loops over floats are worth the longer compilation that SIMD takes."""
-    function.vectorises = True  # type: ignore[attr-defined]
-    return entry_point(function)
+class _ClockStopper(event.Listener):  # type: ignore[misc]
+    """Numba holds its compiler's lock while it compiles a kernel or loads one."""
+
+    def on_start(self, _: Any) -> None:
+        clock.stop()
+
+    def on_end(self, _: Any) -> None:
+        clock.resume()
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once a process, when a kernel is not in the cache."""
+class _Compilations(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once a process, and puts off collecting the compiler's millions of objects."""
 
-    def __init__(self) -> None:
-        self._said = threading.Event()
+    _has_spoken = _was_collecting = False
+    _outermost = None
 
     def on_start(self, compilation: Any) -> None:
         module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("boxwood.") and not self._said.is_set():
-            self._said.set()
-            print("Boxwood is compiling its kernels; later runs reuse them.", file=sys.stderr)
+        if module.startswith("boxwood.") and self._outermost is None:
+            if not self._has_spoken:
+                print("Boxwood is compiling its kernels; later runs reuse them.", file=sys.stderr)
+            self._has_spoken, self._was_collecting, self._outermost = True, gc.isenabled(), compilation.data
+            gc.disable()
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        if compilation.data is self._outermost:
+            self._outermost = None
+            if self._was_collecting:
+                gc.enable()
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compiler_lock", _ClockStopper())
+event.register("numba:compile", _Compilations())

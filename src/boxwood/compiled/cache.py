@@ -3,27 +3,9 @@
 import contextlib
 import hashlib
 import pickle
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from numba.core import caching, serialize, sigutils
-
-KERNEL_SOURCES = (
-    "compiled/*.py",
-    "model/**/*.py",
-    "query/**/*.py",
-    "backends/box/**/*.py",
-    "backends/relu/*.py",
-    "train/*.py",
-)
-"""Numba builds imported constants and records into a kernel's code, but watches only its own file."""
-
-
-@cache
-def digest_of_kernel_sources() -> str:
-    paths = sorted(path for pattern in KERNEL_SOURCES for path in Path(__file__).parents[1].glob(pattern))
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 
 class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]

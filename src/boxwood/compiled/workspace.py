@@ -6,22 +6,25 @@ every call from Python. With the search's thirty arrays, that is most of the tim
 
 import functools
 import hashlib
+import itertools
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
-from boxwood.compiled.lowering import WORD, array_at
+WORD = ir.IntType(64)
 
 
 @dataclass(frozen=True, eq=False)
 class Workspace:
     """A subclass is a frozen dataclass of writable C arrays and flags, which kernels read as Python does.
 
-    A kernel is compiled for each setting of the flags, without the branches that they rule out.
+    A kernel is compiled for each setting of the flags, which are constants in it.
     """
 
     def __post_init__(self) -> None:
@@ -31,8 +34,8 @@ class Workspace:
         words = [word for array in arrays.values() for word in (array.ctypes.data, *array.shape)]
         layout = tuple((name, array.dtype, array.ndim) for name, array in arrays.items())
         table = np.array(words, dtype=np.uint64)
-        own = _type(type(self).__name__, layout, flags)
-        vars(self).update(_table=table, _address=table.ctypes.data, _numba_type_=own)
+        numba_type = _type(type(self).__name__, layout, flags)
+        vars(self).update(_table=table, _address=table.ctypes.data, _numba_type_=numba_type)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Addresses mean nothing in a copy, whose arrays may also arrive read-only."""
@@ -59,12 +62,12 @@ def _type(name: str, layout: tuple[Any, ...], flags: tuple[tuple[str, bool], ...
 
 @extending.register_model(WorkspaceType)
 class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, own: WorkspaceType) -> None:
-        super().__init__(manager, own, WORD.as_pointer())
+    def __init__(self, manager: Any, kind: WorkspaceType) -> None:
+        super().__init__(manager, kind, WORD.as_pointer())
 
 
 @extending.unbox(WorkspaceType)  # type: ignore[untyped-decorator]
-def _unbox(own: WorkspaceType, workspace: Any, call: Any) -> Any:
+def _unbox(kind: WorkspaceType, workspace: Any, call: Any) -> Any:
     address = call.pyapi.object_getattr_string(workspace, "_address")
     pointer = call.builder.inttoptr(call.pyapi.long_as_ulonglong(address), WORD.as_pointer())
     call.pyapi.decref(address)
@@ -75,20 +78,32 @@ def _unbox(own: WorkspaceType, workspace: Any, call: Any) -> Any:
 class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = WorkspaceType
 
-    def generic_resolve(self, own: WorkspaceType, name: str) -> Any:
-        return own.arrays.get(name)
+    def generic_resolve(self, kind: WorkspaceType, name: str) -> Any:
+        return types.boolean if name in kind.flags else kind.arrays.get(name)
 
 
 @extending.lower_getattr_generic(WorkspaceType)  # type: ignore[untyped-decorator]
-def _read_field(context: Any, builder: Any, own: WorkspaceType, table: Any, name: str) -> Any:
+def _read_field(context: Any, builder: Any, kind: WorkspaceType, table: Any, name: str) -> Any:
+    if name in kind.flags:
+        return context.get_constant(types.boolean, kind.flags[name])
+
     def word(index: int) -> Any:
         loaded = builder.load(builder.gep(table, [WORD(index)]))
-        loaded.set_metadata(
-            "invariant.load", builder.module.add_metadata([])
-        )  # so loops need not read it again
+        loaded.set_metadata("invariant.load", builder.module.add_metadata([]))  # so loops read it once
         return loaded
 
-    kind, earlier = own.arrays[name], list(own.arrays.values())[: list(own.arrays).index(name)]
+    array_type, earlier = kind.arrays[name], list(kind.arrays.values())[: list(kind.arrays).index(name)]
     first = sum(1 + array.ndim for array in earlier)
-    address, *shape = (word(first + index) for index in range(1 + kind.ndim))
-    return array_at(context, builder, kind, builder.inttoptr(address, WORD.as_pointer()), shape)
+    address, *shape = (word(first + index) for index in range(1 + array_type.ndim))
+    entry, model = context.get_data_type(array_type.dtype), context.data_model_manager[array_type]
+    itemsize, array = WORD(context.get_abi_sizeof(entry)), model.get_value_type()(None)
+    strides = list(itertools.accumulate(shape[:0:-1], builder.mul, initial=itemsize))[::-1]
+    for field, value in {
+        "nitems": functools.reduce(builder.mul, shape),
+        "itemsize": itemsize,
+        "data": builder.inttoptr(address, entry.as_pointer()),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }.items():
+        array = builder.insert_value(array, value, model.get_field_position(field))
+    return array

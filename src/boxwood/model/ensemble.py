@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.compiled import entry_point
+from boxwood.compiled import entry_point, unsigned
 from boxwood.compiled.workspace import Workspace
 from boxwood.model.scoring import Scoring
 from boxwood.model.trees import LEAF, FlatEnsemble
@@ -158,7 +158,7 @@ class RankedEnsemble:
 def _find_cells(first_cell: Ints, cell_top: Floats, rows: Floats, points: Ints) -> None:
     """Binary searches without branches, for several rows in step, so that their loads overlap."""
     for start in range(0, len(rows), _ROWS_IN_STEP):
-        batch = range(start, min(start + _ROWS_IN_STEP, len(rows)))
+        batch = range(np.uint64(start), np.uint64(min(start + _ROWS_IN_STEP, len(rows))))
         for column in range(rows.shape[1]):
             for row in batch:
                 points[row, column] = first_cell[column]
@@ -167,7 +167,7 @@ def _find_cells(first_cell: Ints, cell_top: Floats, rows: Floats, points: Ints) 
                 half = candidates >> 1
                 for row in batch:
                     points[row, column] += half * (
-                        cell_top[points[row, column] + half - 1] < rows[row, column]
+                        cell_top[unsigned(points[row, column] + half - 1)] < rows[row, column]
                     )
                 candidates -= half
             for row in batch:
@@ -182,15 +182,16 @@ def _find_leaves(packed: PackedNodes, points: Ints, leaves: Ints, walking: Ints)
     for row in range(len(points)):
         point, at, count = points[row], leaves[row], 0
         for tree in range(len(at)):
-            at[tree], walking[count] = packed.roots[tree], tree
+            at[tree], walking[unsigned(count)] = packed.roots[tree], tree
             count += nodes[at[tree]].column != LEAF
         while count:
             trees, count = walking[:count], 0
             for tree in trees:
                 node = nodes[at[tree]]
-                cell = point[node.column]
+                cell = point[unsigned(node.column)]
                 goes_left = packed.missing_left[at[tree]] if cell == MISSING else cell <= node.cut
-                at[tree], walking[count] = node.right + (np.int64(node.left) - node.right) * goes_left, tree
+                at[tree] = node.right + (np.int64(node.left) - node.right) * goes_left
+                walking[unsigned(count)] = tree
                 count += nodes[at[tree]].column != LEAF
         for tree in range(len(at)):
             at[tree] = nodes[at[tree]].left
@@ -201,7 +202,7 @@ def _add_leaves(packed: PackedNodes, leaves: Ints, in_float32: Bools, sums: Floa
     for tree in range(leaves.shape[1]):
         for row in range(len(leaves)):
             for slot in range(packed.values.shape[1]):
-                output = packed.outputs[tree] + slot
+                output = unsigned(packed.outputs[tree] + slot)
                 total = sums[row, output] + packed.values[leaves[row, tree], slot]
                 # float64 is wide enough that rounding its sum of two float32s is float32 addition.
                 sums[row, output] = np.float32(total) if in_float32[output] else total

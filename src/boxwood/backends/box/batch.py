@@ -12,7 +12,7 @@ from boxwood.backends.box.proof import has_room_for_a_step, write_step
 from boxwood.backends.box.renumber import load_query, read_point
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, OPEN, PROVED, Search
-from boxwood.compiled import clock, entry_point, kernel, whole
+from boxwood.compiled import clock, entry_point, inlined, kernel, whole
 from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import PackedNodes
 from boxwood.query.trees.margins import Scaling
@@ -110,7 +110,7 @@ def _decide_rows(
     return done
 
 
-@kernel
+@inlined
 def decide_row(
     packed: PackedNodes, scaling: Scaling, pruning: Pruning, search: Search, rows: Rows, row: int
 ) -> None:

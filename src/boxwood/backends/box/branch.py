@@ -22,7 +22,7 @@ from boxwood.backends.box.state import (
     Search,
     node_at,
 )
-from boxwood.compiled import kernel, whole
+from boxwood.compiled import kernel, kernel_if, whole
 from boxwood.query.trees.query import END, FORBIDDEN
 
 _LEAST_SHARE = 0.005
@@ -148,12 +148,13 @@ def _copy_splits(search: Search, node: Node, ranges: Array) -> int:
         if search.slack[index] < 0:
             continue
         left, right = _copied_side(search, node, index, LEFT), _copied_side(search, node, index, RIGHT)
-        if not _is_open(ranges, split, LEFT) or (_is_too_costly(search, index, LEFT) and right[0] == END):
+        (left_child, left_gain, left_leaf), (right_child, right_gain, right_leaf) = left, right
+        if not _is_open(ranges, split, LEFT) or (_is_too_costly(search, index, LEFT) and right_child == END):
             copy.split, copy.gain, copy.leaf = right
         elif (
             not _is_open(ranges, split, RIGHT)
-            or (_is_too_costly(search, index, RIGHT) and left[0] == END)
-            or left == right
+            or (_is_too_costly(search, index, RIGHT) and left_child == END)
+            or (left_child == right_child and left_gain == right_gain and left_leaf == right_leaf)
         ):
             copy.split, copy.gain, copy.leaf = left
         else:
@@ -177,18 +178,22 @@ def _reduced_cost(search: Search, node: Node, index: int, side: int) -> int:
     """What the bound loses if the tree takes this side. With costs, the column's loss counts too."""
     split = node.splits[index]
     loss = split.best - side_value(node, index, side)
-    if search.has_costs and node.frame.rounds and search.state[0].has_ladders:
+    return loss + _loss_of_column(search, node, split, side) if search.has_costs else loss
+
+
+@kernel_if("has_costs")
+def _loss_of_column(search: Search, node: Node, split: Record, side: int) -> int:
+    loss = 0
+    if node.frame.rounds and search.state[0].has_ladders:
         loss += search.cell_loss[node.rungs[split.rung[side]].cut, side]
         if split.reached[side] != NO_RUNG:
             loss -= search.cell_loss[node.rungs[split.reached[side]].cut, side]
     return loss
 
 
-@kernel
+@kernel_if("has_costs")
 def _is_too_costly(search: Search, index: int, side: int) -> bool:
-    if search.has_costs:
-        return search.spare[index].below[side] < 0
-    return False
+    return search.spare[index].below[side] < 0
 
 
 @kernel

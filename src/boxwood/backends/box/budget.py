@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwood.arrays import Array
 from boxwood.backends.box.state import NO_MARGIN, NO_RUNG, Node, Search
-from boxwood.compiled import kernel, whole
+from boxwood.compiled import kernel, kernel_if, whole
 from boxwood.query.trees.query import END
 
 _RATES_TRIED = 12
@@ -12,7 +12,7 @@ _HIGHEST_RATE = 2.0**38
 _ROUNDING = 2
 
 
-@kernel
+@kernel_if("has_costs")
 def spending(search: Search) -> float:
     total = 0.0
     for column in range(search.state[0].n_columns):
@@ -25,7 +25,7 @@ def cheapest_cell(search: Search, ranges: Array, column: int) -> int:
     return min(max(whole(search.anchor[column]), whole(ranges[column].low)), whole(ranges[column].high))
 
 
-@kernel
+@kernel_if("has_costs")
 def fit_to_budget(search: Search, node: Node, ranges: Array) -> bool:
     """Drop the cells that are too costly even with every other column at its cheapest. Is any point left?
 
@@ -63,7 +63,7 @@ def _cost_to_pass(search: Search, node: Node, home: int, rung: int, side: int) -
     return 0.0 if is_free else search.cost[cut + side] - search.cost[home]
 
 
-@kernel
+@kernel_if("has_costs")
 def cut_that_spends(search: Search, ranges: Array, column: int, cut: int) -> int:
     """Branching between cells of equal cost spends nothing, so cut next to the anchor instead."""
     anchor, cost = search.anchor[column], search.cost
@@ -74,7 +74,7 @@ def cut_that_spends(search: Search, ranges: Array, column: int, cut: int) -> int
     return cut
 
 
-@kernel
+@kernel_if("has_costs")
 def best_cells_on_a_budget(search: Search, node: Node) -> int:
     """A bound on what the columns can collect within the budget, given their incomes in `income_step`.
 
@@ -106,7 +106,8 @@ def best_cells_on_a_budget(search: Search, node: Node) -> int:
         _take_offers(search, n_offers, 0.0, np.bool_(True))
     else:
         rate = over_rate if state.overspent <= 0 else under_rate
-        state.overspent += _take_offers(search, n_offers, rate, np.bool_(True))[2] - spare
+        _, _, share = _take_offers(search, n_offers, rate, np.bool_(True))
+        state.overspent += share - spare
     return income + bound
 
 
@@ -179,7 +180,7 @@ def _take_offers(search: Search, n_offers: int, rate: float, move: np.bool_) -> 
     return net, gain, share
 
 
-@kernel
+@kernel_if("has_costs")
 def gap_within(search: Search, node: Node, ranges: Array) -> int:
     """The node's bound, at its multipliers, in a part of its box. Fills `cell_loss`."""
     income_step, loss = search.income_step, search.cell_loss
@@ -212,7 +213,7 @@ def gap_within(search: Search, node: Node, ranges: Array) -> int:
     return -1 if spare < 0 else gap + whole(rate * _share(spare, per_budget)) + _ROUNDING * (rate > 0)
 
 
-@kernel
+@kernel_if("has_costs")
 def fit_to_gap(search: Search, ranges: Array, gap: int) -> None:
     """Drop the cells by which their column would lose more than the gap."""
     for column in range(len(ranges)):

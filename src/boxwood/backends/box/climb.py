@@ -5,7 +5,7 @@ import numpy as np
 from boxwood.arrays import Record
 from boxwood.backends.box.conjunction import add_leaf, join_moves, joint_margin, note_move, start_margins
 from boxwood.backends.box.state import FOUND, GAVE_UP, NO_MARGIN, OPEN, ROOT, Node, Search
-from boxwood.compiled import kernel, whole
+from boxwood.compiled import inlined, kernel, kernel_if, unsigned, whole
 from boxwood.query.trees.query import END, total_gain
 
 _KICKS = 3
@@ -15,8 +15,13 @@ _GOOD_SHARE = 0.4
 @kernel
 def margin_of_point(search: Search, node: Node, depth: int) -> int:
     """In the node at this depth. With several margins it is the joint one, and `margins` gets each."""
-    if not search.has_several_margins:
-        return node.frame.constant + total_gain(node.splits, node.roots, search.point)
+    if search.has_several_margins:
+        return _joint_margin_of_point(search, node, depth)
+    return node.frame.constant + total_gain(node.splits, node.roots, search.point)
+
+
+@kernel_if("has_several_margins")
+def _joint_margin_of_point(search: Search, node: Node, depth: int) -> int:
     start_margins(search, depth)
     for index in node.roots:
         while index != END:
@@ -70,8 +75,8 @@ def _best_move_of_each_column(search: Search, node: Node) -> tuple[int, int]:
     for column in range(len(node.ranges)):
         change = best_change = best_cell = 0
         for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):
-            change += search.move_gain[cell]
-            search.move_gain[cell] = 0
+            change += search.move_gain[unsigned(cell)]
+            search.move_gain[unsigned(cell)] = 0
             if change > best_change:
                 best_change, best_cell = change, cell
         offer = search.offers[count]
@@ -81,7 +86,7 @@ def _best_move_of_each_column(search: Search, node: Node) -> tuple[int, int]:
     return count, best
 
 
-@kernel
+@inlined
 def iterated_climb(search: Search, node: Node) -> int:
     """Iterated local search (Lourenço, Martin and Stützle, 2003): kick the best point, and climb again."""
     state, point, best_point = search.state[0], search.point, search.best_point
@@ -109,7 +114,7 @@ def random_number(state: Record) -> int:
     return state.seed
 
 
-@kernel
+@inlined
 def score_moves(search: Search, node: Node) -> None:
     """Fill `move_gain`, a difference array over each column's cells, with what each single move gains.
 
@@ -155,8 +160,8 @@ def _score_tree(search: Search, node: Node, root: int) -> None:
                     note_move(search, low, high, ends_column, splits[at].leaf[way], own_leaf)
                 else:
                     change = splits[at].gain[way] - own_gain
-                    move_gain[low] += change
-                    move_gain[high + 1] -= change * (not ends_column)
+                    move_gain[unsigned(low)] += change
+                    move_gain[unsigned(high + 1)] -= change * (not ends_column)
                 if waiting == 0:
                     break
                 waiting -= 1

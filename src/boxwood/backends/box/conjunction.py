@@ -14,7 +14,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Ints
 from boxwood.backends.box.state import FORBIDDEN_LEAF, Node, Search
-from boxwood.compiled import kernel, whole
+from boxwood.compiled import kernel, kernel_if, whole
 from boxwood.query.trees.query import END, FORBIDDEN, WEIGHT_BITS, TreeQuery, side_by_side
 
 
@@ -66,7 +66,7 @@ class Conjunction(NamedTuple):
         search.state["weight_scale"] = max(1.0, math.sqrt(len(self.roots) * spread))
 
 
-@kernel
+@kernel_if("has_several_margins")
 def weigh(search: Search, node: Node) -> None:
     """Make the node's gains the weighted mean of the margins', rounded up so that no solution is lost."""
     depth, weights = search.state[0].depth, search.moved_margins
@@ -89,19 +89,19 @@ def _weighted(table: Ints, row: int, weights: Ints) -> int:
     return -(-total >> WEIGHT_BITS)
 
 
-@kernel
+@kernel_if("has_several_margins")
 def start_margins(search: Search, depth: int) -> None:
     for margin in range(len(search.margins)):
         search.margins[margin] = search.constants[depth, margin]
 
 
-@kernel
+@kernel_if("has_several_margins")
 def add_leaf(search: Search, leaf: int) -> None:
     for margin in range(len(search.margins)):
         search.margins[margin] += search.leaf_gains[leaf, margin]
 
 
-@kernel
+@kernel_if("has_several_margins")
 def inherit_margins(search: Search, node: Node, depth: int) -> None:
     """Give the child at `depth` its parent's weights, and constants with the trees that became leaves."""
     start_margins(search, depth - 1)
@@ -112,7 +112,7 @@ def inherit_margins(search: Search, node: Node, depth: int) -> None:
         search.weights[depth, margin] = search.weights[depth - 1, margin]
 
 
-@kernel
+@kernel_if("has_several_margins")
 def weight_direction(search: Search, margin: int) -> float:
     """Up if the trees' best paths, whose margins are in `margins`, do worse on this one than on the mean."""
     state, mean = search.state[0], 0.0
@@ -122,7 +122,7 @@ def weight_direction(search: Search, margin: int) -> float:
     return direction if direction > 0 or search.weights[state.depth, margin] > 0 else 0.0
 
 
-@kernel
+@kernel_if("has_several_margins")
 def step_weights(search: Search, size: float) -> None:
     state, total = search.state[0], 0.0
     for margin in range(len(search.margins)):
@@ -145,7 +145,7 @@ def joint_margin(margins: Ints) -> int:
     return least if least >= 0 else -whole(math.sqrt(squares))
 
 
-@kernel
+@kernel_if("has_several_margins")
 def note_move(search: Search, low: int, high: int, ends_column: bool, leaf: int, own_leaf: int) -> None:
     """Moving to a cell from `low` to `high` swaps these leaves."""
     for margin in range(len(search.margins)):
@@ -154,7 +154,7 @@ def note_move(search: Search, low: int, high: int, ends_column: bool, leaf: int,
         search.margin_gains[high + 1, margin] -= change * (not ends_column)
 
 
-@kernel
+@kernel_if("has_several_margins")
 def join_moves(search: Search, node: Node) -> None:
     """Turn `margin_gains` into `move_gain`, of the joint margin. `margins` must be the point's."""
     own, moved = joint_margin(search.margins), search.moved_margins

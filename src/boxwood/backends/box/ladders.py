@@ -12,12 +12,13 @@ each split is the level of its rung less the level that it had already reached.
 import numpy as np
 
 from boxwood.arrays import Array
+from boxwood.backends.box.proof import note_source
 from boxwood.backends.box.state import NO_RUNG, Node, Search
-from boxwood.compiled import kernel, whole
+from boxwood.compiled import inlined, kernel, whole
 from boxwood.query.trees.query import END
 
 
-@kernel
+@inlined
 def build_ladders(search: Search, node: Node) -> None:
     _trace_families(search, node)
     _sort_by_cut(search, node)
@@ -80,7 +81,7 @@ def _deal_rungs(search: Search, node: Node) -> int:
             rung.column = split.column
             rung.cut = split.cut
             if search.writes_proof:
-                rung.node, rung.is_own = search.source[index], not tree.is_plain
+                note_source(search, rung, index, not tree.is_plain)
             rung.ladder = last.ladder if continues else tree.next_rung
             rungs[rung.ladder].end = tree.next_rung + 1
             tree.last_rung, tree.next_rung = tree.next_rung, tree.next_rung + 1

@@ -15,7 +15,7 @@ from boxwood.backends.box.climb import margin_of_point
 from boxwood.backends.box.conjunction import add_leaf, start_margins, step_weights, weigh, weight_direction
 from boxwood.backends.box.ladders import set_levels
 from boxwood.backends.box.state import FOUND, LEFT, NO_RUNG, OPEN, PROVED, RIGHT, Node, Search
-from boxwood.compiled import kernel, whole
+from boxwood.compiled import inlined, kernel, kernel_if, unsigned, whole
 from boxwood.query.trees.margins import SUM_BITS
 from boxwood.query.trees.query import END
 
@@ -28,7 +28,7 @@ _PATIENCE, _MANY_COLUMNS = 3, 64
 _SCORE_FOR_A_VISIT = 0.2
 
 
-@kernel
+@inlined
 def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
     """Lower the node's bound. Leaves the columns' pick in `point`, and adds to the cuts' branching scores.
 
@@ -59,13 +59,13 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
     return OPEN
 
 
-@kernel
+@kernel_if("has_costs")
 def needs_patience(search: Search) -> bool:
     """A knapsack over many columns keeps changing its pick, so its bound falls by fits and starts."""
-    return search.state[0].n_columns >= _MANY_COLUMNS if search.has_costs else False
+    return search.state[0].n_columns >= _MANY_COLUMNS
 
 
-@kernel
+@inlined
 def _is_solution(search: Search, node: Node) -> bool:
     if search.has_costs and spending(search) > search.state[0].budget:
         return False
@@ -92,7 +92,7 @@ def _note_progress(frame: Record, gap: int, patience: int) -> None:
 @kernel
 def side_value(node: Node, index: int, side: int) -> int:
     """The best penalised leaf on this side. `split.best` less this is the side's reduced cost."""
-    split = node.splits[index]
+    split = node.splits[unsigned(index)]
     penalty = node.rungs[split.rung[side]].level[side] - node.rungs[split.reached[side]].level[side]
     return node.splits[split.child[side]].best + split.gain[side] - penalty
 
@@ -100,7 +100,7 @@ def side_value(node: Node, index: int, side: int) -> int:
 @kernel
 def _best_paths(node: Node) -> int:
     for index in range(1, len(node.splits)):
-        node.splits[index].best = max(side_value(node, index, LEFT), side_value(node, index, RIGHT))
+        node.splits[unsigned(index)].best = max(side_value(node, index, LEFT), side_value(node, index, RIGHT))
     total = 0
     for root in node.roots:
         total += node.splits[root].best
@@ -192,11 +192,12 @@ def _step(search: Search, node: Node, n_moving: int) -> None:
                 rung.direction[side] = (
                     max(direction, np.float32(0)) if rung.multiplier[side] == 0 else direction
                 )
-                length += rung.direction[side] ** 2
+                length += rung.direction[side] * rung.direction[side]
         moving.taken[0], moving.taken[1] = len(node.rungs), NO_RUNG
     if search.has_several_margins:
         for margin in range(len(search.margins)):
-            length += np.float32(weight_direction(search, margin) ** 2)
+            change = weight_direction(search, margin)
+            length += np.float32(change * change)
     frame = node.frame
     size = (
         frame.step_size * (frame.best_gap + 1 + _OVERSHOOT * frame.first_gap) / max(np.float64(length), 1.0)

@@ -1,22 +1,28 @@
 """Writes the search's steps down, for a certificate."""
 
+from boxwood.arrays import Record
 from boxwood.backends.box.state import Node, Search
-from boxwood.compiled import kernel
+from boxwood.compiled import kernel, kernel_if
 from boxwood.query.trees.proofs import NO_NODE
 
 
-@kernel
+@kernel_if("writes_proof")
 def has_room_for_a_step(search: Search, n_rungs: int) -> bool:
     state = search.state[0]
     return state.n_steps < len(search.steps) and state.n_multipliers + 2 * n_rungs <= len(search.multipliers)
 
 
-@kernel
+@kernel_if("writes_proof")
 def write_step(search: Search, kind: int, cut: int) -> None:
     state = search.state[0]
     step = search.steps[state.n_steps]
     step.kind, step.n_multipliers, step.cut = kind, 0, cut
     state.n_steps += 1
+
+
+@kernel_if("writes_proof")
+def note_source(search: Search, rung: Record, split: int, is_own: bool) -> None:
+    rung.node, rung.is_own = search.source[split], is_own
 
 
 @kernel

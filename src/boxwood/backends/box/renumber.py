@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.box.state import NO_MARGIN, UNBRANCHED, Search
-from boxwood.compiled import entry_point, kernel, whole
+from boxwood.compiled import entry_point, kernel, unsigned, whole
 
 
 @entry_point
@@ -24,7 +24,7 @@ def load_query(
     n_columns = n_cells = 0
     for column in range(len(lower)):
         first = start = n_cells
-        for cell in range(lower[column], upper[column]):
+        for cell in range(unsigned(max(lower[column], 0)), unsigned(max(upper[column], 0))):
             if search.search_cell[cell]:
                 search.search_cell[cell], search.query_cell[n_cells] = n_cells, cell
                 n_cells += 1

@@ -5,7 +5,7 @@ import numpy as np
 from boxwood.backends.box.budget import cheapest_cell, spending
 from boxwood.backends.box.climb import margin_of_point, random_number, score_moves
 from boxwood.backends.box.state import FOUND, GAVE_UP, NO_MARGIN, OPEN, ROOT, Node, Search, root_node
-from boxwood.compiled import entry_point, kernel, whole
+from boxwood.compiled import entry_point, kernel, kernel_if, unsigned, whole
 
 _MOST_UNDONE = 3
 _ROUNDS_BEFORE_MOVING_ON = 10
@@ -26,9 +26,15 @@ def greedy_repair(search: Search) -> int:
             return OPEN
 
 
-@kernel
-def iterated_greedy(search: Search, node: Node) -> int:
-    """Iterated greedy (Ruiz and Stützle, 2007): undo some of the best point's changes, and make others."""
+@kernel_if("has_costs")
+def repair_within_budget(search: Search, node: Node) -> int:
+    """Repair the point. Failing that, undo some of the best point's changes and make others, again and again.
+
+    This is iterated greedy (Ruiz and Stützle, 2007).
+    """
+    outcome = greedy_repair(search)
+    if outcome != GAVE_UP:
+        return outcome
     state, point, best_point = search.state[0], search.point, search.best_point
     while state.work < state.climbs_until:
         if state.work >= state.work_limit:
@@ -84,12 +90,12 @@ def _make_best_move(search: Search, node: Node, lacking: int, spare: float) -> b
     for column in range(len(node.ranges)):
         change, spent = 0, cost[point[column]]
         for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):
-            change += search.move_gain[cell]
-            search.move_gain[cell] = 0
-            if lacking > 0 and change > 0 and cost[cell] - spent <= spare:
-                value = min(change, lacking) / max(cost[cell] - spent, 1e-200)
+            change += search.move_gain[unsigned(cell)]
+            search.move_gain[unsigned(cell)] = 0
+            if lacking > 0 and change > 0 and cost[unsigned(cell)] - spent <= spare:
+                value = min(change, lacking) / max(cost[unsigned(cell)] - spent, 1e-200)
             elif lacking <= 0 and change >= lacking:  # of the savings, the one that uses least margin
-                value = (spent - cost[cell]) / max(1, -change)
+                value = (spent - cost[unsigned(cell)]) / max(1, -change)
             else:
                 continue
             if value > best_value and not search.is_tabu[column]:

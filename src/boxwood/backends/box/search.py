@@ -5,7 +5,7 @@ from boxwood.backends.box.climb import climb, iterated_climb
 from boxwood.backends.box.ladders import build_ladders
 from boxwood.backends.box.lagrangian import needs_patience, subgradient_steps
 from boxwood.backends.box.proof import has_room_for_a_step, write_multipliers, write_step
-from boxwood.backends.box.repair import greedy_repair, iterated_greedy
+from boxwood.backends.box.repair import repair_within_budget
 from boxwood.backends.box.state import (
     FOUND,
     GAVE_UP,
@@ -18,7 +18,7 @@ from boxwood.backends.box.state import (
     node_at,
     root_node,
 )
-from boxwood.compiled import entry_point, kernel, whole
+from boxwood.compiled import entry_point, kernel, kernel_if, whole
 from boxwood.query.trees.proofs import BOUND, LEFT_FIRST, TIE
 
 _ROUNDS_AT_ROOT = 40
@@ -35,7 +35,7 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
     FOUND: `search.point` is a solution. PROVED: the box holds none.
     OPEN: call again with a higher limit. GAVE_UP: deciding it would take a branch.
     """
-    state = search.state[0]
+    state, root = search.state[0], root_node(search)
     state.work_limit = work_limit
     while state.depth >= 0:
         if state.work >= work_limit:
@@ -48,12 +48,12 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
             ):
                 return OPEN
         elif state.was_narrowed or (is_unbranched and _is_local_search_due(search)):
-            outcome = _local_search(search)
+            outcome = _local_search(search, root)
             if outcome != GAVE_UP:
                 return outcome
             state.was_narrowed = False
         if at_root and frame.end_rung == 0:  # not sooner: most queries end with the first climb
-            build_ladders(search, root_node(search))
+            build_ladders(search, root)
         node = node_at(search, state.depth)
         if is_unbranched:
             outcome = _bound_or_branch(search, node)
@@ -61,10 +61,10 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
                 _write_node(search, node, outcome)
             elif outcome == FOUND:
                 if not search.has_costs:
-                    climb(search, root_node(search))  # away from any near-tie
+                    climb(search, root)  # away from any near-tie
                 return FOUND
             elif frame.sides_left > 0 and not may_branch:
-                return FOUND if _local_search(search) == FOUND else GAVE_UP
+                return FOUND if _local_search(search, root) == FOUND else GAVE_UP
             state.depth -= outcome != OPEN
         elif frame.sides_left > 0:
             outcome = enter_child(search, node)
@@ -91,7 +91,7 @@ def _bound_or_branch(search: Search, node: Node) -> int:
     return outcome
 
 
-@kernel
+@kernel_if("writes_proof")
 def _write_node(search: Search, node: Node, outcome: int) -> None:
     frame = node.frame
     if outcome != OPEN:
@@ -115,13 +115,9 @@ def _is_local_search_due(search: Search) -> bool:
 
 
 @kernel
-def _local_search(search: Search) -> int:
+def _local_search(search: Search, node: Node) -> int:
     """Improve the point greedily, anywhere inside the limits."""
-    node = root_node(search)
     for column in range(len(node.ranges)):
         span = node.ranges[column]
         search.point[column] = min(max(whole(search.point[column]), whole(span.low)), whole(span.high))
-    if search.has_costs:
-        outcome = greedy_repair(search)
-        return iterated_greedy(search, node) if outcome == GAVE_UP else outcome
-    return iterated_climb(search, node)
+    return repair_within_budget(search, node) if search.has_costs else iterated_climb(search, node)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.compiled import kernel, vectorised
+from boxwood.compiled import entry_point, kernel
 from boxwood.compiled.workspace import Workspace
 from boxwood.query.networks.relu_chain import ReluChain, times
 
@@ -169,7 +169,7 @@ def _sum(terms: Floats, count: int) -> float:
     return (a + b) + (c + d)
 
 
-@vectorised
+@entry_point
 def _substitute(
     lines: _Lines,
     coefficients: Floats,
@@ -182,77 +182,76 @@ def _substitute(
     """From coefficients of a layer's outputs to those of its neurons' inputs, in place."""
     terms, is_tuned = lines.terms, len(lines.alpha) > 0
     for line in range(len(coefficients)):
-        own, own_errors = (
+        domain, errors_line = (
             min(lines.domain[line], len(lines.low) - 1),
             min(lines.domain[line], len(errors) - 1),
         )
         for j in range(n_relus):
-            after, low, high = coefficients[line, j], lines.low[own, first + j], lines.high[own, first + j]
-            alpha = lines.alpha[line, first + j] if is_tuned else 1.0 if high > -low else 0.0
+            relu = np.uint64(first + j)
+            after, low, high = coefficients[line, j], lines.low[domain, relu], lines.high[domain, relu]
+            alpha = lines.alpha[line, relu] if is_tuned else 1.0 if high > -low else 0.0
             slope = high / (high - low) if after > 0 else alpha
             slope = 1.0 if low >= 0 else 0.0 if high <= 0 else slope
-            before = after * slope + (lines.beta[line, first + j] if is_tuned else 0.0)
+            before = after * slope + (lines.beta[line, relu] if is_tuned else 0.0)
             # The most that `after * relu(z) - before * z` can be, which is at an end or at 0.
             at_ends = max(after * max(low, 0.0) - before * low, after * max(high, 0.0) - before * high)
             gap = max(at_ends, 0.0) if (low < 0) & (high > 0) else at_ends
             doubt = own_rounding * (abs(after) + abs(before)) * max(high, -low)
-            terms[j] = gap + doubt + before * bias[j] + abs(before) * errors[own_errors, j]
+            terms[j] = gap + doubt + before * bias[j] + abs(before) * errors[errors_line, j]
             coefficients[line, j] = before
             if is_tuned:
-                lines.on_relus[line, first + j] = after
-        for j in range(n_relus, len(bias)):
-            terms[j] = coefficients[line, j] * bias[j] + abs(coefficients[line, j]) * errors[own_errors, j]
+                lines.on_relus[line, relu] = after
+        for j in range(np.uint64(n_relus), np.uint64(len(bias))):
+            terms[j] = coefficients[line, j] * bias[j] + abs(coefficients[line, j]) * errors[errors_line, j]
         lines.total[line] += _sum(terms, len(bias))
 
 
-@vectorised
+@entry_point
 def _maximise_over_box(lines: _Lines, coefficients: Floats, corner: Floats) -> None:
     for line in range(len(coefficients)):
-        own = min(lines.domain[line], len(lines.lower) - 1)
+        domain = min(lines.domain[line], len(lines.lower) - 1)
         for j in range(coefficients.shape[1]):
-            lower, upper = lines.lower[own, j], lines.upper[own, j]
+            lower, upper = lines.lower[domain, j], lines.upper[domain, j]
             corner[line, j] = upper if coefficients[line, j] > 0 else lower
             lines.terms[j] = coefficients[line, j] * corner[line, j]
         lines.total[line] += _sum(lines.terms, coefficients.shape[1])
 
 
-@vectorised
+@entry_point
 def _run_and_step(
     lines: _Lines, values: Floats, first: int, n_relus: int, bias: Floats, alpha_size: float, beta_size: float
 ) -> None:
     """From a layer's weighted sums to its relaxed outputs, in place, with a step on its alphas and betas."""
     moments = lines.moments
     for line in range(len(values)):
-        own = min(lines.domain[line], len(lines.low) - 1)
+        domain = min(lines.domain[line], len(lines.low) - 1)
         for j in range(len(bias)):
             values[line, j] += bias[j]
         for j in range(n_relus):
-            lines.at_relus[line, first + j] = values[line, j]
-            lines.terms[j] = abs(lines.on_relus[line, first + j])
+            relu = np.uint64(first + j)
+            lines.at_relus[line, relu] = values[line, j]
+            lines.terms[j] = abs(lines.on_relus[line, relu])
         size = beta_size * _sum(lines.terms, n_relus) / max(n_relus, 1)
         for j in range(n_relus):
-            z, after, alpha = values[line, j], lines.on_relus[line, first + j], lines.alpha[line, first + j]
-            low, high = lines.low[own, first + j], lines.high[own, first + j]
+            relu = np.uint64(first + j)
+            z, after, alpha = values[line, j], lines.on_relus[line, relu], lines.alpha[line, relu]
+            low, high = lines.low[domain, relu], lines.high[domain, relu]
             relaxed = high / (high - low) * (z - low) if after > 0 else alpha * z
             values[line, j] = z if low >= 0 else 0.0 if high <= 0 else relaxed
             gradient = min(after, 0.0) * z
-            mean = _MOMENTUM * moments[0, line, first + j] + (1 - _MOMENTUM) * gradient
-            square = (
-                _SQUARE_MOMENTUM * moments[1, line, first + j] + (1 - _SQUARE_MOMENTUM) * gradient * gradient
-            )
-            moments[0, line, first + j], moments[1, line, first + j] = mean, square
-            lines.alpha[line, first + j] = min(
-                max(alpha - alpha_size * mean / np.sqrt(square + 1e-200), 0.0), 1.0
-            )
+            mean = _MOMENTUM * moments[0, line, relu] + (1 - _MOMENTUM) * gradient
+            square = _SQUARE_MOMENTUM * moments[1, line, relu] + (1 - _SQUARE_MOMENTUM) * gradient * gradient
+            moments[0, line, relu], moments[1, line, relu] = mean, square
+            lines.alpha[line, relu] = min(max(alpha - alpha_size * mean / np.sqrt(square + 1e-200), 0.0), 1.0)
         for j in range(n_relus if beta_size > 0 else 0):
-            low, high = lines.low[own, first + j], lines.high[own, first + j]
+            relu = np.uint64(first + j)
+            low, high = lines.low[domain, relu], lines.high[domain, relu]
             if (low == 0) | (high == 0):
-                gradient = lines.at_relus[line, first + j]
-                mean = _MOMENTUM * moments[2, line, first + j] + (1 - _MOMENTUM) * gradient
+                gradient = lines.at_relus[line, relu]
+                mean = _MOMENTUM * moments[2, line, relu] + (1 - _MOMENTUM) * gradient
                 square = (
-                    _SQUARE_MOMENTUM * moments[3, line, first + j]
-                    + (1 - _SQUARE_MOMENTUM) * gradient * gradient
+                    _SQUARE_MOMENTUM * moments[3, line, relu] + (1 - _SQUARE_MOMENTUM) * gradient * gradient
                 )
-                moments[2, line, first + j], moments[3, line, first + j] = mean, square
-                beta = lines.beta[line, first + j] - size * mean / np.sqrt(square + 1e-200)
-                lines.beta[line, first + j] = max(beta, 0.0) if low == 0 else min(beta, 0.0)
+                moments[2, line, relu], moments[3, line, relu] = mean, square
+                beta = lines.beta[line, relu] - size * mean / np.sqrt(square + 1e-200)
+                lines.beta[line, relu] = max(beta, 0.0) if low == 0 else min(beta, 0.0)

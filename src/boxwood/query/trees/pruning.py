@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.compiled import entry_point, kernel
+from boxwood.compiled import entry_point, kernel, unsigned, whole
 from boxwood.compiled.workspace import Workspace
 from boxwood.model.ensemble import MISSING, PackedNodes, RankedEnsemble
 from boxwood.model.scoring import NO_OUTPUT
@@ -167,7 +167,7 @@ class TreeBatch(NamedTuple):
 def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning) -> int:
     """Copy the splits that the box reaches and leaves open, children before parents. Returns the work."""
     nodes, stack, shares_nodes = packed.nodes, pruning.stack, packed.shares_nodes[0]
-    count = 0
+    count = whole(0)
     for tree in range(len(packed.roots)):
         first, depth = count, 0
         index = packed.roots[tree]
@@ -178,25 +178,25 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
             elif shares_nodes and _is_copied(pruning, index, count):
                 copy = np.int64(pruning.copy_of[index])
             else:
-                stack[depth, 0], stack[depth, 1] = index, _WAITING
+                stack[unsigned(depth), 0], stack[unsigned(depth), 1] = index, _WAITING
                 depth += 1
                 index = nodes[index].left
                 continue
             while depth > 0 and stack[depth - 1, 1] != _WAITING:
                 depth -= 1
                 index = np.uint32(stack[depth, 0])
-                split = pruning.open_splits[count]
+                split = pruning.open_splits[unsigned(count)]
                 split.column, split.cut = nodes[index].column, nodes[index].cut
                 split.child[0], split.child[1] = stack[depth, 1], copy
-                pruning.source[count] = index
+                pruning.source[unsigned(count)] = index
                 if shares_nodes:
                     pruning.copy_of[index] = count
                 copy = np.int64(count)
                 count += 1
             if depth == 0:
                 break
-            stack[depth - 1, 1] = copy
-            index = nodes[stack[depth - 1, 0]].right
+            stack[unsigned(depth - 1), 1] = copy
+            index = nodes[unsigned(stack[unsigned(depth - 1), 0])].right
         span = pruning.trees[tree]
         span.first, span.end, span.root = first, count, copy
     return 4 * count + 8 * len(packed.roots)
@@ -206,7 +206,7 @@ def prune_to_box(packed: PackedNodes, lower: Ints, upper: Ints, pruning: Pruning
 def _skip_decided(packed: PackedNodes, index: int, lower: Ints, upper: Ints) -> int:
     while packed.nodes[index].column != LEAF:
         node = packed.nodes[index]
-        low, high = lower[node.column], upper[node.column]
+        low, high = lower[unsigned(node.column)], upper[unsigned(node.column)]
         if np.uint32(node.cut - low) < np.uint32(high - low):
             break
         goes_left = packed.missing_left[index] if low == MISSING else high <= node.cut
@@ -245,7 +245,7 @@ def score_leaves(
         if not (0 <= up < width or 0 <= down < width or keeps_shape):
             continue
         span = pruning.trees[tree]
-        for index in range(span.first, span.end):
+        for index in range(unsigned(span.first), unsigned(span.end)):
             source, edge = pruning.open_splits[index], edges[index]
             left, left_gain, left_best = _edge(packed.values, scaling, up, down, edges, source.child[0])
             right, right_gain, right_best = _edge(packed.values, scaling, up, down, edges, source.child[1])
@@ -254,8 +254,8 @@ def score_leaves(
             if left == right and left_gain == right_gain and not keeps_shape:
                 edge.child, edge.gain = left, left_gain
                 continue
-            split = splits[n_splits]
-            split.column, split.cut, pruning.node_of[n_splits] = (
+            split = splits[unsigned(n_splits)]
+            split.column, split.cut, pruning.node_of[unsigned(n_splits)] = (
                 source.column,
                 source.cut,
                 pruning.source[index],
@@ -295,5 +295,5 @@ def _edge(
 
 @kernel
 def _rounded_up(value: float, scaling: Scaling) -> int:
-    whole = np.ceil(value * scaling.scale)
-    return np.int64(whole) + (whole != value * scaling.scale) * scaling.leaf_allowance  # type: ignore[no-any-return]
+    ceiling = np.ceil(value * scaling.scale)
+    return np.int64(ceiling) + (ceiling != value * scaling.scale) * scaling.leaf_allowance  # type: ignore[no-any-return]
