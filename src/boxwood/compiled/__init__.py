@@ -1,4 +1,4 @@
-"""How Boxwood's kernels are compiled and cached.
+"""How Boxwood's kernels are compiled.
 
 Kernels work in arrays that their caller owns, allocate nothing, and release the GIL.
 """
@@ -6,10 +6,9 @@ Kernels work in arrays that their caller owns, allocate nothing, and release the
 import contextlib
 import functools
 import gc
-import hashlib
 import sys
-from collections.abc import Callable
-from pathlib import Path
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,7 +17,9 @@ from numba import extending, types
 from numba.core import event
 
 from boxwood.compiled import clock
-from boxwood.compiled.workspace import WorkspaceType
+from boxwood.compiled.cache import load_or_compile
+from boxwood.compiled.workspace import Workspace, WorkspaceType
+from boxwood.errors import BoxwoodError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,39 +29,14 @@ whole = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint32)
 """In kernels: an index that is not negative, so that Numba need not test whether it counts from the end."""
 
-KERNEL_SOURCES = (
-    "compiled/*.py",
-    "model/ensemble.py",
-    "model/trees.py",
-    "query/trees/*.py",
-    "backends/box/*.py",
-    "backends/relu/dual.py",
-    "train/*.py",
-)
-"""Numba builds imported kernels and constants into a kernel's code, but watches only its own file."""
-
-
-def _if_supported(**options: bool) -> dict[str, bool]:
-    """Return those of these undocumented options that this Numba has. They only save time."""
-    try:
-        from numba.core.cpu import CPUTargetOptions
-    except ImportError:
-        return {}
-    return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
-
-
-# `_nrt` is reference counting, rewrites are for array expressions, and the wrappers let C and Python call a function.
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    **_if_supported(_nrt=False, no_rewrites=True, no_cfunc_wrapper=True),
-}
-_CALLEE_OPTIONS = _OPTIONS | _if_supported(no_cpython_wrapper=True)
+# `_nrt=False` is how `register_jitable` says to forbid allocation, which saves counting references.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_COMPILING = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(**_CALLEE_OPTIONS)(function))
+    return cast(Function, extending.register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -85,7 +61,7 @@ def kernel_if(flag: str) -> Callable[[Function], Function]:
         extending.lower_builtin(function, WorkspaceType, types.VarArg(types.Any))(
             lambda context, _, signature, __: context.get_constant_null(signature.return_type)
         )
-        extending.overload(function, jit_options=_CALLEE_OPTIONS, strict=False)(
+        extending.overload(function, jit_options=_OPTIONS, strict=False)(
             lambda *arguments: function if arguments[0].flags[flag] else None
         )
         return function
@@ -93,56 +69,61 @@ def kernel_if(flag: str) -> Callable[[Function], Function]:
     return decorate
 
 
-@functools.cache
-def _digest_of_kernel_sources() -> str:
-    paths = sorted(path for pattern in KERNEL_SOURCES for path in Path(__file__).parents[1].glob(pattern))
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:12]
-
-
 def entry_point(function: Function) -> Function:
-    """Compile a kernel that Python calls, and keep its machine code on disk."""
-    function.__qualname__ += f"_{_digest_of_kernel_sources()}"  # Numba names its cache files after this
+    """Compile a kernel that Python calls, and keep its machine code on disk. Kernels may call it too."""
+    variants: dict[Any, Any] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        kinds = tuple(map(_kind, arguments))
+        if kinds not in variants:
+            if numba.config.DISABLE_JIT:
+                raise BoxwoodError("unset NUMBA_DISABLE_JIT: uncompiled, the kernels round differently")
+            with _COMPILING, clock.stopped(), _garbage_collected_at_the_end():
+                signature = tuple(map(numba.typeof, arguments))
+                variants[kinds] = load_or_compile(function, signature, nogil=True, **_OPTIONS)
+        return variants[kinds](*arguments)
+
+    extending.overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    return cast(Function, call)
+
+
+def _kind(value: Any) -> Any:
+    """Tell apart what `numba.typeof` does, which is too slow to ask on every call."""
+    if isinstance(value, np.ndarray):
+        return (value.dtype, value.ndim) if value.flags.carray else numba.typeof(value)
+    if isinstance(value, Workspace):
+        return value.numba_type.name
+    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
+
+
+@contextlib.contextmanager
+def _garbage_collected_at_the_end() -> Iterator[None]:
+    """The compiler makes millions of objects that live until it ends."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
-    except (OSError, RuntimeError):  # no folder is writable, so every process compiles
-        return cast(Function, numba.njit(**_OPTIONS)(function))
-    with contextlib.suppress(Exception):  # on a Numba whose cache is built otherwise, that cache serves
-        from boxwood.compiled.cache import KernelCache
-
-        dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+            if gc.get_count()[0] > gc.get_threshold()[0]:
+                gc.collect(1)
 
 
-class _ClockStopper(event.Listener):  # type: ignore[misc]
-    """Numba holds its compiler's lock while it compiles a kernel or loads one."""
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once a process, when a kernel is not in the cache."""
 
-    def on_start(self, _: Any) -> None:
-        clock.stop()
-
-    def on_end(self, _: Any) -> None:
-        clock.resume()
-
-
-class _Compilations(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once a process, and puts off collecting the compiler's millions of objects."""
-
-    _has_spoken = _was_collecting = False
-    _outermost = None
+    _has_spoken = False
 
     def on_start(self, compilation: Any) -> None:
         module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("boxwood.") and self._outermost is None:
-            if not self._has_spoken:
-                print("Boxwood is compiling its kernels; later runs reuse them.", file=sys.stderr)
-            self._has_spoken, self._was_collecting, self._outermost = True, gc.isenabled(), compilation.data
-            gc.disable()
+        if module.startswith("boxwood.") and not self._has_spoken:
+            self._has_spoken = True
+            print("Boxwood is compiling its kernels; later runs reuse them.", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
-        if compilation.data is self._outermost:
-            self._outermost = None
-            if self._was_collecting:
-                gc.enable()
+        pass
 
 
-event.register("numba:compiler_lock", _ClockStopper())
-event.register("numba:compile", _Compilations())
+event.register("numba:compile", _CompileNotice())

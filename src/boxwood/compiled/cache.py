@@ -1,41 +1,68 @@
-"""Numba's cache on disk, made so that a full disk or a damaged file costs only a compilation."""
+"""Numba's cache on disk, used so that a full disk or a damaged file costs only a compilation."""
 
 import contextlib
+import functools
 import hashlib
-import pickle
+import os
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
-from numba.core import caching, serialize, sigutils
+import numba
+
+KERNEL_SOURCES = (
+    "compiled/*.py",
+    "model/**/*.py",
+    "query/**/*.py",
+    "backends/box/**/*.py",
+    "backends/relu/*.py",
+    "train/*.py",
+)
+"""Numba builds imported kernels and constants into a kernel's code, but watches only its own file."""
 
 
-class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    """Damaged machine code can still be unpickled, and would then crash or miscompute."""
+def load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], **options: Any) -> Any:
+    """Return the function's machine code for these types of arguments.
 
-    def reduce(self, compiled: Any) -> tuple[bytes, bytes]:
-        content = serialize.dumps(super().reduce(compiled))
-        return hashlib.sha256(content).digest(), content
+    Each signature has files of its own. Where several share an index, a failed or simultaneous write
+    can leave it naming another signature's code, which Numba would then run.
+    """
+    key = _digest_of_kernel_sources(), signature, os.environ.get("NUMBA_BOUNDSCHECK")
+    name = f"{function.__name__}_{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+    renamed = FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = name  # Numba names its files after this.
+    try:
+        dispatcher = numba.njit(cache=True, **options)(renamed)
+        folder = Path(dispatcher.stats.cache_path)
+        _remove_if_damaged(folder, name)
+    except (OSError, RuntimeError):  # No folder can be used, so every process compiles.
+        return numba.njit([signature], **options)(renamed)
+    with contextlib.suppress(OSError):  # Code that could not be saved still runs.
+        dispatcher.compile(signature)
+        if dispatcher.stats.cache_misses:
+            (folder / f"{name}.sha256").write_bytes(_checksum(folder, name))
+    return dispatcher
 
-    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
-        digest, content = stored
-        if hashlib.sha256(content).digest() != digest:
-            return None
-        return super().rebuild(context, pickle.loads(content))
+
+@functools.cache
+def _digest_of_kernel_sources() -> str:
+    paths = sorted(path for pattern in KERNEL_SOURCES for path in Path(__file__).parents[1].glob(pattern))
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
 
 
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Checksummed
+def _remove_if_damaged(folder: Path, name: str) -> None:
+    """Damaged machine code can still be loaded, and would then crash or miscompute."""
+    with contextlib.suppress(OSError):
+        if (folder / f"{name}.sha256").read_bytes() == _checksum(folder, name):
+            return
+    for path in _files(folder, name):
+        path.unlink(missing_ok=True)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            compiled = super().load_overload(signature, context)
-        except Exception:  # unpickling can raise anything
-            with contextlib.suppress(OSError):
-                self.flush()  # or a damaged index would also stop the new code from being saved
-            return None
-        # The index is written before the code, so after a failed write it can name another overload's file.
-        arguments, _ = sigutils.normalize_signature(signature)
-        return compiled if compiled and tuple(compiled.signature.args) == tuple(arguments) else None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(Exception):
-            super().save_overload(signature, compiled)
+def _checksum(folder: Path, name: str) -> bytes:
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in _files(folder, name))).digest()
+
+
+def _files(folder: Path, name: str) -> list[Path]:
+    return sorted(folder.glob(f"*.{name}-*.nb[ic]"))

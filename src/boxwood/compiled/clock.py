@@ -1,11 +1,10 @@
 """The clock of time limits and of rows' times, which stands still while a kernel is compiled or loaded."""
 
+import contextlib
 import math
-import threading
 import time
+from collections.abc import Iterator
 
-_lock = threading.RLock()
-_n_stops = 0
 _reading = 0.0, math.inf
 """The seconds to leave out, and when the clock was stopped if it is. One tuple, so that threads see both."""
 
@@ -15,17 +14,13 @@ def now() -> float:
     return min(time.perf_counter(), stopped_at) - left_out
 
 
-def stop() -> None:
-    """Stops may nest and overlap. The clock goes on when each has had its `resume`."""
-    global _reading, _n_stops
-    with _lock:
-        _n_stops += 1
-        _reading = _reading[0], min(time.perf_counter(), _reading[1])
-
-
-def resume() -> None:
-    global _reading, _n_stops
-    with _lock:
-        _n_stops = max(_n_stops - 1, 0)
-        if not _n_stops:
-            _reading = time.perf_counter() - now(), math.inf
+@contextlib.contextmanager
+def stopped() -> Iterator[None]:
+    """For one thread at a time."""
+    global _reading
+    left_out, started = _reading[0], time.perf_counter()
+    _reading = left_out, started
+    try:
+        yield
+    finally:
+        _reading = left_out + time.perf_counter() - started, math.inf

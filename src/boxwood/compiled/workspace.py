@@ -8,7 +8,7 @@ import functools
 import hashlib
 import itertools
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numba
 import numpy as np
@@ -27,6 +27,9 @@ class Workspace:
     A kernel is compiled for each setting of the flags, which are constants in it.
     """
 
+    if TYPE_CHECKING:
+        numba_type: ClassVar["WorkspaceType"]
+
     def __post_init__(self) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         flags = tuple((name, arrays.pop(name)) for name in list(arrays) if isinstance(arrays[name], bool))
@@ -35,7 +38,7 @@ class Workspace:
         layout = tuple((name, array.dtype, array.ndim) for name, array in arrays.items())
         table = np.array(words, dtype=np.uint64)
         numba_type = _type(type(self).__name__, layout, flags)
-        vars(self).update(_table=table, _address=table.ctypes.data, _numba_type_=numba_type)
+        vars(self).update(_table=table, _address=table.ctypes.data, numba_type=numba_type)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Addresses mean nothing in a copy, whose arrays may also arrive read-only."""
@@ -58,6 +61,9 @@ class WorkspaceType(types.Type):  # type: ignore[misc]
 def _type(name: str, layout: tuple[Any, ...], flags: tuple[tuple[str, bool], ...]) -> WorkspaceType:
     arrays = {field: types.Array(numba.from_dtype(dtype), ndim, "C") for field, dtype, ndim in layout}
     return WorkspaceType(name, arrays, dict(flags))
+
+
+extending.typeof_impl.register(Workspace, lambda workspace, _: workspace.numba_type)
 
 
 @extending.register_model(WorkspaceType)
