@@ -40,7 +40,10 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Paste a kernel into its callers, so that it may return a record, and is not compiled by itself."""
+    """Paste a kernel into its callers, so that it may return a record.
+
+    It also saves time near the top of a search, since Numba optimises a kernel again in each caller above it.
+    """
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
@@ -70,21 +73,29 @@ def kernel_if(flag: str) -> Callable[[Function], Function]:
 
 
 def entry_point(function: Function) -> Function:
-    """Compile a kernel that Python calls, and keep its machine code on disk. Kernels may call it too."""
-    variants: dict[Any, Any] = {}
+    """Compile a kernel that Python calls, and keep its machine code on disk. Kernels call the same code."""
+    variant = functools.cache(lambda signature: load_or_compile(function, signature, nogil=True, **_OPTIONS))
+    by_kinds: dict[Any, Any] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         kinds = tuple(map(_kind, arguments))
-        if kinds not in variants:
+        if kinds not in by_kinds:
             if numba.config.DISABLE_JIT:
                 raise BoxwoodError("unset NUMBA_DISABLE_JIT: uncompiled, the kernels round differently")
             with _COMPILING, clock.stopped(), _garbage_collected_at_the_end():
-                signature = tuple(map(numba.typeof, arguments))
-                variants[kinds] = load_or_compile(function, signature, nogil=True, **_OPTIONS)
-        return variants[kinds](*arguments)
+                by_kinds[kinds] = variant(tuple(map(numba.typeof, arguments)))
+        return by_kinds[kinds](*arguments)
 
-    extending.overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    @functools.wraps(function)
+    def return_type(*signature: Any) -> Any:
+        return variant(signature).nopython_signatures[0].return_type
+
+    def call_from_kernel(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_function(numba.typeof(variant(signature.args)), signature)(builder, arguments)
+
+    extending.type_callable(call)(lambda _: return_type)
+    extending.lower_builtin(call, types.VarArg(types.Any))(call_from_kernel)
     return cast(Function, call)
 
 

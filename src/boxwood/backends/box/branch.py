@@ -22,7 +22,7 @@ from boxwood.backends.box.state import (
     Search,
     node_at,
 )
-from boxwood.compiled import kernel, kernel_if, whole
+from boxwood.compiled import inlined, kernel, kernel_if, whole
 from boxwood.query.trees.query import END, FORBIDDEN
 
 _LEAST_SHARE = 0.005
@@ -60,7 +60,7 @@ def clear_scores(search: Search, node: Node) -> None:
             search.branching_score[cut, 0] = search.branching_score[cut, 1] = 0.0
 
 
-@kernel
+@inlined
 def enter_child(search: Search, node: Node) -> int:
     """Push the child that the node's frame names, with what is left of the trees and their multipliers."""
     state, frame, width = search.state[0], node.frame, len(node.ranges)

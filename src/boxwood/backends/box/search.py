@@ -18,7 +18,7 @@ from boxwood.backends.box.state import (
     node_at,
     root_node,
 )
-from boxwood.compiled import entry_point, kernel, kernel_if, whole
+from boxwood.compiled import entry_point, inlined, kernel, kernel_if, whole
 from boxwood.query.trees.proofs import BOUND, LEFT_FIRST, TIE
 
 _ROUNDS_AT_ROOT = 40
@@ -78,7 +78,7 @@ def advance(search: Search, work_limit: int, may_branch: bool) -> int:
     return PROVED
 
 
-@kernel
+@inlined
 def _bound_or_branch(search: Search, node: Node) -> int:
     """Take some subgradient steps, and choose the node's branch once more are not worth while."""
     frame, rounds = node.frame, _PATIENT_ROUNDS if needs_patience(search) else _ROUNDS_A_NODE
@@ -114,7 +114,7 @@ def _is_local_search_due(search: Search) -> bool:
     return state.depth == 0 or state.n_nodes % _NODES_BETWEEN_CLIMBS == 0 or state.work < state.climbs_until
 
 
-@kernel
+@inlined
 def _local_search(search: Search, node: Node) -> int:
     """Improve the point greedily, anywhere inside the limits."""
     for column in range(len(node.ranges)):
