@@ -11,7 +11,7 @@ import warnings
 import typer
 
 from boxwood import __version__
-from boxwood.cli import audit, commands, properties
+from boxwood.cli import audit, commands, compile, properties
 from boxwood.cli.groups import Command, with_option_groups
 from boxwood.cli.streams import make_printing_safe
 from boxwood.errors import BoxwoodError, InputError, ModelError
@@ -21,7 +21,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 5_000_000
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in (*commands.ALL, *properties.ALL, *audit.ALL):
+for command in (*commands.ALL, *properties.ALL, *audit.ALL, compile.compile):
     app.command(cls=Command)(with_option_groups(command))
 
 

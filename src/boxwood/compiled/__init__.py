@@ -81,6 +81,8 @@ def entry_point(function: Function) -> Function:
     def call(*arguments: Any) -> Any:
         kinds = tuple(map(_kind, arguments))
         if kinds not in by_kinds:
+            if any(map(_is_read_only, arguments)):  # A copy costs less than compiling for another type.
+                return call(*(value.copy() if _is_read_only(value) else value for value in arguments))
             if numba.config.DISABLE_JIT:
                 raise BoxwoodError("unset NUMBA_DISABLE_JIT: uncompiled, the kernels round differently")
             with _COMPILING, clock.stopped(), _garbage_collected_at_the_end():
@@ -97,6 +99,11 @@ def entry_point(function: Function) -> Function:
     extending.type_callable(call)(lambda _: return_type)
     extending.lower_builtin(call, types.VarArg(types.Any))(call_from_kernel)
     return cast(Function, call)
+
+
+def _is_read_only(value: Any) -> bool:
+    """A model's arrays can reach a worker so. A kernel's outputs are made by its caller, and never are."""
+    return isinstance(value, np.ndarray) and not value.flags.writeable
 
 
 def _kind(value: Any) -> Any:

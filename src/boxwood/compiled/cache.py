@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -28,7 +27,7 @@ def load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], **
     Each signature has files of its own. Where several share an index, a failed or simultaneous write
     can leave it naming another signature's code, which Numba would then run.
     """
-    key = _digest_of_kernel_sources(), signature, os.environ.get("NUMBA_BOUNDSCHECK")
+    key = _digest_of_kernel_sources(), signature, bool(numba.config.BOUNDSCHECK)
     name = f"{function.__name__}_{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = name  # Numba names its files after this.

@@ -50,9 +50,9 @@ class Rows(Workspace):
     @classmethod
     def of(cls, batch: TreeBatch, seconds: float, may_branch: bool) -> "Rows":
         margins, (plus, minus, lead), count = batch.pruner.margins, batch.margins, len(batch.boxes.anchor)
-        lower, upper, anchor = (np.require(own, np.int32, ["C", "W"]) for own in batch.boxes)
+        lower, upper, anchor = (np.require(cells, np.int32, ["C", "W"]) for cells in batch.boxes)
         cases = (plus, minus, margins.constant(plus, minus, lead), margins.doubt(plus, minus))
-        plus, minus, constant, doubt = (np.array(own, dtype=np.int64, order="C") for own in cases)
+        plus, minus, constant, doubt = (np.array(terms, dtype=np.int64, order="C") for terms in cases)
         limits = np.array([(int(min(seconds, _LONGEST_ROW_SECONDS) * WORK_A_SECOND), may_branch)], _LIMITS)
         work, splits = np.zeros((2, count), dtype=np.int64)
         answers = np.full(count, OPEN), np.zeros(count), work, splits

@@ -45,13 +45,15 @@ def fit_to_budget(search: Search, node: Node, ranges: Array) -> bool:
     for index in range(len(node.splits)):
         search.spare[index].above = spare
     for index in range(len(node.splits) - 1, END, -1):
-        split, own = node.splits[index], search.spare[index]
+        split, left_over = node.splits[index], search.spare[index]
         home = cheapest_cell(search, ranges, split.column)
         for side in range(2):
             extra = _cost_to_pass(search, node, home, split.rung[side], side)
-            own.below[side] = own.above - extra + _cost_to_pass(search, node, home, split.reached[side], side)
+            left_over.below[side] = (
+                left_over.above - extra + _cost_to_pass(search, node, home, split.reached[side], side)
+            )
             if search.state[0].has_ladders:  # or the path's earlier cuts on this column are not known
-                search.spare[split.child[side]].above = own.below[side]
+                search.spare[split.child[side]].above = left_over.below[side]
     return True
 
 

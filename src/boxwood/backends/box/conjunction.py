@@ -37,16 +37,16 @@ class Conjunction(NamedTuple):
         )
         gains: Ints = np.zeros((len(parts), len(splits), 2), dtype=np.int64)
         end = 1
-        for own, part, shared in zip(gains, parts, is_shared, strict=True):
+        for part_gains, part, shared in zip(gains, parts, is_shared, strict=True):
             first = 1 if shared else end
-            own[first : first + len(part.splits) - 1] = part.splits["gain"][1:]
+            part_gains[first : first + len(part.splits) - 1] = part.splits["gain"][1:]
             end = max(end, first + len(part.splits) - 1)
         gains = gains.reshape(len(parts), -1)
         gains[:, FORBIDDEN_LEAF] = FORBIDDEN  # in the placeholder, which takes the first two rows
         gains[:, (gains == FORBIDDEN).any(axis=0)] = FORBIDDEN
         leaves = np.zeros(gains.shape[1], dtype=np.int64)
-        for own in gains:
-            leaves = pd.factorize(leaves * len(own) + pd.factorize(own)[0])[0]
+        for part_gains in gains:
+            leaves = pd.factorize(leaves * len(part_gains) + pd.factorize(part_gains)[0])[0]
         leaf_gains = np.empty((leaves.max() + 1, len(parts)), dtype=np.int64)
         leaf_gains[leaves] = gains.T
         splits["gain"] = gains[0].reshape(-1, 2)
@@ -157,9 +157,9 @@ def note_move(search: Search, low: int, high: int, ends_column: bool, leaf: int,
 @kernel_if("has_several_margins")
 def join_moves(search: Search, node: Node) -> None:
     """Turn `margin_gains` into `move_gain`, of the joint margin. `margins` must be the point's."""
-    own, moved = joint_margin(search.margins), search.moved_margins
+    unmoved, moved = joint_margin(search.margins), search.moved_margins
     for column in range(len(node.ranges)):
-        previous = own
+        previous = unmoved
         for margin in range(len(moved)):
             moved[margin] = search.margins[margin]
         for cell in range(whole(node.ranges[column].low), whole(node.ranges[column].high) + 1):

@@ -32,8 +32,8 @@ def write_multipliers(search: Search, node: Node) -> None:
     for rung in node.rungs:
         for side in range(2):
             if rung.multiplier[side] and rung.node != NO_NODE:
-                own = search.multipliers[state.n_multipliers]
-                own.node, own.side, own.is_own, own.amount = (
+                entry = search.multipliers[state.n_multipliers]
+                entry.node, entry.side, entry.is_own, entry.amount = (
                     rung.node,
                     side,
                     rung.is_own,

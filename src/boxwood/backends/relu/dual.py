@@ -104,8 +104,10 @@ class Dual:
         self._weights: Floats
         alpha, beta, self._weights = multipliers or (unused, unused, np.ones((len(domain), 1)))
         self.on_relus = np.empty_like(alpha)
-        own = alpha, beta, self.on_relus, np.empty_like(alpha), np.zeros((4, *alpha.shape))
-        self._lines = _Lines(domain, np.empty(len(domain)), *own, *domains[:4], np.empty(chain.widest + 4))
+        per_relu = alpha, beta, self.on_relus, np.empty_like(alpha), np.zeros((4, *alpha.shape))
+        self._lines = _Lines(
+            domain, np.empty(len(domain)), *per_relu, *domains[:4], np.empty(chain.widest + 4)
+        )
 
     def bound(self) -> Floats:
         """Each is the value, at its `corner`, of a linear function with the coefficients `on_inputs`."""
@@ -128,9 +130,9 @@ class Dual:
         self.on_inputs, self.corner = coefficients, np.empty_like(coefficients)
         _maximise_over_box(lines, coefficients, self.corner)
         for group in chain.groups:  # only one of them is 1
-            own, is_allowed = coefficients[:, group], self._per_line(self._domains.upper[:, group]) > 0
-            best = np.eye(len(group))[np.where(is_allowed, own, -np.inf).argmax(axis=1)]
-            lines.total[:] += ((best - self.corner[:, group]) * own).sum(axis=1)
+            on_group, is_allowed = coefficients[:, group], self._per_line(self._domains.upper[:, group]) > 0
+            best = np.eye(len(group))[np.where(is_allowed, on_group, -np.inf).argmax(axis=1)]
+            lines.total[:] += ((best - self.corner[:, group]) * on_group).sum(axis=1)
             self.corner[:, group] = best
         return np.asarray(lines.total + constant)
 

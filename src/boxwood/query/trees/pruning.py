@@ -100,7 +100,7 @@ class Pruner:
         packed, pruning, parts = self.ensemble.packed, self.pruning, []
         self.open_splits(box)
         if also:
-            sums = [output for own in (margin, *also) for output in own[:2] if output != NO_OUTPUT]
+            sums = [output for part in (margin, *also) for output in part[:2] if output != NO_OUTPUT]
             pruning.keeps_shape[self.ensemble.trees_of(sums)] = True
         for plus, minus, lead in (margin, *also):
             constant, doubt = self._terms(plus, minus, lead)
