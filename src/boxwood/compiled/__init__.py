@@ -80,14 +80,16 @@ def entry_point(function: Function) -> Function:
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         kinds = tuple(map(_kind, arguments))
-        if kinds not in by_kinds:
+        if (code := by_kinds.get(kinds)) is None:
             if any(map(_is_read_only, arguments)):  # A copy costs less than compiling for another type.
                 return call(*(value.copy() if _is_read_only(value) else value for value in arguments))
             if numba.config.DISABLE_JIT:
                 raise BoxwoodError("unset NUMBA_DISABLE_JIT: uncompiled, the kernels round differently")
             with _COMPILING, clock.stopped(), _garbage_collected_at_the_end():
-                by_kinds[kinds] = variant(tuple(map(numba.typeof, arguments)))
-        return by_kinds[kinds](*arguments)
+                signature = tuple(map(numba.typeof, arguments))
+                # This returns the code itself, which does not check the arguments' types a second time.
+                code = by_kinds[kinds] = variant(signature).compile(signature)
+        return code(*arguments)
 
     @functools.wraps(function)
     def return_type(*signature: Any) -> Any:

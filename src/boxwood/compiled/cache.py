@@ -22,7 +22,7 @@ KERNEL_SOURCES = (
 
 
 def load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], **options: Any) -> Any:
-    """Return the function's machine code for these types of arguments.
+    """Return a dispatcher that holds the function's machine code for these types of arguments.
 
     Each signature has files of its own. Where several share an index, a failed or simultaneous write
     can leave it naming another signature's code, which Numba would then run.
@@ -36,7 +36,9 @@ def load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], **
         folder = Path(dispatcher.stats.cache_path)
         _remove_if_damaged(folder, name)
     except (OSError, RuntimeError):  # No folder can be used, so every process compiles.
-        return numba.njit([signature], **options)(renamed)
+        dispatcher = numba.njit(**options)(renamed)
+        dispatcher.compile(signature)
+        return dispatcher
     with contextlib.suppress(OSError):  # Code that could not be saved still runs.
         dispatcher.compile(signature)
         if dispatcher.stats.cache_misses:

@@ -171,6 +171,20 @@ def _sum(terms: Floats, count: int) -> float:
     return (a + b) + (c + d)
 
 
+@kernel
+def _slope(after: float, low: float, high: float, alpha: float) -> float:
+    """Return the slope of the line that replaces a ReLU whose output has the coefficient `after`."""
+    slope = high / (high - low) if after > 0 else alpha
+    return 1.0 if low >= 0 else 0.0 if high <= 0 else slope
+
+
+@kernel
+def _gap(after: float, before: float, low: float, high: float) -> float:
+    """Return the most that `after * relu(z) - before * z` can be, which is at an end or at 0."""
+    at_ends = max(after * max(low, 0.0) - before * low, after * max(high, 0.0) - before * high)
+    return max(at_ends, 0.0) if (low < 0) & (high > 0) else at_ends
+
+
 @entry_point
 def _substitute(
     lines: _Lines,
@@ -182,29 +196,29 @@ def _substitute(
     own_rounding: float,
 ) -> None:
     """From coefficients of a layer's outputs to those of its neurons' inputs, in place."""
-    terms, is_tuned = lines.terms, len(lines.alpha) > 0
+    terms = lines.terms
     for line in range(len(coefficients)):
-        domain, errors_line = (
-            min(lines.domain[line], len(lines.low) - 1),
-            min(lines.domain[line], len(errors) - 1),
-        )
+        domain = min(lines.domain[line], len(lines.low) - 1)
+        low, high = lines.low[domain, first:], lines.high[domain, first:]
+        after, error = coefficients[line], errors[min(lines.domain[line], len(errors) - 1)]
+        # The compiler uses SIMD only in loops over few arrays, with no test of whether they are tuned.
+        if len(lines.alpha):
+            alpha, beta = lines.alpha[line, first:], lines.beta[line, first:]
+            on_relus = lines.on_relus[line, first:]
+            for j in range(n_relus):
+                on_relus[j] = after[j]
+            for j in range(n_relus):
+                terms[j] = after[j] * _slope(after[j], low[j], high[j], alpha[j]) + beta[j]
+        else:
+            for j in range(n_relus):
+                terms[j] = after[j] * _slope(after[j], low[j], high[j], 1.0 if high[j] > -low[j] else 0.0)
         for j in range(n_relus):
-            relu = np.uint64(first + j)
-            after, low, high = coefficients[line, j], lines.low[domain, relu], lines.high[domain, relu]
-            alpha = lines.alpha[line, relu] if is_tuned else 1.0 if high > -low else 0.0
-            slope = high / (high - low) if after > 0 else alpha
-            slope = 1.0 if low >= 0 else 0.0 if high <= 0 else slope
-            before = after * slope + (lines.beta[line, relu] if is_tuned else 0.0)
-            # The most that `after * relu(z) - before * z` can be, which is at an end or at 0.
-            at_ends = max(after * max(low, 0.0) - before * low, after * max(high, 0.0) - before * high)
-            gap = max(at_ends, 0.0) if (low < 0) & (high > 0) else at_ends
-            doubt = own_rounding * (abs(after) + abs(before)) * max(high, -low)
-            terms[j] = gap + doubt + before * bias[j] + abs(before) * errors[errors_line, j]
-            coefficients[line, j] = before
-            if is_tuned:
-                lines.on_relus[line, relu] = after
+            before = terms[j]
+            gap = _gap(after[j], before, low[j], high[j])
+            doubt = own_rounding * (abs(after[j]) + abs(before)) * max(high[j], -low[j])
+            after[j], terms[j] = before, gap + doubt + before * bias[j] + abs(before) * error[j]
         for j in range(np.uint64(n_relus), np.uint64(len(bias))):
-            terms[j] = coefficients[line, j] * bias[j] + abs(coefficients[line, j]) * errors[errors_line, j]
+            terms[j] = after[j] * bias[j] + abs(after[j]) * error[j]
         lines.total[line] += _sum(terms, len(bias))
 
 
