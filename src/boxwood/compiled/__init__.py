@@ -88,7 +88,7 @@ def entry_point(function: Function) -> Function:
             with _COMPILING, clock.stopped(), _garbage_collected_at_the_end():
                 signature = tuple(map(numba.typeof, arguments))
                 # This returns the code itself, which does not check the arguments' types a second time.
-                code = by_kinds[kinds] = variant(signature).compile(signature)
+                code = by_kinds[kinds] = _on_a_roomy_stack(variant, signature).compile(signature)
         return code(*arguments)
 
     @functools.wraps(function)
@@ -101,6 +101,18 @@ def entry_point(function: Function) -> Function:
     extending.type_callable(call)(lambda _: return_type)
     extending.lower_builtin(call, types.VarArg(types.Any))(call_from_kernel)
     return cast(Function, call)
+
+
+def _on_a_roomy_stack(function: Callable[[Any], Any], argument: Any) -> Any:
+    """Call the function from a frame so large that the block which holds it has room for all later frames.
+
+    CPython maps and unmaps a small block of frames whenever a call crosses into it, and the compiler's
+    deep recursion does that so often that it costs about two seconds.
+    """
+    return function(argument)
+
+
+_on_a_roomy_stack.__code__ = _on_a_roomy_stack.__code__.replace(co_stacksize=1 << 16)
 
 
 def _is_read_only(value: Any) -> bool:
