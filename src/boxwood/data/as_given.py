@@ -60,13 +60,9 @@ def check_derived_alone(model: Model, table: Table, most: int | None = None) -> 
     if model.derived is None or model.derived.is_exact or most == 0 or not len(table):
         return
     for part in table.parts(len(table) if most is None else min(most, len(table))):
-        rows = np.minimum(
-            table.rows(part), [len(c.categories) if c.categories else np.inf for c in model.columns]
-        )
-        together, with_gaps = (
-            model.derive(rows),
-            np.flatnonzero(table.is_gap(rows)[:, table.given].any(axis=1)),
-        )
+        rows = model.without_unseen(table.rows(part))
+        together = model.derive(rows)
+        with_gaps = np.flatnonzero(table.is_gap(rows)[:, table.given].any(axis=1))
         alone = {0, len(rows) - 1, *with_gaps[:_ROWS_ALONE].tolist()}
         batches = [*np.array_split(np.arange(len(rows)), 2), *(np.array([row]) for row in alone)]
         tried = [(batch, model.derive(rows[batch])) for batch in batches if 0 < len(batch) < len(rows)]

@@ -10,15 +10,14 @@ from boxwood.model.columns import Column, numeric_columns
 from boxwood.model.model import Library
 from boxwood.model.rules import Condition, Node
 from boxwood.model.scoring import Argmax, Link, Scoring
+from boxwood.model.steps import FINITE
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree
-
-_FINITE = (float(np.finfo(np.float64).min), float(np.finfo(np.float64).max))
 
 
 def import_robust(estimator: Any, hints: Hints) -> TreeModel:
     names, classes = getattr(estimator, "feature_names_in_", None), estimator.classes_
-    columns = numeric_columns(estimator.n_features_in_, names, limits=_FINITE)
+    columns = numeric_columns(estimator.n_features_in_, names, limits=FINITE)
     members = [_robust_tree(nodes, values, len(classes)) for nodes, values in estimator.trees_]
     trees = FlatEnsemble.join(members, len(columns))
     scoring = Scoring(np.zeros(len(classes)), Link(divisor=len(members)), Argmax())

@@ -145,11 +145,13 @@ class Column:
             below, above = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
         return np.where(is_inside, below, values), np.where(is_inside, above, values)
 
+    def code_by_category(self) -> dict[Hashable, int]:
+        codes = {value: code for code, value in enumerate(self.categories or (), FIRST_CATEGORY_CODE)}
+        return codes if self.none_is_a_value else codes | {None: MISSING_CODE}
+
     def codes_of(self, values: Iterable[Any]) -> Floats:
         """The code of each of these categories. All unseen ones share the first code after the known ones."""
-        code_of = {value: code for code, value in enumerate(self.categories or (), FIRST_CATEGORY_CODE)}
-        if not self.none_is_a_value:
-            code_of[None] = MISSING_CODE
+        code_of = self.code_by_category()
         return np.array([code_of.get(value, self.n_codes - 1) for value in values], dtype=np.float64)
 
     def decode(self, codes: Floats, unseen: Sequence[Any] = ()) -> Array:

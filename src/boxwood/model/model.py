@@ -136,21 +136,24 @@ class Model(ABC):
         """The number of columns, with the derived ones."""
         return len(self.columns) + (self.derived.count if self.derived else 0)
 
+    def columns_in(self, recoding: Recoding) -> dict[int, Column]:
+        """By column of the recoding, the model's column whose values it holds."""
+        alternatives = zip(recoding.alternatives.tolist(), recoding.switched, strict=True)
+        return dict(enumerate(self.columns)) | {other: self.columns[index] for other, index in alternatives}
+
     def undefined(self, recoding: Recoding) -> dict[int, tuple[tuple[float, float], ...]]:
         """By column of the recoding, the intervals on which the library fails."""
-        owners = [
-            *enumerate(range(len(self.columns))),
-            *zip(recoding.alternatives.tolist(), recoding.switched, strict=True),
-        ]
-        return {index: gaps for index, owner in owners if (gaps := self.columns[owner].undefined)}
+        return {i: column.undefined for i, column in self.columns_in(recoding).items() if column.undefined}
 
     def with_derived(self, rows: Floats) -> Floats:
         """Encoded rows, followed by their derived columns."""
         if self.derived is None or not len(rows):
             return rows if self.derived is None else np.zeros((0, self.width))
-        # Any value will do in the other columns, and an unseen one would need its name.
-        known = np.array([len(c.categories) if c.categories else np.inf for c in self.columns])
-        return np.hstack([rows, self.derive(np.minimum(rows, known))])
+        return np.hstack([rows, self.derive(self.without_unseen(rows))])
+
+    def without_unseen(self, rows: Floats) -> Floats:
+        """For `derive`: any value will do in the other columns, and an unseen one would need its name."""
+        return np.minimum(rows, [len(c.categories) if c.categories else np.inf for c in self.columns])
 
     def derive(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
         """The derived columns of these encoded rows, worked out as one batch."""

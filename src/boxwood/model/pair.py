@@ -46,22 +46,21 @@ class Pair(TreeModel):
     def rows_for(self, side: Side, rows: Floats, unseen: Unseen | None) -> tuple[Floats, Unseen]:
         """Encoded as that side's model has its columns."""
         rows, strangers = rows[:, side.columns], dict[int, list[Any]]()
-        for index, (place, own) in enumerate(zip(side.columns.tolist(), side.model.columns, strict=True)):
+        for index, (place, column) in enumerate(zip(side.columns.tolist(), side.model.columns, strict=True)):
             common = self.columns[place].categories
-            if own.ignored or (common is None and own.categories is None):
+            if column.ignored or (common is None and column.categories is None):
                 continue
             if common is None:  # the other model reads as numbers what this one encodes
                 precision = np.float32 if self.columns[place].is_float32 else np.float64
                 positions, numbers = pd.factorize(rows[:, index].astype(precision))
                 rows[:, index], common = FIRST_CATEGORY_CODE + positions, numbers.tolist()
             values = [*common, *(unseen or {}).get(place, ())]
-            if own.categories is None:
+            if column.categories is None:
                 read_as = np.array([np.nan, *values], dtype=np.float64)
             else:
-                code_of = {value: code for code, value in enumerate(own.categories, FIRST_CATEGORY_CODE)}
-                code_of |= {} if own.none_is_a_value else {None: MISSING_CODE}
+                code_of = column.code_by_category()
                 strangers[index] = [value for value in values if value not in code_of]
-                first = FIRST_CATEGORY_CODE + len(own.categories)
+                first = FIRST_CATEGORY_CODE + len(column.categories)
                 code_of |= {value: code for code, value in enumerate(strangers[index], first)}
                 read_as = np.array([MISSING_CODE, *(code_of[value] for value in values)])
             rows[:, index] = read_as[rows[:, index].astype(np.intp).clip(max=len(values))]

@@ -229,6 +229,11 @@ class Scoring:
     def in_float32(self) -> Bools:
         return np.full(len(self.base), self.base.dtype == np.float32) if self.narrow is None else self.narrow
 
+    @property
+    def adds_up(self) -> bool:
+        """False for a committee, whose `Decision` needs more than one sum."""
+        return getattr(self.rule, "adds_up", True)
+
     def labels(self, sums: Floats) -> Ints:
         assert self.rule is not None
         return self.rule.labels(self.link, sums)

@@ -39,6 +39,12 @@ class SourceTree:
     routes: Sequence[tuple[Any, "Route | Subtree"]] = ()
     """Splits that follow a route instead of their threshold."""
 
+    @classmethod
+    def constant(cls, value: Floats, output: int = 0) -> Self:
+        """A single leaf."""
+        leaf = np.array([LEAF])
+        return cls(leaf, np.zeros(1), leaf, leaf, np.zeros(1, dtype=bool), value[None], output)
+
 
 OLD_LEFT, OLD_RIGHT = -1, -2
 

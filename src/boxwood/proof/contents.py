@@ -21,7 +21,7 @@ Hidden = Mapping[int, Container[int]]
 
 
 def can_be_certified(model: Model) -> TypeGuard[TreeModel]:
-    return isinstance(model, TreeModel) and getattr(model.scoring.rule, "adds_up", True)
+    return isinstance(model, TreeModel) and model.scoring.adds_up
 
 
 def certifiable(model: Model) -> TreeModel:

@@ -20,5 +20,4 @@ def searcher_for(model: Model, block: Block, asked: Property | None = None) -> S
     if isinstance(model, NetworkModel):
         return NetworkSearcher(model, block, None if asked is None else asked.judge)
     assert isinstance(model, TreeModel)
-    is_committee = isinstance(rule := model.scoring.rule, Decision) and not rule.adds_up
-    return (CommitteeSearcher if is_committee else TreeSearcher)(model, block)
+    return (TreeSearcher if model.scoring.adds_up else CommitteeSearcher)(model, block)

@@ -55,9 +55,7 @@ class Space:
     @cached_property
     def model_columns(self) -> dict[int, Column]:
         """By column of the space, the model's column whose values it holds."""
-        columns, recoding = self._model.columns, self.recoding
-        alternatives = zip(recoding.alternatives.tolist(), recoding.switched, strict=True)
-        return dict(enumerate(columns)) | {other: columns[index] for other, index in alternatives}
+        return self._model.columns_in(self.recoding)
 
     @cached_property
     def _float32(self) -> list[int]:

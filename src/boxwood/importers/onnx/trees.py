@@ -201,8 +201,7 @@ def _read_ensemble(attributes: dict[str, Any], classes: Array | None) -> tuple[l
     if is_multiclass and not len(base) and not _winner_has_a_score(members, bool((weights < 0).any())):
         raise ModelError("ONNX trees that may leave a class without a score are not supported")
     if base.any():  # ONNX Runtime adds it last
-        leaf = np.array([LEAF])
-        members.append(SourceTree(leaf, np.zeros(1), leaf, leaf, np.zeros(1, bool), base[None, :width]))
+        members.append(SourceTree.constant(base[:width]))
     if isinstance(rule, Cut) and rule.threshold and transform == "NONE":  # a forest's share of the votes
         members = [replace(tree, value=np.hstack([-tree.value, tree.value])) for tree in members]
         link, rule, width = Link(bias=np.float32([1, 0])), replace(rule, output=1), 2  # type: ignore[arg-type]

@@ -130,7 +130,7 @@ def _weighted(
 def _vote_of(model: TreeModel) -> Vote:
     scoring, trees = model.scoring, model.trees
     assert scoring.rule is not None
-    if isinstance(scoring.rule, Decision) and not scoring.rule.adds_up:
+    if not scoring.adds_up:
         raise ModelError(f"hard voting over a {model.kind} is not supported; use voting='soft'")
     largest_sum = np.maximum.reduceat(np.abs(trees.values).max(axis=1), trees.first_leaf).sum()
     return Vote(

@@ -166,7 +166,7 @@ def _read_document(
             value = value * np.float32(dart_weights[index]) if len(dart_weights) else value
             members.append(replace(tree, value=value))
         if base_is_last and base.any():
-            members.extend(_constant_tree(start, output) for output, start in enumerate(base))
+            members.extend(SourceTree.constant(base[[output]], output) for output in range(len(base)))
         return FlatEnsemble.join(members, len(columns))
 
     trees, variant = trees_with(scoring.base), scoring.variant
@@ -205,11 +205,6 @@ def _rounds_of(
         best = limit // parallel or None
     n_trees = len(stored["trees"])
     return [*range(0, n_trees, n_outputs * int(parallel)), n_trees], best
-
-
-def _constant_tree(value: float, output: int) -> SourceTree:
-    leaf = np.array([LEAF])
-    return SourceTree(leaf, np.zeros(1), leaf, leaf, np.zeros(1, dtype=bool), np.array([[value]]), output)
 
 
 def read_tree(tree: Any, output: int) -> SourceTree:

@@ -324,12 +324,7 @@ def side_by_side(sides: Sequence[Side], sums: list[Floats]) -> list[tuple[Floats
 
 def _contest(side: Side) -> Contest | None:
     """None for a committee."""
-    rule = side.model.scoring.rule
-    return (
-        None
-        if isinstance(rule, Decision) and not rule.adds_up
-        else IntegerMargins.of(side.model.ensemble()).contest
-    )
+    return IntegerMargins.of(side.model.ensemble()).contest if side.model.scoring.adds_up else None
 
 
 def _sum_of(first: Margin, second: Margin, box: PairBox) -> TreeQuery:
