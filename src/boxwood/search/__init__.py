@@ -1,6 +1,5 @@
 """Loops over queries: for a counterexample, a distance or an extreme score."""
 
-from boxwood.model.decision import Decision
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from boxwood.backends import tree_heuristic
 from boxwood.backends.base import (
     MEMORY_LIMIT,
     TIME_LIMIT,
@@ -54,6 +55,10 @@ class Attempt:
     def share(self, fraction: float) -> "Attempt":
         """The same, with a part of the time that is left."""
         return replace(self, deadline=self.deadline.sooner(fraction * self.deadline.remaining()))
+
+    def suggesting(self) -> "Attempt":
+        """For trees: a quick look for a point, which does not count as the row's effort."""
+        return replace(self, backend=tree_heuristic(), effort=Effort())
 
     def incomplete(self) -> "Attempt | None":
         form = capability(self.backend, "incomplete")

@@ -147,6 +147,10 @@ class TreeQuery:
         return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
 
 
+def all_of(first: TreeQuery, *others: TreeQuery) -> TreeQuery:
+    return replace(first, also=others)
+
+
 def side_by_side(parts: Sequence[TreeQuery]) -> tuple[Array, Ints]:
     """The splits and roots of all their trees."""
     splits, roots, count = [np.zeros(1, dtype=SPLIT)], [np.zeros(0, dtype=np.uint32)], 0

@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.arrays import Ints
-from boxwood.backends import tree_heuristic
 from boxwood.backends.base import Answer, Status
 from boxwood.model.floats import TINY
 from boxwood.model.score import Score
 from boxwood.query.box import Box
 from boxwood.query.trees.query import TreeQuery
-from boxwood.search.attempt import Attempt, Effort
+from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket, ScoreMinimiser
 from boxwood.search.pairs.properties import ScoreRises, side_by_side
 from boxwood.search.pairs.queries import PairBox
@@ -89,13 +88,9 @@ def largest_rise(
         searcher.exported += queries
     best, point = 0, None
     # A first find in each box lets the best one be searched first, and prune the others.
-    suggesting = replace(attempt, backend=tree_heuristic(), effort=Effort())
-    starts = [
-        suggesting.ask(replace(query, constant=query.constant - 1).climbing()).point for query in queries
-    ]
-    reached = [
-        0 if start is None else query.margin(start) for query, start in zip(queries, starts, strict=True)
-    ]
+    suggesting = attempt.suggesting()
+    starts = [suggesting.ask(replace(q, constant=q.constant - 1).climbing()).point for q in queries]
+    reached = [0 if start is None else q.margin(start) for q, start in zip(queries, starts, strict=True)]
     if reached and max(reached) > 0:
         best, point = max(reached), starts[int(np.argmax(reached))]
     highest, reason = 0.0, ""

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends import tree_heuristic
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.model.pair import Pair
 from boxwood.query.box import Box, Margin
-from boxwood.query.trees.query import TreeQuery
+from boxwood.query.trees.query import TreeQuery, all_of
 from boxwood.region.region import Block
-from boxwood.search.attempt import Attempt, Effort
+from boxwood.search.attempt import Attempt
 from boxwood.search.goals import Goal
 from boxwood.search.pairs.properties import Conditions, PairProperty
 from boxwood.search.pairs.queries import PairBox, PairTrees
@@ -115,12 +114,9 @@ class PairSearcher(TreeSearcher):
         """A climb on the sides alone often finds one, in less time than it takes to make their difference."""
         if len(conditions.sides) < 2 or not attempt.presolve:
             return None
-        first, *others = conditions.sides
-        suggesting = replace(attempt.share(0.5), backend=tree_heuristic(), effort=Effort())
-        point = suggesting.ask(replace(first, also=tuple(others))).point
-        return (
-            point if point is not None and self.outcomes(point[None])[0] and goal.is_met_at(point) else None
-        )
+        point = attempt.share(0.5).suggesting().ask(all_of(*conditions.sides)).point
+        is_a_flip = point is not None and self.outcomes(point[None])[0] and goal.is_met_at(point)
+        return point if is_a_flip else None
 
     def _branch(self, whole: PairBox, root: Conditions, goal: Goal, case: int, attempt: Attempt) -> Answer:
         boxes, doubt = [whole], ""
@@ -182,4 +178,4 @@ class PairSearcher(TreeSearcher):
 
 def _joined(conditions: Conditions) -> TreeQuery | None:
     parts = [*filter(None, [conditions.difference]), *conditions.sides]
-    return replace(parts[0], also=tuple(parts[1:])) if parts else None
+    return all_of(*parts) if parts else None

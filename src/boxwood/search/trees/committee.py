@@ -10,7 +10,7 @@ from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.model.decision import Decision
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
-from boxwood.query.trees.query import TreeQuery
+from boxwood.query.trees.query import TreeQuery, all_of
 from boxwood.query.trees.relaxation import SLACK, Ranges, Relaxation, SumBounds
 from boxwood.region.region import Block
 from boxwood.search.attempt import Attempt
@@ -49,10 +49,8 @@ class CommitteeSearcher(TreeSearcher):
 
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
         sums = SumBounds(self._pruner, box)
-        first, *others = (
-            Relaxation(self._decision, m.minus, m.plus, sums, {}).query() for m in (margin, *also)
-        )
-        return replace(first, also=tuple(others))
+        relaxations = (Relaxation(self._decision, m.minus, m.plus, sums, {}) for m in (margin, *also))
+        return all_of(*(relaxation.query() for relaxation in relaxations))
 
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
         attempt = replace(attempt, incremental=False)  # a solver would know only one node
@@ -79,8 +77,7 @@ class CommitteeSearcher(TreeSearcher):
         ):
             return []
         relaxations = {m: Relaxation(decision, m.minus, m.plus, node.sums, r) for m, r in node.ranges.items()}
-        query, *others = (relaxation.query() for relaxation in relaxations.values())
-        query = _on_a_budget(replace(query, also=tuple(others)), budget)
+        query = _on_a_budget(all_of(*(relaxation.query() for relaxation in relaxations.values())), budget)
         if query.budget < 0 or any(relaxation.is_empty for relaxation in relaxations.values()):
             return []
         refinement, enforced = Refinement(query, attempt), set[Margin]()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends import prove_rows, repair, tree_heuristic
+from boxwood.backends import prove_rows, repair
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, capability
 from boxwood.data.tables import Table
 from boxwood.encode.paths import Thresholds
@@ -31,7 +31,7 @@ from boxwood.query.trees.pruning import Pruner, TreeBatch
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.single_changes import single_changes
 from boxwood.region.region import Block, Metric
-from boxwood.search.attempt import Attempt, Effort, checked_points
+from boxwood.search.attempt import Attempt, checked_points
 from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
 from boxwood.search.nearest import RadiusSearch
@@ -318,7 +318,7 @@ class TreeSearcher(Searcher):
                 self._first_radius = bracket.upper / 2
                 self._drop_needless_changes(bracket, radii, goal, goal.cases[search.case], attempt)
             return bracket
-        suggesting = estimate or replace(attempt, backend=tree_heuristic(), effort=Effort())
+        suggesting = estimate or attempt.suggesting()
         search.narrow(suggesting.share(_SHARE_FOR_THE_ESTIMATE), Aim.EXAMPLE, ROUGH)
         # Anything may suggest a point, but only the backend that was named may supply a lower bound.
         floor = 0.0 if not estimate else search.lower**norm if search.lower < np.inf else np.inf
