@@ -67,9 +67,8 @@ def load_model(
         raise InputError(f"plain_trees must be True or False, not {plain_trees!r}")
     if threshold is not None and not (isinstance(threshold, numbers.Real) and 0 < threshold < 1):
         raise InputError(f"threshold must be a probability between 0 and 1, not {threshold!r}")
-    if rounds is not None and (
-        isinstance(rounds, bool) or not isinstance(rounds, numbers.Integral) or int(rounds) < 1
-    ):
+    is_whole = isinstance(rounds, numbers.Integral) and not isinstance(rounds, bool)
+    if rounds is not None and not (is_whole and int(rounds) >= 1):
         raise InputError(f"rounds must be a whole number, at least 1, not {rounds!r}")
     hints = Hints(
         rounds=None if rounds is None else int(rounds),
@@ -83,8 +82,7 @@ def load_model(
     if isinstance(source, Model):
         _refuse_unread(hints, (), "a model that is loaded already")
         return _with_gaps_of(like, _for_table(source, like))
-    may_change = not isinstance(source, str | os.PathLike)
-    return _load(source, hints, like, may_change=may_change)
+    return _load(source, hints, like, may_change=not isinstance(source, str | os.PathLike))
 
 
 def model_for_table(source: Any, table: Any) -> Model:

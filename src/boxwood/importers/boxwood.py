@@ -67,10 +67,8 @@ def _lowered(root: Node, columns: tuple[Column, ...]) -> SourceTree:
             splits.append((condition.column, place(node, tried + 1, met + 1), place(node, tried + 1, met)))
             routes.append((index, _left_if_met(condition, columns[condition.column])))
     column, left, right = np.array(splits).T
-    blank = np.zeros(len(states))
-    return SourceTree(
-        column, blank, left, right, blank, np.array([node.shares for node, _, _ in states]), 0, routes
-    )
+    blank, shares = np.zeros(len(states)), np.array([node.shares for node, _, _ in states])
+    return SourceTree(column, blank, left, right, blank, shares, routes=routes)
 
 
 def _left_if_met(condition: Condition, column: Column) -> Route:

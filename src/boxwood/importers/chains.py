@@ -77,13 +77,13 @@ class Rewriting:
         values = read(tops.ravel()).reshape(tops.shape)
         new.missing_left[nodes] = self._goes_left(nodes, read(np.array([np.nan])))
         for missing_left in (False, True):
-            own = old.missing_left[nodes] == missing_left
+            chosen = old.missing_left[nodes] == missing_left
             sides = np.where(np.isnan(values), missing_left, values <= thresholds[:, None])
             # Most splits stay one test: left up to some input, and right after it.
             is_plain = sides[:, 0] & (sides[:, :-1] >= sides[:, 1:]).all(axis=1)
             last_left = np.where(sides[:, -1], np.inf, tops[np.arange(len(tops)), sides.sum(axis=1) - 1])
-            new.threshold[nodes[own]] = last_left[level[own]]
-            for alike in groups_of(np.flatnonzero(own & ~is_plain[level]), level):
+            new.threshold[nodes[chosen]] = last_left[level[chosen]]
+            for alike in groups_of(np.flatnonzero(chosen & ~is_plain[level]), level):
                 row, gap_left = level[alike[0]], bool(new.missing_left[nodes[alike[0]]])
                 self._routes.append((nodes[alike], Route(column, tops[row, :-1], sides[row], gap_left)))
 

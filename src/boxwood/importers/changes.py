@@ -34,8 +34,5 @@ def _attributes_of(estimator: Any) -> list[Any]:
     # A warm start adds to the list of members that is there.
     members = attributes.get("estimators_")
     last_member = members[-1:] if isinstance(members, list) else []
-    return [
-        *attributes.values(),
-        *last_member,
-        *(a for part in parts if part is not None for a in _attributes_of(part)),
-    ]
+    nested = [value for part in parts if part is not None for value in _attributes_of(part)]
+    return [*attributes.values(), *last_member, *nested]

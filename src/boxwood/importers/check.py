@@ -49,16 +49,14 @@ def check_against_library(model: TreeModel) -> None:
         raise ModelError(
             f"this {model.kind} has {theirs.shape[1]} scores, but its trees have {ours.shape[1]}"
         )
-    if not model.scoring.fixed_order:
-        differs = (
-            model.scores_differ(rows, theirs, sums)
-            if is_decision
-            else ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
-        )
+    if is_decision:
+        differs = model.scores_differ(rows, theirs, sums)
+    elif model.scoring.fixed_order:
+        differs = (ours != theirs).any(axis=1)
     else:
-        differs = model.scores_differ(rows, theirs, sums) if is_decision else (ours != theirs).any(axis=1)
-        if labels is not None:
-            differs |= model.scoring.labels(sums) != labels
+        differs = ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12 * np.abs(ours).max()).all(axis=1)
+    if labels is not None:
+        differs |= model.scoring.labels(sums) != labels
     _refuse_if_any(model.beyond_doubt(rows, np.asarray(differs)), model)
 
 
@@ -69,16 +67,14 @@ def check_network(model: NetworkModel) -> None:
     if _waits_for_a_table(model):
         return
     for index, column in enumerate(model.columns):
+        values = rows[:, index]
         if column.categories is None:
-            rows[:, index] = np.where(
-                column.accepted(rows[:, index]) == rows[:, index],
-                rows[:, index],
-                column.accepted(np.abs(rows[:, index])),
-            )
-            rows[index % 4 :: 4, index] = np.nan if column.accepts_missing else rows[index % 4 :: 4, index]
+            values[:] = np.where(column.accepted(values) == values, values, column.accepted(np.abs(values)))
+            if column.accepts_missing:
+                values[index % 4 :: 4] = np.nan
         else:
             count = 1 if column.passed_as == "given" else len(column.categories)
-            rows[:, index] = (
+            values[:] = (
                 FIRST_CATEGORY_CODE + np.arange(len(rows)) % count if column.categories else MISSING_CODE
             )
     with quietly():
@@ -127,9 +123,8 @@ def probe_rows(model: TreeModel, unseen: Unseen | None = None) -> Floats:
     rows = _random_rows(model, count, unseen or {}, random)
     ensemble = model.ensemble()
     packed, points = ensemble.packed, ensemble.cells(model.with_derived(rows))
-    numeric = np.array(
-        [c.categories is None for c in model.columns] + [False] * (model.width - len(model.columns))
-    )
+    numeric = np.zeros(model.width, dtype=bool)
+    numeric[: len(model.columns)] = [column.categories is None for column in model.columns]
 
     # Each row walks down one tree and keeps one of the splits that it meets, all equally likely.
     walking, at = np.arange(count), random.choice(packed.roots, count)

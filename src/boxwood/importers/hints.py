@@ -48,9 +48,8 @@ class Hints:
 
     def categories(self, name: str | None, position: int) -> list[Any]:
         """The column's distinct values in all the tables, without gaps."""
-        values = (
-            value for column in self.columns(name, position) for value in column.dropna().unique().tolist()
-        )
+        columns = self.columns(name, position)
+        values = (value for column in columns for value in column.dropna().unique().tolist())
         return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values))
 
     def dtypes(self, names: Sequence[str | None]) -> list[Any]:
@@ -59,16 +58,11 @@ class Hints:
         if not hasattr(table, "columns"):
             found = [getattr(table, "dtype", None)] * len(names)
         else:
-            own = (
-                list(map(_like_polars, table.get_columns()))
-                if hasattr(table, "get_columns")
-                else list(table.dtypes)
-            )
-            by_name = dict(zip(map(loose_name, table.columns), own, strict=True))
-            own += [None] * len(names)
-            found = [
-                own[i] if name is None else by_name.get(loose_name(name)) for i, name in enumerate(names)
-            ]
+            is_polars = hasattr(table, "get_columns")
+            types = list(map(_like_polars, table.get_columns()) if is_polars else table.dtypes)
+            by_name = dict(zip(map(loose_name, table.columns), types, strict=True))
+            types += [None] * len(names)
+            found = [types[i] if n is None else by_name.get(loose_name(n)) for i, n in enumerate(names)]
         return [dtype if _is_numeric(dtype) else np.dtype(np.float64) for dtype in found]
 
     def narrow_dtypes(self, names: Sequence[str | None]) -> tuple[tuple[int, str], ...]:
@@ -94,9 +88,8 @@ class Hints:
             elif not sparse.issparse(table):
                 array = table if isinstance(table, np.ndarray) else np.asarray(table, dtype=object)
                 if array.ndim == 2 and position < array.shape[1]:
-                    found.append(
-                        pd.Series(array[:, position], dtype=None if array.dtype.kind in "biuf" else object)
-                    )
+                    dtype = None if array.dtype.kind in "biuf" else object
+                    found.append(pd.Series(array[:, position], dtype=dtype))
         return found
 
 

@@ -37,9 +37,8 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
     model = import_booster(wrapper.booster_, replace(hints, rounds=None))
     if (model.classes is None) != kind.endswith("Regressor"):
         raise ModelError(f"an {kind} with the objective {wrapper.objective_} is not supported")
-    if model.classes is not None and (
-        len(wrapper.classes_) != len(model.classes) or len(model.scoring.base) == 2
-    ):
+    classes = model.classes
+    if classes is not None and (len(wrapper.classes_) != len(classes) or model.n_outputs == 2):
         raise ModelError(f"this {kind}'s objective does not fit its {len(wrapper.classes_)} classes")
     # The wrapper converts an array of objects to float64, where its Booster would take float32.
     library = Library(wrapper.predict, partial(_scores, wrapper.predict, model.scoring.link.divisor))
@@ -50,10 +49,8 @@ def import_booster(booster: Any, hints: Hints) -> TreeModel:
     rounds = Rounds(booster.current_iteration(), max(booster.best_iteration, 0), stops_at_best=True)
     model = import_text(booster.model_to_string(num_iteration=hints.rounds and -1), hints)
     predict = partial(booster.predict, num_iteration=hints.rounds)
-    library = Library(
-        predict if model.classes is None else partial(_booster_labels, predict),
-        partial(_scores, predict, model.scoring.link.divisor),
-    )
+    labels = predict if model.classes is None else partial(_booster_labels, predict)
+    library = Library(labels, partial(_scores, predict, model.scoring.link.divisor))
     habits = replace(model.habits, reads_by_position=True)
     notes = rounds.notes(hints.rounds)
     return replace(model, kind="LightGBM Booster", library=library, habits=habits, notes=notes)
@@ -68,16 +65,13 @@ def import_text(text: str, hints: Hints) -> TreeModel:
     blocks = blocks[: n_outputs * Rounds(len(blocks) // n_outputs).used(hints.rounds)]
     read = [_read_tree(block, index % n_outputs, codes) for index, block in enumerate(blocks)]
     trees = FlatEnsemble.join([tree for tree, _ in read], len(columns))
-    zero_is_missing = np.concatenate(
-        [root + nodes for root, (_, nodes) in zip(trees.roots, read, strict=True)]
-    )
-    trees = trees.with_gap_at(np.nextafter(-_ZERO, -1), _ZERO, zero_is_missing)
+    zero_is_missing = [root + nodes for root, (_, nodes) in zip(trees.roots, read, strict=True)]
+    trees = trees.with_gap_at(np.nextafter(-_ZERO, -1), _ZERO, np.concatenate(zero_is_missing))
     scoring = _read_scoring(header, trees, n_outputs)
     classes = None if scoring.rule is None else np.arange(max(2, n_outputs))
     habits = InputHabits(reads_category_codes=True, casts_integer_arrays_to_float32=True)
-    return TreeModel(
-        "LightGBM model", columns, classes, trees, scoring, habits=habits, stated=hints.stated("rounds")
-    )
+    stated = hints.stated("rounds")
+    return TreeModel("LightGBM model", columns, classes, trees, scoring, habits=habits, stated=stated)
 
 
 def _sections(text: str) -> tuple[dict[str, str], list[dict[str, str]], str]:
@@ -117,12 +111,8 @@ def _read_scoring(header: dict[str, str], trees: FlatEnsemble, n_outputs: int) -
         return Scoring(base, Link(rounds, squash="softmax"), Argmax("probability", band=2.0**-49))
     if objective == "multiclassova":
         # Sigmoids saturate, so scores that are far apart may have one probability.
-        highest, lowest = (
-            steepness
-            / rounds
-            * np.bincount(trees.outputs, extreme.reduceat(trees.values[:, 0], trees.first_leaf))
-            for extreme in (np.maximum, np.minimum)
-        )
+        extremes = (end.reduceat(trees.values[:, 0], trees.first_leaf) for end in (np.maximum, np.minimum))
+        highest, lowest = (steepness / rounds * np.bincount(trees.outputs, leaves) for leaves in extremes)
         top = np.sort(highest)[-2:][0]
         if top > _LARGEST_OVA_SCORE or lowest.max() < -700:
             raise ModelError(
@@ -235,7 +225,9 @@ def _pandas_categories(
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
         named = sorted({*seen, *(map(int, declared[1].split(",")) if declared else ())})
         # A code past its list shows that the column held plain codes, and that the list is another's.
-        if any(max(seen.get(i, ()), default=-1) >= len(own) for i, own in zip(named, levels, strict=False)):
+        if any(
+            max(seen.get(i, ()), default=-1) >= len(known) for i, known in zip(named, levels, strict=False)
+        ):
             named = []
     if len(named) != len(levels):
         raise DtypesNeededError(
@@ -274,14 +266,11 @@ def _read_tree(block: dict[str, str], output: int, codes: dict[int, Array]) -> t
             sides = [gap, *np.where(is_gap, gap, known <= threshold[node]), gap]
         routes.append((node, Route.of_codes(feature[node], np.array(sides, dtype=bool))))
 
-    cut = np.where(
-        np.abs(threshold) > _ZERO, threshold, np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
-    )
-    at_leaves = (0, len(leaves))
+    beside_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
+    cut = np.where(np.abs(threshold) > _ZERO, threshold, beside_zero)
+    column, at_leaves = split_columns(np.zeros(n_splits, dtype=bool), feature), (0, len(leaves))
     tree = SourceTree(
-        column=np.pad(
-            split_columns(np.zeros(n_splits, dtype=bool), feature), at_leaves, constant_values=LEAF
-        ),
+        column=np.pad(column, at_leaves, constant_values=LEAF),
         threshold=np.pad(cut, at_leaves),
         left=np.pad(left, at_leaves),
         right=np.pad(right, at_leaves),

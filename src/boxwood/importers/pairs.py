@@ -49,8 +49,7 @@ def _again(pair: Pair, table: Any) -> Pair:
         return load_pair(pair.sides[0].model, pair.sides[1].model, table)
     models = []
     for model, layout, _ in pair.sides:
-        own = ListedCategories(
-            {index: table[place] for index, place in enumerate(layout.tolist()) if place in table}
-        )
-        models.append(model.with_table(own) if model.with_table and model.habits.depends_on_table else model)
+        listed = ListedCategories({i: table[at] for i, at in enumerate(layout.tolist()) if at in table})
+        needs_them = model.habits.depends_on_table
+        models.append(model.with_table(listed) if model.with_table and needs_them else model)
     return load_pair(models[0], models[1], None)

@@ -102,7 +102,7 @@ def _repaired(content: bytes, drop_indexes: bool) -> bytes:
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(buffer := io.BytesIO(), "w") as new:
         for name in old.namelist():
             member = old.read(name)
-            new.writestr(
-                name, json.dumps(json.loads(member, object_hook=repair)) if name == "schema.json" else member
-            )
+            if name == "schema.json":
+                member = json.dumps(json.loads(member, object_hook=repair)).encode()
+            new.writestr(name, member)
     return buffer.getvalue()

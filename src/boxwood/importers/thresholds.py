@@ -20,9 +20,8 @@ def with_threshold(model: Model, threshold: Any, positive: int, *, on_probabilit
     if model.classes is None or len(model.classes) != 2:
         raise ModelError(f"a threshold needs exactly two classes, which this {model.kind} does not have")
     if isinstance(model, NetworkModel):
-        if model.n_outputs > 1 or (
-            on_probability and not (model.link.squash == "sigmoid" and 0 < threshold < 1)
-        ):
+        is_logistic = model.link.squash == "sigmoid"
+        if model.n_outputs > 1 or (on_probability and not (is_logistic and 0 < threshold < 1)):
             raise ModelError(f"a threshold needs one logistic output, which this {model.kind} does not have")
         score = logit(threshold) / model.link.steepness if on_probability else threshold
         return replace(model, cut=float(score * (2 * positive - 1)))

@@ -43,11 +43,11 @@ def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
         raise ModelError(f"this {kind} is not fitted; call fit() first")
     model = import_document(_document_of(estimator), hints)
     scores = partial(estimator.predict, prediction_type="RawFormulaVal")
-    predict: Any = partial(_labels, estimator, model.classes)
-    if model.classes is None:
-        predict = (
-            scores if model.link.inverse is None else partial(estimator.predict, prediction_type="Exponent")
-        )
+    predict: Any = scores
+    if model.classes is not None:
+        predict = partial(_labels, estimator, model.classes)
+    elif model.link.inverse is not None:
+        predict = partial(estimator.predict, prediction_type="Exponent")
     return replace(model, kind=kind, library=Library(predict, scores))
 
 
@@ -103,16 +103,13 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
     width, link = trees.values.shape[1], Link(scale=abs(scale), bias=bias)
 
     # A sum of models has no `params` of its own.
-    loss = (info["params"]["loss_function"] if "params" in info else json.loads(info["loss_function"]))[
-        "type"
-    ]
+    loss_function = info["params"]["loss_function"] if "params" in info else json.loads(info["loss_function"])
+    loss = loss_function["type"]
     if loss in ("Logloss", "CrossEntropy"):
         probability = float(info.get("binclass_probability_threshold", 0.5))
-        cut = (
-            -math.log(1 / probability - 1)
-            if 0 < probability < 1
-            else math.copysign(math.inf, probability - 0.5)
-        )
+        cut = math.copysign(math.inf, probability - 0.5)
+        if 0 < probability < 1:
+            cut = -math.log(1 / probability - 1)
         scoring = Scoring(np.zeros(1), replace(link, squash="sigmoid"), Cut(cut))
         if cut and math.isfinite(cut):
             doubt = 4 * math.ulp(abs(cut) + np.abs(bias).max(initial=0)) / abs(scale)
@@ -128,10 +125,8 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
         raise ModelError(f"the CatBoost loss {loss} is not supported")
     classes = None if scoring.rule is None else _read_classes(info, max(2, width))
     habits = InputHabits(depends_on_table=bool(features.get("categorical_features")))
-    derived = None if any(c.categories == () for c in splits.columns) else splits.statistics.derived()
-    return TreeModel(
-        "CatBoost model", splits.columns, classes, trees, scoring, habits=habits, derived=derived
-    )
+    columns, derived = splits.columns, splits.statistics.derived() if splits.has_categories else None
+    return TreeModel("CatBoost model", columns, classes, trees, scoring, habits=habits, derived=derived)
 
 
 def _read_classes(info: Any, count: int) -> Array:
@@ -154,18 +149,14 @@ class _SplitReader:
         self._features = Features(features, hints)
         self.statistics = Statistics(document, self._features, hints.free)
         self.columns = self._features.columns(self.statistics.known_hashes, self.statistics.held)
+        self.has_categories = all(column.categories != () for column in self.columns)
 
     def read(self, split: Any) -> tuple[int, float, bool, Route | Subtree | None]:
         if split["split_type"] == "FloatFeature":
             column, missing_left = self._features.number(split["float_feature_index"])
             return column, split["border"], missing_left, None
         if split["split_type"] == "OnlineCtr":  # with no table, there are no categories yet
-            return (
-                0,
-                0.0,
-                True,
-                None if any(c.categories == () for c in self.columns) else self.statistics.subtree(split),
-            )
+            return 0, 0.0, True, self.statistics.subtree(split) if self.has_categories else None
         if split["split_type"] != "OneHotFeature":
             raise ModelError(f"CatBoost's {split['split_type']} splits are not supported")
         route = self._features.one_hot(split["cat_feature_index"], split["value"])
@@ -189,20 +180,16 @@ def _read_nested(root: Any, splits: _SplitReader) -> SourceTree:
     value = np.zeros((len(nodes), np.size(nodes[-1]["value"])))
     for index, node in enumerate(nodes):
         value[index] = node.get("value", 0.0)
-    return _tree(
-        [splits.read(node["split"]) if "split" in node else None for node in nodes], np.array(left), value
-    )
+    tests = [splits.read(node["split"]) if "split" in node else None for node in nodes]
+    return _tree(tests, np.array(left), value)
 
 
 def _tree(tests: list[Any], left: Array, value: Floats) -> SourceTree:
-    column, border, missing_left, routes = zip(
-        *(test or (LEAF, 0.0, True, None) for test in tests), strict=True
-    )
+    splits = [test or (LEAF, 0.0, True, None) for test in tests]
+    column, border, gap_left, routes = zip(*splits, strict=True)
     threshold = cut_after_float32_cast(np.array(border, dtype=np.float32))
     routed = [(node, route) for node, route in enumerate(routes) if route is not None]
-    return SourceTree(
-        np.array(column), threshold, left, left + 1, np.array(missing_left), value, routes=routed
-    )
+    return SourceTree(np.array(column), threshold, left, left + 1, np.array(gap_left), value, routes=routed)
 
 
 def _labels(estimator: Any, classes: Any, rows: Any) -> Any:

@@ -40,9 +40,8 @@ class Features:
     def number(self, feature: int) -> tuple[int, bool]:
         """Its column, and whether a gap goes left."""
         found = self._floats[feature]
-        return found["flat_feature_index"], not (
-            found["nan_value_treatment"] == "AsTrue" and found["has_nans"]
-        )
+        gap_goes_right = found["nan_value_treatment"] == "AsTrue" and found["has_nans"]
+        return found["flat_feature_index"], not gap_goes_right
 
     def column_of(self, feature: int) -> int:
         return int(self._categorical[feature]["flat_feature_index"])
@@ -79,7 +78,7 @@ class Features:
                 stores_categories=_is_boolean(list(hashes)) or not named <= tested,
                 recognises=partial(_is_among, tested),
                 names_all_categories=bool(named) and tested <= named and is_complete,
-                held_by="CatBoost's category statistics" * (index in held),
+                held_by="CatBoost's category statistics" if index in held else "",
             )
         return tuple(columns)
 

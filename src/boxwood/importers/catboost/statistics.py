@@ -44,34 +44,31 @@ class _Statistic(NamedTuple):
 class Statistics:
     def __init__(self, document: Any, features: Features, free: set[int]) -> None:
         info = document["features_info"]
-        self._features, self._free = features, free
-        self._statistics = [_read(ctr, document["ctr_data"], features) for ctr in info.get("ctrs", ())]
+        self._features, self._free, ctrs = features, free, info.get("ctrs", ())
+        self._statistics = [_read(ctr, document["ctr_data"], features) for ctr in ctrs]
         # Splits are numbered through the numbers' borders, the one-hot values and the statistics' borders.
         self._first_split = sum(len(f["borders"] or ()) for f in info.get("float_features", ()))
         self._first_split += sum(len(f.get("values", ())) for f in info.get("categorical_features", ()))
-        self._splits = [
-            (i, border) for i, ctr in enumerate(info.get("ctrs", ())) for border in ctr["borders"]
-        ]
+        self._splits = [(index, border) for index, ctr in enumerate(ctrs) for border in ctr["borders"]]
         self._n_columns = sum(len(info.get(key, ())) for key in ("float_features", "categorical_features"))
         self.held = {column for statistic in self._statistics for column in statistic.columns} - free
         self._subtrees: dict[int, Subtree] = {}
 
     def known_hashes(self, column: int) -> tuple[set[int], bool]:
         """Those of the column's categories that the statistics count, and whether they are sure to be all."""
-        own = [statistic for statistic in self._statistics if column in statistic.columns]
-        alone = [statistic for statistic in own if len(statistic.columns) == 1]
+        using = [statistic for statistic in self._statistics if column in statistic.columns]
+        alone = [statistic for statistic in using if len(statistic.columns) == 1]
         if not alone and column not in self._free:
             return set(), True
         found: set[int] = set()
-        for statistic in alone[:1] or {statistic.keys.tobytes(): statistic for statistic in own}.values():
+        for statistic in alone[:1] or {statistic.keys.tobytes(): statistic for statistic in using}.values():
             others = [other for other in statistic.columns if other != column]
             if len(statistic.keys) * math.prod(self._shape(statistic, others)) > 20 * MAX_COMBINATIONS:
                 return found, False
             # With the right values for the rest, what is left of a key is a 32-bit hash.
             inverse = np.uint64(pow(int(statistic.columns[column]), -1, 2**64))
-            rest = ((statistic.keys[:, None] - self._grid(statistic, others).ravel()) * inverse).view(
-                np.int64
-            )
+            differences = statistic.keys[:, None] - self._grid(statistic, others).ravel()
+            rest = (differences * inverse).view(np.int64)
             found.update((rest[rest == rest.astype(np.int32)] & HASH_MASK).tolist())
         return found, True
 
@@ -84,14 +81,10 @@ class Statistics:
         return self._subtrees[number]
 
     def derived(self) -> Derived | None:
-        parts = [
-            (s, grid.ravel()) for s, (first, grid) in zip(self._statistics, self._grids, strict=True) if first
-        ]
-        return Derived(self.count, partial(_derive, parts, self.held), is_exact=True) if parts else None
-
-    @property
-    def count(self) -> int:
-        return sum(grid.size for first, grid in self._grids if first)
+        grids = zip(self._statistics, self._grids, strict=True)
+        parts = [(statistic, grid.ravel()) for statistic, (first, grid) in grids if first]
+        count = sum(grid.size for _, grid in parts)
+        return Derived(count, partial(_derive, parts, self.held), is_exact=True) if parts else None
 
     @cached_property
     def _grids(self) -> list[tuple[int, Array]]:
@@ -197,4 +190,4 @@ def _derive(parts: list[tuple[_Statistic, Array]], held: set[int], table: Any) -
         codes, values = pd.factorize(table.iloc[:, column] if hasattr(table, "iloc") else table[:, column])
         hashes[column] = _widened(np.array([hash_of(value) for value in values.tolist()]))[codes]
     fixed = (sum(hashes[c] * factor for c, factor in s.columns.items() if c in held) for s, _ in parts)
-    return np.hstack([s.at(np.add.outer(own, grid)) for (s, grid), own in zip(parts, fixed, strict=True)])
+    return np.hstack([s.at(np.add.outer(base, grid)) for (s, grid), base in zip(parts, fixed, strict=True)])

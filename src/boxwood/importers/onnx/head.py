@@ -35,9 +35,8 @@ def head_after(operator: str, node: Operation, names: tuple[str, str], opset: in
     if isinstance(head, Tensor):
         if operator in SQUASHES:
             if operator != "Sigmoid":
-                _require_one_axis(
-                    head.shape, node.attributes.get("axis", -1 if opset >= 13 else 1), opset < 13
-                )
+                axis = node.attributes.get("axis", -1 if opset >= 13 else 1)
+                _require_one_axis(head.shape, axis, opset < 13)
             return Head(head, operator, names[1])
         head = Head(head, "", names[0])
     is_one_probability = head.squash == "Sigmoid" and head.scores.places.size == 1

@@ -78,23 +78,17 @@ def import_network(proto: Any, hints: Hints) -> NetworkModel:
     is_logit = n_outputs == 1 and not head.squash and hints.threshold is not None
     is_regressor = n_outputs == 1 and not head.squash and not is_logit
     squash = {"LogSoftmax": np.exp, "": expit if is_logit else np.asarray}.get(head.squash, np.asarray)
+    classes = np.arange(max(n_outputs, 2)) if head.classes is None else np.array(head.classes.tolist())
+    needs_no_rule = is_regressor or head.form == "label"
+    predict = partial(runtime.outputs, name=name) if needs_no_rule else partial(_labels, runtime, name)
     return NetworkModel(
         "ONNX network",
         numeric_columns(math.prod(runtime.shape), accepts_missing=False, limits=FLOAT32_RANGE),
-        None
-        if is_regressor
-        else np.arange(max(n_outputs, 2))
-        if head.classes is None
-        else _plain(head.classes),
+        None if is_regressor else classes,
         network,
         Link(squash="sigmoid" if is_logit else _LINKS[head.squash]),
-        library=Library(
-            partial(runtime.outputs, name=name)
-            if is_regressor or head.form == "label"
-            else partial(_labels, runtime, name),
-            partial(_scores, scores, head.name, squash),
-        ),
-        stated=("the output is a logit",) * is_logit,
+        library=Library(predict, partial(_scores, scores, head.name, squash)),
+        stated=("the output is a logit",) if is_logit else (),
         input_type=runtime.precision,
         gives_scores_first=isinstance(values[graph.output[0].name], Tensor),
     )
@@ -120,9 +114,8 @@ def _varying_nodes(graph: Any, source: str) -> list[Any]:
 def _apply(proto: Any, values: dict[str, Any], opset: int) -> list[Any]:
     if unknown := [name for name in proto.input if name not in values]:
         raise ModelError(f"it reads {unknown[0]!r}, a further output of another node, which is not supported")
-    node = Operation(
-        [values[name] for name in proto.input], attributes_of(proto), len(list(filter(None, proto.output)))
-    )
+    n_outputs = sum(map(bool, proto.output))
+    node = Operation([values[name] for name in proto.input], attributes_of(proto), n_outputs)
     is_padded = any(isinstance(operand, Tensor) and operand.has_absent_places for operand in node.operands)
     if is_padded and proto.op_type not in (*MAXIMA, *RESHAPING, "Pad", "Transpose"):
         raise ModelError(_PADDED)
@@ -159,11 +152,9 @@ def _decisive_output(graph: Any, values: dict[str, Any]) -> tuple[str, Head]:
         raise ModelError(_PADDED)
     if not head.scores.places.size:
         raise ModelError(f"the ONNX model's output {name!r} is empty")
-    makers = makers_in(graph)
+    origin_of = partial(_origin, makers=makers_in(graph), values=values)
     for other, value in found.items():
-        if not isinstance(value, np.ndarray) and _origin(other, makers, values) != _origin(
-            name, makers, values
-        ):
+        if not isinstance(value, np.ndarray) and origin_of(other) != origin_of(name):
             raise ModelError(
                 f"the ONNX model's output {other!r} is not the scores behind its label {name!r}; "
                 "export the model without one of them"
@@ -178,10 +169,6 @@ def _origin(name: str, makers: dict[str, Any], values: dict[str, Any]) -> str:
     ):
         name = next(source for source in makers[name].input if isinstance(values[source], Tensor | Head))
     return name
-
-
-def _plain(classes: Array) -> Array:
-    return np.array(classes.tolist())
 
 
 def _scores(runtime: Runtime, name: str, squash: Any, rows: Floats) -> Array:

@@ -67,9 +67,9 @@ def _product(a: Any, b: Any, scale: float = 1.0, bias: Any = 0.0) -> Tensor:
 
 def _sum(sign: int, node: Operation) -> Tensor:
     """`sign` is that of the operands after the first."""
-    signed = [(own, sign if place else 1) for place, own in enumerate(node.operands)]
-    tensors, signs = zip(*((own, s) for own, s in signed if isinstance(own, Tensor)), strict=True)
-    constants = [s * _wide(own) for own, s in signed if not isinstance(own, Tensor)]
+    signed = [(term, sign if place else 1) for place, term in enumerate(node.operands)]
+    tensors, signs = zip(*((term, s) for term, s in signed if isinstance(term, Tensor)), strict=True)
+    constants = [s * _wide(term) for term, s in signed if not isinstance(term, Tensor)]
     first = constants.pop() if constants else 0.0
     total = weighted_total(tensors, signs, first) if len(tensors) > 1 else tensors[0].scaled(signs[0], first)
     for constant in constants:  # one at a time, since they may cancel here but not in the library's rounding
@@ -170,11 +170,10 @@ def _reduce(how: str, node: Operation) -> Tensor:
     axes = sorted({axis % x.places.ndim for axis in axes or range(x.places.ndim)})
     places = np.moveaxis(x.places, axes, range(-len(axes), 0))
     places = places.reshape(*places.shape[: -len(axes)], -1)
-    result = (
-        x.maxima(places)
-        if how == "max"
-        else x.weighted_sums(places, 1 / places.shape[-1] if how == "mean" else 1.0)
-    )
+    if how == "max":
+        result = x.maxima(places)
+    else:
+        result = x.weighted_sums(places, 1 / places.shape[-1] if how == "mean" else 1.0)
     return result.at(np.expand_dims(result.places, axes)) if node.attributes.get("keepdims", 1) else result
 
 
@@ -205,10 +204,10 @@ def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
 
 
 def _extreme(sign: int, node: Operation) -> Tensor:
-    tensors = [own for own in node.operands if isinstance(own, Tensor)]
+    tensors = [operand for operand in node.operands if isinstance(operand, Tensor)]
     result = tensors[0]
     if len(tensors) > 1:
-        both, places = joined([own if sign > 0 else own.scaled(-1.0) for own in tensors])
+        both, places = joined([operand if sign > 0 else operand.scaled(-1.0) for operand in tensors])
         result = both.maxima(np.stack(np.broadcast_arrays(*places), axis=-1))
         result = result if sign > 0 else result.scaled(-1.0)
     for constant in (_end(operand) for operand in node.operands if not isinstance(operand, Tensor)):
@@ -217,11 +216,11 @@ def _extreme(sign: int, node: Operation) -> Tensor:
 
 
 def _concat(node: Operation) -> Tensor:
-    some = next(own for own in node.operands if isinstance(own, Tensor))
+    some = next(part for part in node.operands if isinstance(part, Tensor))
     tensors = [
-        own if isinstance(own, Tensor) else some.at(np.full(own.shape, ZERO)).scaled(1.0, own)
-        for own in node.operands
-        if math.prod(own.shape)
+        part if isinstance(part, Tensor) else some.at(np.full(part.shape, ZERO)).scaled(1.0, part)
+        for part in node.operands
+        if math.prod(part.shape)
     ]
     both, places = joined(tensors)
     return both.at(np.concatenate(places, axis=node.attributes["axis"]))
@@ -232,18 +231,16 @@ def _pad(node: Operation) -> Tensor:
     widths = np.zeros((x.places.ndim, 2), dtype=int)
     widths[node.get(3, default=np.arange(len(widths)))] = np.reshape(node.get(1, "pads"), (2, -1)).T
     value = node.get(2, "value", 0.0) if mode == "constant" else 0.0
-    kept = (
-        slice(max(-low, 0), size - max(-high, 0)) for size, (low, high) in zip(x.shape, widths, strict=True)
-    )
+    cropped = np.maximum(-widths, 0)
+    kept = (slice(low, size - high) for size, (low, high) in zip(x.shape, cropped, strict=True))
     places, widths = x.places[*kept], np.maximum(widths, 0)
     check_size(tuple(places.shape + widths.sum(axis=1)))
     if (_end(value) == -np.inf).all():
         return x.at(np.pad(places, widths, constant_values=ABSENT))
     if (value := float(np.ravel(value)[0])) and x.has_absent_places:
         raise ModelError("padding with minus infinity and then with another value is not supported")
-    x = x.at(
-        np.pad(places, widths, constant_values=ZERO) if mode == "constant" else np.pad(places, widths, mode)
-    )
+    filler: dict[str, Any] = {"constant_values": ZERO} if mode == "constant" else {}
+    x = x.at(np.pad(places, widths, mode, **filler))
     return x.scaled(1.0, np.pad(np.zeros(places.shape), widths, constant_values=value)) if value else x
 
 

@@ -133,9 +133,8 @@ class Runtime:
         """One row at a time is what every batch size allows."""
         self.shape, self.precision = input_type(source)
         self._content, self._input = proto.SerializeToString(), source.name
-        self._in_batches = (
-            in_batches and len(self.shape) == 2 and not source.type.tensor_type.shape.dim[0].dim_value
-        )
+        is_table = len(self.shape) == 2
+        self._in_batches = in_batches and is_table and not source.type.tensor_type.shape.dim[0].dim_value
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_session"}

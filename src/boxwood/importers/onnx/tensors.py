@@ -101,9 +101,8 @@ class Tensor:
             check_size((*activations.windows.shape, first.activations.windows.shape[1]))
             block = replace(first, size=size, activations=first.activations.then(activations))
         else:
-            block = Stage(
-                size, 1 + max(own.depth for own in self.blocks), self.blocks, self.affine, activations
-            )
+            depth = 1 + max(source.depth for source in self.blocks)
+            block = Stage(size, depth, self.blocks, self.affine, activations)
         if block.depth > MAX_DEPTH:
             raise ModelError(
                 f"the network has more than {MAX_DEPTH} layers of activations, which is the limit"
@@ -126,22 +125,18 @@ class Tensor:
         _check_passing(scores.blocks)
         for depth in range(max(block.depth for block in live), 0, -1):
             sources = [block.sources if block.depth == depth else (block,) for block in live]
-            earlier = list(dict.fromkeys(block for own in sources for block in own))
+            earlier = list(dict.fromkeys(block for group in sources for block in group))
             widest = max(block.activations.windows.shape[1] for block in live if block.depth == depth)
             check_size((sum(block.size for block in live), widest))
-            parts = [
-                (b.affine, b.activations)
-                if b.depth == depth
-                else (Affine.identity(b.size), Activations.passing(b.size))
-                for b in live
-            ]
-            affines = [
-                _reading(affine, own, earlier) for (affine, _), own in zip(parts, sources, strict=True)
-            ]
+            affines, parts = [], []
+            for block, group in zip(live, sources, strict=True):
+                skips = block.depth != depth
+                affines.append(
+                    _reading(Affine.identity(block.size) if skips else block.affine, group, earlier)
+                )
+                parts.append(Activations.passing(block.size) if skips else block.activations)
             layers.append(Affine.stacked(affines))
-            activations.append(
-                Activations.stacked([own for _, own in parts], [len(own.bias) for own in affines])
-            )
+            activations.append(Activations.stacked(parts, [len(affine.bias) for affine in affines]))
             live = earlier
         return Network(tuple(layers[::-1]), tuple(activations[::-1]), np.dtype(precision))
 
@@ -163,12 +158,9 @@ def joined(tensors: Sequence[Tensor]) -> tuple[Tensor, list[Ints]]:
     tensors = [tensor.trimmed() for tensor in tensors]
     check_size((sum(tensor.affine.weights.size if tensor.affine else tensor._size for tensor in tensors),))
     blocks = list(dict.fromkeys(block for tensor in tensors for block in tensor.blocks))
-    affines = [_reading(own.affine or Affine.identity(own._size), own.blocks, blocks) for own in tensors]
+    affines = [_reading(t.affine or Affine.identity(t._size), t.blocks, blocks) for t in tensors]
     starts = np.cumsum([0, *(len(affine.bias) for affine in affines)])
-    places = [
-        np.where(own.places >= 0, own.places + start, ZERO)
-        for own, start in zip(tensors, starts, strict=False)
-    ]
+    places = [np.where(t.places >= 0, t.places + at, ZERO) for t, at in zip(tensors, starts, strict=False)]
     return Tensor(tuple(blocks), Affine.stacked(affines), np.arange(starts[-1])), places
 
 
@@ -201,8 +193,8 @@ def _check_passing(last: Sequence[Stage]) -> None:
     check_size((passed,), "the part of the network that skips layers")
 
 
-def _reading(affine: Any, own: Sequence[Stage], blocks: Sequence[Stage]) -> Affine:
+def _reading(affine: Any, read: Sequence[Stage], blocks: Sequence[Stage]) -> Affine:
     """An affine map of some blocks, as one of more."""
     starts = dict(zip(blocks, np.cumsum([0, *(block.size for block in blocks)]).tolist(), strict=False))
-    places = np.concatenate([starts[block] + np.arange(block.size) for block in own])
+    places = np.concatenate([starts[block] + np.arange(block.size) for block in read])
     return affine.reading(places, sum(block.size for block in blocks))  # type: ignore[no-any-return]

@@ -59,9 +59,8 @@ def _alone(proto: Any, node: Any, operands: dict[str, Array]) -> tuple[Any, dict
     held = [onnx.numpy_helper.from_array(v, name) for name, v in operands.items() if name not in feed]
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
     graph = helper.make_graph([node], "node", inputs, outputs, held)
-    return helper.make_model(
-        graph, opset_imports=proto.opset_import, ir_version=max(proto.ir_version, 4)
-    ), feed
+    ir_version = max(proto.ir_version, 4)
+    return helper.make_model(graph, opset_imports=proto.opset_import, ir_version=ir_version), feed
 
 
 def _predicted_size(alone: Any, operands: dict[str, Array]) -> int:
@@ -77,9 +76,8 @@ def _predicted_size(alone: Any, operands: dict[str, Array]) -> int:
 
 
 def _longest_text(operands: dict[str, Array]) -> int:
-    return max(
-        [1, *(len(text) for value in operands.values() if value.dtype.hasobject for text in value.flat)]
-    )
+    texts = (text for value in operands.values() if value.dtype.hasobject for text in value.flat)
+    return max([1, *map(len, texts)])
 
 
 def _terms(node: Any, operands: list[Array], size: int) -> int:

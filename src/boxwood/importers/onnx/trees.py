@@ -67,10 +67,8 @@ def import_trees(proto: Any) -> TreeModel:
     for column in rewriting.nodes:
         steps = [_step(*operator, column, len(columns)) for operator in before]
         rewriting.follow(column, column, [cast_to(np.float32), *steps] if steps else [], FLOAT32_RANGE)
-    scores = partial(
-        _last_columns, Runtime(_giving_sums(proto, node), inputs[0], in_batches=True), len(scoring.base)
-    )
-    library = Library(runtime.outputs, scores)
+    summing = Runtime(_giving_sums(proto, node), inputs[0], in_batches=True)
+    library = Library(runtime.outputs, partial(_last_columns, summing, len(scoring.base)))
     model = TreeModel("ONNX tree ensemble", columns, classes, rewriting.finish(), scoring, library=library)
     check_against_library(model)
     # On several threads, ONNX Runtime adds the trees in another order.
@@ -80,9 +78,8 @@ def import_trees(proto: Any) -> TreeModel:
 def _read_outputs(graph: Any, trees: Any, constants: dict[str, Array], classes: Array | None) -> float | None:
     """Refuse whatever changes the trees' results, but for a regressor's `factor * exp(sum)`."""
     first, *others = (output.name for output in graph.output)
-    changes = [
-        n for n in _path(graph, constants, trees.output[0], first) if not _passes_on(n, constants, classes)
-    ]
+    path = _path(graph, constants, trees.output[0], first)
+    changes = [node for node in path if not _passes_on(node, constants, classes)]
     factor = None
     if classes is None and changes and changes[0].op_type == "Exp":
         factor, changes = 1.0, changes[1:]
@@ -94,9 +91,8 @@ def _read_outputs(graph: Any, trees: Any, constants: dict[str, Array], classes: 
         while origin in makers and origin not in (*trees.output, *constants):
             maker = makers[origin]
             only_lays_out = maker.op_type in ("ZipMap", "Slice") and constants.keys() >= {*maker.input[1:]}
-            if not (
-                only_lays_out or _passes_on(maker, constants, None) or _converts_a_constant(maker, constants)
-            ):
+            is_harmless = only_lays_out or _passes_on(maker, constants, None)
+            if not (is_harmless or _converts_a_constant(maker, constants)):
                 changes.append(maker)
             origin = _source(maker, constants)
         if origin not in (*trees.output[1:], *constants):
@@ -156,7 +152,7 @@ def _path(graph: Any, constants: dict[str, Array], start: str, end: str) -> list
 def _giving_sums(proto: Any, node: Any) -> Any:
     """The same graph, whose only output is the trees' scores before any transform."""
     changed = with_outputs(proto, node.output[-1:])
-    for attribute in next(own for own in changed.graph.node if own == node).attribute:
+    for attribute in next(copy for copy in changed.graph.node if copy == node).attribute:
         if attribute.name == "post_transform":
             attribute.s = b"NONE"
     return changed
@@ -173,10 +169,8 @@ def _classes(attributes: dict[str, Any]) -> Array:
 
 def _read_ensemble(attributes: dict[str, Any], classes: Array | None) -> tuple[list[SourceTree], Scoring]:
     prefix = "target" if classes is None else "class"
-    ids, weights = (
-        np.array(attributes[f"{prefix}_ids"]),
-        np.array(attributes[f"{prefix}_weights"], np.float32),
-    )
+    ids = np.array(attributes[f"{prefix}_ids"])
+    weights = np.array(attributes[f"{prefix}_weights"], np.float32)
     base = np.array(attributes.get("base_values", ()), dtype=np.float32)
     transform, how = attributes.get("post_transform", "NONE"), attributes.get("aggregate_function", "SUM")
     if transform not in (["NONE"] if classes is None else _SQUASHES) or how != "SUM":
@@ -188,10 +182,8 @@ def _read_ensemble(attributes: dict[str, Any], classes: Array | None) -> tuple[l
         raise ModelError("ONNX trees are supported with one score, unless they have three classes or more")
     if not is_multiclass and transform == "SOFTMAX":  # ONNX Runtime then leaves it out
         raise ModelError("ONNX trees with post_transform=SOFTMAX are supported with three classes or more")
-    link, width = (
-        Link(squash=_SQUASHES[transform]),
-        len(classes) if classes is not None and is_multiclass else 1,
-    )
+    link = Link(squash=_SQUASHES[transform])
+    width = len(classes) if classes is not None and is_multiclass else 1
     rule = None if classes is None else Argmax() if is_multiclass else Cut(0.5 * bool((weights >= 0).all()))
 
     trees, nodes = (np.array(attributes[f"{prefix}_{key}"]) for key in ("treeids", "nodeids"))
@@ -246,19 +238,15 @@ def _read_trees(
     np.add.at(values, (place(trees, nodes), ids), weights)
     left, right = (place(tree_of, np.where(is_swapped, *sides)) for sides in ((false, true), (true, false)))
     members = []
-    for own in sorted(groups_of(np.arange(len(keys)), tree_of), key=min):
-        routes = []
-        for node in own[np.isin(modes[own], ("BRANCH_EQ", "BRANCH_NEQ"))]:
+    for tree in sorted(groups_of(np.arange(len(keys)), tree_of), key=min):
+        first, routes = tree[0], []
+        for node in tree[np.isin(modes[tree], ("BRANCH_EQ", "BRANCH_NEQ"))]:
             differs = modes[node] == "BRANCH_NEQ"
             around, sides = np.array([below[node], at_most[node]]), np.array([differs, not differs, differs])
-            routes.append((node - own[0], Route(features[node], around, sides, differs or gap_is_true[node])))
-        column = split_columns(modes[own] == "LEAF", features[own])
-        first, gap_left = own[0], (gap_is_true != is_swapped)[own]
-        members.append(
-            SourceTree(
-                column, cuts[own], left[own] - first, right[own] - first, gap_left, values[own], 0, routes
-            )
-        )
+            routes.append((node - first, Route(features[node], around, sides, differs or gap_is_true[node])))
+        column = split_columns(modes[tree] == "LEAF", features[tree])
+        children, gap_left = (left[tree] - first, right[tree] - first), (gap_is_true != is_swapped)[tree]
+        members.append(SourceTree(column, cuts[tree], *children, gap_left, values[tree], routes=routes))
     return members
 
 

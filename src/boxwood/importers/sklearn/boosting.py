@@ -80,23 +80,16 @@ def import_ada_boost(estimator: Any, hints: Hints) -> TreeModel:
 
 
 def _boosted(
-    estimator: Any,
-    columns: tuple[Column, ...],
-    members: list[SourceTree],
-    base: Floats,
-    binary_link: Link,
-    binary_rule: Cut,
+    estimator: Any, columns: tuple[Column, ...], members: list[SourceTree], base: Floats, link: Link, cut: Cut
 ) -> TreeModel:
+    """`link` and `cut` are for two classes."""
     kind, trees = type(estimator).__name__, FlatEnsemble.join(members, len(columns))
     if not is_classifier(estimator):
         library = Library(estimator.predict, estimator.predict)
         return TreeModel(kind, columns, None, trees, Scoring(base, Link(), None), library=library)
     if len(estimator.classes_) < 2:
         raise ModelError(f"this {kind} has only one class")
-    if len(base) == 1:
-        scoring = Scoring(base, binary_link, binary_rule)
-    else:
-        scoring = Scoring(base, Link(squash="softmax"), Argmax())
+    scoring = Scoring(base, link, cut) if len(base) == 1 else Scoring(base, Link(squash="softmax"), Argmax())
     library = Library(estimator.predict, estimator.decision_function)
     return TreeModel(kind, columns, estimator.classes_, trees, scoring, library=library)
 

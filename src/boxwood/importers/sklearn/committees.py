@@ -29,17 +29,12 @@ def import_calibrated(wrapper: Any, hints: Hints) -> TreeModel:
     models = _members(wrapper, [fold.estimator for fold in folds], n_classes, hints)
     responses: list[Response] = []
     for fold, model in zip(folds, models, strict=True):
-        calibrated = Calibrated(
-            response_of(model.scoring, model.kind, not hasattr(fold.estimator, "decision_function")),
-            fold.calibrators,
-        )
+        as_probabilities = not hasattr(fold.estimator, "decision_function")
+        calibrated = Calibrated(response_of(model.scoring, model.kind, as_probabilities), fold.calibrators)
         responses.append(calibrated if n_classes == 2 else Normalised(calibrated, 1 / n_classes))
     merged, outputs = merge(_kind(wrapper, models), models)
-    mean = (
-        responses[0]
-        if len(folds) == 1
-        else _weighted(responses, outputs, n_classes, _mean, [1 / len(folds)] * len(folds))
-    )
+    shares = [1 / len(folds)] * len(folds)
+    mean = responses[0] if len(folds) == 1 else _weighted(responses, outputs, n_classes, _mean, shares)
     return _decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
 
 
@@ -51,15 +46,11 @@ def import_voting(wrapper: Any, hints: Hints) -> TreeModel:
         raise ModelError("a VotingClassifier's weights must not be negative, or all zero")
     merged, outputs = merge(_kind(wrapper, models), models)
     if wrapper.voting == "soft":
-        responses, average = (
-            [response_of(model.scoring, model.kind, True) for model in models],
-            partial(np.average, axis=0, weights=given),
-        )
+        responses = [response_of(model.scoring, model.kind, True) for model in models]
+        average = partial(np.average, axis=0, weights=given)
         mean = _weighted(responses, outputs, n_classes, average, weights / weights.sum())
         return _decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
-    votes = _weighted(
-        [_vote_of(model) for model in models], outputs, n_classes, partial(_count, weights), weights
-    )
+    votes = _weighted(list(map(_vote_of, models)), outputs, n_classes, partial(_count, weights), weights)
     decision = Decision(votes, n_classes, resolution=float(not (weights % 1).any()))
     return _decided(wrapper, merged, decision, partial(_library_votes, wrapper, weights))
 
@@ -82,9 +73,8 @@ def import_one_vs_rest(wrapper: Any, hints: Hints) -> TreeModel:
     first = wrapper.estimators_[0]
     scores = side_by_side(False) if hasattr(first, "decision_function") else None
     probabilities = side_by_side(True) if hasattr(first, "predict_proba") else None
-    decision = Decision(
-        scores or side_by_side(True), n_classes, probabilities and Normalised(probabilities, 0.0), scores
-    )
+    response = scores or side_by_side(True)
+    decision = Decision(response, n_classes, probabilities and Normalised(probabilities, 0.0), scores)
     if len(models) == 1:
         decision = replace(decision, threshold=0.0 if scores else 0.5, inclusive=False)
     else:
@@ -110,21 +100,18 @@ def _kind(wrapper: Any, models: Sequence[TreeModel]) -> str:
 
 
 def _decided(wrapper: Any, merged: TreeModel, decision: Decision, scores: Any) -> TreeModel:
-    columns = merged.columns
+    columns, classes = merged.columns, np.asarray(wrapper.classes_)
     if len(names := getattr(wrapper, "feature_names_in_", ())) == len(columns):
         columns = tuple(replace(column, name=str(name)) for column, name in zip(columns, names, strict=True))
     scoring, library = replace(merged.scoring, rule=decision), Library(wrapper.predict, scores)
-    return replace(
-        merged, columns=columns, classes=np.asarray(wrapper.classes_), scoring=scoring, library=library
-    )
+    return replace(merged, columns=columns, classes=classes, scoring=scoring, library=library)
 
 
 def _weighted(
     responses: Sequence[Response], outputs: Sequence[slice], n_classes: int, combine: Any, weights: Any
 ) -> Response:
-    return Combination(
-        list(map(Member, responses, outputs)), combine, np.multiply.outer(weights, np.eye(n_classes))
-    )
+    shares = np.multiply.outer(weights, np.eye(n_classes))
+    return Combination(list(map(Member, responses, outputs)), combine, shares)
 
 
 def _vote_of(model: TreeModel) -> Vote:
@@ -133,9 +120,8 @@ def _vote_of(model: TreeModel) -> Vote:
     if not scoring.adds_up:
         raise ModelError(f"hard voting over a {model.kind} is not supported; use voting='soft'")
     largest_sum = np.maximum.reduceat(np.abs(trees.values).max(axis=1), trees.first_leaf).sum()
-    return Vote(
-        scoring, scoring.rule.contest(scoring.link, scoring, largest_sum + np.abs(scoring.base).max())
-    )
+    reach = largest_sum + np.abs(scoring.base).max()
+    return Vote(scoring, scoring.rule.contest(scoring.link, scoring, reach))
 
 
 def _last_wins_ties(wrapper: Any) -> bool:

@@ -40,8 +40,7 @@ def derived_columns(
 def _derive(transform: Any, reads: Sequence[Read], inner: Model, rows: Any) -> Floats:
     output, positions = transform(rows.copy()), [read.position for read in reads]
     values = feature_values(output, positions, inner)
-    is_gap = absent_entries(output, positions) & np.array(
-        [read.absent_is_missing for read in reads], dtype=bool
-    )
+    absent_is_missing = np.array([read.absent_is_missing for read in reads], dtype=bool)
+    is_gap = absent_entries(output, positions) & absent_is_missing
     values = np.where(is_gap, [inner.columns[position].gap for position in positions], values)
     return np.hstack([values, inner.derived.compute(output)]) if inner.derived else values

@@ -50,10 +50,10 @@ def encoding_of(encoder: Any) -> Encoding | None:
 
 def _of_scikit_learn(encoder: Any) -> Encoding:
     lists_some = not isinstance(encoder.categories, str) and getattr(encoder, "handle_unknown", "") != "error"
-    known = {
-        index: Known(without_nan(own), len(without_nan(own)) < len(own), own.dtype == object, lists_some)
-        for index, own in enumerate(encoder.categories_)
-    }
+    known = {}
+    for index, stored in enumerate(encoder.categories_):
+        categories = without_nan(stored)
+        known[index] = Known(categories, len(categories) < len(stored), stored.dtype == object, lists_some)
     width = len(encoder.classes_) if getattr(encoder, "target_type_", "") == "multiclass" else 1
     return Encoding(known, np.repeat(list(known), getattr(encoder, "_n_features_outs", width)).tolist())
 
@@ -61,9 +61,8 @@ def _of_scikit_learn(encoder: Any) -> Encoding:
 def _of_category_encoders(encoder: Any) -> Encoding:
     names, kind = list(encoder.feature_names_in_), type(encoder).__name__
     # Lumped categories are stored under one name, and a composite is made of several columns.
-    if (getattr(encoder, "min_group_size", None) and kind != "CountEncoder") or set(encoder.cols) - set(
-        names
-    ):
+    lumps = getattr(encoder, "min_group_size", None) and kind != "CountEncoder"
+    if lumps or set(encoder.cols) - set(names):
         raise UnsupportedStepError(f"{kind} with min_group_size or combined columns")
     if any(callable(getattr(encoder, option, None)) for option in ("handle_unknown", "handle_missing")):
         raise UnsupportedStepError(f"{kind} with a function for unknown or missing values")
@@ -79,9 +78,8 @@ def _of_category_encoders(encoder: Any) -> Encoding:
         has_gap = len(gaps) > 0 and not (gaps.ndim == 1 and (gaps == -2).all())  # -2 marks an unseen gap
         # With any other setting, that mark also replaces the code of a gap that it has seen.
         may_know_gaps = not has_gap and getattr(numbered, "handle_missing", "value") not in ("value", "error")
-        known[names.index(name)] = Known(
-            tuple(mapping.index.dropna().tolist()), has_gap, False, lists_some, True, may_know_gaps
-        )
+        categories = tuple(mapping.index.dropna().tolist())
+        known[names.index(name)] = Known(categories, has_gap, False, lists_some, True, may_know_gaps)
     return Encoding(known, _sources_by_trial(encoder, names, known))
 
 
@@ -90,11 +88,10 @@ def _sources_by_trial(encoder: Any, names: list[Any], known: dict[int, Known]) -
     passed = {name: index for index, name in enumerate(names) if index not in known}
     outputs = list(encoder.feature_names_out_)
     sources = np.array([passed.get(name, -1) for name in outputs])
-    start = {
-        name: next(iter(known[i].categories), np.nan) if i in known else 0.0 for i, name in enumerate(names)
-    }
-    for index, own in known.items():
-        for values in (own.categories, [np.nan], [Column(categories=own.categories).unseen_value()]):
+    firsts = {index: next(iter(column.categories), np.nan) for index, column in known.items()}
+    start = {name: firsts.get(index, 0.0) for index, name in enumerate(names)}
+    for index, column in known.items():
+        for values in (column.categories, [np.nan], [Column(categories=column.categories).unseen_value()]):
             with contextlib.suppress(ValueError), quietly():
                 table = pd.DataFrame(start | {names[index]: [start[names[index]], *values]})
                 changes = pd.DataFrame(encoder.transform(table)).nunique(dropna=False).to_numpy() > 1

@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -141,18 +142,16 @@ class Lineage:
             if not chosen or branch == "drop":
                 self.dropped += [feature for feature in chosen if feature.steps]
                 continue
-            made = (
-                self.follow(branch, chosen) if is_union else self._branch(transformer, name, branch, chosen)
-            )
+            follow = self.follow if is_union else partial(self._branch, transformer, name)
+            made = follow(branch, chosen)
             if (weight := (transformer.transformer_weights or {}).get(name)) is not None:
                 if isinstance(weight, int | np.integer):
                     self._refuse_short_integers(np.multiply, [f for f in made if f.dtype != np.bool_])
                 step = Step(_Weighting(weight, self._precision(made)), line=Rescaling(scale=float(weight)))
                 made = [feature.then(step, is_scaled=True) for feature in made]
             outputs += made
-        is_sparse = (
-            any(f.steps_until_sparse is not None for f in outputs) if is_union else transformer.sparse_output_
-        )
+        has_sparse_part = any(feature.steps_until_sparse is not None for feature in outputs)
+        is_sparse = has_sparse_part if is_union else transformer.sparse_output_
         if _get_output_config("transform", transformer)["dense"] == "default":
             outputs = _in_one_array(outputs)
         return [feature.as_sparse(is_sparse) for feature in outputs]
@@ -164,14 +163,12 @@ class Lineage:
         except UnsupportedStepError as error:
             vars(self).update(before)
             self.held_by.update({f.column: error.step for f in chosen if f.column != DERIVED})
-            own = transformer.output_indices_[name]
-            return [Feature(DERIVED)] * int(own.stop - own.start)
+            outputs = transformer.output_indices_[name]
+            return [Feature(DERIVED)] * int(outputs.stop - outputs.start)
 
     def _select(self, selector: Any, features: list[Feature]) -> list[Feature]:
-        check, keeps_frame = (
-            check_of(selector),
-            _get_output_config("transform", selector)["dense"] != "default",
-        )
+        check = check_of(selector)
+        keeps_frame = _get_output_config("transform", selector)["dense"] != "default"
         checked = [feature.then(check) for feature in (features if keeps_frame else _in_one_array(features))]
         kept = selector.get_support()
         self.dropped += [feature for feature, is_kept in zip(checked, kept, strict=True) if not is_kept]
@@ -227,15 +224,9 @@ class Lineage:
         if precision == np.float32 and is_number(gap):  # NumPy compares with Python's numbers in float32
             gap = np.result_type(np.float32, gap).type(gap).item()
         check, sentinels = check_of(imputer), () if gap != gap else (gap,)
-        features = [
-            f.then(
-                check,
-                sentinels=(*f.sentinels, *sentinels),
-                none_is_a_gap=takes_na or f.none_is_a_gap,
-                dtype=dtype,
-            )
-            for f in features
-        ]
+        features = [f.then(check, sentinels=(*f.sentinels, *sentinels), dtype=dtype) for f in features]
+        if takes_na:
+            features = [feature.then(none_is_a_gap=True) for feature in features]
         outputs = []
         for feature, statistic in zip(features, imputer.statistics_, strict=True):
             if not pd.isna(statistic) or imputer.keep_empty_features:
@@ -258,9 +249,8 @@ class Lineage:
                     feature = feature.singling_out(known.categories)
                 else:
                     feature = Feature(feature.column, is_encoded=True)
-            features[index] = replace(feature, dtype=getattr(encoder, "dtype", np.float64)).as_sparse(
-                is_sparse
-            )
+            dtype = getattr(encoder, "dtype", np.float64)
+            features[index] = replace(feature, dtype=dtype).as_sparse(is_sparse)
         self.dropped += [features[index] for index in set(range(len(features))) - set(encoding.sources)]
         outputs = [features[index] for index in encoding.sources]
         return outputs if getattr(encoder, "return_df", True) else _in_one_array(outputs)

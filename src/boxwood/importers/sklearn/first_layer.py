@@ -29,9 +29,8 @@ def network_on_columns(
     for index, positions in enumerate(by_column):
         chains = {j: features[j].steps for j in positions if j not in lookups}
         takes_gaps = index < len(model.columns) and model.columns[index].accepts_missing
-        columns.append(
-            layer.add_column(chains, {j: lookups[j] for j in positions if j in lookups}, takes_gaps)
-        )
+        looked_up = {j: lookups[j] for j in positions if j in lookups}
+        columns.append(layer.add_column(chains, looked_up, takes_gaps))
     network, inputs = model.network, NetworkInputs(columns)
     is_narrow = any(column.dtype == np.float32 for column in model.columns)
     first = layer.affine(max(len(feature.steps) for feature in features)).then(network.layers[0])
@@ -53,11 +52,9 @@ class _Layer:
     ) -> ColumnInputs:
         affine = {j: steps for j, steps in chains.items() if all(s.line or not s.function for s in steps)}
         curves = {j: Curve(tuple(steps), edges(steps)) for j, steps in chains.items() if j not in affine}
-        inputs = ColumnInputs(
-            bool(affine),
-            (*[_IS_GAP] * (takes_gaps and bool(affine)), *curves.values()),
-            next((lookup.cuts for lookup in lookups.values()), None),
-        )
+        gap_curves = [_IS_GAP] if takes_gaps and affine else []
+        cuts = next((lookup.cuts for lookup in lookups.values()), None)
+        inputs = ColumnInputs(bool(affine), (*gap_curves, *curves.values()), cuts)
         start, self._n_inputs = self._n_inputs, self._n_inputs + inputs.size
         for feature, steps in affine.items():
             weight, bias, size = self._compose([step.line for step in steps if step.line])
@@ -71,15 +68,14 @@ class _Layer:
         for feature, lookup in lookups.items():
             values = np.nan_to_num(lookup.values)  # the column does not accept a level that gives NaN
             first = start + inputs.first_indicator
-            self._entries += [
-                (feature, first + k, values[k], abs(values[k])) for k in np.flatnonzero(values).tolist()
-            ]
+            for level in np.flatnonzero(values).tolist():
+                self._entries.append((feature, first + level, values[level], abs(values[level])))
         return inputs
 
     def affine(self, n_steps: int) -> Affine:
         features, inputs, *numbers = np.array(self._entries).reshape(-1, 4).T
         places, shape = (features.astype(int), inputs.astype(int)), (self._bias.shape[1], self._n_inputs)
-        weights, sizes = (sparse.csr_array((own, places), shape=shape) for own in numbers)
+        weights, sizes = (sparse.csr_array((entries, places), shape=shape) for entries in numbers)
         growth = max(self._growth, float(np.max(sizes.max(axis=1).toarray().ravel() * 2 + self._bias[1])))
         return Affine(weights, self._bias[0], sizes, self._bias[1], _ROUNDINGS_A_STEP * (n_steps + 2), growth)
 

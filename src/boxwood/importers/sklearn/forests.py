@@ -47,12 +47,5 @@ def _mean_of(estimator: Any, columns: tuple[Column, ...], members: list[SourceTr
     )
     library = Library(estimator.predict, estimator.predict_proba if classifies else estimator.predict)
     classes = estimator.classes_ if classifies else None
-    return TreeModel(
-        type(estimator).__name__,
-        columns,
-        classes,
-        trees,
-        scoring,
-        library=library,
-        habits=InputHabits(sparse_rows_need_no_gaps=True),
-    )
+    kind, habits = type(estimator).__name__, InputHabits(sparse_rows_need_no_gaps=True)
+    return TreeModel(kind, columns, classes, trees, scoring, library=library, habits=habits)

@@ -28,9 +28,8 @@ def add_native_categories(lineage: Lineage, uses: Sequence[Use]) -> None:
     """A model that takes categories itself counts as one more encoder."""
     for feature, target in uses:
         if target.categories is not None and feature.is_numeric and feature.column not in lineage.held_by:
-            lineage.add_categories(
-                feature, Known(target.categories, False, False, False, not target.none_is_a_value)
-            )
+            known = Known(target.categories, False, False, False, not target.none_is_a_value)
+            lineage.add_categories(feature, known)
 
 
 def encoded_numbers(lineage: Lineage, uses: Sequence[Use]) -> frozenset[int]:
@@ -75,12 +74,13 @@ def input_columns(
 
 def _held(column: Column, index: int, lineage: Lineage, hints: Hints) -> Column:
     """Its categories are the values in the tables, and for reading files, those that an encoder knows."""
-    given, own = hints.columns(column.name, index), hints.categories(column.name, index)
-    nones = [None] * any(value is None for series in given if series.dtype == object for value in series)
+    given, values = hints.columns(column.name, index), hints.categories(column.name, index)
+    if any(value is None for series in given if series.dtype == object for value in series):
+        values.append(None)
     known = (value for encoder in lineage.known.get(index, ()) for value in encoder.categories)
     return Column(
         column.name,
-        tuple(dict.fromkeys([*own, *nones, *known])),
+        tuple(dict.fromkeys([*values, *known])),
         "given",
         accepts_missing=any(series.isna().any() for series in given),
         accepts_unseen=False,
@@ -100,31 +100,25 @@ def _categorical(column: Column, known: list[Known], has_indicator: bool, used: 
     none_is_a_gap = {encoder.none_is_a_gap for encoder in known}
     none_is_a_gap |= {f.none_is_a_gap for f, _ in used if f.is_indicator}
     none_is_a_gap |= {True for feature, target in used if reads_a_number(feature, target)}
-    knows_none = any(None in encoder.categories for encoder in known) and not any(
-        t.none_is_added for t in direct
-    )
+    lists_none = any(None in encoder.categories for encoder in known)
+    knows_none = lists_none and not any(target.none_is_added for target in direct)
     if len(none_is_a_gap) > 1 and not are_plain_numbers(categories):
         categories[None] = None
     may_know_gaps = any(encoder.may_know_gaps for encoder in known) or any(t.may_know_gaps for t in direct)
+    met_gaps = has_indicator or any(encoder.has_gap for encoder in known)
+    answers = (target.gap_is_category for target in direct if target.gap_is_category is not False)
     hashed = [target for target in direct if target.recognises]
-    is_boolean = are_booleans(categories)
     is_also_a_number = any(reads_a_number(*use) for use in used)
     lists_some = any(encoder.lists_some for encoder in known) or bool(hashed and len(used) > 1)
+    lists_all = not lists_some and all(target.stores_categories for target in direct)
     return Column(
         column.name,
         tuple(categories),
         passed_as,
         none_is_a_value=passed_as == plain and False in none_is_a_gap,
-        accepts_unseen=not (hashed or any(reads_a_number(*use) for use in used)),
-        gap_is_category=has_indicator
-        or any(encoder.has_gap for encoder in known)
-        or next(
-            (t.gap_is_category for t in direct if t.gap_is_category is not False),
-            None if may_know_gaps else False,
-        ),
-        stores_categories=is_also_a_number
-        or is_boolean
-        or (not lists_some and all(t.stores_categories for t in direct)),
+        accepts_unseen=not (hashed or is_also_a_number),
+        gap_is_category=met_gaps or next(answers, None if may_know_gaps else False),
+        stores_categories=is_also_a_number or are_booleans(categories) or lists_all,
         dtype=column.dtype,
         recognises=hashed[0].recognises if hashed else None,
         names_all_categories=all(target.names_all_categories for target in direct),

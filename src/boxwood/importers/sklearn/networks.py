@@ -33,9 +33,8 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
     steps: list[Affine | Activations] = []
     for weights, bias in zip(mlp.coefs_, mlp.intercepts_, strict=True):
         steps += [Affine.of(weights.T, bias), Activations.relu(np.arange(len(bias)))]
-    precision = min(
-        (array.dtype for array in (*mlp.coefs_, *mlp.intercepts_)), key=lambda dtype: dtype.itemsize
-    )
+    dtypes = (array.dtype for array in (*mlp.coefs_, *mlp.intercepts_))
+    precision = min(dtypes, key=lambda dtype: dtype.itemsize)
     return NetworkModel(
         kind,
         _columns(mlp),
@@ -49,17 +48,13 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
 def import_linear(estimator: Any, hints: Hints) -> NetworkModel:
     """A network with no hidden layer."""
     kind, classifies = type(estimator).__name__, is_classifier(estimator)
-    weights = (
-        estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else np.atleast_2d(estimator.coef_)
-    )
-    is_multilabel = getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "").startswith(
-        "multilabel"
-    )
-    if is_multilabel or (len(weights) > 1 and not classifies):
+    coefficients = estimator.coef_
+    weights = coefficients.toarray() if sparse.issparse(coefficients) else np.atleast_2d(coefficients)
+    target_type = getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "")
+    if target_type.startswith("multilabel") or (len(weights) > 1 and not classifies):
         raise ModelError(f"this {kind} has several outputs; fit one model for each")
-    is_logistic = kind.startswith("Logistic") or (
-        getattr(estimator, "loss", None) == "log_loss" and len(weights) == 1
-    )
+    has_log_loss = getattr(estimator, "loss", None) == "log_loss"
+    is_logistic = kind.startswith("Logistic") or (has_log_loss and len(weights) == 1)
     link = _SQUASHES["identity" if not is_logistic else "logistic" if len(weights) == 1 else "softmax"]
     if len(weights) == 1 and getattr(estimator, "multi_class", None) == "multinomial":
         link = replace(link, steepness=2.0)  # a softmax of the score and its negative

@@ -34,9 +34,8 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
     if any(column.passed_as == "given" for column in inner.columns) or getattr(inner, "inputs", None):
         raise ModelError(f"a {inner.kind} with table steps of its own is not supported after other steps")
     # On sparse rows the scalers multiply where they would divide. XGBoost would also lose their zeros.
-    takes_sparse = (
-        hints.rows_are_sparse and inner.habits.absent_is_missing is False and isinstance(inner, TreeModel)
-    )
+    absent_is_zero = inner.habits.absent_is_missing is False
+    takes_sparse = hints.rows_are_sparse and absent_is_zero and isinstance(inner, TreeModel)
     transform, names = partial(_transform, steps, takes_sparse), _input_names(steps)
     follow = partial(_follow, steps, names, hints.dtypes(names), takes_sparse)
     draft, lineage, features = follow(frozenset())
@@ -50,12 +49,9 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
     if numbers := encoded_numbers(lineage, list(zip(features, inner.columns, strict=True))):
         draft, lineage, features = follow(numbers)
         add_native_categories(lineage, uses := list(zip(features, inner.columns, strict=True)))
-        features = [
-            feature.singling_out(target.categories)
-            if feature.column in numbers and target.categories
-            else feature
-            for feature, target in uses
-        ]
+        for position, (feature, target) in enumerate(uses):
+            if feature.column in numbers and target.categories:
+                features[position] = feature.singling_out(target.categories)
 
     # All that comes of a column which stays fixed is found by running the pipeline on the rows.
     features = [Feature(DERIVED) if feature.column in lineage.held_by else feature for feature in features]
@@ -75,26 +71,21 @@ def import_pipeline(pipeline: Any, hints: Hints) -> Model:
     library = Library(*(partial(_after, call, transform) for call in vars(inner.library).values()))
     common: dict[str, Any] = {"kind": f"Pipeline of {inner.kind}", "library": library, "habits": habits}
     if isinstance(inner, NetworkModel):
-        reads = [
-            Read(j)
-            for j, is_used in enumerate(inner.used_columns())
-            if is_used or features[j].column != DERIVED
-        ]
+        used = inner.used_columns()
+        reads = [Read(j) for j, is_used in enumerate(used) if is_used or features[j].column != DERIVED]
         sources, derived = derived_columns(transform, reads, features, inner, len(columns))
         for read, source in zip(reads, sources, strict=True):
             features[read.position] = source
-        return network_on_columns(
-            replace(inner, columns=columns, derived=derived, **common), features, lookups
-        )
+        network = replace(inner, columns=columns, derived=derived, **common)
+        return network_on_columns(network, features, lookups)
     assert isinstance(inner, TreeModel)
     return replace(trees_on_columns(inner, transform, columns, features, lookups), **common)
 
 
 def _flattened(pipeline: Any) -> list[Any]:
     last = pipeline.steps[-1][1]
-    is_nested = type(last).__name__ == "Pipeline" and type(last).__module__.startswith(
-        ("sklearn.", "imblearn.")
-    )
+    kind = type(last)
+    is_nested = kind.__name__ == "Pipeline" and kind.__module__.startswith(("sklearn.", "imblearn."))
     return [*at_prediction(pipeline.steps[:-1]), *(_flattened(last) if is_nested else [last])]
 
 
@@ -121,9 +112,8 @@ def _follow(
     def follow(dtypes: list[Any]) -> tuple[list[Column], Lineage, list[Feature]]:
         columns, features, lineage = [], [], Lineage(names, numbers)
         for index, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
-            columns.append(
-                column := Column(name, dtype=dtype if numpy_dtype_of(dtype) == np.float32 else None)
-            )
+            column = Column(name, dtype=dtype if numpy_dtype_of(dtype) == np.float32 else None)
+            columns.append(column)
             cast = (cast_to(np.float32),) if column.is_float32 else ()
             features.append(Feature(index, cast, dtype).as_sparse(is_sparse))
         for step in steps:
@@ -153,9 +143,8 @@ def _for_features(last: Any, inner: Model, features: list[Feature], tables_after
     tables = tables_after(features, inner) if any(column.recognises for column in inner.columns) else []
     if inner.habits.computes_in_input_precision or inner.habits.sparse_rows != "allowed":
         names = [column.name or position for position, column in enumerate(inner.columns)]
-        empty = pd.DataFrame(
-            {name: pd.Series(dtype=f.dtype) for name, f in zip(names, features, strict=True)}
-        )
+        series = (pd.Series(dtype=feature.dtype) for feature in features)
+        empty = pd.DataFrame(dict(zip(names, series, strict=True)))
         tables.append(sparse.csr_matrix(empty.shape, dtype=features[0].dtype) if is_sparse else empty)
     if tables:
         inner = import_object(last, replace(hints, tables=tuple(tables)))
@@ -178,13 +167,8 @@ def _tables_after(
         if isinstance(table, FurtherValues):
             tables.append(type(table)({j: table[f.column] for j, f in coded.items() if f.column in table}))
             continue
-        found = [Hints((table,)).columns(column.name, index) for index, column in enumerate(columns)]
-        frame = pd.DataFrame(
-            {
-                column.name or index: series[0] if series else np.nan
-                for index, (column, series) in enumerate(zip(columns, found, strict=True))
-            }
-        )
+        found = {c.name or i: Hints((table,)).columns(c.name, i) for i, c in enumerate(columns)}
+        frame = pd.DataFrame({name: series[0] if series else np.nan for name, series in found.items()})
         try:
             tables += [transform(frame if columns[0].name else frame.to_numpy())] if len(frame) else []
         except (TypeError, ValueError) as error:

@@ -27,9 +27,8 @@ def trees_on_columns(
     trees = inner.trees
     if any(feature.steps_until_sparse is not None for feature in features):
         # The trees to which an absent entry is a gap get a copy of each feature to themselves.
-        trees = replace(
-            trees, column=trees.column + inner.width * trees.splits_in(inner.trees_that_read_absent_as_gap())
-        )
+        copied = trees.splits_in(inner.trees_that_read_absent_as_gap())
+        trees = replace(trees, column=trees.column + inner.width * copied)
     rewriting = Rewriting(trees)
     reads = [Read(index % inner.width, index >= inner.width) for index in rewriting.nodes]
     sources, derived = derived_columns(transform, reads, features, inner, len(columns))
@@ -43,22 +42,14 @@ def trees_on_columns(
             values = np.where(lookup.is_absent & read.absent_is_missing, target.gap, lookup.values)
             rewriting.look_up(index, feature.column, lookup.cuts, values)
             if feature.is_binned and column.categories is None:
-                doubtful[feature.column].append(
-                    doubtful_inputs(feature.steps, np.array(feature.steps[-1].breaks), None)
-                )
+                breaks = np.array(feature.steps[-1].breaks)
+                doubtful[feature.column].append(doubtful_inputs(feature.steps, breaks, None))
             continue
         since = feature.steps_until_sparse
-        to_gaps = (
-            (*feature.steps[:since], indicating(0.0)) if read.absent_is_missing and since is not None else ()
-        )
+        loses_zeros = read.absent_is_missing and since is not None
+        to_gaps = (*feature.steps[:since], indicating(0.0)) if loses_zeros else ()
         rewriting.follow(index, feature.column, feature.steps, column.limits, to_gaps)
-        doubtful[feature.column].append(
-            doubtful_inputs(feature.steps, rewriting.thresholds(index), target.doubtful)
-        )
-    columns = [
-        replace(column, doubtful=union_of(intervals))
-        for column, intervals in zip(columns, doubtful, strict=True)
-    ]
-    return replace(
-        inner, columns=tuple(columns), trees=rewriting.finish(), derived=derived, gap_if_absent=None
-    )
+        thresholds = rewriting.thresholds(index)
+        doubtful[feature.column].append(doubtful_inputs(feature.steps, thresholds, target.doubtful))
+    columns = tuple(replace(c, doubtful=union_of(parts)) for c, parts in zip(columns, doubtful, strict=True))
+    return replace(inner, columns=columns, trees=rewriting.finish(), derived=derived, gap_if_absent=None)

@@ -49,14 +49,12 @@ def tabulate(
 
     `known_numbers` has a number that its encoders know for each encoded column that stays a number.
     """
-    positions: dict[int, list[int]] = {
-        i: [] for i, c in enumerate(columns) if c.categories is not None and c.passed_as != "given"
-    }
+    coded = [index for index, column in enumerate(columns) if column.categories is not None]
+    positions: dict[int, list[int]] = {index: [] for index in coded if columns[index].passed_as != "given"}
     for position, feature in enumerate(features):
-        if feature.column != DERIVED and (
-            feature.is_encoded or columns[feature.column].categories is not None
-        ):
-            positions.setdefault(feature.column, []).append(position)
+        index = feature.column
+        if index != DERIVED and (feature.is_encoded or columns[index].categories is not None):
+            positions.setdefault(index, []).append(position)
     needs_a_table = any(
         c.dtype is None if c.passed_as == "given" else c.recognises and not c.categories for c in columns
     )
@@ -209,16 +207,16 @@ def feature_values(output: Any, positions: Sequence[int], inner: Model) -> Float
         table = np.asarray(output)[:, positions]
     values = np.empty(table.shape)
     for place, position in enumerate(positions):
-        column, own = inner.columns[position], table[:, place]
+        column, cells = inner.columns[position], table[:, place]
         if column.categories is None:
-            values[:, place] = np.where(pd.isna(own), np.nan, own)
+            values[:, place] = np.where(pd.isna(cells), np.nan, cells)
             continue
         code_of = {value: code for code, value in enumerate(column.categories, FIRST_CATEGORY_CODE)}
-        if column.passed_as == "codes" and any(value % 1 > 0 for value in own):
+        if column.passed_as == "codes" and any(value % 1 > 0 for value in cells):
             raise ModelError(
                 "the pipeline passes fractions to a column that its model takes as category codes"
             )
-        values[:, place] = [MISSING_CODE if pd.isna(v) else code_of.get(v, len(code_of) + 1) for v in own]
+        values[:, place] = [MISSING_CODE if pd.isna(v) else code_of.get(v, len(code_of) + 1) for v in cells]
     return values
 
 

@@ -65,10 +65,8 @@ def check_of(transformer: Any) -> Step:
     """What the transformer refuses, found by calling it."""
 
     def accepts(value: float) -> bool:
-        row, names = (
-            np.full((1, transformer.n_features_in_), value),
-            getattr(transformer, "feature_names_in_", None),
-        )
+        row = np.full((1, transformer.n_features_in_), value)
+        names = getattr(transformer, "feature_names_in_", None)
         try:
             with quietly():
                 transformer.transform(row if names is None else pd.DataFrame(row, columns=names))
@@ -138,9 +136,8 @@ def _function(transformer: Any, place: Place) -> list[Step]:
 
 
 def _on_any_platform(curve: Step, function: Any, place: Place) -> Step:
-    return replace(
-        curve, extremes=tuple(partial(_extreme, function, place.precision, way) for way in (-1, 1))
-    )
+    extremes = tuple(partial(_extreme, function, place.precision, way) for way in (-1, 1))
+    return replace(curve, extremes=extremes)
 
 
 def _extreme(function: Any, precision: Any, way: int, values: Floats) -> Floats:

@@ -63,13 +63,11 @@ def _only_samples(pipeline: Any) -> bool:
 def read_columns(estimator: Any, *, limits: tuple[float, float] = FLOAT32_RANGE) -> tuple[Column, ...]:
     names = getattr(estimator, "feature_names_in_", None)
     accepts_missing = get_tags(estimator).input_tags.allow_nan
-    columns = list(
-        numeric_columns(estimator.n_features_in_, names, accepts_missing=accepts_missing, limits=limits)
-    )
+    count = estimator.n_features_in_
+    columns = list(numeric_columns(count, names, accepts_missing=accepts_missing, limits=limits))
     if np.any(getattr(estimator, "is_categorical_", None)):
-        encoder = next(
-            step for _, step, _ in estimator._preprocessor.transformers_ if hasattr(step, "categories_")
-        )
+        steps = (step for _, step, _ in estimator._preprocessor.transformers_)
+        encoder = next(step for step in steps if hasattr(step, "categories_"))
         for index, known in zip(np.flatnonzero(estimator.is_categorical_), encoder.categories_, strict=True):
             columns[index] = replace(
                 columns[index],

@@ -20,18 +20,8 @@ from boxwood.model.network_model import NetworkModel
 from boxwood.model.tree_model import TreeModel
 from boxwood.quiet import quietly
 
-_RISING = (
-    np.exp,
-    np.exp2,
-    np.expm1,
-    np.sinh,
-    np.arcsinh,
-    np.cbrt,
-    np.tanh,
-    special.exp10,
-    special.expm1,
-    special.expit,
-)
+_EXPONENTIALS = (np.exp, np.exp2, np.expm1, special.exp10, special.expm1)
+_RISING = (*_EXPONENTIALS, np.sinh, np.arcsinh, np.cbrt, np.tanh, special.expit)
 
 
 def import_cv(search: Any, hints: Hints) -> Model:
@@ -107,11 +97,8 @@ def _untransformed(transformer: Any, inner: Any, scores: Floats) -> Floats:
         values = np.maximum(values, 0)  # the model never goes lower, and searches need a function that rises
     largest = np.finfo(values.dtype).max
     with quietly(), sklearn.config_context(assume_finite=True):
-        found = (
-            np.asarray(transformer.inverse_transform(values.clip(-largest, largest)))
-            if len(values)
-            else values
-        )
+        finite = values.clip(-largest, largest)
+        found = np.asarray(transformer.inverse_transform(finite)) if len(values) else values
         if np.isnan(found).any():
             middle = np.asarray(transformer.transform(np.ones((1, 1)))).item()
             found = np.where(np.isnan(found), np.where(values > middle, np.inf, -np.inf), found)

@@ -55,12 +55,8 @@ def category_routes(tree: Any, columns: Sequence[Column]) -> list[tuple[int, Rou
     for node, codes in _listed_codes(tree):
         feature = int(tree["split_indices"][node])
         listed = np.isin(np.arange(len(columns[feature].categories or ())), codes)
-        routes.append(
-            (
-                node,
-                Route.of_codes(feature, np.array([tree["default_left"][node], *~listed, True], dtype=bool)),
-            )
-        )
+        goes_left = np.array([tree["default_left"][node], *~listed, True], dtype=bool)
+        routes.append((node, Route.of_codes(feature, goes_left)))
     is_numeric = (np.asarray(tree["left_children"]) != -1) & (np.asarray(tree.get("split_type", 0)) == 0)
     if any(_is_categorical(columns, i) for i in set(np.asarray(tree["split_indices"])[is_numeric].tolist())):
         raise ModelError("a numeric XGBoost split on a categorical column is not supported")

@@ -61,9 +61,8 @@ def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
 
 def import_booster(booster: Any, hints: Hints) -> TreeModel:
     document = _document_of(booster)
-    model = with_missing(
-        _read_document(document, hints.rounds, as_wrapper=False, is_object=True), hints.missing
-    )
+    model = _read_document(document, hints.rounds, as_wrapper=False, is_object=True)
+    model = with_missing(model, hints.missing)
     objective = document["learner"]["objective"]["name"]
     predict = partial(_predict, booster, hints.missing, hints.rounds)
     library = Library(partial(_booster_labels, predict, objective), partial(predict, margin=True))
@@ -177,15 +176,10 @@ def _read_document(
         scoring = replace(scoring, variant=variant, doubt=doubt)
     if base_is_last:
         scoring = replace(scoring, base=np.zeros_like(scoring.base))
-    return TreeModel(
-        kind="XGBoost model",
-        columns=columns,
-        classes=None if scoring.rule is None else np.arange(max(2, n_outputs)),
-        trees=trees,
-        scoring=scoring,
-        habits=InputHabits(absent_is_missing=True, reads_category_codes=True),
-        notes=rounds.notes(stated_rounds),
-    )
+    classes = None if scoring.rule is None else np.arange(max(2, n_outputs))
+    habits = InputHabits(absent_is_missing=True, reads_category_codes=True)
+    notes = rounds.notes(stated_rounds)
+    return TreeModel("XGBoost model", columns, classes, trees, scoring, habits=habits, notes=notes)
 
 
 def _rounds_of(
@@ -220,9 +214,8 @@ def read_tree(tree: Any, output: int) -> SourceTree:
             raise ModelError(
                 "vector leaves from this XGBoost release are not supported; load and save it with 3.2"
             )
-        value = np.asarray(tree["leaf_weights"], dtype=np.float32).reshape(-1, width)[
-            np.where(is_leaf, right, 0)
-        ]
+        vectors = np.asarray(tree["leaf_weights"], dtype=np.float32).reshape(-1, width)
+        value = vectors[np.where(is_leaf, right, 0)]
     is_numeric = np.asarray(tree.get("split_type", 0)) == 0
     # Nothing is below -inf, which `<=` can say only with the sides swapped.
     swap = (conditions == -np.inf) & is_numeric

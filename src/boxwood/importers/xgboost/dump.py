@@ -50,19 +50,13 @@ def import_dump(dump: list[Any], hints: Hints) -> TreeModel:
         used = [name for _, name in sorted(zip(positions, used, strict=True))]
     index_of = {str(name): index for index, name in enumerate(used)}
     columns = numeric_columns(len(used), used) if used else numeric_columns(1)
-    trees = FlatEnsemble.join(
-        [_read(nodes, index_of, i % n_outputs) for i, nodes in enumerate(flat)], len(columns)
-    )
+    members = [_read(nodes, index_of, index % n_outputs) for index, nodes in enumerate(flat)]
+    trees, classes = FlatEnsemble.join(members, len(columns)), np.arange(hints.n_classes)
     objective = "binary:logistic" if n_outputs == 1 else "multi:softprob"
-    model = TreeModel(
-        "XGBoost dump",
-        columns,
-        np.arange(hints.n_classes),
-        trees,
-        read_scoring(objective, base_score, n_outputs, clamp=False),
-        habits=InputHabits(absent_is_missing=True, reads_category_codes=True, takes_more_columns=True),
-        stated=hints.stated("base_score", "n_classes", "plain_trees", "missing", "rounds"),
-    )
+    scoring = read_scoring(objective, base_score, n_outputs, clamp=False)
+    habits = InputHabits(absent_is_missing=True, reads_category_codes=True, takes_more_columns=True)
+    stated = hints.stated("base_score", "n_classes", "plain_trees", "missing", "rounds")
+    model = TreeModel("XGBoost dump", columns, classes, trees, scoring, habits=habits, stated=stated)
     model = with_missing(model, hints.missing)
     if not used:
         return model
@@ -114,12 +108,9 @@ def _for_table(named: TreeModel, positions: list[int] | None, table: Any) -> Tre
 
 
 def _by_position(named: TreeModel, positions: list[int]) -> TreeModel:
-    column = named.trees.column
-    return replace(
-        named,
-        columns=numeric_columns(within_limit(max(positions) + 1, "columns")),
-        trees=replace(named.trees, column=np.where(column == LEAF, LEAF, np.array(positions)[column])),
-    )
+    columns, column = numeric_columns(within_limit(max(positions) + 1, "columns")), named.trees.column
+    moved = np.where(column == LEAF, LEAF, np.array(positions)[column])
+    return replace(named, columns=columns, trees=replace(named.trees, column=moved))
 
 
 def _flatten(root: Any) -> list[Any]:
