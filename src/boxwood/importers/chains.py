@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from boxwood.arrays import Bools, Floats, Ints
+from boxwood.arrays import Floats, Ints
 from boxwood.model.columns import Column
 from boxwood.model.steps import SHARED, Step, apply, edges, fails, pull_back
 from boxwood.model.trees import FlatEnsemble, Route, groups_of
@@ -45,7 +45,7 @@ class Rewriting:
     def look_up(self, feature: int, column: int, cuts: Floats, values: Floats) -> None:
         """The feature has one value up to each cut, one above them, and a last one for a gap."""
         for alike in groups_of(self.nodes[feature], self._old.threshold, self._old.missing_left):
-            sides = self._goes_left(alike[0], values)
+            sides = self._old.goes_left(alike[0], values)
             self._routes.append((alike, Route(column, cuts, sides[:-1], bool(sides[-1]))))
 
     def thresholds(self, feature: int) -> Floats:
@@ -75,7 +75,7 @@ class Rewriting:
 
         tops = _interval_tops(steps, thresholds, edges(to_gaps)).clip(*limits)
         values = read(tops.ravel()).reshape(tops.shape)
-        new.missing_left[nodes] = self._goes_left(nodes, read(np.array([np.nan])))
+        new.missing_left[nodes] = old.goes_left(nodes, read(np.array([np.nan])))
         for missing_left in (False, True):
             chosen = old.missing_left[nodes] == missing_left
             sides = np.where(np.isnan(values), missing_left, values <= thresholds[:, None])
@@ -86,9 +86,6 @@ class Rewriting:
             for alike in groups_of(np.flatnonzero(chosen & ~is_plain[level]), level):
                 row, gap_left = level[alike[0]], bool(new.missing_left[nodes[alike[0]]])
                 self._routes.append((nodes[alike], Route(column, tops[row, :-1], sides[row], gap_left)))
-
-    def _goes_left(self, nodes: Ints, values: Floats) -> Bools:
-        return np.where(np.isnan(values), self._old.missing_left[nodes], values <= self._old.threshold[nodes])
 
 
 def _interval_tops(steps: Sequence[Step], levels: Floats, further_tops: Floats) -> Floats:

@@ -194,12 +194,11 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
             data[index] = pd.Categorical.from_codes(codes - FIRST_CATEGORY_CODE, categories=known)
         elif column.passed_as == "booleans":
             data[index] = values.astype(np.float64)
-        elif column.passed_as not in ("objects", "given") and all(
-            is_number(level) for level in (*(column.categories or ()), *others)
-        ):
-            data[index] = pd.Series(values, dtype=object).infer_objects()
         else:
             data[index] = pd.Series(values, dtype=object)
+            levels = (*(column.categories or ()), *others)
+            if column.passed_as not in ("objects", "given") and all(map(is_number, levels)):
+                data[index] = data[index].infer_objects()
     frame = pd.DataFrame(data).astype(dtypes) if dtypes else pd.DataFrame(data)
     if named:
         return frame.set_axis(names, axis=1)

@@ -43,9 +43,8 @@ class Decision:
     def pick(self, values: Floats) -> Ints:
         if self.threshold is not None:
             compare = np.greater_equal if self.inclusive else np.greater
-            return np.where(
-                compare(values[:, self.positive], self.threshold), self.positive, 1 - self.positive
-            )
+            passes = compare(values[:, self.positive], self.threshold)
+            return np.where(passes, self.positive, 1 - self.positive)
         if self.last_wins_ties:
             return np.asarray(self.n_classes - 1 - values[:, ::-1].argmax(axis=1))
         return np.asarray(values.argmax(axis=1))

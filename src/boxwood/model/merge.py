@@ -37,19 +37,17 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
     width = max(trees.values.shape[1] for trees in parts)
     sizes = [m.n_outputs + width - trees.values.shape[1] for m, trees in zip(models, parts, strict=True)]
     starts = np.cumsum([0, *sizes]).tolist()
-    own = [slice(start, start + model.n_outputs) for start, model in zip(starts, models, strict=False)]
+    outputs = [slice(start, start + model.n_outputs) for start, model in zip(starts, models, strict=False)]
     base, narrow = np.zeros(starts[-1]), np.zeros(starts[-1], dtype=bool)
-    for outputs, model in zip(own, models, strict=True):
-        base[outputs], narrow[outputs] = model.scoring.base, model.scoring.in_float32
+    for sums, model in zip(outputs, models, strict=True):
+        base[sums], narrow[sums] = model.scoring.base, model.scoring.in_float32
     scoring = Scoring(base, Link(), None, all(model.scoring.fixed_order for model in models), narrow)
-    trees = _end_to_end(parts, starts, width)
-    habits, gap_if_absent = (
-        _common_habits(models),
-        np.concatenate([m.trees_that_read_absent_as_gap() for m in models]),
+    trees, habits = _end_to_end(parts, starts, width), _common_habits(models)
+    gaps = np.concatenate([model.trees_that_read_absent_as_gap() for model in models])
+    merged = TreeModel(
+        kind, columns, None, trees, scoring, habits=habits, derived=derived, gap_if_absent=gaps
     )
-    return TreeModel(
-        kind, columns, None, trees, scoring, habits=habits, derived=derived, gap_if_absent=gap_if_absent
-    ), own
+    return merged, outputs
 
 
 def _side_by_side(functions: Sequence[Any], table: Any) -> Any:
@@ -97,10 +95,8 @@ def _common_number(common: Column, numeric: list[Column], coded: list[Column]) -
     )
     if not (strict := [column for column in coded if not column.accepts_unseen]):
         return number
-    known = np.array(
-        [v for v in strict[0].categories or () if v is not None and _all_take(v, (number, *strict))],
-        dtype=np.float64,
-    )
+    taken = [v for v in strict[0].categories or () if v is not None and _all_take(v, (number, *strict))]
+    known = np.array(taken, dtype=np.float64)
     tops, tops_as_read = number.singling_out(known)
     return number.refusing(tops, ~np.isin(tops_as_read, known))
 

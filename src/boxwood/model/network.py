@@ -88,16 +88,12 @@ class Affine:
         """The results of each in turn, for the same inputs."""
         if len(parts) == 1:
             return parts[0]
-        weights, sizes = (
-            compact(sparse.vstack([sparse.csr_array(getattr(part, name)) for part in parts], format="csr"))
-            for name in ("weights", "weight_sizes")
-        )
-        bias, bias_sizes = (
-            np.concatenate([getattr(part, n) for part in parts]) for n in ("bias", "bias_sizes")
-        )
-        return cls(
-            weights, bias, sizes, bias_sizes, max(p.roundings for p in parts), max(p.growth for p in parts)
-        )
+        weights = compact(sparse.vstack([sparse.csr_array(p.weights) for p in parts], format="csr"))
+        sizes = compact(sparse.vstack([sparse.csr_array(p.weight_sizes) for p in parts], format="csr"))
+        bias = np.concatenate([part.bias for part in parts])
+        bias_sizes = np.concatenate([part.bias_sizes for part in parts])
+        roundings, growth = max(part.roundings for part in parts), max(part.growth for part in parts)
+        return cls(weights, bias, sizes, bias_sizes, roundings, growth)
 
     def giving(self, results: Ints) -> "Affine":
         """With only these results."""
@@ -109,9 +105,8 @@ class Affine:
         if np.array_equal(places, np.arange(width)):
             return self
         spread = picking(places, width)
-        weights, sizes = (
-            compact(sparse.csr_array(own) @ spread) for own in (self.weights, self.weight_sizes)
-        )
+        weights = compact(sparse.csr_array(self.weights) @ spread)
+        sizes = compact(sparse.csr_array(self.weight_sizes) @ spread)
         return replace(self, weights=weights, weight_sizes=sizes)
 
     def apply(self, values: Floats) -> Floats:
@@ -156,14 +151,10 @@ class Activations:
     def stacked(cls, parts: Sequence["Activations"], sizes: Sequence[int]) -> Self:
         """Each part reads its own run of the values, of these sizes."""
         width, starts = max(part.windows.shape[1] for part in parts), np.cumsum([0, *sizes[:-1]])
-        windows = [
-            np.pad(
-                np.where(own >= 0, own + start, own),
-                ((0, 0), (0, width - own.shape[1])),
-                constant_values=ABSENT,
-            )
-            for own, start in zip((part.windows for part in parts), starts, strict=True)
-        ]
+        windows = []
+        for part, start in zip(parts, starts, strict=True):
+            moved = np.where(part.windows >= 0, part.windows + start, part.windows)
+            windows.append(np.pad(moved, ((0, 0), (0, width - moved.shape[1])), constant_values=ABSENT))
         return cls(np.vstack(windows))
 
     def then(self, other: "Activations") -> "Activations":
@@ -189,8 +180,8 @@ class Activations:
     @cached_property
     def _floors(self) -> Floats | None:
         """If no activation reads any place but its own: 0 for each ReLU, and otherwise minus infinity."""
-        own, others = self.windows[:, 0], self.windows[:, 1:]
-        if (others >= 0).any() or not np.array_equal(own, np.arange(len(own))):
+        first, others = self.windows[:, 0], self.windows[:, 1:]
+        if (others >= 0).any() or not np.array_equal(first, np.arange(len(first))):
             return None
         return np.where((others == ZERO).any(axis=1), 0.0, -np.inf)
 
@@ -253,16 +244,15 @@ class Network:
         """Each row's scores, and for each layer, what `Activations.apply` says of its winners."""
         values, winners = self.layers[0].apply(rows), list[Array]()
         for activations, layer in zip(self.activations, self.layers[1:], strict=True):
-            values, own = activations.apply(values)
+            values, places = activations.apply(values)
             values = layer.apply(values)
-            winners.append(own)
+            winners.append(places)
         return values, winners
 
     def gradients(self, directions: Floats, winners: list[Array]) -> Floats:
         """Of each row's `direction @ scores` by its input, given what `forward` found."""
         slopes = self.layers[-1].pull_back(directions)
-        for layer, activations, own in zip(
-            self.layers[-2::-1], self.activations[::-1], winners[::-1], strict=True
-        ):
-            slopes = layer.pull_back(activations.pull_back(slopes, own, len(layer.bias)))
+        backwards = zip(self.layers[-2::-1], self.activations[::-1], winners[::-1], strict=True)
+        for layer, activations, places in backwards:
+            slopes = layer.pull_back(activations.pull_back(slopes, places, len(layer.bias)))
         return slopes

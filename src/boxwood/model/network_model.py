@@ -73,11 +73,9 @@ class NetworkModel(Model):
             return np.concatenate([self.network.forward(part)[0] for part in self._parts(rows)])
 
     def labels_of(self, sums: Floats) -> Ints:
-        return (
-            (sums[:, 0] > self.cut).astype(np.intp)
-            if self.n_outputs == 1
-            else np.asarray(sums.argmax(axis=1))
-        )
+        if self.n_outputs == 1:
+            return (sums[:, 0] > self.cut).astype(np.intp)
+        return np.asarray(sums.argmax(axis=1))
 
     def scores_differ(self, rows: Floats, scores: Floats, sums: Floats) -> Bools:
         rows, ours = self.with_derived(rows), self.link.probabilities(sums)
@@ -97,21 +95,17 @@ class NetworkModel(Model):
     def parameters(self) -> list[Array]:
         matrices = [sparse.csr_array(layer.weights).sorted_indices() for layer in self.network.layers]
         weights = [part for matrix in matrices for part in (matrix.indptr, matrix.indices, matrix.data)]
-        return [
-            *weights,
-            *(layer.bias for layer in self.network.layers),
-            *(g.windows for g in self.network.activations),
-            np.array([self.cut] if self.cut else []),
-        ]
+        biases = [layer.bias for layer in self.network.layers]
+        windows = [activations.windows for activations in self.network.activations]
+        return [*weights, *biases, *windows, np.array([self.cut] if self.cut else [])]
 
     def _credible_error(self, rows: Floats) -> Floats:
         """The worst case of rounding, unless that is so wide that a misread model could hide in it."""
         network, values, error = self.network, rows, np.zeros_like(rows)
         for depth, layer in enumerate(network.layers):
             if depth:
-                values, error = (
-                    network.activations[depth - 1].entries(v).max(axis=-1) for v in (values, error)
-                )
+                activations = network.activations[depth - 1]
+                values, error = (activations.entries(part).max(axis=-1) for part in (values, error))
             sizes = layer.sizes(np.abs(values))
             error = (layer.weight_sizes @ error.T).T + network.error(depth, np.abs(values) + error)
             values = layer.apply(values)

@@ -104,6 +104,5 @@ def _laid_out(model: TreeModel, layout: Ints, width: int) -> TreeModel:
     for column, place in zip(model.columns, layout.tolist(), strict=True):
         columns[place] = column
     moved = np.concatenate([layout, width + np.arange(model.width - len(layout)), [-1]])
-    return replace(
-        model, columns=tuple(columns), trees=replace(model.trees, column=moved[model.trees.column])
-    )
+    trees = replace(model.trees, column=moved[model.trees.column])
+    return replace(model, columns=tuple(columns), trees=trees)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwood.arrays import Floats, Ints
-from boxwood.model.trees import FlatEnsemble, Route, groups_of
+from boxwood.model.trees import FlatEnsemble, Route, SplitTest, groups_of
 
 
 class Recoding(NamedTuple):
@@ -45,9 +45,8 @@ class Recoding(NamedTuple):
         if not (self.switched or self.groups):
             return values
         rows, switched = values[:, : self.width].copy(), list(self.switched)
-        rows[:, switched] = np.where(
-            values[:, self.switches] > 0, values[:, self.alternatives], rows[:, switched]
-        )
+        is_on = values[:, self.switches] > 0
+        rows[:, switched] = np.where(is_on, values[:, self.alternatives], rows[:, switched])
         for column, group in zip(self.group_columns, self.groups, strict=True):
             rows[:, list(group)] = values[:, [column]] == np.arange(len(group))
         return rows
@@ -55,9 +54,8 @@ class Recoding(NamedTuple):
     def trees(self, trees: FlatEnsemble) -> FlatEnsemble:
         routes = []
         for column, group in zip(self.group_columns, self.groups, strict=True):
-            for alike in groups_of(
-                np.flatnonzero(np.isin(trees.column, group)), trees.column, trees.threshold
-            ):
+            splits = np.flatnonzero(np.isin(trees.column, group))
+            for alike in groups_of(splits, trees.column, trees.threshold):
                 sides = np.equal(group, trees.column[alike[0]]) <= trees.threshold[alike[0]]
                 routes.append((alike, Route.of_codes(column, sides)))
         trees = trees.rerouted(routes) if routes else trees
@@ -65,8 +63,8 @@ class Recoding(NamedTuple):
             return trees
         nodes, count = np.flatnonzero(np.isin(trees.column, self.switched)), len(trees.column)
         which = np.searchsorted(self.switched, trees.column[nodes])
-        fields = ("column", "threshold", "left", "right", "missing_left")
-        new = {name: np.concatenate([own := getattr(trees, name), own[nodes], own[nodes]]) for name in fields}
+        old = {name: getattr(trees, name) for name in SplitTest._fields}
+        new = {name: np.concatenate([array, array[nodes], array[nodes]]) for name, array in old.items()}
         new["column"][count + len(nodes) :] = self.alternatives[which]
         new["column"][nodes], new["threshold"][nodes] = self.switches[which], 0.5
         new["left"][nodes], new["right"][nodes] = count + np.arange(2 * len(nodes)).reshape(2, -1)

@@ -61,6 +61,11 @@ class Response(ABC):
         return np.asarray(np.where(weights > 0, most, least) @ weights)
 
 
+def _with_complement(total: int, least: Floats, most: Floats) -> Interval:
+    """From the second class's interval to those of both."""
+    return np.hstack([total - most, least]), np.hstack([total - least, most])
+
+
 @dataclass(frozen=True, eq=False)
 class Scores(Response):
     """A plain tree model's `predict_proba` or `decision_function`."""
@@ -84,7 +89,7 @@ class Scores(Response):
         if self._squash == "softmax":  # a class is likeliest with its own score high and all others low
             classes = np.eye(low.shape[1], dtype=bool)
             least, most = (
-                np.column_stack([self._by_output(np.where(own, a, b))[:, own] for own in classes])
+                np.column_stack([self._by_output(np.where(is_it, a, b))[:, is_it] for is_it in classes])
                 for a, b in ((low, high), (high, low))
             )
         else:
@@ -92,21 +97,15 @@ class Scores(Response):
         if self._squash != "none":
             doubt = _EXP_ULPS * low.shape[1] * np.finfo(least.dtype).eps
             least, most = least * (1 - doubt), np.minimum(most * (1 + doubt) + np.finfo(most.dtype).tiny, 1)
-        if least.shape[1] > 1:
-            return least, most
-        return np.hstack([self.as_probabilities - most, least]), np.hstack(
-            [self.as_probabilities - least, most]
-        )
+        return (least, most) if least.shape[1] > 1 else _with_complement(self.as_probabilities, least, most)
 
     def terms(self, weights: Floats, low: Floats, high: Floats) -> list[Term]:
-        classes = np.flatnonzero(weights).tolist()
+        classes, width = np.flatnonzero(weights).tolist(), low.shape[1]
         if self.only_output is None and self._squash == "none":
-            return [
-                Term(c, NO_OUTPUT, partial(self._linear, c, weights[c], low.shape[1]), True) for c in classes
-            ]
+            return [Term(c, NO_OUTPUT, partial(self._linear, c, weights[c], width), True) for c in classes]
         if self.only_output is None and self._squash == "sigmoid":
             alone = np.diag(weights)
-            return [Term(c, NO_OUTPUT, partial(self._highest_along, alone[c], low.shape[1])) for c in classes]
+            return [Term(c, NO_OUTPUT, partial(self._highest_along, alone[c], width)) for c in classes]
         if self._squash != "softmax" or len(classes) != 2 or weights.sum():
             return super().terms(weights, low, high)
         # Two probabilities differ by their total times the tanh of half their scores' difference.
@@ -118,16 +117,15 @@ class Scores(Response):
         bias = np.broadcast_to(link.bias, weights.shape)
 
         def highest(_: Floats, highs: Floats) -> Floats:
-            lead = np.tanh(
-                link.steepness * (link.scale * highs / link.divisor + bias[plus] - bias[minus]) / 2
-            )
+            difference = link.scale * highs / link.divisor + bias[plus] - bias[minus]
+            lead = np.tanh(link.steepness * difference / 2)
             return np.asarray(weights[plus] * lead * np.where(lead > 0, largest, smallest))
 
         return [Term(plus, minus, highest)]
 
     def _by_output(self, sums: Floats) -> Floats:
-        link, own = self.scoring.link, sums.astype(self.scoring.base.dtype)
-        return link.probabilities(own) if self.as_probabilities else link.scores(own)
+        link, sums = self.scoring.link, sums.astype(self.scoring.base.dtype)
+        return link.probabilities(sums) if self.as_probabilities else link.scores(sums)
 
     def _linear(self, output: int, weight: float, n_outputs: int, lows: Floats, highs: Floats) -> Floats:
         ends = np.tile((highs if weight > 0 else lows)[:, None], n_outputs)
@@ -151,18 +149,15 @@ class Calibrated(Response):
 
     def values(self, sums: Floats) -> Floats:
         columns = zip(self.calibrators, self.inner.values(sums).T[-len(self.calibrators) :], strict=True)
-        values = np.column_stack([x if c is None or not len(x) else c.predict(x) for c, x in columns]).astype(
-            np.float64
-        )
+        calibrated = [x if c is None or not len(x) else c.predict(x) for c, x in columns]
+        values = np.column_stack(calibrated).astype(np.float64)
         return values if values.shape[1] > 1 else np.hstack([1 - values, values])
 
     def enclose(self, low: Floats, high: Floats) -> Interval:
         lows, highs = (end.T[-len(self.calibrators) :] for end in self.inner.enclose(low, high))
         ends = [self._enclose_one(index, *pair) for index, pair in enumerate(zip(lows, highs, strict=True))]
         least, most = (np.column_stack(end).astype(np.float64) for end in zip(*ends, strict=True))
-        return (
-            (least, most) if len(ends) > 1 else (np.hstack([1 - most, least]), np.hstack([1 - least, most]))
-        )
+        return (least, most) if len(ends) > 1 else _with_complement(1, least, most)
 
     def _enclose_one(self, index: int, low: Floats, high: Floats) -> Interval:
         if (calibrator := self.calibrators[index]) is None:
@@ -172,10 +167,8 @@ class Calibrated(Response):
             doubt = _EXP_ULPS * np.finfo(least.dtype).eps
             return least * (1 - doubt), most * (1 + doubt)
         knots, most_before, least_after = self._knots[index]
-        before, after = (
-            np.searchsorted(knots, high.astype(knots.dtype), "right"),
-            np.searchsorted(knots, low.astype(knots.dtype)),
-        )
+        before = np.searchsorted(knots, high.astype(knots.dtype), "right")
+        after = np.searchsorted(knots, low.astype(knots.dtype))
         return np.minimum(least, least_after[after]), np.maximum(most, most_before[before])
 
     @cached_property
@@ -237,14 +230,11 @@ class Vote(Response):
         third_may_win = self._may_displace(low, high)[0, label, weights == 0].any()
         output, jump = self.contest.output, float(self.contest.lead[label, rival])
         ahead, behind = weights[rival], 0.0 if third_may_win else weights[label]
-        return [
-            Term(
-                output[rival],
-                output[label],
-                lambda _, highs: np.where(highs >= jump, ahead, behind),
-                jump=jump,
-            )
-        ]
+
+        def highest(_: Floats, highs: Floats) -> Floats:
+            return np.where(highs >= jump, ahead, behind)
+
+        return [Term(output[rival], output[label], highest, jump=jump)]
 
     def _may_displace(self, low: Floats, high: Floats) -> Any:
         """Rows x labels x rivals."""
@@ -267,19 +257,19 @@ class Combination(Response):
     """Members x classes x the member's classes: `combine` as the linear map that it is but for rounding."""
 
     def values(self, sums: Floats) -> Floats:
-        return self.combine([response.values(sums[:, own]) for response, own in self.members])
+        return self.combine([response.values(sums[:, outputs]) for response, outputs in self.members])
 
     def enclose(self, low: Floats, high: Floats) -> Interval:
-        ends = [response.enclose(low[:, own], high[:, own]) for response, own in self.members]
+        ends = [response.enclose(low[:, outputs], high[:, outputs]) for response, outputs in self.members]
         return self.combine([least for least, _ in ends]), self.combine([most for _, most in ends])
 
     def terms(self, weights: Floats, low: Floats, high: Floats) -> list[Term]:
-        def moved(output: int, own: slice) -> int:
-            return output if output == NO_OUTPUT else int(own.start + output)
+        def moved(output: int, outputs: slice) -> int:
+            return output if output == NO_OUTPUT else int(outputs.start + output)
 
         return [
-            term._replace(plus=moved(term.plus, own), minus=moved(term.minus, own))
-            for (response, own), share in zip(self.members, self.shares, strict=True)
+            term._replace(plus=moved(term.plus, outputs), minus=moved(term.minus, outputs))
+            for (response, outputs), share in zip(self.members, self.shares, strict=True)
             if (weights @ share).any()
-            for term in response.terms(weights @ share, low[:, own], high[:, own])
+            for term in response.terms(weights @ share, low[:, outputs], high[:, outputs])
         ]

@@ -21,10 +21,8 @@ class Condition(NamedTuple):
     value: float
 
     def holds(self, rows: Floats) -> Bools:
-        compare = {"<=": np.less_equal, ">": np.greater, "is": np.equal, "is not": np.not_equal}[
-            self.relation
-        ]
-        return np.asarray(compare(rows[:, self.column], self.value))
+        compare = {"<=": np.less_equal, ">": np.greater, "is": np.equal, "is not": np.not_equal}
+        return np.asarray(compare[self.relation](rows[:, self.column], self.value))
 
 
 class Test(NamedTuple):

@@ -44,9 +44,8 @@ def score_of(model: TreeModel, target: int, *, as_probability: bool = False) -> 
     if is_decision:
         return Score(name, values, enclose, _axes_of(response, target, len(model.classes), n_outputs), None)
     if as_probability and link.squash == "softmax":
-        return Score(
-            name, values, enclose, [(target, other) for other in range(n_outputs) if other != target], None
-        )
+        axes = [(target, other) for other in range(n_outputs) if other != target]
+        return Score(name, values, enclose, axes, None)
     axis = (target, NO_OUTPUT) if n_outputs > 1 else (0, NO_OUTPUT) if target else (NO_OUTPUT, 0)
     return Score(name, values, enclose, [axis], None if as_probability and link.squash != "none" else slope)
 
@@ -74,9 +73,8 @@ def _prediction(scoring: Scoring, sums: Floats) -> Floats:
 
 
 def _enclose_prediction(scoring: Scoring, low: Floats, high: Floats) -> Interval:
-    if scoring.link.inverse is None:
+    link = scoring.link
+    if link.inverse is None:
         return _prediction(scoring, low), _prediction(scoring, high)
-    least, most = scoring.link.enclose(
-        scoring.link.scores(low), scoring.link.scores(high), scoring.base.dtype
-    )
+    least, most = link.enclose(link.scores(low), link.scores(high), scoring.base.dtype)
     return least[:, 0], most[:, 0]

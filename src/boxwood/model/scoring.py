@@ -157,11 +157,8 @@ class Cut:
             return np.equal(self._passes(link, spread, -shift if self.complement else shift), self.complement)
 
         # Another platform's exp may move a probability by a few ulps, but never the one at zero.
-        doubt = (
-            max(4 * float(np.finfo(dtype).eps), 1e-13)
-            if self.on == "probability" and link.squash != "none"
-            else 0.0
-        )
+        uses_exp = self.on == "probability" and link.squash != "none"
+        doubt = max(4 * float(np.finfo(dtype).eps), 1e-13) if uses_exp else 0.0
         surely_low = float(last_true(lambda sums: is_low(sums, doubt), 1)[0])
         possibly_low = float(last_true(lambda sums: is_low(sums, -doubt), 1)[0])
         if not np.any(link.bias):

@@ -84,9 +84,8 @@ def pull_back(steps: Sequence[Step], levels: Floats) -> tuple[Ints, Floats]:
             which, crossings = _crossings(step, distinct)
             counts = np.bincount(which, minlength=len(distinct))
             each = counts[inverse]
-            place = np.arange(each.sum()) + np.repeat(
-                (counts.cumsum() - counts)[inverse] - each.cumsum() + each, each
-            )
+            shifts = (counts.cumsum() - counts)[inverse] - each.cumsum() + each
+            place = np.arange(each.sum()) + np.repeat(shifts, each)
             owners, levels = np.repeat(owners, each), crossings[np.argsort(which, kind="stable")][place]
         with np.errstate(over="ignore"):
             lows, highs = np.transpose([step.limits, *step.undefined])

@@ -16,6 +16,7 @@ from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Argmax, Link, Scoring
 from boxwood.model.trees import FlatEnsemble, Route, groups_of
+from boxwood.texts import counted
 
 MAX_CLASSES = 4096
 _DERIVED_ULPS = 16
@@ -53,9 +54,8 @@ class TreeModel(Model):
         key = integer, (recoding := recoding or Recoding(self.width))
         if key not in self._ensembles:
             whole = np.zeros(len(recoding.owners), dtype=bool)
-            whole[
-                [*integer, *(i for i, column in enumerate(self.columns) if column.categories is not None)]
-            ] = True
+            coded = [index for index, column in enumerate(self.columns) if column.categories is not None]
+            whole[[*integer, *coded]] = True
             undefined = [(i, *gap) for i, gaps in self.undefined(recoding).items() for gap in gaps]
             self._ensembles[key] = RankedEnsemble.rank(
                 recoding.trees(self.trees), self.scoring, whole, undefined
@@ -115,9 +115,8 @@ class TreeModel(Model):
         if self.derived and not self.derived.is_exact:
             derived = slice(len(self.columns), None)
             tops = np.abs(np.where(np.abs(ensemble.cell_top) < FLOAT32_MAX, ensemble.cell_top, 0.0))
-            doubt = _rounding_of(
-                lower[:, derived], np.maximum.reduceat(tops, ensemble.first_cell[:-1])[derived]
-            )
+            sizes = np.maximum.reduceat(tops, ensemble.first_cell[:-1])[derived]
+            doubt = _rounding_of(lower[:, derived], sizes)
             low[:, derived], high[:, derived] = lower[:, derived] - doubt, upper[:, derived] + doubt
         return (
             np.where(ensemble.cells(low) < ensemble.cells(lower), low, lower),
@@ -149,15 +148,12 @@ class TreeModel(Model):
                 continue
             cuts, read_as = _as_read_by(old, new)
             for alike in groups_of(splits, trees.threshold, trees.missing_left):
-                sides = np.where(
-                    np.isnan(read_as), trees.missing_left[alike[0]], read_as <= trees.threshold[alike[0]]
-                )
+                sides = trees.goes_left(alike[0], read_as)
                 changes.append((alike, Route(index, cuts, sides[:-1], bool(sides[-1]))))
         return replace(self, columns=tuple(columns), trees=trees.rerouted(changes))
 
     def size(self) -> str:
-        n_trees = len(self.trees.roots)
-        return f"{n_trees:,} tree{'s' * (n_trees > 1)}, {len(self.trees.values):,} leaves"
+        return f"{counted(len(self.trees.roots), 'tree')}, {len(self.trees.values):,} leaves"
 
     def parameters(self) -> list[Array]:
         if isinstance(self.scoring.rule, Decision):  # by what it computes: it holds the library's objects

@@ -181,25 +181,23 @@ class FlatEnsemble:
             for node, route in tree.routes:
                 if split[root + node]:
                     routed.setdefault(route.key, ([], route))[0].append(root + node)
-        return (
-            joined.rerouted((np.array(nodes), route) for nodes, route in routed.values())
-            if routed
-            else joined
-        )
+        changes = [(np.array(nodes), route) for nodes, route in routed.values()]
+        return joined.rerouted(changes) if changes else joined
+
+    def goes_left(self, nodes: Ints, values: Floats) -> Bools:
+        return np.where(np.isnan(values), self.missing_left[nodes], values <= self.threshold[nodes])
 
     def splits_in(self, trees: Bools) -> Bools:
         """The split nodes of the marked trees."""
         is_split = self.column != LEAF
-        return np.asarray(
-            _explore(np.flatnonzero(is_split), self.left, self.right, self.roots[trees])[0] & is_split
-        )
+        reached, _ = _explore(np.flatnonzero(is_split), self.left, self.right, self.roots[trees])
+        return np.asarray(reached & is_split)
 
     def with_gap_at(self, below: float, top: float, nodes: Ints) -> Self:
         """Make these splits send the values above `below`, up to `top`, the way of a missing value."""
         threshold, missing_left = self.threshold[nodes], self.missing_left[nodes]
-        affected = nodes[
-            np.where(missing_left, threshold < top, threshold > below) & (self.column[nodes] != LEAF)
-        ]
+        is_changed = np.where(missing_left, threshold < top, threshold > below)
+        affected = nodes[is_changed & (self.column[nodes] != LEAF)]
 
         def route(node: int) -> Route:
             cuts = np.unique([below, top, self.threshold[node]])
