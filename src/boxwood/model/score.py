@@ -50,11 +50,16 @@ def score_of(model: TreeModel, target: int, *, as_probability: bool = False) -> 
     return Score(name, values, enclose, [axis], None if as_probability and link.squash != "none" else slope)
 
 
+def both_ways(n_outputs: int) -> list[Axis]:
+    """Each sum, and its negative."""
+    return [axis for output in range(n_outputs) for axis in ((output, NO_OUTPUT), (NO_OUTPUT, output))]
+
+
 def _axes_of(response: Response, target: int, n_classes: int, n_outputs: int) -> list[Axis]:
     far = np.full((1, n_outputs), _FAR)
     terms = response.terms(np.eye(n_classes)[target], -far, far)
     if n_classes > 2 or any(term.plus == term.minus for term in terms):  # any sum may matter, either way
-        return [axis for output in range(n_outputs) for axis in ((output, NO_OUTPUT), (NO_OUTPUT, output))]
+        return both_ways(n_outputs)
     ends = np.array([-_FAR, _FAR])
     return [(t.plus, t.minus) if np.diff(t.highest(ends, ends))[0] >= 0 else (t.minus, t.plus) for t in terms]
 

@@ -100,10 +100,10 @@ class Attempt:
         effort, name, started = self.effort, self.backend.name, clock.now()
         try:
             last = "" if effort.backend == PRESOLVE else effort.backend
-            is_late = self.deadline.expired()
-            answer = (
-                Answer(Status.UNKNOWN, reason=TIME_LIMIT, stage=last) if is_late else solve(self.deadline)
-            )
+            if self.deadline.expired():
+                answer = Answer(Status.UNKNOWN, reason=TIME_LIMIT, stage=last)
+            else:
+                answer = solve(self.deadline)
         except MemoryError:
             answer = Answer(Status.UNKNOWN, reason=MEMORY_LIMIT)
         if not isinstance(answer, Answer) or not isinstance(answer.status, Status):
@@ -114,9 +114,8 @@ class Attempt:
         for measure, amount in answer.size.items():
             effort.size[measure] = max(amount, effort.size.get(measure, 0))
         if answer.status is Status.FOUND:
-            return Answer(
-                Status.FOUND, checked_points(answer.point, query, query.point_kinds, effort.backend)
-            )
+            point = checked_points(answer.point, query, query.point_kinds, effort.backend)
+            return Answer(Status.FOUND, point)
         self.solver = None
         if answer.status is Status.NONE:
             return Answer(Status.NONE, proof=answer.proof)

@@ -81,9 +81,8 @@ class Minimiser(Bracket, ABC):
         self.narrow(attempt, Aim.BOUND, FINE)
         if not goes_on:
             self.narrow(attempt, Aim.OPTIMUM)
-        return Bracket(
-            min(self.lower, self.upper), self.upper, self.point, "" if self.is_solved() else self.reason
-        )
+        reason = "" if self.is_solved() else self.reason
+        return Bracket(min(self.lower, self.upper), self.upper, self.point, reason)
 
     def narrow(
         self,

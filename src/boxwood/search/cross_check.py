@@ -32,9 +32,8 @@ def reconcile(brackets: Sequence[Bracket], attempts: Sequence[Attempt], subject:
     lower, reason = min(bracket.lower for bracket in brackets), brackets[0].reason
     if not reason and (reason := max(bracket.reason for bracket in brackets)):
         reason = f"{names[0]} proved it, but the cross-check did not: {reason}"
-    attempts[0].effort.backend = "+".join(
-        dict.fromkeys(name for joined in names for name in joined.split("+"))
-    )
+    distinct = dict.fromkeys(name for joined in names for name in joined.split("+"))
+    attempts[0].effort.backend = "+".join(distinct)
     return replace(found, lower=lower, reason=reason if lower < found.upper else "")
 
 

@@ -82,9 +82,8 @@ class AvoidsClass(Property):
         return TargetClass(self.targets, self.labels, rows, contest, sums, outcomes)
 
     def take(self, rows: Ints) -> Self:
-        return replace(
-            self, targets=self.targets[rows], labels=None if self.labels is None else self.labels[rows]
-        )
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, targets=self.targets[rows], labels=labels)
 
 
 @dataclass(frozen=True, eq=False)

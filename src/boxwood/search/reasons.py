@@ -42,7 +42,7 @@ class Deletion:
     def trial(self, *, with_next: bool = True) -> Bools:
         """The fields that may change in the next query. Runs of them grow while they succeed."""
         moving = self.free.copy()
-        moving[self.assumed + self._tried() * with_next] = True
+        moving[self.assumed + (self._tried() if with_next else [])] = True
         return moving
 
     def learn(self, answer: Answer, changed: Bools) -> None:

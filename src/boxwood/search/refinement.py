@@ -34,6 +34,6 @@ class Refinement:
     @property
     def outcome(self) -> Answer:
         """Once no point is left: a proof, unless the backend gave up or something was left in doubt."""
-        return (
-            Answer(Status.UNKNOWN, reason=self.answer.reason or self._doubt) if self._doubt else self.answer
-        )
+        if not self._doubt:
+            return self.answer
+        return Answer(Status.UNKNOWN, reason=self.answer.reason or self._doubt)

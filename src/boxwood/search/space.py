@@ -36,15 +36,15 @@ class Space:
         added = len(owners) - self.n_columns
         source = np.where(owners < self.n_columns, owners, 0)
         is_added = np.arange(len(owners)) >= self.n_columns
-        self.bounds = Box(*(np.pad(own, ((0, 0), (0, added))) for own in self.bounds))
+        self.bounds = Box(*(np.pad(bound, ((0, 0), (0, added))) for bound in self.bounds))
         self.whole, self.grid = np.pad(choices.whole, (0, added)), choices.grid.take(source)
         self.grid.numerator[is_added & ~np.isin(np.arange(len(owners)), recoding.alternatives)] = 0
         self._cost = np.append(self._cost, choices.cost[source[is_added]])
         self._cost[recoding.alternatives] = 0.0
         if model.derived:
             derived = model.with_derived(block.anchor)[:, self.n_columns :]
-            for own in self.bounds:
-                own[:, self.n_columns : model.width] = derived
+            for bound in self.bounds:
+                bound[:, self.n_columns : model.width] = derived
         self._add_switches(model, block)
         self._add_groups(block)
 
@@ -62,9 +62,8 @@ class Space:
         """The columns of float32 numbers, unless the user has said which values they take."""
         if not self._model.has_float32:
             return []
-        numbers = (
-            i for i, column in self.model_columns.items() if column.is_float32 and not column.categories
-        )
+        columns = self.model_columns.items()
+        numbers = (index for index, column in columns if column.is_float32 and not column.categories)
         return [index for index in numbers if index not in self.allowed and not self.grid.has_step[index]]
 
     @cached_property
@@ -97,13 +96,9 @@ class Space:
         of_model, switched = slice(model.width), list(recoding.switched)
         if switched:  # an alternative is read as its column is
             low, high = lower[:, of_model].copy(), upper[:, of_model].copy()
-            low[:, switched], high[:, switched] = (
-                lower[:, recoding.alternatives],
-                upper[:, recoding.alternatives],
-            )
-            lower[:, recoding.alternatives], upper[:, recoding.alternatives] = (
-                end[:, switched] for end in model.across_doubt(low, high)
-            )
+            others = recoding.alternatives
+            low[:, switched], high[:, switched] = lower[:, others], upper[:, others]
+            lower[:, others], upper[:, others] = (end[:, switched] for end in model.across_doubt(low, high))
         lower[:, of_model], upper[:, of_model] = model.across_doubt(lower[:, of_model], upper[:, of_model])
         return np.where(self.whole, np.floor(lower), lower), np.where(self.whole, np.ceil(upper), upper)
 
@@ -124,17 +119,14 @@ class Space:
         name, recoding = ascii(table.names[self.recoding.owners[column]])[:100], self.recoding
         if column in recoding.group_columns:
             return f"the position of the 1 among the dummies from {name}"
-        return (
-            f"whether column {name} is replaced"
-            if column in recoding.switches
-            else f"what replaces column {name}"
-        )
+        if column in recoding.switches:
+            return f"whether column {name} is replaced"
+        return f"what replaces column {name}"
 
     def _add_switches(self, model: Model, block: Block) -> None:
         recoding, (lower, upper, anchor) = self.recoding, self.bounds
-        for column, switch, other in zip(
-            recoding.switched, recoding.switches, recoding.alternatives, strict=True
-        ):
+        places = zip(recoding.switched, recoding.switches, recoding.alternatives, strict=True)
+        for column, switch, other in places:
             is_coded = model.columns[column].categories is not None
             upper[:, switch] = block.switches[column]
             self.whole[[switch, other]] = True, is_coded or self.whole[column]
@@ -142,12 +134,10 @@ class Space:
             if (values := block.choices.fill.get(column)) is not None:
                 fills = block.switches[column] & (is_coded | np.isnan(anchor[:, column]))
                 lower[fills, other], upper[fills, other] = values[0], values[-1]
-                is_listed = column in block.choices.listed_fills
-                anchor[fills, other] = (
-                    values[-1] if is_listed else self._some_value(model.columns[column], other, values)
-                )
-                if is_listed:
-                    self.allowed[int(other)] = values
+                if column in block.choices.listed_fills:
+                    anchor[fills, other], self.allowed[int(other)] = values[-1], values
+                else:
+                    anchor[fills, other] = self._some_value(model.columns[column], other, values)
 
     def _some_value(self, column: Column, index: int, ends: Floats) -> float:
         """One in this range that the column accepts."""
@@ -159,13 +149,9 @@ class Space:
         lower, upper, anchor = self.bounds
         for column, members in zip(self.recoding.group_columns, map(list, self.recoding.groups), strict=True):
             may_be_one = block.upper[:, members] > 0
-            lower[:, column], upper[:, column] = (
-                may_be_one.argmax(axis=1),
-                len(members) - 1 - may_be_one[:, ::-1].argmax(axis=1),
-            )
+            lower[:, column] = may_be_one.argmax(axis=1)
+            upper[:, column] = len(members) - 1 - may_be_one[:, ::-1].argmax(axis=1)
             anchor[:, column] = anchor[:, members].argmax(axis=1)
             lower[:, members] = upper[:, members] = anchor[:, members]
-            self.whole[column], self.allowed[column] = (
-                True,
-                np.flatnonzero(~(block.choices.pinned | block.choices.barred)[members]),
-            )
+            self.whole[column] = True
+            self.allowed[column] = np.flatnonzero(~(block.choices.pinned | block.choices.barred)[members])

@@ -121,8 +121,8 @@ class CrownBounds:
                 coefficients = by_sign @ relaxation.ceiling_then_floor
         upper = self.upper.copy() if self.groups else self.upper
         for group in self.groups:
-            own, upper[group] = coefficients[:, group], 0.0
-            total += (own.toarray() if sparse.issparse(own) else own).max(axis=1)
+            in_group, upper[group] = coefficients[:, group], 0.0
+            total += (in_group.toarray() if sparse.issparse(in_group) else in_group).max(axis=1)
         return np.asarray(total + _by_sign(coefficients) @ np.concatenate([upper, self.lower]))
 
 

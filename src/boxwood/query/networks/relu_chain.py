@@ -35,13 +35,12 @@ class Layer(NamedTuple):
     n_relus: int
 
     def taking(self, neurons: Ints, inputs: Ints) -> "Layer":
-        weights, error_weights = (
-            _packed(own[neurons][:, inputs]) for own in (self.weights, self.error_weights)
+        weights = _packed(self.weights[neurons][:, inputs])
+        error_weights = _packed(self.error_weights[neurons][:, inputs])
+        low, high = self.low[neurons], self.high[neurons]
+        return Layer(
+            weights, self.bias[neurons], error_weights, self.error_bias[neurons], low, high, self.n_relus
         )
-        bias, error_bias, low, high = (
-            own[neurons] for own in (self.bias, self.error_bias, self.low, self.high)
-        )
-        return Layer(weights, bias, error_weights, error_bias, low, high, self.n_relus)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +94,8 @@ class ReluChain:
         """Without the ReLUs that their bounds decide."""
         layers, inputs = [], np.arange(len(self.moving))
         for layer in self.layers:
-            relus, low, high = (
-                np.arange(layer.n_relus),
-                layer.low[: layer.n_relus],
-                layer.high[: layer.n_relus],
-            )
+            relus = np.arange(layer.n_relus)
+            low, high = layer.low[relus], layer.high[relus]
             is_open = (low < 0) & (high > 0)
             passing = [*relus[(low >= 0) & (high > 0)], *range(layer.n_relus, len(layer.bias))]
             neurons = np.array([*relus[is_open], *passing], dtype=np.intp)
@@ -155,7 +151,7 @@ def _add_maxima(layers: list[Layer], values: Layer, relaxation: LayerRelaxation)
         errors = abs(neurons) @ values.error_weights, abs(neurons) @ values.error_bias
         layers.append(Layer(neurons @ values.weights, neurons @ values.bias, *errors, low, high, len(second)))
         forms = picking(np.cumsum(is_first)[np.concatenate([second, passed])] - 1, len(first)).T.tocsr()
-        window, lows, highs = window[first], *(np.maximum(own[first], own[last]) for own in (lows, highs))
+        window, lows, highs = window[first], *(np.maximum(end[first], end[last]) for end in (lows, highs))
         if len(window) == len(relaxation.low):
             return forms
         same, zeros = sparse.eye_array(len(low), format="csr"), np.zeros(len(low))

@@ -34,14 +34,12 @@ class Holes:
             first, end = ensemble.first_cell[column : column + 2]
             # A cell's example is its first category, and a gap only if it has none.
             values = values[np.argsort(values == MISSING_CODE, kind="stable")]
-            cells, which = np.unique(
-                first + np.searchsorted(ensemble.cell_top[first:end], values), return_index=True
-            )
+            all_cells = first + np.searchsorted(ensemble.cell_top[first:end], values)
+            cells, which = np.unique(all_cells, return_index=True)
             self.is_hole[first:end] = True
             self.is_hole[cells], self._value[cells] = False, values[which]
-        self.columns: list[int] = np.flatnonzero(
-            np.add.reduceat(self.is_hole, ensemble.first_cell[:-1])
-        ).tolist()
+        n_holes = np.add.reduceat(self.is_hole, ensemble.first_cell[:-1])
+        self.columns: list[int] = np.flatnonzero(n_holes).tolist()
 
     def hold(self, points: Ints, anchors: Ints) -> Bools:
         """Which of the points lie in a hole."""
@@ -78,10 +76,8 @@ def beside_doubt(
             else:
                 possible[:, cells] = lowest, highest
             sure[:, cells] = np.where(bottom <= top, [bottom, top], sure[:, cells])
-    narrowed, widened = (
-        replace(ensemble, cell_bottom=ends[0], cell_top=ends[1]) for ends in (sure, possible)
-    )
-    return narrowed, widened
+    narrowed = replace(ensemble, cell_bottom=sure[0], cell_top=sure[1])
+    return narrowed, replace(ensemble, cell_bottom=possible[0], cell_top=possible[1])
 
 
 def nearest_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, rows: Floats) -> Floats:
@@ -118,9 +114,8 @@ def plain_inputs(ensemble: RankedEnsemble, points: Ints, anchors: Ints, box: Box
 def path_splits(ensemble: RankedEnsemble, point: Ints, trees: Ints | slice = slice(None)) -> Array:
     """The splits that the point meets in these trees."""
     packed, met = ensemble.packed, np.empty(len(ensemble.packed.nodes), dtype=np.uint32)
-    return packed.nodes[
-        met[: _follow_paths(packed, np.array(point, np.int32), packed.roots[trees].copy(), met)]
-    ]
+    count = _follow_paths(packed, np.array(point, np.int32), packed.roots[trees].copy(), met)
+    return packed.nodes[met[:count]]
 
 
 @entry_point

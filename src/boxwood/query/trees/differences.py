@@ -22,12 +22,8 @@ _MOST_SPLITS = 1 << 24
 _SPLITS_A_SECOND = 200_000  # of a time limit, so that making the trees takes a small part of it
 _UNFOLDING = 4_000
 """The most splits to visit in one tree before its shared nodes are kept shared."""
-_FRAME = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("first", "second", "column", "cut", "side", "floor", "slot", "child", "gain")
-    ]
-)
+_FRAME_FIELDS = ("first", "second", "column", "cut", "side", "floor", "slot", "child", "gain")
+_FRAME = np.dtype([(name, np.int64) for name in _FRAME_FIELDS])
 _KNOWN = np.dtype([(name, np.int64) for name in ("key", "child", "gain")])
 
 
@@ -62,9 +58,8 @@ class Differences:
         self._is_shared = np.zeros(len(nodes), dtype=bool)
         if ensemble.packed.shares_nodes[0]:
             splits = nodes[nodes["column"] != LEAF]
-            self._is_shared = (
-                np.bincount(np.append(splits["left"], splits["right"]), minlength=len(nodes)) > 1
-            )
+            n_parents = np.bincount(np.append(splits["left"], splits["right"]), minlength=len(nodes))
+            self._is_shared = n_parents > 1
         self._capacity, self._most_splits = 2 * len(nodes), float(_MOST_SPLITS)
         self._twins = _twins(ensemble.packed) if is_copy.any() else np.zeros((0, 2), np.int64)
 
@@ -73,33 +68,32 @@ class Differences:
 
     def trees(self, box: Box, pairs: Ints, leaves: Leaves) -> tuple[Array, Ints, int]:
         """A query's splits, roots and constant. `pairs` has two trees a line, or `NO_TREE` for one."""
-        twin = np.full(len(self._packed.nodes), NO_TREE)
-        if (
-            leaves.weights[0] == leaves.weights[1]
-            and np.ptp(self._slots(pairs, leaves), axis=1).max(initial=0) == 0
-        ):
-            _find_equal_subtrees(self._packed, self._twins, box.lower, box.upper, twin)
+        packed, twin = self._packed, np.full(len(self._packed.nodes), NO_TREE)
+        weigh_alike = leaves.weights[0] == leaves.weights[1]
+        if weigh_alike and np.ptp(self._slots(pairs, leaves), axis=1).max(initial=0) == 0:
+            _find_equal_subtrees(packed, self._twins, box.lower, box.upper, twin)
         while True:
-            known = np.zeros(self._capacity if self._packed.shares_nodes[0] else 1, _KNOWN)
-            stack, roots = np.empty(len(self._packed.nodes) + 1, _FRAME), np.empty(len(pairs), np.uint32)
+            known = np.zeros(self._capacity if packed.shares_nodes[0] else 1, _KNOWN)
+            stack, roots = np.empty(len(packed.nodes) + 1, _FRAME), np.empty(len(pairs), np.uint32)
             work = _Work(np.empty(self._capacity, SPLIT), roots, stack, twin, known, np.array([1, 0, 0, 0]))
             work.splits[END] = 0
-            if _graft_all(
-                self._packed, self._is_copy, self._is_shared, box.lower, box.upper, pairs, leaves, work
-            ):
+            if _graft_all(packed, self._is_copy, self._is_shared, box.lower, box.upper, pairs, leaves, work):
                 n_splits, n_roots, _, constant = work.totals.tolist()
                 return work.splits[:n_splits], roots[:n_roots], constant
             if 4 * self._capacity <= self._most_splits or (pairs == NO_TREE).any(axis=1).all():
                 self._capacity *= 4
             else:  # side by side, the trees are small, but their bound is weak
-                pairs = np.vstack(
-                    [np.where([True, False], pairs, NO_TREE), np.where([False, True], pairs, NO_TREE)]
-                )
+                pairs = unpaired(pairs)
 
     def _slots(self, pairs: Ints, leaves: Leaves) -> Ints:
         """Which of each tree's values are `plus` and `minus`; -1 for none."""
         slots = np.array([leaves.plus, leaves.minus]).T - self._packed.outputs[pairs][..., None]
         return np.where((slots >= 0) & (slots < self._packed.values.shape[1]), slots, -1)
+
+
+def unpaired(pairs: Ints) -> Ints:
+    """Each tree on a line of its own."""
+    return np.vstack([np.where([True, False], pairs, NO_TREE), np.where([False, True], pairs, NO_TREE)])
 
 
 def _twins(packed: PackedNodes) -> Ints:
@@ -191,10 +185,8 @@ def _graft(
     while True:
         first, first_is_shared = _skip_decided(packed, is_shared, lower, upper, stack[floor:depth], first)
         second, second_is_shared = _skip_decided(packed, is_shared, lower, upper, stack[floor:depth], second)
-        first_ends, second_ends = (
-            (first < 0 or nodes[first].column == LEAF),
-            (second < 0 or nodes[second].column == LEAF),
-        )
+        first_ends = first < 0 or nodes[first].column == LEAF
+        second_ends = second < 0 or nodes[second].column == LEAF
         child, gain, slot = np.int64(_OPEN), np.int64(0), np.int64(_OPEN)
         if first >= 0 and second >= 0 and work.twin[first] == second:
             child = END
@@ -212,9 +204,8 @@ def _graft(
             return _OPEN, 0
         if child == _OPEN:
             # The copies go first, so that both trees meet again wherever they can.
-            node = nodes[
-                second if first_ends or (not second_ends and is_copy[nodes[second].column]) else first
-            ]
+            takes_second = first_ends or (not second_ends and is_copy[nodes[second].column])
+            node = nodes[second if takes_second else first]
             frame = stack[depth]
             frame.first, frame.second, frame.column, frame.cut = first, second, node.column, node.cut
             frame.side, frame.floor, frame.slot = 0, floor, slot
@@ -226,12 +217,8 @@ def _graft(
             if frame.child != child or frame.gain != gain:
                 split = work.splits[totals[0]]
                 split.column, split.cut = frame.column, frame.cut
-                split.child[0], split.child[1], split.gain[0], split.gain[1] = (
-                    frame.child,
-                    child,
-                    frame.gain,
-                    gain,
-                )
+                split.child[0], split.child[1] = frame.child, child
+                split.gain[0], split.gain[1] = frame.gain, gain
                 child, gain = totals[0], 0
                 totals[0] += 1
             if frame.slot != _OPEN:
@@ -253,10 +240,10 @@ def _skip_decided(
         node = packed.nodes[index]
         low, high = np.int64(lower[node.column]), np.int64(upper[node.column])
         for frame in path:
-            if frame.column == node.column:
-                low, high = (
-                    (low, min(high, frame.cut)) if frame.side == 0 else (max(low, frame.cut + 1), high)
-                )
+            if frame.column == node.column and frame.side == 0:
+                high = min(high, frame.cut)
+            elif frame.column == node.column:
+                low = max(low, frame.cut + 1)
         if low <= node.cut < high:
             break
         goes_left = packed.missing_left[index] if low == MISSING else high <= node.cut
@@ -278,22 +265,12 @@ def _slot(known: Array, key: int) -> int:
 @kernel
 def _gain(packed: PackedNodes, trees: Ints, first: int, second: int, leaves: Leaves) -> Any:
     """Rounded up, but exact where the leaves are equal, and never above 0 unless a sum moves that way."""
-    up_before, up_after = (
-        _leaf(packed, trees[0], first, leaves.plus[0]),
-        _leaf(packed, trees[1], second, leaves.plus[1]),
-    )
-    down_before, down_after = (
-        _leaf(packed, trees[0], first, leaves.minus[0]),
-        _leaf(packed, trees[1], second, leaves.minus[1]),
-    )
-    gain = (
-        np.int64(
-            np.ceil(
-                (up_after - down_after) * leaves.weights[1] - (up_before - down_before) * leaves.weights[0]
-            )
-        )
-        + 1
-    )
+    up_before = _leaf(packed, trees[0], first, leaves.plus[0])
+    up_after = _leaf(packed, trees[1], second, leaves.plus[1])
+    down_before = _leaf(packed, trees[0], first, leaves.minus[0])
+    down_after = _leaf(packed, trees[1], second, leaves.minus[1])
+    rise = (up_after - down_after) * leaves.weights[1] - (up_before - down_before) * leaves.weights[0]
+    gain = np.int64(np.ceil(rise)) + 1
     if leaves.weights[0] != leaves.weights[1] or up_after > up_before or down_after < down_before:
         return gain + leaves.bonus
     return min(gain, 0)

@@ -32,10 +32,8 @@ class CellRadii:
     def __init__(
         self, ensemble: RankedEnsemble, limits: Box, row: Floats, units: Floats, costs: Floats
     ) -> None:
-        self._limits, self._costs = (
-            limits,
-            np.where(limits.lower < limits.upper, costs, 0.0) if costs.any() else None,
-        )
+        self._limits = limits
+        self._costs = np.where(limits.lower < limits.upper, costs, 0.0) if costs.any() else None
         self._scene = (ensemble.cell_bottom, ensemble.cell_top, row, units, limits.anchor)
 
     def box(self, radius: float) -> tuple[Box, float]:
@@ -49,11 +47,9 @@ class CellRadii:
 
     def of(self, point: Ints) -> float:
         radius = radius_of_point(*self._scene, point)
-        return (
-            radius
-            if self._costs is None
-            else float(self._costs[point != self._limits.anchor].max(initial=radius))
-        )
+        if self._costs is None:
+            return radius
+        return float(self._costs[point != self._limits.anchor].max(initial=radius))
 
 
 def cell_costs(

@@ -140,9 +140,8 @@ class TreeQuery:
         return self._with_tree(chain)
 
     def _with_tree(self, chain: Array) -> "TreeQuery":
-        splits = np.empty(
-            len(self.splits) + len(chain), SPLIT
-        )  # `concatenate` is slow to compare records' types
+        # `concatenate` is slow to compare records' types.
+        splits = np.empty(len(self.splits) + len(chain), SPLIT)
         splits[: len(self.splits)], splits[len(self.splits) :] = self.splits, chain
         return replace(self, splits=splits, roots=np.append(self.roots, np.uint32(len(splits) - 1)))
 
@@ -155,11 +154,11 @@ def side_by_side(parts: Sequence[TreeQuery]) -> tuple[Array, Ints]:
     """The splits and roots of all their trees."""
     splits, roots, count = [np.zeros(1, dtype=SPLIT)], [np.zeros(0, dtype=np.uint32)], 0
     for part in parts:
-        own = part.splits[1:].copy()
-        own["child"] += np.where(own["child"] != END, count, 0).astype(np.uint32)
-        splits.append(own)
+        moved = part.splits[1:].copy()
+        moved["child"] += np.where(moved["child"] != END, count, 0).astype(np.uint32)
+        splits.append(moved)
         roots.append(part.roots + np.uint32(count))
-        count += len(own)
+        count += len(moved)
     return np.concatenate(splits, dtype=SPLIT), np.concatenate(roots)
 
 
@@ -168,9 +167,8 @@ def weighted_sum(parts: Sequence[TreeQuery], weights: Floats) -> TreeQuery:
     whole = np.round(weights / WEIGHT_STEP).astype(int).tolist()
     terms = [(part, weight) for part, weight in zip(parts, whole, strict=True) if weight]
     splits, roots = side_by_side([part for part, _ in terms])
-    factors = np.repeat(
-        [0, *(weight for _, weight in terms)], [1, *(len(part.splits) - 1 for part, _ in terms)]
-    )
+    sizes = [len(part.splits) - 1 for part, _ in terms]
+    factors = np.repeat([0, *(weight for _, weight in terms)], [1, *sizes])
     gains = splits["gain"]
     splits["gain"] = np.where(gains == FORBIDDEN, FORBIDDEN, -(-gains * factors[:, None] >> WEIGHT_BITS))
     constant = -sum(-part.constant * weight >> WEIGHT_BITS for part, weight in terms)

@@ -34,9 +34,9 @@ class SumBounds:
     def __init__(self, pruner: Pruner, box: Box, outputs: slice = slice(None)) -> None:
         """`outputs` are those of one model, if the ensemble holds several."""
         self.pruner, self.box, self.scale = pruner, box, pruner.margins.scaling.scale
-        self.outputs = own = [*range(len(pruner.ensemble.scoring.base))[outputs], NO_OUTPUT]
+        self.outputs = sums = [*range(len(pruner.ensemble.scoring.base))[outputs], NO_OUTPUT]
         self.query = cache(
-            lambda plus, minus: pruner.query(box, Margin(own[plus], own[minus], 0.0), align=False)
+            lambda plus, minus: pruner.query(box, Margin(sums[plus], sums[minus], 0.0), align=False)
         )
         """Its margin, over the scale, is at least `sum[plus] - sum[minus]`."""
         self.highest = cache(lambda plus, minus: self.query(plus, minus).bound() / self.scale)
@@ -44,10 +44,8 @@ class SumBounds:
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
         outputs = range(len(self.outputs) - 1)
-        low, high = (
-            [-self.highest(NO_OUTPUT, o) for o in outputs],
-            [self.highest(o, NO_OUTPUT) for o in outputs],
-        )
+        low = [-self.highest(NO_OUTPUT, output) for output in outputs]
+        high = [self.highest(output, NO_OUTPUT) for output in outputs]
         return np.array([low]), np.array([high])
 
 
@@ -95,9 +93,11 @@ class Relaxation:
 def _pieces(term: Term, low: float, high: float) -> tuple[Floats, Floats]:
     """The edges of some pieces of the range, and the term's highest value on each."""
     if term.jump is not None:
-        inner = [np.nextafter(term.jump, -np.inf), term.jump] * bool(low < term.jump <= high)
-        edges = np.array([low, *inner, high])
-        return edges, term.highest(edges[:-1], np.array([*inner[:1] * 2, high]))
+        edges, tops = np.array([low, high]), np.array([high])
+        if low < term.jump <= high:
+            before = np.nextafter(term.jump, -np.inf)
+            edges, tops = np.array([low, before, term.jump, high]), np.array([before, before, high])
+        return edges, term.highest(edges[:-1], tops)
     edges = np.linspace(low, high, _PIECES + 1)
     return edges, term.highest(edges[:-1], edges[1:])
 

@@ -22,14 +22,14 @@ def _add_changes(packed: PackedNodes, point: Ints, ends: Ints, last_tree: Ints, 
         index = packed.roots[tree]
         leaf = _leaf_below(packed, index, point)
         while packed.nodes[index].column != LEAF:
-            column, own = packed.nodes[index].column, point[packed.nodes[index].column]
-            taken = child_at(packed, index, own)
+            column, cell = packed.nodes[index].column, point[packed.nodes[index].column]
+            taken = child_at(packed, index, cell)
             for end in range(2):
                 # Only the first split at which this end leaves the path counts.
                 if last_tree[end, column] != tree and child_at(packed, index, ends[end, column]) != taken:
                     point[column], last_tree[end, column] = ends[end, column], tree
                     other = _leaf_below(packed, index, point)
-                    point[column] = own
+                    point[column] = cell
                     for slot in range(packed.values.shape[1]):
                         change = packed.values[other, slot] - packed.values[leaf, slot]
                         changes[end, column, packed.outputs[tree] + slot] += change

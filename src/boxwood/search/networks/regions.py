@@ -33,9 +33,8 @@ class _Part(NamedTuple):
 
 def inputs_for(model: NetworkModel, space: Space) -> NetworkInputs | None:
     """None if a box of rows is a region as it is."""
-    if model.inputs is None and (
-        space.recoding.groups or space.recoding.switched or space.allowed or space.grid.has_step.any()
-    ):
+    is_recoded = space.recoding.groups or space.recoding.switched
+    if model.inputs is None and (is_recoded or space.allowed or space.grid.has_step.any()):
         return NetworkInputs([ColumnInputs(True)] * model.width)
     return model.inputs
 
@@ -47,11 +46,11 @@ class BoxRegion:
         inputs: NetworkInputs | None,
         space: Space,
         box: Box,
-        own: Floats,
+        row: Floats,
         is_late: Callable[[], bool],
     ) -> None:
-        """`own` is the row itself, whose values are always allowed."""
-        self.box, self._model, self._inputs, self._space, self._own = box, model, inputs, space, own
+        """The values of the `row` itself are always allowed."""
+        self.box, self._model, self._inputs, self._space, self._row = box, model, inputs, space, row
         self._parts: list[_Part] = []
         if inputs is None:
             self.region = BoundedNetwork(model.network, *box, space.whole, is_late)
@@ -74,17 +73,15 @@ class BoxRegion:
             is_level = np.concatenate(
                 [np.arange(inputs.columns[c].size) >= inputs.columns[c].first_indicator for c in part.columns]
             )
-            doubt = (
-                WOBBLE_ULPS * np.finfo(model.network.precision).eps * ((low < high) & ~is_plain & ~is_level)
-            )
+            is_curved = (low < high) & ~is_plain & ~is_level
+            doubt = WOBBLE_ULPS * np.finfo(model.network.precision).eps * is_curved
             with np.errstate(invalid="ignore"):
-                lower[places], upper[places] = (
-                    low - np.nan_to_num(doubt * abs(low)),
-                    high + np.nan_to_num(doubt * abs(high)),
-                )
+                lower[places] = low - np.nan_to_num(doubt * abs(low))
+                upper[places] = high + np.nan_to_num(doubt * abs(high))
             whole[places] = is_level | (is_plain & (space.whole[owner] or len(part.columns) > 1))
-            if len(group := places[(low < high) & (is_plain if len(part.columns) > 1 else is_level)]):
-                groups += [group] * bool((part.inputs[:, np.isin(places, group)].sum(axis=1) == 1).all())
+            group = places[(low < high) & (is_plain if len(part.columns) > 1 else is_level)]
+            if len(group) and (part.inputs[:, np.isin(places, group)].sum(axis=1) == 1).all():
+                groups.append(group)
         self.region = BoundedNetwork(model.network, lower, upper, anchor, whole, is_late, groups)
 
     def point_of(self, rows: Floats) -> Floats:
@@ -99,8 +96,8 @@ class BoxRegion:
         for part in self._parts:
             if len(part.columns) == 1 and self._inputs.columns[part.columns[0]].is_plain:
                 part = self._part(part.columns[0], point[part.places[0]])
-            own = self._space.recoding.owners == part.columns[0]
-            row[own] = part.rows[self._distances(part.inputs, point, part.places).argmin(), own]
+            columns = self._space.recoding.owners == part.columns[0]
+            row[columns] = part.rows[self._distances(part.inputs, point, part.places).argmin(), columns]
         return row
 
     def halves(self, point: Floats) -> list[Box]:
@@ -118,19 +115,12 @@ class BoxRegion:
         if len(values) < 2:
             return []
         middle, edges = (len(values) - 1) // 2, self._edges(part.columns[0])
-        if len(
-            at_edges := np.flatnonzero(
-                np.searchsorted(edges, values[:-1]) < np.searchsorted(edges, values[1:])
-            )
-        ):
+        at_edges = np.flatnonzero(np.searchsorted(edges, values[:-1]) < np.searchsorted(edges, values[1:]))
+        if len(at_edges):
             middle = at_edges[len(at_edges) // 2]
-        is_listed = index in space.allowed
-        above = values[middle + 1] if is_listed else np.nextafter(values[middle], np.inf)
-        halves = []
-        for ends in (
-            (np.ceil(above) if space.whole[index] else above, values[-1]),
-            (values[0], values[middle]),
-        ):
+        above = values[middle + 1] if index in space.allowed else np.nextafter(values[middle], np.inf)
+        above, halves = np.ceil(above) if space.whole[index] else above, []
+        for ends in ((above, values[-1]), (values[0], values[middle])):
             lower, upper = box.lower.copy(), box.upper.copy()
             lower[index], upper[index] = ends
             anchor = np.clip(box.anchor, lower, upper)
@@ -148,14 +138,10 @@ class BoxRegion:
         box, recoding = self.box, self._space.recoding
         ways: list[tuple[int, dict[int, int]]] = [(owner, {})]
         if owner in recoding.switched:
-            switch, other = (
-                int(own[recoding.switched.index(owner)]) for own in (recoding.switches, recoding.alternatives)
-            )
-            ways = [
-                (column, {switch: on})
-                for on, column in enumerate((owner, other))
-                if box.lower[switch] <= on <= box.upper[switch]
-            ]
+            place = recoding.switched.index(owner)
+            switch, other = int(recoding.switches[place]), int(recoding.alternatives[place])
+            low, high = box.lower[switch], box.upper[switch]
+            ways = [(column, {switch: on}) for on, column in enumerate((owner, other)) if low <= on <= high]
         columns = [owner]
         for column, group in zip(recoding.group_columns, recoding.groups, strict=True):
             if group[0] == owner:
@@ -167,47 +153,33 @@ class BoxRegion:
             rows[:, column], rows[:, list(settings)] = values, list(settings.values())
         resolved = recoding.resolve(rows := np.vstack(blocks))
         places = np.concatenate([np.arange(*self._inputs.starts[c : c + 2]) for c in columns])
-        return _Part(
-            columns, places, rows, np.hstack([self._inputs.columns[c].of(resolved[:, c]) for c in columns])
-        )
+        inputs = np.hstack([self._inputs.columns[c].of(resolved[:, c]) for c in columns])
+        return _Part(columns, places, rows, inputs)
 
     def _edges(self, owner: int) -> Floats:
         """The values after which one of the column's inputs may jump or turn."""
         assert self._inputs is not None
         column = self._inputs.columns[owner]
-        return np.sort(
-            np.concatenate(
-                [[], *(c.edges for c in column.curves), [] if column.cuts is None else column.cuts]
-            )
-        )
+        cuts = [] if column.cuts is None else column.cuts
+        return np.sort(np.concatenate([[], *(curve.edges for curve in column.curves), cuts]))
 
     def _values(self, index: int, owner: int, near: float | None = None) -> Floats:
         """Some that a column of the space may take, the anchor's first."""
         assert self._inputs is not None
-        (low, high, anchor), space, column = (
-            (end[index] for end in self.box),
-            self._space,
-            self._inputs.columns[owner],
-        )
+        low, high, anchor = (end[index] for end in self.box)
+        space, column = self._space, self._inputs.columns[owner]
         if index in space.allowed:
-            values: Floats = np.append(space.allowed[index], self._own[index])
+            values: Floats = np.append(space.allowed[index], self._row[index])
         else:
             edges = self._edges(owner)
             shares = np.linspace(0, 1, _SAMPLES if any(len(curve.edges) for curve in column.curves) else 2)
             with np.errstate(over="ignore", invalid="ignore"):
-                samples = [
-                    *(low * (1 - shares) + high * shares),
-                    np.nan if near is None else np.clip(near, low, high),
-                ]
-                values = np.concatenate([[low, high], edges, np.nextafter(edges, np.inf), samples])
+                samples = low * (1 - shares) + high * shares
+                nearest = np.nan if near is None else np.clip(near, low, high)
+                values = np.concatenate([[low, high], edges, np.nextafter(edges, np.inf), samples, [nearest]])
             if space.grid.has_step[index]:
-                values = np.concatenate(
-                    [
-                        space.grid.take(index).floor(values),
-                        space.grid.take(index).ceil(values),
-                        self._own[[index]],
-                    ]
-                )
+                grid = space.grid.take(index)
+                values = np.concatenate([grid.floor(values), grid.ceil(values), self._row[[index]]])
             if space.whole[index]:
                 values = np.concatenate([np.floor(values), np.ceil(values)])
         return np.append(anchor, np.unique(values[(low <= values) & (values <= high)]))

@@ -93,10 +93,8 @@ class NetworkSearcher(Searcher):
 
     @cached_property
     def _is_small(self) -> bool:
-        return (
-            bool(self._model.inputs)
-            or sum(layer.weights.size for layer in self._model.network.layers) < _FEW_WEIGHTS
-        )
+        n_weights = sum(layer.weights.size for layer in self._model.network.layers)
+        return bool(self._model.inputs) or n_weights < _FEW_WEIGHTS
 
     def decide(
         self, box: Box, goal: Goal, cases: Sequence[int], attempt: Attempt, budget: Budget | None = None
@@ -106,9 +104,8 @@ class NetworkSearcher(Searcher):
         if waiting and (cheap := attempt.incomplete()):
             together = _any_of(part, goal, cases)
             # With a small network, the bound costs far less than the steps that it makes needless.
-            is_safe = (
-                attempt.presolve and self._is_small and all(query.bound() < 0 for query in together.queries)
-            )
+            tries_bounds = attempt.presolve and self._is_small
+            is_safe = tries_bounds and all(query.bound() < 0 for query in together.queries)
             cheap = replace(cheap, presolve=bool(is_safe))
             point = cheap.ask(together).point if not is_safe and cheap.backend.accepts(together) else None
             if point is not None and goal.is_met_at(row := part.row_at(point)):
@@ -125,13 +122,10 @@ class NetworkSearcher(Searcher):
                 yield from ((case, answer) for case in waiting)
                 return
         for case in waiting:
-            is_too_wide = part.region.bounds.may_overflow
-            yield (
-                case,
-                Answer(Status.UNKNOWN, reason=TOO_WIDE)
-                if is_too_wide
-                else self._branch(part, goal, case, attempt),
-            )
+            if part.region.bounds.may_overflow:
+                yield case, Answer(Status.UNKNOWN, reason=TOO_WIDE)
+            else:
+                yield case, self._branch(part, goal, case, attempt)
 
     def _branch(self, whole: BoxRegion, goal: Goal, case: int, attempt: Attempt) -> Answer:
         parts, doubt = [whole], None
@@ -140,11 +134,8 @@ class NetworkSearcher(Searcher):
             if isinstance(answer, list):
                 parts += [self._region(half, whole.box.anchor, attempt.deadline) for half in answer]
             elif part is whole or answer.status is Status.FOUND or attempt.deadline.expired():
-                return (
-                    Answer(Status.UNKNOWN, reason=TIME_LIMIT)
-                    if part is not whole and answer.point is None
-                    else answer
-                )
+                is_cut_short = part is not whole and answer.point is None
+                return Answer(Status.UNKNOWN, reason=TIME_LIMIT) if is_cut_short else answer
             elif answer.status is Status.UNKNOWN:
                 doubt = answer
         return doubt or Answer(Status.NONE)
@@ -167,9 +158,8 @@ class NetworkSearcher(Searcher):
         return Answer(Status.UNKNOWN, reason=self.near_tie)
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
-        radii = RealRadii(
-            self.boxes.row(row), self.space.units(row, metric), self.space.costs(np.inf), self.space.whole
-        )
+        space = self.space
+        radii = RealRadii(self.boxes.row(row), space.units(row, metric), space.costs(np.inf), space.whole)
         return NetworkRadiusSearch(self, self.suggest, goal, radii, metric.tolerance).solve(attempt)
 
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
@@ -200,9 +190,9 @@ class NetworkSearcher(Searcher):
                 name = f"input {place - inputs.starts[column]} from {name}"
             yield f"{name} is {float(query.lower[place])!r} + {unit!r} * x{index}"
 
-    def _region(self, box: Box, own: Floats, deadline: Deadline, *, of_scores: bool = False) -> BoxRegion:
+    def _region(self, box: Box, row: Floats, deadline: Deadline, *, of_scores: bool = False) -> BoxRegion:
         model = self._model if of_scores else self._model.for_labels
-        return BoxRegion(model, self._inputs, self.space, box, own, deadline.expired)
+        return BoxRegion(model, self._inputs, self.space, box, row, deadline.expired)
 
 
 def _any_of(part: BoxRegion, goal: Goal, cases: Iterable[int]) -> Disjunction:

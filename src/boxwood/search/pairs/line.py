@@ -21,14 +21,14 @@ class Line:
         """`order` is 1 or -1 for a number, and otherwise the encoded values."""
         self._order = order
         self._ensemble, recoding = searcher.trees.pruner.ensemble, searcher.space.recoding
-        self._whole = whole = Box(*(own.copy() for own in searcher.boxes.row(0)))
+        self._whole = whole = Box(*(ends.copy() for ends in searcher.boxes.row(0)))
         self.columns = self._read = (column, len(searcher.pair.columns) - 1)
         if self.columns[0] in recoding.switched:  # a gap has no place in the order
             places = [recoding.switched.index(column) for column in self.columns]
             is_gap = whole.anchor[self.columns[0]] < 0
             cells = (whole.upper if is_gap else whole.lower)[recoding.switches[places]]
-            for own in whole:
-                own[recoding.switches[places]] = cells
+            for ends in whole:
+                ends[recoding.switches[places]] = cells
             self._read = tuple(recoding.alternatives[places].tolist()) if is_gap else self.columns
         first_cell = self._ensemble.first_cell
         self._offset = int(first_cell[self._read[1]] - first_cell[self._read[0]])
@@ -39,9 +39,9 @@ class Line:
             self.cells = first_cell[self._read[0]] + np.searchsorted(tops, order)
 
     def box(self, first: int, second: int) -> Box:
-        box = Box(*(own.copy() for own in self._whole))
-        for own in box:
-            own[list(self._read)] = self.cells[first], self.cells[second] + self._offset
+        box = Box(*(ends.copy() for ends in self._whole))
+        for ends in box:
+            ends[list(self._read)] = self.cells[first], self.cells[second] + self._offset
         return box
 
     def spans(self, first: int, last: int, score: Score) -> tuple[list[Box], Score, Any]:

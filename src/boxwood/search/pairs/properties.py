@@ -80,9 +80,7 @@ class PairProperty(Property):
 
     def _outcome_pairs(self, first: Floats, second: Floats, has_one_rule: bool) -> list[tuple[Array, Array]]:
         """What the two sides may predict together. One rule makes the same of equal sums."""
-        old, new = (
-            s.model.possible_outcomes(sums) for s, sums in zip(self.sides, (first, second), strict=True)
-        )
+        old, new = self.sides[0].model.possible_outcomes(first), self.sides[1].model.possible_outcomes(second)
         is_same = has_one_rule and (first == second).all(axis=1)
         return [(before, np.where(is_same, before, after)) for before in old for after in new]
 
@@ -132,10 +130,9 @@ class LabelsDiffer(PairProperty):
                 continue
             rule, sums = self.sides[index].model.scoring.rule, box.sums[index]
             assert isinstance(rule, Decision)
-            if (
-                not rule.may_displace(rival, label, *sums.ends)
-                or (line := Relaxation(rule, rival, label, sums, {})).is_empty
-            ):
+            if not rule.may_displace(rival, label, *sums.ends):
+                return None
+            if (line := Relaxation(rule, rival, label, sums, {})).is_empty:
                 return None
             queries.append(replace(line.query(), doubt=0))
         if not self.is_tight:
@@ -145,27 +142,23 @@ class LabelsDiffer(PairProperty):
         return Conditions(queries, partial(_sum_of, margins[0], margins[1], box))
 
     def further(self, case: tuple[int, int], first: Floats, second: Floats) -> list[tuple[int, Margin]]:
-        winners = (
-            int(side.model.scoring.labels(sums)[0])
-            for side, sums in zip(self.sides, (first, second), strict=True)
-        )
+        winners = [int(labels[0]) for labels in self._labels(first, second)]
         return [
             (index, class_pair(contest, winner, label))
             for index, (label, winner, contest) in enumerate(zip(case, winners, self._contests, strict=True))
             if contest is not None and winner != label and len(self._same_class) > 2
         ]
 
+    def _labels(self, first: Floats, second: Floats) -> tuple[Ints, Ints]:
+        return self.sides[0].model.labels_of(first), self.sides[1].model.labels_of(second)
+
     def is_broken(self, first: Floats, second: Floats) -> Bools:
-        old, new = (
-            side.model.scoring.labels(sums) for side, sums in zip(self.sides, (first, second), strict=True)
-        )
+        old, new = self._labels(first, second)
         return np.asarray(old != self._same_class[new])
 
     def _under_any_exp(self, first: Floats, second: Floats) -> list[Bools]:
-        return [
-            old != self._same_class[new]
-            for old, new in self._outcome_pairs(first, second, self._has_one_rule)
-        ]
+        pairs = self._outcome_pairs(first, second, self._has_one_rule)
+        return [old != self._same_class[new] for old, new in pairs]
 
     def _is_broken_on_replay(self, inputs: Floats, unseen: Unseen | None) -> Bools:
         old, new = self.model.replay_sides(inputs, unseen)
@@ -179,11 +172,8 @@ class ConfidentFlip(PairProperty):
 
     def __init__(self, pair: Pair, confidence: float) -> None:
         super().__init__(pair)
-        self._model, self._high, self._low = (
-            pair.sides[0].model,
-            confidence,
-            float(1 - Decimal(repr(confidence))),
-        )
+        self._model = pair.sides[0].model
+        self._high, self._low = confidence, float(1 - Decimal(repr(confidence)))
         assert self._model.classes is not None
         n_classes = len(self._model.classes)
         # Of two probabilities that add up to 1, the second says all. One-vs-all sigmoids do not add up.
@@ -208,14 +198,11 @@ class ConfidentFlip(PairProperty):
             link, doubt = self._model.link, 1e-4
             lead = np.ptp(np.ravel(link.bias)) + doubt
             odds = logit(self._low) + math.log(len(score.axes)), logit(self._high)
-            low, high = (
-                (o / link.steepness + s * lead) * link.divisor / link.scale
-                for o, s in zip(odds, (1, -1), strict=True)
-            )
+            low = (odds[0] / link.steepness + lead) * link.divisor / link.scale
+            high = (odds[1] / link.steepness - lead) * link.divisor / link.scale
         margins = Margin(axis[1], axis[0], -low), Margin(*axis, high)
-        return Conditions(
-            [box.side(i, margin) for i, margin in enumerate(margins)], partial(_sum_of, *margins, box)
-        )
+        sides = [box.side(index, margin) for index, margin in enumerate(margins)]
+        return Conditions(sides, partial(_sum_of, *margins, box))
 
     def _cuts(self, score: Score, axis: tuple[int, int]) -> tuple[float, float]:
         """The last places along the axis at which the score may be low, and cannot be high."""
@@ -281,24 +268,18 @@ class PredictionsDiffer(PairProperty):
         # The case needs `way * (new - factor * old) > gap`.
         factor, gap = 1 + way * sign * within.amount, within.amount * (not within.is_share)
         if not (old.slope and new.slope):
-            before, after = (
-                np.ravel(score.enclose(*sums.ends))
-                for score, sums in zip(self._scores, box.sums, strict=True)
-            )
+            before, after = np.ravel(old.enclose(*box.sums[0].ends)), np.ravel(new.enclose(*box.sums[1].ends))
             reach = (way * after).max() - (way * factor * before).min()
             return None if reach < gap * (1 - 1e-9) or (sign * before).max() < 0 else Conditions()
         starts = [float(score.values(np.zeros((1, 1)))[0]) for score in self._scores]
         unit, axis = max(abs(factor) * old.slope, new.slope), _AXIS[way]
         weights = factor * old.slope / unit, new.slope / unit
         lead = (gap - way * (starts[1] - factor * starts[0])) / unit
-        lead -= (
-            2 * box.rounding(axis, axis, weights)
-            + 1e-12 * (abs(lead) + sum(map(abs, starts)) / unit)
-            + 2 / box.scale
-        )
-        has_sign = (
-            [box.side(0, Margin(*_AXIS[sign], -sign * starts[0] / old.slope - 1 / box.scale))] if sign else []
-        )
+        rounding, size = box.rounding(axis, axis, weights), abs(lead) + sum(map(abs, starts)) / unit
+        lead -= 2 * rounding + 1e-12 * size + 2 / box.scale
+        has_sign = []
+        if sign:
+            has_sign = [box.side(0, Margin(*_AXIS[sign], -sign * starts[0] / old.slope - 1 / box.scale))]
         return Conditions(has_sign, partial(box.difference, axis, axis, lead, weights))
 
     def is_broken(self, first: Floats, second: Floats) -> Bools:

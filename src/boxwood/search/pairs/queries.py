@@ -7,10 +7,9 @@ import numpy as np
 
 from boxwood.arrays import Bools, Ints
 from boxwood.model.pair import Pair
-from boxwood.model.score import Axis
-from boxwood.model.scoring import NO_OUTPUT
+from boxwood.model.score import Axis, both_ways
 from boxwood.query.box import Box, Margin
-from boxwood.query.trees.differences import NO_TREE, Differences, Leaves
+from boxwood.query.trees.differences import NO_TREE, Differences, Leaves, unpaired
 from boxwood.query.trees.margins import OUT_OF_REACH
 from boxwood.query.trees.pruning import Pruner
 from boxwood.query.trees.query import TreeQuery
@@ -26,21 +25,15 @@ class PairTrees:
         """The trees that add to these sums, each with its counterpart if it has one."""
         if (key := (*first, *second)) not in self._pairs:
             ensemble, n_first = self.pruner.ensemble, len(self.pair.sides[0].model.trees.roots)
-            own = [ensemble.trees_of(axis) for axis in (first, second)]
-            own = [own[0][own[0] < n_first], own[1][own[1] >= n_first]]
-            pairs = np.full((max(map(len, own)), 2), NO_TREE)
-            pairs[: len(own[0]), 0], pairs[: len(own[1]), 1] = own
+            old, new = ensemble.trees_of(first), ensemble.trees_of(second)
+            old, new = old[old < n_first], new[new >= n_first]
+            pairs = np.full((max(len(old), len(new)), 2), NO_TREE)
+            pairs[: len(old), 0], pairs[: len(new), 1] = old, new
             if not self.pair.n_copies:  # unlike trees share nothing that could cancel
                 roots = ensemble.packed.nodes[ensemble.packed.roots[pairs]]
-                alike = (roots["column"][:, 0] == roots["column"][:, 1]) & (
-                    roots["cut"][:, 0] == roots["cut"][:, 1]
-                )
-                pairs = np.vstack(
-                    [
-                        pairs[alike],
-                        *(np.where(side, pairs[~alike], NO_TREE) for side in np.eye(2, dtype=bool)),
-                    ]
-                )
+                column, cut = roots["column"], roots["cut"]
+                alike = (column[:, 0] == column[:, 1]) & (cut[:, 0] == cut[:, 1])
+                pairs = np.vstack([pairs[alike], unpaired(pairs[~alike])])
             self._pairs[key] = pairs
         return self._pairs[key]
 
@@ -57,12 +50,8 @@ class PairBox:
     def rounding(self, first: Axis, second: Axis, weights: tuple[float, float] = (1, 1)) -> float:
         """How far the library's rounding can move a difference."""
         error = self._pruner.margins.error
-        return float(
-            sum(
-                abs(weights[i]) * error[list(self._outputs(i, axis))].sum()
-                for i, axis in enumerate((first, second))
-            )
-        )
+        old, new = (error[list(self._outputs(side, axis))].sum() for side, axis in enumerate((first, second)))
+        return float(abs(weights[0]) * old + abs(weights[1]) * new)
 
     def difference(
         self, first: Axis, second: Axis, lead: float, weights: tuple[float, float] = (1, 1), bonus: float = 0
@@ -70,12 +59,12 @@ class PairBox:
         """Can `second - first`, weighted and without the library's rounding, reach the lead?"""
         first, second = self._outputs(0, first), self._outputs(1, second)
         plus, minus = np.array([first, second]).T.copy()
-        leaves = Leaves(
-            plus, minus, self.scale * np.array(weights, dtype=np.float64), math.ceil(bonus * self.scale)
+        scales = self.scale * np.array(weights, dtype=np.float64)
+        leaves, pairs = (
+            Leaves(plus, minus, scales, math.ceil(bonus * self.scale)),
+            self._trees.pairs(first, second),
         )
-        splits, roots, constant = self._trees.differences.trees(
-            self.box, self._trees.pairs(first, second), leaves
-        )
+        splits, roots, constant = self._trees.differences.trees(self.box, pairs, leaves)
         base = np.append(self._pruner.ensemble.scoring.base, 0.0)
         start = float((base[plus] - base[minus]) @ (leaves.weights * [-1, 1]))
         needed = math.ceil(np.clip(lead * self.scale - start, -OUT_OF_REACH, OUT_OF_REACH)) - (start != 0)
@@ -91,14 +80,12 @@ class PairBox:
         first, second = (side.model.scoring for side in self._trees.pair.sides)
         if first.base.dtype != second.base.dtype or not np.array_equal(first.base, second.base):
             return False
-        axes = (
-            axis for output in range(len(first.base)) for axis in ((output, NO_OUTPUT), (NO_OUTPUT, output))
-        )
+        axes = both_ways(len(first.base))
         return all(self.rise(axis).bound() < 0 and self._is_in_step(axis) for axis in axes)
 
     def _is_in_step(self, axis: Axis) -> bool:
         return bool((self._trees.pairs(self._outputs(0, axis), self._outputs(1, axis)) != NO_TREE).all())
 
     def _outputs(self, index: int, axis: Axis) -> Axis:
-        own = self.sums[index].outputs
-        return own[axis[0]], own[axis[1]]
+        outputs = self.sums[index].outputs
+        return outputs[axis[0]], outputs[axis[1]]

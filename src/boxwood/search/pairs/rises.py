@@ -41,16 +41,12 @@ def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -
     whole, ensemble = PairBox(searcher.trees, box), searcher.trees.pruner.ensemble
     rounding = 0.0
     for axis in score.axes:
+        error = whole.rounding(axis, axis)
         if searcher.exported is None and attempt.presolve and whole.rise(axis).bound() < 0:
-            rounding = max(
-                rounding,
-                whole.rounding(axis, axis) * (score.slope or 1.0) * (not ensemble.scoring.fixed_order),
-            )
+            if not ensemble.scoring.fixed_order:
+                rounding = max(rounding, error * (score.slope or 1.0))
             continue
-        difference, error = (
-            whole.difference(axis, axis, 0.5 / whole.scale).climbing(),
-            whole.rounding(axis, axis),
-        )
+        difference = whole.difference(axis, axis, 0.5 / whole.scale).climbing()
         if searcher.exported is not None and len(difference.roots):
             searcher.exported.append(difference)
         is_exact = difference.bound() < 0 and whole.rise(axis).bound() < 0 and ensemble.scoring.fixed_order
@@ -83,7 +79,8 @@ def largest_rise(
         found = _AnyRise(searcher, boxes, score).minimise(attempt)
         return Bracket(-found.upper, -found.lower, found.point, found.reason)
     (axis,), wholes = score.axes, [PairBox(searcher.trees, box) for box in boxes]
-    queries = [(restrict or _same)(whole.difference(axis, axis, 0.0)) for whole in wholes]
+    queries = [whole.difference(axis, axis, 0.0) for whole in wholes]
+    queries = list(map(restrict, queries)) if restrict else queries
     if searcher.exported is not None:
         searcher.exported += queries
     best, point = 0, None
@@ -106,10 +103,6 @@ def largest_rise(
     return Bracket(lower, max(lower, upper), point, reason)
 
 
-def _same(query: TreeQuery) -> TreeQuery:
-    return query
-
-
 class _AnyRise(ScoreMinimiser):
     """Of minus the rise of a score that is not a line in the sums."""
 
@@ -130,9 +123,8 @@ class _AnyRise(ScoreMinimiser):
     def probe(self, value: float, attempt: Attempt) -> Status:
         status = Status.NONE
         for box in self._boxes:
-            answer = self._searcher.breaking(
-                box, ScoreRises(self._searcher.pair, self._score, -value), attempt
-            )
+            rises = ScoreRises(self._searcher.pair, self._score, -value)
+            answer = self._searcher.breaking(box, rises, attempt)
             if answer.point is not None:
                 self._climb(box, answer.point, attempt)
                 return answer.status
@@ -143,9 +135,8 @@ class _AnyRise(ScoreMinimiser):
 
     def _climb(self, box: Box, point: Ints, attempt: Attempt) -> None:
         searcher, moving = self._searcher, np.flatnonzero(box.lower < box.upper).tolist()
-        moves = np.array([(c, cell) for c in moving for cell in searcher.cells_in(box, c)], int).reshape(
-            -1, 2
-        )
+        cells = [(column, cell) for column in moving for cell in searcher.cells_in(box, column)]
+        moves = np.array(cells, int).reshape(-1, 2)
         while (value := -rise_at(searcher, self._score, point)) < self.upper:
             self.point, self.upper = point, value
             if len(moves) and not attempt.deadline.expired():

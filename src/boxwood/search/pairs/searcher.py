@@ -39,9 +39,8 @@ class PairSearcher(TreeSearcher):
         if asked is not None:
             self.property = asked
         owners, n_columns = self.space.recoding.owners, len(pair.columns)
-        self.trees = PairTrees(
-            pair, self._pruner, (n_columns - pair.n_copies <= owners) & (owners < n_columns)
-        )
+        is_copy = (n_columns - pair.n_copies <= owners) & (owners < n_columns)
+        self.trees = PairTrees(pair, self._pruner, is_copy)
         self.exported: list[TreeQuery] | None = None
         """If set, gets the first query of each case, for export."""
 
@@ -88,7 +87,9 @@ class PairSearcher(TreeSearcher):
             return self.property.conditions(self.property.cases[case], whole)
 
         if self.exported is not None:
-            self.exported += [query for own in map(conditions, cases) if own and (query := _joined(own))]
+            self.exported += [
+                query for found in map(conditions, cases) if found and (query := _joined(found))
+            ]
         turns = _TURNS if attempt.incomplete() and self.property.is_tight else (np.inf,)
         for seconds, case in itertools.product(turns, cases):
             if case not in waiting:
@@ -103,9 +104,8 @@ class PairSearcher(TreeSearcher):
                 answer = Answer(Status.FOUND, point)
             else:
                 share = attempt.share(1 / (len(waiting) - waiting.index(case)))
-                answer = self._branch(
-                    whole, root, goal, case, replace(share, deadline=share.deadline.sooner(seconds))
-                )
+                turn = replace(share, deadline=share.deadline.sooner(seconds))
+                answer = self._branch(whole, root, goal, case, turn)
             if answer.reason != TIME_LIMIT or seconds == np.inf:
                 waiting.remove(case)
                 yield case, answer
@@ -129,16 +129,13 @@ class PairSearcher(TreeSearcher):
                 doubt = LAST_BIT if self.are_unsure(few[0], None, goal.is_met_by).any() else doubt
                 continue
             conditions = root if box is whole else self.property.conditions(self.property.cases[case], box)
-            answer = (
-                Answer(Status.NONE)
-                if conditions is None
-                else self._refine(box, conditions, goal, case, attempt)
-            )
+            if conditions is None:
+                answer = Answer(Status.NONE)
+            else:
+                answer = self._refine(box, conditions, goal, case, attempt)
             if answer.point is not None and answer.status is Status.UNKNOWN:
-                boxes += [
-                    PairBox(self.trees, half)
-                    for half in self._pruner.halves(box.box, answer.point, whole.box.anchor)
-                ]
+                halves = self._pruner.halves(box.box, answer.point, whole.box.anchor)
+                boxes += [PairBox(self.trees, half) for half in halves]
             elif answer.status is Status.FOUND:
                 return answer
             doubt = answer.reason or doubt

@@ -72,9 +72,8 @@ class CommitteeSearcher(TreeSearcher):
     ) -> Answer | list[_Node]:
         """The node's answer, or the nodes that replace it."""
         decision, box = self._decision, node.sums.box
-        if attempt.presolve and not all(
-            decision.may_displace(m.minus, m.plus, *node.sums.ends) for m in node.ranges
-        ):
+        may_win = (decision.may_displace(m.minus, m.plus, *node.sums.ends) for m in node.ranges)
+        if attempt.presolve and not all(may_win):
             return []
         relaxations = {m: Relaxation(decision, m.minus, m.plus, node.sums, r) for m, r in node.ranges.items()}
         query = _on_a_budget(all_of(*(relaxation.query() for relaxation in relaxations.values())), budget)
@@ -106,32 +105,23 @@ class CommitteeSearcher(TreeSearcher):
     ) -> list[_Node]:
         """On a term's range if its line is what let the point through, and otherwise on the box."""
         lines, at = relaxation.lines, _differences(relaxation, sums)
-        heights = np.array(
-            [line.term.highest(t[None], t[None])[0] for line, t in zip(lines, at, strict=True)]
-        )
-        excess = (
-            np.array([line.slope * t + line.intercept for line, t in zip(lines, at, strict=True)]) - heights
-        )
-        excess[[not line.low <= t <= line.high for line, t in zip(lines, at, strict=True)]] = 0
+        places = list(zip(lines, at, strict=True))
+        heights = np.array([line.term.highest(t[None], t[None])[0] for line, t in places])
+        excess = np.array([line.slope * t + line.intercept for line, t in places]) - heights
+        excess[[not line.low <= t <= line.high for line, t in places]] = 0
         looseness = heights.sum() - self._decision.response.values(sums)[0] @ relaxation.weights
         if excess.sum() > max(looseness, SLACK) and node.depth < _MOST_RANGE_BRANCHES:
             index = int(excess.argmax())
-            (term, low, high, _, _), margin = (
-                lines[index],
-                _NARROWEST_SHARE * (lines[index].high - lines[index].low),
-            )
+            term, low, high, _, _ = lines[index]
+            margin = _NARROWEST_SHARE * (high - low)
             cut = float(np.clip(at[index], low + margin, high - margin)) if term.jump is None else term.jump
             halves = ((low, float(np.nextafter(cut, -np.inf))), (cut, high))
-            return [
-                _Node(node.sums, {**node.ranges, pair: {**node.ranges[pair], index: half}}, node.depth + 1)
-                for half in halves
-            ]
+            ranges = ({**node.ranges[pair], index: half} for half in halves)
+            return [_Node(node.sums, {**node.ranges, pair: narrowed}, node.depth + 1) for narrowed in ranges]
         if max(looseness, excess.sum()) <= SLACK:
             return []
-        return [
-            node._replace(sums=SumBounds(self._pruner, half))
-            for half in self._pruner.halves(node.sums.box, point, anchor)
-        ]
+        boxes = self._pruner.halves(node.sums.box, point, anchor)
+        return [node._replace(sums=SumBounds(self._pruner, half)) for half in boxes]
 
 
 def _differences(relaxation: Relaxation, sums: Floats) -> Floats:

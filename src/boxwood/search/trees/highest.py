@@ -24,9 +24,8 @@ class HighestMargin(ScoreMinimiser):
     def probe(self, value: float, attempt: Attempt) -> Status:
         needed = -int(value // 1)
         needed += (self._some_margin - needed) % self._spacing
-        answer = attempt.raise_margin(needed - self._needed) or attempt.ask(
-            replace(self._query, constant=self._query.constant - needed)
-        )
+        answer = attempt.raise_margin(needed - self._needed)
+        answer = answer or attempt.ask(replace(self._query, constant=self._query.constant - needed))
         self._needed = needed
         if answer.status is Status.NONE:
             self.lower = self._spacing - needed

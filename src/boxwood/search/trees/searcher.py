@@ -75,9 +75,8 @@ class TreeSearcher(Searcher):
     def __init__(self, model: TreeModel, block: Block, *, minds_doubt: bool = True) -> None:
         """With `minds_doubt`, a proof covers either last bit of an inexact step."""
         self.space = space = Space(model, block)
-        self.ensemble = ensemble = model.ensemble(
-            frozenset(np.flatnonzero(space.whole).tolist()), space.recoding
-        )
+        whole = frozenset(np.flatnonzero(space.whole).tolist())
+        self.ensemble = ensemble = model.ensemble(whole, space.recoding)
         self._values = snapped(ensemble, space.grid) if space.grid.has_step.any() else ensemble
         """Its cells hold only the values that a column may change to."""
         holes = Holes(ensemble, space.allowed, None if self._values is ensemble else self._values)
@@ -126,16 +125,15 @@ class TreeSearcher(Searcher):
 
     def _outcomes_of(self, sums: Floats) -> Array:
         scoring = self.ensemble.scoring
-        return (
-            scoring.labels(sums) if scoring.rule else scoring.link.predictions(sums)[:, 0].astype(np.float64)
-        )
+        if scoring.rule:
+            return scoring.labels(sums)
+        return scoring.link.predictions(sums)[:, 0].astype(np.float64)
 
     def possible_outcomes(self, points: Ints) -> Array:
         if not self._is_a_file:
             return super().possible_outcomes(points)
-        return np.vstack(
-            list(map(self.ensemble.scoring.possible_outcomes, self.ensemble.possible_sums(points)))
-        )
+        ways = self.ensemble.possible_sums(points)
+        return np.vstack([self.ensemble.scoring.possible_outcomes(sums) for sums in ways])
 
     def are_unsure(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
         if not (self._is_a_file and len(points)):
@@ -184,9 +182,9 @@ class TreeSearcher(Searcher):
     ) -> tuple[Ints, Ints]:
         ends, ensemble = np.array([point, point]), self.ensemble
         ends[:, columns] = box.lower[columns], box.upper[columns]
-        own = ensemble.sums(point[None])
-        sums = (own + single_changes(ensemble, point, ends)[:, columns]).reshape(-1, own.shape[1])
-        is_met = are_met(self._outcomes_of(sums.astype(own.dtype))).reshape(2, -1)
+        before = ensemble.sums(point[None])
+        sums = (before + single_changes(ensemble, point, ends)[:, columns]).reshape(-1, before.shape[1])
+        is_met = are_met(self._outcomes_of(sums.astype(before.dtype))).reshape(2, -1)
         columns, end = columns[is_met.any(axis=0)], is_met.argmax(axis=0)[is_met.any(axis=0)]
         points = np.tile(point, (len(columns), 1))
         points[np.arange(len(columns)), columns] = ends[end, columns]
@@ -243,16 +241,14 @@ class TreeSearcher(Searcher):
                 refinement.query = afresh()
             else:
                 if (ties := ties + 1) == _TIES_BEFORE_A_SURE_POINT and query.doubt:
-                    sure = replace(attempt.share(0.5), incremental=False).ask(
-                        replace(query, constant=query.constant - query.doubt)
-                    )
+                    safer = replace(query, constant=query.constant - query.doubt)
+                    sure = replace(attempt.share(0.5), incremental=False).ask(safer)
                     if sure.point is not None and not budget and goal.is_met_at(sure.point):
                         return sure
                 tied, contest = goal.further.get(outcome, margin), self.contest
                 outputs = contest.output if contest and not contest.pairwise else [tied.plus, tied.minus]
-                self.exclude_near_tie(
-                    refinement, point, goal, query.is_solved_by(point), self.ensemble.trees_of(outputs)
-                )
+                trees = self.ensemble.trees_of(outputs)
+                self.exclude_near_tie(refinement, point, goal, query.is_solved_by(point), trees)
         return refinement.outcome
 
     def exclude_near_tie(
@@ -286,29 +282,23 @@ class TreeSearcher(Searcher):
             points = checked_points(answer.points, found, TreeQuery.point_kinds, backend.name)
             answer = answer._replace(points=points, stage=answer.stage or backend.name)
             # A batch's boxes span each free column's whole range.
-            yield (
-                answer.keeping(~self._pruner.holes.hold(points, found.anchor))
-                if self._pruner.holes.columns
-                else answer
-            )
+            holes = self._pruner.holes
+            yield answer.keeping(~holes.hold(points, found.anchor)) if holes.columns else answer
 
     def _row_radii(self, metric: Metric) -> RowRadii:
         units = self.space.units(slice(None), metric).reshape(-1, len(self.space.whole))
         arrays = self._measured.cell_bottom, self._measured.cell_top, self.space.bounds.anchor, units
-        return RowRadii(*(np.require(own, np.float64, ["C", "W"]) for own in arrays))
+        return RowRadii(*(np.require(array, np.float64, ["C", "W"]) for array in arrays))
 
     def prove(self, cases: Margin, new_deadline: Callable[[], Deadline]) -> Iterator[tuple[int, Proof | str]]:
         """For each row, a proof that none of its cases reaches zero, or why there is none."""
-        return prove_rows(
-            TreeBatch(self._pruner, self.boxes, cases, np.arange(len(self.boxes.anchor))), new_deadline
-        )
+        rows = np.arange(len(self.boxes.anchor))
+        return prove_rows(TreeBatch(self._pruner, self.boxes, cases, rows), new_deadline)
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
         box, space, norm = self.boxes.row(row), self.space, metric.norm
-        costs = space.costs(norm) * (norm > 0)
-        radii = CellRadii(
-            self._measured, box, np.array(space.bounds.anchor[row]), space.units(row, metric), costs
-        )
+        costs, units = space.costs(norm) * (norm > 0), space.units(row, metric)
+        radii = CellRadii(self._measured, box, np.array(space.bounds.anchor[row]), units, costs)
         search, estimate = RadiusSearch(self, goal, radii, self._first_radius), attempt.incomplete()
         if norm == np.inf:
             if estimate:
@@ -326,11 +316,9 @@ class TreeSearcher(Searcher):
             floor = min(floor, float(space.costs(0).min()))
         cost = self._cell_costs(row, metric)
         bracket = CostSearch(self, goal, self.ensemble, box, cost, floor).solve(search.point, attempt)
-        return (
-            replace(bracket, lower=np.sqrt(bracket.lower), upper=np.sqrt(bracket.upper))
-            if norm == 2
-            else bracket
-        )
+        if norm == 2:
+            return replace(bracket, lower=np.sqrt(bracket.lower), upper=np.sqrt(bracket.upper))
+        return bracket
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
         with np.errstate(over="ignore"):
@@ -340,11 +328,9 @@ class TreeSearcher(Searcher):
         return box, Budget(cost, amount, float(np.nextafter(amount, np.inf))) if 0 < amount < np.inf else None
 
     def _cell_costs(self, row: int, metric: Metric, spare_ulps: Any = 0) -> Floats:
-        space, anchor = self.space, self.boxes.anchor[row]
+        space, anchor, values = self.space, self.boxes.anchor[row], self.space.bounds.anchor[row]
         units, costs = space.units(row, metric), space.costs(metric.norm)
-        return cell_costs(
-            self._measured, space.bounds.anchor[row], anchor, units, costs, int(metric.norm), spare_ulps
-        )
+        return cell_costs(self._measured, values, anchor, units, costs, int(metric.norm), spare_ulps)
 
     def _drop_needless_changes(
         self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin, attempt: Attempt
