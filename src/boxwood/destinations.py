@@ -19,15 +19,13 @@ _PRINTED_TO = {1: "standard output", 2: "standard error"}
 def guarding(*given: Any) -> Iterator[None]:
     """Within this, no file that `given` names at any depth is written, and no output is named twice."""
     outputs = _outputs.get()
-    tokens = (
-        _inputs.set((*_inputs.get(), *_files_in(given))),
-        _outputs.set(set() if outputs is None else outputs),
-    )
+    inputs_token = _inputs.set((*_inputs.get(), *_files_in(given)))
+    outputs_token = _outputs.set(set() if outputs is None else outputs)
     try:
         yield
     finally:
-        _inputs.reset(tokens[0])
-        _outputs.reset(tokens[1])
+        _inputs.reset(inputs_token)
+        _outputs.reset(outputs_token)
 
 
 def also_read(paths: Iterable[Path]) -> None:

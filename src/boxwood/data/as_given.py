@@ -70,14 +70,11 @@ def check_derived_alone(model: Model, table: Table, most: int | None = None) -> 
             tried.append((np.zeros(1, np.intp), model.derive(*_beside_a_stranger(table, rows[0]))[:1]))
         is_single = np.all((together.astype(np.float32) == together) | np.isnan(together), axis=0)
         sizes = np.abs(np.where(np.isfinite(together), together, 0.0)).max(axis=0)
+        tolerance = np.where(is_single, 1e-4, 1e-9) * np.maximum(sizes, 1e-3 * sizes.max())
         for batch, apart in tried:
-            tolerance = np.where(is_single, 1e-4, 1e-9) * np.maximum(sizes, 1e-3 * sizes.max())
-            if not (
-                same := np.isclose(together[batch], apart, 0, tolerance, equal_nan=True).all(axis=1)
-            ).all():
-                steps = dict.fromkeys(
-                    column.held_by for column in model.columns if column.passed_as == "given"
-                )
+            same = np.isclose(together[batch], apart, 0, tolerance, equal_nan=True).all(axis=1)
+            if not same.all():
+                steps = dict.fromkeys(c.held_by for c in model.columns if c.passed_as == "given")
                 raise ModelError(
                     f"row {part.start + batch[same.argmin()]}: the step {' or '.join(steps)} gives it other "
                     "features in another batch, so it has no one prediction; use a step that is fitted once"
@@ -111,9 +108,8 @@ def library_outputs(model: Model, make_table: Callable[[], Any]) -> tuple[Any, A
     try:
         with quietly():
             scores = call_library(model.library.scores, make_table())
-            return scores, None if model.classes is None else call_library(
-                model.library.predict, make_table()
-            )
+            labels = None if model.classes is None else call_library(model.library.predict, make_table())
+            return scores, labels
     except Exception:  # libraries refuse a table with errors of every kind
         return None
 

@@ -83,18 +83,16 @@ class Container:
                 is_whole = column.dtype.kind in "biu"
                 column = (column.convert_dtypes() if is_whole else column).where(present)
             columns[place] = column
-        frame = (
-            pd.DataFrame(columns, copy=False).set_axis(self.frame.columns, axis=1).set_axis(self.frame.index)
-        )
+        frame = pd.DataFrame(columns, copy=False)
+        frame = frame.set_axis(self.frame.columns, axis=1).set_axis(self.frame.index)
         return to_polars(frame) if self.is_polars else frame
 
 
 def unpack(data: Any, habits: InputHabits) -> Container:
     is_polars = type(data).__module__.partition(".")[0] == "polars" and hasattr(data, "get_columns")
     if is_polars or isinstance(data, pd.DataFrame):
-        return Container(
-            data.shape, np.empty((0, 0)), _from_polars(data) if is_polars else data, is_polars, data
-        )
+        frame = _from_polars(data) if is_polars else data
+        return Container(data.shape, np.empty((0, 0)), frame, is_polars, data)
     if isinstance(data, SparseRows) or sparse.issparse(data):
         return Container(data.shape, _sparse(data, habits), source=data)
     array = _array(data)

@@ -139,9 +139,8 @@ def split_shares(given: Any) -> tuple[Any, Any]:
         pairs = {name: split_shares(value) for name, value in given.items()}
         if len(pairs) < len(given):  # a Series with a name twice, which is refused later
             return given, 0
-        return {name: pair[0] for name, pair in pairs.items()}, {
-            name: pair[1] for name, pair in pairs.items()
-        }
+        numbers = {name: number for name, (number, _) in pairs.items()}
+        return numbers, {name: is_share for name, (_, is_share) in pairs.items()}
     if isinstance(given, list | tuple) and any(isinstance(value, str) for value in given):
         return tuple(map(list, zip(*map(split_shares, given), strict=True)))  # type: ignore[return-value]
     if isinstance(given, str) and given.rstrip().endswith("%"):

@@ -89,8 +89,8 @@ class SparseRows:
 
     def _column(self, index: int) -> Array:
         matrix, column = self._by_column, np.full(len(self), self.absent[index])
-        own = slice(matrix.indptr[index], matrix.indptr[index + 1])
-        column[matrix.indices[own]] = matrix.data[own]
+        entries = slice(matrix.indptr[index], matrix.indptr[index + 1])
+        column[matrix.indices[entries]] = matrix.data[entries]
         return column
 
     @cached_property

@@ -63,15 +63,18 @@ class Table:
         """The columns that the model drops unread."""
         return np.array([column.ignored for column in self.columns])
 
+    @property
+    def _kinds(self) -> list[str]:
+        return ["O" if place is None else self.container.kinds[place] for place in self.places]
+
     @cached_property
     def categorical_numbers(self) -> Bools:
         """The categorical columns that a part of the model reads as numbers."""
         if not self.categorical.any():
             return self.categorical
-        kinds = ["O" if place is None else self.container.kinds[place] for place in self.places]
         is_a_number = [
             column.is_also_a_number and (kind in "iuf" or not are_booleans(column.categories or ()))
-            for column, kind in zip(self.columns, kinds, strict=True)
+            for column, kind in zip(self.columns, self._kinds, strict=True)
         ]
         return np.asarray(self.categorical & is_a_number)
 
@@ -80,9 +83,7 @@ class Table:
         """The columns of integers that float64 cannot all hold, such as dates in nanoseconds."""
         if self.container.frame is None or not len(self):
             return np.zeros(len(self.columns), dtype=bool)
-        is_integer = np.array(
-            [place is not None and self.container.kinds[place] in "iu" for place in self.places]
-        )
+        is_integer = np.array([kind in "iu" for kind in self._kinds])
         is_integer[is_integer] = (np.abs(self.values[:, np.flatnonzero(is_integer)]) >= 2**53).any(axis=0)
         return np.asarray(is_integer & self.movable)
 
@@ -103,18 +104,16 @@ class Table:
     @cached_property
     def limits(self) -> Floats:
         """The least and the greatest value that the model accepts in each column."""
-        return (
-            np.fromiter(chain.from_iterable(column.limits for column in self.columns), float).reshape(-1, 2).T
-        )
+        ends = chain.from_iterable(column.limits for column in self.columns)
+        return np.fromiter(ends, float).reshape(-1, 2).T
 
     def is_gap(self, values: Array, columns: Any = slice(None)) -> Bools:
         return np.where(self.categorical[columns], values == MISSING_CODE, np.isnan(values))
 
     def blank_columns(self) -> Bools:
         """Those with a gap in every row."""
-        return np.asarray(
-            np.all([self.is_gap(self.values[part]).all(axis=0) for part in self.parts()], axis=0)
-        )
+        by_part = [self.is_gap(self.values[part]).all(axis=0) for part in self.parts()]
+        return np.asarray(np.all(by_part, axis=0))
 
     def rows_with(self, test: ValueTest) -> Bools:
         """The rows in which some value passes."""
@@ -130,10 +129,8 @@ class Table:
     def gap_codes(self, index: int) -> list[int]:
         """Of a categorical column: that of NaN and, if an encoder tells them apart, that of None."""
         known = (*(self.columns[index].categories or ()), *self.unseen.get(index, ()))
-        return [
-            MISSING_CODE,
-            *(code for code, value in enumerate(known, FIRST_CATEGORY_CODE) if value is None),
-        ]
+        nones = [code for code, value in enumerate(known, FIRST_CATEGORY_CODE) if value is None]
+        return [MISSING_CODE, *nones]
 
     def holds_none(self, index: int) -> bool:
         """Whether the user's column of categories could hold None, as a value that is not NaN."""
@@ -167,7 +164,8 @@ class Table:
 
     def extras(self) -> pd.DataFrame:
         """The user's other columns, such as an id."""
-        return self.container.without(set() if self.container.frame is None else self._read_places())
+        pairs = zip(self.columns, self.places, strict=True)
+        return self.container.without({at for column, at in pairs if at is not None and not column.ignored})
 
     def values_by_name(self, name: Hashable, option: str) -> pd.Series:
         """Any column of the user's table, as it was given."""
@@ -179,16 +177,14 @@ class Table:
     def restore(self, rows: Floats, present: Bools) -> Any:
         """Encoded rows in the user's own container, columns and categories; gaps where not `present`."""
         if self.container.frame is None and not self.categorical.any():
-            return rows.reshape(self.container.shape).astype(
-                next((c.dtype for c in self.columns if c.dtype), float), copy=False
-            )
+            dtype = next((column.dtype for column in self.columns if column.dtype), float)
+            return rows.reshape(self.container.shape).astype(dtype, copy=False)
         replaced = {}
         for index, (column, place) in enumerate(zip(self.columns, self.places, strict=True)):
             is_as_given = column.ignored or column.passed_as == "given"
             if self.rounded[index] and len(rows) == len(self):
-                is_as_given = np.array_equal(
-                    rows[present, index], self.values[:, index][present], equal_nan=True
-                )
+                original = self.values[:, index][present]
+                is_as_given = np.array_equal(rows[present, index], original, equal_nan=True)
             if place is not None and not is_as_given:
                 replaced[place] = self._decoded(index, rows[:, index])
         return self.container.rebuild(replaced, present)
@@ -215,9 +211,8 @@ class Table:
         discrete = np.flatnonzero(self.categorical | self.boolean)
         values = encoded.astype(object) if len(discrete) else encoded
         for index in discrete.tolist():
-            values[columns == index] = np.asarray(
-                self._decoded(index, encoded[columns == index]), dtype=object
-            )
+            chosen = columns == index
+            values[chosen] = np.asarray(self._decoded(index, encoded[chosen]), dtype=object)
         return values
 
     def refuse(self, faulty: Bools, fault: str, first_row: int = 0) -> None:
@@ -251,10 +246,6 @@ class Table:
             return pd.Categorical(values, categories=[*column.categories, *unseen])
         return values
 
-    def _read_places(self) -> set[int]:
-        pairs = zip(self.columns, self.places, strict=True)
-        return {place for column, place in pairs if place is not None and not column.ignored}
-
 
 def read_table(
     data: Any,
@@ -272,10 +263,9 @@ def read_table(
     container = unpack(data, habits)
     places = _match(container, columns, label)
     header = None if container.frame is None else list(container.frame.columns)
-    own = [index if column.name is None else column.name for index, column in enumerate(columns)]
-    shown = (
-        own if header is None else [n if p is None else header[p] for n, p in zip(own, places, strict=True)]
-    )
+    shown = [index if column.name is None else column.name for index, column in enumerate(columns)]
+    if header is not None:
+        shown = [name if place is None else header[place] for name, place in zip(shown, places, strict=True)]
     names = Names(shown, header and [-1 if place is None else place for place in places], container.shape[1:])
     others = {index: list(values) for index, values in (unseen or {}).items()}
     values, n_rows = container.array, container.shape[0]
@@ -441,9 +431,10 @@ def read_labels(labels: Any, classes: Array, n_rows: int) -> Array:
     indices = np.fromiter((index_of.get(label, -1) for label in given), dtype=np.int32, count=n_rows)
     if (indices < 0).any():
         row = int(indices.argmin())
+        is_unnamed = classes.dtype.kind in "iuf" and values.dtype.kind in "OU"
+        hint = "; it knows them by number only" if is_unnamed else ""
         raise InputError(
             f"row {row}: the label {values.tolist()[row]!r} is not one of the model's classes, "
-            + listing(index_of)
-            + "; it knows them by number only" * (classes.dtype.kind in "iuf" and values.dtype.kind in "OU")
+            f"{listing(index_of)}{hint}"
         )
     return indices

@@ -134,10 +134,10 @@ class _Reader:
         if choices.n_cases * n_inputs > MAX_BOUNDS:
             raise InputError(f"its cases have over {MAX_BOUNDS:,} inputs in all, which is the limit")
         lowest, highest = np.full(n_inputs, -np.inf), np.full(n_inputs, np.inf)
-        common = _narrowed(
-            Case(lowest, highest, lowest, highest, ()),
-            [part for formula in formulas if _size(formula)[0] == 1 for part in _alternatives(formula)[0]],
-        )
+        certain = [
+            part for formula in formulas if _size(formula)[0] == 1 for part in _alternatives(formula)[0]
+        ]
+        common = _narrowed(Case(lowest, highest, lowest, highest, ()), certain)
         alternatives = _alternatives(choices)
         longest = max(sum(isinstance(part, OutputCondition) for part in parts) for parts in alternatives)
         n_conditions = len(alternatives) * (len(common.conditions) + longest)
@@ -145,9 +145,8 @@ class _Reader:
             raise InputError(
                 f"its cases have {n_conditions:,} conditions on the outputs, which is over the limit"
             )
-        cases = [
-            case for parts in alternatives if ((case := _narrowed(common, parts)).lower <= case.upper).all()
-        ]
+        narrowed = (_narrowed(common, parts) for parts in alternatives)
+        cases = [case for case in narrowed if (case.lower <= case.upper).all()]
         if not cases:
             raise InputError("its bounds leave no input at all, so a proof would say nothing")
         for case in cases:
@@ -203,9 +202,7 @@ class _Reader:
                 return _junction((junction == "and") != is_negated, parts)
             case [">=" | ">" | "<=" | "<" | "=" as relation, _, _, *_]:
                 orders = [_ORDERS[order] for order in ((">=", "<=") if relation == "=" else (relation,))]
-                signs = [
-                    (-sign if is_negated else sign, is_strict != is_negated) for sign, is_strict in orders
-                ]
+                signs = [(-sign, not strict) for sign, strict in orders] if is_negated else orders
                 comparisons = (
                     _comparison(_combined(pair, [sign, -sign]), is_strict)
                     for pair in pairwise(map(self._form, formula[1:]))

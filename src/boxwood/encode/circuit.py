@@ -117,9 +117,8 @@ class Circuit:
     def _pulls(self, directions: Floats) -> list[tuple[Bools, Bools]]:
         """For each layer, the activations whose rising could help a margin, and whose falling could."""
         up, down, pulls = (directions > 0).any(axis=0), (directions < 0).any(axis=0), []
-        for layer, relaxation in zip(
-            self._region.network.layers[:0:-1], self._bounds.relaxations[::-1], strict=True
-        ):
+        backwards = zip(self._region.network.layers[:0:-1], self._bounds.relaxations[::-1], strict=True)
+        for layer, relaxation in backwards:
             with_it, against = (1.0 * (layer.weights > 0)).T, (1.0 * (layer.weights < 0)).T
             up, down = with_it @ up + against @ down > 0, with_it @ down + against @ up > 0
             pulls.append((up, down))

@@ -82,14 +82,12 @@ class MilpBuilder:
 
     def build(self, decode: Callable[[Floats], Array]) -> Milp:
         rows, variables, coefficients = (np.concatenate(part) for part in zip(*self._entries, strict=True))
-        matrix = sparse.csr_array(
-            (coefficients.astype(np.float64), (rows, variables)), shape=(self._n_rows, self._n_variables)
-        )
+        shape = self._n_rows, self._n_variables
+        matrix = sparse.csr_array((coefficients.astype(np.float64), (rows, variables)), shape=shape)
         matrix.eliminate_zeros()
-        row_lower, row_upper = (np.concatenate(part) for part in list(zip(*self._rows, strict=True))[1:])
-        lower, upper, is_integer, cost = (
-            np.concatenate(part) for part in list(zip(*self._variables, strict=True))[1:]
-        )
+        _, *row_parts = zip(*self._rows, strict=True)
+        _, *variable_parts = zip(*self._variables, strict=True)
+        row_lower, row_upper, lower, upper, is_integer, cost = map(np.concatenate, row_parts + variable_parts)
         variable_groups = [(name, len(low)) for name, low, *_ in self._variables]
         row_groups = [(name, len(low)) for name, low, _ in self._rows]
         return Milp(
@@ -102,12 +100,9 @@ def lp_text(milp: Milp, comments: Sequence[str] = ()) -> str:
     names = list(_numbered(milp.variable_groups))
 
     def expression(variables: Array, coefficients: Floats) -> str:
-        terms = [f"{c:+.17g} {names[v]}" for v, c in zip(variables, coefficients, strict=True)] or [
-            f"0 {names[0]}"
-        ]
-        return "\n   ".join(
-            " ".join(terms[i : i + _TERMS_A_LINE]) for i in range(0, len(terms), _TERMS_A_LINE)
-        )
+        terms = [f"{c:+.17g} {names[v]}" for v, c in zip(variables, coefficients, strict=True)]
+        lines = [" ".join(terms[i : i + _TERMS_A_LINE]) for i in range(0, len(terms), _TERMS_A_LINE)]
+        return "\n   ".join(lines) or f"0 {names[0]}"
 
     costly = np.flatnonzero(milp.objective)
     lines = [f"\\ {comment}" for comment in comments]
@@ -117,15 +112,13 @@ def lp_text(milp: Milp, comments: Sequence[str] = ()) -> str:
         entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
         low, high = milp.row_lower[row], milp.row_upper[row]
         assert low == high or np.isinf(low) or np.isinf(high), "LP files have no two-sided rows"
-        relation = (
-            f"= {low:.17g}" if low == high else f"<= {high:.17g}" if np.isinf(low) else f">= {low:.17g}"
+        relation, end = ("=", low) if low == high else ("<=", high) if np.isinf(low) else (">=", low)
+        lines.append(
+            f" {name}: {expression(matrix.indices[entries], matrix.data[entries])} {relation} {end:.17g}"
         )
-        lines.append(f" {name}: {expression(matrix.indices[entries], matrix.data[entries])} {relation}")
     lines.append("Bounds")
-    lines += [
-        f" {low:.17g} <= {name} <= {high:.17g}"
-        for name, low, high in zip(names, milp.lower, milp.upper, strict=True)
-    ]
+    for name, low, high in zip(names, milp.lower, milp.upper, strict=True):
+        lines.append(f" {low:.17g} <= {name} <= {high:.17g}")
     if milp.is_integer.any():
         lines += ["Generals", *(f" {names[index]}" for index in np.flatnonzero(milp.is_integer))]
     return "\n".join([*lines, "End", ""])

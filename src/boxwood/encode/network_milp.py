@@ -20,17 +20,15 @@ def encode_network_milp(query: NetworkQuery, is_late: Callable[[], bool] = lambd
     circuit, milp = Circuit(query, is_late), MilpBuilder()
     matrix, offset, slack = circuit.margins
     inputs, activations = np.split(-matrix[[0]].toarray()[0] * query.wants_best, [circuit.n_inputs])
-    milp.variables(
-        "x", len(inputs), upper=circuit.upper[: len(inputs)], integer=circuit.is_whole, cost=inputs
-    )
+    widths = circuit.upper[: len(inputs)]
+    milp.variables("x", len(inputs), upper=widths, integer=circuit.is_whole, cost=inputs)
     milp.variables("activation", len(activations), cost=activations)
     if not len(circuit.upper):  # solvers and LP files need a variable, even where the box is a point
         milp.variables("unused", 1)
     if circuit.groups:
         rows = np.repeat(np.arange(len(circuit.groups)), list(map(len, circuit.groups)))
-        milp.rows(
-            "category", len(circuit.groups), (rows, np.concatenate(circuit.groups), 1), lower=1, upper=1
-        )
+        members = (rows, np.concatenate(circuit.groups), 1)
+        milp.rows("category", len(circuit.groups), members, lower=1, upper=1)
     for contenders in circuit.layers:
         _hold_up(milp, contenders)
         _hold_down(milp, contenders)
@@ -51,19 +49,13 @@ def _hold_down(milp: MilpBuilder, contenders: PossibleMaxima) -> None:
     matrix, offset, slack = (part[chosen] for part in contenders.forms)
     activation, shortfall = contenders.activation[chosen], contenders.shortfall[chosen]
     is_last = np.diff(activation, append=-1) != 0
-    own = np.flatnonzero(~is_last)
-    last = np.flatnonzero(is_last)[np.cumsum(is_last)[own]]
-    pick = milp.variables("pick", len(own), integer=True)
-    picks = (own, pick, shortfall[own]), (last, pick, -shortfall[last])
+    earlier = np.flatnonzero(~is_last)
+    last = np.flatnonzero(is_last)[np.cumsum(is_last)[earlier]]
+    pick = milp.variables("pick", len(earlier), integer=True)
+    picks = (earlier, pick, shortfall[earlier]), (last, pick, -shortfall[last])
     activations = (np.arange(len(chosen)), activation, 1)
-    milp.rows(
-        "below",
-        len(chosen),
-        activations,
-        _terms(-matrix),
-        *picks,
-        upper=offset + slack + _room(matrix, shortfall) + shortfall * ~is_last,
-    )
+    upper = offset + slack + _room(matrix, shortfall) + shortfall * ~is_last
+    milp.rows("below", len(chosen), activations, _terms(-matrix), *picks, upper=upper)
     several = np.bincount(last)[last] > 1
     pools, row = np.unique(last[several], return_inverse=True)
     milp.rows("one", len(pools), (row, pick[several], 1), upper=1)

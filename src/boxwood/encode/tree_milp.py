@@ -47,10 +47,8 @@ def _add_margin(milp: MilpBuilder, paths: Paths, below: Ints) -> int:
     possible = (loss <= allowed) | (allowed < 0)
     leaf = milp.variables("leaf", len(paths.ends), upper=possible)
     enters = ~paths.is_leaf
-    inflow = (paths.next_part[enters], leaf[enters], -1)
-    milp.rows(
-        "tree", len(paths.heads), (paths.part, leaf, 1), inflow, lower=paths.is_root, upper=paths.is_root
-    )
+    inflow, is_root = (paths.next_part[enters], leaf[enters], -1), paths.is_root
+    milp.rows("tree", len(paths.heads), (paths.part, leaf, 1), inflow, lower=is_root, upper=is_root)
 
     # One row for each side of each threshold in a tree: equal splits share it, which tightens the LP.
     end, literal = paths.conditions.nonzero()

@@ -44,13 +44,16 @@ def _encode(
     return Formula(logic, commands, decode)
 
 
+def _non_negative(names: list[str]) -> list[str]:
+    return [line for name in names for line in (declare(name, "Real"), f"(assert (>= {name} 0.0))")]
+
+
 def _exact_margin(paths: Paths, prefix: str) -> list[str]:
     loss, allowed = paths.losses()
     trees = [f"{prefix}loss{tree}" for tree in range(paths.is_root.sum())]
-    commands = [line for tree in trees for line in (declare(tree, "Real"), f"(assert (>= {tree} 0.0))")]
-    at_least = [
-        f"(>= {trees[t]} {amount}.0)" for t, amount in zip(paths.tree.tolist(), loss.tolist(), strict=True)
-    ]
+    commands = _non_negative(trees)
+    leaves = zip(paths.tree.tolist(), loss.tolist(), strict=True)
+    at_least = [f"(>= {trees[tree]} {amount}.0)" for tree, amount in leaves]
     commands += _path_clauses(paths, loss, allowed, at_least, prefix)
     return [*commands, f"(assert (<= {total(trees)} {real(allowed)}))"]
 
@@ -66,10 +69,8 @@ def _rounded_margin(paths: Paths, prefix: str) -> list[str]:
     level = np.zeros(len(loss), dtype=np.int64)
     level[counted] = level_of
     commands += _path_clauses(paths, loss, allowed, [f"{prefix}g{index}" for index in level.tolist()], prefix)
-    return [
-        *commands,
-        _at_most(names, levels[:, 1] - np.where(follows, np.roll(levels[:, 1], 1), 0), allowed),
-    ]
+    steps = levels[:, 1] - np.where(follows, np.roll(levels[:, 1], 1), 0)
+    return [*commands, _at_most(names, steps, allowed)]
 
 
 def _path_clauses(
@@ -118,7 +119,7 @@ def _rounded_budget(budget: float, thresholds: Thresholds) -> list[str]:
 def _exact_budget(budget: float, thresholds: Thresholds) -> list[str]:
     far_side = np.where(thresholds.moves_if_true(), *thresholds.costs())
     names = [f"cost{column}" for column in np.unique(thresholds.column)]
-    commands = [line for name in names for line in (declare(name, "Real"), f"(assert (>= {name} 0.0))")]
+    commands = _non_negative(names)
     for move, column, cost in zip(_moves(thresholds), thresholds.column, far_side.tolist(), strict=True):
         commands.append(f"(assert (=> {move} (>= cost{column} {real(cost)})))")
     return [*commands, f"(assert (<= {total(names)} {real(budget)}))"]

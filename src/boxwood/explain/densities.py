@@ -19,10 +19,8 @@ class Densities:
 
     def __init__(self, rows: Floats, categorical: Bools, random: np.random.RandomState) -> None:
         known = [values[~np.isnan(values)] for values in rows.T]
-        few_values = np.array(
-            [len(np.unique(values)) <= _MOST_VALUES_OF_A_DISCRETE_COLUMN for values in known]
-        )
-        self._is_smooth = ~(categorical | few_values)
+        n_values = np.array([len(np.unique(values)) for values in known])
+        self._is_smooth = ~categorical & (n_values > _MOST_VALUES_OF_A_DISCRETE_COLUMN)
         self._is_whole = [not (values % 1).any() for values in known]
         self._limits = [(values.min(initial=np.inf), values.max(initial=-np.inf)) for values in known]
         self._random = random
@@ -53,9 +51,8 @@ class Densities:
             return values
         # Craven and Shavlik's kernel width, in units of a spread that outliers do not inflate.
         spread = min(known.std(), np.ptp(np.percentile(known, [25, 75])) / 1.35)
-        values = np.clip(
-            values + self._random.normal(0, spread / np.sqrt(len(known)), count), *self._limits[column]
-        )
+        noise = self._random.normal(0, spread / np.sqrt(len(known)), count)
+        values = np.clip(values + noise, *self._limits[column])
         return np.round(values) if self._is_whole[column] else values
 
 

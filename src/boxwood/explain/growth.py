@@ -60,10 +60,10 @@ class Grower:
                 continue
             passes, children = test.holds(leaf.sample.rows), []
             for outcome in (True, False):
-                own = passes == outcome
-                sample = (leaf.sample.take(own), int(own[: leaf.n_real].sum()), leaf.model_rows)
+                chosen = passes == outcome
+                sample = (leaf.sample.take(chosen), int(chosen[: leaf.n_real].sum()), leaf.model_rows)
                 path = (*leaf.path, (test, outcome))
-                children.append(self._leaf(densities, leaf.node.reach * own.mean(), path, *sample))
+                children.append(self._leaf(densities, leaf.node.reach * chosen.mean(), path, *sample))
             leaf.node.test, leaf.node.children = test, tuple(child.node for child in children)
             leaves += children
             n_tests += 1
@@ -80,16 +80,15 @@ class Grower:
             counts = self.random.multinomial(lacking, np.bincount(sample.labels) / len(sample.labels))
             parts = []
             for label in np.flatnonzero(counts):
-                own = model_rows.rows[model_rows.labels == label]
-                real = own if len(own) >= _ROWS_FOR_OWN_DENSITIES else model_rows.rows
+                of_class = model_rows.rows[model_rows.labels == label]
+                real = of_class if len(of_class) >= _ROWS_FOR_OWN_DENSITIES else model_rows.rows
                 parts.append(densities.draw(counts[label], real, path, sample.rows[sample.labels == label]))
             drawn = np.concatenate(parts)
             sample = _Sample(
                 np.concatenate([sample.rows, drawn]), np.append(sample.labels, self.oracle(drawn))
             )
-        return _Leaf(
-            Node(np.bincount(sample.labels) / len(sample.labels), reach), path, sample, n_real, model_rows
-        )
+        shares = np.bincount(sample.labels) / len(sample.labels)
+        return _Leaf(Node(shares, reach), path, sample, n_real, model_rows)
 
     def _is_pure(self, labels: Ints) -> bool:
         """Would so large a majority be unlikely if one class had only a share `purity` of the node?"""
@@ -100,12 +99,7 @@ def merge_agreeing(root: Node) -> None:
     """Turn each subtree whose leaves all give one label into a leaf."""
     for node, _ in reversed(list(root.walk())):
         children = node.children
-        if (
-            children
-            and not any(c.children for c in children)
-            and len({c.shares.argmax() for c in children}) == 1
-        ):
-            node.shares = np.average(
-                [c.shares for c in children], axis=0, weights=[c.reach for c in children]
-            )
+        if not any(c.children for c in children) and len({c.shares.argmax() for c in children}) == 1:
+            reaches = [child.reach for child in children]
+            node.shares = np.average([child.shares for child in children], axis=0, weights=reaches)
             node.test, node.children = None, ()

@@ -61,10 +61,8 @@ def precision_curves(
             scores = scorer.fit(known, labels[train]).score(rows, predicted)[0]
         signals = {"trust score": scores}
         signals.update(_own_signals(model, rows, scale, known, timeout))
-        for finding, sign, hits in (
-            ("correct", 1, predicted == labels[test]),
-            ("wrong", -1, predicted != labels[test]),
-        ):
+        outcomes = ("correct", 1, predicted == labels[test]), ("wrong", -1, predicted != labels[test])
+        for finding, sign, hits in outcomes:
             for name, values in signals.items():
                 precisions = _precisions(sign * values, hits, levels)
                 lines += [(finding, name, *pair) for pair in zip(levels, precisions, strict=True)]

@@ -41,9 +41,8 @@ class Splitter:
         self._is_last = np.diff(self._column, append=len(sizes)) > 0
         bins = np.column_stack([self._bins(column) for column in range(len(sizes))]) + self._first_bin
         row, column = np.nonzero(~np.isnan(rows))
-        self._members = sparse.csr_array(
-            (np.ones(len(row)), (bins[row, column], row)), (sizes.sum(), len(rows))
-        )
+        entries = np.ones(len(row)), (bins[row, column], row)
+        self._members = sparse.csr_array(entries, (sizes.sum(), len(rows)))
 
     def best_test(self, max_terms: int) -> Test | None:
         seed = self._best_single()
@@ -61,14 +60,10 @@ class Splitter:
         By ratio alone, the winner would often split off a handful of rows.
         """
         gains = self._gains(np.zeros(len(self._rows)), 1)
-        starts = [*self._first_bin, len(gains)]
-        best = [
-            start + int(gains[start:end].max(axis=1).argmax()) for start, end in itertools.pairwise(starts)
-        ]
-        tests = [
-            Test(1, (self._condition(i, int(gains[i].argmax())),)) for i in best if gains[i].max() > 1e-9
-        ]
-        candidates = [self._scored(test) for test in tests]
+        spans = itertools.pairwise([*self._first_bin, len(gains)])
+        best = [start + int(gains[start:end].max(axis=1).argmax()) for start, end in spans]
+        conditions = [self._condition(i, int(gains[i].argmax())) for i in best if gains[i].max() > 1e-9]
+        candidates = [self._scored(Test(1, (condition,))) for condition in conditions]
         mean = np.mean([scored.gain for scored in candidates] or [0.0])
         return max((s for s in candidates if s.gain >= mean - 1e-9), key=lambda s: s.ratio, default=None)
 
@@ -76,11 +71,8 @@ class Splitter:
         """Add a condition, as m of n + 1 or as m + 1 of n + 1, while that is significantly better."""
         while len(best.test.conditions) < max_terms:
             needed, conditions = best.test
-            grown = [
-                self._retuned(scored)
-                for m in (needed, needed + 1)
-                for scored in self._completed(m, conditions)
-            ]
+            completed = (scored for m in (needed, needed + 1) for scored in self._completed(m, conditions))
+            grown = list(map(self._retuned, completed))
             better = [s for s in grown if s.gain > best.gain + _SIGNIFICANT_GAIN and s.ratio > best.ratio]
             if not better:
                 break
@@ -127,18 +119,15 @@ class Splitter:
         below = running - (running - counts)[self._first_bin][self._column]
         above = below[self._is_last][self._column] - below
         is_category = self._categorical[self._column, None]
-        sides = (
-            np.where(is_category, counts, below),
-            np.where(is_category, pivotal.sum(axis=0) - counts, above),
-        )
-        gains = self._gain(passing + np.stack(sides, axis=1))
+        first = np.where(is_category, counts, below)
+        second = np.where(is_category, pivotal.sum(axis=0) - counts, above)
+        gains = self._gain(passing + np.stack([first, second], axis=1))
         gains[self._is_last] = -np.inf
         return gains
 
     def _gain(self, passing: Floats) -> Floats:
-        return np.asarray(
-            _information(self._total) - _information(passing) - _information(self._total - passing)
-        )
+        failing = self._total - passing
+        return np.asarray(_information(self._total) - _information(passing) - _information(failing))
 
     def _scored(self, test: Test) -> _Scored:
         passing = test.holds(self._rows) @ self._one_hot
@@ -153,9 +142,9 @@ class Splitter:
         return Condition(column, ">" if side else "<=", value)
 
     def _bins(self, column: int) -> Ints:
-        values, own = self._values[column], self._rows[:, column]
-        bins = np.searchsorted(values, own)
-        return np.where(np.isin(own, values), bins, len(values)) if self._categorical[column] else bins
+        values, cells = self._values[column], self._rows[:, column]
+        bins = np.searchsorted(values, cells)
+        return np.where(np.isin(cells, values), bins, len(values)) if self._categorical[column] else bins
 
 
 def _information(counts: Floats) -> Floats:

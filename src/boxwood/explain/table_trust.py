@@ -17,12 +17,11 @@ class TableTrust:
     """Numbers are standardised, with the median in their gaps, and categories are one-hot encoded."""
 
     def __init__(self, table: Table, labels: Array, trust: TrustScore) -> None:
-        read = np.array([not column.ignored for column in table.columns])
+        read = ~table.ignored
         numbers = make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
         one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_CATEGORIES, sparse_output=False)
-        self._encoder = make_column_transformer(
-            (numbers, read & ~table.categorical), (one_hot, read & table.categorical)
-        )
+        branches = (numbers, read & ~table.categorical), (one_hot, read & table.categorical)
+        self._encoder = make_column_transformer(*branches)
         self._trust = trust.fit(self._encoder.fit_transform(_finite(table)), labels)
         self._k = min(2, int(np.unique(labels, return_counts=True)[1].min()))
 

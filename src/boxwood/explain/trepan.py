@@ -71,9 +71,8 @@ class TrepanClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sizes = (self.max_nodes, self.max_terms, self.min_samples, self.purity)
         grower = Grower(oracle, table.categorical, *sizes, check_random_state(self.random_state))
         tree = grower.grow(table.rows(slice(None)))
-        known = (
-            self.oracle.classes if isinstance(self.oracle, Model) else getattr(self.oracle, "classes_", ())
-        )
+        is_loaded = isinstance(self.oracle, Model)
+        known = self.oracle.classes if is_loaded else getattr(self.oracle, "classes_", ())
         self.classes_ = np.unique([*index_of, *np.asarray(known).tolist()])
         places = np.searchsorted(self.classes_, list(index_of))
         for node, _ in tree.walk():
@@ -136,9 +135,8 @@ class TrepanClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return require_classifier(model)[model.replay(table.rows(slice(None)), table.unseen)]
         labels = np.asarray(getattr(self.oracle, "predict", self.oracle)(rows))
         n_rows = np.shape(rows)[0]
-        if labels.shape not in ((n_rows,), (n_rows, 1)) or (
-            labels.dtype.kind == "f" and (labels % 1 != 0).any()
-        ):
+        has_fractions = labels.dtype.kind == "f" and (labels % 1 != 0).any()
+        if labels.shape not in ((n_rows,), (n_rows, 1)) or has_fractions:
             raise InputError("the oracle must return one class label a row, not scores or probabilities")
         return labels.ravel()
 

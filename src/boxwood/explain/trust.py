@@ -76,9 +76,9 @@ class TrustScore(BaseEstimator):  # type: ignore[misc]
         kept = self._inliers(rows, labels)
         self._indexes = []
         for index, name in enumerate(self.classes_.tolist()):
-            if not (own := kept & (labels == index)).any():
+            if not (members := kept & (labels == index)).any():
                 raise InputError(f"no training row of class {name!r} is left; lower alpha, or add some")
-            self._indexes.append(_Neighbours(rows[own], self.leaf_size, self.metric))
+            self._indexes.append(_Neighbours(rows[members], self.leaf_size, self.metric))
         return self
 
     def score(self, X: Any, predicted: Any, k: int = 2, dist_type: str = "point") -> tuple[Floats, Array]:
@@ -91,14 +91,14 @@ class TrustScore(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         _check_neighbours(k, "k", dist_type, "dist_type")
         rows = self._read(X)
-        own, each = self._class_indices(predicted, len(rows)), np.arange(len(rows))
+        expected, each = self._class_indices(predicted, len(rows)), np.arange(len(rows))
         distances = np.empty((len(rows), len(self.classes_)))
         for place, (name, index) in enumerate(zip(self.classes_.tolist(), self._indexes, strict=True)):
             if len(index) < k:
                 raise InputError(f"class {name!r} has {len(index)} training rows, fewer than k={k}; lower k")
             distances[:, place] = _summarised(index.distances(rows, k), dist_type)
-        to_own = distances[each, own]
-        distances[each, own] = np.inf
+        to_own = distances[each, expected]
+        distances[each, expected] = np.inf
         to_other = distances.min(axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
             scores = np.where(to_other == to_own, 1.0, to_other / to_own)
@@ -124,13 +124,13 @@ class TrustScore(BaseEstimator):  # type: ignore[misc]
         kept, k = np.ones(len(rows), dtype=bool), self.k_filter
         if self.filter_type == "distance_knn" and self.alpha:
             for index, name in enumerate(self.classes_.tolist()):
-                own = rows[labels == index]
-                if len(own) <= k:
+                members = rows[labels == index]
+                if len(members) <= k:
                     raise InputError(
-                        f"class {name!r} has {len(own)} rows, too few for k_filter={k}; lower it"
+                        f"class {name!r} has {len(members)} rows, too few for k_filter={k}; lower it"
                     )
                 # The first is the row itself or a duplicate, at the same distance of zero.
-                to_others = _Neighbours(own, self.leaf_size, self.metric).distances(own, k + 1)[:, 1:]
+                to_others = _Neighbours(members, self.leaf_size, self.metric).distances(members, k + 1)[:, 1:]
                 isolation = _summarised(to_others, self.dist_filter_type)
                 kept[labels == index] = isolation <= np.quantile(isolation, 1 - self.alpha)
         elif self.filter_type == "probability_knn" and self.alpha:

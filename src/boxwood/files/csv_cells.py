@@ -24,9 +24,8 @@ class Cells(NamedTuple):
     texts: Sequence[str]
 
     def error(self, text: str, fault: str) -> InputError:
-        return InputError(
-            f"line {self.lines[self.texts.index(text)]}, column {self.name!r}: {text!r} {fault}"
-        )
+        line = self.lines[self.texts.index(text)]
+        return InputError(f"line {line}, column {self.name!r}: {text!r} {fault}")
 
 
 def escape(value: Any) -> Any:
@@ -89,11 +88,7 @@ class _Categories:
         self._column, self._notation = column, notation
         self._known: dict[Any, Any] = {category: category for category in column.categories or ()}
         self._names = [category for category in self._known if isinstance(category, str)]
-        self._written = {
-            str(category): category
-            for category in self._known
-            if not isinstance(category, str) and not pd.isna(category)
-        }
+        self._written = {str(c): c for c in self._known if not isinstance(c, str) and not pd.isna(c)}
         self._lookalikes = Lookalikes(self._names)
         self._unpadded: dict[str, list[str]] = {}
         for name in self._names:
@@ -120,9 +115,8 @@ class _Categories:
                 raise cells.error(text, f"could be any of the model's {listing(alike)}; spell it as one")
             return alike[0]
         if (similar := self._caseless.get(_caseless(bare))) is not None:
-            raise cells.error(
-                text, f"differs from the model's {similar!r} in case or spaces only; spell it that way"
-            )
+            fault = f"differs from the model's {similar!r} in case or spaces only; spell it that way"
+            raise cells.error(text, fault)
         # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
         if bare.casefold() in _GAPS and (self._column.accepts_missing or not bare):
             return None if None in self._known else np.nan

@@ -58,9 +58,8 @@ class Inputs:
         label = sources.label if isinstance(sources.label, str) else None
         dialect = CsvDialect(sources.decimal, sources.header)
         self.sources = sources
-        self._reading = Reading(
-            label, sources.ignore or (), dialect, sources.absent, sources.first_index, sources.sheet
-        )
+        ignore = sources.ignore or ()
+        self._reading = Reading(label, ignore, dialect, sources.absent, sources.first_index, sources.sheet)
         self.model = _read_model(sources, shown)
         if self.model.habits.takes_more_columns and isinstance(shown, Path):
             self._match_dump(shown)
@@ -82,11 +81,8 @@ class Inputs:
         (other.rows, other.labels), (rows, labels) = self.read_another(lower), self.read_another(unperturbed)
         if other.labels is None:
             other.labels = self._read(unperturbed)[1] if labels is None else labels
-        if (
-            isinstance(rows, pd.DataFrame)
-            and isinstance(other.rows, pd.DataFrame)
-            and len(rows) == len(other.rows)
-        ):
+        are_frames = isinstance(rows, pd.DataFrame) and isinstance(other.rows, pd.DataFrame)
+        if are_frames and len(rows) == len(other.rows):
             extras = _without(rows, *map(str, other.rows.columns)).set_axis(other.rows.index)
             other.rows = pd.concat([other.rows, extras], axis=1)
         return other

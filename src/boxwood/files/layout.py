@@ -33,12 +33,7 @@ def find_layout(
     has_header: bool | None,
 ) -> Layout:
     """`splits` has the lines that are not empty, as each possible separator would split them."""
-    starts = {
-        separator: [
-            (line, _trimmed(cells)) for line, cells in itertools.islice(records, _HEADER_WITHIN_LINES)
-        ]
-        for separator, records in splits.items()
-    }
+    starts = {separator: _first_lines(records) for separator, records in splits.items()}
     if not all(starts.values()):
         raise InputError("it is empty: it has no rows")
     named = [name for name in (label, *ignore) if name is not None]
@@ -49,6 +44,10 @@ def find_layout(
     if named and has_header is not False:
         return _layout_by_names(starts, named)
     return _layout_by_width(starts, model, has_header)
+
+
+def _first_lines(records: Iterable[Record]) -> list[Record]:
+    return [(line, _trimmed(cells)) for line, cells in itertools.islice(records, _HEADER_WITHIN_LINES)]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -94,11 +93,11 @@ def _layout_by_width(starts: dict[str, list[Record]], model: Model, has_header: 
     separator = max(
         starts, key=lambda s: (sum(len(cells) == width for _, cells in starts[s]), len(starts[s][-1][1]))
     )
-    rest = list(
-        itertools.dropwhile(
-            lambda record: len(record[1]) < width and not is_value(record[1][0]), starts[separator]
-        )
-    )
+
+    def is_title(record: Record) -> bool:
+        return len(record[1]) < width and not is_value(record[1][0])
+
+    rest = list(itertools.dropwhile(is_title, starts[separator]))
     if not rest or len(rest[0][1]) > width:
         raise InputError(
             f"the model has {width} features, "
@@ -107,11 +106,8 @@ def _layout_by_width(starts: dict[str, list[Record]], model: Model, has_header: 
         )
     line, cells = rest[0]
     if has_header is None:
-        values = [
-            is_value(cell)
-            for cell, column in zip(cells, model.columns, strict=False)
-            if column.categories is None
-        ]
+        pairs = zip(cells, model.columns, strict=False)
+        values = [is_value(cell) for cell, column in pairs if column.categories is None]
         if cells == [str(i) for i in range(width)] or any(values) == (not all(values)):
             raise InputError(
                 f"line {line} could be the header or the first row; pass --header or --no-header"

@@ -95,17 +95,13 @@ def _with_the_models_gaps(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
     """Parquet has one kind of gap, but an encoder tells None from NaN."""
     header = Names(list(frame.columns))
     for place, column in enumerate(model.columns):
-        found = (
-            place if column.name is None and len(header) == len(model.columns) else header.find(column.name)
-        )
-        if (
-            column.none_is_a_value
-            and found is not None
-            and (values := frame.iloc[:, found]).dtype.kind == "O"
-        ):
-            gap = None if None in (column.categories or ()) else np.nan
-            if gap is None or values.dtype == object:
-                frame.isetitem(found, values.astype(object).where(values.notna(), gap))
+        is_by_position = column.name is None and len(header) == len(model.columns)
+        found = place if is_by_position else header.find(column.name)
+        if not column.none_is_a_value or found is None:
+            continue
+        values, gap = frame.iloc[:, found], None if None in (column.categories or ()) else np.nan
+        if values.dtype.kind == "O" and (gap is None or values.dtype == object):
+            frame.isetitem(found, values.astype(object).where(values.notna(), gap))
     return frame
 
 

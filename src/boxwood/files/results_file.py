@@ -65,9 +65,8 @@ class ResultsFile:
         """Restores the rows that are done, and gives the function that appends more."""
         region = result.region
         is_stored = np.zeros(len(result), dtype=bool)
-        if (self._revision < 2 and self._header.get("--free")) or (
-            self._revision < 3 and _now_covers_more(region)
-        ):
+        has_free_columns = self._header.get("--free")
+        if (self._revision < 2 and has_free_columns) or (self._revision < 3 and _now_covers_more(region)):
             print(
                 f"{self.journal} is from a release that covered less, so every row is done again.",
                 file=sys.stderr,
@@ -130,9 +129,8 @@ class ResultsFile:
         self._revision, header = header.get("revision", 1), header | {"revision": REVISION}
         if self._revision not in range(1, REVISION + 1):
             raise InputError(f"{self.journal} is from a later release; upgrade Boxwood to resume it")
-        if changed := [
-            name for name in {**header, **self._header} if header.get(name) != self._header.get(name)
-        ]:
+        names = header | self._header
+        if changed := [name for name in names if header.get(name) != self._header.get(name)]:
             raise InputError(f"cannot resume {self.path}: {', '.join(changed)} changed since it was started")
         return lines
 
@@ -142,12 +140,8 @@ def _now_covers_more(region: Region) -> bool:
     table, choices = region.table, region.choices
     if any(column.is_also_a_number or column.none_is_added for column in table.columns):
         return True
-    return any(
-        table.columns[index].recognises
-        or table.columns[index].may_know_gaps
-        or len(table.gap_codes(index)) > 1
-        for index in choices.discrete
-    )
+    columns = {index: table.columns[index] for index in choices.discrete}
+    return any(c.recognises or c.may_know_gaps or len(table.gap_codes(i)) > 1 for i, c in columns.items())
 
 
 def file_digest(path: Path) -> str:

@@ -55,9 +55,8 @@ def read_workbook(
             raise InputError(f"it has no sheet {sheet!r}; --sheet can be {listing(sheets)}")
         for name in sheets if sheet is None else [sheet]:
             try:
-                layout = find_layout(
-                    {"": _records(count.rows(sheets[name]), set())}, model, label, ignore, dialect.header
-                )
+                lines = _records(count.rows(sheets[name]), set())
+                layout = find_layout({"": lines}, model, label, ignore, dialect.header)
                 column_meanings(layout.header, model, label, ignore)
                 layouts[name] = layout
             except InputError as fault:

@@ -29,9 +29,8 @@ def precision_curves(curves: pd.DataFrame, finding: str = "correct", *, ax: Axes
         band = (np.clip(curve.precision + sign * curve.standard_error, 0, 1) for sign in (-1, 1))
         ax.fill_between(curve.percentile, *band, color=style["color"], alpha=0.15, linewidth=0)
     order = "most" if finding == "correct" else "least"
-    ax.set(
-        xlabel=f"Percentile, towards the {order} trusted", ylabel=f"Share of {finding} predictions above it"
-    )
+    ax.set_xlabel(f"Percentile, towards the {order} trusted")
+    ax.set_ylabel(f"Share of {finding} predictions above it")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(alpha=0.25)
     ax.legend()
@@ -72,7 +71,8 @@ def _lines(surrogate: TrepanClassifier, node: Node) -> list[str]:
         label = plain(surrogate.classes_[node.shares.argmax()])
         return [label, f"{node.reach:.1%} of rows", f"{node.shares.max():.0%} agree"]
     heading, conditions = surrogate.describe(node.test)
-    return [heading] * bool(heading) + [plain(condition, longest=100) for condition in conditions]
+    lines = [plain(condition, longest=100) for condition in conditions]
+    return [heading, *lines] if heading else lines
 
 
 def _places(depths: dict[Node, int], widths: dict[Node, float]) -> tuple[dict[Node, float], float]:
@@ -86,12 +86,8 @@ def _places(depths: dict[Node, int], widths: dict[Node, float]) -> tuple[dict[No
             shift = max(one[1] - other[0] for one, other in zip(left, right, strict=False)) / 2
             offset.update(zip(node.children, (-shift, shift), strict=True))
             for level in range(max(len(left), len(right))):
-                ends = [
-                    e + by
-                    for side, by in ((left, -shift), (right, shift))
-                    for s in side[level : level + 1]
-                    for e in s
-                ]
+                ends = [end - shift for span in left[level : level + 1] for end in span]
+                ends += [end + shift for span in right[level : level + 1] for end in span]
                 below.append((min(ends), max(ends)))
         outline[node] = [(-half, half), *below]
     root = next(iter(depths))

@@ -45,16 +45,14 @@ def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | No
     handles: list[Any] = []
     for index, name in enumerate(model.classes):
         marker = MARKERS[index % len(MARKERS)]
-        own = (block.anchor if boxes.has_rows else examples)[result.labels == name]
-        ax.scatter(own[:, 0], own[:, 1], marker=marker, s=11, color=INK, linewidths=0, zorder=4)
-        handles.append(Patch(facecolor=fills[index], label=f"predicts {plain(name)}"))
-        handles.append(
-            Line2D([], [], color=INK, marker=marker, markersize=4, linestyle="", label=f"label {plain(name)}")
-        )
+        points = (block.anchor if boxes.has_rows else examples)[result.labels == name]
+        ax.scatter(points[:, 0], points[:, 1], marker=marker, s=11, color=INK, linewidths=0, zorder=4)
+        word = plain(name)
+        handles.append(Patch(facecolor=fills[index], label=f"predicts {word}"))
+        handles.append(Line2D([], [], color=INK, marker=marker, markersize=4, ls="", label=f"label {word}"))
     low, high = (np.clip(bound, *np.transpose(limits)) for bound in (block.lower, block.upper))
-    corners = np.stack(
-        [low, np.column_stack([high[:, 0], low[:, 1]]), high, np.column_stack([low[:, 0], high[:, 1]])], 1
-    )
+    others = np.column_stack([high[:, 0], low[:, 1]]), np.column_stack([low[:, 0], high[:, 1]])
+    corners = np.stack([low, others[0], high, others[1]], 1)
     for verdict, (colour, dashes, width) in _VERDICT_STYLES.items():
         if (chosen := result.verdicts == verdict).any():
             style: dict[str, Any] = {"edgecolor": colour, "facecolor": "none", "ls": dashes, "lw": width}

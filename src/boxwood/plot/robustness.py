@@ -80,9 +80,9 @@ def image_example(
         change = np.take_along_axis(change, np.abs(change).argmax(axis=2)[..., None], axis=2)[..., 0]
     largest = float(np.nanmax(np.abs(change)))
     drawn = panels[2].imshow(change, cmap="RdBu_r", vmin=-largest or -1, vmax=largest or 1)
-    norm, distance = (
-        (result.norm_name, result.upper[row]) if isinstance(result, Adversarials) else ("L-infinity", largest)
-    )
+    norm, distance = "L-infinity", largest
+    if isinstance(result, Adversarials):
+        norm, distance = result.norm_name, result.upper[row]
     panels[2].set_title(f"Difference\n{norm} distance {distance:.3g}", fontsize=10)
     panels[2].figure.colorbar(drawn, cax=panels[2].inset_axes((1.05, 0, 0.05, 1))).ax.tick_params(labelsize=8)
     for panel in panels:
@@ -134,9 +134,8 @@ def score_ranges(ranges: ScoreRanges, row: int = 0, *, ax: Axes | None = None) -
     for low, high, colour, label in bars:
         ax.barh(places, high[row] - low[row], left=low[row], height=0.55, color=colour, label=label)
     label = "unperturbed" if ranges.region.has_rows else "at the box's centre"
-    ax.scatter(
-        ranges.unperturbed[row], places, 28, "white", marker="D", edgecolors=INK, zorder=3, label=label
-    )
+    values = ranges.unperturbed[row]
+    ax.scatter(values, places, 28, "white", marker="D", edgecolors=INK, zorder=3, label=label)
     ax.set_yticks(places, [plain(name) for name in ranges.classes])
     ax.set(xlabel=ranges.score_name.capitalize(), ylabel="" if ranges.model.classes is None else "Class")
     ax.set_ylim(len(places) - 0.5, -0.5)

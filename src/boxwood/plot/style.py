@@ -51,4 +51,5 @@ def plain(text: object, longest: int = 40) -> str:
     """A user's name or label. Matplotlib would read `$...$` as mathematics, and hide a leading underscore."""
     words = " ".join(str(text).split())
     words = words if len(words) <= longest else words[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    return " " * words.startswith("_") + words.replace("$", r"\$")
+    escaped = words.replace("$", r"\$")
+    return f" {escaped}" if words.startswith("_") else escaped

@@ -101,14 +101,10 @@ class Trees:
         self.fixed_order, numbers = model["fixed_order"], np.append(self.values, self.base)
         need(np.isfinite(numbers) & (numbers * self.scale / self.scale == numbers), "a leaf cannot be scaled")
         is_exact = not (numbers * self.scale % grain).any() and (self.precision(numbers) == numbers).all()
-        self.doubt, self.other_base = (
-            Fraction(model.get("doubt", 0)),
-            np.array(model.get("other_base", self.base)),
-        )
-        need(
-            np.abs(self.other_base - self.base) <= float(self.doubt),
-            "the doubt does not cover the other base",
-        )
+        self.doubt = Fraction(model.get("doubt", 0))
+        self.other_base = np.array(model.get("other_base", self.base))
+        is_covered = np.abs(self.other_base - self.base) <= float(self.doubt)
+        need(is_covered, "the doubt does not cover the other base")
         leaves = np.flatnonzero((self.column == LEAF) & (self.tree >= 0))
         low, high = (np.full((len(self.roots), self.values.shape[1]), end) for end in (np.inf, -np.inf))
         np.minimum.at(low, self.tree[leaves], self.values[self.children[leaves, 0]])
@@ -119,9 +115,8 @@ class Trees:
             for place in zip(trees, output - self.outputs[trees], strict=True):
                 down, up = Fraction(low[place]), Fraction(high[place])
                 least, most, largest = least + down, most + up, largest + max(-down, up)
-                total += (
-                    max(-least, most) + self.doubt
-                )  # an addition is off by at most 2**-bits of its result
+                # An addition is off by at most 2**-bits of its result.
+                total += max(-least, most) + self.doubt
             need(largest < 2**127 and largest * Fraction(self.scale) <= 2**36, "the sums are too large")
             error = (total if self.fixed_order else len(trees) * largest) * Fraction(self.scale)
             covered = allowance if model["float32"] else allowance + Fraction(leaf_allowance, 2)
@@ -188,12 +183,12 @@ class Row:
         paths[self.roots] = 1
         for at in self.levels:
             np.add.at(paths, self.children[at], np.minimum(paths[at, None], 2))
-        low, high, own, below = self.ends[self.column], self.ends[self.column + 1], splits, splits
-        while len(own := own[parent[below] >= 0]):
+        low, high, split, below = self.ends[self.column], self.ends[self.column + 1], splits, splits
+        while len(split := split[parent[below] >= 0]):
             way, below = side[below][parent[below] >= 0], parent[below][parent[below] >= 0]
-            is_same, cut = self.column[below] == self.column[own], self.cut[below]
-            high[own] = np.where(is_same & (way == 0), np.minimum(high[own], cut), high[own])
-            low[own] = np.where(is_same & (way == 1), np.maximum(low[own], cut), low[own])
+            is_same, cut = self.column[below] == self.column[split], self.cut[below]
+            high[split] = np.where(is_same & (way == 0), np.minimum(high[split], cut), high[split])
+            low[split] = np.where(is_same & (way == 1), np.maximum(low[split], cut), low[split])
         first, end = np.c_[self.cut, low + 1], np.c_[high, self.cut + 1]
         end = np.where(paths[:, None] == 1, np.maximum(first, end), first)  # none where paths merge
         self.spans = (2 * self.tree[:, None] + [0, 1]) * (len(self.cells) + 2) + np.array([first, end])
@@ -296,10 +291,10 @@ class Certificate:
         last_multiple = (count - (count * times / over > top)) * times / over
         self.allowed = ~((times > 0) & (over > 0) & (np.abs(count) < 2**52) & (last_multiple < bottom))
         for index, intervals in ((i, c["intervals"]) for i, c in enumerate(self.columns) if c["intervals"]):
-            (low, high), own = np.array(intervals, float).T, owner == index
+            (low, high), cells = np.array(intervals, float).T, owner == index
             need(low <= high, "an interval is empty")
-            n_begun = np.sort(low).searchsorted(top[own], side="right")
-            self.allowed[own] &= n_begun > np.sort(high).searchsorted(bottom[own])
+            n_begun = np.sort(low).searchsorted(top[cells], side="right")
+            self.allowed[cells] &= n_begun > np.sort(high).searchsorted(bottom[cells])
         self.report([""] * len(self.claims), self.claims["row"][:1].tolist())  # reads the rest of the header
 
     def check(self, index: int) -> str:
@@ -312,19 +307,19 @@ class Certificate:
 
     def _check(self, index: int) -> None:
         """For each rival class, or each way that a number may move, that it cannot get far enough."""
-        trees, claim, (lower, upper, own) = self.trees, self.claims[index], self.boxes[index]
-        need((lower <= own) & (own <= upper) | np.isnan(self.boxes[index]).all(axis=0), "a damaged box")
-        need(~(self.is_whole & (np.floor(own) < own)), "the row's own value is not whole")
+        trees, claim, (lower, upper, value) = self.trees, self.claims[index], self.boxes[index]
+        need((lower <= value) & (value <= upper) | np.isnan(self.boxes[index]).all(axis=0), "a damaged box")
+        need(~(self.is_whole & (np.floor(value) < value)), "the row's value value is not whole")
         need(~(self.is_held & (lower < upper)), "a column moves that the trees take to be fixed")
         in_box = (trees.bottom <= upper[trees.owner]) & (trees.top >= lower[trees.owner]) & self.has_value
-        allowed = self.allowed | ((trees.bottom <= own[trees.owner]) & (own[trees.owner] <= trees.top))
+        allowed = self.allowed | ((trees.bottom <= value[trees.owner]) & (value[trees.owner] <= trees.top))
         row, first = Row(trees, np.isnan(lower), in_box), self.first_multiplier
         numbers, multipliers = range(*self.first_step[index : index + 2]), self.arrays["multipliers"]
         steps = ((self.arrays["steps"][n], multipliers[first[n] : first[n + 1]]) for n in numbers)
         cases = [(0, NO_OUTPUT, claim["rise"], True), (NO_OUTPUT, 0, claim["fall"], True)]
         if self.classes is not None:
             label, sums = int(claim["label"]), self.model["class_outputs"]
-            cases = [(own, sums[label], self.leads[label, n], n < label) for n, own in enumerate(sums)]
+            cases = [(output, sums[label], self.leads[label, n], n < label) for n, output in enumerate(sums)]
             del cases[label]
         for plus, minus, lead, wins_ties in cases:
             for leaves in row.follow(steps, allowed, *row.margin(plus, minus, lead)):
@@ -333,9 +328,8 @@ class Certificate:
                 high, low = trees.extreme_sum(leaves, plus, 1), trees.extreme_sum(leaves, minus, -1)
                 is_behind = Fraction(high) - Fraction(low) < float(lead)
                 if self.classes and self.divisor > 0:
-                    theirs, ours = (
-                        trees.precision(end) / trees.precision(self.divisor) for end in (high, low)
-                    )
+                    divisor = trees.precision(self.divisor)
+                    theirs, ours = trees.precision(high) / divisor, trees.precision(low) / divisor
                     is_behind = theirs < ours or (theirs == ours and not wins_ties)
                 need(is_behind, "a near-tie may go the other way")
         need(next(steps, None) is None, "steps are left over")
@@ -350,21 +344,22 @@ class Certificate:
             holds = f"the label {self.classes[claim['label']]!r}"
         order = np.argsort(~(lower < upper), kind="stable")
         lines = [self._extent(place, *self.boxes[index, :, place].tolist()) for place in order[:most_columns]]
-        lines += [f"and {len(order) - len(lines):,} more columns"] * (len(order) > len(lines))
+        if len(order) > len(lines):
+            lines.append(f"and {len(order) - len(lines):,} more columns")
         return "\n  ".join([f"Row {claim['row']} keeps {holds} for all of these:", *lines])
 
-    def _extent(self, place: int, low: float, high: float, own: float) -> str:
+    def _extent(self, place: int, low: float, high: float, value: float) -> str:
         (name, words), column = self.model["columns"][place], self.columns[place]
-        alias, intervals = f", called {column['name']!r}" * bool(column["name"]), column["intervals"]
+        alias, intervals = f", called {column['name']!r}" if column["name"] else "", column["intervals"]
         name = f"column {place}{alias}" if name is None else repr(name)
         if words is not None and low <= high and not column["step"]:
             words = ["(not shown)" if word is None else word for word in words]
-            low, own = min(low, len(words) - 1), min(own, len(words) - 1)  # all unseen values act alike
-            listed = {own, *(float(code) for code, _ in intervals)} if intervals else range(len(words))
+            low, value = min(low, len(words) - 1), min(value, len(words) - 1)  # all unseen values act alike
+            listed = {value, *(float(code) for code, _ in intervals)} if intervals else range(len(words))
             return f"{name}: {[w for code, w in enumerate(words) if low <= code <= high and code in listed]}"
-        limits = [f"{low} to {high}"] + ["whole numbers"] * bool(column["whole"])
-        limits += [f"{own} or within {intervals!r}"] * bool(intervals)
-        limits += ["{} or multiples of {!r}/{!r}".format(own, *column["step"])] if column["step"] else []
+        limits = [f"{low} to {high}", "whole numbers"] if column["whole"] else [f"{low} to {high}"]
+        limits += [f"{value} or within {intervals!r}"] if intervals else []
+        limits += ["{} or multiples of {!r}/{!r}".format(value, *column["step"])] if column["step"] else []
         return f"{name}: {', '.join(limits) if low < high else low if low == high else 'a gap'}"
 
     def report(self, faults: list[str], rows: list[int]) -> str:
@@ -374,7 +369,7 @@ class Certificate:
         lines = [f"{'NOT VALID' if any(faults) else 'Valid'}: {len(held)} of {self.n_rows} rows are proved."]
         lines += [f"Row {row} FAILS: {fault}." for row, fault in zip(numbers, faults, strict=True) if fault]
         lines += [f"Row {row} has no proof here: {reason!r}." for row, reason in self.uncovered.items()]
-        lines += [f"Stated about the model, and not checked: {stated!r}."] * bool(stated)
+        lines += [f"Stated about the model, and not checked: {stated!r}."] if stated else []
         details = [self.describe(held[row]) if row in held else f"Row {row} is not proved." for row in rows]
         return "\n".join(lines + (details or [self.describe(index, 8) for index in [*held.values()][:1]]))
 

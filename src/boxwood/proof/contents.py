@@ -64,13 +64,9 @@ def model_contents(
     nodes = np.empty(len(trees.column), NODE)
     for field, _ in NODE:
         nodes[field] = getattr(trees, field)
-    is_plain_argmax = (
-        isinstance(scoring.rule, Argmax)
-        and link.scale == 1
-        and not np.any(link.bias)
-        and contest
-        and contest.pairwise
-    )
+    is_unscaled = link.scale == 1 and not np.any(link.bias)
+    is_plain_argmax = isinstance(scoring.rule, Argmax) and is_unscaled and contest and contest.pairwise
+    line = {"scale": link.scale / link.divisor, "bias": np.ravel(link.bias)[0], "is_raw": bool(link.inverse)}
     header = {
         "kind": model.kind,
         "stated": model.stated,
@@ -83,27 +79,14 @@ def model_contents(
         "classes": None if model.classes is None else list(map(word_for, model.classes)),
         "class_outputs": contest and contest.output,
         "argmax_divisor": link.divisor if is_plain_argmax and link.squash == "none" else None,
-        "link": None
-        if contest
-        else {
-            "scale": link.scale / link.divisor,
-            "bias": np.ravel(link.bias)[0],
-            "is_raw": bool(link.inverse),
-        },
+        "link": None if contest else line,
     }
     if np.any(scoring.doubt):
         header["doubt"] = float(np.max(scoring.doubt))
     if scoring.variant and scoring.variant.values is None:
         header["other_base"] = scoring.variant.base.astype(np.float64)
-    leads = contest.lead if contest else np.zeros(0)
-    arrays = {
-        "nodes": nodes,
-        "roots": trees.roots,
-        "outputs": trees.outputs,
-        "values": trees.values,
-        "base": scoring.base,
-        "leads": leads,
-    }
+    arrays = {"nodes": nodes, "roots": trees.roots, "outputs": trees.outputs, "values": trees.values}
+    arrays |= {"base": scoring.base, "leads": contest.lead if contest else np.zeros(0)}
     return json.loads(header_bytes(header)), arrays
 
 
@@ -135,8 +118,5 @@ def _words(column: Column, hidden: Container[int]) -> list[Any] | None:
 def word_for(category: Any) -> Any:
     """As it is, if JSON can hold it."""
     value = category.item() if isinstance(category, np.generic) else category
-    return (
-        value
-        if isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 2**63)
-        else str(value)
-    )
+    fits = isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 2**63)
+    return value if fits else str(value)

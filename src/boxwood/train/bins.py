@@ -31,11 +31,11 @@ def bin_boxes(boxes: Region, labels: Ints, weights: Floats, max_bins: int) -> Sa
     for part in boxes.table.parts(len(rows)):
         block = boxes.block(rows[part])
         lower[:, part], upper[:, part] = block.lower.T, block.upper.T
-    own = [_cuts(low, high, max_bins) for low, high in zip(lower, upper, strict=True)]
-    n_bins = 1 + max(map(len, own))
+    by_column = [_cuts(low, high, max_bins) for low, high in zip(lower, upper, strict=True)]
+    n_bins = 1 + max(map(len, by_column))
     cuts, ends = np.full((width, n_bins), np.inf), np.empty((width, len(rows), 2), np.uint16)
     splittable = []
-    for column, found in enumerate(own):
+    for column, found in enumerate(by_column):
         cuts[column, : len(found)] = found
         is_gap = np.isnan(lower[column])
         for end, values in ((LOWER, lower), (UPPER, upper)):
@@ -43,10 +43,8 @@ def bin_boxes(boxes: Region, labels: Ints, weights: Floats, max_bins: int) -> Sa
         if len(found) or is_gap.any():
             splittable.append(column)
     order = np.lexsort((*ends[:, :, LOWER], *ends[:, :, UPPER], labels[rows]))
-    rows, n_classes = rows[order], int(labels.max()) + 1
-    return Sample(
-        cuts, ends.take(order, axis=1), np.array(splittable, np.int64), labels[rows], weights[rows], n_classes
-    )
+    rows, n_classes, ends = rows[order], int(labels.max()) + 1, ends.take(order, axis=1)
+    return Sample(cuts, ends, np.array(splittable, np.int64), labels[rows], weights[rows], n_classes)
 
 
 def _cuts(lower: Floats, upper: Floats, max_bins: int) -> Floats:

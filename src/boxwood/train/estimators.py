@@ -57,9 +57,8 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = validate_data(self, X, reset=False, **_ACCEPTED)
         sums = np.zeros((rows.shape[0], len(self.classes_)))
         for part in gen_batches(len(sums), 1 + _VALUES_AT_A_TIME // rows.shape[1]):
-            block = (
-                rows[part].toarray(order="C") if sparse.issparse(rows) else np.array(rows[part], order="C")
-            )
+            block = rows[part]
+            block = block.toarray(order="C") if sparse.issparse(block) else np.array(block, order="C")
             for tree in self.trees_:
                 sums[part] += tree.values.take(tree.leaves(block), axis=0)
         return sums / len(self.trees_)
@@ -132,9 +131,8 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _whole(self, name: str, least: int, most: float = math.inf) -> int:
         value = getattr(self, name)
-        if isinstance(value, bool) or not (
-            isinstance(value, numbers.Integral) and least <= int(value) <= most
-        ):
+        is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        if not (is_whole and least <= int(value) <= most):
             span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
             raise InputError(f"{name} must be a whole number {span}, not {value!r}")
         return int(value)
@@ -250,13 +248,12 @@ class RobustForestClassifier(_RobustClassifier):
         if not (self.n_jobs is None or (isinstance(self.n_jobs, numbers.Integral) and self.n_jobs)):
             raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {self.n_jobs!r}")
 
-        def member(own: np.random.Generator) -> Tree:
-            weights = _bootstrap(sample.weights, own) if self._flag("bootstrap") else sample.weights
-            return self._fit_tree(sample, weights, limits, own)
+        def member(generator: np.random.Generator) -> Tree:
+            weights = _bootstrap(sample.weights, generator) if self._flag("bootstrap") else sample.weights
+            return self._fit_tree(sample, weights, limits, generator)
 
-        trees: list[Tree] = Parallel(self.n_jobs, require="sharedmem")(
-            map(delayed(member), random.spawn(n_trees))
-        )
+        jobs = map(delayed(member), random.spawn(n_trees))
+        trees: list[Tree] = Parallel(self.n_jobs, require="sharedmem")(jobs)
         return refit_leaves(trees, sample, n_steps) if n_steps else trees
 
 

@@ -144,11 +144,11 @@ def _search(g: _Growth, at: int, column: int, min_leaf: int) -> None:
     _scan(g, at, column, first, last, min_leaf, False)
     if last == gap:
         _scan(g, at, column, first, last - 1, min_leaf, True)
-    for own in range(first, last + 1):
-        if g.counts[own, LOWER] or g.counts[own, UPPER]:
-            g.counts[own, LOWER] = g.counts[own, UPPER] = 0
+    for place in range(first, last + 1):
+        if g.counts[place, LOWER] or g.counts[place, UPPER]:
+            g.counts[place, LOWER] = g.counts[place, UPPER] = 0
             for k in range(len(g.total)):
-                g.weights[own, LOWER, k] = g.weights[own, UPPER, k] = 0.0
+                g.weights[place, LOWER, k] = g.weights[place, UPPER, k] = 0.0
 
 
 @kernel
@@ -159,22 +159,22 @@ def _scan(g: _Growth, at: int, column: int, first: int, last: int, min_leaf: int
     for k in range(len(g.total)):
         g.least[k] = g.most[k] = g.weights[gap, LOWER, k] if gaps_left else 0.0
     since = -1
-    for own in range(first, last + 1):
-        if g.counts[own, LOWER]:
+    for place in range(first, last + 1):
+        if g.counts[place, LOWER]:
             if since >= 0 and min(n_ended, n_rows - n_begun) >= min_leaf:
                 gain = worst_gain(g.total, g.least, g.most, g.left, node.gain)
                 if gain > node.gain:
                     node.gain, node.column = gain, column
-                    _place(g, at, since, own - 1)
+                    _place(g, at, since, place - 1)
                     # Gaps that training never met go with most of the rows.
                     node.missing_left = gaps_left if g.counts[gap, LOWER] else n_ended > n_rows - n_begun
-            since, n_begun = -1, n_begun + g.counts[own, LOWER]
+            since, n_begun = -1, n_begun + g.counts[place, LOWER]
             for k in range(len(g.total)):
-                g.most[k] += g.weights[own, LOWER, k]
-        if g.counts[own, UPPER]:
-            since, n_ended = own, n_ended + g.counts[own, UPPER]
+                g.most[k] += g.weights[place, LOWER, k]
+        if g.counts[place, UPPER]:
+            since, n_ended = place, n_ended + g.counts[place, UPPER]
             for k in range(len(g.total)):
-                g.least[k] += g.weights[own, UPPER, k]
+                g.least[k] += g.weights[place, UPPER, k]
 
 
 @kernel

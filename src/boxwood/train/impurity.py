@@ -58,21 +58,21 @@ def _sweep(total: Floats, least: Floats, most: Floats, left: Floats) -> None:
     """Give each class in turn its worst amount, with the others held."""
     on_left, on_right, squares_left, squares_right = 0.0, 0.0, 0.0, 0.0
     for k in range(len(total)):
-        own, rest = left[k], total[k] - left[k]
-        on_left, squares_left = on_left + own, squares_left + own * own
+        sent, rest = left[k], total[k] - left[k]
+        on_left, squares_left = on_left + sent, squares_left + sent * sent
         on_right, squares_right = on_right + rest, squares_right + rest * rest
     for k in range(len(total)):
         if least[k] >= most[k]:
             continue
-        own, rest = left[k], total[k] - left[k]
-        on_left, squares_left = on_left - own, squares_left - own * own
+        sent, rest = left[k], total[k] - left[k]
+        on_left, squares_left = on_left - sent, squares_left - sent * sent
         on_right, squares_right = on_right - rest, squares_right - rest * rest
         # The derivative is zero where the sides' weights are in the ratio of these roots.
         pull_left = math.sqrt(max(squares_left + on_left * on_left, 0.0))
         pull_right = math.sqrt(max(squares_right + on_right * on_right, 0.0))
         if pull_left + pull_right > 0:
-            own = (on_left + on_right + total[k]) * pull_left / (pull_left + pull_right) - on_left
-            own = min(max(own, least[k]), most[k])
-        left[k], rest = own, total[k] - own
-        on_left, squares_left = on_left + own, squares_left + own * own
+            sent = (on_left + on_right + total[k]) * pull_left / (pull_left + pull_right) - on_left
+            sent = min(max(sent, least[k]), most[k])
+        left[k], rest = sent, total[k] - sent
+        on_left, squares_left = on_left + sent, squares_left + sent * sent
         on_right, squares_right = on_right + rest, squares_right + rest * rest

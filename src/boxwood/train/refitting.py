@@ -25,15 +25,15 @@ def refit_leaves(trees: list[Tree], sample: Sample, n_steps: int) -> list[Tree]:
     weights = sample.weights[:, None] / sample.weights.mean()
     for _ in range(n_steps):
         margins = np.zeros((len(labels), sample.n_classes))
-        for own, (starts, leaves) in zip(values, reached, strict=True):
-            _add_margins(own, starts, leaves, labels, margins)
+        for shares, (starts, leaves) in zip(values, reached, strict=True):
+            _add_margins(shares, starts, leaves, labels, margins)
         pulls = weights * softmax(-_SHARPNESS / len(trees) * margins, axis=1)
         for index, (starts, leaves) in enumerate(reached):
             # A leaf's step is scaled by the pull on it, plus one row's so that a faint pull stays faint.
             descent, pull = np.zeros_like(values[index]), np.ones(len(values[index]))
             _add_descent(values[index], starts, leaves, labels, pulls, descent, pull)
             values[index] = _onto_simplex(values[index] + _STEP_SIZE * descent / pull[:, None])
-    return [Tree(tree.nodes, own) for tree, own in zip(trees, values, strict=True)]
+    return [Tree(tree.nodes, shares) for tree, shares in zip(trees, values, strict=True)]
 
 
 def _leaves_reached(tree: Tree, sample: Sample) -> tuple[Ints, Ints]:
