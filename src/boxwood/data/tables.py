@@ -135,9 +135,8 @@ class Table:
     def holds_none(self, index: int) -> bool:
         """Whether the user's column of categories could hold None, as a value that is not NaN."""
         place, column = self.places[index], self.columns[index]
-        is_numeric = column.passed_as == "booleans" or (
-            column.passed_as != "objects" and are_plain_numbers(column.categories or ())
-        )
+        holds_numbers = column.passed_as != "objects" and are_plain_numbers(column.categories or ())
+        is_numeric = column.passed_as == "booleans" or holds_numbers
         return place is not None and not is_numeric and bool(self.container.column(place).dtype == object)
 
     def count_unseen(self) -> int:

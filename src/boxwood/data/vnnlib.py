@@ -134,9 +134,8 @@ class _Reader:
         if choices.n_cases * n_inputs > MAX_BOUNDS:
             raise InputError(f"its cases have over {MAX_BOUNDS:,} inputs in all, which is the limit")
         lowest, highest = np.full(n_inputs, -np.inf), np.full(n_inputs, np.inf)
-        certain = [
-            part for formula in formulas if _size(formula)[0] == 1 for part in _alternatives(formula)[0]
-        ]
+        single = (formula for formula in formulas if _size(formula)[0] == 1)
+        certain = [part for formula in single for part in _alternatives(formula)[0]]
         common = _narrowed(Case(lowest, highest, lowest, highest, ()), certain)
         alternatives = _alternatives(choices)
         longest = max(sum(isinstance(part, OutputCondition) for part in parts) for parts in alternatives)

@@ -61,10 +61,10 @@ class MilpBuilder:
         self._n_variables = self._n_rows = 0
 
     def variables(
-        self, name: str, count: int, lower: Any = 0, upper: Any = 1, *, integer: Any = False, cost: Any = 0
+        self, name: str, count: int, *, upper: Any = 1, integer: Any = False, cost: Any = 0
     ) -> Array:
-        """Add `count` variables and return their indices."""
-        low, high, weight = (np.full(count, value, dtype=np.float64) for value in (lower, upper, cost))
+        """Add `count` variables, which run from 0, and return their indices."""
+        low, high, weight = (np.full(count, value, dtype=np.float64) for value in (0, upper, cost))
         self._variables.append((name, low, high, np.full(count, integer), weight))
         self._n_variables += count
         return np.arange(self._n_variables - count, self._n_variables)
@@ -113,9 +113,8 @@ def lp_text(milp: Milp, comments: Sequence[str] = ()) -> str:
         low, high = milp.row_lower[row], milp.row_upper[row]
         assert low == high or np.isinf(low) or np.isinf(high), "LP files have no two-sided rows"
         relation, end = ("=", low) if low == high else ("<=", high) if np.isinf(low) else (">=", low)
-        lines.append(
-            f" {name}: {expression(matrix.indices[entries], matrix.data[entries])} {relation} {end:.17g}"
-        )
+        terms = expression(matrix.indices[entries], matrix.data[entries])
+        lines.append(f" {name}: {terms} {relation} {end:.17g}")
     lines.append("Bounds")
     for name, low, high in zip(names, milp.lower, milp.upper, strict=True):
         lines.append(f" {low:.17g} <= {name} <= {high:.17g}")

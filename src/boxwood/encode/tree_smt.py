@@ -106,10 +106,8 @@ def _moves(thresholds: Thresholds) -> list[str]:
 
 def _rounded_budget(budget: float, thresholds: Thresholds) -> list[str]:
     whole = 1 << (_SUM_BITS - 2 - len(np.unique(thresholds.column)).bit_length())
-    below, above = (
-        np.minimum(cost / budget * whole * (1 - 1e-12), whole + 1).astype(np.int64)
-        for cost in thresholds.costs()
-    )
+    scaled = (cost / budget * whole * (1 - 1e-12) for cost in thresholds.costs())
+    below, above = (np.minimum(cost, whole + 1).astype(np.int64) for cost in scaled)
     steps = np.abs(below - above)
     unit = int(np.gcd.reduce(steps)) or 1
     paid = [move for move, step in zip(_moves(thresholds), steps, strict=True) if step]

@@ -84,9 +84,8 @@ class Grower:
                 real = of_class if len(of_class) >= _ROWS_FOR_OWN_DENSITIES else model_rows.rows
                 parts.append(densities.draw(counts[label], real, path, sample.rows[sample.labels == label]))
             drawn = np.concatenate(parts)
-            sample = _Sample(
-                np.concatenate([sample.rows, drawn]), np.append(sample.labels, self.oracle(drawn))
-            )
+            labels = np.append(sample.labels, self.oracle(drawn))
+            sample = _Sample(np.concatenate([sample.rows, drawn]), labels)
         shares = np.bincount(sample.labels) / len(sample.labels)
         return _Leaf(Node(shares, reach), path, sample, n_real, model_rows)
 

@@ -90,9 +90,8 @@ def _layout_by_names(starts: dict[str, list[Record]], wanted: list[str]) -> Layo
 def _layout_by_width(starts: dict[str, list[Record]], model: Model, has_header: bool | None) -> Layout:
     """For a model without names. The table starts at the first line that is not a title."""
     width = len(model.columns)
-    separator = max(
-        starts, key=lambda s: (sum(len(cells) == width for _, cells in starts[s]), len(starts[s][-1][1]))
-    )
+    n_fitting = {s: sum(len(cells) == width for _, cells in records) for s, records in starts.items()}
+    separator = max(starts, key=lambda s: (n_fitting[s], len(starts[s][-1][1])))
 
     def is_title(record: Record) -> bool:
         return len(record[1]) < width and not is_value(record[1][0])

@@ -49,6 +49,7 @@ def check_against_library(model: TreeModel) -> None:
         raise ModelError(
             f"this {model.kind} has {theirs.shape[1]} scores, but its trees have {ours.shape[1]}"
         )
+    differs: Any
     if is_decision:
         differs = model.scores_differ(rows, theirs, sums)
     elif model.scoring.fixed_order:
@@ -72,11 +73,11 @@ def check_network(model: NetworkModel) -> None:
             values[:] = np.where(column.accepted(values) == values, values, column.accepted(np.abs(values)))
             if column.accepts_missing:
                 values[index % 4 :: 4] = np.nan
+        elif not column.categories:
+            values[:] = MISSING_CODE
         else:
             count = 1 if column.passed_as == "given" else len(column.categories)
-            values[:] = (
-                FIRST_CATEGORY_CODE + np.arange(len(rows)) % count if column.categories else MISSING_CODE
-            )
+            values[:] = FIRST_CATEGORY_CODE + np.arange(len(rows)) % count
     with quietly():
         _refuse_if_any(model.contradicts(rows), model)
         _check_link(model, rows, {}, model.sums(rows))

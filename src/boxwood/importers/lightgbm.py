@@ -225,9 +225,8 @@ def _pandas_categories(
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
         named = sorted({*seen, *(map(int, declared[1].split(",")) if declared else ())})
         # A code past its list shows that the column held plain codes, and that the list is another's.
-        if any(
-            max(seen.get(i, ()), default=-1) >= len(known) for i, known in zip(named, levels, strict=False)
-        ):
+        highest = [max(seen.get(index, ()), default=-1) for index in named]
+        if any(code >= len(known) for code, known in zip(highest, levels, strict=False)):
             named = []
     if len(named) != len(levels):
         raise DtypesNeededError(

@@ -202,9 +202,8 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
     frame = pd.DataFrame(data).astype(dtypes) if dtypes else pd.DataFrame(data)
     if named:
         return frame.set_axis(names, axis=1)
-    keeps_types = any(
-        column.passed_as == "pandas category" or (column.is_float32 and not is_uniform) for column in columns
-    )
+    has_categories = any(column.passed_as == "pandas category" for column in columns)
+    keeps_types = has_categories or (not is_uniform and any(column.is_float32 for column in columns))
     return frame if keeps_types or len(set(dtypes.values())) > 1 else frame.to_numpy()
 
 

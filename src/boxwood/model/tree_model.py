@@ -57,9 +57,8 @@ class TreeModel(Model):
             coded = [index for index, column in enumerate(self.columns) if column.categories is not None]
             whole[[*integer, *coded]] = True
             undefined = [(i, *gap) for i, gaps in self.undefined(recoding).items() for gap in gaps]
-            self._ensembles[key] = RankedEnsemble.rank(
-                recoding.trees(self.trees), self.scoring, whole, undefined
-            )
+            trees = recoding.trees(self.trees)
+            self._ensembles[key] = RankedEnsemble.rank(trees, self.scoring, whole, undefined)
         return self._ensembles[key]
 
     def labels_of(self, sums: Floats) -> Ints:
@@ -118,10 +117,9 @@ class TreeModel(Model):
             sizes = np.maximum.reduceat(tops, ensemble.first_cell[:-1])[derived]
             doubt = _rounding_of(lower[:, derived], sizes)
             low[:, derived], high[:, derived] = lower[:, derived] - doubt, upper[:, derived] + doubt
-        return (
-            np.where(ensemble.cells(low) < ensemble.cells(lower), low, lower),
-            np.where(ensemble.cells(high) > ensemble.cells(upper), high, upper),
-        )
+        crosses_down = ensemble.cells(low) < ensemble.cells(lower)
+        crosses_up = ensemble.cells(high) > ensemble.cells(upper)
+        return np.where(crosses_down, low, lower), np.where(crosses_up, high, upper)
 
     def used_columns(self) -> Bools:
         is_held = [bool(column.held_by) for column in self.columns]

@@ -121,10 +121,8 @@ class Trees:
             error = (total if self.fixed_order else len(trees) * largest) * Fraction(self.scale)
             covered = allowance if model["float32"] else allowance + Fraction(leaf_allowance, 2)
             covered -= self.doubt * Fraction(self.scale)
-            need(
-                (is_exact and not self.doubt) or error <= covered * (2**bits - len(trees)),
-                "an allowance is too small",
-            )
+            is_enough = error <= covered * (2**bits - len(trees))
+            need((is_exact and not self.doubt) or is_enough, "an allowance is too small")
 
     def trees_of(self, output: int) -> Any:
         return np.flatnonzero((self.outputs <= output) & (output < self.outputs + self.values.shape[1]))
@@ -309,7 +307,7 @@ class Certificate:
         """For each rival class, or each way that a number may move, that it cannot get far enough."""
         trees, claim, (lower, upper, value) = self.trees, self.claims[index], self.boxes[index]
         need((lower <= value) & (value <= upper) | np.isnan(self.boxes[index]).all(axis=0), "a damaged box")
-        need(~(self.is_whole & (np.floor(value) < value)), "the row's value value is not whole")
+        need(~(self.is_whole & (np.floor(value) < value)), "the row's own value is not whole")
         need(~(self.is_held & (lower < upper)), "a column moves that the trees take to be fixed")
         in_box = (trees.bottom <= upper[trees.owner]) & (trees.top >= lower[trees.owner]) & self.has_value
         allowed = self.allowed | ((trees.bottom <= value[trees.owner]) & (value[trees.owner] <= trees.top))

@@ -12,7 +12,7 @@ from boxwood.errors import InputError
 from boxwood.model.columns import FIRST_CATEGORY_CODE, Column
 from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
-from boxwood.model.scoring import Argmax, Contest
+from boxwood.model.scoring import Argmax, Contest, Link
 from boxwood.model.tree_model import TreeModel
 from boxwood.proof.checker import NODE
 
@@ -66,7 +66,6 @@ def model_contents(
         nodes[field] = getattr(trees, field)
     is_unscaled = link.scale == 1 and not np.any(link.bias)
     is_plain_argmax = isinstance(scoring.rule, Argmax) and is_unscaled and contest and contest.pairwise
-    line = {"scale": link.scale / link.divisor, "bias": np.ravel(link.bias)[0], "is_raw": bool(link.inverse)}
     header = {
         "kind": model.kind,
         "stated": model.stated,
@@ -79,7 +78,7 @@ def model_contents(
         "classes": None if model.classes is None else list(map(word_for, model.classes)),
         "class_outputs": contest and contest.output,
         "argmax_divisor": link.divisor if is_plain_argmax and link.squash == "none" else None,
-        "link": None if contest else line,
+        "link": None if contest else _link(link),
     }
     if np.any(scoring.doubt):
         header["doubt"] = float(np.max(scoring.doubt))
@@ -88,6 +87,10 @@ def model_contents(
     arrays = {"nodes": nodes, "roots": trees.roots, "outputs": trees.outputs, "values": trees.values}
     arrays |= {"base": scoring.base, "leads": contest.lead if contest else np.zeros(0)}
     return json.loads(header_bytes(header)), arrays
+
+
+def _link(link: Link) -> dict[str, Any]:
+    return {"scale": link.scale / link.divisor, "bias": np.ravel(link.bias)[0], "is_raw": bool(link.inverse)}
 
 
 def header_bytes(header: Mapping[str, Any]) -> bytes:

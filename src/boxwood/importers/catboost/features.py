@@ -19,10 +19,8 @@ HASH_MASK = 2**32 - 1
 
 class Features:
     def __init__(self, features: Any, hints: Hints) -> None:
-        self._floats, self._categorical = (
-            {feature["feature_index"]: feature for feature in features.get(key, ())}
-            for key in ("float_features", "categorical_features")
-        )
+        self._floats = {f["feature_index"]: f for f in features.get("float_features", ())}
+        self._categorical = {f["feature_index"]: f for f in features.get("categorical_features", ())}
         flat = {f["flat_feature_index"]: f for f in (*self._floats.values(), *self._categorical.values())}
         names = [flat[index].get("feature_id") for index in range(len(flat))]
         is_named = all(names) and names != [str(index) for index in range(len(names))]

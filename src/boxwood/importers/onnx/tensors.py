@@ -131,9 +131,8 @@ class Tensor:
             affines, parts = [], []
             for block, group in zip(live, sources, strict=True):
                 skips = block.depth != depth
-                affines.append(
-                    _reading(Affine.identity(block.size) if skips else block.affine, group, earlier)
-                )
+                affine = Affine.identity(block.size) if skips else block.affine
+                affines.append(_reading(affine, group, earlier))
                 parts.append(Activations.passing(block.size) if skips else block.activations)
             layers.append(Affine.stacked(affines))
             activations.append(Activations.stacked(parts, [len(affine.bias) for affine in affines]))

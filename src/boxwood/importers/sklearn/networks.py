@@ -35,14 +35,9 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
         steps += [Affine.of(weights.T, bias), Activations.relu(np.arange(len(bias)))]
     dtypes = (array.dtype for array in (*mlp.coefs_, *mlp.intercepts_))
     precision = min(dtypes, key=lambda dtype: dtype.itemsize)
-    return NetworkModel(
-        kind,
-        _columns(mlp),
-        mlp.classes_ if classifies else None,
-        Network.chain(mlp.n_features_in_, steps[:-1], precision),
-        _SQUASHES[mlp.out_activation_],
-        library=Library(mlp.predict, mlp.predict_proba if classifies else mlp.predict),
-    )
+    network = Network.chain(mlp.n_features_in_, steps[:-1], precision)
+    scores = mlp.predict_proba if classifies else mlp.predict
+    return _model_of(mlp, network, _SQUASHES[mlp.out_activation_], scores)
 
 
 def import_linear(estimator: Any, hints: Hints) -> NetworkModel:
@@ -59,14 +54,8 @@ def import_linear(estimator: Any, hints: Hints) -> NetworkModel:
     if len(weights) == 1 and getattr(estimator, "multi_class", None) == "multinomial":
         link = replace(link, steepness=2.0)  # a softmax of the score and its negative
     scores = partial(_squashed, link, estimator.decision_function) if classifies else estimator.predict
-    return NetworkModel(
-        kind,
-        _columns(estimator),
-        estimator.classes_ if classifies else None,
-        Network.chain(weights.shape[1], [Affine.of(weights, estimator.intercept_)], weights.dtype),
-        link,
-        library=Library(estimator.predict, scores),
-    )
+    network = Network.chain(weights.shape[1], [Affine.of(weights, estimator.intercept_)], weights.dtype)
+    return _model_of(estimator, network, link, scores)
 
 
 def _squashed(link: Link, decision_function: Any, rows: Any) -> Any:
@@ -74,6 +63,9 @@ def _squashed(link: Link, decision_function: Any, rows: Any) -> Any:
     return link.probabilities(scores.reshape(len(scores), -1))
 
 
-def _columns(estimator: Any) -> Any:
+def _model_of(estimator: Any, network: Network, link: Link, scores: Any) -> NetworkModel:
     names = getattr(estimator, "feature_names_in_", None)
-    return numeric_columns(estimator.n_features_in_, names, accepts_missing=False, limits=FLOAT32_RANGE)
+    columns = numeric_columns(estimator.n_features_in_, names, accepts_missing=False, limits=FLOAT32_RANGE)
+    classes = estimator.classes_ if is_classifier(estimator) else None
+    library = Library(estimator.predict, scores)
+    return NetworkModel(type(estimator).__name__, columns, classes, network, link, library=library)

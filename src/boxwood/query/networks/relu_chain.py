@@ -37,10 +37,9 @@ class Layer(NamedTuple):
     def taking(self, neurons: Ints, inputs: Ints) -> "Layer":
         weights = _packed(self.weights[neurons][:, inputs])
         error_weights = _packed(self.error_weights[neurons][:, inputs])
+        bias, error_bias = self.bias[neurons], self.error_bias[neurons]
         low, high = self.low[neurons], self.high[neurons]
-        return Layer(
-            weights, self.bias[neurons], error_weights, self.error_bias[neurons], low, high, self.n_relus
-        )
+        return Layer(weights, bias, error_weights, error_bias, low, high, self.n_relus)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,15 +63,10 @@ class ReluChain:
         for depth, affine in enumerate(network.layers):
             if is_late():
                 return None
-            layer = Layer(
-                affine.weights @ merge,
-                affine.apply(fixed),
-                network.relative_error(depth) * (affine.weight_sizes @ merge),
-                network.error(depth, np.abs(fixed)),
-                np.full(len(affine.bias), -np.inf),
-                np.full(len(affine.bias), np.inf),
-                0,
-            )
+            error_weights = network.relative_error(depth) * (affine.weight_sizes @ merge)
+            errors = error_weights, network.error(depth, np.abs(fixed))
+            high = np.full(len(affine.bias), np.inf)
+            layer = Layer(affine.weights @ merge, affine.apply(fixed), *errors, -high, high, 0)
             if depth == len(bounds.relaxations):
                 layers.append(layer)
                 break
@@ -81,13 +75,10 @@ class ReluChain:
         groups = [np.searchsorted(moving, np.intersect1d(group, moving)) for group in bounds.groups]
         groups = [group for group in groups if len(group) > 1]
         own_rounding = own_rounding_for(max(max(layer.weights.shape) for layer in layers), len(layers))
-        layers = [
-            layer._replace(
-                error_weights=layer.error_weights + own_rounding * abs(layer.weights),
-                error_bias=layer.error_bias + own_rounding * np.abs(layer.bias),
-            )
-            for layer in layers
-        ]
+        for depth, layer in enumerate(layers):
+            error_weights = layer.error_weights + own_rounding * abs(layer.weights)
+            error_bias = layer.error_bias + own_rounding * np.abs(layer.bias)
+            layers[depth] = layer._replace(error_weights=error_weights, error_bias=error_bias)
         return cls(layers, moving, lower[moving], upper[moving], groups, own_rounding).reduced()
 
     def reduced(self) -> Self:

@@ -103,9 +103,8 @@ def _twins(packed: PackedNodes) -> Ints:
     while len(firsts):
         twin[firsts], level[firsts] = seconds, level.max() + 1
         firsts = np.flatnonzero((level == level[firsts[0]]) & (packed.nodes["column"] != LEAF))
-        firsts, seconds = (
-            np.append(packed.nodes["left"][at], packed.nodes["right"][at]) for at in (firsts, twin[firsts])
-        )
+        left, right, copies = packed.nodes["left"], packed.nodes["right"], twin[firsts]
+        firsts, seconds = np.append(left[firsts], right[firsts]), np.append(left[copies], right[copies])
     order = np.argsort(-level.astype(np.int32), kind="stable")[: np.sum(level >= 0)]
     return np.column_stack([order, twin[order]])
 

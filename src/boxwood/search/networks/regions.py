@@ -70,9 +70,8 @@ class BoxRegion:
             self._parts.append(part)
             low, high = part.inputs.min(axis=0), part.inputs.max(axis=0)
             is_plain = np.isin(places, [inputs.starts[c] for c in part.columns if inputs.columns[c].is_plain])
-            is_level = np.concatenate(
-                [np.arange(inputs.columns[c].size) >= inputs.columns[c].first_indicator for c in part.columns]
-            )
+            described = [inputs.columns[c] for c in part.columns]
+            is_level = np.concatenate([np.arange(c.size) >= c.first_indicator for c in described])
             is_curved = (low < high) & ~is_plain & ~is_level
             doubt = WOBBLE_ULPS * np.finfo(model.network.precision).eps * is_curved
             with np.errstate(invalid="ignore"):
@@ -160,7 +159,7 @@ class BoxRegion:
         """The values after which one of the column's inputs may jump or turn."""
         assert self._inputs is not None
         column = self._inputs.columns[owner]
-        cuts = [] if column.cuts is None else column.cuts
+        cuts = np.zeros(0) if column.cuts is None else column.cuts
         return np.sort(np.concatenate([[], *(curve.edges for curve in column.curves), cuts]))
 
     def _values(self, index: int, owner: int, near: float | None = None) -> Floats:

@@ -60,10 +60,8 @@ class PairBox:
         first, second = self._outputs(0, first), self._outputs(1, second)
         plus, minus = np.array([first, second]).T.copy()
         scales = self.scale * np.array(weights, dtype=np.float64)
-        leaves, pairs = (
-            Leaves(plus, minus, scales, math.ceil(bonus * self.scale)),
-            self._trees.pairs(first, second),
-        )
+        leaves = Leaves(plus, minus, scales, math.ceil(bonus * self.scale))
+        pairs = self._trees.pairs(first, second)
         splits, roots, constant = self._trees.differences.trees(self.box, pairs, leaves)
         base = np.append(self._pruner.ensemble.scoring.base, 0.0)
         start = float((base[plus] - base[minus]) @ (leaves.weights * [-1, 1]))
