@@ -53,7 +53,7 @@ def table_grid(row, choices):
 
 
 def awkward_boxes(estimator, rows, random):
-    """Region around the rows, with many of their edges on a threshold or one float from it."""
+    """Boxes around the rows, with many of their edges on a threshold or one float from it."""
     model = bw.load_model(estimator)
     reach = random.choice([0, 0.2, 0.7, 1.5], size=(2, *rows.shape))
     lower, upper = rows - reach[0], rows + reach[1]

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -100,3 +102,21 @@ def test_an_edge_that_is_a_short_decimal_is_inside(norm):
     assert bw.verify(cut_between(26, 28), column(90), epsilon="70%", norm=norm).verdicts[0] == "violated"
     model = cut_between(52000.14, 52000.15)
     assert bw.verify(model, column(52000.1), epsilon=0.05, step=0.01, norm=norm).verdicts[0] == "violated"
+
+
+def test_a_gap_gives_a_column_no_room_in_an_order():
+    model, check = cut_between(0, 10, (1, 0)), {"kind": "monotonicity", "directions": {"x": "up"}}
+    with pytest.raises(bw.InputError, match="nothing can move"):
+        bw.audit(model=model, data=column(1, 1, np.nan), check=check | {"at_least": 0.5})
+    with pytest.raises(bw.InputError, match="one value"):
+        bw.verify_monotonicity(model, {"x": "up"}, domain=column(1, np.nan).astype("boolean"))
+
+
+def test_a_dropped_column_counts_as_moving_only_if_it_is_asked_to():
+    X = column(0, 10).assign(note=1.0)
+    model = make_pipeline(make_column_transformer(("passthrough", ["x"])), DecisionTreeClassifier()).fit(
+        X, [0, 1]
+    )
+    assert bw.verify(model, X[:1], epsilon={"note": 1}).verdicts[0] == "verified"
+    with pytest.raises(bw.InputError, match="nothing can move"):
+        bw.verify(model, X[:1], epsilon={"x": "5%", "note": 0})

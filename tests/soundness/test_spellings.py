@@ -8,6 +8,7 @@ import itertools
 import json
 import random
 from dataclasses import dataclass
+from decimal import Decimal
 
 import joblib
 import numpy as np
@@ -168,3 +169,43 @@ def test_a_set_that_is_unclear_or_empty_is_refused(options, message):
 def test_a_repeated_flag_does_not_replace_the_first(boxwood):
     done = boxwood("verify", "model.json", "rows.csv", "--epsilon=1", "--clip", 0, 9, "--clip", 0, 1)
     assert (done.returncode, done.stderr) == (2, "error: give --clip only once\n")
+
+
+def sex_matters_in_the_middle():
+    X = pd.DataFrame(itertools.product([*range(11), np.nan], (0, 1)), columns=["x", "sex"], dtype=float)
+    return DecisionTreeClassifier(random_state=0).fit(X, X.x.between(4, 6) & (X.sex == 1)), X
+
+
+@pytest.mark.parametrize("spell", [np.array, pd.Series, lambda ends: tuple(map(Decimal, ends))])
+def test_any_two_numbers_in_order_are_a_range(spell):
+    model, _ = sex_matters_in_the_middle()
+    assert bw.verify_invariance(model, ["sex"], domain={"x": spell([0, 10])}).verdict == "violated"
+
+
+def test_a_domain_may_hold_only_a_gap():
+    result = bw.verify_invariance(sex_matters_in_the_middle()[0], ["sex"], domain={"x": {"gap": True}})
+    assert result.verdict == "verified"
+
+
+def test_a_row_outside_an_audits_domain_does_not_stretch_it():
+    model, X = sex_matters_in_the_middle()
+    check = {"kind": "invariance", "columns": ["x"], "at_least": 0.9}
+    for domain, verdict in (([0, 2], "verified"), ([0, 4], "violated")):
+        assert (
+            bw.audit(model=model, data=X[X.x > 8], check=check | {"domain": {"x": domain}}).verdict == verdict
+        )
+
+
+def test_unseen_numbers_in_a_range_have_their_places_in_the_order():
+    X = pd.DataFrame({"grade": [1, 2, 3]})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier()).fit(X, [0, 0, 1])
+    assert model.predict(X + 1).tolist() == [0, 1, 0]
+    for ends, verdict in (((0, 3), "verified"), ((0, 5), "violated")):
+        assert bw.verify_monotonicity(model, {"grade": "up"}, domain={"grade": ends}).verdict == verdict
+
+
+def test_ends_for_each_column_hold_for_dummies():
+    X = pd.DataFrame([[sex, *dummies] for sex in (0, 1) for dummies in np.eye(3)], columns=["sex", *"abc"])
+    model, seen = DecisionTreeClassifier().fit(X, (X.sex == 1) & (X.c == 1)), X[X.c == 0]
+    result = bw.verify_invariance(model, ["sex"], domain=(seen.min(), seen.max()), one_hot=[[*"abc"]])
+    assert result.verdict == "verified"

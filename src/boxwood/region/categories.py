@@ -122,7 +122,7 @@ class Coder:
         return code_of[value]
 
     def _in_range(self, index: int, ends: Range, where: str, is_whole: bool) -> list[int]:
-        """The categories that are numbers in the range, and one unseen number in it that stands for all."""
+        """The categories that are numbers in the range, and an unseen one for each stretch between them."""
         column, (low, high) = self._table.columns[index], ends
         known = [value for value in self._known(index) if value is not None]
         if column.passed_as != "booleans" and not are_plain_numbers(known):
@@ -130,11 +130,11 @@ class Coder:
         self._refuse_fractions(index, is_whole)
         inside = sorted(value for value in known if low <= value <= high)
         is_whole |= column.passed_as != "values" or all(isinstance(value, int) for value in known)
-        stranger = next(_numbers_apart_from(inside, low, high, is_whole), None)
-        if stranger is not None and column.is_also_a_number and not column.names_all_categories:
+        strangers = list(_one_in_each_stretch(inside, low, high, is_whole))
+        if strangers and column.is_also_a_number and not column.names_all_categories:
             raise InputError(f"{where}: part of the model reads it as a number; list the values to cover")
-        if stranger is not None and column.accepts_unseen:
-            inside.append(stranger)
+        if column.accepts_unseen:
+            inside += map(float, strangers) if any(isinstance(value, float) for value in known) else strangers
         if not inside:
             raise InputError(f"{where}: the model accepts no value from {low:g} to {high:g}")
         return [self._add(index, value) for value in inside]
@@ -164,16 +164,13 @@ class Coder:
         return [*(self._table.columns[index].categories or ()), *self._unseen.get(index, ())]
 
 
-def _numbers_apart_from(known: list[Any], low: float, high: float, is_whole: bool) -> Iterator[Any]:
-    """Some numbers in the range that are none of these, the whole ones first."""
-    start = math.ceil(low) if np.isfinite(low) else math.floor(min(*known, high, 0, 0)) - 1
-    wholes = [start, *(math.floor(value) + 1 for value in known)]
-    fractions = [] if is_whole else [low, *((a + b) / 2 for a, b in itertools.pairwise(known)), high]
-    return (
-        value
-        for value in (*wholes, *fractions)
-        if low <= value <= high and value not in known and np.isfinite(value)
-    )
+def _one_in_each_stretch(known: list[Any], low: float, high: float, is_whole: bool) -> Iterator[Any]:
+    """Yield a number of the range from below, between and above these, and a whole one where there is one."""
+    for below, above in itertools.pairwise([-np.inf, *known, np.inf]):
+        first, last = max(below, low), min(above, high)
+        start = next((end for end in (first, last - 1) if np.isfinite(end)), 0)
+        tried = [math.floor(start), math.floor(start) + 1, *([] if is_whole else [(first + last) / 2])]
+        yield from itertools.islice((v for v in tried if below < v < above and low <= v <= high), 1)
 
 
 def named_categories(given: ValueSet | None, where: str) -> list[Any]:

@@ -12,6 +12,7 @@ from boxwood.texts import column_name, exact, number, shortened
 if TYPE_CHECKING:
     from boxwood.region.region import Block, Region
 
+_ALL_DIGITS = 17
 _MOST_LINES = 100
 _MOST_NAMES = 60
 _FIXED = "stays fixed"
@@ -98,9 +99,15 @@ def _values(line: dict[Any, Any], is_whole: bool) -> str:
 
 def _range(low: float, high: float, is_whole: bool) -> str:
     """A library's own limits, which are those of its floats, count as none."""
-    ends = [f"{word} {number(end, 7)}" for word, end in (("from", low), ("up to", high)) if abs(end) < 1e30]
+    ends = [
+        f"{word} {number(end, _ALL_DIGITS)}"
+        for word, end in (("from", low), ("up to", high))
+        if abs(end) < 1e30
+    ]
     return (
-        number(low, 7) if low == high else " ".join(["any whole number" if is_whole else "any number", *ends])
+        number(low, _ALL_DIGITS)
+        if low == high
+        else " ".join(["any whole number" if is_whole else "any number", *ends])
     )
 
 
@@ -143,9 +150,9 @@ def _reach(region: "Region", index: int) -> Iterator[str]:
         amount = f"{number(100 * most, 6)}% of its value" if moves.is_share[index] else number(most, 6)
         yield f"{way} by {'any amount' if np.isinf(most) else f'up to {amount}'}"
         if moves.floor[index] > limits[0]:
-            yield f"not below {number(moves.floor[index], 7)}"
+            yield f"not below {number(moves.floor[index], _ALL_DIGITS)}"
         if moves.ceiling[index] < limits[1]:
-            yield f"not above {number(moves.ceiling[index], 7)}"
+            yield f"not above {number(moves.ceiling[index], _ALL_DIGITS)}"
     if grid.has_step[index]:
         yield f"to multiples of {number(grid.numerator[index] / grid.denominator[index], 7)}"
     elif region.choices.whole[index]:

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Bools
-from boxwood.data.names import Names, is_mapping, listing
+from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
 from boxwood.model.columns import Column
 from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder, named_categories
 from boxwood.region.choices import Choices, basic_choices, read_groups
-from boxwood.region.numbers import numbers_in
+from boxwood.region.numbers import listed, numbers_in
 from boxwood.region.options import Columns, Moves, checked
 from boxwood.region.perturbation import Perturbation, read_limits
 from boxwood.region.reading import read_rows, with_categories_of
@@ -63,9 +64,16 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
 
 
 def rows_in_domain(
-    source: Any, X: Any, domain: Any, fixed: Columns, moves: Any, most: int | None = None
+    source: Any,
+    X: Any,
+    domain: Any,
+    fixed: Columns,
+    moves: Any,
+    most: int | None = None,
+    *,
+    widens: bool = True,
 ) -> tuple[Model, Region]:
-    """Each row's box is the domain, widened if need be to hold the row itself."""
+    """Each row's box is the domain and the row's own values and, if it `widens`, the numbers between them."""
     given = checked(moves, "domain") | Moves(fixed=fixed)
     model, table, _ = read_rows(
         model_for_table(source, domain) if is_table(domain) else source, X, None, most=0
@@ -99,7 +107,7 @@ def rows_in_domain(
         any_gap=(*anything, *(i for i, given in sets.items() if given.none and is_moving[i])),
         anything=anything,
     )
-    choices, perturbation = _with_numbers(model, table, choices, sets, is_moving & ~table.categorical)
+    choices, perturbation = _with_numbers(model, table, choices, sets, is_moving & ~table.categorical, widens)
     return model, around_rows(table, perturbation, choices)
 
 
@@ -110,7 +118,10 @@ def _read_sets(domain: Any, names: Names, is_number: Any, moves: Moves) -> dict[
     if not is_mapping(domain):
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
-        numeric = set(np.flatnonzero(is_number).tolist()) - dummies
+        # One pair of ends for all the columns is not meant for the dummies.
+        numeric = set(np.flatnonzero(is_number).tolist()) - (
+            set() if any(map(is_per_column, domain)) else dummies
+        )
         return {index: ValueSet(ranges=((lows[index], highs[index]),)) for index in numeric}
     sets = {}
     for index, given in names.items(domain, "domain").items():
@@ -142,21 +153,30 @@ def _extent_of(
 
 
 def _with_numbers(
-    model: Model, table: Table, choices: Choices, sets: dict[int, ValueSet], is_moving: Bools
+    model: Model, table: Table, choices: Choices, sets: dict[int, ValueSet], is_moving: Bools, widens: bool
 ) -> tuple[Choices, Perturbation]:
     floor, ceiling = np.full(len(is_moving), -np.inf), np.full(len(is_moving), np.inf)
+    reach = np.where(is_moving, np.inf, 0.0)
     allowed, fill, intervals, blank = dict(choices.allowed), {}, {}, []
     for index in np.flatnonzero(is_moving).tolist():
         given, where = sets.get(index), f"domain, column {table.names[index]!r}"
-        numbers = numbers_in(
-            model, index, given, where, is_whole=choices.whole[index], is_boolean=table.boolean[index]
-        )
-        floor[index], ceiling[index] = numbers.values[[0, -1]]
-        if numbers.is_listed:
-            allowed[index], intervals[index] = numbers.values, numbers.intervals
         if table.columns[index].accepts_missing and (given is None or given.gap):
             blank.append(index)
-        if np.isnan(table.values[:, index]).any():
+            if given and not (given.ranges or given.values):
+                reach[index] = 0.0
+                continue
+        kind = {"is_whole": choices.whole[index], "is_boolean": table.boolean[index]}
+        numbers, held = numbers_in(model, index, given, where, **kind), table.values[:, index]
+        floor[index], ceiling[index] = numbers.values[[0, -1]]
+        if (
+            not widens
+            and isinstance(model, TreeModel)
+            and ((held < floor[index]) | (held > ceiling[index])).any()
+        ):
+            numbers = listed(model, index, numbers.intervals, choices.whole[index])
+        if numbers.is_listed:
+            allowed[index], intervals[index] = numbers.values, numbers.intervals
+        if np.isnan(held).any():
             fill[index] = numbers.values
     listed_fills = tuple(index for index in fill if index in intervals)
     choices = replace(
@@ -167,7 +187,6 @@ def _with_numbers(
         listed_fills=listed_fills,
         intervals=intervals,
     )
-    reach = np.where(is_moving, np.inf, 0.0)
     return choices, Perturbation(reach, reach, floor, ceiling, table.marked([]), may_start_outside=True)
 
 
@@ -206,6 +225,8 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
             point[names[index]] = pd.Series(sets[index].values or [np.nan])
         elif column.categories is not None:
             point[names[index]] = pd.Series([_a_category_of(column, given, where)], dtype=object)
+        elif given and not (given.ranges or given.values):
+            point[names[index]] = pd.Series([np.nan], dtype=column.dtype)
         else:
             values = numbers_in(model, index, given, where, is_whole=is_whole[index])
             near_one = values.values[:1] if values.is_listed else np.clip([1.0], *values.values)
@@ -225,8 +246,8 @@ def _a_category_of(column: Column, given: ValueSet | None, where: str) -> Any:
         return known[0]
     by_text = {str(value): value for value in known}
     inside = (v for v in known for low, high in given.ranges if not isinstance(v, str) and low <= v <= high)
-    listed = [*(by_text.get(str(value), value) for value in given.values), *inside]
-    if not listed and given.ranges and not column.recognises:
+    given_ones = [*(by_text.get(str(value), value) for value in given.values), *inside]
+    if not given_ones and given.ranges and not column.recognises:
         low, high = given.ranges[0]
         return np.clip(0, np.ceil(low), high).item()
-    return next(iter(listed or named_categories(given, where)), np.nan)
+    return next(iter(given_ones or named_categories(given, where)), np.nan)

@@ -58,11 +58,11 @@ def numbers_in(
         return Numbers(intervals, intervals[0], is_listed=False)
     if not isinstance(model, TreeModel) or (grid is not None and grid.has_step.any()):
         raise InputError(f"{where}: with a network or a `step`, give one range, or only values")
-    return Numbers(intervals, _one_in_each_cell(model, index, intervals, is_whole), is_listed=True)
+    return listed(model, index, intervals, is_whole)
 
 
-def _one_in_each_cell(model: TreeModel, index: int, intervals: Floats, is_whole: bool) -> Floats:
-    """No tree tells the values of a cell apart, so these stand for all that the intervals hold."""
+def listed(model: TreeModel, index: int, intervals: Floats, is_whole: bool) -> Numbers:
+    """No tree tells the values of a cell apart, so one in each stands for all that the intervals hold."""
     ensemble = model.ensemble()
     cells = slice(*ensemble.first_cell[index : index + 2])
     low = np.maximum.outer(intervals[:, 0], ensemble.cell_bottom[cells])
@@ -71,4 +71,4 @@ def _one_in_each_cell(model: TreeModel, index: int, intervals: Floats, is_whole:
     is_reached = (low <= high) & ~ensemble.is_refused[cells]
     low, high = low[is_reached], high[is_reached]
     middle = moderate_value_between(low, high)
-    return np.unique(np.floor(middle) if is_whole else middle)
+    return Numbers(intervals, np.unique(np.floor(middle) if is_whole else middle), is_listed=True)

@@ -241,10 +241,7 @@ def read_limits(names: Names, given: Any, option: str) -> tuple[Floats, Floats]:
     low: Any
     high: Any
     if is_mapping(given):
-        ranges = {
-            name: read_range(ends.tolist() if hasattr(ends, "tolist") else ends, f"{option}, column {name!r}")
-            for name, ends in given.items()
-        }
+        ranges = {name: read_range(ends, f"{option}, column {name!r}") for name, ends in given.items()}
         low, high = ({name: ends[side] for name, ends in ranges.items()} for side in (0, 1))
     else:
         try:

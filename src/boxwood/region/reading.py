@@ -13,7 +13,7 @@ from scipy import sparse
 from boxwood.arrays import Ints
 from boxwood.data.as_given import check_derived_alone, check_reading
 from boxwood.data.containers import unpack
-from boxwood.data.names import Names, is_keyed_by_name, is_mapping, split_shares
+from boxwood.data.names import Names, is_mapping, split_shares
 from boxwood.data.tables import Table, read_labels, read_table
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model, model_for_table
@@ -156,12 +156,11 @@ def _names_an_unread_column(table: Table, epsilon: Any, moves: Moves) -> bool:
     """Such a column does move, although the search has nothing to do for it."""
     if not table.ignored.any():
         return False
-    options = (epsilon if is_mapping(epsilon) else None, *map(moves.get, ("free", "may_blank", "may_fill")))
-    named: list[Any] = [
-        list(given.keys()) if isinstance(given, Mapping | pd.Series) and is_keyed_by_name(given) else given
-        for given in options
-    ]
-    return any((table.names.mask(columns, "an option") & table.ignored).any() for columns in named)
+    amounts = split_shares(epsilon)[0] if is_mapping(epsilon) else 0.0
+    is_named = table.names.spread(amounts, "epsilon", default=0.0) > 0
+    for option in ("free", "may_blank", "may_fill"):
+        is_named |= table.marked(read_asked(table, moves.get(option), option))
+    return bool((is_named & table.ignored).any())
 
 
 def _read_table(

@@ -1,8 +1,10 @@
 """The one parser for a set of a column's values, as Python, a command or an audit file spells it."""
 
 import numbers
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -47,10 +49,10 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
         return _read_mapping(given, where)
     if not _is_a_list(given) or not len(given):
         raise InputError(f"{where}: give (low, high), a list of values, or a mapping with {', '.join(_KEYS)}")
-    if _is_a_pair(given) and not (lists_categories and isinstance(given, list)):
+    if _is_a_pair(given) and (isinstance(given, tuple) or not lists_categories):
         return ValueSet(ranges=(read_range(given, where),))
     found = _read_mapping({"values": given}, where)
-    return replace(found, could_be_a_range=_is_a_pair(given) and not found.gap and given[0] < given[1])
+    return replace(found, could_be_a_range=_is_a_pair(given) and not found.gap and operator.lt(*given))
 
 
 def read_range(given: Any, where: str) -> Range:
@@ -63,15 +65,15 @@ def read_range(given: Any, where: str) -> Range:
     )
     if low > high:
         raise InputError(
-            f"{where}: two numbers are a range, and {given[0]!r} is above {given[1]!r}; "
-            f'for two values, write {{"values": {list(given)}}}'
+            f"{where}: two numbers are a range, and {low:g} is above {high:g}; "
+            f'for two values, write {{"values": [{low:g}, {high:g}]}}'
         )
     return low, high
 
 
 def could_hold_a_gap(given: Any) -> bool:
     """Whether this is a list such as `[0, None]`, which reads as an open range, or as a value and a gap."""
-    return isinstance(given, list) and _is_a_pair(given) and any(end is None for end in given)
+    return not isinstance(given, tuple) and _is_a_pair(given) and any(end is None for end in given)
 
 
 def _read_mapping(given: Mapping[Any, Any], where: str) -> ValueSet:
@@ -101,6 +103,8 @@ def _is_a_list(given: Any) -> bool:
 
 def _is_a_pair(given: Any) -> bool:
     def is_an_end(end: Any) -> bool:
-        return end is None or (isinstance(end, numbers.Real) and not isinstance(end, bool) and end == end)
+        is_a_number = isinstance(end, numbers.Real | Decimal) and not isinstance(end, bool)
+        return end is None or (is_a_number and end == end)
 
-    return isinstance(given, list | tuple) and len(given) == 2 and all(map(is_an_end, given))
+    is_in_order = isinstance(given, list | tuple | np.ndarray | pd.Series | pd.Index) and _is_a_list(given)
+    return is_in_order and len(given) == 2 and all(map(is_an_end, given))

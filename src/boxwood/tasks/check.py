@@ -93,9 +93,9 @@ class CertificateCheck:
 def _mismatch(certificate: checker.Certificate, model: TreeModel) -> str:
     stated = certificate.model
     try:
-        recoded = stated["recoding"]
-        model = _for_columns(model, stated["columns"][: recoded["width"]], certificate.columns)
-        recoding = Recoding(model.width, tuple(recoded["switched"]), tuple(map(tuple, recoded["groups"])))
+        layout = stated["recoding"]
+        model = _for_columns(model, stated["columns"][: layout["width"]], certificate.columns)
+        recoding = Recoding(model.width, tuple(layout["switched"]), tuple(map(tuple, layout["groups"])))
         recoded = [*recoding.switched, *(index for group in recoding.groups for index in group)]
         are_distinct = len(set(recoded) & set(range(len(model.columns)))) == len(recoded)
         if not are_distinct or list(recoding.switched) != sorted(recoding.switched):

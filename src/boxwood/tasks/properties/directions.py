@@ -39,8 +39,10 @@ def read_directions(
         i: _read_order(region, i, way) for i, way in table.names.items(directions, "directions").items()
     }
     # A gap has no place in an order, so it gives a column no room here.
-    line = region.covered(np.zeros(1, np.intp)).reindex(list(table.names))
-    has_one_number = (line.lower == line.upper).to_numpy() & region.is_domain
+    block = region.block(np.zeros(1, np.intp))
+    has_one_number = ~(block.lower < block.upper)[0] & region.is_domain & ~table.ignored
+    for index, fill in region.choices.fill.items():
+        has_one_number[index] &= fill[0] == fill[-1]
     is_short = [
         not isinstance(order := orders.get(i, 1), int) and len(order) < 2 for i in range(len(is_named))
     ]

@@ -26,9 +26,8 @@ def rows_along(source: Any, X: Any, columns: Any, domain: Any, moves: Any) -> tu
     """The rows, with these columns free in the domain, and the others as they are."""
     names = read_rows(source, X, None, most=0)[1].names
     is_changing = _with_their_groups(names.mask(columns, "columns"), read_groups(names, moves.get("one_hot")))
-    model, region = rows_in_domain(
-        source, X, domain, [names[i] for i in np.flatnonzero(~is_changing).tolist()], moves
-    )
+    fixed = [names[index] for index in np.flatnonzero(~is_changing).tolist()]
+    model, region = rows_in_domain(source, X, domain, fixed, moves, widens=False)
     changing_columns(region, columns)
     return model, region
 

@@ -38,7 +38,7 @@ class RowMonotonicity(Verification):
         self.score, self._orders = score, orders
         if len(region) and self._has_no_room.all():
             raise InputError(
-                "in every row the named columns are blank or outside their order, so nothing can move"
+                "nothing can move in any row: the named columns are blank, or have nowhere to go"
             )
 
     def run(self, options: Options) -> "RowMonotonicity":
@@ -50,7 +50,9 @@ class RowMonotonicity(Verification):
 
     @cached_property
     def _has_no_room(self) -> Bools:
-        return np.asarray(self._has_no_place.all(axis=0))
+        is_stuck = np.concatenate([(b.lower == b.upper)[:, list(self._orders)] for b in self.region.blocks()])
+        is_stuck &= ~self._table.ignored[list(self._orders)]
+        return np.asarray((self._has_no_place | is_stuck.T).all(axis=0))
 
     @property
     def _has_no_place(self) -> Bools:
