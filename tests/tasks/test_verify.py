@@ -117,12 +117,13 @@ def test_a_model_that_changed_after_loading_is_caught():
         bw.verify(model, [[0.0]], [0], epsilon=0.1)
 
 
-@pytest.mark.parametrize(("n_jobs", "expected"), [(1, "verified"), (2, "unproven")])
+@pytest.mark.parametrize(("n_jobs", "expected"), [(1, {"verified"}), (2, {"unproven", "violated"})])
 def test_a_near_tie_that_threads_could_tip_is_not_verified(n_jobs, expected):
     model = forest(n_estimators=3, n_jobs=n_jobs).fit([[0], [0]], [0, 1])
     for member, share in zip(model.estimators_, (1 / 3, 1 / 2, 2 / 3), strict=True):
         member.tree_.value[0, 0] = share, 1 - share
-    assert bw.verify(model, [[0.0]], epsilon=1).verdicts[0] == expected
+    # It is violated when the threads really do tip the replay.
+    assert bw.verify(model, [[0.0]], epsilon=1).verdicts[0] in expected
 
 
 def test_images_keep_their_shape():
