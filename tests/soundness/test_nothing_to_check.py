@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -120,3 +122,95 @@ def test_a_dropped_column_counts_as_moving_only_if_it_is_asked_to():
     assert bw.verify(model, X[:1], epsilon={"note": 1}).verdicts[0] == "verified"
     with pytest.raises(bw.InputError, match="nothing can move"):
         bw.verify(model, X[:1], epsilon={"x": "5%", "note": 0})
+
+
+def every(**values):
+    return pd.MultiIndex.from_product(values.values(), names=list(values)).to_frame(index=False)
+
+
+def encoded(X, y, name):
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), [name]), remainder="passthrough"
+    )
+    return make_pipeline(encoder, DecisionTreeClassifier()).fit(X, y)
+
+
+def monotone(model, data, directions, **keys):
+    return bw.audit(model=model, data=data, check={"kind": "monotonicity", "directions": directions, **keys})
+
+
+@pytest.mark.parametrize(("scale", "cause"), [({"a": 1}, "left out"), ("100%", "a share does not apply")])
+def test_a_scale_holds_no_column_in_l0(scale, cause):
+    X = every(a=[1.0, 2.0], b=[0.0, 1.0])
+    with pytest.raises(bw.InputError, match=cause):
+        bw.verify(DecisionTreeClassifier().fit(X, X.b > 0), X, norm=0, epsilon=1, scale=scale)
+
+
+def test_a_table_that_lacks_a_dummy_does_not_bar_it():
+    X = pd.DataFrame([[sex, *dummies] for sex in (0, 1) for dummies in np.eye(3)], columns=["sex", *"abc"])
+    model = DecisionTreeClassifier().fit(X, (X.sex == 1) & (X.c == 1))
+    assert bw.verify_invariance(model, ["sex"], domain=X[X.c == 0], one_hot=[[*"abc"]]).verdict == "violated"
+
+
+def test_an_order_takes_in_the_domains_categories_and_the_rows_own():
+    X = every(g=[1, 2, 3], z=[0.0, 1.0])
+    rows = X[X.g < 3].astype({"g": pd.CategoricalDtype([1, 2], ordered=True)})
+    assert not monotone(
+        encoded(X, X.g == 2, "g"), rows, {"g": "up"}, domain={"g": [1, 3]}, at_least=0.9
+    ).passed
+    both = {"g": "up", "z": "up"}
+    assert not monotone(encoded(X, X.g == 1, "g"), X, both, domain={"g": [2, 3]}, at_least=0.9).passed
+
+
+def test_the_datas_own_order_is_not_replaced_by_that_of_numbers():
+    X = every(g=[1, 2, 3], z=[0.0, 1.0]).astype({"g": pd.CategoricalDtype([3, 2, 1], ordered=True)})
+    model = encoded(X, X.g == 3, "g")
+    assert not monotone(model, X, {"g": "up"}).passed
+    with pytest.raises(bw.InputError, match="the data orders it"):
+        monotone(model, X, {"g": "up"}, domain="any")
+    fewer = X[X.g != 2].astype({"g": pd.CategoricalDtype([3, 1], ordered=True)})
+    with pytest.raises(bw.InputError, match="order lacks 2"):
+        monotone(model, fewer, {"g": "up"}, domain="any", at_least=0.9)
+
+
+def test_an_unread_column_does_not_make_blank_rows_count():
+    X = every(x=[0.0, 1.0, 2.0], d=[0.0, 1.0])
+    model = make_pipeline(make_column_transformer(("passthrough", ["x"])), DecisionTreeClassifier())
+    rows = pd.DataFrame({"x": [0.0, 2.0] + [np.nan] * 38, "d": [0.0, 1.0] * 20})
+    assert not monotone(model.fit(X, X.x < 1), rows, {"x": "up", "d": "up"}, at_least=0.9).passed
+
+
+def test_a_rows_example_falls_in_probability_too():
+    X = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["x", "z"]).astype("float32")
+    model = HistGradientBoostingClassifier(max_iter=4).fit(X, np.sin(12 * X.x) > 0)
+    rows = monotone(model, X[:40], {"x": "up"}, domain={"x": [-1, 2]}, at_least=0.9).verification
+    before, after = (frame[rows.verdicts == "violated"] for frame in (X[:40], rows.counterexamples))
+    rise = model.predict_proba(after)[:, 1] - model.predict_proba(before)[:, 1]
+    assert len(rise) > 20
+    assert (rise * np.sign(after.x - before.x) < 0).all()
+
+
+def test_a_networks_row_outside_the_domain_is_refused():
+    model = MLPClassifier((2,), solver="lbfgs", random_state=0).fit(column(0, 9), [0, 1])
+    check = {"kind": "invariance", "columns": ["x"], "domain": {"x": [8, 10]}, "at_least": 0.9}
+    with pytest.raises(bw.InputError, match="must hold each row's value"):
+        bw.audit(model=model, data=column(0, 9), check=check)
+
+
+def test_a_series_of_values_does_not_hand_over_its_index():
+    X = every(town=["a", "b"], z=[0.0, 1.0]).set_axis([f"secret {i}" for i in range(4)])
+    found = bw.audit(
+        model=encoded(X, X.z > 0, "town"), data=X, check={"kind": "robustness", "free": {"town": X.town}}
+    )
+    assert found.to_dict()["checks"][0]["stated"]["free"] == {"town": ["a", "b"]}
+
+
+def test_a_baseline_notices_another_old_model(tmp_path):
+    X = every(a=[0.0, 1.0], b=[0.0, 1.0])
+    new, old = (DecisionTreeClassifier().fit(X, X[name] > 0) for name in "ab")
+    bw.audit(model=new, data=X, check={"kind": "agreement", "old": old}, out=tmp_path / "first.html")
+    for other, is_worse in ((old, False), (new, True)):
+        check = {"kind": "agreement", "old": other}
+        assert (
+            bool(bw.audit(model=new, data=X, check=check, baseline=tmp_path / "first.json").worse) == is_worse
+        )

@@ -52,7 +52,7 @@ def load_model(
         base_score: For an XGBoost dump, the `base_score` with which it was trained.
         n_classes: For an XGBoost dump, its number of classes.
         plain_trees: For an XGBoost dump, states that it has no dart weights, no parallel trees, and no
-            integer columns split by `tree_method="exact"`.
+            integer columns with gaps or split by `tree_method="exact"`.
         missing: For an XGBoost file, dump or Booster, the value that stands for a gap.
         threshold: For two classes: predict the second if its probability is at least this.
         rounds: For an XGBoost or LightGBM file, dump or Booster: predict with only this many rounds.

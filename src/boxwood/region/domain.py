@@ -102,7 +102,8 @@ def rows_in_domain(
     choices = replace(
         choices,
         whole=choices.whole | (table.boolean & ~table.marked(choices.dummies)),
-        barred=_barred_dummies(table.names, choices.groups, sets),
+        # A table that lacks one dummy's 1 does not say that there is no such category.
+        barred=_barred_dummies(table.names, choices.groups, {} if is_table(domain) else sets),
         allowed=allowed,
         any_gap=(*anything, *(i for i, given in sets.items() if given.none and is_moving[i])),
         anything=anything,
@@ -168,12 +169,14 @@ def _with_numbers(
         kind = {"is_whole": choices.whole[index], "is_boolean": table.boolean[index]}
         numbers, held = numbers_in(model, index, given, where, **kind), table.values[:, index]
         floor[index], ceiling[index] = numbers.values[[0, -1]]
-        if (
-            not widens
-            and isinstance(model, TreeModel)
-            and ((held < floor[index]) | (held > ceiling[index])).any()
-        ):
-            numbers = listed(model, index, numbers.intervals, choices.whole[index])
+        is_outside = (held < floor[index]) | (held > ceiling[index])
+        if not (widens or numbers.is_listed) and is_outside.any():
+            if isinstance(model, TreeModel):
+                numbers = listed(model, index, numbers.intervals, choices.whole[index])
+            else:
+                table.refuse_in_column(
+                    index, is_outside, "with a network, `domain` must hold each row's value"
+                )
         if numbers.is_listed:
             allowed[index], intervals[index] = numbers.values, numbers.intervals
         if np.isnan(held).any():

@@ -88,7 +88,7 @@ def region_around(
     if order != np.inf and is_radius:
         if not epsilon >= 0:
             raise InputError(f"epsilon must be zero or more, not {epsilon}")
-        unit = Perturbation.resolve(table, model.habits, choices, 1.0 if order else ONE_UNIT, given)
+        unit = Perturbation.resolve(table, model.habits, choices, 1.0, given)
         region = around_rows(table, unit, choices).at_radius(float(epsilon), order)
     else:
         reach = Perturbation.resolve(table, model.habits, choices, 0.0 if epsilon is None else epsilon, given)

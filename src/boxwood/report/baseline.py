@@ -69,8 +69,15 @@ class _StoredCheck:
 
     def question(self) -> Document:
         label = self.record["stated"]["label"] if self.has_labels else None
+        stated = {
+            key: value for key, value in self.result["stated"].items() if key not in _NOT_IN_THE_QUESTION
+        }
+        if "old" in stated and "sha256" not in repr(
+            stated["old"]
+        ):  # an object, of which only the type is stated
+            stated["old"] = [stated["old"], self.result["old_model"]["sha256"]]
         return {
-            **{key: value for key, value in self.result["stated"].items() if key not in _NOT_IN_THE_QUESTION},
+            **stated,
             "kind": self.result["kind"],
             # Labels that came apart from the table differ whenever the rows do, so they are compared by row.
             "label": True if isinstance(label, dict) else label,

@@ -5,7 +5,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from boxwood.data.names import is_mapping
+import pandas as pd
+
+from boxwood.data.names import Names, is_mapping
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.files.inputs import Inputs
@@ -21,7 +23,7 @@ from boxwood.report.plan import AGREEMENT, ANY_INPUT, INVARIANCE, MONOTONICITY, 
 from boxwood.run.records import VERIFIED
 from boxwood.tasks.certify import check_before_the_run
 from boxwood.tasks.properties.agreement import agreement_on_rows, verify_agreement
-from boxwood.tasks.properties.directions import named_columns, read_directions
+from boxwood.tasks.properties.directions import AS_A_LIST, has_its_own_order, named_columns, read_directions
 from boxwood.tasks.properties.invariance import verify_invariance
 from boxwood.tasks.properties.monotonicity import verify_monotonicity
 from boxwood.tasks.properties.reading import rows_along
@@ -77,6 +79,7 @@ class PreparedCheck:
     def _monotonicity(self) -> None:
         directions, target, score = map(self.check.stated.get, ("directions", "target", "score"))
         if self.check.at_least == 1:
+            self._refuse_orders_left_out(directions)
             self._on_whole_domain(
                 verify_monotonicity, self.inputs.model, directions, target=target, score=score
             )
@@ -84,6 +87,21 @@ class PreparedCheck:
             model, region = require_trees(along.model), along.region
             rows = RowMonotonicity(model, region, *read_directions(model, region, directions, target, score))
             self._ask(rows.question, partial(rows.run, self.check.running))
+
+    def _refuse_orders_left_out(self, directions: Any) -> None:
+        """Only a table carries an order, so "up" would mean another thing in a stated domain."""
+        data = None if self.inputs.rows is None else self.inputs.features
+        if is_table(self._domain) or not isinstance(data, pd.DataFrame):
+            return
+        names = Names(list(data.columns))
+        for name in named_columns(directions):
+            place = names.find(name)
+            if (
+                place is not None
+                and isinstance(directions[name], str)
+                and has_its_own_order(data.dtypes.iloc[place])
+            ):
+                raise InputError(f"column {name!r}: the data orders it, but `domain` cannot; {AS_A_LIST}")
 
     def _invariance(self) -> None:
         columns, confidence = self.check.stated["columns"], self.check.stated.get("confidence")

@@ -148,7 +148,11 @@ def _described(value: Any, *, is_table: bool = False) -> Any:
     if is_table:
         return {"rows": np.shape(value)[0], "sha256": _digest(value)}
     if isinstance(value, Mapping | pd.Series):
-        return {str(name): _described(item) for name, item in value.items()}
+        # A Series under a column's name lists that column's values. Its index is the user's own data.
+        return {
+            str(name): _described(item.drop_duplicates().tolist() if isinstance(item, pd.Series) else item)
+            for name, item in value.items()
+        }
     if pd.api.types.is_list_like(value):
         return [_described(item) for item in value]
     return value if pd.api.types.is_scalar(value) else getattr(value, "name", type(value).__name__)

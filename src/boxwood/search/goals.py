@@ -45,8 +45,8 @@ class Goal:
     is_met_by: Callable[[Any], Any]
     binding: list[Margin] = field(default_factory=list)
     """Those of the `further` margins that some point has failed. Queries leave out the others."""
-    is_unsure_at: Callable[[Array], bool] = lambda point: False
-    """Whether a platform's last bit decides it there. Such a point is neither an example nor ruled out."""
+    are_unsure_at: Callable[[Array], Bools] = lambda points: np.zeros(len(points), dtype=bool)
+    """The points at which a platform's last bit decides it. They are neither examples nor ruled out."""
 
     def bind(self, outcome: Any) -> bool:
         """Is there a margin, not yet binding, that rules out this outcome? If so, it now is."""
@@ -54,6 +54,9 @@ class Goal:
         if is_new:
             self.binding.append(self.further[outcome])
         return is_new
+
+    def is_unsure_at(self, point: Array) -> bool:
+        return bool(self.are_unsure_at(point[None])[0])
 
     def is_met_at(self, point: Array) -> bool:
         return bool(self.is_met_by(self.outcome_at(point))) and not self.is_unsure_at(point)

@@ -94,9 +94,7 @@ class Searcher(ABC):
         return np.zeros(len(points), dtype=bool)
 
     def with_doubt(self, goal: Goal, row: int) -> Goal:
-        return replace(
-            goal, is_unsure_at=lambda point: self.are_unsure(point[None], [row], goal.is_met_by)[0]
-        )
+        return replace(goal, are_unsure_at=lambda points: self.are_unsure(points, [row], goal.is_met_by))
 
     @abstractmethod
     def influence(self, box: Box) -> Floats:

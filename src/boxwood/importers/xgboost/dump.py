@@ -28,8 +28,8 @@ def import_dump(dump: list[Any], hints: Hints) -> TreeModel:
         raise ModelError(
             "an XGBoost dump leaves out part of the model, so use save_model() if you can. Otherwise state "
             "--base-score and --classes, and with --plain-trees that it has no dart weights, no parallel "
-            "trees, and no integer columns split by tree_method='exact', whose thresholds a dump rounds "
-            "(base_score=, n_classes= and plain_trees=True in Python)"
+            "trees, and no integer columns with gaps or split by tree_method='exact', whose thresholds a "
+            "dump rounds (base_score=, n_classes= and plain_trees=True in Python)"
         )
     n_outputs = 1 if hints.n_classes == 2 else within_limit(hints.n_classes, "classes")
     base_score = np.atleast_1d(hints.base_score).astype(float)

@@ -126,7 +126,7 @@ class PairSearcher(TreeSearcher):
                 broken = few[0][self._outcomes_of(few[1]) == 1]
                 if (point := next(filter(goal.is_met_at, broken), None)) is not None:
                     return Answer(Status.FOUND, point)
-                doubt = LAST_BIT if self.are_unsure(few[0], None, goal.is_met_by).any() else doubt
+                doubt = LAST_BIT if goal.are_unsure_at(few[0]).any() else doubt
                 continue
             conditions = root if box is whole else self.property.conditions(self.property.cases[case], box)
             if conditions is None:

@@ -19,6 +19,7 @@ from boxwood.tasks.properties.reading import target_classes
 
 Order = int | Floats
 """1 or -1 for a number; otherwise the encoded values, from the lowest score up."""
+AS_A_LIST = "give the categories as a list, from the lowest score up"
 
 
 def named_columns(directions: Any) -> list[Any]:
@@ -87,7 +88,9 @@ def _read_order(region: Region, index: int, direction: Any) -> Order:
         if is_list:
             raise InputError(f"{where}: the model takes it as a number, so its direction is 'up' or 'down'")
         return 1 if direction == "up" else -1
-    allowed = region.choices.allowed.get(index, np.unique(table.values[:, index]))
+    held = np.unique(table.values[:, index]).astype(np.intp)
+    # A row's own category needs a place in the order, also where the domain lacks it.
+    allowed = np.union1d(region.choices.allowed.get(index, held), held)
     if is_list:
         codes = [
             Coder(table).listed(index, read_value_set([value], where), "directions")[0] for value in direction
@@ -98,18 +101,21 @@ def _read_order(region: Region, index: int, direction: Any) -> Order:
     # A domain's own categories are in the order, seen or not. "Any other category" has no place in it.
     last = len(table.columns[index].categories or ()) if index in region.choices.anything else np.inf
     known = allowed[~np.isin(allowed, table.gap_codes(index)) & (allowed <= last)]
-    values, dtype = (
-        table.values_of(np.full(len(known), index), known.astype(float)),
-        table.container.column(table.places[index] or 0).dtype,
-    )
-    if getattr(dtype, "ordered", False):
+    values = table.values_of(np.full(len(known), index), known.astype(float))
+    dtype = table.container.column(table.places[index] or 0).dtype
+    if has_its_own_order(dtype):
         ranks = dtype.categories.get_indexer(values)
+        if (ranks < 0).any():
+            raise InputError(f"{where}: its dtype's order lacks {values[ranks.argmin()]!r}; {AS_A_LIST}")
     elif all(isinstance(value, int | float) for value in values):
-        ranks = np.argsort(np.argsort(values))
+        ranks = values
     else:
-        raise InputError(
-            f"{where}: its categories have no order; give them as a list, from the lowest score up"
-        )
-    return np.asarray(
-        known[ranks >= 0][np.argsort(ranks[ranks >= 0])][:: 1 if direction == "up" else -1], np.float64
-    )
+        raise InputError(f"{where}: its categories have no order; {AS_A_LIST}")
+    return np.asarray(known[np.argsort(ranks)][:: 1 if direction == "up" else -1], np.float64)
+
+
+def has_its_own_order(dtype: Any) -> bool:
+    """Whether these are ordered categories, other than numbers in their usual order."""
+    if not getattr(dtype, "ordered", False):
+        return False
+    return not (pd.api.types.is_numeric_dtype(dtype.categories) and dtype.categories.is_monotonic_increasing)

@@ -23,6 +23,8 @@ from boxwood.tasks.verify import Verification
 
 _FIRST_VALUES = 32
 """Most falls are near the row, so the values are tried from there, in runs that grow."""
+_FAINT = 1e-12
+"""A fall so small may not show in a probability, so it is the example only if there is no other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +53,10 @@ class RowMonotonicity(Verification):
     @cached_property
     def _has_no_room(self) -> Bools:
         is_stuck = np.concatenate([(b.lower == b.upper)[:, list(self._orders)] for b in self.region.blocks()])
-        is_stuck &= ~self._table.ignored[list(self._orders)]
-        return np.asarray((self._has_no_place | is_stuck.T).all(axis=0))
+        is_read = ~self._table.ignored[list(self._orders)]
+        if not is_read.any():  # the question is then about those columns, whose moves need no search
+            return np.asarray(self._has_no_place.all(axis=0))
+        return np.asarray((self._has_no_place | is_stuck.T)[is_read].all(axis=0))
 
     @property
     def _has_no_place(self) -> Bools:
@@ -119,7 +123,7 @@ class _LineJob:
         """At least one from every cell that some row's box reaches."""
         block, column = self._block, self._model.columns[index]
         if not isinstance(order := self._orders[index], int):
-            return order
+            return order[np.isin(order, block.choices.allowed.get(index, order))]
         if index in block.choices.allowed:
             return np.asarray(block.choices.allowed[index], dtype=np.float64)
         ends = [*cell_ends(self._model, index), *block.lower[:, index], *block.upper[:, index]]
@@ -137,16 +141,19 @@ class _LineJob:
         if isinstance(order, int):  # the nearest value stands for its cell
             cells = self._thresholds[column].searchsorted(values[waiting])
             waiting = waiting[np.sort(np.unique(cells, return_index=True)[1])]
+        faint_fall, rounding = None, _FAINT * (1 + np.abs(self._scores[:, [row]]))
         while len(waiting):
             tried, waiting, count = waiting[:count], waiting[count:], 4 * count
             inputs = np.tile(block.anchor[row], (len(tried), 1))
             inputs[:, column] = values[tried]
-            falls = np.sign(steps[tried]) * (self._possible_scores(inputs) - self._scores[:, [row]]) < 0
-            if (surely_falls := falls.all(axis=0)).any():
-                return float(values[tried[surely_falls.argmax()]])
-            if falls.any():
+            falls = np.sign(steps[tried]) * (self._scores[:, [row]] - self._possible_scores(inputs))
+            if (is_plain := (falls > rounding).all(axis=0)).any():
+                return float(values[tried[is_plain.argmax()]])
+            if faint_fall is None and (is_sure := (falls > 0).all(axis=0)).any():
+                faint_fall = float(values[tried[is_sure.argmax()]])
+            if (falls > 0).any():
                 self._records.reason[row] = LAST_BIT
-        return None
+        return faint_fall
 
     def _possible_scores(self, rows: Floats) -> Floats:
         """Platforms x rows."""
