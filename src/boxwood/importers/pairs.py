@@ -24,9 +24,23 @@ def require_trees(model: Model) -> TreeModel:
 
 def load_pair(old: Any, new: Any, table: Any) -> Pair:
     first, second = (require_trees(model_for_table(source, table)) for source in (old, new))
+    _require_one_order(first, second, table)
     pair = pair_of([first, second], [np.arange(len(first.columns)), _layout(first, second)])
     dtypes = Hints(tables=(table,)).narrow_dtypes([column.name for column in pair.columns])
     return replace(pair, with_table=partial(_again, pair), narrow_dtypes=dtypes)
+
+
+def _require_one_order(first: TreeModel, second: TreeModel, table: Any) -> None:
+    """A model without names reads the table by position, so the other must find its names in that order."""
+    named = [model for model in (first, second) if model.columns[0].name is not None]
+    if len(named) == 1:
+        names = [loose_name(column.name) for column in named[0].columns]
+        header = [name for name in map(loose_name, getattr(table, "columns", ())) if name in names]
+        if header != [name for name in names if name in header]:
+            raise InputError(
+                "one model has no column names, and the table's order is not the other's; "
+                "fit both with names, or with the same order"
+            )
 
 
 def _layout(first: TreeModel, second: TreeModel) -> Ints:

@@ -38,12 +38,13 @@ def private_codes(model: TreeModel, boxes: Floats, allowed: Mapping[int, Any]) -
     A claim needs its row's own category if trees or derived columns read it, and the others in its box
     that the model tells from an unseen one. `allowed` has the codes that some columns may change to.
     """
-    hidden = {}
+    hidden, is_used = {}, model.used_columns()
     for index, column in enumerate(model.columns):
         is_given = column.passed_as == "given"
         if not (is_given or column.recognises) or all(isinstance(c, bool) for c in column.categories or ()):
             continue
-        needed = set() if is_given and model.derived is None else set(boxes[:, 2, index].tolist())
+        is_unread = (is_given or not is_used[index]) and model.derived is None
+        needed = set() if is_unread else set(boxes[:, 2, index].tolist())
         categories = dict(enumerate(column.categories or (), FIRST_CATEGORY_CODE))
         if (moves := boxes[:, 0, index] < boxes[:, 1, index]).any() and column.recognises:
             low, high = boxes[moves, 0, index].min(), boxes[moves, 1, index].max()

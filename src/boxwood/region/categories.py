@@ -128,6 +128,8 @@ class Coder:
         if column.passed_as != "booleans" and not are_plain_numbers(known):
             raise InputError(f"{where}: its categories are not numbers, so list them in place of a range")
         self._refuse_fractions(index, is_whole)
+        if column.passed_as == "codes" and not is_whole and low > 0 and low % 1:
+            raise InputError(f"{where}: the model reads {low:g} as the code {int(low)}; give whole ends")
         inside = sorted(value for value in known if low <= value <= high)
         is_whole |= column.passed_as != "values" or all(isinstance(value, int) for value in known)
         strangers = list(_one_in_each_stretch(inside, low, high, is_whole))
@@ -151,8 +153,8 @@ class Coder:
             )
 
     def _any_other(self, index: int) -> int:
-        strangers = [value for value in self._unseen.get(index, ()) if value is not None]
-        return self._add(index, strangers[0] if strangers else self._table.columns[index].unseen_value())
+        """It is never a value from the table, which would then be shown for other rows."""
+        return self._add(index, self._table.columns[index].unseen_value())
 
     def _add(self, index: int, value: Any) -> int:
         if value not in (known := self._known(index)):

@@ -21,7 +21,7 @@ from boxwood.region.options import Columns, Moves, checked
 from boxwood.region.perturbation import Perturbation, read_limits
 from boxwood.region.reading import read_rows, with_categories_of
 from boxwood.region.region import Region, around_rows
-from boxwood.region.values import ValueSet, could_hold_a_gap, read_value_set
+from boxwood.region.values import ValueSet, read_value_set
 
 ROWS_CHECKED = 200
 """Of a table that is only a domain: enough to show that the model takes its columns as Boxwood does."""
@@ -119,21 +119,16 @@ def _read_sets(domain: Any, names: Names, is_number: Any, moves: Moves) -> dict[
     if not is_mapping(domain):
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
-        # One pair of ends for all the columns is not meant for the dummies.
-        numeric = set(np.flatnonzero(is_number).tolist()) - (
-            set() if any(map(is_per_column, domain)) else dummies
-        )
+        numeric = set(np.flatnonzero(is_number).tolist())
+        if any(map(is_per_column, domain)):
+            numeric |= set(np.flatnonzero(np.isfinite(lows) & np.isfinite(highs)).tolist())
+        else:  # one pair of ends for all the columns is not meant for dummies or categories
+            numeric -= dummies
         return {index: ValueSet(ranges=((lows[index], highs[index]),)) for index in numeric}
     sets = {}
     for index, given in names.items(domain, "domain").items():
-        where = f"domain, column {names[index]!r}"
-        if could_hold_a_gap(given):
-            raise InputError(
-                f"{where}: {given} could be a range or a value and a gap; "
-                f'write {tuple(given)}, or {{"values": {given}}}'
-            )
         if given is not None:
-            sets[index] = read_value_set(given, where)
+            sets[index] = read_value_set(given, f"domain, column {names[index]!r}")
     return sets
 
 
@@ -222,7 +217,9 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
     point = {}
     for index, column in enumerate(model.columns):
         given, where = sets.get(index), f"domain, column {names[index]!r}"
-        if column.ignored or index in dummies:
+        if column.ignored and given and (given.values or given.ranges):
+            point[names[index]] = pd.Series(given.values[:1] or [np.clip(0.0, *given.ranges[0])])
+        elif column.ignored or index in dummies:
             point[names[index]] = pd.Series([dummies.get(index, 0.0)], dtype=column.dtype)
         elif column.passed_as == "given":
             point[names[index]] = pd.Series(sets[index].values or [np.nan])

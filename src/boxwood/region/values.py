@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -31,6 +31,8 @@ class ValueSet:
 
     def intervals(self, where: str) -> Floats:
         """For a column of numbers: the ranges, and each value as an interval of its own."""
+        if len({isinstance(value, str) for value in self.values}) > 1:  # as YAML reads [0, 9e4]
+            raise InputError(f"{where}: {list(self.values)} mixes numbers and text; give it numbers")
         try:
             points = [(float(value), float(value)) for value in self.values]
         except (TypeError, ValueError, OverflowError):
@@ -50,6 +52,11 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
     if not _is_a_list(given) or not len(given):
         raise InputError(f"{where}: give (low, high), a list of values, or a mapping with {', '.join(_KEYS)}")
     if _is_a_pair(given) and (isinstance(given, tuple) or not lists_categories):
+        if not isinstance(given, tuple) and any(end is None for end in given):
+            raise InputError(
+                f"{where}: {given} could be a range or a value and a gap; "
+                f'write {tuple(given)}, or {{"values": {given}}}'
+            )
         return ValueSet(ranges=(read_range(given, where),))
     found = _read_mapping({"values": given}, where)
     return replace(found, could_be_a_range=_is_a_pair(given) and not found.gap and operator.lt(*given))
@@ -69,11 +76,6 @@ def read_range(given: Any, where: str) -> Range:
             f'for two values, write {{"values": [{low:g}, {high:g}]}}'
         )
     return low, high
-
-
-def could_hold_a_gap(given: Any) -> bool:
-    """Whether this is a list such as `[0, None]`, which reads as an open range, or as a value and a gap."""
-    return not isinstance(given, tuple) and _is_a_pair(given) and any(end is None for end in given)
 
 
 def _read_mapping(given: Mapping[Any, Any], where: str) -> ValueSet:
@@ -106,5 +108,5 @@ def _is_a_pair(given: Any) -> bool:
         is_a_number = isinstance(end, numbers.Real | Decimal) and not isinstance(end, bool)
         return end is None or (is_a_number and end == end)
 
-    is_in_order = isinstance(given, list | tuple | np.ndarray | pd.Series | pd.Index) and _is_a_list(given)
+    is_in_order = _is_a_list(given) and not isinstance(given, Set | range)
     return is_in_order and len(given) == 2 and all(map(is_an_end, given))

@@ -5,9 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from boxwood.data.names import Names, is_mapping
+from boxwood.data.names import is_mapping
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.files.inputs import Inputs
@@ -18,12 +16,13 @@ from boxwood.region.domain import is_table
 from boxwood.region.options import options_for
 from boxwood.region.reading import LabelledRegion, read_rows, region_around
 from boxwood.report.columns import shown_columns
+from boxwood.report.domains import in_terms_of, refuse_lost_orders
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ANY_INPUT, INVARIANCE, MONOTONICITY, ROBUSTNESS, Check, Plan
 from boxwood.run.records import VERIFIED
 from boxwood.tasks.certify import check_before_the_run
 from boxwood.tasks.properties.agreement import agreement_on_rows, verify_agreement
-from boxwood.tasks.properties.directions import AS_A_LIST, has_its_own_order, named_columns, read_directions
+from boxwood.tasks.properties.directions import named_columns, read_directions
 from boxwood.tasks.properties.invariance import verify_invariance
 from boxwood.tasks.properties.monotonicity import verify_monotonicity
 from boxwood.tasks.properties.reading import rows_along
@@ -79,34 +78,19 @@ class PreparedCheck:
     def _monotonicity(self) -> None:
         directions, target, score = map(self.check.stated.get, ("directions", "target", "score"))
         if self.check.at_least == 1:
-            self._refuse_orders_left_out(directions)
+            refuse_lost_orders(self._data, self._domain, directions)
             self._on_whole_domain(
-                verify_monotonicity, self.inputs.model, directions, target=target, score=score
+                verify_monotonicity, [self.inputs.model], directions, target=target, score=score
             )
         if along := self._along(named_columns(directions)):
             model, region = require_trees(along.model), along.region
             rows = RowMonotonicity(model, region, *read_directions(model, region, directions, target, score))
             self._ask(rows.question, partial(rows.run, self.check.running))
 
-    def _refuse_orders_left_out(self, directions: Any) -> None:
-        """Only a table carries an order, so "up" would mean another thing in a stated domain."""
-        data = None if self.inputs.rows is None else self.inputs.features
-        if is_table(self._domain) or not isinstance(data, pd.DataFrame):
-            return
-        names = Names(list(data.columns))
-        for name in named_columns(directions):
-            place = names.find(name)
-            if (
-                place is not None
-                and isinstance(directions[name], str)
-                and has_its_own_order(data.dtypes.iloc[place])
-            ):
-                raise InputError(f"column {name!r}: the data orders it, but `domain` cannot; {AS_A_LIST}")
-
     def _invariance(self) -> None:
         columns, confidence = self.check.stated["columns"], self.check.stated.get("confidence")
         if self.check.at_least == 1:
-            self._on_whole_domain(verify_invariance, self.inputs.model, columns, confidence=confidence)
+            self._on_whole_domain(verify_invariance, [self.inputs.model], columns, confidence=confidence)
         elif confidence is not None:
             raise InputError("`confidence` is about all inputs, not a share of rows; leave out `at_least`")
         if confidence is None and (along := self._along(columns)):
@@ -120,7 +104,7 @@ class PreparedCheck:
         within = self.check.given("within")
         has_boxes = self.check.given("epsilon", *options_for("rows")).keys() - options_for("domain")
         if not has_boxes and self.check.at_least == 1:
-            self._on_whole_domain(verify_agreement, old, new, **within)
+            self._on_whole_domain(verify_agreement, [old, new], **within)
         elif "domain" in self.check.stated:
             raise InputError("with `at_least` or an `epsilon` it is about rows, so leave out `domain`")
         if self.inputs.rows is not None and self._counts_rows:
@@ -140,9 +124,14 @@ class PreparedCheck:
             raise InputError("the table has no rows, so there is nothing to report")
         shown_columns(table, self.check)
 
-    def _on_whole_domain(self, call: Any, *arguments: Any, **options: Any) -> None:
+    def _on_whole_domain(self, call: Any, models: list[Any], *arguments: Any, **options: Any) -> None:
         options |= self._moves | self._running()
-        self._on_domain = partial(call, *arguments, domain=self._domain, **options)
+        models, domain = in_terms_of(self._data, models, self._domain)
+        self._on_domain = partial(call, *models, *arguments, domain=domain, **options)
+
+    @property
+    def _data(self) -> Any:
+        return None if self.inputs.rows is None else self.inputs.features
 
     def _along(self, columns: Any) -> LabelledRegion | None:
         """Return the rows, with these columns free in the domain, if the check has a use for them."""

@@ -103,14 +103,15 @@ class Lineage:
             return self.follow(transformer.estimator, features)
         if package == "sklearn" and kind in ("ColumnTransformer", "FeatureUnion"):
             return self._follow_branches(transformer, features)
+        is_a_function = package == "sklearn" and kind == "FunctionTransformer"
+        if is_a_function and transformer.func is None and not transformer.validate:
+            return features
         self.read.update(feature.column for feature in features)
         if (encoding := encoding_of(transformer)) is not None:
             return self._encode(transformer, encoding, features)
         is_selector = isinstance(transformer, SelectorMixin)
         if package != "sklearn" or not (is_selector or kind in (*NUMERIC, *BINNING, "SimpleImputer")):
             raise UnsupportedStepError(kind)
-        if kind == "FunctionTransformer" and transformer.func is None and not transformer.validate:
-            return features
         if is_selector:
             return self._select(transformer, features)
         if kind == "SimpleImputer":

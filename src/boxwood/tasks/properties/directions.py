@@ -98,6 +98,8 @@ def _read_order(region: Region, index: int, direction: Any) -> Order:
         if outside := [value for value, code in zip(direction, codes, strict=True) if code not in allowed]:
             raise InputError(f"{where}: {outside[0]!r} is not in the domain")
         return np.array(codes, dtype=np.float64)
+    if index in region.choices.anything and table.columns[index].passed_as == "codes":
+        raise InputError(f"{where}: the model does not store its rare codes; give their range in `domain`")
     # A domain's own categories are in the order, seen or not. "Any other category" has no place in it.
     last = len(table.columns[index].categories or ()) if index in region.choices.anything else np.inf
     known = allowed[~np.isin(allowed, table.gap_codes(index)) & (allowed <= last)]

@@ -1,0 +1,138 @@
+"""A domain means the columns, the order and the dtypes that the user has in front of them."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Binarizer, OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+import boxwood as bw
+
+
+def every(**values):
+    return pd.MultiIndex.from_product(values.values(), names=list(values)).to_frame(index=False)
+
+
+def fitted(X, y, *steps):
+    return make_pipeline(*steps, DecisionTreeClassifier(random_state=0)).fit(X, np.asarray(y) * 1)
+
+
+def encoding(name):
+    return make_column_transformer((OneHotEncoder(handle_unknown="ignore"), [name]), remainder="passthrough")
+
+
+def keeping(*names):
+    return make_column_transformer(("passthrough", list(names)))
+
+
+def test_two_numbers_are_a_range_in_a_nullable_array_and_not_beside_text():
+    X = every(income=[0, 50, 100], sex=[0, 1])
+    model = DecisionTreeClassifier().fit(X, (X.income == 50) & (X.sex == 1))
+    assert bw.verify_invariance(model, ["sex"], domain={"income": pd.array([0, 100])}).verdict == "violated"
+    with pytest.raises(bw.InputError, match="mixes numbers and text"):
+        bw.verify_invariance(model, ["sex"], domain={"income": [0, "9e4"]})
+    with pytest.raises(bw.InputError, match="a value and a gap"):
+        bw.verify(model, X, may_fill={"income": [1, None]})
+
+
+def test_a_model_without_names_is_not_given_the_other_models_order():
+    X = every(a=[0.0, 1.0], b=[0.0, 1.0])
+    old, new = DecisionTreeClassifier().fit(X.to_numpy(), X.a), fitted(X[["b", "a"]], X.b, keeping("a", "b"))
+    with pytest.raises(bw.InputError, match="the table's order"):
+        bw.verify_agreement(old, new, X, epsilon=0.1)
+
+
+def test_an_audits_ends_are_in_the_datas_order():
+    X = every(age=[20.0, 60.0], income=[0.0, 500.0, 1000.0], sex=[0.0, 1.0])
+    model, data = fitted(X, (X.income > 700) & (X.sex > 0), keeping(*X)), X[["income", "age", "sex"]]
+    check = {"kind": "invariance", "columns": ["sex"], "domain": (data.min().values, data.max().values)}
+    assert bw.audit(model=model, data=data, check=check).verdict == "violated"
+
+
+def test_an_audits_numbered_column_is_not_read_as_a_position():
+    X = every(a=[0.0, 1.0], b=[0.0, 1.0]).set_axis([1, 2], axis=1)
+    model, check = DecisionTreeClassifier().fit(X, X[1]), {"kind": "invariance", "columns": [1]}
+    assert bw.audit(model=model, data=X, check=check).verdict == "violated"
+    with pytest.raises(bw.InputError, match="number them from 0"):
+        bw.audit(model=model, data=X, check=check | {"domain": "any"})
+
+
+def test_an_audits_domain_is_computed_in_the_datas_dtype():
+    X = every(x=[0.0, 0.1, 0.2, 0.3])
+    old, new = (fitted(X, X.x > 0.1, Binarizer(threshold=cut)) for cut in (0.1, np.float64(0.1)))
+    data, check = X.astype("float32"), {"kind": "agreement", "old": old, "domain": "any"}
+    assert (
+        bw.audit(model=new, data=data, check=check).passed == (old.predict(data) == new.predict(data)).all()
+    )
+
+
+def test_a_domains_table_must_keep_the_datas_order():
+    X = every(g=[1, 2, 3])
+    data = X.astype(pd.CategoricalDtype([3, 2, 1], ordered=True))
+    check = {"kind": "monotonicity", "directions": {"g": "up"}, "domain": X}
+    with pytest.raises(bw.InputError, match="the data orders it"):
+        bw.audit(model=fitted(data, X.g > 1, encoding("g")), data=data, check=check)
+
+
+def test_lightgbms_rare_codes_have_their_place_in_an_order():
+    X = pd.DataFrame({"grade": np.repeat(range(5), [500, 500, 500, 2, 1])})
+    model = LGBMClassifier(n_estimators=5, verbose=-1).fit(X, X.grade >= 2, categorical_feature=["grade"])
+    assert bw.verify_monotonicity(model, {"grade": "up"}, domain={"grade": (0, 4)}).verdict == "violated"
+    with pytest.raises(bw.InputError, match="rare codes"):
+        bw.verify_monotonicity(model, {"grade": "up"})
+    with pytest.raises(bw.InputError, match="give whole ends"):
+        bw.verify_monotonicity(model, {"grade": "up"}, domain={"grade": (0.5, 4)})
+
+
+def test_the_ends_hold_for_encoded_and_dropped_columns():
+    X = every(term=[12, 36, 60], sex=[0, 1])
+    model, seen = fitted(X, (X.term == 60) & (X.sex == 1), encoding("term")), X[X.term <= 36]
+    witness = bw.verify_invariance(model, ["sex"], domain=(seen.min(), seen.max())).witness
+    assert witness is None or witness.term.between(12, 36).all()
+    witness = bw.verify_invariance(
+        fitted(X, X.sex, keeping("sex")), ["sex"], domain={"term": (12, 36)}
+    ).witness
+    assert "term" not in witness or witness.term.between(12, 36).all()
+
+
+def test_a_page_holds_no_dropped_column_and_no_other_rows_category(tmp_path):
+    X = every(x=[0.0, 1.0], town=["a", np.nan]).assign(number=123456789 + np.arange(4))
+    first = make_column_transformer(
+        (SimpleImputer(), ["x"]), remainder="passthrough", verbose_feature_names_out=False
+    )
+    second = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["town"]), ("passthrough", ["x"])
+    )
+    model = fitted(X, X.x, first.set_output(transform="pandas"), second)
+    checks = [
+        {"kind": "invariance", "columns": ["x"], "domain": X},
+        {"kind": "robustness", "may_fill": ["town"]},
+    ]
+    bw.audit(
+        model=model,
+        data=X.assign(town=["a", np.nan, "secret", np.nan]),
+        check=checks,
+        out=tmp_path / "a.html",
+    )
+    text = (tmp_path / "a.html").read_text() + (tmp_path / "a.json").read_text()
+    assert "may become" in text
+    assert "12345678" not in text
+    assert "secret" not in text
+
+
+def test_a_certificate_holds_no_category_that_the_trees_do_not_read(tmp_path):
+    X = every(name=["secret 1", "secret 2"], x=[0.0, 1.0])
+    model = CatBoostClassifier(
+        3, verbose=0, cat_features=["name"], ignored_features=["name"], allow_writing_files=False
+    )
+    bw.verify(model.fit(X, X.x), X, epsilon=0.1, certificate=tmp_path / "proof.zip")
+    assert bw.check_certificate(tmp_path / "proof.zip", bw.load_model(model, like=X)).valid
+    with zipfile.ZipFile(tmp_path / "proof.zip") as stored:
+        assert not any(b"secret" in stored.read(name) for name in stored.namelist())
