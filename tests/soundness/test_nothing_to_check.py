@@ -166,7 +166,7 @@ def test_the_datas_own_order_is_not_replaced_by_that_of_numbers():
     X = every(g=[1, 2, 3], z=[0.0, 1.0]).astype({"g": pd.CategoricalDtype([3, 2, 1], ordered=True)})
     model = encoded(X, X.g == 3, "g")
     assert not monotone(model, X, {"g": "up"}).passed
-    with pytest.raises(bw.InputError, match="the data orders it"):
+    with pytest.raises(bw.InputError, match="only the data orders it"):
         monotone(model, X, {"g": "up"}, domain="any")
     fewer = X[X.g != 2].astype({"g": pd.CategoricalDtype([3, 1], ordered=True)})
     with pytest.raises(bw.InputError, match="order lacks 2"):

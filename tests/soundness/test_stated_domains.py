@@ -36,7 +36,7 @@ def test_two_numbers_are_a_range_in_a_nullable_array_and_not_beside_text():
     X = every(income=[0, 50, 100], sex=[0, 1])
     model = DecisionTreeClassifier().fit(X, (X.income == 50) & (X.sex == 1))
     assert bw.verify_invariance(model, ["sex"], domain={"income": pd.array([0, 100])}).verdict == "violated"
-    with pytest.raises(bw.InputError, match="mixes numbers and text"):
+    with pytest.raises(bw.InputError, match="holds text"):
         bw.verify_invariance(model, ["sex"], domain={"income": [0, "9e4"]})
     with pytest.raises(bw.InputError, match="a value and a gap"):
         bw.verify(model, X, may_fill={"income": [1, None]})
@@ -47,21 +47,36 @@ def test_a_model_without_names_is_not_given_the_other_models_order():
     old, new = DecisionTreeClassifier().fit(X.to_numpy(), X.a), fitted(X[["b", "a"]], X.b, keeping("a", "b"))
     with pytest.raises(bw.InputError, match="the table's order"):
         bw.verify_agreement(old, new, X, epsilon=0.1)
+    with pytest.raises(bw.InputError, match="the table's order"):
+        bw.audit(model=new, data=X, check={"kind": "agreement", "old": old, "domain": "any"})
 
 
 def test_an_audits_ends_are_in_the_datas_order():
     X = every(age=[20.0, 60.0], income=[0.0, 500.0, 1000.0], sex=[0.0, 1.0])
     model, data = fitted(X, (X.income > 700) & (X.sex > 0), keeping(*X)), X[["income", "age", "sex"]]
-    check = {"kind": "invariance", "columns": ["sex"], "domain": (data.min().values, data.max().values)}
+    for domain in ((data.min().values, data.max().values), [data.min().tolist(), data.max().tolist()]):
+        check = {"kind": "invariance", "columns": ["sex"], "domain": domain}
+        assert bw.audit(model=model, data=data, check=check).verdict == "violated"
+    check = {"kind": "invariance", "columns": [0], "domain": "any"}
     assert bw.audit(model=model, data=data, check=check).verdict == "violated"
+
+
+def test_two_lists_of_ends_are_no_table_and_an_order_is_no_mapping():
+    X = every(term=[12, 36, 60], sex=[0, 1])
+    model = fitted(X, (X.term == 36) & (X.sex == 1), encoding("term"))
+    assert bw.verify_invariance(model, ["sex"], domain=[[12, 0], [60, 1]]).verdict == "violated"
+    with pytest.raises(bw.InputError, match="could be a range"):
+        bw.verify_invariance(model, ["sex"], domain={"term": (12, "60")})
+    with pytest.raises(bw.InputError, match="its direction must be"):
+        bw.verify_monotonicity(model, {"term": {60: 3, 12: 1, 36: 2}})
 
 
 def test_an_audits_numbered_column_is_not_read_as_a_position():
     X = every(a=[0.0, 1.0], b=[0.0, 1.0]).set_axis([1, 2], axis=1)
     model, check = DecisionTreeClassifier().fit(X, X[1]), {"kind": "invariance", "columns": [1]}
     assert bw.audit(model=model, data=X, check=check).verdict == "violated"
-    with pytest.raises(bw.InputError, match="number them from 0"):
-        bw.audit(model=model, data=X, check=check | {"domain": "any"})
+    for domain in ("any", (0, 1), X[[2, 1]]):
+        assert bw.audit(model=model, data=X, check=check | {"domain": domain}).verdict == "violated"
 
 
 def test_an_audits_domain_is_computed_in_the_datas_dtype():
@@ -77,8 +92,12 @@ def test_a_domains_table_must_keep_the_datas_order():
     X = every(g=[1, 2, 3])
     data = X.astype(pd.CategoricalDtype([3, 2, 1], ordered=True))
     check = {"kind": "monotonicity", "directions": {"g": "up"}, "domain": X}
-    with pytest.raises(bw.InputError, match="the data orders it"):
+    with pytest.raises(bw.InputError, match="only the data orders it"):
         bw.audit(model=fitted(data, X.g > 1, encoding("g")), data=data, check=check)
+    with pytest.raises(bw.InputError, match="only `domain` orders it"):
+        bw.audit(
+            model=fitted(X, X.g > 1, encoding("g")), data=X, check=check | {"domain": data, "at_least": 0.9}
+        )
 
 
 def test_lightgbms_rare_codes_have_their_place_in_an_order():

@@ -43,7 +43,7 @@ def private_codes(model: TreeModel, boxes: Floats, allowed: Mapping[int, Any]) -
         is_given = column.passed_as == "given"
         if not (is_given or column.recognises) or all(isinstance(c, bool) for c in column.categories or ()):
             continue
-        is_unread = (is_given or not is_used[index]) and model.derived is None
+        is_unread = (is_given and model.derived is None) or not is_used[index]
         needed = set() if is_unread else set(boxes[:, 2, index].tolist())
         categories = dict(enumerate(column.categories or (), FIRST_CATEGORY_CODE))
         if (moves := boxes[:, 0, index] < boxes[:, 1, index]).any() and column.recognises:

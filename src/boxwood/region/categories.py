@@ -141,9 +141,11 @@ class Coder:
             raise InputError(f"{where}: the model accepts no value from {low:g} to {high:g}")
         return [self._add(index, value) for value in inside]
 
-    def _has_a_category_between(self, index: int, low: float, high: float) -> bool:
+    def _has_a_category_between(self, index: int, first: Any, second: Any) -> bool:
+        low, high = float(first), float(second)
         is_known = any(is_number(value) and low < value < high for value in self._known(index))
-        return is_known or (high - low > 1 and not self._table.columns[index].stores_categories)
+        may_be_unseen = is_number(first) and not self._table.columns[index].stores_categories
+        return is_known or (high - low > 1 and may_be_unseen)
 
     def _refuse_fractions(self, index: int, is_whole: bool) -> None:
         if self._table.columns[index].is_truncated_in_part and not is_whole:

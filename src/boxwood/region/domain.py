@@ -1,6 +1,6 @@
 """The region of a `domain`: all that the columns may hold, alone or as the box of each of some rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
-from boxwood.model.columns import Column
+from boxwood.model.columns import Column, is_number
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder, named_categories
@@ -27,13 +27,30 @@ ROWS_CHECKED = 200
 """Of a table that is only a domain: enough to show that the model takes its columns as Boxwood does."""
 
 
+@dataclass(frozen=True)
+class Beside:
+    """A domain that is no table, for the columns of this data: in its order, names and dtypes."""
+
+    data: Any
+    domain: Any
+
+
 def is_table(domain: Any) -> bool:
-    """Whether the domain is a table, and not a mapping or a pair of ends for all the numbers."""
+    """Whether the domain is a table, and not a mapping or a pair of ends."""
+    if isinstance(domain, list) and len(domain) == 2 and all(isinstance(end, list) for end in domain):
+        # TOML has no tuples, so the ends for each column come as two lists.
+        pairs = zip(*domain, strict=False)
+        return not all(is_number(low) and is_number(high) and low <= high for low, high in pairs)
     if isinstance(domain, list) and all(
         end is None or pd.api.types.is_scalar(end) or is_mapping(end) for end in domain
     ):
         return False
-    return not (domain is None or is_mapping(domain) or isinstance(domain, tuple))
+    return not (domain is None or is_mapping(domain) or isinstance(domain, tuple | Beside))
+
+
+def table_of(domain: Any) -> Any:
+    """The table, if any, that says how the model is run in this domain."""
+    return domain.data if isinstance(domain, Beside) else domain if is_table(domain) else None
 
 
 def names_of(model: Model) -> Names:
@@ -44,8 +61,11 @@ def names_of(model: Model) -> Names:
 
 def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
     """The domain itself. Searches start from its table's first row, or else from one of its points."""
-    model, given = model_for_table(source, domain if is_table(domain) else None), checked(moves, "domain")
-    names = names_of(model)
+    model, given = model_for_table(source, table_of(domain)), checked(moves, "domain")
+    names, data = names_of(model), None
+    if isinstance(domain, Beside):
+        model, data, _ = read_rows(model, domain.data, None, ROWS_CHECKED)
+        names, domain = data.names, domain.domain
     sets = (
         {}
         if is_table(domain)
@@ -58,7 +78,7 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
                 f"column {names[index]!r} goes through the step {model.columns[index].held_by}, which is not "
                 "mirrored; give it a list of one value in `domain`, or ask about rows"
             )
-    rows = domain if is_table(domain) else _a_point_of(model, names, sets, given)
+    rows = domain if is_table(domain) else _laid_out(_a_point_of(model, names, sets, given), model, data)
     model, region = rows_in_domain(model, rows, domain, [names[index] for index in held], given, ROWS_CHECKED)
     return model, replace(region, is_domain=True, has_rows=is_table(domain))
 
@@ -112,16 +132,16 @@ def rows_in_domain(
     return model, around_rows(table, perturbation, choices)
 
 
-def _read_sets(domain: Any, names: Names, is_number: Any, moves: Moves) -> dict[int, ValueSet]:
+def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> dict[int, ValueSet]:
     """By column, the values that the domain gives it. Any other column may hold anything."""
     if domain is None:
         return {}
     if not is_mapping(domain):
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
-        numeric = set(np.flatnonzero(is_number).tolist())
+        numeric = set(np.flatnonzero(holds_numbers).tolist())
         if any(map(is_per_column, domain)):
-            numeric |= set(np.flatnonzero(np.isfinite(lows) & np.isfinite(highs)).tolist())
+            numeric |= set(np.flatnonzero(np.isfinite(lows) | np.isfinite(highs)).tolist())
         else:  # one pair of ends for all the columns is not meant for dummies or categories
             numeric -= dummies
         return {index: ValueSet(ranges=((lows[index], highs[index]),)) for index in numeric}
@@ -233,9 +253,21 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
             is_taken = column.accepted(near_one) == near_one
             value = near_one if is_taken else column.accepted(np.maximum(values.values[:1], -1e30))
             point[names[index]] = pd.Series(value, dtype=column.dtype)
-    frame = pd.DataFrame(point)
-    is_plain = model.columns[0].name is None and all(column.categories is None for column in model.columns)
-    return frame.to_numpy() if is_plain else frame
+    return pd.DataFrame(point)
+
+
+def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
+    """The point in the data's place of each column, so that a position or a list means what it does there."""
+    if data is None or data.container.frame is None:
+        is_plain = model.columns[0].name is None and all(
+            column.categories is None for column in model.columns
+        )
+        return point.to_numpy() if is_plain else point
+    row = data.container.frame.iloc[:1].reset_index(drop=True)
+    for name, place in zip(data.names, data.places, strict=True):
+        if place is not None and name in point:
+            row.isetitem(place, point[name])
+    return row
 
 
 def _a_category_of(column: Column, given: ValueSet | None, where: str) -> Any:

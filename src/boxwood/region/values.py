@@ -27,12 +27,12 @@ class ValueSet:
     none: bool = False
     """Some encoders tell these apart. A gap is the one that the model knows, and each that was named."""
     could_be_a_range: bool = False
-    """Its values were a list of two rising numbers."""
+    """Its values were a list of two rising numbers, perhaps as text, which YAML makes of 9e4."""
 
     def intervals(self, where: str) -> Floats:
         """For a column of numbers: the ranges, and each value as an interval of its own."""
-        if len({isinstance(value, str) for value in self.values}) > 1:  # as YAML reads [0, 9e4]
-            raise InputError(f"{where}: {list(self.values)} mixes numbers and text; give it numbers")
+        if self.could_be_a_range and any(isinstance(value, str) for value in self.values):
+            raise InputError(f"{where}: {list(self.values)} holds text; give it numbers")
         try:
             points = [(float(value), float(value)) for value in self.values]
         except (TypeError, ValueError, OverflowError):
@@ -59,7 +59,8 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
             )
         return ValueSet(ranges=(read_range(given, where),))
     found = _read_mapping({"values": given}, where)
-    return replace(found, could_be_a_range=_is_a_pair(given) and not found.gap and operator.lt(*given))
+    ends = [pd.to_numeric(end, errors="coerce") if isinstance(end, str) else end for end in found.values]
+    return replace(found, could_be_a_range=_is_a_pair(ends) and not found.gap and bool(operator.lt(*ends)))
 
 
 def read_range(given: Any, where: str) -> Range:

@@ -12,11 +12,11 @@ from boxwood.files.inputs import Inputs
 from boxwood.importers.pairs import require_trees
 from boxwood.model.pair import Pair
 from boxwood.proof.contents import can_be_certified
-from boxwood.region.domain import is_table
+from boxwood.region.domain import Beside, is_table
 from boxwood.region.options import options_for
 from boxwood.region.reading import LabelledRegion, read_rows, region_around
 from boxwood.report.columns import shown_columns
-from boxwood.report.domains import in_terms_of, refuse_lost_orders
+from boxwood.report.domains import like_the_data, refuse_lost_orders
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ANY_INPUT, INVARIANCE, MONOTONICITY, ROBUSTNESS, Check, Plan
 from boxwood.run.records import VERIFIED
@@ -78,11 +78,12 @@ class PreparedCheck:
     def _monotonicity(self) -> None:
         directions, target, score = map(self.check.stated.get, ("directions", "target", "score"))
         if self.check.at_least == 1:
-            refuse_lost_orders(self._data, self._domain, directions)
+            refuse_lost_orders(self._data, self._domain, directions, "the data")
             self._on_whole_domain(
-                verify_monotonicity, [self.inputs.model], directions, target=target, score=score
+                verify_monotonicity, self.inputs.model, directions, target=target, score=score
             )
         if along := self._along(named_columns(directions)):
+            refuse_lost_orders(self._domain, self._data, directions, "`domain`")
             model, region = require_trees(along.model), along.region
             rows = RowMonotonicity(model, region, *read_directions(model, region, directions, target, score))
             self._ask(rows.question, partial(rows.run, self.check.running))
@@ -90,7 +91,7 @@ class PreparedCheck:
     def _invariance(self) -> None:
         columns, confidence = self.check.stated["columns"], self.check.stated.get("confidence")
         if self.check.at_least == 1:
-            self._on_whole_domain(verify_invariance, [self.inputs.model], columns, confidence=confidence)
+            self._on_whole_domain(verify_invariance, self.inputs.model, columns, confidence=confidence)
         elif confidence is not None:
             raise InputError("`confidence` is about all inputs, not a share of rows; leave out `at_least`")
         if confidence is None and (along := self._along(columns)):
@@ -104,7 +105,7 @@ class PreparedCheck:
         within = self.check.given("within")
         has_boxes = self.check.given("epsilon", *options_for("rows")).keys() - options_for("domain")
         if not has_boxes and self.check.at_least == 1:
-            self._on_whole_domain(verify_agreement, [old, new], **within)
+            self._on_whole_domain(verify_agreement, old, new, **within)
         elif "domain" in self.check.stated:
             raise InputError("with `at_least` or an `epsilon` it is about rows, so leave out `domain`")
         if self.inputs.rows is not None and self._counts_rows:
@@ -124,10 +125,12 @@ class PreparedCheck:
             raise InputError("the table has no rows, so there is nothing to report")
         shown_columns(table, self.check)
 
-    def _on_whole_domain(self, call: Any, models: list[Any], *arguments: Any, **options: Any) -> None:
+    def _on_whole_domain(self, call: Any, *arguments: Any, **options: Any) -> None:
         options |= self._moves | self._running()
-        models, domain = in_terms_of(self._data, models, self._domain)
-        self._on_domain = partial(call, *models, *arguments, domain=domain, **options)
+        domain = (
+            self._domain if self._data is None or is_table(self._domain) else Beside(self._data, self._domain)
+        )
+        self._on_domain = partial(call, *arguments, domain=domain, **options)
 
     @property
     def _data(self) -> Any:
@@ -159,7 +162,7 @@ class PreparedCheck:
             return self.inputs.features
         if isinstance(domain, str):
             return None
-        return self.inputs.read_features(domain) if is_table(domain) else domain
+        return like_the_data(self.inputs.read_features(domain), self._data) if is_table(domain) else domain
 
     @cached_property
     def _moves(self) -> dict[str, Any]:

@@ -2,50 +2,41 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from boxwood.data.containers import unpack
-from boxwood.data.names import Names, is_mapping, is_per_column
+from boxwood.data.names import Names
 from boxwood.errors import InputError
-from boxwood.importers import model_for_table
-from boxwood.model.model import InputHabits, Model
-from boxwood.region.domain import is_table
+from boxwood.model.model import InputHabits
 from boxwood.tasks.properties.directions import AS_A_LIST, has_its_own_order, named_columns
 
 
-def in_terms_of(data: Any, models: list[Model], domain: Any) -> tuple[list[Model], Any]:
-    """Return the models and the domain for a call that does not see the data."""
-    if data is None or is_table(domain):
-        return models, domain
-    models = [model_for_table(model, data) for model in models]
-    if (frame := unpack(data, InputHabits()).frame) is None:
-        return models, domain
-    if all(model.columns[0].name is None for model in models):
-        if any(isinstance(name, int) and name != place for place, name in enumerate(frame.columns.tolist())):
-            raise InputError("the data's columns are numbered otherwise than by position; number them from 0")
-    elif domain is not None and not is_mapping(domain):
-        domain = tuple(_by_name(end, frame.columns) for end in domain)
-    return models, domain
+def like_the_data(domain: Any, data: Any) -> Any:
+    """Return a domain's table with the data's order of columns, and with float32 where the data has it."""
+    if data is None or (theirs := unpack(data, InputHabits()).frame) is None:
+        return domain
+    if (frame := unpack(domain, InputHabits()).frame) is None:
+        if np.shape(domain)[1:] != theirs.shape[1:]:
+            raise InputError(
+                "a table without names, as `domain`, must have the data's columns; give it names"
+            )
+        frame = pd.DataFrame(domain, columns=theirs.columns).infer_objects()
+    places = [Names(list(theirs.columns)).find(name) for name in frame.columns]
+    is_narrow = [place is not None and theirs.dtypes.iloc[place] == np.float32 for place in places]
+    narrowed = frame.loc[:, is_narrow].select_dtypes("number").columns
+    order = np.argsort([len(theirs.columns) if place is None else place for place in places], kind="stable")
+    if hasattr(domain, "columns") and not len(narrowed) and (np.diff(order) > 0).all():
+        return domain
+    return frame.astype(dict.fromkeys(narrowed, np.float32)).iloc[:, order]
 
 
-def _by_name(end: Any, names: pd.Index) -> Any:
-    if is_mapping(end) or not is_per_column(end):
-        return end
-    if len(end) != len(names):
-        raise InputError(f"domain has {len(end)} ends for the data's {len(names)} columns; give them by name")
-    return pd.Series(end, index=names)
-
-
-def refuse_lost_orders(data: Any, domain: Any, directions: Any) -> None:
-    """Only a dtype carries an order, so "up" would mean another thing in a domain without it."""
+def refuse_lost_orders(source: Any, other: Any, directions: Any, which: str) -> None:
+    """Only a dtype carries an order, so "up" would mean another thing in the other table, which lacks it."""
     for name in named_columns(directions):
-        dtype = _dtype_of(data, name)
-        if (
-            isinstance(directions[name], str)
-            and has_its_own_order(dtype)
-            and dtype != _dtype_of(domain, name)
-        ):
-            raise InputError(f"column {name!r}: the data orders it, but `domain` does not; {AS_A_LIST}")
+        dtype = _dtype_of(source, name)
+        if isinstance(directions[name], str) and has_its_own_order(dtype) and dtype != _dtype_of(other, name):
+            raise InputError(f"column {name!r}: only {which} orders it so; {AS_A_LIST}")
 
 
 def _dtype_of(table: Any, name: Any) -> Any:

@@ -17,7 +17,7 @@ from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
-from boxwood.region.domain import ROWS_CHECKED, is_table, whole_domain
+from boxwood.region.domain import ROWS_CHECKED, table_of, whole_domain
 from boxwood.region.options import Moves
 from boxwood.region.reading import read_rows, region_around, require_classifier
 from boxwood.search.pairs.properties import (
@@ -65,9 +65,7 @@ def verify_agreement(
         return agreement_on_rows(old, new, X, epsilon, within, moves, options)
     if epsilon is not None:
         raise InputError("a box around each row needs the rows, as X; a domain takes no `epsilon`")
-    pair, region = whole_domain(
-        _pair_for(old, new, domain if is_table(domain) else None, ROWS_CHECKED), domain, moves
-    )
+    pair, region = whole_domain(_pair_for(old, new, table_of(domain), ROWS_CHECKED), domain, moves)
     asked = _agreement_of(pair, within)
     return PropertyResult(
         asked.model, region, [Work("the two models agree", [], partial(_solve, asked))]

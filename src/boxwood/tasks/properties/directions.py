@@ -1,5 +1,6 @@
 """The options of monotonicity: whose score is meant, and the order of each column's values."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,11 @@ def cell_ends(model: Model, column: int) -> Floats:
 
 def _read_order(region: Region, index: int, direction: Any) -> Order:
     table, where = region.table, f"column {region.table.names[index]!r}"
-    is_list = pd.api.types.is_list_like(direction) and len(direction) > 1
+    is_list = (
+        pd.api.types.is_list_like(direction, allow_sets=False)
+        and not isinstance(direction, Mapping)
+        and len(direction) > 1
+    )
     if not (is_list or (isinstance(direction, str) and direction in ("up", "down"))):
         raise InputError(
             f"{where}: its direction must be 'up', 'down' or a list of categories, not {direction!r}"
@@ -98,7 +103,9 @@ def _read_order(region: Region, index: int, direction: Any) -> Order:
         if outside := [value for value, code in zip(direction, codes, strict=True) if code not in allowed]:
             raise InputError(f"{where}: {outside[0]!r} is not in the domain")
         return np.array(codes, dtype=np.float64)
-    if index in region.choices.anything and table.columns[index].passed_as == "codes":
+    if index in region.choices.anything and (
+        table.columns[index].passed_as == "codes" or table.columns[index].recognises
+    ):
         raise InputError(f"{where}: the model does not store its rare codes; give their range in `domain`")
     # A domain's own categories are in the order, seen or not. "Any other category" has no place in it.
     last = len(table.columns[index].categories or ()) if index in region.choices.anything else np.inf

@@ -10,15 +10,13 @@ from boxwood.importers import model_for_table
 from boxwood.importers.pairs import require_trees
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.choices import read_groups
-from boxwood.region.domain import is_table, rows_in_domain, whole_domain
+from boxwood.region.domain import rows_in_domain, table_of, whole_domain
 from boxwood.region.reading import read_rows, require_classifier
 from boxwood.region.region import Region
 
 
 def trees_on_domain(source: Any, domain: Any, moves: Any) -> tuple[TreeModel, Region]:
-    model, region = whole_domain(
-        require_trees(model_for_table(source, domain if is_table(domain) else None)), domain, moves
-    )
+    model, region = whole_domain(require_trees(model_for_table(source, table_of(domain))), domain, moves)
     return require_trees(model), region
 
 
