@@ -36,8 +36,9 @@ def test_two_numbers_are_a_range_in_a_nullable_array_and_not_beside_text():
     X = every(income=[0, 50, 100], sex=[0, 1])
     model = DecisionTreeClassifier().fit(X, (X.income == 50) & (X.sex == 1))
     assert bw.verify_invariance(model, ["sex"], domain={"income": pd.array([0, 100])}).verdict == "violated"
-    with pytest.raises(bw.InputError, match="holds text"):
-        bw.verify_invariance(model, ["sex"], domain={"income": [0, "9e4"]})
+    for ends in ([0, "9e4"], ["1e1", "90_000"], (None, "9e4")):
+        with pytest.raises(bw.InputError, match="holds text"):
+            bw.verify_invariance(model, ["sex"], domain={"income": ends})
     with pytest.raises(bw.InputError, match="a value and a gap"):
         bw.verify(model, X, may_fill={"income": [1, None]})
 
@@ -75,7 +76,7 @@ def test_an_audits_numbered_column_is_not_read_as_a_position():
     X = every(a=[0.0, 1.0], b=[0.0, 1.0]).set_axis([1, 2], axis=1)
     model, check = DecisionTreeClassifier().fit(X, X[1]), {"kind": "invariance", "columns": [1]}
     assert bw.audit(model=model, data=X, check=check).verdict == "violated"
-    for domain in ("any", (0, 1), X[[2, 1]]):
+    for domain in ("any", (0, 1), X[[2, 1]], X.set_axis([1, "other"], axis=1)):
         assert bw.audit(model=model, data=X, check=check | {"domain": domain}).verdict == "violated"
 
 
@@ -86,6 +87,14 @@ def test_an_audits_domain_is_computed_in_the_datas_dtype():
     assert (
         bw.audit(model=new, data=data, check=check).passed == (old.predict(data) == new.predict(data)).all()
     )
+
+
+def test_a_domains_table_must_have_the_datas_precision():
+    X = every(x=[0.0, 0.1, 0.2, 0.3])
+    model, check = fitted(X, X.x > 0.1, Binarizer(threshold=0.1)), {"kind": "invariance", "columns": ["x"]}
+    for data, domain in ((X, X.astype("float32")), (X.astype("float32"), X)):
+        with pytest.raises(bw.InputError, match="float32 in only one"):
+            bw.audit(model=model, data=data, check=check | {"domain": domain})
 
 
 def test_a_domains_table_must_keep_the_datas_order():

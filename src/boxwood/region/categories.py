@@ -76,7 +76,7 @@ class Coder:
         }
         code_of = {str(value): code for value, code in code_of.items()} | code_of  # a command gives text
         codes = [self._code_of(index, value, code_of, where) for value in given.values]
-        if given.could_be_a_range and self._has_a_category_between(index, *given.values):
+        if given.could_be_a_range and not given.gap and self._has_a_category_between(index, *given.values):
             raise InputError(
                 f"{where}: {list(given.values)} could be a range or two categories; "
                 f'write {{"range": {list(given.values)}}} or {{"values": {list(given.values)}}}'

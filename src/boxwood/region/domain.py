@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Bools
+from boxwood.data.containers import to_polars
 from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
@@ -267,7 +268,7 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
     for name, place in zip(data.names, data.places, strict=True):
         if place is not None and name in point:
             row.isetitem(place, point[name])
-    return row
+    return to_polars(row) if data.container.is_polars else row
 
 
 def _a_category_of(column: Column, given: ValueSet | None, where: str) -> Any:

@@ -27,7 +27,7 @@ class ValueSet:
     none: bool = False
     """Some encoders tell these apart. A gap is the one that the model knows, and each that was named."""
     could_be_a_range: bool = False
-    """Its values were a list of two rising numbers, perhaps as text, which YAML makes of 9e4."""
+    """Its values were a list of two that could be ends, perhaps as text, which YAML makes of 9e4."""
 
     def intervals(self, where: str) -> Floats:
         """For a column of numbers: the ranges, and each value as an interval of its own."""
@@ -59,8 +59,11 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
             )
         return ValueSet(ranges=(read_range(given, where),))
     found = _read_mapping({"values": given}, where)
-    ends = [pd.to_numeric(end, errors="coerce") if isinstance(end, str) else end for end in found.values]
-    return replace(found, could_be_a_range=_is_a_pair(ends) and not found.gap and bool(operator.lt(*ends)))
+    try:
+        ends = [float(end) if isinstance(end, str) else end for end in given]
+    except ValueError:
+        return found
+    return replace(found, could_be_a_range=_is_a_pair(ends) and (found.gap or bool(operator.lt(*ends))))
 
 
 def read_range(given: Any, where: str) -> Range:

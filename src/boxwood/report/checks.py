@@ -162,7 +162,11 @@ class PreparedCheck:
             return self.inputs.features
         if isinstance(domain, str):
             return None
-        return like_the_data(self.inputs.read_features(domain), self._data) if is_table(domain) else domain
+        return (
+            like_the_data(self.inputs.read_features(domain), self._data, self.inputs.model)
+            if is_table(domain)
+            else domain
+        )
 
     @cached_property
     def _moves(self) -> dict[str, Any]:
