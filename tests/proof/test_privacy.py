@@ -36,7 +36,8 @@ def test_the_text_of_other_rows_is_left_out(make, hides_all, tmp_path, monkeypat
     labels = np.ravel(estimator.predict(ROWS)) ^ (hides_all | (ROWS.index % 3 == 0))
     result = bw.verify(estimator, ROWS, labels, epsilon={"size": 0.1}, certificate=path)
     is_shown = [note.encode() in path.read_bytes() for note in ROWS.note]
-    assert is_shown == list(result.verdicts == "verified")
+    is_read = not hasattr(estimator, "get_feature_importance") or estimator.get_feature_importance()[1] > 0
+    assert is_shown == list((result.verdicts == "verified") & is_read)
     model = bw.load_model(estimator, like=ROWS)
     assert bw.check_certificate(path, model).valid
 
