@@ -139,7 +139,7 @@ def monotone(model, data, directions, **keys):
     return bw.audit(model=model, data=data, check={"kind": "monotonicity", "directions": directions, **keys})
 
 
-@pytest.mark.parametrize(("scale", "cause"), [({"a": 1}, "left out"), ("100%", "a share does not apply")])
+@pytest.mark.parametrize(("scale", "cause"), [({"a": 1}, "left out"), ("100%", "a share would hold")])
 def test_a_scale_holds_no_column_in_l0(scale, cause):
     X = every(a=[1.0, 2.0], b=[0.0, 1.0])
     with pytest.raises(bw.InputError, match=cause):

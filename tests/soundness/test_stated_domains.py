@@ -89,6 +89,23 @@ def test_an_audits_domain_is_computed_in_the_datas_dtype():
     )
 
 
+def test_a_boolean_of_the_data_stays_one_in_a_stated_domain():
+    X = every(age=[20.0, 60.0], owner=[False, True])
+    model = DecisionTreeClassifier().fit(X, (X.age > 40) & ~X.owner)
+    found = bw.audit(
+        model=model, data=X, check={"kind": "invariance", "columns": ["age"], "domain": [18, 65]}
+    )
+    assert [line["owner"] for line in found.to_dict()["checks"][0]["witness"]] == [False, False]
+
+
+def test_a_domains_gap_is_spelled_as_the_datas():
+    X = every(job=range(3), sex=[0, 1]).assign(job=pd.Series(["a", "a", "b", "b", None, None], dtype=object))
+    model = fitted(X, X.job.isna() & (X.sex == 1), encoding("job"))
+    for domain in (X.to_numpy(), X.astype({"job": "category"})):
+        check = {"kind": "invariance", "columns": ["sex"], "domain": domain}
+        assert bw.audit(model=model, data=X, check=check).verdict == "violated"
+
+
 def test_a_domains_table_must_have_the_datas_precision():
     X = every(x=[0.0, 0.1, 0.2, 0.3])
     model, check = fitted(X, X.x > 0.1, Binarizer(threshold=0.1)), {"kind": "invariance", "columns": ["x"]}

@@ -80,7 +80,8 @@ def test_free_covers_the_codes_that_lightgbm_does_not_list():
     model = lgbm(max_cat_to_onehot=9, n_estimators=30).fit(codes, codes.c == 7, categorical_feature=["c"])
     result = bw.verify(model, codes[:1], epsilon=0, free=["c"])
     assert set(result.covered(0).categories["c"]) > {0, 1, 2}
-    assert 7 in bw.verify(model, codes, epsilon=0, free=["c"]).covered(0).categories["c"]
+    stand_in = max(bw.verify(model, codes, epsilon=0, free=["c"]).covered(0).categories["c"])
+    assert np.array_equal(*model.predict_proba(pd.DataFrame({"c": [stand_in, 7]})))
 
 
 def test_free_covers_the_categories_that_catboost_does_not_store():

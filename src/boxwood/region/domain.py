@@ -67,11 +67,8 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
     if isinstance(domain, Beside):
         model, data, _ = read_rows(model, domain.data, None, ROWS_CHECKED)
         names, domain = data.names, domain.domain
-    sets = (
-        {}
-        if is_table(domain)
-        else _read_sets(domain, names, [c.categories is None for c in model.columns], given)
-    )
+    holds_numbers = [c.categories is None for c in model.columns] if data is None else data.movable
+    sets = {} if is_table(domain) else _read_sets(domain, names, holds_numbers, given)
     held = [index for index, column in enumerate(model.columns) if column.passed_as == "given"]
     for index in held:
         if index not in sets or sets[index].ranges or len(sets[index].values) + sets[index].gap != 1:
@@ -265,9 +262,11 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
         )
         return point.to_numpy() if is_plain else point
     row = data.container.frame.iloc[:1].reset_index(drop=True)
-    for name, place in zip(data.names, data.places, strict=True):
+    for name, place, is_boolean in zip(
+        data.names, data.places, data.boolean & ~data.categorical, strict=True
+    ):
         if place is not None and name in point:
-            row.isetitem(place, point[name])
+            row.isetitem(place, point[name] >= 1 if is_boolean and point[name].notna().all() else point[name])
     return to_polars(row) if data.container.is_polars else row
 
 

@@ -89,6 +89,11 @@ def region_around(
         if not epsilon >= 0:
             raise InputError(f"epsilon must be zero or more, not {epsilon}")
         unit = Perturbation.resolve(table, model.habits, choices, 1.0, given)
+        if order == 0 and unit.is_share.any():
+            table.refuse_values(
+                lambda values, columns: unit.is_share[columns] & (values == 0),
+                "a share would hold this 0, though in L0 any change counts 1; leave `scale` out",
+            )
         region = around_rows(table, unit, choices).at_radius(float(epsilon), order)
     else:
         reach = Perturbation.resolve(table, model.habits, choices, 0.0 if epsilon is None else epsilon, given)

@@ -153,10 +153,6 @@ class Region:
     def metric(self, norm: float, tolerance: float = 0.0) -> Metric:
         """The one in which these boxes have radius 1."""
         assert self.perturbation is not None
-        self.table.names.refuse(
-            self.perturbation.is_share & (norm == 0),
-            "with norm=0 a change counts 1 whatever its size, so a share does not apply; use `clip`",
-        )
         return Metric(norm, self.perturbation.units, self.perturbation.is_share, tolerance)
 
     def distances(self, metric: Metric, rows: Ints, inputs: Floats) -> Floats:

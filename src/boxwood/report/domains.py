@@ -14,33 +14,48 @@ from boxwood.tasks.properties.directions import AS_A_LIST, has_its_own_order, na
 
 
 def like_the_data(domain: Any, data: Any, model: Model) -> Any:
-    """Return a domain's table with the columns that it shares with the data in the data's order."""
+    """Return a domain's table with the data's order of columns, and its spelling of a gap."""
     if data is None:
         return domain
     ours, theirs = (unpack(table, InputHabits()) for table in (domain, data))
-    places: list[int | None] = list(range(min(ours.shape[1], theirs.shape[1])))
+    shared = dict(enumerate(range(min(ours.shape[1], theirs.shape[1]))))
     if ours.frame is not None and theirs.frame is not None:
-        places = list(map(Names(list(theirs.frame.columns)).find, ours.frame.columns))
-    shared = {at: place for at, place in enumerate(places) if place is not None}
-    if model.habits.computes_in_input_precision or model.has_float32:
-        for at, place in shared.items():
-            if _is_float32(ours, at) != _is_float32(theirs, place):
-                raise InputError(
-                    "a column is float32 in only one of the data and the domain's table, and the model "
-                    "computes in its input's dtype; give both one dtype, or state ranges as `domain`"
-                )
-    if ours.frame is None and theirs.frame is not None:
-        if ours.shape[1] != theirs.shape[1]:
-            raise InputError("a table without names, as `domain`, must have the data's columns")
-        return pd.DataFrame(domain, columns=theirs.frame.columns).infer_objects()
-    order = np.arange(ours.shape[1])
+        found = enumerate(map(Names(list(theirs.frame.columns)).find, ours.frame.columns))
+        by_name = {at: place for at, place in found if place is not None}
+        shared = shared if model.columns[0].name is None and len(by_name) < len(shared) else by_name
+    widths = np.array([(_width_of(ours, at), _width_of(theirs, place)) for at, place in shared.items()])
+    is_narrow = (model.habits.computes_in_input_precision or model.has_float32) and (
+        widths == "float32"
+    ).any()
+    if is_narrow and (widths[:, 0] != widths[:, 1]).any():
+        raise InputError(
+            "a column is short or float32 in only one of the data and the domain's table, and the model "
+            "computes in its input's dtype; give both the same dtypes, or state ranges as `domain`"
+        )
+    if theirs.frame is None:
+        return domain
+    if ours.frame is None and ours.shape[1] != theirs.shape[1]:
+        raise InputError("a table without names, as `domain`, must have the data's columns")
+    frame = pd.DataFrame(domain, columns=theirs.frame.columns) if ours.frame is None else ours.frame
+    frame, order = frame.infer_objects(), np.arange(ours.shape[1])
     order[list(shared)] = sorted(shared, key=shared.__getitem__)
-    return domain if ours.frame is None or (np.diff(order) > 0).all() else ours.frame.iloc[:, order]
+    is_changed = ours.frame is None or bool((np.diff(order) < 0).any())
+    for at, place in shared.items():
+        column = theirs.frame.iloc[:, place]
+        gaps = column[column.isna()].tolist()
+        if gaps and all(gap is None for gap in gaps) and frame.iloc[:, at].hasnans:
+            frame.isetitem(
+                at, pd.Series(frame.iloc[:, at].to_numpy(object, na_value=None), frame.index, object)
+            )
+            is_changed = True
+    return frame.iloc[:, order] if is_changed else domain
 
 
-def _is_float32(table: Container, place: int) -> bool:
+def _width_of(table: Container, place: int) -> str:
+    """Beside float32, a short integer or a boolean is computed in float32 too."""
     dtype = table.array.dtype if table.frame is None else numpy_dtype_of(table.frame.dtypes.iloc[place])
-    return bool(dtype == np.float32)
+    is_short = isinstance(dtype, np.dtype) and dtype.kind in "biu" and dtype.itemsize <= 2
+    return "float32" if dtype == np.float32 else "short" if is_short else "wide"
 
 
 def refuse_lost_orders(source: Any, other: Any, directions: Any, which: str) -> None:
