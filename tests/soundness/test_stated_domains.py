@@ -98,12 +98,13 @@ def test_a_boolean_of_the_data_stays_one_in_a_stated_domain():
     assert [line["owner"] for line in found.to_dict()["checks"][0]["witness"]] == [False, False]
 
 
-def test_a_domains_gap_is_spelled_as_the_datas():
-    X = every(job=range(3), sex=[0, 1]).assign(job=pd.Series(["a", "a", "b", "b", None, None], dtype=object))
+@pytest.mark.parametrize(("gap", "other"), [(None, np.nan), (np.nan, None)])
+def test_a_gap_in_a_domains_table_is_the_one_that_the_model_knows(gap, other):
+    X = every(job=range(3), sex=[0, 1]).assign(job=pd.Series(["a", "a", "b", "b", gap, gap], dtype=object))
     model = fitted(X, X.job.isna() & (X.sex == 1), encoding("job"))
-    for domain in (X.to_numpy(), X.astype({"job": "category"})):
+    for domain in (X.to_numpy(), X[["sex", "job"]], X.assign(job=X.job.where(X.job.notna(), other))):
         check = {"kind": "invariance", "columns": ["sex"], "domain": domain}
-        assert bw.audit(model=model, data=X, check=check).verdict == "violated"
+        assert bw.audit(model=model, data=X[:4], check=check).verdict == "violated"
 
 
 def test_a_domains_table_must_have_the_datas_precision():

@@ -163,6 +163,9 @@ def _extent_of(
         if not (is_gap := np.isnan(values)).all():
             sets[index] = ValueSet(((np.nanmin(values), np.nanmax(values)),), gap=bool(is_gap.any()))
     allowed = {index: np.unique(table.values[:, index]).astype(np.intp) for index in coded}
+    for index, codes in allowed.items():  # pandas turns None into NaN unasked, so a gap is the model's too
+        if np.isin(codes, table.gap_codes(index)).any():
+            allowed[index] = np.union1d(codes, Coder(table).gaps(index, every_spelling=False)).astype(np.intp)
     return replace(rows, unseen=table.unseen), allowed, sets
 
 

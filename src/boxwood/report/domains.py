@@ -14,19 +14,13 @@ from boxwood.tasks.properties.directions import AS_A_LIST, has_its_own_order, na
 
 
 def like_the_data(domain: Any, data: Any, model: Model) -> Any:
-    """Return a domain's table with the data's order of columns, and its spelling of a gap."""
+    """Return a domain's table with its columns in the data's order, and its values as they are."""
     if data is None:
         return domain
     ours, theirs = (unpack(table, InputHabits()) for table in (domain, data))
-    shared = dict(enumerate(range(min(ours.shape[1], theirs.shape[1]))))
-    if ours.frame is not None and theirs.frame is not None:
-        found = enumerate(map(Names(list(theirs.frame.columns)).find, ours.frame.columns))
-        by_name = {at: place for at, place in found if place is not None}
-        shared = shared if model.columns[0].name is None and len(by_name) < len(shared) else by_name
+    shared = _shared_columns(ours, theirs, model)
     widths = np.array([(_width_of(ours, at), _width_of(theirs, place)) for at, place in shared.items()])
-    is_narrow = (model.habits.computes_in_input_precision or model.has_float32) and (
-        widths == "float32"
-    ).any()
+    is_narrow = (model.habits.computes_in_input_precision or model.has_float32) and "float32" in widths
     if is_narrow and (widths[:, 0] != widths[:, 1]).any():
         raise InputError(
             "a column is short or float32 in only one of the data and the domain's table, and the model "
@@ -34,21 +28,31 @@ def like_the_data(domain: Any, data: Any, model: Model) -> Any:
         )
     if theirs.frame is None:
         return domain
-    if ours.frame is None and ours.shape[1] != theirs.shape[1]:
-        raise InputError("a table without names, as `domain`, must have the data's columns")
-    frame = pd.DataFrame(domain, columns=theirs.frame.columns) if ours.frame is None else ours.frame
-    frame, order = frame.infer_objects(), np.arange(ours.shape[1])
+    if ours.frame is None:
+        if ours.shape[1] != theirs.shape[1]:
+            raise InputError("a table without names, as `domain`, must have the data's columns")
+        frame = pd.DataFrame(ours.array, columns=theirs.frame.columns, dtype=ours.array.dtype)
+        return frame.apply(
+            lambda column: column if column.map(type).eq(str).any() else column.infer_objects()
+        )
+    order = np.arange(ours.shape[1])
     order[list(shared)] = sorted(shared, key=shared.__getitem__)
-    is_changed = ours.frame is None or bool((np.diff(order) < 0).any())
-    for at, place in shared.items():
-        column = theirs.frame.iloc[:, place]
-        gaps = column[column.isna()].tolist()
-        if gaps and all(gap is None for gap in gaps) and frame.iloc[:, at].hasnans:
-            frame.isetitem(
-                at, pd.Series(frame.iloc[:, at].to_numpy(object, na_value=None), frame.index, object)
-            )
-            is_changed = True
-    return frame.iloc[:, order] if is_changed else domain
+    is_alike = (np.diff(order) > 0).all() and ours.is_polars <= theirs.is_polars
+    return domain if is_alike else ours.frame.iloc[:, order]
+
+
+def _shared_columns(ours: Container, theirs: Container, model: Model) -> dict[int, int]:
+    """For each column of the domain's table that the data has too, its place in the data."""
+    by_position = dict(enumerate(range(min(ours.shape[1], theirs.shape[1]))))
+    if ours.frame is None or theirs.frame is None:
+        return by_position
+    found = enumerate(map(Names(list(theirs.frame.columns)).find, ours.frame.columns))
+    by_name = {at: place for at, place in found if place is not None}
+    if model.columns[0].name is not None or len(by_name) == len(by_position):
+        return by_name
+    if not by_name.items() <= by_position.items():
+        raise InputError("the model has no column names, so give the domain's table the data's header")
+    return by_position
 
 
 def _width_of(table: Container, place: int) -> str:
