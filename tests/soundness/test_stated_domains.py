@@ -137,6 +137,46 @@ def test_lightgbms_rare_codes_have_their_place_in_an_order():
         bw.verify_monotonicity(model, {"grade": "up"}, domain={"grade": (0.5, 4)})
 
 
+def test_a_domains_gap_covers_the_datas_none_and_an_arrays_order():
+    X = every(job=range(3), sex=[0, 1]).assign(job=pd.Series(["a", "a", "b", "b", None, None], dtype=object))
+    steps = make_pipeline(
+        SimpleImputer(strategy="constant", fill_value="a"),
+        OneHotEncoder(categories=[["a", "b"]], handle_unknown="ignore"),
+    )
+    columns = make_column_transformer((steps, ["job"]), remainder="passthrough")
+    model = fitted(X.fillna("other"), X.job.isna() & (X.sex == 1), columns)
+    check = {"kind": "invariance", "columns": ["sex"], "domain": X.fillna(np.nan)}
+    assert model.predict(X[4:]).tolist() == [0, 1]
+    assert bw.audit(model=model, data=X, check=check).verdict == "violated"
+
+    X = every(age=[20, 60], sex=[0, 1])
+    check = {"kind": "invariance", "columns": [1], "domain": X[["sex", "age"]]}
+    assert bw.audit(model=fitted(X, X.sex), data=X.to_numpy(), check=check).verdict == "violated"
+
+
+def test_lightgbms_list_of_numbers_is_not_given_to_a_column_of_codes():
+    X = (
+        every(region=range(3), term=[12, 36, 60], copy=range(10))
+        .drop(columns="copy")
+        .astype({"term": "category"})
+    )
+    model = LGBMClassifier(n_estimators=3, verbose=-1).fit(X, X.term == 36, categorical_feature=["region"])
+    assert bw.verify_invariance(model, ["term"], domain=X).verdict == "violated"
+    with pytest.raises(bw.ModelError, match="like="):
+        bw.verify_invariance(model, ["term"], domain={"term": {"values": [12, 36, 60]}})
+
+
+def test_catboosts_numbered_columns_and_its_later_threshold_are_not_missed():
+    X = every(a=range(4), b=range(5)).set_axis([0, 1], axis=1)
+    model = CatBoostClassifier(3, 0.1, 1, verbose=0, allow_writing_files=False).fit(X, (X[0] > 1) * 1)
+    loaded = bw.load_model(model)
+    with pytest.raises(bw.InputError, match="out of order"):
+        bw.verify(loaded, X[[1, 0]], epsilon=1)
+    model.set_probability_threshold(0.99)
+    with pytest.raises(bw.ModelError, match="has changed"):
+        bw.verify(loaded, X, epsilon=1)
+
+
 def test_the_ends_hold_for_encoded_and_dropped_columns():
     X = every(term=[12, 36, 60], sex=[0, 1])
     model, seen = fitted(X, (X.term == 60) & (X.sex == 1), encoding("term")), X[X.term <= 36]

@@ -1,6 +1,7 @@
 """Notices that an estimator has been fitted again, or otherwise changed, since it was loaded."""
 
 import operator
+import sys
 from typing import Any
 
 from boxwood.errors import ModelError
@@ -35,4 +36,6 @@ def _attributes_of(estimator: Any) -> list[Any]:
     members = attributes.get("estimators_")
     last_member = members[-1:] if isinstance(members, list) else []
     nested = [value for part in parts if part is not None for value in _attributes_of(part)]
+    if type(estimator).__module__.startswith("catboost."):  # its threshold is no attribute
+        nested.append(sys.intern(estimator.get_metadata().get("binclass_probability_threshold", "")))
     return [*attributes.values(), *last_member, *nested]

@@ -192,7 +192,7 @@ def _read_columns(
         within_limit(sum(map(len, seen.values())), "category codes")
 
     columns, codes = [Column(name) for name in names], {}
-    levels = _pandas_categories(footer, names, seen, hints)
+    levels = _pandas_categories(footer, names, infos, seen, hints)
     for index in sorted({*seen, *levels}):
         # Rare categories also set the missing type. No split lists them, and a gap then acts as they do.
         lists_all = splits[index].by_number or len(splits[index].codes) == len(levels.get(index, ()))
@@ -213,7 +213,7 @@ def _read_columns(
 
 
 def _pandas_categories(
-    footer: str, names: list[Any], seen: dict[int, set[int]], hints: Hints
+    footer: str, names: list[Any], infos: list[str], seen: dict[int, set[int]], hints: Hints
 ) -> dict[int, list[Any]]:
     """By column. The file lists them in order, without saying whose they are."""
     stored = re.search(r"^pandas_categorical:(.*)$", footer, re.MULTILINE)
@@ -228,6 +228,10 @@ def _pandas_categories(
         highest = [max(seen.get(index, ()), default=-1) for index in named]
         if any(code >= len(known) for code, known in zip(highest, levels, strict=False)):
             named = []
+        # A list of numbers may also be that of a column which was split by its codes, as a number.
+        for known in levels:
+            if known != list(range(len(known))) and not any(isinstance(value, str) for value in known):
+                named = [] if f"[0:{len(known) - 1}]" in infos else named
     if len(named) != len(levels):
         raise DtypesNeededError(
             "this LightGBM model does not store which columns had pandas categories (ordered ones, perhaps); "

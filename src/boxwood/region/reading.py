@@ -175,6 +175,12 @@ def _read_table(
     table = read_table(
         data, model.columns, model.habits, label=label, unseen=unseen, used=model.used_columns()
     )
+    if model.columns[0].name is None and table.container.frame is not None:
+        header, positions = list(map(str, table.names)), list(map(str, range(len(table.names))))
+        if header != positions and set(header) == set(positions):  # CatBoost would match these by name
+            raise InputError(
+                "the model has no column names, and the table's numbered columns are out of order; sort them"
+            )
     if model.habits.computes_in_input_precision or not model.has_float32:
         check_reading(model, table, label, most)
     check_derived_alone(model, table, most)

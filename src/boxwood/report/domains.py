@@ -18,6 +18,16 @@ def like_the_data(domain: Any, data: Any, model: Model) -> Any:
     if data is None:
         return domain
     ours, theirs = (unpack(table, InputHabits()) for table in (domain, data))
+    names = [column.name for column in model.columns]
+    if (
+        theirs.frame is None
+        and isinstance(data, np.ndarray)
+        and names[0] is not None
+        and data.shape[1:] == (len(names),)
+    ):
+        theirs = unpack(
+            pd.DataFrame(data, columns=names, dtype=data.dtype), InputHabits()
+        )  # as the model reads it
     shared = _shared_columns(ours, theirs, model)
     widths = np.array([(_width_of(ours, at), _width_of(theirs, place)) for at, place in shared.items()])
     is_narrow = (model.habits.computes_in_input_precision or model.has_float32) and "float32" in widths
@@ -32,13 +42,28 @@ def like_the_data(domain: Any, data: Any, model: Model) -> Any:
         if ours.shape[1] != theirs.shape[1]:
             raise InputError("a table without names, as `domain`, must have the data's columns")
         frame = pd.DataFrame(ours.array, columns=theirs.frame.columns, dtype=ours.array.dtype)
-        return frame.apply(
+        frame = frame.apply(
             lambda column: column if column.map(type).eq(str).any() else column.infer_objects()
         )
+    else:
+        frame = ours.frame
+    for at, place in shared.items():
+        if theirs.kinds[place] == "O" and any(v is None for v in theirs.frame.iloc[:, place]):
+            frame = _with_none(frame, at)
     order = np.arange(ours.shape[1])
     order[list(shared)] = sorted(shared, key=shared.__getitem__)
-    is_alike = (np.diff(order) > 0).all() and ours.is_polars <= theirs.is_polars
-    return domain if is_alike else ours.frame.iloc[:, order]
+    is_alike = frame is ours.frame and (np.diff(order) > 0).all() and ours.is_polars <= theirs.is_polars
+    return domain if is_alike else frame.iloc[:, order]
+
+
+def _with_none(frame: pd.DataFrame, place: int) -> pd.DataFrame:
+    """A file has one spelling of a gap. If it has a gap here, a copy of that row gets the data's None."""
+    column = frame.iloc[:, place]
+    if not column.hasnans or any(value is None for value in column):
+        return frame
+    longer = frame.iloc[[*range(len(frame)), int(column.isna().to_numpy().argmax())]].reset_index(drop=True)
+    longer.isetitem(place, pd.Series([*column, None], dtype=object))
+    return longer
 
 
 def _shared_columns(ours: Container, theirs: Container, model: Model) -> dict[int, int]:
