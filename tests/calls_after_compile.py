@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from nets import perceptron
 from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, GradientBoostingRegressor, RandomForestClassifier
@@ -43,6 +44,11 @@ def make_calls(rows, labels, stored):
         bw.sufficient_reasons(model, few, domain=domain, smallest=True)
         bw.verify_invariance(model, [0], domain=domain)
         bw.verify_agreement(model, clone(estimator).fit(rows[::2], labels[::2]), domain=domain)
+    raw = pd.DataFrame(rows[:, :2], columns=["a", "b"], dtype=float)
+    forest = RandomForestClassifier(3, max_depth=4).fit(raw.assign(product=raw.a * raw.b), labels)
+    linked = stored(bw.load_model(forest, derived={"product": "a * b"}))
+    bw.verify(linked, raw[:4], epsilon=1, constraints=["a + b < 100"])
+    bw.minimal_adversarial(linked, raw[:4], norm=1)
     regressor = stored(bw.load_model(GradientBoostingRegressor(n_estimators=5).fit(rows, labels)))
     bw.verify(regressor, few, epsilon=1, within=0.1)
     bw.verify_monotonicity(regressor, {0: "up"}, domain=domain)

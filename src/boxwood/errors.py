@@ -27,6 +27,10 @@ class ModelError(_Refusal):
     """A model is unfitted, damaged, or has a feature that Boxwood cannot mirror exactly."""
 
 
+class FormulaMismatchError(ModelError):
+    """A Pipeline's step does not compute what its formulas say."""
+
+
 class DtypesNeededError(ModelError):
     """A model can be read only beside a table with the dtypes of its training."""
 

@@ -15,6 +15,7 @@ def compile() -> None:
     """Compile all kernels now, as for a container image, so that no later call has to."""
     _ask_about_a_forest()
     _ask_the_box_search()
+    _ask_with_formulas()
     bw.check_backend("branch", count=10)
     print("The kernels are compiled.")
 
@@ -33,6 +34,19 @@ def _ask_about_a_forest() -> None:
         bw.minimal_adversarial(forest, rows[:5], norm=norm)
     bw.sufficient_reasons(forest, rows[:5], domain=(0, 1))
     bw.verify_monotonicity(forest, {0: "up"}, domain=(0, 1))
+
+
+def _ask_with_formulas() -> None:
+    import numpy as np
+    import pandas as pd
+    from sklearn.tree import DecisionTreeClassifier
+
+    rows = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (60, 2)), columns=["a", "b"])
+    table = rows.assign(ratio=rows.a / rows.b)
+    tree = DecisionTreeClassifier(random_state=0).fit(table, np.arange(60) % 2)
+    model = bw.load_model(tree, derived={"ratio": "a / b"})
+    bw.verify(model, rows, epsilon=0.1)
+    bw.verify_monotonicity(model, {"a": "up"}, domain=rows)
 
 
 def _ask_the_box_search() -> None:

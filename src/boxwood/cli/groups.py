@@ -53,6 +53,10 @@ class ModelReading:
     rounds: Annotated[
         int | None, Option(help="For XGBoost and LightGBM: predict with only this many rounds.")
     ] = None
+    derived: Annotated[
+        list[str] | None, _repeated("COLUMN=FORMULA", "It follows from others, as in 'DTI=Debt / Income'.")
+    ] = None
+    independent: Annotated[bool | None, flag("--independent", "No column follows from others.")] = None
 
 
 @dataclass

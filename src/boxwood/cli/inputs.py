@@ -20,6 +20,7 @@ from boxwood.tasks.question import Question
 
 def read_sources(source: Source) -> files.Sources:
     given = vars(source).copy()
+    given["derived"] = words.formulas(given["derived"], is_independent=given.pop("independent"))
     return files.Sources(n_classes=given.pop("classes"), **given)
 
 

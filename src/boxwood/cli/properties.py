@@ -153,7 +153,8 @@ def agreement(
                 *(side.model for side in inputs.model.sides), within=read_within(within), **options
             )
 
-        domain = Domain(None, domain_column, **{name: getattr(moves, name) for name in options_for("domain")})
+        shared = vars(moves).keys() & vars(Domain()).keys()
+        domain = Domain(None, domain_column, **{flag: getattr(moves, flag) for flag in shared})
         table = SingleOutput(output.out, output.overwrite, output.json)
         _run(call, source, domain, running, table, cross_check, export, old)
     if domain_column or export:

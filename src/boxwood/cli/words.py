@@ -28,6 +28,17 @@ def amounts(settings: list[str] | None, flag: str) -> Any:
         return _one_a_column(settings, flag, amount)
 
 
+def formulas(settings: list[str] | None, *, is_independent: bool | None) -> dict[str, str] | None:
+    if settings and is_independent:
+        raise InputError(
+            "give --derived or --independent, not both; `--derived COLUMN=` says it of one column"
+        )
+    found = {name.strip(): text for name, _, text in (setting.partition("=") for setting in settings or ())}
+    if len(found) < len(settings or ()) or not all("=" in setting for setting in settings or ()):
+        raise InputError("give --derived as COLUMN=FORMULA, once a column")
+    return found if settings or is_independent else None
+
+
 def groups(settings: list[str]) -> list[list[str]]:
     return list(csv.reader(settings))
 

@@ -12,6 +12,8 @@ import numba
 
 KERNEL_SOURCES = (
     "compiled/*.py",
+    "formulas/intervals.py",
+    "formulas/narrowing.py",
     "model/**/*.py",
     "query/**/*.py",
     "backends/box/**/*.py",

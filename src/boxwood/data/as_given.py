@@ -13,7 +13,7 @@ from boxwood.arrays import Bools, Floats
 from boxwood.data.names import Names, listing
 from boxwood.data.sparse_rows import SparseRows
 from boxwood.data.tables import Table
-from boxwood.errors import InputError, ModelError
+from boxwood.errors import FormulaMismatchError, InputError, ModelError
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model, call_library
 from boxwood.quiet import quietly
@@ -110,6 +110,8 @@ def library_outputs(model: Model, make_table: Callable[[], Any]) -> tuple[Any, A
             scores = call_library(model.library.scores, make_table())
             labels = None if model.classes is None else call_library(model.library.predict, make_table())
             return scores, labels
+    except FormulaMismatchError:
+        raise
     except Exception:  # libraries refuse a table with errors of every kind
         return None
 

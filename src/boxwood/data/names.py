@@ -31,6 +31,8 @@ class Names:
         self._names = names
         self._places = places
         self._row_shape = tuple(size for size in row_shape if size > 1)
+        self.derived: Mapping[int, str] = {}
+        """The formulas of the columns that no option may name."""
 
     def __len__(self) -> int:
         return len(self._names)
@@ -67,6 +69,11 @@ class Names:
                 )
         if index is None:
             raise InputError(f"{option} names the column {name!r}, which is not one of {listing(self)}")
+        if index in self.derived:
+            raise InputError(
+                f"{option} names the column {name!r}, which follows from {self.derived[index]}; "
+                "name those columns"
+            )
         return index
 
     def mask(self, names: Any, option: str) -> Bools:

@@ -22,6 +22,7 @@ from boxwood.model.columns import (
     are_booleans,
     are_plain_numbers,
 )
+from boxwood.model.derivation import derived_indices, with_derived_values
 from boxwood.model.model import InputHabits
 from boxwood.model.spellings import Lookalikes
 
@@ -60,8 +61,12 @@ class Table:
 
     @cached_property
     def ignored(self) -> Bools:
-        """The columns that the model drops unread."""
-        return np.array([column.ignored for column in self.columns])
+        """The columns that are not read from the table: those that the model drops, and derived ones."""
+        return np.array([column.is_unread for column in self.columns])
+
+    @cached_property
+    def derived(self) -> Bools:
+        return self.marked(derived_indices(self.columns))
 
     @property
     def _kinds(self) -> list[str]:
@@ -164,7 +169,7 @@ class Table:
     def extras(self) -> pd.DataFrame:
         """The user's other columns, such as an id."""
         pairs = zip(self.columns, self.places, strict=True)
-        return self.container.without({at for column, at in pairs if at is not None and not column.ignored})
+        return self.container.without({at for column, at in pairs if at is not None and not column.is_unread})
 
     def values_by_name(self, name: Hashable, option: str) -> pd.Series:
         """Any column of the user's table, as it was given."""
@@ -178,7 +183,7 @@ class Table:
         if self.container.frame is None and not self.categorical.any():
             dtype = next((column.dtype for column in self.columns if column.dtype), float)
             return rows.reshape(self.container.shape).astype(dtype, copy=False)
-        replaced = {}
+        replaced, rows = {}, with_derived_values(self.columns, rows) if self.derived.any() else rows
         for index, (column, place) in enumerate(zip(self.columns, self.places, strict=True)):
             is_as_given = column.ignored or column.passed_as == "given"
             if self.rounded[index] and len(rows) == len(self):
@@ -201,7 +206,7 @@ class Table:
     @cached_property
     def _features(self) -> tuple[list[int], pd.Index, set[int]]:
         """The columns that the model reads, their names, and those of them that are not plain floats."""
-        read = [index for index, column in enumerate(self.columns) if not column.ignored]
+        read = [index for index, column in enumerate(self.columns) if not column.is_unread]
         decoded = {i for i in read if not self.movable[i] or self.columns[i].dtype is not None}
         return read, pd.Index([self.names[index] for index in read]), decoded
 
@@ -278,7 +283,7 @@ def read_table(
 
         def encoded(index: int) -> Floats:
             column, place = columns[index], places[index]
-            if place is None or column.ignored:
+            if place is None or column.is_unread:
                 return np.zeros(n_rows)
             series, where = container.column(place), f"column {names[index]!r}"
             if column.categories is None:
@@ -292,6 +297,9 @@ def read_table(
             values = np.empty((n_rows, len(columns)))
             for index in range(len(columns)):
                 values[:, index] = encoded(index)
+    if derived := derived_indices(columns):
+        values = with_derived_values(columns, np.asarray(values))
+        names.derived = {index: columns[index].formula.text for index in derived}  # type: ignore[union-attr]
     used = np.array([not column.ignored for column in columns]) if used is None else used
     table = Table(columns, values, others, container, places, names, used)
     _check_gaps(table)
@@ -299,6 +307,8 @@ def read_table(
 
 
 def _match(container: Container, columns: Sequence[Column], label: Hashable | None) -> list[int | None]:
+    if container.frame is None and derived_indices(columns):
+        raise InputError("with derived columns, the rows must be a DataFrame, whose columns have names")
     if container.frame is None:
         width = container.array.shape[1]
         if width != len(columns):
@@ -317,7 +327,7 @@ def _match(container: Container, columns: Sequence[Column], label: Hashable | No
             )
         return places
     places = [header.find(column.name) for column in columns]
-    absent = [c.name for c, place in zip(columns, places, strict=True) if place is None and not c.ignored]
+    absent = [c.name for c, place in zip(columns, places, strict=True) if place is None and not c.is_unread]
     if absent:
         raise InputError(f"the table lacks the model's column {listing(absent)}; it has {listing(header)}")
     if len(found := [place for place in places if place is not None]) != len(set(found)):
@@ -410,7 +420,7 @@ def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> 
 
 
 def _check_gaps(table: Table) -> None:
-    strict = np.array([not (column.accepts_missing or column.ignored) for column in table.columns])
+    strict = np.array([not (column.accepts_missing or column.is_unread) for column in table.columns])
     if strict.any():
         table.refuse_values(
             lambda values, columns: table.is_gap(values, columns) & strict[columns],

@@ -39,6 +39,7 @@ class OutputCondition(NamedTuple):
     """`weights @ outputs + constant` is above 0, or also at 0 if it is not strict."""
 
     weights: dict[int, Fraction]
+    """By output. Input `i` has the key `~i`, and so follows the outputs in reverse."""
     constant: Fraction
     is_strict: bool
 
@@ -151,7 +152,7 @@ class _Reader:
         for case in cases:
             if (is_open := np.isinf(case.lower) | np.isinf(case.upper)).any():
                 raise InputError(f"X_{is_open.argmax()} lacks a lower or an upper bound")
-        if not any(case.conditions for case in cases):
+        if not any(max(c.weights, default=0) >= 0 for case in cases for c in case.conditions):
             raise InputError("it has no condition on the outputs; is the file cut short?")
         return cases
 
@@ -250,18 +251,18 @@ def _short(number: Fraction) -> Fraction:
 
 def _comparison(form: Form, is_strict: bool) -> _Bound | OutputCondition:
     """That the form is above 0, or also at 0 if it is not strict."""
-    constant, weights = form.get(_ONE, Fraction(0)), {i: w for (kind, i), w in form.items() if kind}
-    if not any(kind == "X" for kind, _ in form):
+    constant, weights = (
+        form.get(_ONE, Fraction(0)),
+        {~i if kind == "X" else i: w for (kind, i), w in form.items() if kind},
+    )
+    if len(weights) != 1 or not any(kind == "X" for kind, _ in form):
         sizes = [abs(float(weight)) for weight in weights.values()]
         math.fsum([abs(float(constant)), *sizes])  # raises if it is too large
         if min(sizes, default=1) < sys.float_info.min:
             raise InputError("it has a coefficient that is too small for a float")
         return OutputCondition(weights, constant, is_strict)
-    if len(names := [f"{kind}_{index}" for kind, index in form if kind]) > 1:
-        raise InputError(
-            f"a condition joins {names[0]} and {names[1]}; inputs may only have bounds of their own"
-        )
-    ((index, weight),) = weights.items()
+    ((key, weight),) = weights.items()
+    index = ~key
     is_lower, end = weight > 0, float(exact := -constant / weight)
     inwards = math.nextafter(end, math.inf if is_lower else -math.inf)
     if exact == end:

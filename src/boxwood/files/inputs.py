@@ -20,7 +20,7 @@ from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
 from boxwood.region.reading import LabelledRegion, region_between
 
-MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold", "rounds")
+MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold", "rounds", "derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ class Sources:
     missing: float | None = None
     threshold: float | None = None
     rounds: int | None = None
+    derived: Mapping[str, str | None] | None = None
     ignore: list[str] | None = None
     decimal: str | None = None
     header: bool | None = None

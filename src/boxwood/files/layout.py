@@ -39,7 +39,7 @@ def find_layout(
     named = [name for name in (label, *ignore) if name is not None]
     names = [column.name for column in model.columns]
     if names[0] is not None and has_header is not False:
-        required = [column.name for column in model.columns if not column.ignored]
+        required = [column.name for column in model.columns if not column.is_unread]
         return _layout_by_names(starts, [*required, *named])  # type: ignore[list-item]
     if named and has_header is not False:
         return _layout_by_names(starts, named)

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,12 +12,15 @@ from typing import Any
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
+from boxwood.formulas.terms import Formula
 from boxwood.importers.changes import check_unchanged, note_attributes
 from boxwood.importers.check import check_import
+from boxwood.importers.derived_columns import read_derived, with_derived_columns, with_names
 from boxwood.importers.files import ModelFile, read_model_file
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.thresholds import with_stated_threshold
+from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
 
 _MEANT_FOR = {
@@ -41,6 +44,7 @@ def load_model(
     missing: float | None = None,
     threshold: float | None = None,
     rounds: int | None = None,
+    derived: Mapping[str, str | None] | None = None,
 ) -> Model:
     """Import a fitted estimator or a model file once, to query it many times.
 
@@ -56,6 +60,9 @@ def load_model(
         missing: For an XGBoost file, dump or Booster, the value that stands for a gap.
         threshold: For two classes: predict the second if its probability is at least this.
         rounds: For an XGBoost or LightGBM file, dump or Booster: predict with only this many rounds.
+        derived: Maps columns that the model reads to formulas of others, such as `"Debt / Income"`. Tables,
+            options and examples are then in those raw columns. `{}` states that no column follows from
+            others, and None in place of a formula states it of that one.
 
     Raises:
         ModelError: The model is unfitted or damaged, or cannot be mirrored exactly.
@@ -79,10 +86,52 @@ def load_model(
         missing=None if missing is None else float(missing),
         trust_pickle=trust_pickle,
     )
+    formulas = {} if derived is None else read_derived(derived)
     if isinstance(source, Model):
         _refuse_unread(hints, (), "a model that is loaded already")
-        return _with_gaps_of(like, _for_table(source, like))
-    return _load(source, hints, like, may_change=not isinstance(source, str | os.PathLike))
+        model = _with_gaps_of(like, _for_table(source, like))
+    else:
+        hints = replace(hints, formulas={name: formula for name, formula in formulas.items() if formula})
+        model = _load(source, hints, like, may_change=not isinstance(source, str | os.PathLike))
+    return (
+        model if derived is None else _with_derived(_named_like(like, model) if formulas else model, formulas)
+    )
+
+
+def _with_derived(model: Model, formulas: Mapping[str, Formula | None]) -> Model:
+    """The formulas that no step of a Pipeline has taken are worked out before the model."""
+    again = model.with_table and partial(_derived_again, model.with_table, formulas)
+    columns = {loose_name(column.name): column for column in model.columns}
+    stated = {name: formula for name, formula in formulas.items() if formula}
+    for name in stated:
+        is_an_input = any(name in other.text for key, other in stated.items() if key != name)
+        if loose_name(name) not in columns and not is_an_input and model.columns[0].name is not None:
+            raise InputError(f"derived names the column {name!r}, which this {model.kind} does not read")
+    taken = {key: column.formula.text for key, column in columns.items() if column.formula}
+    for name, formula in stated.items():
+        if (earlier := taken.get(loose_name(name), formula.text)) != formula.text:
+            raise InputError(f"column {name!r} is {earlier} already; load the model itself with `derived`")
+    if before := {name: formula for name, formula in stated.items() if loose_name(name) not in taken}:
+        model = with_derived_columns(model, before)
+    typed = {name: formula and formula.text for name, formula in formulas.items()}
+    independent = frozenset(map(loose_name, formulas.keys() - stated.keys())) if formulas else None
+    model = replace(
+        model, with_table=again, independent=independent, stated=(*model.stated, f"derived={typed}")
+    )
+    if model.users_object is not None:
+        note_attributes(model)
+    return model
+
+
+def _derived_again(with_table: Any, formulas: Mapping[str, Formula | None], table: Any) -> Model:
+    return _with_derived(with_table(table), formulas)
+
+
+def _named_like(table: Any, model: Model) -> Model:
+    """A model without column names takes those of a table of its columns, so that formulas can name them."""
+    if model.columns[0].name is not None or len(getattr(table, "columns", ())) != len(model.columns):
+        return model
+    return with_names(model, list(map(str, table.columns)))
 
 
 def model_for_table(source: Any, table: Any) -> Model:

@@ -8,6 +8,7 @@ from boxwood.arrays import Bools, Floats
 from boxwood.errors import ModelError
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
 from boxwood.model.decision import Decision
+from boxwood.model.derivation import are_admitted
 from boxwood.model.ensemble import MISSING
 from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.model import Model
@@ -37,6 +38,8 @@ def check_against_library(model: TreeModel) -> None:
         return
     unseen = {i: values for i, column in enumerate(model.columns) if (values := _unseen_values(column))}
     rows = probe_rows(model, unseen)
+    if model.has_formulas and not len(rows := _with_usual_inputs(model, rows)):
+        return
     sums = model.sums(rows)
     ours = model.scoring.link.scores(sums)
     has_labels = model.scoring.fixed_order and model.classes is not None
@@ -59,6 +62,15 @@ def check_against_library(model: TreeModel) -> None:
     if labels is not None:
         differs |= model.scoring.labels(sums) != labels
     _refuse_if_any(model.beyond_doubt(rows, np.asarray(differs)), model)
+
+
+def _with_usual_inputs(model: TreeModel, rows: Floats) -> Floats:
+    """A step may treat zeros and gaps in its own way, which matters only to a question that allows them."""
+    inputs = {i for column in model.columns if column.formula for i in column.formula.term.columns()}
+    for index in (index for index in sorted(inputs) if model.columns[index].categories is None):
+        usual = np.random.default_rng(index).uniform(1, 2, len(rows))
+        rows[:, index] = np.where(rows[:, index] > 1e-6, rows[:, index], model.columns[index].accepted(usual))
+    return rows[are_admitted(model.columns, (), rows)]
 
 
 def check_network(model: NetworkModel) -> None:

@@ -1,13 +1,14 @@
 """What the user can tell an importer that the model itself does not."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from boxwood.formulas.terms import Formula
 from boxwood.model.columns import loose_name, numpy_dtype_of
 
 
@@ -30,6 +31,8 @@ class Hints:
     threshold: float | None = None
     rounds: int | None = None
     trust_pickle: bool = False
+    formulas: Mapping[str, Formula] = field(default_factory=dict)
+    """Those that `derived` states, for a step that adds their columns."""
 
     def stated(self, *options: str) -> tuple[str, ...]:
         """Those of these options that were given, for `Model.stated`. An importer names all that it reads."""

@@ -14,6 +14,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats
 from boxwood.errors import ModelError
+from boxwood.formulas.terms import Formula
 from boxwood.model.floats import cut_after_float32_cast
 
 MISSING_CODE = 0
@@ -64,6 +65,8 @@ class Column:
     """Its encoder was set up for gaps but does not store whether it met any, so a proof has to cover them."""
     doubtful: Floats | None = field(default=None, repr=False, compare=False)
     """Closed intervals, in order, on which a split's side depends on the last bits of a `log` or its kin."""
+    formula: Formula | None = field(default=None, repr=False)
+    """For a derived column: how it follows from others, which its terms give by index."""
     held_by: str = field(default="", repr=False)
     """A step that reads this column and is not mirrored, so that the column has to stay as it is."""
 
@@ -80,6 +83,11 @@ class Column:
     @cached_property
     def category_set(self) -> frozenset[Hashable]:
         return frozenset(self.categories or ())
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether a table may lack it."""
+        return self.ignored or self.formula is not None
 
     @property
     def is_float32(self) -> bool:
@@ -173,6 +181,10 @@ def numeric_columns(count: int, names: Sequence[Any] | None = None, **traits: An
 
 def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None = None) -> Any:
     """Encoded rows as the library's `predict()` wants them: a DataFrame if it knows column names."""
+    if any(column.formula for column in columns):  # the user's own code works those out
+        raw = [index for index, column in enumerate(columns) if not column.formula]
+        others = {place: unseen[index] for place, index in enumerate(raw) if unseen and index in unseen}
+        return library_input([columns[index] for index in raw], rows[:, raw], others)
     rows = rows.copy()  # CatBoost makes its input read-only, and a scaler may write into it
     names = [column.name for column in columns]
     named = names[0] is not None
@@ -186,8 +198,8 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
         return pd.DataFrame(rows, columns=names, copy=False) if named else rows
     data: dict[int, Any] = dict(enumerate(rows.T))
     for index in categorical:
-        column, others = columns[index], (unseen or {}).get(index, ())
-        values = column.decode(rows[:, index], others)
+        column, strangers = columns[index], (unseen or {}).get(index, ())
+        values = column.decode(rows[:, index], strangers)
         if column.passed_as == "pandas category":
             known = pd.Index(list(column.categories or ()))
             codes = np.where(rows[:, index] > len(known), MISSING_CODE, rows[:, index]).astype(np.intp)
@@ -196,7 +208,7 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
             data[index] = values.astype(np.float64)
         else:
             data[index] = pd.Series(values, dtype=object)
-            levels = (*(column.categories or ()), *others)
+            levels = (*(column.categories or ()), *strangers)
             if column.passed_as not in ("objects", "given") and all(map(is_number, levels)):
                 data[index] = data[index].infer_objects()
     frame = pd.DataFrame(data).astype(dtypes) if dtypes else pd.DataFrame(data)

@@ -7,6 +7,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats
 
+FLOAT64_MAX = float(np.finfo(np.float64).max)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 FLOAT64_MAX = float(np.finfo(np.float64).max)
 FLOAT32_RANGE = (-FLOAT32_MAX, FLOAT32_MAX)

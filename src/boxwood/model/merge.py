@@ -24,7 +24,7 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
         raise ModelError(f"the members of this {kind} differ in their numbers of columns")
     if len(models) == 1:
         return replace(models[0], kind=kind), [slice(0, models[0].n_outputs)]
-    columns = tuple(map(_common_column, zip(*(model.columns for model in models), strict=True)))
+    columns = tuple(map(common_column, zip(*(model.columns for model in models), strict=True)))
     parts, n_derived = [], 0
     for model in models:
         trees = model.with_columns(columns).trees
@@ -54,9 +54,13 @@ def _side_by_side(functions: Sequence[Any], table: Any) -> Any:
     return np.hstack([function(table.copy()) for function in functions])
 
 
-def _common_column(columns: Sequence[Column]) -> Column:
+def common_column(columns: Sequence[Column]) -> Column:
     """It holds what all of the models accept."""
     read = [column for column in columns if not column.ignored] or list(columns)
+    if len({column.formula and column.formula.term for column in read}) > 1:
+        raise ModelError(
+            f"the models derive the column {read[0].name!r} in different ways; state one `derived` for all"
+        )
     if given := [column for column in read if column.passed_as == "given"]:
         held: list[Any] = list(dict.fromkeys(value for column in given for value in column.categories or ()))
         if len(given) < len(read) and all(isinstance(value, int | float) for value in held):

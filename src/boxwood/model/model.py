@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -11,8 +11,9 @@ import joblib
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.errors import ModelError
+from boxwood.errors import FormulaMismatchError, ModelError
 from boxwood.model.columns import Column, Unseen, library_input
+from boxwood.model.derivation import with_derived_values
 from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Link
 
@@ -84,6 +85,8 @@ class Model(ABC):
     users_object: Any = None
     """The estimator, if the user still holds it and could fit it again."""
     derived: Derived | None = None
+    independent: frozenset[str] | None = frozenset()
+    """The columns that were stated to follow from no others; None if that was stated of all."""
     narrow_dtypes: tuple[tuple[int, str], ...] = ()
     """Those of the table that it was imported for; see `Hints.narrow_dtypes`."""
     remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
@@ -127,6 +130,10 @@ class Model(ABC):
     def scores_are_probabilities(self) -> bool:
         return False
 
+    @abstractmethod
+    def with_columns(self, columns: Sequence[Column]) -> "Model":
+        """The same model on columns that are described anew. It reads none that come after its own."""
+
     def widened(self, width: int) -> "Model":
         """The model for rows of this width, if its file left the width open."""
         return self
@@ -146,7 +153,8 @@ class Model(ABC):
         return {i: column.undefined for i, column in self.columns_in(recoding).items() if column.undefined}
 
     def with_derived(self, rows: Floats) -> Floats:
-        """Encoded rows, followed by their derived columns."""
+        """Encoded rows with their formulas worked out, and then the columns of unmirrored steps."""
+        rows = with_derived_values(self.columns, rows) if self.has_formulas else rows
         if self.derived is None or not len(rows):
             return rows if self.derived is None else np.zeros((0, self.width))
         return np.hstack([rows, self.derive(self.without_unseen(rows))])
@@ -188,6 +196,10 @@ class Model(ABC):
         return False
 
     @cached_property
+    def has_formulas(self) -> bool:
+        return any(column.formula for column in self.columns)
+
+    @cached_property
     def has_float32(self) -> bool:
         return any(column.is_float32 for column in self.columns)
 
@@ -210,7 +222,8 @@ class Model(ABC):
     def digest(self) -> str:
         """A SHA-256 of the imported model."""
         described = repr((self.columns, None if self.classes is None else self.classes.tolist()))
-        digest = hashlib.sha256(described.encode())
+        formulas = "".join(repr(column.formula.term) for column in self.columns if column.formula)
+        digest = hashlib.sha256((described + formulas).encode())
         for numbers in self.parameters():
             digest.update(np.asarray(numbers, dtype="<f8").tobytes())
         return digest.hexdigest()
@@ -222,6 +235,8 @@ class Model(ABC):
     def _call(self, function: Callable[[Any], Any], rows: Floats, unseen: Unseen | None) -> Any:
         try:
             return call_library(function, library_input(self.columns, rows, unseen))
+        except FormulaMismatchError:
+            raise
         except Exception as error:
             raise ModelError(
                 f"the {self.kind} itself fails on inputs that it should accept: {error}"

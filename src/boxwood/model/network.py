@@ -224,6 +224,20 @@ class Network:
         last = Activations.stacked([Activations.passing(count), relus], [count, 2 * count])
         return Network(layers, (*self.activations, last), self.precision)
 
+    def passing_on(self, places: Ints) -> "Network":
+        """With these of its inputs as further outputs, so that conditions on outputs can speak of them."""
+        count, first = len(places), self.layers[0]
+        layers = [Affine.stacked([first, Affine.of(picking(places, first.weights.shape[1]))])]
+        activations = []
+        for before, layer, group in zip(self.layers, self.layers[1:], self.activations, strict=False):
+            width = len(group.windows)
+            activations.append(
+                Activations.stacked([group, Activations.passing(count)], [len(before.bias), count])
+            )
+            passed = Affine.of(picking(width + np.arange(count), width + count))
+            layers.append(Affine.stacked([layer.reading(np.arange(width), width + count), passed]))
+        return Network(tuple(layers), tuple(activations), self.precision)
+
     @property
     def widest(self) -> int:
         return int(max(max(layer.weights.shape) for layer in self.layers))

@@ -1,6 +1,6 @@
 """A model that is a ReLU network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.model.columns import Column
 from boxwood.model.model import Model
 from boxwood.model.network import Network
-from boxwood.model.network_inputs import NetworkInputs
+from boxwood.model.network_inputs import ColumnInputs, NetworkInputs
 from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 
 _VALUES_AT_A_TIME = 1 << 21
@@ -87,6 +88,22 @@ class NetworkModel(Model):
         if self.inputs is not None:
             sizes = np.bincount(self.inputs.owners, sizes, self.width)[: len(self.columns)]
         return np.asarray(sizes > 0)
+
+    def with_columns(self, columns: Sequence[Column]) -> "NetworkModel":
+        """A further column, or one that is no longer dropped, becomes an input with no weight."""
+        old = [ColumnInputs(True)] * self.width if self.inputs is None else list(self.inputs.columns)
+        n_columns, n_added = len(self.columns), len(columns) - len(self.columns)
+        new = [*old[:n_columns], *[ColumnInputs(True)] * n_added, *old[n_columns:]]
+        for index, (before, after) in enumerate(zip(self.columns, columns, strict=False)):
+            if before.ignored and not after.ignored and not old[index].size:
+                new[index] = ColumnInputs(True)
+        inputs, kept = NetworkInputs(new), [*range(n_columns), *range(len(columns), len(new))]
+        places = np.concatenate(
+            [inputs.starts[at] + np.arange(was.size) for at, was in zip(kept, old, strict=True)]
+        )
+        first = self.network.layers[0].reading(places, len(inputs.owners))
+        network = replace(self.network, layers=(first, *self.network.layers[1:]))
+        return replace(self, columns=tuple(columns), network=network, inputs=self.inputs and inputs)
 
     def size(self) -> str:
         n_activations = sum(len(activations.windows) for activations in self.network.activations)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
+from boxwood.model.derivation import moved, with_derived_values
 from boxwood.model.merge import merge
 from boxwood.model.scoring import Scoring, Variant
 from boxwood.model.tree_model import TreeModel
@@ -36,6 +37,7 @@ class Pair(TreeModel):
         return [side.model.replay(*self.rows_for(side, rows, unseen)) for side in self.sides]
 
     def with_derived(self, rows: Floats) -> Floats:
+        rows = with_derived_values(self.columns, rows) if self.has_formulas else rows
         derived = [
             side.model.with_derived(self.rows_for(side, rows, None)[0])[:, len(side.columns) :]
             for side in self.sides
@@ -74,6 +76,8 @@ def pair_of(models: Sequence[TreeModel], layouts: Sequence[Ints], n_copies: int 
     merged, outputs = merge(" and ".join(dict.fromkeys(model.kind for model in models)), laid_out)
     common: dict[str, Any] = {f.name: getattr(merged, f.name) for f in fields(TreeModel) if f.init}
     common["scoring"] = _with_variants(merged, models, outputs)
+    stated = [model.independent for model in models if model.independent is not None]
+    common["independent"] = frozenset().union(*stated) if len(stated) == len(models) else None
     first, second = map(Side, models, layouts, outputs)
     return Pair(**common, sides=(first, second), n_copies=n_copies)
 
@@ -102,7 +106,7 @@ def twins_of(model: TreeModel, changing: Sequence[int]) -> Pair:
 def _laid_out(model: TreeModel, layout: Ints, width: int) -> TreeModel:
     columns = [Column(ignored=True)] * width
     for column, place in zip(model.columns, layout.tolist(), strict=True):
-        columns[place] = column
-    moved = np.concatenate([layout, width + np.arange(model.width - len(layout)), [-1]])
-    trees = replace(model.trees, column=moved[model.trees.column])
+        columns[place] = moved(column, layout.tolist().__getitem__)
+    places = np.concatenate([layout, width + np.arange(model.width - len(layout)), [-1]])
+    trees = replace(model.trees, column=places[model.trees.column])
     return replace(model, columns=tuple(columns), trees=trees)

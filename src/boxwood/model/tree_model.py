@@ -123,7 +123,11 @@ class TreeModel(Model):
 
     def used_columns(self) -> Bools:
         is_held = [bool(column.held_by) for column in self.columns]
-        return np.asarray((np.diff(self.ensemble().first_cell) > 1)[: len(self.columns)] | is_held)
+        is_used: Bools = (np.diff(self.ensemble().first_cell) > 1)[: len(self.columns)] | is_held
+        for index, column in enumerate(self.columns) if self.has_formulas else ():
+            if column.formula and is_used[index]:
+                is_used[column.formula.term.columns()] = True
+        return is_used
 
     def with_boolean_categories(self, indices: Sequence[int]) -> "TreeModel":
         """The model with False and True as these columns' categories, so that a gap has a code too."""
@@ -135,7 +139,7 @@ class TreeModel(Model):
     def with_columns(self, columns: Sequence[Column]) -> "TreeModel":
         """The same model, on columns that may have other categories, or categories in place of numbers."""
         trees, changes = self.trees, []
-        for index, (old, new) in enumerate(zip(self.columns, columns, strict=True)):
+        for index, (old, new) in enumerate(zip(self.columns, columns, strict=False)):
             if old.ignored or (old.categories == new.categories and old.is_float32 >= new.is_float32):
                 continue
             splits = np.flatnonzero(trees.column == index)
@@ -148,7 +152,9 @@ class TreeModel(Model):
             for alike in groups_of(splits, trees.threshold, trees.missing_left):
                 sides = trees.goes_left(alike[0], read_as)
                 changes.append((alike, Route(index, cuts, sides[:-1], bool(sides[-1]))))
-        return replace(self, columns=tuple(columns), trees=trees.rerouted(changes))
+        trees, n_added = trees.rerouted(changes), len(columns) - len(self.columns)
+        trees = replace(trees, column=trees.column + n_added * (trees.column >= len(self.columns)))
+        return replace(self, columns=tuple(columns), trees=trees)
 
     def size(self) -> str:
         return f"{counted(len(self.trees.roots), 'tree')}, {len(self.trees.values):,} leaves"

@@ -25,6 +25,8 @@ class Coder:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._unseen = {index: list(values) for index, values in table.unseen.items()}
+        self.stand_ins: set[int] = set()
+        """The columns in which one unseen value was made to stand for many."""
 
     @property
     def table(self) -> Table:
@@ -135,7 +137,8 @@ class Coder:
         strangers = list(_one_in_each_stretch(inside, low, high, is_whole))
         if strangers and column.is_also_a_number and not column.names_all_categories:
             raise InputError(f"{where}: part of the model reads it as a number; list the values to cover")
-        if column.accepts_unseen:
+        if column.accepts_unseen and strangers:
+            self.stand_ins.add(index)
             inside += map(float, strangers) if any(isinstance(value, float) for value in known) else strangers
         if not inside:
             raise InputError(f"{where}: the model accepts no value from {low:g} to {high:g}")
@@ -156,6 +159,7 @@ class Coder:
 
     def _any_other(self, index: int) -> int:
         """It is never a value from the table, which would then be shown for other rows."""
+        self.stand_ins.add(index)
         return self._add(index, self._table.columns[index].unseen_value())
 
     def _add(self, index: int, value: Any) -> int:

@@ -11,8 +11,10 @@ from boxwood.arrays import Array, Bools, Floats
 from boxwood.data.names import is_keyed_by_name, listing
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
+from boxwood.formulas.terms import Formula
 from boxwood.model.model import Model
 from boxwood.region.categories import Coder
+from boxwood.region.constraints import read_constraints
 from boxwood.region.grid import Grid
 from boxwood.region.numbers import numbers_in
 from boxwood.region.options import Moves
@@ -51,6 +53,9 @@ class Choices:
     """The columns that may become a gap in any spelling."""
     anything: tuple[int, ...] = ()
     """The columns that may hold whatever the model accepts."""
+    constraints: tuple[Formula, ...] = ()
+    stand_ins: tuple[int, ...] = ()
+    """The categorical columns in which one unseen value stands for many."""
     unsure_gaps: tuple[int, ...] = ()
     """The free columns whose gap a proof covers, but no example uses: training may not have had it."""
 
@@ -70,11 +75,16 @@ class Choices:
         copied: dict[str, Any] = {"grid": self.grid.take(every)}
         for name in ("whole", "cost", "pinned", "barred"):
             copied[name] = getattr(self, name)[every]
-        for name in ("allowed", "fill"):
+        for name in ("allowed", "fill", "intervals"):
             by_column = getattr(self, name)
             copied[name] = {**by_column, **{copy_of[i]: by_column[i] for i in columns if i in by_column}}
-        for name in ("blank", "listed_fills"):
+        for name in ("blank", "listed_fills", "stand_ins"):
             copied[name] = (*getattr(self, name), *(copy_of[i] for i in getattr(self, name) if i in copy_of))
+        of_copies = (f for f in self.constraints if copy_of.keys() & f.term.columns())
+        copied["constraints"] = (
+            *self.constraints,
+            *(f.moved(lambda i: copy_of.get(i, i)) for f in of_copies),
+        )
         groups = (tuple(map(copy_of.__getitem__, group)) for group in self.groups if group[0] in copy_of)
         return replace(self, groups=(*self.groups, *groups), **copied)
 
@@ -151,9 +161,11 @@ def basic_choices(table: Table, moves: Moves) -> Choices:
     grid = Grid.read(table, moves.get("step"), whole)
     grid.numerator[is_dummy] = 0
     pinned = is_dummy & names.mask(moves.get("fixed"), "fixed")
-    return Choices(
-        whole, grid, _read_cost(table, moves.get("cost"), groups), groups, pinned, table.marked([])
+    cost, constraints = (
+        _read_cost(table, moves.get("cost"), groups),
+        read_constraints(table, moves.get("constraints")),
     )
+    return Choices(whole, grid, cost, groups, pinned, table.marked([]), constraints=constraints)
 
 
 def read_choices(model: Model, table: Table, free: Asked, moves: Moves) -> tuple[Table, Choices]:
@@ -226,6 +238,7 @@ def read_choices(model: Model, table: Table, free: Asked, moves: Moves) -> tuple
         choices,
         whole=choices.whole | (table.marked([*allowed, *fill]) & table.boolean),
         allowed=allowed,
+        stand_ins=tuple(coder.stand_ins),
         blank=tuple(np.flatnonzero(is_blanked & ~table.categorical).tolist()),
         fill=fills,
         listed_fills=tuple(index for index in fills if table.categorical[index] or index in intervals),

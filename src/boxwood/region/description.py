@@ -57,7 +57,8 @@ def lines(region: "Region") -> list[tuple[str, str]]:
     found = [(shortened(names, _MOST_NAMES), text) for text, names in groups.items()]
     if rest := sum(map(len, list(groups.values())[_MOST_LINES:])):
         found[_MOST_LINES:] = [(f"{rest:,} more columns", "each by its own amount")]
-    return found
+    found += [(str(column.name), f"is {column.formula.text}") for column in table.columns if column.formula]
+    return found + [("Only where", constraint.text) for constraint in region.choices.constraints]
 
 
 def notes(region: "Region") -> tuple[str, ...]:
@@ -70,6 +71,8 @@ def notes(region: "Region") -> tuple[str, ...]:
         found.append(
             f"A change costs more than epsilon allows, and so is not covered, in: {shortened(dear)}."
         )
+    if choices.constraints:
+        found.append(f"Only inputs are covered in which {'; '.join(c.text for c in choices.constraints)}.")
     return tuple(found)
 
 

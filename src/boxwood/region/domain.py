@@ -8,6 +8,7 @@ import pandas as pd
 
 from boxwood.arrays import Bools
 from boxwood.data.containers import to_polars
+from boxwood.data.derived_values import check_derived_values
 from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
@@ -17,11 +18,13 @@ from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder, named_categories
 from boxwood.region.choices import Choices, basic_choices, read_groups
+from boxwood.region.constraints import check_rows, with_constrained_columns
 from boxwood.region.numbers import listed, numbers_in
 from boxwood.region.options import Columns, Moves, checked
 from boxwood.region.perturbation import Perturbation, read_limits
 from boxwood.region.reading import read_rows, with_categories_of
 from boxwood.region.region import Region, around_rows
+from boxwood.region.relations import refuse_unstated_relations
 from boxwood.region.values import ValueSet, read_value_set
 
 ROWS_CHECKED = 200
@@ -54,15 +57,25 @@ def table_of(domain: Any) -> Any:
     return domain.data if isinstance(domain, Beside) else domain if is_table(domain) else None
 
 
+def columns_of(domain: Any) -> Any:
+    """The table or the mapping whose names a constraint may use."""
+    return domain.data if isinstance(domain, Beside) else domain
+
+
 def names_of(model: Model) -> Names:
-    return Names(
+    names = Names(
         [index if column.name is None else column.name for index, column in enumerate(model.columns)]
     )
+    names.derived = {
+        index: column.formula.text for index, column in enumerate(model.columns) if column.formula
+    }
+    return names
 
 
 def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
     """The domain itself. Searches start from its table's first row, or else from one of its points."""
     model, given = model_for_table(source, table_of(domain)), checked(moves, "domain")
+    model = with_constrained_columns(model, columns_of(domain), given.get("constraints"))
     names, data = names_of(model), None
     if isinstance(domain, Beside):
         model, data, _ = read_rows(model, domain.data, None, ROWS_CHECKED)
@@ -78,6 +91,10 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
             )
     rows = domain if is_table(domain) else _laid_out(_a_point_of(model, names, sets, given), model, data)
     model, region = rows_in_domain(model, rows, domain, [names[index] for index in held], given, ROWS_CHECKED)
+    if is_table(domain):
+        check_derived_values(region.table)
+    if data is not None:
+        refuse_unstated_relations(model, data, region)
     return model, replace(region, is_domain=True, has_rows=is_table(domain))
 
 
@@ -93,6 +110,7 @@ def rows_in_domain(
 ) -> tuple[Model, Region]:
     """Each row's box is the domain and the row's own values and, if it `widens`, the numbers between them."""
     given = checked(moves, "domain") | Moves(fixed=fixed)
+    source = with_constrained_columns(source, X, given.get("constraints"))
     model, table, _ = read_rows(
         model_for_table(source, domain) if is_table(domain) else source, X, None, most=0
     )
@@ -114,7 +132,7 @@ def rows_in_domain(
             else coder.anything(i, is_whole=is_named_whole[i])
             for i in coded
         }
-        table = coder.table
+        table, choices = coder.table, replace(choices, stand_ins=tuple(coder.stand_ins))
     is_moving &= ~table.marked(choices.dummies)
     anything = tuple(i for i in np.flatnonzero(is_moving & ~table.boolean).tolist() if i not in sets)
     choices = replace(
@@ -127,6 +145,8 @@ def rows_in_domain(
         anything=anything,
     )
     choices, perturbation = _with_numbers(model, table, choices, sets, is_moving & ~table.categorical, widens)
+    if most is None:  # the rows are the user's subject, and not just where searches start
+        check_rows(table, choices.constraints)
     return model, around_rows(table, perturbation, choices)
 
 
@@ -238,6 +258,8 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
     point = {}
     for index, column in enumerate(model.columns):
         given, where = sets.get(index), f"domain, column {names[index]!r}"
+        if column.formula:
+            continue
         if column.ignored and given and (given.values or given.ranges):
             point[names[index]] = pd.Series(given.values[:1] or [np.clip(0.0, *given.ranges[0])])
         elif column.ignored or index in dummies:

@@ -20,7 +20,7 @@ from boxwood.model.columns import MISSING_CODE, Column, is_number, library_input
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.model.tree_model import TreeModel
-from boxwood.region.probes import Probes, as_users_table, draw_probes, in_users_dtypes
+from boxwood.region.probes import Probes, as_users_table, draw_probes, formula_corners, in_users_dtypes
 from boxwood.region.region import Block, Region
 
 _ROWS = 16
@@ -44,6 +44,8 @@ def guard(model: Model, region: Region) -> None:
     """Raise a `ModelError` that names the column if the library and the mirror differ on an allowed value."""
     if not len(region.table) or not any(part.library for part in _parts_of(model)):
         return
+    if model.has_formulas:  # this hangs on every row's box, so it is not remembered
+        _Guard(model, region).run_steps(formula_corners(model, list(region.blocks())))
     passed = model.remembered.setdefault("guard", set())
     if (key := _key_of(region)) not in passed:
         _Guard(model, region).run()
@@ -68,7 +70,13 @@ def _key_of(region: Region) -> tuple[Any, ...]:
     dtypes = container.array.dtype if container.frame is None else tuple(container.frame.dtypes)
     columns = tuple(choices.allowed), tuple(choices.fill), choices.blank, choices.any_gap, choices.anything
     form = type(container.source), dtypes, container.frame is None or tuple(region.table.places)
-    return hash(tuple(array.tobytes() for array in arrays)), columns, choices.groups, form
+    return (
+        hash(tuple(array.tobytes() for array in arrays)),
+        columns,
+        choices.groups,
+        choices.constraints,
+        form,
+    )
 
 
 def _some_rows(table: Table) -> Any:
@@ -97,6 +105,10 @@ class _Guard:
             for trials in _trials(table, self._block):
                 self._try(trials, context)
             self._try_what_is_left_out(context.take([0]))
+
+    def run_steps(self, probes: Probes) -> None:
+        """A step that differs from its formulas raises the error, before the model can refuse a row."""
+        self._outputs(probes, as_given=False)
 
     def _compare(self, probes: Probes, *, as_given: bool) -> bool:
         """Returns whether the library took the probes."""

@@ -13,7 +13,7 @@ from boxwood.errors import InputError
 Columns = Iterable[Hashable] | None
 Place = Literal["rows", "bounds", "domain"]
 """A region is built around rows, between bounds or from a domain."""
-Form = Literal["columns", "amounts", "units", "values", "groups", "limits", "directions", "table"]
+Form = Literal["columns", "amounts", "units", "values", "groups", "limits", "directions", "table", "texts"]
 """How the commands read an option's words."""
 
 _ROWS: tuple[Place, ...] = ("rows",)
@@ -47,6 +47,7 @@ _CLIP = (
     Flag("clip", "LOW HIGH", "Limits for all columns.", tuple[float, float]),
     Flag("clip_column", "COLUMN=LOW:HIGH", "Limits for one column."),
 )
+_CONSTRAINT = (Flag("constraint", "FORMULA", "Every input meets it, as in 'Amount <= Price'."),)
 _DIRECTION = (
     Flag("only_up", "COLUMN", "It may only rise."),
     Flag("only_down", "COLUMN", "It may only fall."),
@@ -67,6 +68,7 @@ class Moves(TypedDict, total=False):
     may_blank: Annotated[Columns, _option(_BOXES, "columns", "COLUMN", "It may become a gap.")]
     may_fill: Annotated[Any, _option(_BOXES, "values", "COLUMN[=LOW:HIGH|VALUE]", "A gap may become this.")]
     one_hot: Annotated[Any, _option(_ALL, "groups", "COLUMN,COLUMN,...", "Dummies, of which one is 1.")]
+    constraints: Annotated[Any, Declared(_ALL, "texts", _CONSTRAINT)]
     cost: Annotated[Any, _option(_ROWS, "amounts", "COLUMN=COST", "What a change of category or gap costs.")]
 
 
@@ -89,7 +91,6 @@ def checked(moves: Mapping[str, Any], place: Place = "rows") -> Moves:
         raise InputError(
             f"the bounds are the whole box, so `{name}` does not apply; give it to boxes_around"
             if place == "bounds"
-            else f"`{name}` is for a box around each row; "
-            f"a domain takes only {' and '.join(options_for(place))}"
+            else f"`{name}` is for a box around each row; a domain takes only {', '.join(options_for(place))}"
         )
     return cast(Moves, {name: list(v) if isinstance(v, Iterator) else v for name, v in given.items()})

@@ -114,7 +114,8 @@ class Perturbation:
                 lambda values, columns: (values < floor[columns]) | (values > ceiling[columns]),
                 "the value lies outside `clip`, so its box would not hold it; widen `clip`",
             )
-        floor, ceiling, note = np.maximum(floor, table.limits[0]), np.minimum(ceiling, table.limits[1]), ""
+        limits, note = np.where(table.derived, [[-np.inf], [np.inf]], table.limits), ""
+        floor, ceiling = np.maximum(floor, limits[0]), np.minimum(ceiling, limits[1])
         if isinstance(scale, str) and asked.any():
             shown = [
                 f"{column_name(table.names[i])} {number(units[i], 4)}"

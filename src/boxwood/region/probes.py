@@ -11,6 +11,7 @@ from boxwood.arrays import Bools, Floats, Ints
 from boxwood.data.containers import to_polars
 from boxwood.data.tables import Table
 from boxwood.model.columns import Column, numpy_dtype_of
+from boxwood.model.derivation import values_in
 from boxwood.model.floats import off_the_edge_of_zero
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
@@ -63,7 +64,32 @@ def draw_probes(model: Model, block: Block, most: int) -> Probes:
     for index, column in enumerate(model.columns):
         if column.undefined:
             rows[:, index] = column.accepted(rows[:, index])
-    return Probes(rows, block.rows[origins])
+    probes = Probes(rows, block.rows[origins])
+    return probes.take(block.admits(rows)) if model.has_formulas else probes
+
+
+def formula_corners(model: Model, blocks: Sequence[Block]) -> Probes:
+    """Inputs at which a step is likeliest to leave its formula: zeros, gaps, and the ends of all the boxes.
+
+    The model need not take their derived values, since a step may replace just those, as with `fillna`.
+    """
+    random, block, columns = np.random.default_rng(0), blocks[0], model.columns
+    origins = np.arange(_MIXED) % len(block.rows)
+    rows, listed = block.anchor[origins], _listed_values(columns, block, random)
+    ends = np.vstack([end for each in blocks for end in _ends_to_try(model, each)])
+    lowest, highest = np.fmin.reduce(ends), np.fmax.reduce(ends)
+    for index in sorted({i for column in columns if column.formula for i in column.formula.term.columns()}):
+        values = [*listed.get(index, ()), *ends[np.isnan(ends[:, index]), index][:1]]
+        if columns[index].categories is None and index not in block.choices.allowed:
+            small = (0.0, 1.0, -1.0) if block.choices.whole[index] else (0.0, 1.0, -1.0, 1e-6, -1e-6)
+            numbers = np.clip([-np.inf, *small, np.inf], lowest[index], highest[index])
+            values += np.unique(columns[index].accepted(numbers)).tolist()
+        if values:
+            changes = random.random(len(rows)) < 0.7
+            rows[changes, index] = random.choice(values, changes.sum())
+    values_of = values_in(columns, rows, block.unseen)
+    holds = [constraint.term.evaluate(values_of) > 0 for constraint in block.choices.constraints]
+    return Probes(rows, block.rows[origins]).take(np.all([np.ones(len(rows), dtype=bool), *holds], axis=0))
 
 
 def _ends_to_try(model: Model, block: Block) -> tuple[Floats, Floats]:
@@ -135,7 +161,7 @@ def _numeric_dtypes(table: Table) -> dict[np.dtype[Any], list[int]]:
     by_dtype: dict[np.dtype[Any], list[int]] = {}
     for index, dtype in enumerate(map(numpy_dtype_of, dtypes_of(table))):
         dtype = np.dtype(bool) if table.boolean[index] else dtype
-        is_number = table.columns[index].categories is None and not table.columns[index].ignored
+        is_number = table.columns[index].categories is None and not table.ignored[index]
         if is_number and isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype != np.float64:
             by_dtype.setdefault(dtype, []).append(index)
     return by_dtype
@@ -172,7 +198,7 @@ def as_users_table(
         return _as_users_array(table, probes.rows[:, indices], model, dtypes[0])
     columns = {}
     for index, column in zip(indices, model.columns, strict=True):
-        if (place := table.places[index]) is None:
+        if (place := table.places[index]) is None or column.formula:
             continue
         if table.columns[index].ignored or table.given[index]:
             series = container.column(place).iloc[probes.origins].reset_index(drop=True)

@@ -23,9 +23,11 @@ from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import named_categories
 from boxwood.region.choices import Asked, booleans_with_gaps, read_asked, read_choices, read_free, read_groups
+from boxwood.region.constraints import check_rows, with_constrained_columns
 from boxwood.region.options import Moves, checked
 from boxwood.region.perturbation import ONE_UNIT, Perturbation
 from boxwood.region.region import Region, around_rows, between_bounds
+from boxwood.region.relations import refuse_unstated_relations
 
 _NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}
 
@@ -76,8 +78,10 @@ def region_around(
 ) -> LabelledRegion:
     """`epsilon` is the radius. If it is one a column or a share, it is the unit, and the radius is 1."""
     given = checked(moves)
+    source = with_constrained_columns(source, _without_labels(X, y), given.get("constraints"))
     model, table, labels, free = _read_free_rows(source, X, y, given)
     (table, choices), order = read_choices(model, table, free, given), read_norm(model, norm)
+    check_rows(table, choices.constraints)
     if epsilon is None and (order != np.inf or not choices.discrete):
         raise InputError("say what may change: give an `epsilon`, or name columns in `free` or the like")
     is_radius = isinstance(epsilon, numbers.Real)
@@ -110,6 +114,7 @@ def region_between(
     source: Any, lower: Any, upper: Any, labels: Any, moves: Mapping[str, Any], unperturbed: Any = None
 ) -> LabelledRegion:
     given, model = checked(moves, "bounds"), source
+    model = with_constrained_columns(model, _without_labels(lower, labels), given.get("constraints"))
     if not isinstance(model, Model) or model.habits.depends_on_table:  # the bounds may differ in their values
         model = model_for_table(
             model_for_table(model, _without_labels(lower, labels)), _without_labels(upper, labels)
@@ -129,6 +134,10 @@ def region_between(
         model, replace(low, unseen=high.unseen) if rows is None else rows, free, given
     )
     region = between_bounds(low, replace(high, unseen=coded.unseen), choices, None if rows is None else coded)
+    if rows is not None:
+        check_rows(coded, choices.constraints)
+    for table in (low, high) if rows is None else (rows,):
+        refuse_unstated_relations(model, table, region)
     return LabelledRegion(model, region, indices)
 
 

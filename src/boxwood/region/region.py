@@ -1,6 +1,6 @@
 """A region: the inputs that a question is about, as one box for each row or one for a whole domain."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,8 @@ import pandas as pd
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
-from boxwood.model.columns import Unseen
+from boxwood.model.columns import Column, Unseen
+from boxwood.model.derivation import are_admitted, derived_indices, moved, with_derived_values
 from boxwood.region import description
 from boxwood.region.choices import Choices
 from boxwood.region.grid import Grid
@@ -46,6 +47,7 @@ class Block(NamedTuple):
     switches: Mapping[int, Bools]
     """For each column in `choices.blank` or `choices.fill`: the rows that can lose or gain a value there."""
     unseen: Unseen
+    columns: Sequence[Column]
     ball: Metric | None = None
     radius: float = np.inf
 
@@ -55,7 +57,15 @@ class Block(NamedTuple):
         lower, upper, anchor = (np.hstack([v, v[:, columns]]) for v in (self.lower, self.upper, self.anchor))
         switches = {**self.switches, **{c: self.switches[i] for c, i in copies.items() if i in self.switches}}
         unseen = {**self.unseen, **{c: self.unseen[i] for c, i in copies.items() if i in self.unseen}}
-        return Block(self.rows, lower, upper, anchor, self.choices.with_copies(columns), switches, unseen)
+        place_of = {index: copy for copy, index in copies.items()}
+        described = (*self.columns, *(moved(self.columns[i], lambda j: place_of.get(j, j)) for i in columns))
+        return Block(
+            self.rows, lower, upper, anchor, self.choices.with_copies(columns), switches, unseen, described
+        )
+
+    def admits(self, inputs: Floats) -> Bools:
+        """Say which encoded inputs meet the constraints, and have derived values that the model accepts."""
+        return are_admitted(self.columns, self.choices.constraints, inputs, self.unseen)
 
     def has_room(self) -> Bools:
         """Rows x columns: where a value can change."""
@@ -69,23 +79,26 @@ class Block(NamedTuple):
         choices, anchor = self.choices, self.anchor[positions]
         is_inside = (self.lower[positions] <= inputs) & (inputs <= self.upper[positions])
         for index, values in choices.allowed.items():
-            is_inside[:, index] &= np.isin(inputs[:, index], values)
+            is_inside[:, index] &= _is_listed(choices, index, values, inputs[:, index])
         for index, switches in self.switches.items():
             values, fill = inputs[:, index], choices.fill.get(index, np.full(1, np.nan))
             is_a_fill = (
-                np.isin(values, fill)
+                _is_listed(choices, index, fill, values)
                 if index in choices.listed_fills
                 else (fill[0] <= values) & (values <= fill[-1])
             )
             is_inside[:, index] |= switches[positions] & (is_a_fill | np.isnan(values))
+        is_inside[:, derived := derived_indices(self.columns)] = True
         if choices.whole.any():
-            is_inside &= ~(choices.whole & (inputs % 1 > 0))
+            is_inside &= ~(choices.whole & (np.floor(inputs) < inputs))
         is_in_the_box: Bools = (is_inside | (inputs == anchor) | (np.isnan(inputs) & np.isnan(anchor))).all(
             axis=1
         )
+        if derived or choices.constraints:
+            is_in_the_box &= self.admits(inputs)
         if self.ball is None:
             return is_in_the_box
-        distances = _distances(choices, self.ball, anchor, inputs, _SPARE_ULPS)
+        distances = _distances(choices, derived, self.ball, anchor, inputs, _SPARE_ULPS)
         return is_in_the_box & (distances <= self.radius * (1 + _SPARE_SHARE))
 
 
@@ -148,7 +161,9 @@ class Region:
             held = anchor[:, index]
             is_gap = np.isin(held, table.gap_codes(index)) if table.categorical[index] else np.isnan(held)
             switches[index] = np.where(is_gap, index in choices.fill, index in choices.blank) & is_open[index]
-        return Block(rows, lower, upper, anchor, choices, switches, table.unseen, self.ball, self.radius)
+        return Block(
+            rows, lower, upper, anchor, choices, switches, table.unseen, table.columns, self.ball, self.radius
+        )
 
     def metric(self, norm: float, tolerance: float = 0.0) -> Metric:
         """The one in which these boxes have radius 1."""
@@ -157,7 +172,9 @@ class Region:
 
     def distances(self, metric: Metric, rows: Ints, inputs: Floats) -> Floats:
         """From each row to its encoded input."""
-        return _distances(self.choices, metric, self.anchors(rows), inputs)
+        return _distances(
+            self.choices, derived_indices(self.table.columns), metric, self.anchors(rows), inputs
+        )
 
     def at_radius(self, radius: float, norm: float = np.inf) -> "Region":
         """The same rows, and all that lies within this many times their boxes' radius."""
@@ -242,18 +259,26 @@ class Region:
         return has_room
 
 
+def _is_listed(choices: Choices, index: int, listed: Floats, values: Floats) -> Bools:
+    if index not in choices.intervals:
+        return np.isin(values, listed)
+    low, high = choices.intervals[index].T
+    return np.asarray(((low <= values[:, None]) & (values[:, None] <= high)).any(axis=1))
+
+
 def _distances(
-    choices: Choices, metric: Metric, anchors: Floats, inputs: Floats, spare_ulps: int = 0
+    choices: Choices, derived: list[int], metric: Metric, anchors: Floats, inputs: Floats, spare_ulps: int = 0
 ) -> Floats:
     norm, columns = metric.norm, np.arange(anchors.shape[1])
     units = np.where(metric.is_share, metric.units * np.abs(anchors), metric.units)
     with np.errstate(all="ignore"):
-        moved = np.maximum(np.abs(inputs - anchors) - spare_ulps * np.spacing(np.abs(anchors)), 0)
-        moves = np.where(units > 0, moved / units, 0.0) if norm else 1.0
+        apart = np.maximum(np.abs(inputs - anchors) - spare_ulps * np.spacing(np.abs(anchors)), 0)
+        moves = np.where(units > 0, apart / units, 0.0) if norm else 1.0
         is_listed = np.isin(columns, [*choices.allowed, *choices.listed_fills, *choices.dummies])
         is_choice = (is_listed & (units == 0)) | (np.isnan(anchors) != np.isnan(inputs))
         costs = np.where(is_choice, np.where(np.isnan(choices.cost), float(norm == 0), choices.cost), moves)
         is_changed = (inputs != anchors) & ~(np.isnan(inputs) & np.isnan(anchors))
+        is_changed[:, derived] = False
         is_changed &= ~np.isin(columns, choices.dummies) | (inputs == 1)  # a group counts once
         return np.asarray(np.linalg.norm(np.where(is_changed, costs, 0.0), max(norm, 1), axis=1))
 
@@ -282,8 +307,20 @@ def between_bounds(lower: Table, upper: Table, choices: Choices, unperturbed: Ta
     elif choices.grid.has_step.any():
         raise InputError("`step` applies to values that change, so pass the rows as unperturbed=")
     table = replace(lower, unseen=(upper if unperturbed is None else unperturbed).unseen)
+    _refuse_moved_derived_columns(lower, upper)
     bounds_of = partial(_between, lower, upper, unperturbed, is_free, whole)
     return Region(table, bounds_of, choices, has_rows=unperturbed is not None)
+
+
+def _refuse_moved_derived_columns(lower: Table, upper: Table) -> None:
+    for index in np.flatnonzero(lower.derived).tolist():
+        ends = [
+            t.container.column(t.places[index] or 0) for t in (lower, upper) if t.places[index] is not None
+        ]
+        if ends and not np.array_equal(ends[0].to_numpy(float), ends[-1].to_numpy(float), equal_nan=True):
+            lower.names.refuse(
+                lower.marked([index]), "it is derived, so it has no bounds of its own; drop it"
+            )
 
 
 def _check_bounds(
@@ -292,6 +329,11 @@ def _check_bounds(
     low, high = lower.values[part], upper.values[part]
     rows = low if unperturbed is None else unperturbed.values[part]
     refuse, whole = partial(lower.refuse, first_row=part.start), choices.whole
+    low, high, rows = (
+        (np.where(lower.derived, 1.0, values) for values in (low, high, rows))
+        if lower.derived.any()
+        else (low, high, rows)
+    )
     refuse(np.isnan(low) != np.isnan(high), "one bound is missing; a gap must be in both or in neither")
     if (discrete := (lower.categorical | lower.boolean) & ~is_free).any():
         differ = discrete & ((low < high) | (low > high))
@@ -305,7 +347,7 @@ def _check_bounds(
             np.outer(uncovered, lower.marked([index])), "a bound is not one of the values that `free` allows"
         )
     if np.isfinite(limits := lower.limits).any():
-        refuse((low > limits[1]) | (high < limits[0]), _OUT_OF_RANGE)
+        refuse(((low > limits[1]) | (high < limits[0])) & ~lower.derived, _OUT_OF_RANGE)
     if whole.any():
         refuse(whole & ~is_free & (np.ceil(low, dtype=float) > high), "the bounds hold no whole number")
     if unperturbed is not None:
@@ -334,7 +376,7 @@ def _between(
 ) -> tuple[Floats, Floats, Floats]:
     low, high = np.maximum(lower.rows(rows), lower.limits[0]), np.minimum(upper.rows(rows), lower.limits[1])
     if unperturbed is not None:
-        return low, high, unperturbed.rows(rows)
+        return _with_derived_as_at(unperturbed.rows(rows), lower, low, high)
     with np.errstate(invalid="ignore"):
         centre = np.where((low == lower.limits[0]) | (high == lower.limits[1]), 0.0, low / 2 + high / 2)
     for index, column in enumerate(lower.columns):
@@ -345,22 +387,34 @@ def _between(
     centre = np.clip(centre, low, high)
     if whole.any():
         centre = np.where(whole, np.clip(np.round(centre), np.ceil(low), np.floor(high)), centre)
-    return low, high, np.where(is_free, low, centre) if is_free.any() else centre
+    return _with_derived_as_at(np.where(is_free, low, centre) if is_free.any() else centre, lower, low, high)
+
+
+def _with_derived_as_at(
+    anchor: Floats, table: Table, low: Floats, high: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """A derived column has no range of its own. The search gives it one."""
+    if table.derived.any():
+        anchor = with_derived_values(table.columns, anchor)
+        low[:, table.derived] = high[:, table.derived] = anchor[:, table.derived]
+    return low, high, anchor
 
 
 def _check_rows(table: Table, whole: Bools) -> None:
     if np.isfinite(limits := table.limits).any():
         table.refuse_values(
-            lambda values, columns: (values > limits[1, columns]) | (values < limits[0, columns]),
+            lambda values, columns: (
+                ((values > limits[1, columns]) | (values < limits[0, columns])) & ~table.derived[columns]
+            ),
             _OUT_OF_RANGE,
         )
     for index, column in enumerate(table.columns):
-        if column.undefined:
+        if column.undefined and not column.formula:
             is_refused = column.accepted(table.values[:, index]) > table.values[:, index]
             table.refuse_in_column(index, is_refused, "a step is undefined here, and the model fails")
     if whole.any():
         table.refuse_values(
-            lambda values, columns: whole[columns] & (values % 1 > 0),
+            lambda values, columns: whole[columns] & (np.floor(values) < values),
             "the column is named in `integer`, but this is not whole",
         )
 

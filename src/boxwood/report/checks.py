@@ -70,7 +70,11 @@ class PreparedCheck:
             return
         else:
             question = self.around_rows(stated.get("epsilon"), stated.get("norm", "inf"))
-        if "certificate" in stated or (question.region.ball is None and can_be_certified(question.model)):
+        if "certificate" in stated or (
+            question.region.ball is None
+            and not question.region.choices.constraints
+            and can_be_certified(question.model)
+        ):
             self.certificate = stated.get("certificate", self.offered)
         check_before_the_run(self.certificate, question, is_a_box=question.region.ball is None)
         self._ask(question, partial(verify_question, question, self.check.running, self.certificate))
@@ -109,7 +113,11 @@ class PreparedCheck:
         elif "domain" in self.check.stated:
             raise InputError("with `at_least` or an `epsilon` it is about rows, so leave out `domain`")
         if self.inputs.rows is not None and self._counts_rows:
-            epsilon, moves = (self.check.stated.get("epsilon"), self._moves) if has_boxes else (0, {})
+            epsilon, moves = (
+                (self.check.stated.get("epsilon"), self._moves)
+                if has_boxes
+                else (0, self.check.given("constraints"))
+            )
             rows = self.inputs.features
             self._check_names(read_rows(self.inputs.model, rows, None, most=0)[1])
             self._on_rows = partial(

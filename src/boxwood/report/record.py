@@ -28,7 +28,7 @@ from boxwood.texts import number
 
 _ROWS_AT_A_TIME = 4096
 _TABLES = ("data", "label", "like", "training", "reference", "lower", "upper", "unperturbed")
-_NO_CERTIFICATE = "None: certificates cover robustness in boxes, for trees whose leaves add up to a score."
+_NO_CERTIFICATE = "None: certificates cover robustness in boxes, for trees that add up, with no formulas."
 
 
 def audit_record(plan: Plan, inputs: Inputs) -> dict[str, Any]:

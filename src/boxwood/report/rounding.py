@@ -26,7 +26,8 @@ def short_examples(
         tried = np.where(_is_inside(away, block), away, np.where(_is_inside(back, block), back, inputs))[
             waiting
         ]
-        works = are_examples(rows[waiting], tried)
+        works = block.admits(tried)
+        works[works] = are_examples(rows[waiting][works], tried[works])
         shown[waiting[works]], waiting = tried[works], waiting[~works]
         if not len(waiting):
             break
@@ -36,6 +37,8 @@ def short_examples(
 def short_witness(result: PropertyResult, inputs: Floats) -> Floats:
     """Each value stays in its cell, so every tree keeps its leaf."""
     boxes, model = result.region, require_trees(result.model)
+    if model.has_formulas or boxes.choices.constraints:  # a formula would change with any digit
+        return inputs
     block, shown = boxes.block(np.zeros(1, np.intp)), inputs.copy()
 
     def cells(rows: Floats) -> Ints:

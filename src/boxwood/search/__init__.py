@@ -17,6 +17,6 @@ def searcher_for(model: Model, block: Block, asked: Property | None = None) -> S
     if isinstance(asked, PairProperty):
         return PairSearcher(asked.model, block, asked)
     if isinstance(model, NetworkModel):
-        return NetworkSearcher(model, block, None if asked is None else asked.judge)
+        return NetworkSearcher(model, block, asked)
     assert isinstance(model, TreeModel)
     return (TreeSearcher if model.scoring.adds_up else CommitteeSearcher)(model, block)

@@ -49,6 +49,8 @@ class Attempt:
     """Try the query's own simple bound first."""
     effort: Effort = field(default_factory=Effort)
     incremental: bool = False
+    theory: Callable[[Any, "Attempt"], Answer] | None = None
+    """Where columns are linked, it asks in the attempt's place until a point is a real input's."""
     solver: IncrementalSolver | None = field(default=None, init=False)
     """If `incremental`: the one that found the last answer's point, and can go on."""
 
@@ -72,6 +74,8 @@ class Attempt:
             )
         if self.presolve and query.bound() < 0:
             return Answer(Status.NONE)
+        if self.theory is not None:
+            return self.theory(query, self)
         answer = self._run(partial(self._start, query), query)
         if answer.point is not None:
             self.effort.query = query

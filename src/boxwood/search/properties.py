@@ -24,6 +24,8 @@ class Property(ABC):
     labels: Ints | None = None
     """Each row's true class, by index, if those were given."""
     within: Within | None = None
+    inputs_read: tuple[int, ...] = ()
+    """The columns that its conditions on a network speak of, after the outputs."""
 
     @property
     def outcome_names(self) -> Array | None:

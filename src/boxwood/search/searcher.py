@@ -17,6 +17,7 @@ from boxwood.region.region import Metric
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
+from boxwood.search.links.links import Links
 from boxwood.search.space import Space
 
 LAST_BIT = (
@@ -46,6 +47,19 @@ class Searcher(ABC):
     """Whether an example is to be the input nearest to its row, and not a plain one."""
     why_unsure: str = LAST_BIT
     """Why a point may be neither an example nor ruled out."""
+
+    links: Links | None = None
+    """The derived columns and constraints to which its points have to be held, if any."""
+
+    @property
+    def is_linked(self) -> bool:
+        return self.links is not None
+
+    def theory(
+        self, row: int, *, held: Bools | None = None, ball: Metric | None = None, radius: float = np.inf
+    ) -> Any:
+        """Return what an attempt on this row needs for that. `held` marks columns that must not move."""
+        return None
 
     @cached_property
     def still(self) -> Box:

@@ -1,5 +1,6 @@
 """The columns that a search sees: the model's own, its derived ones, and those of a `Recoding`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from boxwood.arrays import Floats, Ints
 from boxwood.data.tables import Table
 from boxwood.model.columns import MISSING_CODE, Column
+from boxwood.model.derivation import derived_indices
 from boxwood.model.floats import floor_to_float32
 from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
@@ -23,14 +25,19 @@ _UNSURE_GAP = (
 
 
 class Space:
-    def __init__(self, model: Model, block: Block) -> None:
+    def __init__(self, model: Model, block: Block, derived_gaps: Sequence[int] = ()) -> None:
+        """`derived_gaps` are the derived columns that may be a number or NaN within one row's box."""
         choices, self.n_columns, self._model = block.choices, len(model.columns), model
-        self.recoding = recoding = Recoding(model.width, tuple(block.switches), choices.groups)
+        self.recoding = recoding = Recoding(
+            model.width, tuple(sorted({*block.switches, *derived_gaps})), choices.groups
+        )
         self.bounds = Box(block.lower, block.upper, block.anchor)
         """Encoded values, one line a row."""
         self.allowed, self.whole, self.grid = dict(choices.allowed), choices.whole, choices.grid
         self._unsure_gaps = list(choices.unsure_gaps)
         self._cost = np.where(np.isin(np.arange(self.n_columns), list(choices.allowed)), choices.cost, np.nan)
+        if model.has_formulas:  # they follow at no cost
+            self._cost[derived_indices(model.columns)] = 0.0
         if len(owners := recoding.owners) == self.n_columns:
             return
         added = len(owners) - self.n_columns
@@ -40,7 +47,7 @@ class Space:
         self.whole, self.grid = np.pad(choices.whole, (0, added)), choices.grid.take(source)
         self.grid.numerator[is_added & ~np.isin(np.arange(len(owners)), recoding.alternatives)] = 0
         self._cost = np.append(self._cost, choices.cost[source[is_added]])
-        self._cost[recoding.alternatives] = 0.0
+        self._cost[recoding.alternatives] = self._cost[np.isin(owners, derived_gaps)] = 0.0
         if model.derived:
             derived = model.with_derived(block.anchor)[:, self.n_columns :]
             for bound in self.bounds:
@@ -127,6 +134,12 @@ class Space:
         recoding, (lower, upper, anchor) = self.recoding, self.bounds
         places = zip(recoding.switched, recoding.switches, recoding.alternatives, strict=True)
         for column, switch, other in places:
+            if column not in block.switches:  # it is derived, and its switch is 1 wherever it is NaN
+                anchor[:, switch] = np.isnan(anchor[:, column])
+                anchor[:, column] = np.where(anchor[:, switch] > 0, 0.0, anchor[:, column])
+                lower[:, other] = upper[:, other] = anchor[:, other] = np.nan
+                self.whole[switch] = True
+                continue
             is_coded = model.columns[column].categories is not None
             upper[:, switch] = block.switches[column]
             self.whole[[switch, other]] = True, is_coded or self.whole[column]

@@ -37,6 +37,8 @@ def check_before_the_run(path: CertificatePath, question: Question, *, is_a_box:
     if path is None:
         return
     certifiable(question.model)
+    if question.region.choices.constraints:
+        raise InputError("a certificate does not cover `constraints`; leave out one of the two")
     if not is_a_box:
         raise InputError(
             "a certificate covers boxes: the L-infinity norm, and no target; leave it out for this query"

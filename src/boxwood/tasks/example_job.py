@@ -45,6 +45,9 @@ class ExampleJob(ABC):
     @abstractmethod
     def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket: ...
 
+    def theory_of(self, row: int) -> Any:
+        return self.searcher.theory(row)
+
     def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
         """Yields those that it decides, and returns the others."""
         is_broken = self.goals.are_met(rows, self.records.prediction[rows])
@@ -141,7 +144,7 @@ class ExampleJob(ABC):
         )
         for backend in solving.backends:
             deadline = Deadline(solving.timeout - (0 if attempts else records.seconds[row]), self.cancelled)
-            attempts.append(Attempt(backend, deadline, solving.presolve))
+            attempts.append(Attempt(backend, deadline, solving.presolve, theory=self.theory_of(row)))
             try:
                 brackets.append(self.search(row, goal, attempts[-1]))
             except MemoryError:
@@ -166,7 +169,10 @@ def outcomes_and_goals(asked: Property, block: Block, searcher: Searcher) -> tup
         return outcomes, asked.goals(block.rows, searcher.contest, sums, outcomes)
     # A regressor's are its own, since its `exp` may differ from Boxwood's in the last bit. For a file,
     # the margins allow for each prediction that a platform may make of the row itself.
-    outcomes, ways = asked.judge(block.anchor, block.unseen), searcher.possible_outcomes(anchors)
+    outcomes, ways = (
+        asked.judge(searcher.space.rows(searcher.space.bounds.anchor), block.unseen),
+        searcher.possible_outcomes(anchors),
+    )
     goals = asked.goals(block.rows, None, sums, outcomes)
     for end in (ways.min(axis=0), ways.max(axis=0)) if len(ways) > 1 else ():
         lead = asked.goals(block.rows, None, sums, end).cases.lead

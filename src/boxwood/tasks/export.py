@@ -10,6 +10,7 @@ from boxwood.encode import MILP_ENCODERS, SMT_ENCODERS
 from boxwood.encode.milp import lp_text
 from boxwood.errors import InputError
 from boxwood.model.network_model import NetworkModel
+from boxwood.region.region import Block
 from boxwood.search import searcher_for
 from boxwood.search.goals import class_pair
 from boxwood.search.searcher import quoted
@@ -18,6 +19,16 @@ from boxwood.tasks.question import Question
 
 FORMATS = {"lp": ".lp", "smt2": ".smt2", "z3": ".z3.smt2"}
 MEANING = "No solution proves that it cannot. A solution is a candidate to replay on the model."
+
+
+def relaxed_in(block: Block) -> Iterator[str]:
+    """Yield a comment for each link between columns that a file leaves out."""
+    for column in block.columns:
+        if column.formula:
+            name, text = quoted(column.name), quoted(column.formula.text)
+            yield f"Relaxed: {name} may take any value in the range of {text}, whatever its inputs are."
+    for constraint in block.choices.constraints:
+        yield f"Relaxed: a solution need not meet the constraint {quoted(constraint.text)}."
 
 
 def usual_formats(question: Question) -> list[str]:
@@ -49,7 +60,12 @@ def row_files(question: Question, row: int, formats: Sequence[str]) -> Iterator[
     for name, event, margin in cases:
         query = searcher.query(box, margin)
         query = replace(query, cost=budget.cost, budget=budget.amount) if budget else query
-        comments = [f"Can {event} in the box of row {row}?", MEANING, *searcher.legend(query, region.table)]
+        comments = [
+            f"Can {event} in the box of row {row}?",
+            MEANING,
+            *relaxed_in(block),
+            *searcher.legend(query, region.table),
+        ]
         yield from query_files(f"row{row}-{name}", query, formats, comments)
 
 

@@ -175,11 +175,14 @@ class LabelResults(RowResults[Examples, Totals]):
             if boxes.has_rows:
                 row, column, after = self.example_changes[part].entries()
                 before = boxes.anchors(part)[row, column]
-                differs = (before != after) & ~(np.isnan(before) & np.isnan(after))
+                differs = (
+                    (before != after) & ~(np.isnan(before) & np.isnan(after)) & ~self._table.derived[column]
+                )
                 yield part[row[differs]], column[differs], before[differs], after[differs]
             else:
                 block, after = boxes.block(part), self._encoded(part)
                 row, column = np.nonzero(
-                    (block.lower < block.upper) | (np.isnan(block.lower) != np.isnan(after))
+                    (block.lower < block.upper)
+                    | ((np.isnan(block.lower) != np.isnan(after)) & ~self._table.derived)
                 )
                 yield part[row], column, np.full(len(row), np.nan), after[row, column]

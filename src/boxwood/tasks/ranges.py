@@ -80,7 +80,8 @@ class RangeJob:
         solving.prepare()
         for row in range(len(self._block.rows)):
             started, box = clock.now(), self._boxes.row(row)
-            attempt = Attempt(solving.backends[0], Deadline(solving.timeout, self._cancelled))
+            deadline = Deadline(solving.timeout, self._cancelled)
+            attempt = Attempt(solving.backends[0], deadline, theory=self._searcher.theory(row))
             brackets = self._lowest_of_each(box, attempt)
             records.bounds[row] = np.reshape([bracket.lower for bracket in brackets], (2, -1)) * [[1], [-1]]
             records.reason[row] = next((bracket.reason for bracket in brackets if bracket.reason), "")

@@ -18,6 +18,7 @@ from boxwood.errors import InputError, Interrupted
 from boxwood.model.model import Model
 from boxwood.region.guard import guard
 from boxwood.region.region import Region
+from boxwood.region.relations import refuse_unstated_relations
 from boxwood.run import journal
 from boxwood.run.progress import ProgressBar
 from boxwood.run.records import NOT_REACHED, SIZE_MEASURES, Finished, Kind
@@ -120,6 +121,8 @@ class Results(ABC, Generic[Kind]):
                 keep(finished)
             bar.advance(self.outcomes[finished.rows])
 
+        if self.region.perturbation is not None and self.region.has_rows:
+            refuse_unstated_relations(self.model, self.region.table, self.region)
         guard(self.model, self.region)
         with options.store(self) if options.store else contextlib.nullcontext() as keep:
             is_open, started = self.reasons == NOT_REACHED, time.perf_counter()

@@ -68,6 +68,7 @@ def verify(
         may_blank: Columns that may become a gap.
         may_fill: Maps columns to what a gap in them may become: `(low, high)`, or a list of values.
         one_hot: Groups of dummies, in each of which the 1 may move to any other column.
+        constraints: Conditions that every input meets, such as `"Amount <= Price"`. So must every row.
         cost: Maps columns to the distance that a change of category, or to or from a gap, counts as.
         backend: `"auto"`, `"box"`, `"highs"`, `"cbc"`, `"z3"`, or a backend object.
         timeout: Seconds a row, after which it is unproven.
@@ -160,6 +161,9 @@ class BallJob(VerdictJob):
 
     def is_example(self, rows: Ints, points: Array) -> Bools:
         return np.zeros(len(rows), dtype=bool)  # it is in the box, but perhaps not in the ball
+
+    def theory_of(self, row: int) -> Any:
+        return self.searcher.theory(row, ball=self._metric, radius=self._radius)
 
     def box_of(self, row: int) -> tuple[Box, Budget | None]:
         return self.searcher.ball(row, self._metric, self._radius)

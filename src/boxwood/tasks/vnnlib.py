@@ -90,7 +90,12 @@ class _AssertionsFail(Property):
     outcome_names = IS_BROKEN
 
     def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
-        return _Violations([self.boxes[row] for row in rows], self.model.n_outputs)
+        return _Violations([self.boxes[row] for row in rows], self.model.n_outputs, self.inputs_read)
+
+    @cached_property
+    def inputs_read(self) -> tuple[int, ...]:  # type: ignore[override]
+        conditions = (condition for box in self.boxes for case in box for condition in case.conditions)
+        return tuple(sorted({~key for condition in conditions for key in condition.weights if key < 0}))
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
@@ -120,7 +125,10 @@ class _AssertionsFail(Property):
             inputs = np.clip(row.astype(self.model.input_type).astype(np.float64), first[box], last[box])
             outputs = self.model.replay_scores(inputs[None])[0]
             if any(
-                all(condition.holds_for(outputs.tolist()) for condition in case.conditions)
+                all(
+                    condition.holds_for([*outputs.tolist(), *inputs[::-1].tolist()])
+                    for condition in case.conditions
+                )
                 for case in self.boxes[box]
             ):
                 return inputs, outputs
@@ -128,8 +136,9 @@ class _AssertionsFail(Property):
 
 
 class _Violations(Broken):
-    def __init__(self, boxes: list[list[Case]], n_outputs: int) -> None:
-        self._boxes, self._n_outputs = boxes, n_outputs
+    def __init__(self, boxes: list[list[Case]], n_outputs: int, inputs: Sequence[int]) -> None:
+        self._boxes = boxes
+        self._place_of = {key: place for place, key in enumerate([*range(n_outputs), *(~i for i in inputs)])}
         super().__init__(0, np.arange(len(boxes)))  # the cases differ in number, so `of_row` makes them
 
     def of_row(self, row: int, outcome_at: Callable[[Array], Any]) -> Goal:
@@ -139,9 +148,9 @@ class _Violations(Broken):
 
     def _conjunction(self, conditions: Sequence[OutputCondition], count: int) -> Conjunction:
         """With conditions repeated, up to this many. The bounds' own allowance covers a weight's rounding."""
-        directions, constants = np.zeros((count, self._n_outputs)), np.ones(count)
+        directions, constants = np.zeros((count, len(self._place_of))), np.ones(count)
         for line, (weights, constant, _) in zip(range(count), itertools.cycle(conditions)):
-            directions[line, list(weights)] = list(map(float, weights.values()))
+            directions[line, [self._place_of[key] for key in weights]] = list(map(float, weights.values()))
             constants[line] = (
                 np.nextafter(float(constant), np.inf) if float(constant) < constant else constant
             )

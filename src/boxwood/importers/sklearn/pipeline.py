@@ -10,8 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
+from boxwood.importers.derived_columns import with_derived_columns
 from boxwood.importers.hints import FurtherValues, Hints
 from boxwood.importers.objects import import_object
+from boxwood.importers.sklearn.creation import formulas_of, with_refusals_of
 from boxwood.importers.sklearn.derived import Read, derived_columns
 from boxwood.importers.sklearn.features import DERIVED, Feature, Lineage, at_prediction
 from boxwood.importers.sklearn.first_layer import network_on_columns
@@ -27,11 +29,27 @@ from boxwood.model.tree_model import TreeModel
 
 
 def import_pipeline(pipeline: Any, hints: Hints) -> Model:
-    *steps, last = _flattened(pipeline)
-    inner = import_object(last, replace(hints, tables=()) if steps else hints)
+    return _import_steps(_flattened(pipeline), hints)
+
+
+def _import_steps(every_step: list[Any], hints: Hints) -> Model:
+    *steps, last = every_step
+    if steps and (formulas := formulas_of(steps[0], hints.formulas)):
+        others = {name: formula for name, formula in hints.formulas.items() if name not in formulas}
+        rest = _import_steps(every_step[1:], replace(hints, formulas=others))
+        model = with_derived_columns(rest, formulas, steps[0])
+        kind = model.kind if steps[1:] else f"Pipeline of {model.kind}"
+        return replace(
+            model.with_columns(with_refusals_of(steps[0], model.columns)), kind=kind, with_table=None
+        )
+    inner = import_object(last, replace(hints, tables=(), formulas={}) if steps else hints)
     if not steps:
         return inner
-    if any(column.passed_as == "given" for column in inner.columns) or getattr(inner, "inputs", None):
+    if (
+        any(column.passed_as == "given" for column in inner.columns)
+        or getattr(inner, "inputs", None)
+        or inner.has_formulas
+    ):
         raise ModelError(f"a {inner.kind} with table steps of its own is not supported after other steps")
     # On sparse rows the scalers multiply where they would divide. XGBoost would also lose their zeros.
     absent_is_zero = inner.habits.absent_is_missing is False

@@ -139,6 +139,20 @@ class TreeQuery:
         cuts["child"][1:, 1] = len(self.splits) + 2 * np.arange(count - 1) + 1
         return self._with_tree(chain)
 
+    def never_before(self, first: int, second: int, offset: int) -> "TreeQuery":
+        """The same question without the points at which `second - offset` is an earlier cell than `first`."""
+        low, high = int(self.lower[second] - offset), int(self.upper[second] - offset)
+        cuts = np.arange(max(low, self.lower[first]), min(high, self.upper[first]))
+        if not len(cuts):
+            return self
+        # Up the cuts of `second`. Left of each, a test that `first` is left of it too.
+        chain = np.zeros(2 * len(cuts), dtype=SPLIT)
+        tests, steps, places = chain[::2], chain[1::2], len(self.splits) + 2 * np.arange(len(cuts))
+        tests["column"], tests["cut"], tests["gain"][:, 1] = first, cuts[::-1], FORBIDDEN
+        steps["column"], steps["cut"], steps["child"][:, 0] = second, cuts[::-1] + offset, places
+        steps["child"][1:, 1] = places[:-1] + 1
+        return self._with_tree(chain)
+
     def _with_tree(self, chain: Array) -> "TreeQuery":
         # `concatenate` is slow to compare records' types.
         splits = np.empty(len(self.splits) + len(chain), SPLIT)

@@ -4,11 +4,12 @@ import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from boxwood.arrays import Array, Floats, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import pgd
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.data.tables import Table
@@ -21,11 +22,13 @@ from boxwood.region.region import Block, Metric
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
+from boxwood.search.links.links import space_and_links
+from boxwood.search.networks.constraints import InputConditions
 from boxwood.search.networks.lowest import LowestScore
 from boxwood.search.networks.nearest import NetworkRadiusSearch, RealRadii
 from boxwood.search.networks.regions import BoxRegion, inputs_for
+from boxwood.search.properties import Property
 from boxwood.search.searcher import Budget, Searcher, quoted
-from boxwood.search.space import Space
 
 _MOST_NEAR_MISSES = 8
 _FEW_WEIGHTS = 50_000
@@ -34,14 +37,15 @@ _FEW_WEIGHTS = 50_000
 class NetworkSearcher(Searcher):
     near_tie = "the margin is so near zero that rounding could decide it"
 
-    def __init__(self, model: NetworkModel, block: Block, judge: Callable[..., Array] | None = None) -> None:
-        """`judge` gives the outcomes at encoded inputs, if they are not the model's own predictions."""
-        self._judge = judge or model.replay
+    def __init__(self, model: NetworkModel, block: Block, asked: Property | None = None) -> None:
+        self._judge = model.replay if asked is None else asked.judge
         # The import was checked on random rows, at which other neurons may be active than at the user's.
         if (wrong := model.contradicts(block.anchor, block.unseen)).any():
             raise model.contradiction(block.rows[wrong.argmax()])
         self._model, self._unseen, self.contest = model, block.unseen, model.contest
-        self.space = Space(model, block)
+        self.space, self._block = space_and_links(model, block)[0], block
+        further = () if asked is None else asked.inputs_read
+        self._conditions = InputConditions(model, block.choices.constraints, self.space.whole, further)
         self.boxes = self.space.bounds
         self._refuse_undefined_values(block)
         self._inputs = inputs_for(model, self.space)
@@ -63,6 +67,10 @@ class NetworkSearcher(Searcher):
 
     def values(self, points: Floats, rows: Ints, *, nearest: bool) -> Floats:
         return self.space.fit_for_examples(points, rows) if self.space.edge_causes else points.copy()
+
+    def are_unsure(self, points: Floats, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
+        """A solver's point may miss a constraint by its tolerance."""
+        return ~self._block.admits(self.space.rows(points))
 
     def measured_values(self, points: Floats, rows: Ints) -> Floats:
         return points
@@ -88,7 +96,9 @@ class NetworkSearcher(Searcher):
         """A point that meets the goal, by PGD."""
         part = self._region(box, box.anchor, deadline)
         starts = None if start is None else part.point_of(np.array([start, box.anchor]))
-        point, margin = pgd([_query(part, goal, case) for case in range(len(goal.cases))], starts, deadline)
+        point, margin = pgd(
+            [self._query(part, goal, case) for case in range(len(goal.cases))], starts, deadline
+        )
         return row if margin >= 0 and goal.is_met_at(row := part.row_at(point)) else None
 
     @cached_property
@@ -102,7 +112,7 @@ class NetworkSearcher(Searcher):
         """Every case gets the backend's cheap part before any gets the rest, which may take all the time."""
         part, waiting = self._region(box, box.anchor, attempt.deadline), list(cases)
         if waiting and (cheap := attempt.incomplete()):
-            together = _any_of(part, goal, cases)
+            together = self._any_of(part, goal, cases)
             # With a small network, the bound costs far less than the steps that it makes needless.
             tries_bounds = attempt.presolve and self._is_small
             is_safe = tries_bounds and all(query.bound() < 0 for query in together.queries)
@@ -114,7 +124,7 @@ class NetworkSearcher(Searcher):
                 if (answer := self._branch(part, goal, case, cheap)).status is not Status.UNKNOWN:
                     waiting.remove(case)
                     yield case, answer
-        if len(waiting) > 1 and attempt.backend.accepts(together := _any_of(part, goal, waiting)):
+        if len(waiting) > 1 and attempt.backend.accepts(together := self._any_of(part, goal, waiting)):
             answer = replace(attempt, presolve=False).ask(together)  # the cases share most of the work
             if answer.point is not None and goal.is_met_at(row := part.row_at(answer.point)):
                 yield waiting[0], Answer(Status.FOUND, row)
@@ -142,7 +152,7 @@ class NetworkSearcher(Searcher):
 
     def _refine(self, part: BoxRegion, goal: Goal, case: int, attempt: Attempt) -> Answer | list[Box]:
         """A point may owe its margin to the allowance for rounding. If so, ask for more."""
-        query, more = _query(part, goal, case), 0.0
+        query, more = self._query(part, goal, case), 0.0
         for _ in range(_MOST_NEAR_MISSES):
             answer = attempt.ask(query.needing(more))
             if answer.point is None:
@@ -166,18 +176,22 @@ class NetworkSearcher(Searcher):
         """Best first, over the halves of any box whose lowest point is not a row's."""
         if self._last is None or self._last.box is not box:  # all of a box's scores share its bounds
             self._last = self._region(box, box.anchor, attempt.deadline, of_scores=True)
-        direction = -sign * (np.arange(self._model.n_outputs) == output).astype(np.float64)
+        width = self._model.n_outputs + len(self._conditions.columns)
+        direction = -sign * (np.arange(width) == output).astype(np.float64)
         attempt, parts, order = replace(attempt, presolve=False), [self._last], itertools.count()
         brackets: list[tuple[float, int, Bracket, BoxRegion]] = []
         while True:
             for part in parts:
-                found = LowestScore(part.region, direction, attempt.deadline).minimise(attempt)
+                search = LowestScore(part.region, direction, attempt.deadline)
+                if self._block.choices.constraints:
+                    search.keep_to(self._conditions.added_to, partial(self._admitted, part))
+                found = search.minimise(attempt)
                 heapq.heappush(brackets, (found.lower, next(order), found, part))
             *_, found, part = heapq.heappop(brackets)
             assert found.point is not None
             halves = [] if found.reason else part.halves(found.point)
             if not halves:
-                return replace(found, point=part.row_at(found.point))
+                return replace(found, point=part.row_at(found.point) if found.upper < np.inf else box.anchor)
             parts = [self._region(half, box.anchor, attempt.deadline, of_scores=True) for half in halves]
 
     def legend(self, query: NetworkQuery, table: Table) -> Iterator[str]:
@@ -192,14 +206,22 @@ class NetworkSearcher(Searcher):
 
     def _region(self, box: Box, row: Floats, deadline: Deadline, *, of_scores: bool = False) -> BoxRegion:
         model = self._model if of_scores else self._model.for_labels
-        return BoxRegion(model, self._inputs, self.space, box, row, deadline.expired)
+        return BoxRegion(
+            self._conditions.passed_on_by(model), self._inputs, self.space, box, row, deadline.expired
+        )
 
+    def _any_of(self, part: BoxRegion, goal: Goal, cases: Iterable[int]) -> Disjunction:
+        return Disjunction([self._query(part, goal, case) for case in cases])
 
-def _any_of(part: BoxRegion, goal: Goal, cases: Iterable[int]) -> Disjunction:
-    return Disjunction([_query(part, goal, case) for case in cases])
+    def _query(self, part: BoxRegion, goal: Goal, case: int) -> NetworkQuery:
+        if isinstance(conditions := goal.cases[case], Conjunction):
+            return self._conditions.added_to(NetworkQuery(part.region, *conditions))
+        return self._conditions.added_to(NetworkQuery.of(part.region, [conditions, *goal.further.values()]))
 
-
-def _query(part: BoxRegion, goal: Goal, case: int) -> NetworkQuery:
-    if isinstance(conditions := goal.cases[case], Conjunction):
-        return NetworkQuery(part.region, *conditions)
-    return NetworkQuery.of(part.region, [goal.cases[case], *goal.further.values()])
+    def _admitted(self, part: BoxRegion, point: Floats) -> Floats | None:
+        """Return the point, or one just inside the constraints on the way from it to the anchor."""
+        for share in (0, 1e-12, 1e-9, 1e-6):
+            inner = part.region.nearest(point + share * (part.region.anchor - point))
+            if self._block.admits(self.space.rows(part.row_at(inner)[None]))[0]:
+                return inner
+        return None

@@ -139,7 +139,7 @@ class _AnyRise(ScoreMinimiser):
         moves = np.array(cells, int).reshape(-1, 2)
         while (value := -rise_at(searcher, self._score, point)) < self.upper:
             self.point, self.upper = point, value
-            if len(moves) and not attempt.deadline.expired():
+            if len(moves) and not (attempt.deadline.expired() or searcher.is_linked):
                 points = np.tile(point, (len(moves), 1))
                 points[np.arange(len(moves)), moves[:, 0]] = moves[:, 1]
                 first, second = map(self._score.values, searcher.side_sums(points))

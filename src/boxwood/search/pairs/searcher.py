@@ -11,6 +11,7 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.model.pair import Pair
+from boxwood.model.scoring import NO_OUTPUT
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.query import TreeQuery, all_of
 from boxwood.region.region import Block
@@ -149,8 +150,11 @@ class PairSearcher(TreeSearcher):
         """UNKNOWN with a point asks for the box to be halved there."""
         if attempt.deadline.expired():
             return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
-        if (query := _joined(conditions)) is None:
-            return Answer(Status.FOUND if goal.is_met_at(box.box.anchor) else Status.UNKNOWN, box.box.anchor)
+        if (query := _joined(conditions)) is None:  # any input of the box will do
+            anything = self._pruner.query(box.box, Margin(NO_OUTPUT, NO_OUTPUT, -1.0))
+            answer = attempt.ask(anything) if self.is_linked else Answer(Status.FOUND, box.box.anchor)
+            is_a_miss = answer.point is not None and not goal.is_met_at(answer.point)
+            return Answer(Status.UNKNOWN, answer.point) if is_a_miss else answer
         if conditions.difference and query.also and conditions.start is None:
             if (alone := attempt.ask(conditions.difference)).point is None:
                 return alone

@@ -34,10 +34,14 @@ from boxwood.region.region import Block, Metric
 from boxwood.search.attempt import Attempt, checked_points
 from boxwood.search.bracket import ROUGH, Aim, Bracket
 from boxwood.search.goals import Goal
+from boxwood.search.links.batches import LinkedBatch
+from boxwood.search.links.cells import LinkedCells
+from boxwood.search.links.links import space_and_links
+from boxwood.search.links.nearest import LinkedSearch
+from boxwood.search.links.theory import Costs, Theory
 from boxwood.search.nearest import RadiusSearch
 from boxwood.search.refinement import Refinement
 from boxwood.search.searcher import Budget, Searcher, quoted
-from boxwood.search.space import Space
 from boxwood.search.trees.cheapest import CostSearch
 from boxwood.search.trees.lowest import LowestSum
 
@@ -58,6 +62,11 @@ def farther_out(box: Box, point: Ints) -> tuple[Ints, Ints]:
     return np.where(point > box.anchor, point, box.lower), np.where(point < box.anchor, point, box.upper)
 
 
+def _budget_for(metric: Metric, radius: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float64(radius) ** (2 if metric.norm == 2 else 1) * _BALL_SLACK)
+
+
 def _points_between(lower: Ints, upper: Ints, most: int) -> Ints | None:
     """All the points of a box, or None if there are more than `most`."""
     moving = np.flatnonzero(lower < upper)
@@ -74,7 +83,7 @@ class TreeSearcher(Searcher):
 
     def __init__(self, model: TreeModel, block: Block, *, minds_doubt: bool = True) -> None:
         """With `minds_doubt`, a proof covers either last bit of an inexact step."""
-        self.space = space = Space(model, block)
+        self.space, links = space, _ = space_and_links(model, block)
         whole = frozenset(np.flatnonzero(space.whole).tolist())
         self.ensemble = ensemble = model.ensemble(whole, space.recoding)
         self._values = snapped(ensemble, space.grid) if space.grid.has_step.any() else ensemble
@@ -98,6 +107,43 @@ class TreeSearcher(Searcher):
             self.still = self._across_doubt(Box(*[space.bounds.anchor] * 3))
             free_of_steps = {i: c for i, c in space.model_columns.items() if not space.grid.has_step[i]}
             self._values, self._measured = beside_doubt(self._values, free_of_steps)
+        self.links, self._cells = links, None
+        if links is not None:
+            possible = beside_doubt(ensemble, space.model_columns)[1] if self._has_doubt else ensemble
+            self._cells = LinkedCells(links, ensemble, possible.cell_bottom, possible.cell_top)
+
+    def theory(
+        self, row: int, *, held: Bools | None = None, ball: Metric | None = None, radius: float = np.inf
+    ) -> Theory | None:
+        if self._cells is None:
+            return None
+        theory = Theory(
+            self._cells,
+            row,
+            self.boxes.anchor[row],
+            held=held,
+            costs=ball and self._costs(row, ball, radius < np.inf),
+        )
+        theory.limit = np.inf if ball is None else _budget_for(ball, radius)
+        return theory
+
+    def _costs(self, row: int, metric: Metric, is_a_ball: bool = False) -> Costs:
+        space, spare_ulps = self.space, _STEP_ULPS * is_a_ball * self.space.grid.has_step
+        of_cells = self._cell_costs(
+            row, metric._replace(norm=1) if metric.norm == np.inf else metric, spare_ulps
+        )
+        spare = np.nan_to_num(spare_ulps * np.spacing(np.abs(space.bounds.anchor[row])))
+        return Costs(metric.norm, space.units(row, metric), space.costs(metric.norm), of_cells, spare)
+
+    def _with_linked_values(self, values: Floats, points: Ints, rows: Ints) -> Floats:
+        if self._cells is not None:
+            for line, point, row in zip(values, points, np.asarray(rows).tolist(), strict=True):
+                found, columns = self._cells.input_at(row, point), self._cells.links.columns
+                if found is None:  # no search has shown that the point is an input's
+                    line[columns] = self.space.bounds.anchor[row, columns]
+                else:
+                    self._cells.links.write(found, line)
+        return values
 
     def _across_doubt(self, bounds: Box) -> Box:
         lower, upper = self.space.across_doubt(bounds.lower, bounds.upper)
@@ -109,13 +155,17 @@ class TreeSearcher(Searcher):
             inputs = nearest_inputs(self._values, points, anchors, bounds.anchor[rows])
         else:
             inputs = plain_inputs(self._values, points, anchors, bounds, rows)
-        inputs = self._pruner.holes.with_allowed_values(inputs, points, anchors)
+        inputs = self._with_linked_values(
+            self._pruner.holes.with_allowed_values(inputs, points, anchors), points, rows
+        )
         return self.space.fit_for_examples(inputs, rows) if self._has_edges else inputs
 
     def measured_values(self, points: Ints, rows: Ints) -> Floats:
         anchors = self.boxes.anchor[rows]
         values = nearest_inputs(self._measured, points, anchors, self.space.bounds.anchor[rows])
-        return self._pruner.holes.with_allowed_values(values, points, anchors)
+        return self._with_linked_values(
+            self._pruner.holes.with_allowed_values(values, points, anchors), points, rows
+        )
 
     def sums(self, points: Ints) -> Floats:
         return self.ensemble.sums(points)
@@ -201,7 +251,7 @@ class TreeSearcher(Searcher):
     def repaired(
         self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline
     ) -> Ints | None:
-        while not deadline.expired():
+        while not deadline.expired() and not self.is_linked:
             query = replace(self.query(box, margin, *goal.binding), cost=budget.cost, budget=budget.amount)
             if (point := repair(query, start, deadline)) is None or query.cost_of(point) >= budget.best:
                 break
@@ -272,18 +322,28 @@ class TreeSearcher(Searcher):
         seconds: float,
         metric: Metric | None = None,
     ) -> Iterator[BatchAnswer]:
-        space, batch = self.space, TreeBatch(self._pruner, boxes, cases, rows)
         solve = self.solves_batches and capability(backend, "find_radii" if metric else "solve_batch")
-        if not solve or (metric and (metric.norm < np.inf or space.costs(metric.norm).any())):
-            return
-        answers = solve(batch, self._row_radii(metric), seconds) if metric else solve(batch, seconds)
-        for answer in answers:
-            found = boxes.row(answer.rows[answer.found])
-            points = checked_points(answer.points, found, TreeQuery.point_kinds, backend.name)
-            answer = answer._replace(points=points, stage=answer.stage or backend.name)
-            # A batch's boxes span each free column's whole range.
-            holes = self._pruner.holes
-            yield answer.keeping(~holes.hold(points, found.anchor)) if holes.columns else answer
+        if not solve or (
+            metric and (metric.norm < np.inf or self.is_linked or self.space.costs(np.inf).any())
+        ):
+            return iter(())
+
+        def answers(pieces: Box, margins: Margin, which: Ints, anchors: Ints) -> Iterator[BatchAnswer]:
+            batch, holes = TreeBatch(self._pruner, pieces, margins, which), self._pruner.holes
+            for answer in solve(batch, self._row_radii(metric), seconds) if metric else solve(batch, seconds):
+                found = answer.rows[answer.found]
+                points = checked_points(answer.points, pieces.row(found), TreeQuery.point_kinds, backend.name)
+                answer = answer._replace(points=points, stage=answer.stage or backend.name)
+                # A batch's boxes span each free column's whole range.
+                yield answer.keeping(~holes.hold(points, anchors[found])) if holes.columns else answer
+
+        def of_pieces(pieces: Box, owners: Ints) -> Iterator[BatchAnswer]:
+            margins = Margin(*(part[owners] for part in cases))
+            return answers(pieces, margins, np.arange(len(owners)), boxes.anchor[owners])
+
+        if self._cells is None:
+            return answers(boxes, cases, rows, boxes.anchor)
+        return LinkedBatch(self._cells, boxes, of_pieces).answers(rows)
 
     def _row_radii(self, metric: Metric) -> RowRadii:
         units = self.space.units(slice(None), metric).reshape(-1, len(self.space.whole))
@@ -297,6 +357,10 @@ class TreeSearcher(Searcher):
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
         box, space, norm = self.boxes.row(row), self.space, metric.norm
+        if (theory := self.theory(row, ball=metric)) is not None:
+            return LinkedSearch(self, goal, theory, self.ensemble, box, self._costs(row, metric)).solve(
+                attempt
+            )
         costs, units = space.costs(norm) * (norm > 0), space.units(row, metric)
         radii = CellRadii(self._measured, box, np.array(space.bounds.anchor[row]), units, costs)
         search, estimate = RadiusSearch(self, goal, radii, self._first_radius), attempt.incomplete()
@@ -321,8 +385,7 @@ class TreeSearcher(Searcher):
         return bracket
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
-        with np.errstate(over="ignore"):
-            amount = float(np.float64(radius) ** max(metric.norm, 1) * _BALL_SLACK)
+        amount = _budget_for(metric, radius)
         cost = self._cell_costs(row, metric, _STEP_ULPS * self.space.grid.has_step)
         box = affordable(self.ensemble, self.boxes.row(row), cost, amount)
         return box, Budget(cost, amount, float(np.nextafter(amount, np.inf))) if 0 < amount < np.inf else None
@@ -356,7 +419,7 @@ class TreeSearcher(Searcher):
         """With their sums, the anchor first, if it is quicker to try them than to search."""
         if self._last[0] is not box:
             points, found = _points_between(box.lower, box.upper, most), None
-            if self.ensemble.scoring.fixed_order and points is not None:
+            if self.ensemble.scoring.fixed_order and points is not None and not self.is_linked:
                 points = np.vstack([box.anchor, points])
                 points = points[~self._pruner.holes.hold(points, box.anchor[None])]
                 found = points, self.ensemble.sums(points)

@@ -13,11 +13,13 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.names import listing
 from boxwood.errors import InputError
+from boxwood.importers import model_for_table
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
-from boxwood.region.domain import ROWS_CHECKED, table_of, whole_domain
+from boxwood.region.constraints import with_constrained_columns
+from boxwood.region.domain import ROWS_CHECKED, columns_of, table_of, whole_domain
 from boxwood.region.options import Moves
 from boxwood.region.reading import read_rows, region_around, require_classifier
 from boxwood.search.pairs.properties import (
@@ -65,7 +67,7 @@ def verify_agreement(
         return agreement_on_rows(old, new, X, epsilon, within, moves, options)
     if epsilon is not None:
         raise InputError("a box around each row needs the rows, as X; a domain takes no `epsilon`")
-    pair, region = whole_domain(_pair_for(old, new, table_of(domain), ROWS_CHECKED), domain, moves)
+    pair, region = whole_domain(_pair_for(old, new, domain, moves, ROWS_CHECKED), domain, moves)
     asked = _agreement_of(pair, within)
     return PropertyResult(
         asked.model, region, [Work("the two models agree", [], partial(_solve, asked))]
@@ -75,14 +77,19 @@ def verify_agreement(
 def agreement_on_rows(
     old: Any, new: Any, X: Any, epsilon: Any, within: Any, moves: Any, options: Options
 ) -> "Agreement":
-    pair, region, _ = region_around(_pair_for(old, new, X), X, None, epsilon, moves)
+    pair, region, _ = region_around(_pair_for(old, new, X, moves), X, None, epsilon, moves)
     asked = _agreement_of(pair, within)
     return Agreement(Question(region, asked)).fill(
         partial(_AgreementJob, asked, options.for_model(pair)), options
     )
 
 
-def _pair_for(old: Any, new: Any, table: Any, most: int | None = None) -> Pair:
+def _pair_for(old: Any, new: Any, given: Any, moves: Any, most: int | None = None) -> Pair:
+    """`given` is the rows or the domain."""
+    table = table_of(given)
+    if moves.get("constraints"):
+        new = model_for_table(new, table)
+        old = with_constrained_columns(old, columns_of(given), moves["constraints"], new.columns)
     pair = load_pair(old, new, table)
     for side in pair.sides if table is not None else ():  # each model must read the table as Boxwood does
         read_rows(side.model, table, None, most)

@@ -23,11 +23,13 @@ from boxwood.search.pairs.properties import (
 from boxwood.search.pairs.rises import any_rise, rise_at
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import Order, cell_ends, read_directions
+from boxwood.tasks.properties.linked import is_linked, order_condition, solve_linked
 from boxwood.tasks.properties.parts import Part, Setting, Work
 from boxwood.tasks.properties.reading import trees_on_domain
 from boxwood.tasks.properties.result import PropertyResult
 
 _MOST_SHOWN = 5
+_POINTS_ON_A_LINE = 400
 
 
 def verify_monotonicity(
@@ -61,15 +63,17 @@ def verify_monotonicity(
     loaded, region = trees_on_domain(model, domain, moves)
     (scored, orders), table = read_directions(loaded, region, directions, target, score), region.table
     unreached = Part(details={"largest_fall": 0.0, "at_most": np.nan, "falls_at": [], "rounding": 0.0})
-    work = [
-        Work(
+    work = []
+    for index, direction in table.names.items(directions, "directions").items():
+        name, order = (
             f"{table.names[index]} {direction if isinstance(direction, str) else 'in the order given'}",
-            [index],
-            partial(_solve, scored, table, orders[index]),
-            unreached,
+            orders[index],
         )
-        for index, direction in table.names.items(directions, "directions").items()
-    ]
+        if is_linked(region, index):
+            condition = order_condition(table, index, order)
+            work.append(Work(name, [index], partial(solve_linked, scored, order), unreached, condition))
+        else:
+            work.append(Work(name, [index], partial(_solve, scored, table, order), unreached))
     return Monotonicity(scored, list(orders.values()), loaded, region, work).solve(options, export_to)
 
 
@@ -109,9 +113,14 @@ class Monotonicity(PropertyResult):
             box = self.covered().loc[[table.names[index]]]
             ends = [end for end in (*cell_ends(self.model, index), *box.iloc[0, :2]) if abs(end) < 1e30]
             values = np.unique([*ends, *rows[:, index]])
+            if is_linked(self.region, index):  # the score also changes between the column's own thresholds
+                between = np.linspace(values[0], values[-1], _POINTS_ON_A_LINE)
+                values = np.union1d(values, between.round() if self.region.choices.whole[index] else between)
             values = values[~((values < box.iloc[0, 0]) | (values > box.iloc[0, 1]))]
         line = np.tile(rows[0], (len(values), 1))
         line[:, index] = values
+        is_real = self.region.block(np.zeros(1, np.intp)).admits(line)
+        line, values = line[is_real], values[is_real]
         shown = (
             values if isinstance(order, int) else table.values_of(np.full(len(values), index), line[:, index])
         )
@@ -145,7 +154,8 @@ class Monotonicity(PropertyResult):
             ]
             more = f" and {len(falls) - _MOST_SHOWN} more" if len(falls) > _MOST_SHOWN else ""
             amount = f"{'at least' if part.reason else 'up to'} {size:.4g}"
-            note = f"the {self._score.name} falls by {amount}; at {', '.join(places)}{more}"
+            note = f"the {self._score.name} falls by {amount}"
+            note += f"; at {', '.join(places)}{more}" if places else ""
         return f"{work.name}: {part.verdict} ({note})"
 
 

@@ -12,6 +12,8 @@ from boxwood.arrays import Bools, Floats, Ints
 from boxwood.backends.base import Answer, Deadline, Status
 from boxwood.compiled import clock
 from boxwood.data.names import Names
+from boxwood.formulas.terms import Formula
+from boxwood.model.derivation import following
 from boxwood.model.pair import Pair, twins_of
 from boxwood.model.score import Score
 from boxwood.model.tree_model import TreeModel
@@ -26,7 +28,7 @@ from boxwood.search.pairs.properties import PairProperty
 from boxwood.search.pairs.rises import largest_rise
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.searcher import quoted
-from boxwood.tasks.export import MEANING, query_files
+from boxwood.tasks.export import MEANING, query_files, relaxed_in
 from boxwood.tasks.options import Solving
 
 _LEAVES_TRIED = 1_000_000
@@ -85,9 +87,11 @@ class Setting(NamedTuple):
         pair, unseen = self.searcher.pair, self.block.unseen
         witness, row = self.inputs(point), None
         if self.rows is not None:
-            near, row = self._near_a_row(witness, partial(_is_broken, pair, property_))
+            near, row = self._near_a_row(
+                witness, lambda rows: _is_broken(pair, property_, rows) & self.block.admits(rows)
+            )
             witness, row = (near, row) if property_.judge(near[None], unseen)[0] else (witness, None)
-        if row is None and not property_.judge(witness[None], unseen)[0]:
+        if row is None and not (self.block.admits(witness[None]) & property_.judge(witness[None], unseen))[0]:
             raise pair.contradiction(0)
         return replace(part, witness=witness, near_row=row)
 
@@ -129,6 +133,8 @@ class Work(NamedTuple):
     solve: Callable[[Setting], Part]
     unreached: Part = Part()
     """What is known before it is solved."""
+    condition: Formula | None = None
+    """On both inputs, in the pair's columns."""
 
 
 class PartJob:
@@ -161,18 +167,23 @@ class PartJob:
         return Finished(self._block.rows[rows], self._records.take(rows))
 
     def _solve(self, index: int) -> tuple[Part, Attempt]:
-        (name, changing, solve, _), model, solving, table = (
-            self._work[index],
-            self._model,
-            self._solving,
-            self._region.table,
-        )
+        name, named, solve, _, condition = self._work[index]
+        model, solving, table = self._model, self._solving, self._region.table
+        changing = [*named, *following(model.columns, named)]
         block = self._region.block(np.zeros(1, np.intp)).with_copies(changing)
+        if condition is not None:
+            constraints = (*block.choices.constraints, condition)
+            block = block._replace(choices=replace(block.choices, constraints=constraints))
         searcher = PairSearcher(model if isinstance(model, Pair) else twins_of(model, changing), block)
         searcher.exported = [] if self._exports else None
         searcher.trees.differences.keep_to(solving.timeout)
         attempts = [
-            Attempt(backend, Deadline(solving.timeout * turn, self._cancelled), solving.presolve)
+            Attempt(
+                backend,
+                Deadline(solving.timeout * turn, self._cancelled),
+                solving.presolve,
+                theory=searcher.theory(0),
+            )
             for turn, backend in enumerate(solving.backends, 1)
         ]
         rows = table.rows(slice(None)) if self._region.has_rows else None
@@ -183,6 +194,7 @@ class PartJob:
             comments = [
                 f"Can {quoted(name)} be broken? Query {number}.",
                 MEANING,
+                *relaxed_in(block),
                 *searcher.legend(query, shown),
             ]
             part.files.update(query_files(f"part{index}-query{number}", query, ("lp", "smt2"), comments))

@@ -10,6 +10,7 @@ from boxwood.importers import model_for_table
 from boxwood.importers.pairs import require_trees
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.choices import read_groups
+from boxwood.region.constraints import with_constrained_columns
 from boxwood.region.domain import rows_in_domain, table_of, whole_domain
 from boxwood.region.reading import read_rows, require_classifier
 from boxwood.region.region import Region
@@ -22,9 +23,10 @@ def trees_on_domain(source: Any, domain: Any, moves: Any) -> tuple[TreeModel, Re
 
 def rows_along(source: Any, X: Any, columns: Any, domain: Any, moves: Any) -> tuple[Any, Region]:
     """The rows, with these columns free in the domain, and the others as they are."""
+    source = with_constrained_columns(source, X, moves.get("constraints"))
     names = read_rows(source, X, None, most=0)[1].names
     is_changing = _with_their_groups(names.mask(columns, "columns"), read_groups(names, moves.get("one_hot")))
-    fixed = [names[index] for index in np.flatnonzero(~is_changing).tolist()]
+    fixed = [names[index] for index in np.flatnonzero(~is_changing).tolist() if index not in names.derived]
     model, region = rows_in_domain(source, X, domain, fixed, moves, widens=False)
     changing_columns(region, columns)
     return model, region

@@ -96,7 +96,7 @@ class PropertyResult(Results[Parts]):
             return None
         width, changing = len(self.region.table.columns), self._tasks[index].changing
         rows = np.tile(witness[:width], (2 if changing else 1, 1))
-        rows[-1, changing] = witness[width:]
+        rows[-1, changing] = witness[width : width + len(changing)]
         return rows
 
     def to_frame(self) -> pd.DataFrame:
@@ -128,7 +128,13 @@ class PropertyResult(Results[Parts]):
 
     def summary(self) -> PropertySummary:
         lines = (self._line(work, part) for work, part in zip(self._tasks, self._parts, strict=True))
-        return PropertySummary(self.verdict, self.elapsed, tuple(lines), self.model.stated, self.model.notes)
+        return PropertySummary(
+            self.verdict,
+            self.elapsed,
+            tuple(lines),
+            self.model.stated,
+            (*self.model.notes, *self.region.notes()),
+        )
 
     def _line(self, work: Work, part: Part) -> str:
         notes = ", ".join(f"{name.replace('_', ' ')} {_shown(value)}" for name, value in part.details.items())

@@ -14,6 +14,9 @@ from boxwood.model.model import Model
 from boxwood.model.score import Score
 from boxwood.region.region import Block, Region
 from boxwood.run.records import Examples, Finished
+from boxwood.search.links.lines import values_along
+from boxwood.search.links.links import space_and_links
+from boxwood.search.links.theory import TOUCHING
 from boxwood.search.properties import KeepsLabel
 from boxwood.search.searcher import LAST_BIT
 from boxwood.tasks.options import Options
@@ -90,6 +93,9 @@ class _LineJob:
     ) -> None:
         self._model, self._score, self._orders, self._block = model, score, orders, block
         self._lines = {column: self._values_along(column) for column in orders}
+        space, self._links = space_and_links(model, block)
+        whole = frozenset(np.flatnonzero(space.whole).tolist())
+        self._ensemble = require_trees(model).ensemble(whole, space.recoding) if self._links else None
         self._thresholds = {column: thresholds_on(model, column) for column in orders}
         self._scores, self._points = self._possible_scores(block.anchor), block.anchor.copy()
         self._records = Examples.blank(len(block.rows), 0, reached=True, are_numbers=model.classes is None)
@@ -133,12 +139,16 @@ class _LineJob:
 
     def _nearest_fall(self, row: int, column: int) -> float | None:
         block, order, values = self._block, self._orders[column], self._lines[column]
-        if isinstance(order, int):
+        is_linked = self._links is not None and column in self._links.variables and isinstance(order, int)
+        if is_linked and self._links and self._ensemble and not np.isnan(block.anchor[row, column]):
+            values, is_complete = values_along(self._links, self._ensemble, row, column)
+            self._records.reason[row] = self._records.reason[row] if is_complete else TOUCHING
+        elif isinstance(order, int):
             values = values[(block.lower[row, column] <= values) & (values <= block.upper[row, column])]
         steps = _ranks(values, order) - _ranks(block.anchor[row, [column]], order)
         moved = np.flatnonzero(np.abs(steps) > 0)
         waiting, count = moved[np.argsort(np.abs(steps[moved]))], _FIRST_VALUES
-        if isinstance(order, int):  # the nearest value stands for its cell
+        if isinstance(order, int) and not is_linked:  # the nearest value stands for its cell
             cells = self._thresholds[column].searchsorted(values[waiting])
             waiting = waiting[np.sort(np.unique(cells, return_index=True)[1])]
         faint_fall, rounding = None, _FAINT * (1 + np.abs(self._scores[:, [row]]))
@@ -147,6 +157,7 @@ class _LineJob:
             inputs = np.tile(block.anchor[row], (len(tried), 1))
             inputs[:, column] = values[tried]
             falls = np.sign(steps[tried]) * (self._scores[:, [row]] - self._possible_scores(inputs))
+            falls[:, ~block.admits(inputs)] = 0
             if (is_plain := (falls > rounding).all(axis=0)).any():
                 return float(values[tried[is_plain.argmax()]])
             if faint_fall is None and (is_sure := (falls > 0).all(axis=0)).any():

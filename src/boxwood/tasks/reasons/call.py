@@ -163,7 +163,7 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
     @cached_property
     def _shown_columns(self) -> Ints:
         places = self._table.places
-        shown = (i for i, place in enumerate(places) if place is not None)
+        shown = (i for i, place in enumerate(places) if place is not None and not self._table.derived[i])
         return np.array(sorted(shown, key=lambda i: places[i] or 0), dtype=np.intp)
 
     def _words(self, records: Reasons) -> Array:

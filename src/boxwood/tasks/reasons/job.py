@@ -57,9 +57,12 @@ class ReasonJob:
         self._records.prediction[:], self._goals = outcomes_and_goals(asked, block, searcher)
         self._trials = Box(*(self._limits.anchor.copy() for _ in range(3)))
         self._cases = Margin(*map(np.array, self._goals.cases))
+        self._is_held = np.zeros(self._limits.anchor.shape, dtype=bool)
         self._is_plain = np.bincount(self._owners, minlength=len(self._owners)) == 1
         self._is_plain[list(searcher.space.allowed)] = False
         self._done: dict[int, Deletion] = {}
+        self._linked_inputs: dict[tuple[int, bytes, bytes], Floats] = {}
+        """By row, point and changed fields. With linked columns, a point alone does not give its input."""
 
     def decide(self) -> Iterator[Ints]:
         self._solving.prepare()
@@ -79,6 +82,11 @@ class ReasonJob:
         box, owners = self._limits.row(row), self._owners
         weights = np.bincount(owners, self._searcher.influence(box) * (box.lower < box.upper), len(owners))
         can_move = self._changed(row, box.lower) | self._changed(row, box.upper)
+        if links := self._searcher.links:
+            lower, upper, _ = self._searcher.space.bounds.row(row)
+            can_move[owners[links.variables]] |= (
+                np.bincount(owners, lower < upper)[owners[links.variables]] > 0
+            )
         order = np.argsort(weights, kind="stable")
         return Deletion(order, ~can_move if kept is None else ~kept)
 
@@ -105,8 +113,9 @@ class ReasonJob:
                     share = _FIRST_SHARE * 2 ** (len(passes[row]) // 2)
                     answer = answers.get(row) or self._ask(row, share)
                     n_kept = len(deletion.witnesses)
-                    deletion.learn(answer, self._changed(row, answer.point))
-                    if len(deletion.witnesses) > n_kept and len(deletion.waiting) >= _WORTH_A_SCAN:
+                    deletion.learn(answer, self._changed_by(row, answer.point))
+                    is_worth_a_scan = len(deletion.waiting) >= _WORTH_A_SCAN and not self._searcher.is_linked
+                    if len(deletion.witnesses) > n_kept and is_worth_a_scan:
                         assert answer.point is not None
                         self._keep_flips_beside(row, deletion, answer.point)
 
@@ -132,11 +141,15 @@ class ReasonJob:
             self._open(np.array([row]), ~kept[None])
             answer = self._ask_together(np.array([row])).get(row)
             answer = self._ask(row, 1.0) if answer is None or answer.status is Status.UNKNOWN else answer
-            return answer if answer.point is None else self._conflict(row, answer.point)
+            return (
+                answer
+                if answer.point is None
+                else self._conflict(row, answer.point, self._changed_by(row, answer.point))
+            )
 
         started, spent = clock.now(), self._records.seconds[row]
         deadline = Deadline(0.9 * self._time_left(row), self._cancelled)
-        conflicts = [self._conflict(row, point) for point, _ in deletion.witnesses.values()]
+        conflicts = [self._conflict(row, *witness) for witness in deletion.witnesses.values()]
         kept, lower, reason = ~deletion.free, 0, deletion.reason or TIME_LIMIT
         if conflicts or not kept.any():
             kept, lower, reason = smallest_reason(kept, conflicts, counterexample, deadline)
@@ -146,9 +159,11 @@ class ReasonJob:
             return deletion
         return next((again for _, again in self._delete({row: self._start(row, kept)})), deletion)
 
-    def _conflict(self, row: int, point: Array) -> Bools:
+    def _conflict(self, row: int, point: Array, changed: Bools) -> Bools:
         """The fields that the point changes, after taking back all that it can do without."""
-        anchor, fields = self._limits.anchor[row], np.flatnonzero(self._changed(row, point))
+        if self._searcher.is_linked:
+            return changed.copy()
+        anchor, fields = self._limits.anchor[row], np.flatnonzero(changed)
         while len(fields):
             points = np.where(self._owners == fields[:, None], anchor, point)
             spare = np.flatnonzero(self._flip([row], points, self._searcher.outcomes(points)))
@@ -159,6 +174,7 @@ class ReasonJob:
 
     def _open(self, rows: Ints, free: Bools) -> None:
         moves, limits, trials = free[:, self._owners], self._limits.row(rows), self._trials
+        self._is_held[rows] = ~moves
         opened = limits._replace(anchor=trials.anchor[rows])
         for trial, if_free, if_kept in zip(trials, opened, self._searcher.still.row(rows), strict=True):
             trial[rows] = np.where(moves, if_free, if_kept)
@@ -167,13 +183,27 @@ class ReasonJob:
         still, changed = self._searcher.still, np.zeros(len(self._owners), dtype=bool)
         if point is not None:
             changed[self._owners[(point < still.lower[row]) | (point > still.upper[row])]] = True
+        if links := self._searcher.links:
+            changed[links.derived] = False
+        return changed
+
+    def _changed_by(self, row: int, point: Array | None) -> Bools:
+        """For the point that was just found. A linked column may change within its cell."""
+        changed = self._changed(row, point)
+        if point is not None and (links := self._searcher.links):
+            values = self._searcher.values(point[None], np.array([row]), nearest=False)
+            is_moved = (values[0, links.variables] != links.anchors[row]) & ~np.isnan(links.anchors[row])
+            changed[self._owners[links.variables][is_moved]] = True
+            self._linked_inputs[row, point.tobytes(), changed.tobytes()] = self._searcher.space.rows(values)[
+                0
+            ]
         return changed
 
     def _ask_together(self, rows: Ints) -> dict[int, Answer]:
         solving, searcher, answers = self._solving, self._searcher, {}
         seconds = min(_BATCH_SECONDS, _FIRST_SHARE * solving.timeout)
         batches = searcher.find_in_batches(self._trials, self._cases, rows, solving.backends[0], seconds)
-        for batch in batches if solving.in_batches and len(rows) else ():
+        for batch in batches if solving.in_batches and len(rows) and not searcher.is_linked else ():
             if not searcher.space.allowed:  # or else its point may only have lain in a hole
                 answers.update(dict.fromkeys(batch.rows[~batch.found].tolist(), Answer(Status.UNKNOWN)))
             self._records.seconds[batch.rows] += batch.seconds
@@ -199,15 +229,17 @@ class ReasonJob:
 
     def _ask(self, row: int, share: float) -> Answer:
         box = Box(*(side.copy() for side in self._trials.row(row)))
-        if self._searcher.space.allowed:  # there the anchor stands for the row's own value
+        if self._searcher.space.allowed or self._searcher.is_linked:  # there the anchor stands for the row
             box = box._replace(anchor=self._limits.anchor[row])
+        if theory := self._searcher.theory(row, held=self._is_held[row]):
+            box = theory.narrowed(box)
         goal, started = self._goals.of_row(row, partial(self._outcome_at, row)), clock.now()
         goal = self._searcher.with_doubt(goal, row)
         goal = replace(goal, cases=list(map(Margin, *(part[row].tolist() for part in self._cases))))
         answers, attempts = [], []
         for backend in self._solving.backends:
             deadline = Deadline(min(share * self._solving.timeout, self._time_left(row)), self._cancelled)
-            attempts.append(Attempt(backend, deadline, self._solving.presolve))
+            attempts.append(Attempt(backend, deadline, self._solving.presolve, theory=theory))
             answers.append(self._searcher.find(box, goal, attempts[-1]))
         answer = agreed_answer(answers, attempts, f"row {self._block.rows[row]}")
         self._records.seconds[row] += clock.now() - started
@@ -246,7 +278,10 @@ class ReasonJob:
         starts = np.cumsum([0, *(1 + len(deletion.witnesses) for deletion in deletions)])
         owners = np.repeat(rows, np.diff(starts))
         with self._charging(rows):
-            inputs, outcomes = self._replay_points(points, owners)
+            changes = [
+                c for deletion in deletions for c in (None, *(c for _, c in deletion.witnesses.values()))
+            ]
+            inputs, outcomes = self._replay_points(points, owners, changes)
         flips = self._goals.are_met(owners, outcomes)
         is_sure = self._flip(owners, np.array(points), outcomes)
         for row, deletion, start, end in zip(rows.tolist(), deletions, starts, starts[1:], strict=False):
@@ -264,10 +299,21 @@ class ReasonJob:
                 records.reason[row] = cause or self._searcher.near_tie or "a witness lies within rounding"
         return Finished(block.rows[rows], records.take(rows))
 
-    def _replay_points(self, points: list[Array], rows: Ints) -> tuple[Changes, Array]:
+    def _replay_points(
+        self, points: list[Array], rows: Ints, changed: list[Bools | None]
+    ) -> tuple[Changes, Array]:
         changes, outcomes, step = Changes.none(len(points)), [], 1 + _VALUES_REPLAYED // len(self._owners)
         for part in (slice(start, start + step) for start in range(0, len(points), step)):
             inputs = self._searcher.inputs(np.array(points[part]), rows[part], nearest=False)
+            for line, index in (
+                zip(inputs, range(len(points))[part], strict=True) if self._searcher.is_linked else ()
+            ):
+                key = (
+                    None
+                    if (fields := changed[index]) is None
+                    else (int(rows[index]), points[index].tobytes(), fields.tobytes())
+                )
+                line[:] = self._block.anchor[rows[index]] if key is None else self._linked_inputs[key]
             outcomes.append(self._model.replay(inputs, self._block.unseen))
             changes[part] = Changes.between(self._block.anchor[rows[part]], inputs)
         return changes, np.concatenate(outcomes)

@@ -1,0 +1,55 @@
+"""Holds a table to the model's derived columns."""
+
+import numpy as np
+
+from boxwood.data.tables import Table
+from boxwood.errors import InputError
+from boxwood.formulas.terms import COLUMN, INEXACT, Formula
+from boxwood.model.columns import numpy_dtype_of
+
+_WRITTEN_DIGITS, _FLOAT32_DIGITS = 1e-9, 1e-6
+
+
+def check_derived_values(table: Table) -> None:
+    """The model must accept each row's derived values, and any that the table has must be the same."""
+    for index in np.flatnonzero(table.derived).tolist():
+        column, place, ours = table.columns[index], table.places[index], table.values[:, index]
+        assert column.formula is not None
+        _refuse_narrow_inputs(table, column.formula)
+        if (is_refused := ~column.takes(ours)).any():
+            table.refuse_in_column(
+                index, is_refused, f"{column.formula.text} is {ours[is_refused][0]}, which the model refuses"
+            )
+        if place is None:
+            continue
+        series = table.container.column(place)
+        try:
+            theirs = series.to_numpy(np.float64, na_value=np.nan)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"column {table.names[index]!r} is derived, so it must hold numbers; or drop it"
+            ) from None
+        share = _FLOAT32_DIGITS if numpy_dtype_of(series.dtype) == np.float32 else _WRITTEN_DIGITS
+        if (differs := ~np.isclose(theirs, ours, rtol=share, atol=0, equal_nan=True)).any():
+            fault = f"the table has {theirs[differs][0]}, but {column.formula.text} is {ours[differs][0]}"
+            table.refuse_in_column(
+                index, differs, f"{fault}; correct the formula, with any round(), or drop the column"
+            )
+
+
+def _refuse_narrow_inputs(table: Table, formula: Formula) -> None:
+    """pandas would compute in float32, let short integers wrap around, or add booleans as `or` does."""
+    terms = list(formula.term.walk())
+    may_wrap = any(term.operator in ("add", "subtract", "multiply", *INEXACT, "sqrt") for term in terms)
+    sums = (term for term in terms if term.operator == "add")
+    adds_booleans = any(
+        all(o.operator == COLUMN and table.boolean[o.value] for o in term.operands) for term in sums
+    )
+    for index in formula.term.columns():
+        dtype, text = numpy_dtype_of(table.container.column(table.places[index] or 0).dtype), formula.text
+        is_short = (dtype.kind in "fi" and dtype.itemsize < 8) or dtype.kind == "u"
+        if (is_short and (may_wrap or dtype.kind == "f")) or (adds_booleans and table.boolean[index]):
+            raise InputError(
+                f"column {table.names[index]!r} is {dtype}, in which {text} gives other values; "
+                "convert it to float64, both here and where the model runs"
+            )

@@ -1,0 +1,178 @@
+"""Notices that a column of a named table is the ratio, product, sum or difference of two others.
+
+To move one of the three while the others stay would prove something about inputs that cannot occur.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from boxwood.arrays import Bools, Floats, Ints
+from boxwood.data.tables import Table
+from boxwood.errors import InputError
+from boxwood.formulas.parser import spelled
+from boxwood.model.columns import loose_name
+from boxwood.model.model import Model
+from boxwood.region.region import Region
+
+MOST_COLUMNS, LEAST_ROWS = 300, 8
+_SAMPLE, _MOST_PROBES = 256, 8
+_WRITTEN, _FLOAT32 = 1e-12, 5e-7
+_FORMS = {np.add: (("+", np.add), ("-", np.subtract)), np.multiply: (("*", np.multiply), ("/", np.divide))}
+
+
+def refuse_unstated_relations(model: Model, table: Table, region: Region) -> None:
+    frame = table.container.frame
+    if frame is None or len(table) < LEAST_ROWS or model.independent is None:
+        return
+    index_at = {place: index for index, place in enumerate(table.places) if place is not None}
+    places = [
+        place
+        for place, kind in enumerate(table.container.kinds)
+        if kind in "iuf" and not (place in index_at and table.derived[index_at[place]])
+    ]
+    stated_ones = np.flatnonzero(table.derived).tolist()
+    indices = [*map(index_at.get, places), *stated_ones]
+    if not 3 <= len(indices) <= MOST_COLUMNS:
+        return
+    numbers, formulas = frame.iloc[:, places], dict[str, str]()
+    if stated_ones:
+        numbers = numbers.assign(**{str(table.names[i]): table.values[:, i] for i in stated_ones})
+    for ways in _relations(numbers, np.array([index is not None for index in indices])):
+        members = [index for place in ways[0].columns if (index := indices[place]) is not None]
+        sources = {i for index in members for i in _sources_of(table, index)}
+        if len(members) == 3 and any(
+            table.derived[i] and {*_sources_of(table, i)} == sources for i in members
+        ):
+            continue  # it only says again what was stated
+        # Whole numbers do not show which of the three was made. It may be the last, or the sum or product.
+        for way in ways if len(members) == 3 else [way for way in ways if way is ways[0] or way.is_direct]:
+            name, index = str(numbers.columns[way.columns[0]]), indices[way.columns[0]]
+            if loose_name(name) in model.independent:
+                break
+            if index is not None and table.used[index] and not table.derived[index]:
+                if any(block.has_room()[:, list(sources)].any() for block in region.blocks()):
+                    formulas.setdefault(name, way.text)
+                break
+    if formulas:
+        name, text = next(iter(formulas.items()))
+        stated = {column.name: column.formula.text for column in table.columns if column.formula}
+        raise InputError(
+            f"column {name!r} is {text} in every row, so to move one of them alone says nothing about real "
+            f"cases. State it: load_model(..., derived={stated | formulas}), or --derived '{name}={text}'. "
+            + (
+                f"If it is independent, add {name!r}: None"
+                if stated
+                else "If they are independent, give derived={}, or --independent"
+            )
+        )
+
+
+def _sources_of(table: Table, index: int) -> list[int]:
+    formula = table.columns[index].formula
+    return list(formula.term.columns()) if formula else [index]
+
+
+class _Way(NamedTuple):
+    columns: tuple[int, int, int]
+    """The positions of the derived column and of its inputs."""
+    text: str
+    is_direct: bool
+    """It is the sum or the product, and not their inverse."""
+
+
+def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]]:
+    """Yield, for each three related columns, the ways to derive one that fit best, the last column first."""
+    share = _FLOAT32 if (frame.dtypes == np.float32).any() else _WRITTEN
+    rows = np.unique(np.linspace(0, len(frame) - 1, _SAMPLE).astype(np.intp))
+    sample = frame.iloc[rows].to_numpy(np.float64, na_value=np.nan)
+    usable = _varied_and_distinct(sample, is_the_models)
+    for operation, forms in _FORMS.items():
+        for triple in usable[_candidates(sample[:, usable], operation, share)].tolist():
+            values = dict(
+                zip(triple, frame.iloc[:, triple].to_numpy(np.float64, na_value=np.nan).T, strict=True)
+            )
+            first, second, result = triple
+            ways = [
+                (result, forms[0], first, second),
+                (first, forms[1], result, second),
+                (second, forms[1], result, first),
+            ]
+            fits = [
+                _fit(values[out], function, values[a], values[b], share) for out, (_, function), a, b in ways
+            ]
+            # The way that is right to the last bit is how it was made.
+            if max(fits) >= 0:
+                names = {place: spelled(frame.columns[place]) for place in triple}
+                best = itertools.compress(ways, np.equal(fits, max(fits)))
+                found = (
+                    _Way((out, a, b), f"{names[a]} {sign} {names[b]}", out == result)
+                    for out, (sign, _), a, b in best
+                )
+                yield sorted(found, reverse=True)
+
+
+def _varied_and_distinct(sample: Floats, is_the_models: Bools) -> Ints:
+    """Leave out constants and dummies. Of equal columns keep the first, or the model's own."""
+    in_order = np.sort(sample, axis=0)
+    is_varied = (np.diff(in_order, axis=0) > 0).sum(axis=0) >= 2
+    least_wanted_first = np.argsort(~is_the_models, kind="stable")[::-1].tolist()
+    first_of_its_kind = {sample[:, index].tobytes(): index for index in least_wanted_first}
+    return np.array(sorted(i for i in first_of_its_kind.values() if is_varied[i]), dtype=np.intp)
+
+
+def _candidates(sample: Floats, operation: np.ufunc, share: float) -> Ints:
+    """Return the triples of columns in which the first two give the third, in all of the sample's rows.
+
+    A few rows suggest them, among which every column has a value that is neither 0 nor a gap.
+    """
+    is_telling = np.isfinite(sample) & (sample != 0)
+    is_waiting, found = is_telling.any(axis=0), [np.zeros((0, 3), dtype=np.intp)]
+    for _ in range(_MOST_PROBES):
+        if not is_waiting.any():
+            break
+        row = int(((is_telling & is_waiting).sum(axis=1) * sample.shape[1] + is_telling.sum(axis=1)).argmax())
+        columns = np.flatnonzero(is_telling[row])
+        columns = columns[np.argsort(sample[row, columns])]
+        values, (left, right) = sample[row, columns], np.triu_indices(len(columns), 1)
+        results, doubts = _with_doubt(operation, values[left], values[right], share)
+        start = values.searchsorted(results - doubts)
+        counts = values.searchsorted(results + doubts, side="right") - start
+        pairs = np.repeat(np.arange(len(counts)), counts)
+        thirds = np.arange(len(pairs)) + np.repeat(start - np.cumsum(counts) + counts, counts)
+        triples = columns[np.column_stack([left[pairs], right[pairs], thirds])]
+        triples = triples[is_waiting[triples].any(axis=1) & (triples[:, :2] != triples[:, 2:]).all(axis=1)]
+        for first, last in itertools.pairwise([0, 1, 4, 16, 64, _SAMPLE]):
+            lefts, rights, given = sample[first:last][:, triples].transpose(2, 0, 1)
+            results, doubts = _with_doubt(operation, lefts, rights, share)
+            is_finite = np.isfinite([lefts, rights, given]).all(axis=0)
+            with np.errstate(all="ignore"):  # a ratio may have been given a value where it divides by 0
+                is_excused = ((lefts == 0) | (rights == 0)) & (operation is np.multiply)
+                triples = triples[~(is_finite & ~is_excused & (np.abs(results - given) > doubts)).any(axis=0)]
+        found.append(triples)
+        is_waiting &= ~is_telling[row]
+    return np.concatenate(found)
+
+
+def _with_doubt(operation: np.ufunc, left: Floats, right: Floats, share: float) -> tuple[Floats, Floats]:
+    with np.errstate(all="ignore"):
+        return operation(left, right), share * operation(np.abs(left), np.abs(right))
+
+
+def _fit(given: Floats, function: np.ufunc, left: Floats, right: Floats, share: float) -> float:
+    """Return the share of rows that are right to the last bit, or -1 if the relation is not shown."""
+    with np.errstate(all="ignore"):
+        computed = function(left, right)
+        is_known = np.isfinite(computed) & np.isfinite(given)
+        size = np.abs(left) + np.abs(right) if function in (np.add, np.subtract) else np.abs(computed)
+        if not (np.abs(computed - given) <= share * size)[is_known].all():
+            return -1.0
+    telling = np.column_stack([left, right])[is_known & (left != 0) & (right != 0)][: 16 * _SAMPLE]
+    return (
+        float(np.mean(computed[is_known] == given[is_known]))
+        if len(np.unique(telling, axis=0)) >= LEAST_ROWS
+        else -1.0
+    )
