@@ -36,7 +36,8 @@ def main(path):
             result, seconds = timed(bw.verify, model, rows, epsilon=dict.fromkeys(MOVING[:count], "10%"))
             counts = result.summary()
             print(
-                f"{model.size()}, {count} moving: {counts.verified} verified, {counts.unproven} unproven, {seconds:.2f} s"
+                f"{model.size()}, {count} moving: {counts.verified} verified,",
+                f"{counts.unproven} unproven, {seconds:.2f} s",
             )
     for count in (1, 3):
         moves = {

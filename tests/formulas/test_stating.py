@@ -115,6 +115,9 @@ def test_a_relation_is_found_whatever_stands_around_it():
         lambda: bw.verify(bw.load_model(on_load, derived={"total": "debt + age"}), table, **MOVES),
         lambda: bw.verify(TREE, pd.DataFrame({"gross": RAW.income, **TABLE}), **MOVES),
         lambda: bw.verify(loaded, TABLE, **MOVES),
+        lambda: bw.verify_agreement(
+            bw.load_model(on_parts, derived={}), TREE, TABLE.assign(total=1.0), **MOVES
+        ),
         lambda: bw.verify(on_parts, table[["debt", "total", "age"]], epsilon={"debt": 1}),
         lambda: bw.verify_boxes(TREE, TABLE, TABLE.assign(income=TABLE.income + 5), IS_BAD),
         lambda: bw.audit(
@@ -239,6 +242,19 @@ def test_exports_say_what_they_relax_and_certificates_refuse(tmp_path):
         bw.verify(model, RAW, certificate=tmp_path / "proof.zip", **MOVES)
     with pytest.raises(bw.BoxwoodError, match="constraints"):
         bw.verify(bw.load_model(TREE, derived={}), TABLE, certificate=tmp_path / "proof.zip", **held, **MOVES)
+
+
+def test_a_files_other_columns_are_read_for_constraints_and_relations(boxwood):
+    table = TABLE[["income", "dti"]]
+    Path("m.pkl").write_bytes(pickle.dumps(DecisionTreeClassifier(max_depth=1).fit(table, IS_BAD)))
+    TABLE.to_csv("table.csv", index=False)
+    call = ["verify", "m.pkl", "--trust-pickle", "--epsilon", "income=50%"]
+    assert "debt / income" in boxwood(*call, "table.csv").stderr
+
+    Path("row.csv").write_text("income;debt;cap;guarantor\n10;12,5;10,5;\n")
+    call += ["row.csv", "--derived", "dti=debt / income", "--constraint"]
+    assert boxwood(*call, "isna(guarantor) or guarantor == 'yes' or income <= cap").returncode == 1
+    assert boxwood(*call, "guarantor == 'yes' or income <= cap").returncode == 0
 
 
 def test_commands_and_audits_give_what_python_does(boxwood):

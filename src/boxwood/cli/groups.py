@@ -186,10 +186,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**values: Any) -> None:
         inputs = [value for name, value in values.items() if name not in _OUTPUTS]
+        constraints = values.get("constraint")
         for name, group in groups.items():
             values[name] = group(
                 **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
             )  # type: ignore[operator]
+        if constraints:  # the data file is read before the options are, and must give these their columns
+            vars(values["source"])["constraints"] = constraints
         with guarding(inputs):
             command(**values)
 

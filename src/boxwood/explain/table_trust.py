@@ -26,7 +26,8 @@ class TableTrust:
         self._k = min(2, int(np.unique(labels, return_counts=True)[1].min()))
 
     def scores(self, table: Table, predictions: Array) -> Floats:
-        return self._trust.score(self._encoder.transform(_finite(table)), predictions, k=self._k)[0]
+        rows = _finite(table)[:, : self._encoder.n_features_in_]  # constraints may have added columns
+        return self._trust.score(self._encoder.transform(rows), predictions, k=self._k)[0]
 
 
 def _finite(table: Table) -> Floats:

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,9 +15,11 @@ from boxwood.errors import DtypesNeededError, InputError
 from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data, read_with_categories
 from boxwood.importers import load_model
+from boxwood.importers.derived_columns import with_further_columns
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
+from boxwood.region.constraints import parsed
 from boxwood.region.reading import LabelledRegion, region_between
 
 MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold", "rounds", "derived")
@@ -39,6 +41,8 @@ class Sources:
     threshold: float | None = None
     rounds: int | None = None
     derived: Mapping[str, str | None] | None = None
+    constraints: Sequence[str] = ()
+    """Those of any question about the rows. A file's columns that they name are read as the model's are."""
     ignore: list[str] | None = None
     decimal: str | None = None
     header: bool | None = None
@@ -95,7 +99,7 @@ class Inputs:
         except InputError:
             if self._reading.label is None:
                 raise
-            return read_data(table, self.model, replace(self._reading, label=None))
+            return read_data(table, self._reader, replace(self._reading, label=None))
 
     def read_features(self, table: Any) -> Any:
         return _without(*self.read_another(table))
@@ -115,10 +119,20 @@ class Inputs:
         """The rows, for a call that takes no labels."""
         return _without(self.rows, self.labels) if self.model.columns[0].name is None else self.rows
 
+    @property
+    def _reader(self) -> Model:
+        """The model with every column whose cells have a meaning."""
+        terms = [formula.term for formula in parsed(list(self.sources.constraints))]
+        if not terms or self.model.columns[0].name is None:
+            return self.model
+        return with_further_columns(
+            self.model, terms, {loose_name(name) for term in terms for name in term.columns()}
+        )
+
     def _read(self, table: Any) -> tuple[Any, Any]:
         if not isinstance(table, Path):
             return table, self.sources.label
-        rows, labels = read_data(table, self.model, self._reading)
+        rows, labels = read_data(table, self._reader, self._reading)
         return rows, labels if self._reading.label or self.sources.label is None else self.sources.label
 
     def _match_dump(self, path: Path) -> None:

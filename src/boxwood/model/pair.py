@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen, loose_name
 from boxwood.model.derivation import moved, with_derived_values
 from boxwood.model.merge import merge
 from boxwood.model.scoring import Scoring, Variant
@@ -76,8 +76,15 @@ def pair_of(models: Sequence[TreeModel], layouts: Sequence[Ints], n_copies: int 
     merged, outputs = merge(" and ".join(dict.fromkeys(model.kind for model in models)), laid_out)
     common: dict[str, Any] = {f.name: getattr(merged, f.name) for f in fields(TreeModel) if f.init}
     common["scoring"] = _with_variants(merged, models, outputs)
-    stated = [model.independent for model in models if model.independent is not None]
-    common["independent"] = frozenset().union(*stated) if len(stated) == len(models) else None
+    common["independent"] = frozenset(
+        name
+        for model in models
+        for name in (
+            [loose_name(column.name) for column in model.columns]
+            if model.independent is None
+            else model.independent
+        )
+    )
     first, second = map(Side, models, layouts, outputs)
     return Pair(**common, sides=(first, second), n_copies=n_copies)
 

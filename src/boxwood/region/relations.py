@@ -32,7 +32,8 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
     places = [
         place
         for place, kind in enumerate(table.container.kinds)
-        if kind in "iuf" and not (place in index_at and table.derived[index_at[place]])
+        if (kind in "iuf" and not (place in index_at and table.derived[index_at[place]]))
+        or (kind == "O" and (place not in index_at or table.ignored[index_at[place]]))
     ]
     stated_ones = np.flatnonzero(table.derived).tolist()
     indices = [*map(index_at.get, places), *stated_ones]
@@ -88,13 +89,11 @@ def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]
     """Yield, for each three related columns, the ways to derive one that fit best, the last column first."""
     share = _FLOAT32 if (frame.dtypes == np.float32).any() else _WRITTEN
     rows = np.unique(np.linspace(0, len(frame) - 1, _SAMPLE).astype(np.intp))
-    sample = frame.iloc[rows].to_numpy(np.float64, na_value=np.nan)
+    sample = _as_numbers(frame.iloc[rows])
     usable = _varied_and_distinct(sample, is_the_models)
     for operation, forms in _FORMS.items():
         for triple in usable[_candidates(sample[:, usable], operation, share)].tolist():
-            values = dict(
-                zip(triple, frame.iloc[:, triple].to_numpy(np.float64, na_value=np.nan).T, strict=True)
-            )
+            values = dict(zip(triple, _as_numbers(frame.iloc[:, triple]).T, strict=True))
             first, second, result = triple
             ways = [
                 (result, forms[0], first, second),
@@ -113,6 +112,16 @@ def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]
                     for out, (sign, _), a, b in best
                 )
                 yield sorted(found, reverse=True)
+
+
+def _as_numbers(frame: pd.DataFrame) -> Floats:
+    """A file's columns that the model does not read come as text, in which any other word is a gap."""
+    is_text = [not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+    frame = frame.copy(deep=False) if any(is_text) else frame
+    for place in np.flatnonzero(is_text).tolist():
+        words = frame.iloc[:, place].astype(str).str.replace(",", ".")
+        frame.isetitem(place, pd.to_numeric(words, errors="coerce").to_numpy(np.float64, na_value=np.nan))
+    return np.asarray(frame.to_numpy(np.float64, na_value=np.nan))
 
 
 def _varied_and_distinct(sample: Floats, is_the_models: Bools) -> Ints:

@@ -14,6 +14,7 @@ import pandas as pd
 from boxwood.data.names import listing, split_shares
 from boxwood.errors import InputError
 from boxwood.files.inputs import MODEL_OPTIONS, Sources
+from boxwood.region.constraints import parsed
 from boxwood.region.options import options_for
 from boxwood.report.toml_file import read_toml
 from boxwood.tasks.options import Options
@@ -116,7 +117,14 @@ def read_plan(file: Path | None, keys: Mapping[str, Any], progress: bool | None,
             raise InputError(f"check {check.get('name', number)!r}: {error}") from None
     if repeated := [name for name, count in Counter(check.name for check in checks).items() if count > 1]:
         raise InputError(f"two checks are named {repeated[0]!r}; give each its own name")
-    sources = Sources(trust_pickle=trust_pickle, **{key: given[key] for key in _SOURCES if key in given})
+    constraints = list(
+        dict.fromkeys(each.text for check in checks for each in parsed(check.stated.get("constraints")))
+    )
+    sources = Sources(
+        trust_pickle=trust_pickle,
+        constraints=constraints,
+        **{key: given[key] for key in _SOURCES if key in given},
+    )
     return Plan(sources, checks, given, file)
 
 
