@@ -114,7 +114,10 @@ def test_a_relation_is_found_whatever_stands_around_it():
         lambda: bw.verify(on_total, table, epsilon={"debt": 1}),
         lambda: bw.verify(bw.load_model(on_load, derived={"total": "debt + age"}), table, **MOVES),
         lambda: bw.verify(TREE, pd.DataFrame({"gross": RAW.income, **TABLE}), **MOVES),
-        lambda: bw.verify(loaded, TABLE, **MOVES),
+        lambda: bw.verify(loaded, TABLE.assign(key=b"\xff", **{f"word{i}": "no" for i in range(5)}), **MOVES),
+        lambda: bw.verify(
+            on_parts, table[["debt", "total"]].assign(age=RAW.age.map("{:,.2f}".format)), epsilon=1
+        ),
         lambda: bw.verify_agreement(
             bw.load_model(on_parts, derived={}), TREE, TABLE.assign(total=1.0), **MOVES
         ),
@@ -168,6 +171,11 @@ def test_a_networks_constraint_keeps_its_last_whole_number(constraint):
     X = pd.DataFrame({"a": np.arange(8.0)})
     model, moves = LogisticRegression().fit(X, X.a > 3.5), {"epsilon": 3, "integer": ["a"]}
     assert bw.verify(model, X[2:3], constraints=[constraint], **moves).verdicts[0] != "verified"
+
+
+def test_a_total_that_the_model_does_not_read_is_no_reason_to_stop():
+    model = DecisionTreeClassifier(random_state=0).fit(RAW, IS_BAD)
+    assert len(bw.verify(model, RAW.assign(total=RAW.debt + RAW.income), **MOVES).verdicts) == len(RAW)
 
 
 def test_constants_copies_and_dummies_are_no_relation():

@@ -4,6 +4,7 @@ To move one of the three while the others stay would prove something about input
 """
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from boxwood.region.region import Region
 MOST_COLUMNS, LEAST_ROWS = 300, 8
 _SAMPLE, _MOST_PROBES = 256, 8
 _WRITTEN, _FLOAT32 = 1e-12, 5e-7
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d., ]*(e[-+]?\d+)?")
 _FORMS = {np.add: (("+", np.add), ("-", np.subtract)), np.multiply: (("*", np.multiply), ("/", np.divide))}
 
 
@@ -29,12 +31,7 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
     if frame is None or len(table) < LEAST_ROWS or model.independent is None:
         return
     index_at = {place: index for index, place in enumerate(table.places) if place is not None}
-    places = [
-        place
-        for place, kind in enumerate(table.container.kinds)
-        if (kind in "iuf" and not (place in index_at and table.derived[index_at[place]]))
-        or (kind == "O" and (place not in index_at or table.ignored[index_at[place]]))
-    ]
+    places = _places_of_numbers(table, frame, index_at)
     stated_ones = np.flatnonzero(table.derived).tolist()
     indices = [*map(index_at.get, places), *stated_ones]
     if not 3 <= len(indices) <= MOST_COLUMNS:
@@ -49,12 +46,12 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
             table.derived[i] and {*_sources_of(table, i)} == sources for i in members
         ):
             continue  # it only says again what was stated
-        # Whole numbers do not show which of the three was made. It may be the last, or the sum or product.
-        for way in ways if len(members) == 3 else [way for way in ways if way is ways[0] or way.is_direct]:
+        if ways[0].is_direct and indices[ways[0].columns[0]] is None:
+            continue  # it is a total after the model's columns
+        for way in ways:  # whole numbers do not show which of the three was made
             name, index = str(numbers.columns[way.columns[0]]), indices[way.columns[0]]
-            if loose_name(name) in model.independent:
-                break
-            if index is not None and table.used[index] and not table.derived[index]:
+            is_open = index is not None and table.used[index] and not table.derived[index]
+            if is_open and loose_name(name) not in model.independent:
                 if any(block.has_room()[:, list(sources)].any() for block in region.blocks()):
                     formulas.setdefault(name, way.text)
                 break
@@ -70,6 +67,21 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
                 else "If they are independent, give derived={}, or --independent"
             )
         )
+
+
+def _places_of_numbers(table: Table, frame: pd.DataFrame, index_at: dict[int, int]) -> list[int]:
+    """Of the raw columns. Those of a file that the model does not read come as text."""
+    kinds, places = table.container.kinds, []
+    first_rows = frame.iloc[:LEAST_ROWS].to_numpy(object) if "O" in kinds else np.empty((0, len(kinds)))
+    for place, kind in enumerate(kinds):
+        index = index_at.get(place)
+        if kind == "O" and (index is None or table.ignored[index]):
+            holds_numbers = any(_NUMBER.fullmatch(str(value)) for value in first_rows[:, place])
+        else:
+            holds_numbers = kind in "iuf" and (index is None or not table.derived[index])
+        if holds_numbers:
+            places.append(place)
+    return places
 
 
 def _sources_of(table: Table, index: int) -> list[int]:
@@ -115,11 +127,15 @@ def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]
 
 
 def _as_numbers(frame: pd.DataFrame) -> Floats:
-    """A file's columns that the model does not read come as text, in which any other word is a gap."""
+    """In a column of text, any word that is no number is a gap."""
     is_text = [not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
     frame = frame.copy(deep=False) if any(is_text) else frame
     for place in np.flatnonzero(is_text).tolist():
-        words = frame.iloc[:, place].astype(str).str.replace(",", ".")
+        words = frame.iloc[:, place].astype(object).map(str)
+        groups_by_comma = words.str.contains(r",.*[.,]").any()
+        groups_by_point = words.str.contains(r"\..*[.,]").any()
+        words = words.str.replace("," if groups_by_comma else "." if groups_by_point else " ", "")
+        words = words.str.replace(",", ".")
         frame.isetitem(place, pd.to_numeric(words, errors="coerce").to_numpy(np.float64, na_value=np.nan))
     return np.asarray(frame.to_numpy(np.float64, na_value=np.nan))
 
