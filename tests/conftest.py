@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries are imported by now, and each full collection would walk all their objects again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

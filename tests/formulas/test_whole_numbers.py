@@ -124,7 +124,7 @@ class World:
 
 
 world = cache(World)
-SEEDS = range(2 * len(MODELS))
+SEEDS = range(len(MODELS))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

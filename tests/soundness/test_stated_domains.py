@@ -158,7 +158,7 @@ def test_lightgbms_list_of_numbers_is_not_given_to_a_column_of_codes():
     X = (
         every(region=range(3), term=[12, 36, 60], copy=range(10))
         .drop(columns="copy")
-        .astype({"term": "category"})
+        .astype({"term": pd.CategoricalDtype([12, 36, 60, 84])})
     )
     model = LGBMClassifier(n_estimators=3, verbose=-1).fit(X, X.term == 36, categorical_feature=["region"])
     assert bw.verify_invariance(model, ["term"], domain=X).verdict == "violated"
@@ -175,6 +175,21 @@ def test_catboosts_numbered_columns_and_its_later_threshold_are_not_missed():
     model.set_probability_threshold(0.99)
     with pytest.raises(bw.ModelError, match="has changed"):
         bw.verify(loaded, X, epsilon=1)
+
+
+def test_a_csv_file_does_not_lose_a_categorys_leading_spaces(tmp_path):
+    X, path = every(job=["  1", "10"], sex=[0, 1]), tmp_path / "rows.csv"
+    check = {"kind": "invariance", "columns": ["sex"]}
+    X.to_csv(path, index=False)
+    model = CatBoostClassifier(9, 1, 2, verbose=0, cat_features=["job"], allow_writing_files=False)
+    model.fit(X, (X.job == "  1") & (X.sex == 1))
+    assert bw.audit(model=model, data=path, check=check).to_dict()["checks"][0]["domain"][0][
+        "categories"
+    ] == ["  1", "10"]
+    twins = X.replace({"10": "1"})
+    twins.to_csv(path, index=False)
+    with pytest.raises(bw.InputError, match="with and without leading spaces"):
+        bw.audit(model=fitted(twins, X.sex, encoding("job")), data=path, check=check)
 
 
 def test_the_ends_hold_for_encoded_and_dropped_columns():

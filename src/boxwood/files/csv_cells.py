@@ -101,8 +101,15 @@ class _Categories:
         return pd.Series([meaning[text] for text in cells.texts], dtype=object)
 
     def _category(self, cells: Cells, text: str) -> Any:
-        whole = unescape(text)
+        whole = text if text in self._known else unescape(text)
         bare = whole.strip()
+        if (
+            any(name != whole == name.lstrip(" ") for name in self._unpadded.get(bare, ()))
+            and whole in self._known
+        ):
+            raise cells.error(
+                text, "is known to the model with and without leading spaces; use a Parquet file"
+            )
         if whole in self._known:
             return self._known[whole]
         if bare in self._written and (self._names or not self._notation.doubt(bare)):

@@ -231,7 +231,8 @@ def _pandas_categories(
         # A list of numbers may also be that of a column which was split by its codes, as a number.
         for known in levels:
             if known != list(range(len(known))) and not any(isinstance(value, str) for value in known):
-                named = [] if f"[0:{len(known) - 1}]" in infos else named
+                ranges = filter(None, (re.fullmatch(r"\[\d+:(\d+)\]", info) for info in infos))
+                named = [] if any(int(found[1]) < len(known) for found in ranges) else named
     if len(named) != len(levels):
         raise DtypesNeededError(
             "this LightGBM model does not store which columns had pandas categories (ordered ones, perhaps); "

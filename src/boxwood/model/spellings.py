@@ -25,10 +25,15 @@ class Lookalikes:
 def likely_originals(value: Any) -> list[str]:
     """What a value may have been mangled from, for a model that knows only hashes."""
     plain = plain_spelling(value)
+    indented = [" " * count + plain for count in range(1, _MOST_DIGITS)]
     if plain.isdecimal():
-        return [plain.zfill(width) for width in range(len(plain), _MOST_DIGITS + 1)] + [f"{plain}.0"]
+        return [
+            *(plain.zfill(width) for width in range(len(plain), _MOST_DIGITS + 1)),
+            f"{plain}.0",
+            *indented,
+        ]
     booleans = {"true": ["1"], "false": ["0"]}
-    padded = [plain.strip(), f" {plain}", f"{plain} "]
+    padded = [plain.strip(), *indented, f"{plain} "]
     return [plain, *padded, unicodedata.normalize("NFD", plain), *booleans.get(plain.casefold(), ())]
 
 

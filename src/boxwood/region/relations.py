@@ -143,7 +143,7 @@ def _as_numbers(frame: pd.DataFrame) -> Floats:
 def _varied_and_distinct(sample: Floats, is_the_models: Bools) -> Ints:
     """Leave out constants and dummies. Of equal columns keep the first, or the model's own."""
     in_order = np.sort(sample, axis=0)
-    is_varied = (np.diff(in_order, axis=0) > 0).sum(axis=0) >= 2
+    is_varied = (in_order[1:] > in_order[:-1]).sum(axis=0) >= 2
     least_wanted_first = np.argsort(~is_the_models, kind="stable")[::-1].tolist()
     first_of_its_kind = {sample[:, index].tobytes(): index for index in least_wanted_first}
     return np.array(sorted(i for i in first_of_its_kind.values() if is_varied[i]), dtype=np.intp)
