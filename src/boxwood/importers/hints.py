@@ -33,6 +33,8 @@ class Hints:
     trust_pickle: bool = False
     formulas: Mapping[str, Formula] = field(default_factory=dict)
     """Those that `derived` states, for a step that adds their columns."""
+    as_trees: bool = False
+    """Read a linear model as trees and curves, and not as a network with no hidden layer."""
 
     def stated(self, *options: str) -> tuple[str, ...]:
         """Those of these options that were given, for `Model.stated`. An importer names all that it reads."""

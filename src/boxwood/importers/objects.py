@@ -16,6 +16,7 @@ _IMPORTERS = {
     "sklearn.forests.import_bagging": "BaggingClassifier BaggingRegressor",
     "sklearn.boosting.import_gradient_boosting": "GradientBoostingClassifier GradientBoostingRegressor",
     "sklearn.boosting.import_hist": "HistGradientBoostingClassifier HistGradientBoostingRegressor",
+    "sklearn.isolation.import_isolation_forest": "IsolationForest",
     "sklearn.boosting.import_ada_boost": "AdaBoostClassifier",
     "sklearn.wrappers.import_cv": "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSearchCV",
     "sklearn.wrappers.import_threshold_classifier": "FixedThresholdClassifier TunedThresholdClassifierCV",
@@ -30,11 +31,11 @@ _IMPORTERS = {
         "LogisticRegression LogisticRegressionCV LinearSVC SGDClassifier RidgeClassifier RidgeClassifierCV "
         "LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV"
     ),
-    "xgboost.document.import_wrapper": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
+    "xgboost.document.import_wrapper": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor XGBRanker",
     "xgboost.document.import_booster": "Booster",
-    "lightgbm.import_wrapper": "LGBMClassifier LGBMRegressor",
+    "lightgbm.import_wrapper": "LGBMClassifier LGBMRegressor LGBMRanker",
     "lightgbm.import_booster": "Booster",
-    "catboost.document.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor",
+    "catboost.document.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor CatBoostRanker",
     "onnx.graph.import_onnx": "ModelProto",
     "boxwood.import_trepan": "TrepanClassifier",
     "boxwood.import_robust": "RobustTreeClassifier RobustForestClassifier",
