@@ -173,9 +173,17 @@ def test_a_networks_constraint_keeps_its_last_whole_number(constraint):
     assert bw.verify(model, X[2:3], constraints=[constraint], **moves).verdicts[0] != "verified"
 
 
-def test_a_total_that_the_model_does_not_read_is_no_reason_to_stop():
+def test_a_total_that_the_model_does_not_read_stops_the_call_only_if_a_part_may_be_the_derived_one():
     model = DecisionTreeClassifier(random_state=0).fit(RAW, IS_BAD)
-    assert len(bw.verify(model, RAW.assign(total=RAW.debt + RAW.income), **MOVES).verdicts) == len(RAW)
+    with pytest.raises(bw.InputError, match="total - "):
+        bw.verify(model, RAW.assign(total=RAW.debt + RAW.income), **MOVES)
+    thirds = RAW / 3  # only the total is right to the last bit
+    assert len(bw.verify(model, thirds.assign(total=thirds.debt + thirds.income), **MOVES)) == len(RAW)
+
+
+def test_the_domain_of_reasons_can_show_a_relation():
+    with pytest.raises(bw.InputError, match="in every row"):
+        bw.sufficient_reasons(TREE, TABLE[:2], domain=TABLE)
 
 
 def test_constants_copies_and_dummies_are_no_relation():

@@ -178,14 +178,13 @@ def test_catboosts_numbered_columns_and_its_later_threshold_are_not_missed():
 
 
 def test_a_csv_file_does_not_lose_a_categorys_leading_spaces(tmp_path):
-    X, path = every(job=["  1", "10"], sex=[0, 1]), tmp_path / "rows.csv"
+    X, path = every(job=["  1", "10", "11"], sex=[0, 1]), tmp_path / "rows.csv"
     check = {"kind": "invariance", "columns": ["sex"]}
     X.to_csv(path, index=False)
     model = CatBoostClassifier(9, 1, 2, verbose=0, cat_features=["job"], allow_writing_files=False)
-    model.fit(X, (X.job == "  1") & (X.sex == 1))
-    assert bw.audit(model=model, data=path, check=check).to_dict()["checks"][0]["domain"][0][
-        "categories"
-    ] == ["  1", "10"]
+    model.set_params(one_hot_max_size=3).fit(X, (X.job == "  1") & (X.sex == 1))
+    assert model.predict(X).any()
+    assert not bw.audit(model=model, data=path, check=check).passed
     twins = X.replace({"10": "1"})
     twins.to_csv(path, index=False)
     with pytest.raises(bw.InputError, match="with and without leading spaces"):

@@ -96,7 +96,8 @@ def report(
         "within": read_within(within),
         "at_least": at_least,
     }
-    keys = {name: value for name, value in vars(inputs.sources).items() if name != "trust_pickle"}
+    keys = vars(inputs.sources).copy()
+    del keys["trust_pickle"], keys["constraints"]  # neither is a key of a whole audit
     keys |= {"group_by": by, "id": id, "show": show}
     keys |= {"title": title, "training": training, "curve_rows": curve_rows}
     progress = options.pop("progress")

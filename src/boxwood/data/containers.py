@@ -148,6 +148,8 @@ def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
         return column.astype(original.cat.add_categories(new).dtype)
     if original.dtype.kind in "biu":
         return column.convert_dtypes()
+    if isinstance(original.dtype, pd.StringDtype) and column.isna().all():
+        return column.astype(original.dtype)
     return column if original.dtype == object else column.infer_objects()
 
 

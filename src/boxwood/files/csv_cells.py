@@ -10,11 +10,12 @@ import pandas as pd
 from boxwood.data.names import listing
 from boxwood.errors import InputError
 from boxwood.files.numbers import Notation, StoredNumber
-from boxwood.model.columns import Column
-from boxwood.model.spellings import Lookalikes, likely_originals, plain_spelling
+from boxwood.model.columns import Column, is_number
+from boxwood.model.spellings import Lookalikes, as_written, likely_originals, plain_spelling
 
 _GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 _BOOLEANS = {"true": True, "false": False}
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[-+](?![\d.]*$))")
 
 
@@ -89,6 +90,9 @@ class _Categories:
         self._known: dict[Any, Any] = {category: category for category in column.categories or ()}
         self._names = [category for category in self._known if isinstance(category, str)]
         self._written = {str(c): c for c in self._known if not isinstance(c, str) and not pd.isna(c)}
+        self._written = {plain_spelling(c): c for c in self._written.values()} | self._written
+        self._has_objects = not all(map(is_number, self._written.values()))
+        self._known = {as_written(category): category for category in self._known} | self._known
         self._lookalikes = Lookalikes(self._names)
         self._unpadded: dict[str, list[str]] = {}
         for name in self._names:
@@ -127,6 +131,12 @@ class _Categories:
         # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
         if bare.casefold() in _GAPS and (self._column.accepts_missing or not bare):
             return None if None in self._known else np.nan
+        if self._has_objects:  # such as dates, which have too many notations for a cell to pass as unseen
+            if (category := self._written.get(plain_spelling(bare))) is None and not _DAY.fullmatch(
+                plain_spelling(bare)
+            ):
+                raise cells.error(text, f"is not written like the model's {listing(self._written.values())}")
+            return bare if category is None else category
         if self._written and (doubt := self._notation.doubt(bare)):
             raise cells.error(text, doubt)
         value = _BOOLEANS.get(bare.casefold(), self._notation.number(bare))

@@ -79,7 +79,7 @@ def enclose(program: Program, box: Floats) -> None:
             )
         elif operator == WHERE:
             third = nodes[node.third]
-            then, otherwise = second if first.high > 0 else third, third if first.low == 0 else second
+            then, otherwise = second if first.high > 0 else third, third if first.low <= 0 else second
             node.low, node.high = _least(then.low, otherwise.low), _greatest(then.high, otherwise.high)
             node.may_be_nan = then.may_be_nan or otherwise.may_be_nan
         elif operator >= LESS:

@@ -70,7 +70,8 @@ def widen_all(program: Program, boxes: Floats, limits: Floats, anchors: Floats, 
             for slot in range(len(program.node_of)):
                 for side in (LOW, HIGH):
                     end = limit[side, slot]
-                    end = min(max(end, reach[LOW, slot]), reach[HIGH, slot]) if n_steps else end
+                    if n_steps:
+                        end = max(end, reach[LOW, slot]) if side == LOW else min(end, reach[HIGH, slot])
                     _widen(program, box, side, slot, end, n_steps, by_slices)
 
 

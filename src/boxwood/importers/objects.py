@@ -36,6 +36,10 @@ _IMPORTERS = {
     "lightgbm.import_wrapper": "LGBMClassifier LGBMRegressor LGBMRanker",
     "lightgbm.import_booster": "Booster",
     "catboost.document.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor CatBoostRanker",
+    "interpret.import_ebm": (
+        "ExplainableBoostingClassifier ExplainableBoostingRegressor "
+        "DPExplainableBoostingClassifier DPExplainableBoostingRegressor"
+    ),
     "onnx.graph.import_onnx": "ModelProto",
     "boxwood.import_trepan": "TrepanClassifier",
     "boxwood.import_robust": "RobustTreeClassifier RobustForestClassifier",

@@ -61,20 +61,21 @@ class RankedEnsemble:
         scoring: Scoring,
         integer: Bools,
         undefined: Sequence[tuple[int, float, float]] = (),
+        further_cuts: Sequence[tuple[int, float]] = (),
     ) -> Self:
         """Rank the thresholds. `integer` marks the columns that take whole values only.
 
-        Each closed interval of a column that is `undefined` gets cells of its own.
+        Each closed interval of a column that is `undefined` gets cells of its own. Cells also end at
+        the `further_cuts`, each a column and a threshold.
         """
         splits = np.flatnonzero(trees.column != LEAF)
         # A last threshold at infinity gives every column its top cell.
         columns, lows, highs = np.reshape(undefined, (-1, 3)).T
-        column = np.concatenate(
-            [trees.column[splits], np.arange(len(integer)), np.tile(columns, 2).astype(int)]
-        )
-        threshold = np.concatenate(
-            [trees.threshold[splits], np.full(len(integer), np.inf), np.nextafter(lows, -np.inf), highs]
-        )
+        cut_columns, cuts = np.reshape(further_cuts, (-1, 2)).T
+        columns = np.concatenate([np.arange(len(integer)), columns, columns, cut_columns]).astype(int)
+        tops = [np.full(len(integer), np.inf), np.nextafter(lows, -np.inf), highs, cuts]
+        column = np.concatenate([trees.column[splits], columns])
+        threshold = np.concatenate([trees.threshold[splits], *tops])
         # Flooring merges the cells that hold no whole number into their neighbours.
         threshold = np.where(integer[column], np.floor(threshold), threshold)
         order = np.lexsort((threshold, column))

@@ -6,12 +6,16 @@ import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
+
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T]00:00(?::00(?:\.0*)?)?)?")
+_GROUPED = re.compile(r"-?\d{1,3}(?:[,. '’]\d{3})+")  # noqa: RUF001
 _MOST_DIGITS = 16
 
 
 class Lookalikes:
-    """Finds the known categories that a value equals but for leading zeros, Unicode form or mojibake."""
+    """Finds the known categories that a value equals but for its notation, its Unicode form or mojibake."""
 
     def __init__(self, known: Iterable[Hashable]) -> None:
         self._by_key: dict[str, list[Hashable]] = {}
@@ -32,16 +36,25 @@ def likely_originals(value: Any) -> list[str]:
             f"{plain}.0",
             *indented,
         ]
+    if _GROUPED.fullmatch(plain):
+        return [plain, re.sub(r"[^-\d]", "", plain)]
     booleans = {"true": ["1"], "false": ["0"]}
     padded = [plain.strip(), *indented, f"{plain} "]
     return [plain, *padded, unicodedata.normalize("NFD", plain), *booleans.get(plain.casefold(), ())]
 
 
+def as_written(value: Any) -> Any:
+    """A float32 that was widened to float64 is again the decimal that it stands for. Other values stay."""
+    if isinstance(value, float) and value % 1 > 0 and float(np.float32(value)) == value:
+        return float(str(np.float32(value)))
+    return value
+
+
 def plain_spelling(value: Any) -> str:
     """One text for all the mangled forms of a value."""
-    text = str(value)
-    if number := _WHOLE_NUMBER.fullmatch(text):
-        return number[1]
+    text = str(as_written(value))
+    if match := _WHOLE_NUMBER.fullmatch(text) or _DATE.fullmatch(text):
+        return match[1]
     for encoding in ("cp1252", "latin-1"):  # in which its UTF-8 bytes may have been read
         with contextlib.suppress(UnicodeError):
             text = text.encode(encoding).decode()

@@ -13,6 +13,7 @@ from boxwood.data.names import listing
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, are_plain_numbers, is_number
+from boxwood.model.spellings import as_written
 from boxwood.region.values import Range, ValueSet
 
 _BOOLEANS = {"false": False, "true": True, "0": False, "1": True}
@@ -76,6 +77,7 @@ class Coder:
         code_of: dict[Any, int] = {
             value: code for code, value in enumerate(self._known(index), FIRST_CATEGORY_CODE)
         }
+        code_of = {as_written(value): code for value, code in code_of.items()} | code_of
         code_of = {str(value): code for value, code in code_of.items()} | code_of  # a command gives text
         codes = [self._code_of(index, value, code_of, where) for value in given.values]
         if given.could_be_a_range and not given.gap and self._has_a_category_between(index, *given.values):
@@ -132,7 +134,7 @@ class Coder:
         self._refuse_fractions(index, is_whole)
         if column.passed_as == "codes" and not is_whole and low > 0 and low % 1:
             raise InputError(f"{where}: the model reads {low:g} as the code {int(low)}; give whole ends")
-        inside = sorted(value for value in known if low <= value <= high)
+        inside = sorted(value for value in known if low <= value <= high or low <= as_written(value) <= high)
         is_whole |= column.passed_as != "values" or all(isinstance(value, int) for value in known)
         strangers = list(_one_in_each_stretch(inside, low, high, is_whole))
         if strangers and column.is_also_a_number and not column.names_all_categories:

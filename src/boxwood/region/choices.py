@@ -26,6 +26,8 @@ Asked = Mapping[int, ValueSet | None]
 """By column, the values that the user gave, or None for all."""
 Groups = tuple[tuple[int, ...], ...]
 
+LIMITED_DUMMY = "a dummy in `one_hot` takes no limits or values of its own; name it in `fixed` to hold it"
+
 
 @dataclass(frozen=True, eq=False)
 class Choices:
@@ -104,7 +106,9 @@ def read_asked(table: Table, given: Any, option: str) -> dict[int, ValueSet | No
 
 
 def read_free(table: Table, free: Any, dummies: Collection[int]) -> Asked:
-    asked = {i: values for i, values in read_asked(table, free, "free").items() if i not in dummies}
+    named = read_asked(table, free, "free")
+    table.names.refuse(table.marked(i for i in dummies if named.get(i) is not None), LIMITED_DUMMY)
+    asked = {index: values for index, values in named.items() if index not in dummies}
     for index, values in asked.items():
         # With nothing but gaps in it, only a list can say that a column is boolean.
         if table.movable[index] and not (values is not None and np.isnan(table.values[:, index]).all()):

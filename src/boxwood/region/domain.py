@@ -123,7 +123,10 @@ def rows_in_domain(
     table.refuse_held(table.marked(coded))
     choices = basic_choices(table, given)
     if is_table(domain):
-        table, allowed, sets = _extent_of(domain, model, table, coded)
+        shown = read_table(
+            domain, model.columns, model.habits, unseen=table.unseen, used=model.used_columns()
+        )
+        table, allowed, sets = _extent_of(shown, table, coded)
     else:
         coder, is_named_whole = Coder(table), table.names.mask(given.get("integer"), "integer")
         allowed = {
@@ -147,7 +150,10 @@ def rows_in_domain(
     choices, perturbation = _with_numbers(model, table, choices, sets, is_moving & ~table.categorical, widens)
     if most is None:  # the rows are the user's subject, and not just where searches start
         check_rows(table, choices.constraints)
-    return model, around_rows(table, perturbation, choices)
+    region = around_rows(table, perturbation, choices)
+    if is_table(domain) and domain is not X:
+        refuse_unstated_relations(model, shown, region)
+    return model, region
 
 
 def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> dict[int, ValueSet]:
@@ -170,11 +176,8 @@ def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> d
     return sets
 
 
-def _extent_of(
-    domain: Any, model: Model, rows: Table, coded: list[int]
-) -> tuple[Table, Any, dict[int, ValueSet]]:
+def _extent_of(table: Table, rows: Table, coded: list[int]) -> tuple[Table, Any, dict[int, ValueSet]]:
     """The rows with codes for a table's unseen categories, the table's codes, and its ranges and gaps."""
-    table = read_table(domain, model.columns, model.habits, unseen=rows.unseen)
     if not len(table):
         raise InputError("the table given as `domain` has no rows")
     sets = dict.fromkeys(coded, ValueSet())

@@ -12,6 +12,7 @@ from boxwood.data.tables import Table
 
 _EDGE_ULPS = 4
 _FAR_DIGITS = 10
+_MOST_PARTS = 10_000
 
 
 class Grid(NamedTuple):
@@ -31,8 +32,10 @@ class Grid(NamedTuple):
             )
         table.names.refuse((steps > 0) & (steps < 1e-300), "step is too small; leave it out")
         grid = cls(np.zeros(len(steps)), np.ones(len(steps)))
-        for index in np.flatnonzero((steps > 0) & table.movable):
-            fraction = Fraction(repr(float(steps[index])))
+        for index in np.flatnonzero((steps > 0) & table.movable).tolist():
+            fraction = _as_meant(float(steps[index]))
+            if whole[index] and fraction.denominator > _MOST_PARTS:
+                table.names.refuse(table.marked([index]), "hardly a multiple of its step is a whole number")
             grid.numerator[index], grid.denominator[index] = (
                 fraction.numerator,
                 1 if whole[index] else fraction.denominator,
@@ -70,13 +73,32 @@ class Grid(NamedTuple):
             values[index] = float(context.divide(Decimal(values[index]), step) * step)
         return values
 
-    def inside(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    def spare(self, rows: Floats) -> Floats:
+        """How much nearer to each value the multiples count as being, since that much is only rounding.
+
+        A value that is a multiple as float32 holds it stands for that multiple.
+        """
+        with np.errstate(all="ignore"):
+            nearest = np.round(rows * self.denominator / self.numerator) * self.numerator / self.denominator
+            cast = np.where(nearest.astype(np.float32) == rows, np.abs(nearest - rows), 0.0)
+            spare = self.has_step * (cast + _EDGE_ULPS * np.spacing(np.abs(rows)))
+        return np.where(spare > 0, spare, 0.0)
+
+    def inside(self, lower: Floats, upper: Floats, spare: Floats | float = 0.0) -> tuple[Floats, Floats]:
         """The first and last multiples of a box. One that an edge misses only by its rounding counts."""
         with np.errstate(all="ignore"):
             size = np.maximum(np.abs(lower), np.abs(upper))
             doubt = np.where(
                 self.has_step & (size < 2**40 * self.numerator / self.denominator),
-                _EDGE_ULPS * np.spacing(size),
+                np.maximum(_EDGE_ULPS * np.spacing(size), spare),
                 0.0,
             )
         return self.ceil(lower - doubt), self.floor(upper + doubt)
+
+
+def _as_meant(step: float) -> Fraction:
+    """A third is a third, and a tenth in float32 is a tenth."""
+    written = Fraction(repr(step))
+    simple = written.limit_denominator(_MOST_PARTS)
+    with np.errstate(over="ignore"):
+        return simple if step in (float(simple), float(np.float32(simple))) else written

@@ -1,7 +1,7 @@
 """How far each column may move: epsilon, its scale and direction, and clipping."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
 from boxwood.quiet import quietly
-from boxwood.region.choices import Choices
+from boxwood.region.choices import LIMITED_DUMMY, Choices
 from boxwood.region.options import Moves
 from boxwood.region.values import read_range
 from boxwood.texts import column_name, number
@@ -91,7 +91,7 @@ class Perturbation:
                 table, asked & table.used, units, scale, is_per_column(epsilon) & ~table.marked(choices.fill)
             )
         with np.errstate(invalid="ignore"):
-            radius = np.where(asked & (units > 0), steps * units, 0.0)
+            radius = np.where(asked & (units > 0), _product(steps, units), 0.0)
 
         down, up = radius.copy(), radius.copy()
         if direction is not None and not is_mapping(direction):
@@ -108,10 +108,11 @@ class Perturbation:
             table.names.refuse(
                 is_free & table.names.mask(list(clip.keys()), "clip"), "list its values in `free`, not limits"
             )
+            table.names.refuse(is_dummy & ((floor > 0) | (ceiling < 1)), LIMITED_DUMMY)
         floor, ceiling = np.where(radius > 0, floor, -np.inf), np.where(radius > 0, ceiling, np.inf)
         if clip is not None:
             table.refuse_values(
-                lambda values, columns: (values < floor[columns]) | (values > ceiling[columns]),
+                partial(_are_outside, floor, ceiling),
                 "the value lies outside `clip`, so its box would not hold it; widen `clip`",
             )
         limits, note = np.where(table.derived, [[-np.inf], [np.inf]], table.limits), ""
@@ -127,7 +128,7 @@ class Perturbation:
                 f"The unit is each column's {scale} in the {n_measured:,} rows{source}: "
                 f"{', '.join(shown)}{more}."
             )
-        return cls(down, up, floor, ceiling, is_share, scale_note=note)
+        return cls(down, up, floor, ceiling, is_share, clip is not None, note)
 
     @property
     def units(self) -> Floats:
@@ -139,7 +140,8 @@ class Perturbation:
         """The box of all that lies within this distance, which may be one line a row."""
         with np.errstate(invalid="ignore"):
             down, up = (
-                np.where((way > 0) & (way < np.inf), radius * way, way) for way in (self.down, self.up)
+                np.where((way > 0) & (way < np.inf), _product(radius, way), way)
+                for way in (self.down, self.up)
             )
         return replace(self, down=down, up=up)
 
@@ -168,9 +170,27 @@ class Perturbation:
         return bool((_is_a_short_decimal(reach) & (reach > 0) & (reach < np.inf)).any())
 
 
+def _are_outside(floor: Floats, ceiling: Floats, values: Floats, columns: Any) -> Bools:
+    """A limit as float32 holds it counts as that limit."""
+    low, high = floor[columns], ceiling[columns]
+    with np.errstate(over="ignore"):
+        is_a_limit = (values == low.astype(np.float32)) | (values == high.astype(np.float32))
+    return np.asarray(((values < low) | (values > high)) & ~is_a_limit)
+
+
 def _is_a_short_decimal(values: Floats) -> Bools:
     with np.errstate(all="ignore"):
         return np.asarray(np.round(values, _DECIMALS) == values)
+
+
+def _product(amounts: float | Floats, units: Floats) -> Floats:
+    """In floats, 0.29 of 100 stops short of 29. A product that misses a decimal by rounding moves to it."""
+    with np.errstate(all="ignore"):
+        product = np.asarray(amounts * units)
+        decimals = np.round(product, _DECIMALS)
+        is_rounding = (product < decimals) & (decimals - product <= 2 * _ROUNDING_ULPS * np.spacing(product))
+    is_meant = is_rounding & _is_a_short_decimal(np.asarray(amounts))
+    return np.where(is_meant, decimals, product)
 
 
 def _reach_exact_decimals(ends: Floats, rows: Floats, way: int) -> None:

@@ -143,7 +143,7 @@ def in_users_dtypes(table: Table, rows: Floats) -> Floats:
             if dtype.kind == "f":
                 held = values.astype(dtype).astype(np.float64)
             else:
-                held = np.round(values).clip(*((0, 1) if dtype.kind == "b" else _range_of(dtype)))
+                held = np.round(values).clip(*((0, 1) if dtype.kind == "b" else _range_of(dtype))) + 0.0
         is_taken = (table.limits[0, indices] <= held) & (held <= table.limits[1, indices])
         for place, index in enumerate(indices):
             if table.columns[index].undefined:

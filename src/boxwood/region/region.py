@@ -142,7 +142,7 @@ class Region:
                 np.maximum(grid.numerator, self.perturbation.is_share & choices.whole), grid.denominator
             )
         if grid.has_step.any():
-            first, last = grid.inside(lower, upper)
+            first, last = grid.inside(lower, upper, grid.spare(anchor))
             lower, upper = np.minimum(first, anchor), np.maximum(last, anchor)
         for index, values in choices.allowed.items():
             held = anchor[:, index]
@@ -191,15 +191,20 @@ class Region:
             return self
         return replace(self, radius=1.0, choices=replace(self.choices, cost=self.choices.cost / self.radius))
 
+    @property
+    def rounds_outwards(self) -> bool:
+        """Whether a box may take in a value that its radius misses only by rounding."""
+        has_shares = self.perturbation is not None and self.perturbation.is_share.any()
+        return bool(has_shares or self.choices.grid.has_step.any() or self.choices.whole.any())
+
     def just_inside(self, radii: Floats) -> list[tuple["Region", Ints]]:
         """From boxes of radius 1, each row's box just inside its own radius. One of radius 0 has none.
 
         The rows come in groups that can afford the same choices.
         """
         assert self.perturbation is not None
-        # A box takes in a multiple that it misses only by rounding, and rounds a share unlike a distance.
-        is_rounded = self.choices.grid.has_step.any() or self.perturbation.is_share.any()
-        inside = radii * (1 - 1e-6) if is_rounded else np.where(radii < np.inf, np.nextafter(radii, 0), radii)
+        below = np.where(radii < np.inf, np.nextafter(radii, 0), radii)
+        inside = radii * (1 - 1e-6) if self.rounds_outwards else below
         bounds = partial(_around_each, self.table, self.perturbation, inside)
         costs = np.unique([0, *self.choices.cost[self.choices.cost > 0]])
         dearest = np.where(radii > 0, costs.searchsorted(inside, side="right") - 1, -1)
@@ -272,7 +277,10 @@ def _distances(
     norm, columns = metric.norm, np.arange(anchors.shape[1])
     units = np.where(metric.is_share, metric.units * np.abs(anchors), metric.units)
     with np.errstate(all="ignore"):
-        apart = np.maximum(np.abs(inputs - anchors) - spare_ulps * np.spacing(np.abs(anchors)), 0)
+        spare = spare_ulps and np.maximum(
+            spare_ulps * np.spacing(np.abs(anchors)), choices.grid.spare(anchors)
+        )
+        apart = np.maximum(np.abs(inputs - anchors) - spare, 0)
         moves = np.where(units > 0, apart / units, 0.0) if norm else 1.0
         is_listed = np.isin(columns, [*choices.allowed, *choices.listed_fills, *choices.dummies])
         is_choice = (is_listed & (units == 0)) | (np.isnan(anchors) != np.isnan(inputs))

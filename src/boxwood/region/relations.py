@@ -46,8 +46,6 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
             table.derived[i] and {*_sources_of(table, i)} == sources for i in members
         ):
             continue  # it only says again what was stated
-        if ways[0].is_direct and indices[ways[0].columns[0]] is None:
-            continue  # it is a total after the model's columns
         for way in ways:  # whole numbers do not show which of the three was made
             name, index = str(numbers.columns[way.columns[0]]), indices[way.columns[0]]
             is_open = index is not None and table.used[index] and not table.derived[index]
@@ -93,8 +91,6 @@ class _Way(NamedTuple):
     columns: tuple[int, int, int]
     """The positions of the derived column and of its inputs."""
     text: str
-    is_direct: bool
-    """It is the sum or the product, and not their inverse."""
 
 
 def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]]:
@@ -119,10 +115,7 @@ def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]
             if max(fits) >= 0:
                 names = {place: spelled(frame.columns[place]) for place in triple}
                 best = itertools.compress(ways, np.equal(fits, max(fits)))
-                found = (
-                    _Way((out, a, b), f"{names[a]} {sign} {names[b]}", out == result)
-                    for out, (sign, _), a, b in best
-                )
+                found = (_Way((out, a, b), f"{names[a]} {sign} {names[b]}") for out, (sign, _), a, b in best)
                 yield sorted(found, reverse=True)
 
 

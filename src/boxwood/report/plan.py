@@ -24,7 +24,7 @@ ANY_INPUT = "any"
 """The `domain` that is None in Python, which TOML cannot write."""
 
 _RUNNING = ("backend", "timeout", "n_jobs", "cross_check")
-_SOURCES = tuple(field.name for field in fields(Sources) if field.name != "trust_pickle")
+_SOURCES = tuple(field.name for field in fields(Sources) if field.name not in ("trust_pickle", "constraints"))
 _AUDIT_KEYS = (*_SOURCES, *_RUNNING, "check", "title", "id", "show", "group_by", "training", "curve_rows")
 _CHECK_KEYS = (*_RUNNING, "name", "kind", "at_least", "group_by")
 _KEYS_OF_KIND = {

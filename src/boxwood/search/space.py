@@ -117,6 +117,11 @@ class Space:
         added = len(self.whole) - units.shape[-1]
         return np.concatenate([units, np.zeros((*units.shape[:-1], added))], axis=-1) if added else units
 
+    def spare(self, row: int, is_a_ball: bool) -> Floats:
+        """A multiple that a ball misses by only this much counts, as it does in a box."""
+        anchor = self.bounds.anchor[row]
+        return self.grid.spare(anchor) if is_a_ball and self.grid.has_step.any() else np.zeros(len(anchor))
+
     def costs(self, norm: float) -> Floats:
         """What any change of each column costs, apart from its distance."""
         return np.where(np.isnan(self._cost), float(norm == 0), self._cost)

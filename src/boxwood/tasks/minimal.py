@@ -30,6 +30,7 @@ from boxwood.tasks.results import Counts
 
 MINIMAL, NO_FLIP, BOUNDED = "minimal", "no flip", "bounded"
 TOLERANCE = 0.01
+_LAST_BITS = 1e-12
 _ROUNDING = 0.01
 """An example is minimal if rounding has put it no further beyond its distance than this share of it."""
 
@@ -194,12 +195,15 @@ class Adversarials(LabelResults[DistanceSummary]):
         if not (radii >= 0).all():
             raise InputError("each epsilon must be zero or more")
 
-        def share_beyond(distances: Floats) -> Floats:
+        def share_beyond(distances: Floats, radii: Floats) -> Floats:
             within = np.searchsorted(np.sort(distances[np.isfinite(distances)]), radii, side="right")
             with np.errstate(invalid="ignore"):
                 return np.asarray((len(self) - within) / np.float64(len(self)))[()]
 
-        return share_beyond(self.lower), share_beyond(self.upper)
+        # In floats, 27 is a little more than 70% below 90, and yet that box holds it.
+        is_rounded = self.region.rounds_outwards & (np.round(radii, 6) == radii)
+        reach = np.where(is_rounded, radii * (1 + _LAST_BITS), radii)
+        return share_beyond(self.lower, reach), share_beyond(self.upper, radii)
 
     def _words(self, records: Examples) -> Array:
         return np.where(records.reason != "", BOUNDED, np.where(np.isinf(records.lower), NO_FLIP, MINIMAL))

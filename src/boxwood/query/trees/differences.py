@@ -97,12 +97,18 @@ def unpaired(pairs: Ints) -> Ints:
 
 
 def _twins(packed: PackedNodes) -> Ints:
-    """For two copies of the same trees: each node with its copy, children before parents."""
+    """For two copies of the same trees: each node with its copy, children before parents.
+
+    There are none if a search has added splits to only one of the copies.
+    """
     twin, level = np.full((2, len(packed.nodes)), NO_TREE)
     firsts, seconds = np.split(packed.roots, 2)
+    is_leaf = packed.nodes["column"] == LEAF
     while len(firsts):
+        if (is_leaf[firsts] != is_leaf[seconds]).any():
+            return np.zeros((0, 2), np.int64)
         twin[firsts], level[firsts] = seconds, level.max() + 1
-        firsts = np.flatnonzero((level == level[firsts[0]]) & (packed.nodes["column"] != LEAF))
+        firsts = np.flatnonzero((level == level[firsts[0]]) & ~is_leaf)
         left, right, copies = packed.nodes["left"], packed.nodes["right"], twin[firsts]
         firsts, seconds = np.append(left[firsts], right[firsts]), np.append(left[copies], right[copies])
     order = np.argsort(-level.astype(np.int32), kind="stable")[: np.sum(level >= 0)]

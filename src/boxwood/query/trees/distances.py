@@ -1,7 +1,6 @@
 """Distances from one row to the cells around it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -59,7 +58,7 @@ def cell_costs(
     units: Floats,
     costs: Floats,
     norm: int,
-    spare_ulps: Any = 0,
+    spare: Floats,
 ) -> Floats:
     """What each cell adds to the L0 or L1 distance from the row, or to the square of the L2 distance."""
     column = np.repeat(np.arange(len(row)), np.diff(ensemble.first_cell))
@@ -70,7 +69,7 @@ def cell_costs(
     with np.errstate(all="ignore"):
         gap = np.where(offset > 0, ensemble.cell_bottom - row[column], row[column] - ensemble.cell_top)
         # A floor, so that squaring cannot make a change free.
-        spared = gap - (spare_ulps * np.spacing(np.abs(row)))[column]
+        spared = gap - spare[column]
         cost = np.maximum((np.maximum(spared, 0) / units[column]) ** norm, 1e-300)
     return np.where((units[column] > 0) & (gap > 0) & (offset != 0), cost, flat)
 

@@ -81,8 +81,11 @@ class Links:
         return float(node["low"]), float(node["high"])
 
     def derived_gaps(self) -> list[int]:
+        """Return the derived columns that may be NaN or not. A column's copy is treated as it is."""
         low, high = self.limits[:, :, self.gap_slots].transpose(1, 0, 2)
-        return list(itertools.compress(self.derived, (low < high).any(axis=0)))
+        columns = self.block.columns
+        names = {columns[index].name for index in itertools.compress(self.derived, (low < high).any(axis=0))}
+        return [index for index in self.derived if columns[index].name in names]
 
     def fit_bounds(self) -> None:
         """An anchor that is no real row may break a link, and then moves to an input that does not."""

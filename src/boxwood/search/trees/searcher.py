@@ -51,7 +51,6 @@ ORDER_DEPENDENT = (
 
 _SHARE_FOR_THE_ESTIMATE = 0.25
 _BALL_SLACK = 1 + 1e-12  # so that the rounding of a distance leaves out nothing
-_STEP_ULPS = 4  # a multiple that a ball misses only by rounding counts, as it does in a box
 _FEW_POINTS = 512
 _MOST_READINGS = 4096
 _TIES_BEFORE_A_SURE_POINT = 3
@@ -128,11 +127,8 @@ class TreeSearcher(Searcher):
         return theory
 
     def _costs(self, row: int, metric: Metric, is_a_ball: bool = False) -> Costs:
-        space, spare_ulps = self.space, _STEP_ULPS * is_a_ball * self.space.grid.has_step
-        of_cells = self._cell_costs(
-            row, metric._replace(norm=1) if metric.norm == np.inf else metric, spare_ulps
-        )
-        spare = np.nan_to_num(spare_ulps * np.spacing(np.abs(space.bounds.anchor[row])))
+        space, additive = self.space, metric._replace(norm=1) if metric.norm == np.inf else metric
+        of_cells, spare = self._cell_costs(row, additive, is_a_ball), space.spare(row, is_a_ball)
         return Costs(metric.norm, space.units(row, metric), space.costs(metric.norm), of_cells, spare)
 
     def _with_linked_values(self, values: Floats, points: Ints, rows: Ints) -> Floats:
@@ -386,14 +382,16 @@ class TreeSearcher(Searcher):
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
         amount = _budget_for(metric, radius)
-        cost = self._cell_costs(row, metric, _STEP_ULPS * self.space.grid.has_step)
+        cost = self._cell_costs(row, metric, is_a_ball=True)
         box = affordable(self.ensemble, self.boxes.row(row), cost, amount)
         return box, Budget(cost, amount, float(np.nextafter(amount, np.inf))) if 0 < amount < np.inf else None
 
-    def _cell_costs(self, row: int, metric: Metric, spare_ulps: Any = 0) -> Floats:
+    def _cell_costs(self, row: int, metric: Metric, is_a_ball: bool = False) -> Floats:
         space, anchor, values = self.space, self.boxes.anchor[row], self.space.bounds.anchor[row]
         units, costs = space.units(row, metric), space.costs(metric.norm)
-        return cell_costs(self._measured, values, anchor, units, costs, int(metric.norm), spare_ulps)
+        return cell_costs(
+            self._measured, values, anchor, units, costs, int(metric.norm), space.spare(row, is_a_ball)
+        )
 
     def _drop_needless_changes(
         self, bracket: Bracket, radii: CellRadii, goal: Goal, margin: Margin, attempt: Attempt
