@@ -98,7 +98,8 @@ def differs_from_library(
     differs = model.scores_differ(rows, np.reshape(scores, (len(rows), -1)), sums)
     theirs = None if model.classes is None else model.class_indices(labels)
     if theirs is not None and len(odd := np.flatnonzero(theirs != model.labels_of(sums))):
-        differs[odd] |= theirs[odd] != model.replay(rows[odd], unseen)  # only the model settles a near-tie
+        is_other = theirs[odd] != model.replay(rows[odd], unseen)  # only the model settles a near-tie
+        differs[odd] |= is_other & ~model.are_near_a_tie(rows[odd], sums[odd])
     return model.beyond_doubt(rows, differs)
 
 

@@ -17,11 +17,13 @@ from boxwood.importers.changes import check_unchanged, note_attributes
 from boxwood.importers.check import check_import
 from boxwood.importers.derived_columns import read_derived, with_derived_columns, with_names
 from boxwood.importers.files import ModelFile, read_model_file
+from boxwood.importers.forms import require_trees
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.thresholds import with_stated_threshold
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
 
 _MEANT_FOR = {
     "base_score": "base_score= (--base-score) is for an XGBoost dump",
@@ -91,7 +93,8 @@ def load_model(
         _refuse_unread(hints, (), "a model that is loaded already")
         model = _with_gaps_of(like, _for_table(source, like))
     else:
-        hints = replace(hints, formulas={name: formula for name, formula in formulas.items() if formula})
+        stated = {name: formula for name, formula in formulas.items() if formula}
+        hints = replace(hints, formulas=stated, as_trees=bool(stated))
         model = _load(source, hints, like, may_change=not isinstance(source, str | os.PathLike))
     return (
         model if derived is None else _with_derived(_named_like(like, model) if formulas else model, formulas)
@@ -100,6 +103,8 @@ def load_model(
 
 def _with_derived(model: Model, formulas: Mapping[str, Formula | None]) -> Model:
     """The formulas that no step of a Pipeline has taken are worked out before the model."""
+    if any(formulas.values()):
+        model = require_trees(model, "derived columns are for")
     again = model.with_table and partial(_derived_again, model.with_table, formulas)
     columns = {loose_name(column.name): column for column in model.columns}
     stated = {name: formula for name, formula in formulas.items() if formula}
@@ -118,9 +123,15 @@ def _with_derived(model: Model, formulas: Mapping[str, Formula | None]) -> Model
     model = replace(
         model, with_table=again, independent=independent, stated=(*model.stated, f"derived={typed}")
     )
+    if isinstance(model, NetworkModel) and model.as_trees:
+        model = replace(model, as_trees=partial(_trees_with_derived, model.as_trees, formulas))
     if model.users_object is not None:
         note_attributes(model)
     return model
+
+
+def _trees_with_derived(as_trees: Any, formulas: Mapping[str, Formula | None]) -> Model:
+    return _with_derived(as_trees(), formulas)
 
 
 def _derived_again(with_table: Any, formulas: Mapping[str, Formula | None], table: Any) -> Model:
@@ -186,7 +197,7 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
     if not isinstance(found, Model):  # another table needs only the estimator that the file held
         source = found
     try:
-        model = found if isinstance(found, Model) else import_object(found, hints)
+        model = found if isinstance(found, Model) else _in_its_best_form(found, hints)
     except (AttributeError, IndexError, KeyError, TypeError) as error:
         raise ModelError(
             f"this {type(found).__name__} is damaged or comes from an unsupported release: {error!r}"
@@ -207,6 +218,18 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
         if model.with_table:  # later imports read a copy, which the user cannot fit again
             with contextlib.suppress(TypeError):  # a step that cannot be copied
                 model = replace(model, with_table=partial(_load, copy.deepcopy(source), hints))
-        note_attributes(model := replace(model, users_object=source))
+        model = replace(model, users_object=source)
+    if isinstance(model, NetworkModel) and model.as_trees:
+        model = replace(model, as_trees=partial(_load, source, replace(hints, as_trees=True), None))
+    if model.users_object is not None:
+        note_attributes(model)
     check_import(model)
+    return model
+
+
+def _in_its_best_form(estimator: Any, hints: Hints) -> Model:
+    """A linear model is a network, whose searches are the faster, unless all its columns are binned."""
+    model = import_object(estimator, hints)
+    if isinstance(model, NetworkModel) and model.as_trees and model.is_piecewise_constant:
+        return import_object(estimator, replace(hints, as_trees=True))
     return model

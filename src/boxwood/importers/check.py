@@ -28,8 +28,8 @@ _UNSEEN_CODES = 16
 def check_import(model: Model) -> None:
     if isinstance(model, TreeModel):
         check_against_library(model)
-    elif isinstance(model, NetworkModel):
-        check_network(model)
+    if isinstance(model, NetworkModel) or (isinstance(model, TreeModel) and model.terms):
+        check_on_random_rows(model)
 
 
 def check_against_library(model: TreeModel) -> None:
@@ -53,7 +53,7 @@ def check_against_library(model: TreeModel) -> None:
             f"this {model.kind} has {theirs.shape[1]} scores, but its trees have {ours.shape[1]}"
         )
     differs: Any
-    if is_decision:
+    if is_decision or (np.any(model.scoring.doubt) and not model.scoring.fixed_order) or model.terms:
         differs = model.scores_differ(rows, theirs, sums)
     elif model.scoring.fixed_order:
         differs = (ours != theirs).any(axis=1)
@@ -64,7 +64,7 @@ def check_against_library(model: TreeModel) -> None:
     _refuse_if_any(model.beyond_doubt(rows, np.asarray(differs)), model)
 
 
-def _with_usual_inputs(model: TreeModel, rows: Floats) -> Floats:
+def _with_usual_inputs(model: Model, rows: Floats) -> Floats:
     """A step may treat zeros and gaps in its own way, which matters only to a question that allows them."""
     inputs = {i for column in model.columns if column.formula for i in column.formula.term.columns()}
     for index in (index for index in sorted(inputs) if model.columns[index].categories is None):
@@ -73,7 +73,7 @@ def _with_usual_inputs(model: TreeModel, rows: Floats) -> Floats:
     return rows[are_admitted(model.columns, (), rows)]
 
 
-def check_network(model: NetworkModel) -> None:
+def check_on_random_rows(model: Model) -> None:
     """Rows of many sizes, because a softmax hides all else where one score runs away."""
     sizes = np.geomspace(0.01, 1000, _NETWORK_PROBES)[:, None]
     rows = sizes * np.random.default_rng(0).uniform(-0.5, 1, (len(sizes), len(model.columns)))
@@ -90,6 +90,8 @@ def check_network(model: NetworkModel) -> None:
         else:
             count = 1 if column.passed_as == "given" else len(column.categories)
             values[:] = FIRST_CATEGORY_CODE + np.arange(len(rows)) % count
+    if model.has_formulas and not len(rows := _with_usual_inputs(model, rows)):
+        return
     with quietly():
         _refuse_if_any(model.contradicts(rows), model)
         _check_link(model, rows, {}, model.sums(rows))

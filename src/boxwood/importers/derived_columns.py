@@ -12,10 +12,11 @@ import pandas as pd
 from boxwood.errors import FormulaMismatchError, InputError, ModelError
 from boxwood.formulas.parser import read_number_formula, within_limits
 from boxwood.formulas.terms import COLUMN, INEXACT, TEXT, Formula, Term
+from boxwood.importers.forms import require_trees
 from boxwood.model.columns import Column, is_number, loose_name
 from boxwood.model.merge import common_column
 from boxwood.model.model import Library, Model
-from boxwood.model.tree_model import TreeModel
+from boxwood.model.network_model import NetworkModel
 
 MAX_FORMULAS = 200
 _INEXACT_SHARE = 1e-15
@@ -61,8 +62,7 @@ def _refuse_twins(names: Sequence[str]) -> None:
 
 def with_derived_columns(model: Model, formulas: Mapping[str, Formula], step: Any = None) -> Model:
     """`step` is the Pipeline's step that adds these columns, if they are not worked out before it."""
-    if not isinstance(model, TreeModel):
-        raise ModelError(f"derived columns are for tree models, and a {model.kind} is read as a network")
+    model = require_trees(model, "derived columns are for")
     places, columns = _places(model.columns), list(model.columns)
     if step is None:  # one that the model does not read is a column too, since a constraint may name it
         columns = _with_inputs(columns, [(name, None) for name in formulas], as_numbers=False)
@@ -215,7 +215,16 @@ def _on_columns(model: Model, columns: Sequence[Column], adapt: Callable[[Any], 
     )
     derived = model.derived and replace(model.derived, compute=partial(_after, adapt, model.derived.compute))
     habits = replace(model.habits, reads_by_position=False, takes_more_columns=False, sparse_rows="refused")
-    return replace(model.with_columns(columns), library=library, derived=derived, habits=habits)
+    wider = replace(model.with_columns(columns), library=library, derived=derived, habits=habits)
+    if isinstance(wider, NetworkModel) and wider.as_trees:
+        return replace(wider, as_trees=partial(_trees_on_columns, model, columns, adapt))
+    return wider
+
+
+def _trees_on_columns(linear: Model, columns: Sequence[Column], adapt: Callable[[Any], Any]) -> Model:
+    trees = require_trees(linear)
+    known = [replace(new, doubtful=old.doubtful) for new, old in zip(columns, trees.columns, strict=False)]
+    return replace(_on_columns(trees, [*known, *columns[len(known) :]], adapt), with_table=None)
 
 
 def _after(adapt: Callable[[Any], Any], function: Callable[[Any], Any], table: Any) -> Any:

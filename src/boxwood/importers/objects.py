@@ -7,6 +7,12 @@ from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.model.model import Model
 
+LINEAR_MODELS = (
+    "LogisticRegression LogisticRegressionCV LinearSVC SGDClassifier RidgeClassifier RidgeClassifierCV "
+    "Perceptron LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV Lars LarsCV LassoLars "
+    "LassoLarsCV LassoLarsIC BayesianRidge ARDRegression HuberRegressor QuantileRegressor TheilSenRegressor "
+    "SGDRegressor LinearSVR PoissonRegressor GammaRegressor TweedieRegressor"
+)
 # By exact class, in the package that the importer is named after: a subclass may predict in some other way.
 _IMPORTERS = {
     "sklearn.forests.import_forest": (
@@ -23,14 +29,14 @@ _IMPORTERS = {
     "sklearn.wrappers.import_frozen": "FrozenEstimator",
     "sklearn.committees.import_calibrated": "CalibratedClassifierCV",
     "sklearn.committees.import_voting": "VotingClassifier",
+    "sklearn.stacking.import_stacking_classifier": "StackingClassifier",
+    "sklearn.stacking.import_stacking_regressor": "StackingRegressor",
+    "sklearn.stacking.import_voting_regressor": "VotingRegressor",
     "sklearn.committees.import_one_vs_rest": "OneVsRestClassifier",
     "sklearn.pipeline.import_pipeline": "Pipeline",
     "sklearn.wrappers.import_transformed_target": "TransformedTargetRegressor",
     "sklearn.networks.import_perceptron": "MLPClassifier MLPRegressor",
-    "sklearn.networks.import_linear": (
-        "LogisticRegression LogisticRegressionCV LinearSVC SGDClassifier RidgeClassifier RidgeClassifierCV "
-        "LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV"
-    ),
+    "sklearn.linear.import_linear": LINEAR_MODELS,
     "xgboost.document.import_wrapper": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor XGBRanker",
     "xgboost.document.import_booster": "Booster",
     "lightgbm.import_wrapper": "LGBMClassifier LGBMRegressor LGBMRanker",

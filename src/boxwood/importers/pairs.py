@@ -7,19 +7,13 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Ints
-from boxwood.errors import InputError, ModelError
+from boxwood.errors import InputError
 from boxwood.importers import model_for_table
+from boxwood.importers.forms import require_trees
 from boxwood.importers.hints import Hints, ListedCategories
 from boxwood.model.columns import loose_name
-from boxwood.model.model import Model
 from boxwood.model.pair import Pair, pair_of
 from boxwood.model.tree_model import TreeModel
-
-
-def require_trees(model: Model) -> TreeModel:
-    if not isinstance(model, TreeModel):
-        raise ModelError(f"this question takes tree models, and a {model.kind} is read as a network")
-    return model
 
 
 def load_pair(old: Any, new: Any, table: Any) -> Pair:

@@ -33,7 +33,8 @@ def with_threshold(model: Model, threshold: Any, positive: int, *, on_probabilit
         cut: Rule = replace(rule, response=response, threshold=threshold, positive=positive, inclusive=True)
         return replace(model, scoring=replace(scoring, rule=cut))
     is_vote = len(scoring.base) == 2 and scoring.link.squash == "none"
-    if not (scoring.link.squash == "sigmoid" and len(scoring.base) == 1) and not (is_vote and on_probability):
+    has_one_score = len(scoring.base) == 1 and (scoring.link.squash == "sigmoid" or not on_probability)
+    if not (has_one_score or (is_vote and on_probability)):
         raise ModelError(
             f"a threshold is supported for forests and logistic objectives, not this {model.kind}"
         )

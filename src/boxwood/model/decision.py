@@ -11,6 +11,9 @@ from boxwood.model.floats import last_true
 from boxwood.model.responses import Response, Scores
 from boxwood.model.scoring import NO_OUTPUT, Contest, Link, Scoring
 
+_FAR = 1e30
+"""Linear terms may take a sum far beyond the leaves' reach."""
+
 
 @dataclass(frozen=True, eq=False)
 class Decision:
@@ -27,6 +30,8 @@ class Decision:
     last_wins_ties: bool = False
     resolution: float = 0.0
     """Values that differ at all do so by this much, as counts of votes do."""
+    is_exact: bool = True
+    """False if the library may round the values otherwise, as in a product of matrices."""
 
     @property
     def adds_up(self) -> bool:
@@ -69,7 +74,7 @@ class Decision:
         """If the values do not add up, its outputs are the classes themselves."""
         if (output := self.response.only_output) is None:
             return Contest(np.arange(self.n_classes), np.zeros((self.n_classes,) * 2), pairwise=False)
-        reach = np.full((1, len(scoring.base)), 2 * largest_sum + 1)
+        reach = np.full((1, len(scoring.base)), max(2 * largest_sum, _FAR))
         rises = np.diff(self.response.values(np.vstack([-reach, reach]))[:, 1])[0] >= 0
         high = int(rises)
 
@@ -89,6 +94,8 @@ class Decision:
 def response_of(scoring: Scoring, kind: str, as_probabilities: bool) -> Response:
     """A member's `predict_proba`, or else its `decision_function`."""
     if not isinstance(rule := scoring.rule, Decision):
+        if as_probabilities and not scoring.link.has_probabilities:
+            raise ModelError(f"the probabilities of this {kind} are not supported")
         return Scores(scoring, as_probabilities)
     if (response := rule.probabilities if as_probabilities else rule.scores) is None:
         raise ModelError(f"a {kind} has no {'probabilities' if as_probabilities else 'scores'} to pass on")

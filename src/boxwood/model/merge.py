@@ -10,6 +10,7 @@ import pandas as pd
 
 from boxwood.errors import ModelError
 from boxwood.model.columns import Column, are_booleans, are_plain_numbers, union_of
+from boxwood.model.linear_terms import LinearTerm, joined, on_columns
 from boxwood.model.model import Derived, InputHabits
 from boxwood.model.scoring import Link, Scoring
 from boxwood.model.tree_model import TreeModel
@@ -25,10 +26,12 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
     if len(models) == 1:
         return replace(models[0], kind=kind), [slice(0, models[0].n_outputs)]
     columns = tuple(map(common_column, zip(*(model.columns for model in models), strict=True)))
-    parts, n_derived = [], 0
+    parts, each_terms, n_derived = [], [], 0
     for model in models:
-        trees = model.with_columns(columns).trees
-        parts.append(replace(trees, column=trees.column + n_derived * (trees.column >= len(columns))))
+        laid_out, places = model.with_columns(columns), np.append(np.arange(model.width), LEAF)
+        places[len(columns) : -1] += n_derived
+        parts.append(replace(laid_out.trees, column=places[laid_out.trees.column]))
+        each_terms.append(on_columns(laid_out.terms, places.tolist().__getitem__))
         n_derived += model.width - len(columns)
     functions = [model.derived.compute for model in models if model.derived]
     is_exact = all(model.derived.is_exact for model in models if model.derived)
@@ -39,15 +42,22 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
     starts = np.cumsum([0, *sizes]).tolist()
     outputs = [slice(start, start + model.n_outputs) for start, model in zip(starts, models, strict=False)]
     base, narrow = np.zeros(starts[-1]), np.zeros(starts[-1], dtype=bool)
-    for sums, model in zip(outputs, models, strict=True):
-        base[sums], narrow[sums] = model.scoring.base, model.scoring.in_float32
-    scoring = Scoring(base, Link(), None, all(model.scoring.fixed_order for model in models), narrow)
-    trees, habits = _end_to_end(parts, starts, width), _common_habits(models)
+    doubt, terms = np.zeros(starts[-1]), list[LinearTerm]()
+    for sums, model, its_terms in zip(outputs, models, each_terms, strict=True):
+        base[sums], narrow[sums], doubt[sums] = (
+            model.scoring.base,
+            model.scoring.in_float32,
+            model.scoring.doubt,
+        )
+        terms += [term.times(np.eye(starts[-1])[sums]) for term in its_terms]
+    fixed_order = all(model.scoring.fixed_order for model in models)
+    scoring = Scoring(base, Link(), None, fixed_order, narrow, doubt=doubt)
+    trees, habits = end_to_end(parts, starts), _common_habits(models)
     gaps = np.concatenate([model.trees_that_read_absent_as_gap() for model in models])
     merged = TreeModel(
         kind, columns, None, trees, scoring, habits=habits, derived=derived, gap_if_absent=gaps
     )
-    return merged, outputs
+    return replace(merged, terms=joined(terms)), outputs
 
 
 def _side_by_side(functions: Sequence[Any], table: Any) -> Any:
@@ -163,7 +173,8 @@ def _common_habits(models: Sequence[TreeModel]) -> InputHabits:
     return InputHabits(**{name: max(values) for name, values in each.items()})
 
 
-def _end_to_end(parts: Sequence[FlatEnsemble], first_outputs: Sequence[int], width: int) -> FlatEnsemble:
+def end_to_end(parts: Sequence[FlatEnsemble], first_outputs: Sequence[int]) -> FlatEnsemble:
+    width = max(trees.values.shape[1] for trees in parts)
     moved, n_nodes, n_leaves = [], 0, 0
     for trees, first_output in zip(parts, first_outputs, strict=False):
         moved.append(

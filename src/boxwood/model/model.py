@@ -207,6 +207,10 @@ class Model(ABC):
         """The encoded rows whose leaves depend on last bits that the platform or the batch may change."""
         return np.zeros(len(rows), dtype=bool)
 
+    def are_near_a_tie(self, rows: Floats, sums: Floats) -> Bools:
+        """The encoded rows whose label may change with the order in which the library adds."""
+        return np.zeros(len(rows), dtype=bool)
+
     def beyond_doubt(self, rows: Floats, differs: Bools) -> Bools:
         """Of the rows on which the library differs from the mirror, those on which it should not."""
         if differs.any():

@@ -1,6 +1,6 @@
 """A model that is a ReLU network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -34,6 +34,8 @@ class NetworkModel(Model):
     """To which an ONNX graph rounds its input."""
     gives_scores_first: bool = False
     """Whether an ONNX graph's first output is the raw scores, which are then VNN-LIB's `Y`."""
+    as_trees: Callable[[], Model] | None = None
+    """For a linear model: imports it as trees and terms, the form that the other questions take."""
 
     @property
     def n_outputs(self) -> int:
@@ -42,6 +44,12 @@ class NetworkModel(Model):
     @property
     def link(self) -> Link:
         return self.squash
+
+    @property
+    def is_piecewise_constant(self) -> bool:
+        """Whether each column reaches the first layer through bins or categories alone."""
+        columns = () if self.inputs is None else self.inputs.columns
+        return bool(columns) and not any(column.is_plain or column.curves for column in columns)
 
     @property
     def tie_band(self) -> float:

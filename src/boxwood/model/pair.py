@@ -10,6 +10,7 @@ import pandas as pd
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, Unseen, loose_name
 from boxwood.model.derivation import moved, with_derived_values
+from boxwood.model.linear_terms import on_columns
 from boxwood.model.merge import merge
 from boxwood.model.scoring import Scoring, Variant
 from boxwood.model.tree_model import TreeModel
@@ -91,16 +92,16 @@ def pair_of(models: Sequence[TreeModel], layouts: Sequence[Ints], n_copies: int 
 
 def _with_variants(merged: TreeModel, models: Sequence[TreeModel], outputs: Sequence[slice]) -> Scoring:
     base, values = merged.scoring.base.copy(), merged.trees.values.copy()
-    doubt, first_leaf = np.zeros(len(base)), 0
+    first_leaf = 0
     for model, sums in zip(models, outputs, strict=True):
-        doubt[sums], (n_leaves, width) = model.scoring.doubt, model.trees.values.shape
+        n_leaves, width = model.trees.values.shape
         if (variant := model.scoring.variant) is not None:
             base[sums] = variant.base
             if variant.values is not None:
                 values[first_leaf : first_leaf + n_leaves, :width] = variant.values
         first_leaf += n_leaves
     has_variant = any(model.scoring.variant for model in models)
-    return replace(merged.scoring, variant=Variant(base, values) if has_variant else None, doubt=doubt)
+    return replace(merged.scoring, variant=Variant(base, values) if has_variant else None)
 
 
 def twins_of(model: TreeModel, changing: Sequence[int]) -> Pair:
@@ -116,4 +117,5 @@ def _laid_out(model: TreeModel, layout: Ints, width: int) -> TreeModel:
         columns[place] = moved(column, layout.tolist().__getitem__)
     places = np.concatenate([layout, width + np.arange(model.width - len(layout)), [-1]])
     trees = replace(model.trees, column=places[model.trees.column])
-    return replace(model, columns=tuple(columns), trees=trees)
+    terms = on_columns(model.terms, places.tolist().__getitem__)
+    return replace(model, columns=tuple(columns), trees=trees, terms=terms)

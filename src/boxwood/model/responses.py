@@ -44,6 +44,11 @@ class Response(ABC):
         """The one sum on which the values depend, if there is one."""
         return None
 
+    @property
+    def ranking(self) -> "Response":
+        """With two classes, a response that rises and falls with this one, and has better terms."""
+        return self
+
     def terms(self, weights: Floats, low: Floats, high: Floats) -> list[Term]:
         """Terms whose total is at least `values @ weights`, while the sums lie in these single rows."""
         output = self.only_output

@@ -37,12 +37,15 @@ def score_of(model: TreeModel, target: int, *, as_probability: bool = False) -> 
         values, enclose = partial(_prediction, scoring), partial(_enclose_prediction, scoring)
         return Score("prediction", values, enclose, [(0, NO_OUTPUT)], None if link.inverse else slope)
     is_decision = isinstance(scoring.rule, Decision)
+    as_probability &= link.has_probabilities
     as_probability |= is_decision or model.scores_are_probabilities
     response = response_of(scoring, model.kind, as_probability)
     name = "probability" if as_probability else "raw score"
     values, enclose = partial(_value, response, target), partial(_enclose, response, target)
     if is_decision:
-        return Score(name, values, enclose, _axes_of(response, target, len(model.classes), n_outputs), None)
+        return Score(
+            name, values, enclose, _axes_of(response.ranking, target, len(model.classes), n_outputs), None
+        )
     if as_probability and link.squash == "softmax":
         axes = [(target, other) for other in range(n_outputs) if other != target]
         return Score(name, values, enclose, axes, None)

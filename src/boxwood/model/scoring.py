@@ -32,6 +32,8 @@ class Link:
     steepness: float = 1.0
     inverse: Callable[[Floats], Floats] | None = None
     """For a regressor with a link: the rising function that makes a prediction of its score."""
+    has_probabilities: bool = True
+    """False if scores without a squash are no probabilities either, as those of an SVM are not."""
 
     def scores(self, sums: Floats) -> Floats:
         return np.asarray(self.scale * (sums / self.divisor) + self.bias)
@@ -220,7 +222,7 @@ class Scoring:
     """In a committee: the sums that are added in float32, although `base` is wider."""
     variant: Variant | None = None
     doubt: Floats | float = 0.0
-    """How far a platform's last bits can move each sum against its rule, apart from rounding in the sum."""
+    """How far a platform's last bits, or a product of matrices, can move each sum against its rule."""
 
     @property
     def in_float32(self) -> Bools:

@@ -168,6 +168,15 @@ def singling_out(numbers: Iterable[Any]) -> Step:
     return Step(breaks=tuple(np.unique([np.nextafter(points, -np.inf), points]).tolist()))
 
 
+def looking_up(cuts: Floats, values: Floats) -> Step:
+    """There is one value up to each cut, one above them all, and a last one for a gap."""
+    return Step(partial(_look_up, cuts, values), tuple(cuts.tolist()))
+
+
+def _look_up(cuts: Floats, values: Floats, inputs: Floats) -> Floats:
+    return np.where(np.isnan(inputs), values[-1], values[cuts.searchsorted(inputs)])
+
+
 def filling(gap: float, fill: Any) -> Step:
     return _at_gap(partial(_fill, gap, fill), gap, Rescaling())
 

@@ -1,6 +1,6 @@
-"""A model made of trees."""
+"""A model made of trees and, if it is linear in some columns, of their terms."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,9 +12,11 @@ from boxwood.model.columns import MISSING_CODE, Column
 from boxwood.model.decision import Decision
 from boxwood.model.ensemble import RankedEnsemble
 from boxwood.model.floats import FLOAT32_MAX, cut_after_float32_cast
+from boxwood.model.linear_terms import Terms, cuts_for, on_columns, with_terms
 from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Argmax, Link, Scoring
+from boxwood.model.steps import cast_to, looking_up
 from boxwood.model.trees import FlatEnsemble, Route, groups_of
 from boxwood.texts import counted
 
@@ -28,6 +30,8 @@ class TreeModel(Model):
     scoring: Scoring
     gap_if_absent: Bools | None = field(default=None, kw_only=True)
     """In a committee: the trees to which an entry that sparse rows leave out is a gap."""
+    terms: Terms = field(default=(), kw_only=True)
+    """They add to the same sums as the leaves. With any, the model varies inside its cells."""
     _ensembles: dict[Hashable, RankedEnsemble] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -57,18 +61,28 @@ class TreeModel(Model):
             coded = [index for index, column in enumerate(self.columns) if column.categories is not None]
             whole[[*integer, *coded]] = True
             undefined = [(i, *gap) for i, gaps in self.undefined(recoding).items() for gap in gaps]
-            trees = recoding.trees(self.trees)
-            self._ensembles[key] = RankedEnsemble.rank(trees, self.scoring, whole, undefined)
+            trees, cuts = recoding.trees(self.trees), list(cuts_for(self.terms, recoding))
+            self._ensembles[key] = RankedEnsemble.rank(trees, self.scoring, whole, undefined, cuts)
         return self._ensembles[key]
 
     def labels_of(self, sums: Floats) -> Ints:
         return self.scoring.labels(sums)
 
     def sums(self, rows: Floats) -> Floats:
+        if self.terms:
+            return self.sums_and_rounding(rows)[0]
         return self.ensemble().sums(self.ensemble().cells(self.with_derived(rows)))
 
+    def sums_and_rounding(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The sums, and how far the library's may be from them where it takes a product of matrices."""
+        rows = self.with_derived(rows)
+        sums, errors = with_terms(self.terms, rows, self.ensemble().sums(self.ensemble().cells(rows)))
+        return sums, errors + self.scoring.doubt
+
     def possible_sums(self, rows: Floats) -> list[Floats]:
-        return self.ensemble().possible_sums(self.ensemble().cells(self.with_derived(rows)))
+        rows = self.with_derived(rows)
+        ways = self.ensemble().possible_sums(self.ensemble().cells(rows))
+        return [with_terms(self.terms, rows, sums)[0] for sums in ways] if self.terms else ways
 
     def possible_outcomes(self, sums: Floats) -> list[Array]:
         """An object answers for its own platform, but a file may run on any."""
@@ -78,14 +92,29 @@ class TreeModel(Model):
 
     @property
     def scores_are_probabilities(self) -> bool:
-        return self.classes is not None and self.link.squash == "none" and self.n_outputs == len(self.classes)
+        is_a_vote = self.link.squash == "none" and self.link.has_probabilities
+        return self.classes is not None and is_a_vote and self.n_outputs == len(self.classes)
 
     def scores_differ(self, rows: Floats, scores: Floats, sums: Floats) -> Bools:
+        low, high = self._around(rows, sums)
         if isinstance(rule := self.scoring.rule, Decision):
-            least, most = (end[:, -scores.shape[1] :] for end in rule.response.enclose(sums, sums))
+            least, most = (end[:, -scores.shape[1] :] for end in rule.response.enclose(low, high))
             return np.asarray(~((least - 1e-12 <= scores) & (scores <= most + 1e-12)).all(axis=1))
-        ours = self.link.scores(sums)
+        ours = np.clip(scores, self.link.scores(low), self.link.scores(high))
         return np.asarray(~np.isclose(scores, ours, rtol=1e-12, atol=1e-12).all(axis=1))
+
+    def are_near_a_tie(self, rows: Floats, sums: Floats) -> Bools:
+        if self.scoring.fixed_order:
+            return super().are_near_a_tie(rows, sums)
+        room = 2 * (self._around(rows, sums)[1] - sums).max(axis=1, keepdims=True) + 1e-12
+        labels = np.array([self.labels_of(nudged) for nudged in each_moved(sums, room)])
+        return np.asarray((labels != self.labels_of(sums)).any(axis=0))
+
+    def _around(self, rows: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        if self.scoring.fixed_order or not (self.terms or np.any(self.scoring.doubt)):
+            return sums, sums
+        rounding = self.sums_and_rounding(rows)[1] if self.terms else self.scoring.doubt
+        return sums - rounding, sums + rounding
 
     def trees_that_read_absent_as_gap(self) -> Bools:
         if self.gap_if_absent is None:
@@ -124,6 +153,7 @@ class TreeModel(Model):
     def used_columns(self) -> Bools:
         is_held = [bool(column.held_by) for column in self.columns]
         is_used: Bools = (np.diff(self.ensemble().first_cell) > 1)[: len(self.columns)] | is_held
+        is_used[[term.column for term in self.terms if term.column < len(self.columns)]] = True
         for index, column in enumerate(self.columns) if self.has_formulas else ():
             if column.formula and is_used[index]:
                 is_used[column.formula.term.columns()] = True
@@ -138,7 +168,7 @@ class TreeModel(Model):
 
     def with_columns(self, columns: Sequence[Column]) -> "TreeModel":
         """The same model, on columns that may have other categories, or categories in place of numbers."""
-        trees, changes = self.trees, []
+        trees, changes, steps = self.trees, [], {}
         for index, (old, new) in enumerate(zip(self.columns, columns, strict=False)):
             if old.ignored or (old.categories == new.categories and old.is_float32 >= new.is_float32):
                 continue
@@ -146,18 +176,22 @@ class TreeModel(Model):
             if old.categories is None and new.categories is None:  # it now gets the numbers in float32
                 threshold = trees.threshold.copy()
                 threshold[splits] = cut_after_float32_cast(threshold[splits])
-                trees = replace(trees, threshold=threshold)
+                trees, steps[index] = replace(trees, threshold=threshold), cast_to(np.float32)
                 continue
             cuts, read_as = _as_read_by(old, new)
+            steps[index] = looking_up(cuts, read_as)
             for alike in groups_of(splits, trees.threshold, trees.missing_left):
                 sides = trees.goes_left(alike[0], read_as)
                 changes.append((alike, Route(index, cuts, sides[:-1], bool(sides[-1]))))
         trees, n_added = trees.rerouted(changes), len(columns) - len(self.columns)
         trees = replace(trees, column=trees.column + n_added * (trees.column >= len(self.columns)))
-        return replace(self, columns=tuple(columns), trees=trees)
+        terms = tuple(term.after(steps[term.column]) if term.column in steps else term for term in self.terms)
+        terms = on_columns(terms, lambda index: index + n_added * (index >= len(self.columns)))
+        return replace(self, columns=tuple(columns), trees=trees, terms=terms)
 
     def size(self) -> str:
-        return f"{counted(len(self.trees.roots), 'tree')}, {len(self.trees.values):,} leaves"
+        trees = f"{counted(len(self.trees.roots), 'tree')}, {len(self.trees.values):,} leaves"
+        return f"{trees}, {counted(len(self.terms), 'linear term')}" if self.terms else trees
 
     def parameters(self) -> list[Array]:
         if isinstance(self.scoring.rule, Decision):  # by what it computes: it holds the library's objects
@@ -166,13 +200,20 @@ class TreeModel(Model):
         else:
             rule = [n for n in vars(self.scoring.rule or Argmax()).values() if not isinstance(n, str)]
         link = [self.link.divisor, self.link.scale, self.link.steepness, *np.ravel(self.link.bias)]
-        return [*vars(self.trees).values(), self.scoring.base, np.array([*rule, *link])]
+        terms = [np.r_[t.column, t.weights, t.chain(np.geomspace(1e-3, 1e6, 10))] for t in self.terms]
+        return [*vars(self.trees).values(), self.scoring.base, np.array([*rule, *link]), *terms]
 
     def widened(self, width: int) -> Model:
         is_open = self.habits.takes_more_columns and self.columns[0].name is None
         if not is_open or width <= len(self.columns):
             return self
         return replace(self, columns=self.columns + (Column(),) * (width - len(self.columns)))
+
+
+def each_moved(sums: Floats, room: Floats) -> Iterator[Floats]:
+    """Yield the sums with each in turn moved down by its room, and up."""
+    for output in np.eye(sums.shape[1]):
+        yield from (sums - output * room, sums + output * room)
 
 
 def _as_read_by(old: Column, new: Column) -> tuple[Floats, Floats]:

@@ -21,7 +21,7 @@ Hidden = Mapping[int, Container[int]]
 
 
 def can_be_certified(model: Model) -> TypeGuard[TreeModel]:
-    return isinstance(model, TreeModel) and model.scoring.adds_up and not model.has_formulas
+    return isinstance(model, TreeModel) and model.scoring.adds_up and not (model.has_formulas or model.terms)
 
 
 def certifiable(model: Model) -> TreeModel:

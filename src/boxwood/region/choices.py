@@ -70,6 +70,11 @@ class Choices:
     def dummies(self) -> list[int]:
         return [index for group in self.groups for index in group]
 
+    def ends_of(self, index: int, values: Floats) -> tuple[float, float]:
+        """A listed value may stand for a whole cell, in which formulas and terms still vary."""
+        reached = self.intervals.get(index, values)
+        return float(reached.min()), float(reached.max())
+
     def with_copies(self, columns: list[int]) -> Self:
         """For further columns that may do what these do."""
         copy_of = {column: len(self.whole) + place for place, column in enumerate(columns)}

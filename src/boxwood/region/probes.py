@@ -98,10 +98,14 @@ def _ends_to_try(model: Model, block: Block) -> tuple[Floats, Floats]:
     for end in (block.lower, block.upper):
         with np.errstate(all="ignore"):
             nearer = block.anchor + np.sign(end) * _FAR * (1 + np.abs(block.anchor))
-        is_far = np.abs(end) > (_HUGE if isinstance(model, TreeModel) else np.abs(nearer))
+        is_far = np.abs(end) > (_HUGE if _is_piecewise_constant(model) else np.abs(nearer))
         ends.append(np.where(is_far, np.clip(nearer, block.lower, block.upper), end))
     is_finite = np.isfinite(ends).all(axis=0)
     return np.where(is_finite, ends[0], block.anchor), np.where(is_finite, ends[1], block.anchor)
+
+
+def _is_piecewise_constant(model: Model) -> bool:
+    return isinstance(model, TreeModel) and not model.terms
 
 
 def _listed_values(columns: Sequence[Column], block: Block, random: np.random.Generator) -> dict[int, Floats]:

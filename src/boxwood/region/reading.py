@@ -17,6 +17,7 @@ from boxwood.data.names import Names, is_mapping, split_shares
 from boxwood.data.tables import Table, read_labels, read_table
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model, model_for_table
+from boxwood.importers.forms import is_a_deep_network, require_trees
 from boxwood.importers.hints import ListedCategories
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
@@ -43,7 +44,7 @@ def read_norm(model: Model, norm: Any) -> float:
     order = _NORMS.get(str(norm).lower().removeprefix("l").removesuffix(".0"))
     if order is None:
         raise InputError(f"norm must be 'inf', 0, 1 or 2, not {norm!r}")
-    if order != np.inf and not isinstance(model, TreeModel):
+    if order != np.inf and is_a_deep_network(model):
         raise InputError("for a network, distances are found in the L-infinity norm only; use norm='inf'")
     return order
 
@@ -107,7 +108,7 @@ def region_around(
         region = region if order == np.inf else region.at_radius(1.0, order)
     if not ((_is_zero(epsilon) and not choices.discrete) or _names_an_unread_column(table, epsilon, given)):
         region.require_movement()
-    return LabelledRegion(model, region, labels)
+    return LabelledRegion(model if order == np.inf else require_trees(model), region, labels)
 
 
 def region_between(

@@ -146,7 +146,7 @@ class Region:
             lower, upper = np.minimum(first, anchor), np.maximum(last, anchor)
         for index, values in choices.allowed.items():
             held = anchor[:, index]
-            ends = (values[0], values[-1]) if is_open[index] else (held, held)
+            ends = choices.ends_of(index, values) if is_open[index] else (held, held)
             lower[:, index], upper[:, index] = np.minimum(held, ends[0]), np.maximum(held, ends[1])
         if choices.whole.any():
             lower[:, choices.whole] = np.ceil(lower[:, choices.whole])

@@ -9,7 +9,7 @@ from boxwood.data.names import is_mapping
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.files.inputs import Inputs
-from boxwood.importers.pairs import require_trees
+from boxwood.importers.forms import require_trees
 from boxwood.model.pair import Pair
 from boxwood.proof.contents import can_be_certified
 from boxwood.region.domain import Beside, is_table

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.importers.pairs import require_trees
+from boxwood.importers.forms import require_trees
 from boxwood.region.grid import Grid
 from boxwood.region.region import Block, Region
 from boxwood.tasks.properties.result import PropertyResult
@@ -37,7 +37,7 @@ def short_examples(
 def short_witness(result: PropertyResult, inputs: Floats) -> Floats:
     """Each value stays in its cell, so every tree keeps its leaf."""
     boxes, model = result.region, require_trees(result.model)
-    if model.has_formulas or boxes.choices.constraints:  # a formula would change with any digit
+    if model.terms or model.has_formulas or boxes.choices.constraints:  # these change with any digit
         return inputs
     block, shown = boxes.block(np.zeros(1, np.intp)), inputs.copy()
 

@@ -2,6 +2,7 @@
 
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
+from boxwood.model.pair import Pair
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.region import Block
 from boxwood.search.networks.searcher import NetworkSearcher
@@ -9,14 +10,24 @@ from boxwood.search.pairs.properties import PairProperty
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.properties import Property
 from boxwood.search.searcher import Searcher
+from boxwood.search.terms.pairs import TermPairSearcher
+from boxwood.search.terms.searcher import TermSearcher
 from boxwood.search.trees.committee import CommitteeSearcher
 from boxwood.search.trees.searcher import TreeSearcher
 
 
 def searcher_for(model: Model, block: Block, asked: Property | None = None) -> Searcher:
     if isinstance(asked, PairProperty):
-        return PairSearcher(asked.model, block, asked)
+        return pair_searcher(asked.model, block, asked)
     if isinstance(model, NetworkModel):
         return NetworkSearcher(model, block, asked)
     assert isinstance(model, TreeModel)
+    if model.terms:
+        return TermSearcher(model, block)
     return (TreeSearcher if model.scoring.adds_up else CommitteeSearcher)(model, block)
+
+
+def pair_searcher(
+    pair: Pair, block: Block, asked: PairProperty | None = None
+) -> PairSearcher | TermPairSearcher:
+    return (TermPairSearcher if pair.terms else PairSearcher)(pair, block, asked)

@@ -31,6 +31,8 @@ class Budget(NamedTuple):
     amount: float
     best: float = np.inf
     """A point that is a little over the amount will do, if it costs less than this."""
+    ruler: Any = None
+    """Where points are inputs and not cells, what measures their cost."""
 
 
 class Searcher(ABC):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -83,9 +82,9 @@ class Space:
         )
         return [cause for applies, cause in causes if applies]
 
-    def fit_for_examples(self, values: Floats, rows: Any) -> Floats:
-        """The nearest values that surely lie in these rows' boxes, in the user's own dtypes."""
-        lower, upper, anchor = self.bounds.row(rows)
+    def fit_for_examples(self, values: Floats, boxes: Box) -> Floats:
+        """The nearest values that surely lie in these boxes, in the user's own dtypes."""
+        lower, upper, anchor = boxes
         values = np.clip(values, lower, upper)
         if columns := self._float32:
             low, high = -floor_to_float32(-lower[:, columns]), floor_to_float32(upper[:, columns])
@@ -151,7 +150,7 @@ class Space:
             lower[:, other] = upper[:, other] = anchor[:, other] = MISSING_CODE if is_coded else np.nan
             if (values := block.choices.fill.get(column)) is not None:
                 fills = block.switches[column] & (is_coded | np.isnan(anchor[:, column]))
-                lower[fills, other], upper[fills, other] = values[0], values[-1]
+                lower[fills, other], upper[fills, other] = block.choices.ends_of(column, values)
                 if column in block.choices.listed_fills:
                     anchor[fills, other], self.allowed[int(other)] = values[-1], values
                 else:

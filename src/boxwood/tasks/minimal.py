@@ -1,7 +1,7 @@
 """What is the closest input with another label?"""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
@@ -12,6 +12,7 @@ from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
+from boxwood.importers.forms import require_trees
 from boxwood.region.options import Moves
 from boxwood.region.perturbation import ONE_UNIT
 from boxwood.region.reading import read_norm, region_around, require_classifier
@@ -96,11 +97,14 @@ def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: 
     if not (isinstance(tolerance, float) and 0 < tolerance < 1):
         raise InputError(f"tolerance must be a share between 0 and 1, not {tolerance!r}")
     asked, order, n_rows = unit.asked, read_norm(unit.model, norm), len(unit.region)
+    if order != np.inf:
+        asked = copy.copy(asked)
+        object.__setattr__(asked, 'model', require_trees(asked.model))
     if target is not None:
         targets = read_labels(
             target if np.ndim(target) else [target] * n_rows, require_classifier(unit.model), n_rows
         )
-        asked = AvoidsClass(unit.model, targets, asked.labels)
+        asked = AvoidsClass(asked.model, targets, asked.labels)
     region = unit.region.with_radius_one() if order else unit.region  # L0 counts changes, whatever their size
     return Attack(Question(region, asked), region.metric(order, tolerance))
 

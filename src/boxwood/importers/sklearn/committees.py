@@ -12,7 +12,7 @@ from sklearn.multiclass import _predict_binary
 
 from boxwood.arrays import Floats
 from boxwood.errors import ModelError
-from boxwood.importers.check import check_against_library
+from boxwood.importers.check import check_import
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.model.decision import Decision, response_of
@@ -26,33 +26,33 @@ def import_calibrated(wrapper: Any, hints: Hints) -> TreeModel:
     folds, n_classes = wrapper.calibrated_classifiers_, len(wrapper.classes_)
     if wrapper.method not in ("sigmoid", "isotonic"):
         raise ModelError(f"calibration with method={wrapper.method!r} is not supported")
-    models = _members(wrapper, [fold.estimator for fold in folds], n_classes, hints)
+    models = members_of(wrapper, [fold.estimator for fold in folds], n_classes, hints)
     responses: list[Response] = []
     for fold, model in zip(folds, models, strict=True):
         as_probabilities = not hasattr(fold.estimator, "decision_function")
         calibrated = Calibrated(response_of(model.scoring, model.kind, as_probabilities), fold.calibrators)
         responses.append(calibrated if n_classes == 2 else Normalised(calibrated, 1 / n_classes))
-    merged, outputs = merge(_kind(wrapper, models), models)
+    merged, outputs = merge(kind_of(wrapper, models), models)
     shares = [1 / len(folds)] * len(folds)
     mean = responses[0] if len(folds) == 1 else _weighted(responses, outputs, n_classes, _mean, shares)
-    return _decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
+    return decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
 
 
 def import_voting(wrapper: Any, hints: Hints) -> TreeModel:
     n_classes, given = len(wrapper.classes_), wrapper._weights_not_none
-    models = _members(wrapper, wrapper.estimators_, n_classes, hints)
+    models = members_of(wrapper, wrapper.estimators_, n_classes, hints)
     weights = np.ones(len(models)) if given is None else np.asarray(given, dtype=np.float64)
     if (weights < 0).any() or not weights.any():
         raise ModelError("a VotingClassifier's weights must not be negative, or all zero")
-    merged, outputs = merge(_kind(wrapper, models), models)
+    merged, outputs = merge(kind_of(wrapper, models), models)
     if wrapper.voting == "soft":
         responses = [response_of(model.scoring, model.kind, True) for model in models]
         average = partial(np.average, axis=0, weights=given)
         mean = _weighted(responses, outputs, n_classes, average, weights / weights.sum())
-        return _decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
+        return decided(wrapper, merged, Decision(mean, n_classes, probabilities=mean), wrapper.predict_proba)
     votes = _weighted(list(map(_vote_of, models)), outputs, n_classes, partial(_count, weights), weights)
     decision = Decision(votes, n_classes, resolution=float(not (weights % 1).any()))
-    return _decided(wrapper, merged, decision, partial(_library_votes, wrapper, weights))
+    return decided(wrapper, merged, decision, partial(_library_votes, wrapper, weights))
 
 
 def import_one_vs_rest(wrapper: Any, hints: Hints) -> TreeModel:
@@ -60,8 +60,8 @@ def import_one_vs_rest(wrapper: Any, hints: Hints) -> TreeModel:
         raise ModelError(
             "a OneVsRestClassifier with several labels a row is not supported; verify each member"
         )
-    n_classes, models = len(wrapper.classes_), _members(wrapper, wrapper.estimators_, 2, hints)
-    merged, outputs = merge(_kind(wrapper, models), models)
+    n_classes, models = len(wrapper.classes_), members_of(wrapper, wrapper.estimators_, 2, hints)
+    merged, outputs = merge(kind_of(wrapper, models), models)
 
     def side_by_side(as_probabilities: bool) -> Response:
         responses = [response_of(model.scoring, model.kind, as_probabilities) for model in models]
@@ -79,32 +79,42 @@ def import_one_vs_rest(wrapper: Any, hints: Hints) -> TreeModel:
         decision = replace(decision, threshold=0.0 if scores else 0.5, inclusive=False)
     else:
         decision = replace(decision, last_wins_ties=_last_wins_ties(wrapper))
-    return _decided(wrapper, merged, decision, partial(_library_scores, wrapper))
+    return decided(wrapper, merged, decision, partial(_library_scores, wrapper))
 
 
-def _members(wrapper: Any, estimators: Sequence[Any], n_classes: int, hints: Hints) -> list[TreeModel]:
+def members_of(wrapper: Any, estimators: Sequence[Any], n_classes: int, hints: Hints) -> list[TreeModel]:
+    """With no classes, they are regressors."""
     models = []
     for estimator in estimators:
-        model, kind = import_object(estimator, hints), type(wrapper).__name__
+        model, kind = import_object(estimator, replace(hints, as_trees=True)), type(wrapper).__name__
         if not isinstance(model, TreeModel):
-            raise ModelError(f"a {kind} is supported over tree models, not over a {model.kind}")
-        if model.classes is None or len(model.classes) != n_classes:
-            raise ModelError(f"a member of this {kind} is not a classifier of {n_classes} classes")
-        check_against_library(model)
+            raise ModelError(
+                f"a {kind} is supported over tree models and linear ones, not over a {model.kind}"
+            )
+        if (0 if model.classes is None else len(model.classes)) != n_classes:
+            wanted = f"a classifier of {n_classes} classes" if n_classes else "a regressor"
+            raise ModelError(f"a member of this {kind} is not {wanted}")
+        check_import(model)
         models.append(model)
     return models
 
 
-def _kind(wrapper: Any, models: Sequence[TreeModel]) -> str:
+def kind_of(wrapper: Any, models: Sequence[TreeModel]) -> str:
     return f"{type(wrapper).__name__} of {', '.join(dict.fromkeys(model.kind for model in models))}"
 
 
-def _decided(wrapper: Any, merged: TreeModel, decision: Decision, scores: Any) -> TreeModel:
-    columns, classes = merged.columns, np.asarray(wrapper.classes_)
-    if len(names := getattr(wrapper, "feature_names_in_", ())) == len(columns):
-        columns = tuple(replace(column, name=str(name)) for column, name in zip(columns, names, strict=True))
+def decided(wrapper: Any, merged: TreeModel, decision: Decision, scores: Any) -> TreeModel:
     scoring, library = replace(merged.scoring, rule=decision), Library(wrapper.predict, scores)
-    return replace(merged, columns=columns, classes=classes, scoring=scoring, library=library)
+    return replace(
+        named_as(wrapper, merged), classes=np.asarray(wrapper.classes_), scoring=scoring, library=library
+    )
+
+
+def named_as(wrapper: Any, merged: TreeModel) -> TreeModel:
+    if len(names := getattr(wrapper, "feature_names_in_", ())) != len(merged.columns):
+        return merged
+    columns = (replace(column, name=str(name)) for column, name in zip(merged.columns, names, strict=True))
+    return replace(merged, columns=tuple(columns))
 
 
 def _weighted(

@@ -1,11 +1,8 @@
-"""scikit-learn's multi-layer perceptrons and linear models."""
+"""scikit-learn's multi-layer perceptrons."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 
 from boxwood.errors import ModelError
@@ -37,33 +34,10 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
     precision = min(dtypes, key=lambda dtype: dtype.itemsize)
     network = Network.chain(mlp.n_features_in_, steps[:-1], precision)
     scores = mlp.predict_proba if classifies else mlp.predict
-    return _model_of(mlp, network, _SQUASHES[mlp.out_activation_], scores)
+    return network_model_of(mlp, network, _SQUASHES[mlp.out_activation_], scores)
 
 
-def import_linear(estimator: Any, hints: Hints) -> NetworkModel:
-    """A network with no hidden layer."""
-    kind, classifies = type(estimator).__name__, is_classifier(estimator)
-    coefficients = estimator.coef_
-    weights = coefficients.toarray() if sparse.issparse(coefficients) else np.atleast_2d(coefficients)
-    target_type = getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "")
-    if target_type.startswith("multilabel") or (len(weights) > 1 and not classifies):
-        raise ModelError(f"this {kind} has several outputs; fit one model for each")
-    has_log_loss = getattr(estimator, "loss", None) == "log_loss"
-    is_logistic = kind.startswith("Logistic") or (has_log_loss and len(weights) == 1)
-    link = _SQUASHES["identity" if not is_logistic else "logistic" if len(weights) == 1 else "softmax"]
-    if len(weights) == 1 and getattr(estimator, "multi_class", None) == "multinomial":
-        link = replace(link, steepness=2.0)  # a softmax of the score and its negative
-    scores = partial(_squashed, link, estimator.decision_function) if classifies else estimator.predict
-    network = Network.chain(weights.shape[1], [Affine.of(weights, estimator.intercept_)], weights.dtype)
-    return _model_of(estimator, network, link, scores)
-
-
-def _squashed(link: Link, decision_function: Any, rows: Any) -> Any:
-    scores = decision_function(rows)
-    return link.probabilities(scores.reshape(len(scores), -1))
-
-
-def _model_of(estimator: Any, network: Network, link: Link, scores: Any) -> NetworkModel:
+def network_model_of(estimator: Any, network: Network, link: Link, scores: Any) -> NetworkModel:
     names = getattr(estimator, "feature_names_in_", None)
     columns = numeric_columns(estimator.n_features_in_, names, accepts_missing=False, limits=FLOAT32_RANGE)
     classes = estimator.classes_ if is_classifier(estimator) else None

@@ -84,7 +84,7 @@ def import_transformed_target(wrapper: Any, hints: Hints) -> Model:
 
 
 def _is_never_negative(model: Model) -> bool:
-    if not isinstance(model, TreeModel):
+    if not isinstance(model, TreeModel) or model.terms:
         return False
     lowest = model.scoring.base + np.minimum.reduceat(model.trees.values, model.trees.first_leaf).sum()
     return bool(model.link.predictions(lowest[None]).item() >= 0)

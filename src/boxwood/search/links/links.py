@@ -61,7 +61,7 @@ class Links:
         """The column of the space that each of `slots` stands for."""
         self.program = self.program_with(number(0))
         self.anchors: Floats = np.ascontiguousarray(space.bounds.anchor[:, self.variables])
-        self.limits = self._first_limits()
+        self.limits = self.limits_of(space.bounds)
         """Rows x 2 x slots."""
         self._is_possible = self.narrow(self.limits, self.anchors)
 
@@ -149,14 +149,15 @@ class Links:
             needed,
         )
 
-    def _first_limits(self) -> Floats:
-        count, bounds, columns = len(self.variables), self.space.bounds, self.block.columns
-        limits = np.empty((len(self.anchors), 2, len(self.program.node_of)))
+    def limits_of(self, bounds: Box) -> Floats:
+        """Return the range of each slot in these boxes of the space, before any narrowing."""
+        count, columns = len(self.variables), self.block.columns
+        limits = np.empty((len(bounds.anchor), 2, len(self.program.node_of)))
         limits[:, LOW, :count], limits[:, HIGH, :count] = (
             bounds.lower[:, self.variables],
             bounds.upper[:, self.variables],
         )
-        limits[:, :, :count] = self.with_signed_zeros(limits[:, :, :count], self.anchors)
+        limits[:, :, :count] = self.with_signed_zeros(limits[:, :, :count], bounds.anchor[:, self.variables])
         gaps = ((0, columns[index].accepts_missing) for index in self.derived)
         ranges = [*(columns[index].limits for index in self.derived), *gaps, (1, 1), (-np.inf, np.inf)]
         limits[:, :, count:] = np.transpose(ranges)

@@ -66,7 +66,8 @@ class NetworkSearcher(Searcher):
                     )
 
     def values(self, points: Floats, rows: Ints, *, nearest: bool) -> Floats:
-        return self.space.fit_for_examples(points, rows) if self.space.edge_causes else points.copy()
+        space = self.space
+        return space.fit_for_examples(points, space.bounds.row(rows)) if space.edge_causes else points.copy()
 
     def are_unsure(self, points: Floats, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
         """A solver's point may miss a constraint by its tolerance."""

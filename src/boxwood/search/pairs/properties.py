@@ -4,7 +4,7 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
@@ -23,7 +23,6 @@ from boxwood.model.scoring import NO_OUTPUT, Contest
 from boxwood.query.box import Margin
 from boxwood.query.trees.margins import IntegerMargins
 from boxwood.query.trees.query import TreeQuery
-from boxwood.query.trees.relaxation import Relaxation
 from boxwood.search.goals import Broken, Goals, Within, class_pair
 from boxwood.search.pairs.queries import PairBox
 from boxwood.search.properties import IS_BROKEN, Property
@@ -88,6 +87,10 @@ class PairProperty(Property):
         """More margins that the case needs, each on one side, given the sums at a point that missed."""
         return []
 
+    def all_further(self, case: Any) -> list[tuple[int, Margin]]:
+        """Every margin that `further` could give for the case."""
+        return []
+
     def judge(self, inputs: Floats, unseen: Unseen | None) -> Array:
         return np.asarray(self._is_broken_on_replay(inputs, unseen), dtype=np.intp)
 
@@ -128,13 +131,11 @@ class LabelsDiffer(PairProperty):
                 margins.append(class_pair(contest, rival, label))
                 queries.append(box.side(index, margins[-1]))
                 continue
-            rule, sums = self.sides[index].model.scoring.rule, box.sums[index]
+            rule = self.sides[index].model.scoring.rule
             assert isinstance(rule, Decision)
-            if not rule.may_displace(rival, label, *sums.ends):
+            if (query := box.displacing(index, rule, rival, label)) is None:
                 return None
-            if (line := Relaxation(rule, rival, label, sums, {})).is_empty:
-                return None
-            queries.append(replace(line.query(), doubt=0))
+            queries.append(query)
         if not self.is_tight:
             return Conditions(queries)
         if self._is_one_model and len(self._same_class) == 2 and self._contests[0].pairwise:  # type: ignore[union-attr]
@@ -147,6 +148,14 @@ class LabelsDiffer(PairProperty):
             (index, class_pair(contest, winner, label))
             for index, (label, winner, contest) in enumerate(zip(case, winners, self._contests, strict=True))
             if contest is not None and winner != label and len(self._same_class) > 2
+        ]
+
+    def all_further(self, case: tuple[int, int]) -> list[tuple[int, Margin]]:
+        return [
+            (index, class_pair(contest, other, label))
+            for index, (label, contest) in enumerate(zip(case, self._contests, strict=True))
+            for other in range(len(self._same_class))
+            if contest is not None and other != label and len(self._same_class) > 2
         ]
 
     def _labels(self, first: Floats, second: Floats) -> tuple[Ints, Ints]:

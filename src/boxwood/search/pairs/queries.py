@@ -1,11 +1,13 @@
 """Queries about a pair over one box: on either side's sums, and on their difference."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from boxwood.arrays import Bools, Ints
+from boxwood.model.decision import Decision
 from boxwood.model.pair import Pair
 from boxwood.model.score import Axis, both_ways
 from boxwood.query.box import Box, Margin
@@ -13,7 +15,7 @@ from boxwood.query.trees.differences import NO_TREE, Differences, Leaves, unpair
 from boxwood.query.trees.margins import OUT_OF_REACH
 from boxwood.query.trees.pruning import Pruner
 from boxwood.query.trees.query import TreeQuery
-from boxwood.query.trees.relaxation import SumBounds
+from boxwood.query.trees.relaxation import Relaxation, SumBounds
 
 
 class PairTrees:
@@ -45,19 +47,26 @@ class PairBox:
         self.scale = trees.pruner.margins.scaling.scale
 
     def side(self, index: int, margin: Margin) -> TreeQuery:
-        return self._pruner.query(self.box, Margin(*self._outputs(index, margin[:2]), margin.lead))
+        return self._pruner.query(self.box, Margin(*self.outputs_of(index, margin[:2]), margin.lead))
+
+    def displacing(self, index: int, rule: Decision, label: int, rival: int) -> TreeQuery | None:
+        """For a side that is a committee. None if bounds on its sums show that the label holds."""
+        line = relaxation_for(rule, label, rival, self.sums[index])
+        return None if line is None else replace(line.query(), doubt=0)
 
     def rounding(self, first: Axis, second: Axis, weights: tuple[float, float] = (1, 1)) -> float:
         """How far the library's rounding can move a difference."""
         error = self._pruner.margins.error
-        old, new = (error[list(self._outputs(side, axis))].sum() for side, axis in enumerate((first, second)))
+        old, new = (
+            error[list(self.outputs_of(side, axis))].sum() for side, axis in enumerate((first, second))
+        )
         return float(abs(weights[0]) * old + abs(weights[1]) * new)
 
     def difference(
         self, first: Axis, second: Axis, lead: float, weights: tuple[float, float] = (1, 1), bonus: float = 0
     ) -> TreeQuery:
         """Can `second - first`, weighted and without the library's rounding, reach the lead?"""
-        first, second = self._outputs(0, first), self._outputs(1, second)
+        first, second = self.outputs_of(0, first), self.outputs_of(1, second)
         plus, minus = np.array([first, second]).T.copy()
         scales = self.scale * np.array(weights, dtype=np.float64)
         leaves = Leaves(plus, minus, scales, math.ceil(bonus * self.scale))
@@ -82,8 +91,14 @@ class PairBox:
         return all(self.rise(axis).bound() < 0 and self._is_in_step(axis) for axis in axes)
 
     def _is_in_step(self, axis: Axis) -> bool:
-        return bool((self._trees.pairs(self._outputs(0, axis), self._outputs(1, axis)) != NO_TREE).all())
+        return bool((self._trees.pairs(self.outputs_of(0, axis), self.outputs_of(1, axis)) != NO_TREE).all())
 
-    def _outputs(self, index: int, axis: Axis) -> Axis:
+    def outputs_of(self, index: int, axis: Axis) -> Axis:
         outputs = self.sums[index].outputs
         return outputs[axis[0]], outputs[axis[1]]
+
+
+def relaxation_for(rule: Decision, label: int, rival: int, sums: SumBounds) -> Relaxation | None:
+    if not rule.may_displace(label, rival, *sums.ends):
+        return None
+    return None if (line := Relaxation(rule, label, rival, sums, {})).is_empty else line

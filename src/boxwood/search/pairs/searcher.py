@@ -41,13 +41,13 @@ class PairSearcher(TreeSearcher):
             self.property = asked
         owners, n_columns = self.space.recoding.owners, len(pair.columns)
         is_copy = (n_columns - pair.n_copies <= owners) & (owners < n_columns)
-        self.trees = PairTrees(pair, self._pruner, is_copy)
+        self.trees = PairTrees(pair, self.pruner, is_copy)
         self.exported: list[TreeQuery] | None = None
         """If set, gets the first query of each case, for export."""
 
     def cells_in(self, box: Box, column: int) -> Ints:
         cells = np.arange(box.lower[column], box.upper[column] + 1)
-        return cells[~self._pruner.holes.is_hole[cells] | (cells == box.anchor[column])]  # type: ignore[no-any-return]
+        return cells[~self.pruner.holes.is_hole[cells] | (cells == box.anchor[column])]  # type: ignore[no-any-return]
 
     def side_sums(self, points: Ints) -> list[Floats]:
         sums = self.sums(points)
@@ -135,7 +135,7 @@ class PairSearcher(TreeSearcher):
             else:
                 answer = self._refine(box, conditions, goal, case, attempt)
             if answer.point is not None and answer.status is Status.UNKNOWN:
-                halves = self._pruner.halves(box.box, answer.point, whole.box.anchor)
+                halves = self.pruner.halves(box.box, answer.point, whole.box.anchor)
                 boxes += [PairBox(self.trees, half) for half in halves]
             elif answer.status is Status.FOUND:
                 return answer
@@ -151,7 +151,7 @@ class PairSearcher(TreeSearcher):
         if attempt.deadline.expired():
             return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
         if (query := _joined(conditions)) is None:  # any input of the box will do
-            anything = self._pruner.query(box.box, Margin(NO_OUTPUT, NO_OUTPUT, -1.0))
+            anything = self.pruner.query(box.box, Margin(NO_OUTPUT, NO_OUTPUT, -1.0))
             answer = attempt.ask(anything) if self.is_linked else Answer(Status.FOUND, box.box.anchor)
             is_a_miss = answer.point is not None and not goal.is_met_at(answer.point)
             return Answer(Status.UNKNOWN, answer.point) if is_a_miss else answer

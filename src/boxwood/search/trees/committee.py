@@ -17,7 +17,7 @@ from boxwood.search.attempt import Attempt
 from boxwood.search.goals import Goal
 from boxwood.search.refinement import Refinement
 from boxwood.search.searcher import Budget
-from boxwood.search.trees.searcher import TreeSearcher, farther_out
+from boxwood.search.trees.searcher import ORDER_DEPENDENT, TreeSearcher, farther_out
 
 _MOST_RANGE_BRANCHES = 12
 _NARROWEST_SHARE = 0.1
@@ -40,6 +40,9 @@ class CommitteeSearcher(TreeSearcher):
         super().__init__(model, block)
         assert isinstance(model.scoring.rule, Decision)
         self._decision = model.scoring.rule
+        self.near_tie = self.near_tie if self._decision.is_exact else ORDER_DEPENDENT
+        # The library's sums are the mirror's only if it adds in a fixed order.
+        self._error = 0.0 if model.scoring.fixed_order else self.pruner.margins.error[:-1]
 
     def sums(self, points: Ints) -> Floats:
         return self._decision.response.values(self.ensemble.sums(points))
@@ -48,13 +51,13 @@ class CommitteeSearcher(TreeSearcher):
         return self._decision.pick(self.sums(points) if sums is None else sums)
 
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
-        sums = SumBounds(self._pruner, box)
+        sums = SumBounds(self.pruner, box)
         relaxations = (Relaxation(self._decision, m.minus, m.plus, sums, {}) for m in (margin, *also))
         return all_of(*(relaxation.query() for relaxation in relaxations))
 
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
         attempt = replace(attempt, incremental=False)  # a solver would know only one node
-        nodes, doubt = [_Node(SumBounds(self._pruner, box), {margin: {}})], ""
+        nodes, doubt = [_Node(SumBounds(self.pruner, box), {margin: {}})], ""
         while nodes:
             if attempt.deadline.expired():
                 return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
@@ -82,7 +85,8 @@ class CommitteeSearcher(TreeSearcher):
         refinement, enforced = Refinement(query, attempt), set[Margin]()
         for point in refinement:
             sums = self.ensemble.sums(point[None]).astype(np.float64)
-            lost = [m for m in node.ranges if not decision.may_displace(m.minus, m.plus, sums, sums)]
+            around = sums - self._error, sums + self._error
+            lost = [m for m in node.ranges if not decision.may_displace(m.minus, m.plus, *around)]
             if budget and budget.cost[point[point != anchor]].sum() >= budget.best:
                 refinement.exclude(farther_out(box, point))
                 continue
@@ -93,7 +97,7 @@ class CommitteeSearcher(TreeSearcher):
                     return [node._replace(ranges={**node.ranges, further: {}})]
             elif outside := _limits_broken(relaxations[lost[0]], sums) - enforced:
                 enforced |= outside
-                refinement.require(self._pruner.query(box, margin) for margin in sorted(outside))
+                refinement.require(self.pruner.query(box, margin) for margin in sorted(outside))
                 continue
             elif children := self._branch(node, lost[0], relaxations[lost[0]], point, sums, anchor):
                 return children
@@ -120,8 +124,8 @@ class CommitteeSearcher(TreeSearcher):
             return [_Node(node.sums, {**node.ranges, pair: narrowed}, node.depth + 1) for narrowed in ranges]
         if max(looseness, excess.sum()) <= SLACK:
             return []
-        boxes = self._pruner.halves(node.sums.box, point, anchor)
-        return [node._replace(sums=SumBounds(self._pruner, half)) for half in boxes]
+        boxes = self.pruner.halves(node.sums.box, point, anchor)
+        return [node._replace(sums=SumBounds(self.pruner, half)) for half in boxes]
 
 
 def _differences(relaxation: Relaxation, sums: Floats) -> Floats:

@@ -52,7 +52,8 @@ class LowestSum:
                 query = query.excluding(*region)
             point = (answer := attempt.ask(query.climbing())).point
             if answer.status is Status.NONE:
-                bracket.lower = floor
+                error = 0.0 if ensemble.scoring.fixed_order else self._pruner.margins.error[self._output]
+                bracket.lower = max(bracket.lower, floor - error) if error else floor
 
     def _value(self, point: Ints) -> float:
         return self._sign * float(self._pruner.ensemble.sums(point[None])[0, self._output])

@@ -45,9 +45,7 @@ from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.trees.cheapest import CostSearch
 from boxwood.search.trees.lowest import LowestSum
 
-ORDER_DEPENDENT = (
-    "a near-tie depends on the order in which the model's threads add; for a forest, set its n_jobs to 1"
-)
+ORDER_DEPENDENT = "a near-tie depends on the order in which the model adds; for a forest, set its n_jobs to 1"
 
 _SHARE_FOR_THE_ESTIMATE = 0.25
 _BALL_SLACK = 1 + 1e-12  # so that the rounding of a distance leaves out nothing
@@ -61,7 +59,7 @@ def farther_out(box: Box, point: Ints) -> tuple[Ints, Ints]:
     return np.where(point > box.anchor, point, box.lower), np.where(point < box.anchor, point, box.upper)
 
 
-def _budget_for(metric: Metric, radius: float) -> float:
+def budget_for(metric: Metric, radius: float) -> float:
     with np.errstate(over="ignore"):
         return float(np.float64(radius) ** (2 if metric.norm == 2 else 1) * _BALL_SLACK)
 
@@ -88,11 +86,11 @@ class TreeSearcher(Searcher):
         self._values = snapped(ensemble, space.grid) if space.grid.has_step.any() else ensemble
         """Its cells hold only the values that a column may change to."""
         holes = Holes(ensemble, space.allowed, None if self._values is ensemble else self._values)
-        self._pruner = Pruner(ensemble, holes)
+        self.pruner = Pruner(ensemble, holes)
         self.boxes = Box(*map(ensemble.cells, space.bounds))
         self._first_radius = 0.0
         self._last: tuple[Box | None, tuple[Ints, Floats] | None] = None, None
-        self.contest = self._pruner.margins.contest
+        self.contest = self.pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
         self._is_a_file = model.library is None
         self._has_edges = bool(space.edge_causes)
@@ -123,7 +121,7 @@ class TreeSearcher(Searcher):
             held=held,
             costs=ball and self._costs(row, ball, radius < np.inf),
         )
-        theory.limit = np.inf if ball is None else _budget_for(ball, radius)
+        theory.limit = np.inf if ball is None else budget_for(ball, radius)
         return theory
 
     def _costs(self, row: int, metric: Metric, is_a_ball: bool = False) -> Costs:
@@ -152,15 +150,15 @@ class TreeSearcher(Searcher):
         else:
             inputs = plain_inputs(self._values, points, anchors, bounds, rows)
         inputs = self._with_linked_values(
-            self._pruner.holes.with_allowed_values(inputs, points, anchors), points, rows
+            self.pruner.holes.with_allowed_values(inputs, points, anchors), points, rows
         )
-        return self.space.fit_for_examples(inputs, rows) if self._has_edges else inputs
+        return self.space.fit_for_examples(inputs, bounds.row(rows)) if self._has_edges else inputs
 
     def measured_values(self, points: Ints, rows: Ints) -> Floats:
         anchors = self.boxes.anchor[rows]
         values = nearest_inputs(self._measured, points, anchors, self.space.bounds.anchor[rows])
         return self._with_linked_values(
-            self._pruner.holes.with_allowed_values(values, points, anchors), points, rows
+            self.pruner.holes.with_allowed_values(values, points, anchors), points, rows
         )
 
     def sums(self, points: Ints) -> Floats:
@@ -242,7 +240,7 @@ class TreeSearcher(Searcher):
         return np.bincount(columns, minlength=len(box.anchor)).astype(np.float64)
 
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
-        return self._pruner.query(box, margin, *also)
+        return self.pruner.query(box, margin, *also)
 
     def repaired(
         self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline
@@ -325,7 +323,7 @@ class TreeSearcher(Searcher):
             return iter(())
 
         def answers(pieces: Box, margins: Margin, which: Ints, anchors: Ints) -> Iterator[BatchAnswer]:
-            batch, holes = TreeBatch(self._pruner, pieces, margins, which), self._pruner.holes
+            batch, holes = TreeBatch(self.pruner, pieces, margins, which), self.pruner.holes
             for answer in solve(batch, self._row_radii(metric), seconds) if metric else solve(batch, seconds):
                 found = answer.rows[answer.found]
                 points = checked_points(answer.points, pieces.row(found), TreeQuery.point_kinds, backend.name)
@@ -349,7 +347,7 @@ class TreeSearcher(Searcher):
     def prove(self, cases: Margin, new_deadline: Callable[[], Deadline]) -> Iterator[tuple[int, Proof | str]]:
         """For each row, a proof that none of its cases reaches zero, or why there is none."""
         rows = np.arange(len(self.boxes.anchor))
-        return prove_rows(TreeBatch(self._pruner, self.boxes, cases, rows), new_deadline)
+        return prove_rows(TreeBatch(self.pruner, self.boxes, cases, rows), new_deadline)
 
     def nearest(self, row: int, goal: Goal, attempt: Attempt, metric: Metric) -> Bracket:
         box, space, norm = self.boxes.row(row), self.space, metric.norm
@@ -381,7 +379,7 @@ class TreeSearcher(Searcher):
         return bracket
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
-        amount = _budget_for(metric, radius)
+        amount = budget_for(metric, radius)
         cost = self._cell_costs(row, metric, is_a_ball=True)
         box = affordable(self.ensemble, self.boxes.row(row), cost, amount)
         return box, Budget(cost, amount, float(np.nextafter(amount, np.inf))) if 0 < amount < np.inf else None
@@ -411,7 +409,7 @@ class TreeSearcher(Searcher):
             others = self.ensemble.possible_sums(few[0])[1:] if self.ensemble.scoring.variant else []
             floor = min([values.min(), *(float((sign * sums[:, output]).min()) for sums in others)])
             return Bracket(floor, values.min(), few[0][values.argmin()])
-        return LowestSum(self._pruner, box, output, sign).minimise(attempt)
+        return LowestSum(self.pruner, box, output, sign).minimise(attempt)
 
     def _all_points(self, box: Box, most: int = _FEW_POINTS) -> tuple[Ints, Floats] | None:
         """With their sums, the anchor first, if it is quicker to try them than to search."""
@@ -419,7 +417,7 @@ class TreeSearcher(Searcher):
             points, found = _points_between(box.lower, box.upper, most), None
             if self.ensemble.scoring.fixed_order and points is not None and not self.is_linked:
                 points = np.vstack([box.anchor, points])
-                points = points[~self._pruner.holes.hold(points, box.anchor[None])]
+                points = points[~self.pruner.holes.hold(points, box.anchor[None])]
                 found = points, self.ensemble.sums(points)
             self._last = box, found
         return self._last[1]

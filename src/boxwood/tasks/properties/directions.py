@@ -9,7 +9,7 @@ import pandas as pd
 from boxwood.arrays import Floats
 from boxwood.data.names import is_mapping
 from boxwood.errors import InputError
-from boxwood.importers.pairs import require_trees
+from boxwood.importers.forms import require_trees
 from boxwood.model.model import Model
 from boxwood.model.score import Score, score_of
 from boxwood.model.tree_model import TreeModel
@@ -21,6 +21,10 @@ from boxwood.tasks.properties.reading import target_classes
 Order = int | Floats
 """1 or -1 for a number; otherwise the encoded values, from the lowest score up."""
 AS_A_LIST = "give the categories as a list, from the lowest score up"
+OPPOSED_TERMS = (
+    "linear terms pull the score both ways, and no fall was found among the values that were tried"
+)
+_VALUES_BETWEEN = 64
 
 
 def named_columns(directions: Any) -> list[Any]:
@@ -76,6 +80,14 @@ def cell_ends(model: Model, column: int) -> Floats:
     """The numbers on both sides of each threshold on a column."""
     tops, around_doubt = thresholds_on(model, column), model.columns[column].around_doubt
     return np.concatenate([around_doubt(tops)[0], around_doubt(np.nextafter(tops, np.inf))[1]])
+
+
+def with_values_between(values: Floats) -> Floats:
+    """Return these values, and others between them that are evenly spaced, also in their exponents."""
+    low, high = values.min(), values.max()
+    shares = np.linspace(0, 1, _VALUES_BETWEEN)
+    by_exponent = np.sinh(np.arcsinh(low) * (1 - shares) + np.arcsinh(high) * shares)
+    return np.unique(np.clip([*values, *(low * (1 - shares) + high * shares), *by_exponent], low, high))
 
 
 def _read_order(region: Region, index: int, direction: Any) -> Order:

@@ -23,6 +23,7 @@ from boxwood.search.pairs.properties import (
     LabelsDiffer,
     ScoreRises,
 )
+from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.parts import Part, Setting, Work
 from boxwood.tasks.properties.reading import changing_columns, target_classes, trees_on_domain
@@ -175,6 +176,8 @@ def _solve_effect(score: Score, setting: Setting) -> Part:
 def _boxes_of(setting: Setting) -> list[Box]:
     """One for each two values of the changing columns, if they have few, for smaller difference trees."""
     box, searcher = setting.searcher.boxes.row(0), setting.searcher
+    if not isinstance(searcher, PairSearcher):
+        return [box]
     owners, width = searcher.space.recoding.owners, len(searcher.pair.columns)
     is_copy = (width - len(setting.changing) <= owners) & (owners < width)
     moving = np.flatnonzero((np.isin(owners, setting.changing) | is_copy) & (box.lower < box.upper))

@@ -1,5 +1,6 @@
 """Monotonicity in a column that formulas read, where the score may change between any two of its values."""
 
+from functools import partial
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +11,18 @@ from boxwood.backends.base import Status
 from boxwood.data.tables import Table
 from boxwood.formulas.terms import TEXT, Formula, Term, all_of, any_of, apply, column
 from boxwood.model.derivation import following
+from boxwood.model.floats import TINY
 from boxwood.model.score import Score
 from boxwood.region.region import Region
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
-from boxwood.search.links.directions import direction_of, never_lowers
+from boxwood.search.links.links import Links
 from boxwood.search.pairs.properties import ScoreRises
 from boxwood.search.pairs.rises import any_rise, rise_at
+from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.search.terms.pairs import RisesBy, TermPairSearcher
 from boxwood.tasks.properties.directions import Order
 from boxwood.tasks.properties.parts import Part, Setting
+from boxwood.tasks.properties.plainly import is_plainly_monotone, ways_along
 
 _ROWS_SWEPT, _VALUES_SWEPT = 200, 48
 _SHARE_FOR_THE_LARGEST = 0.05
@@ -49,15 +54,26 @@ def solve_linked(score: Score, order: Order, setting: Setting) -> Part:
     searcher, box = setting.searcher, setting.searcher.boxes.row(0)
     details: dict[str, Any] = {"largest_fall": 0.0, "at_most": 0.0, "falls_at": [], "rounding": 0.0}
     ways = _ways(setting, order)
-    if searcher.exported is None and _is_plainly_monotone(setting, score, ways):
-        return Part(VERIFIED, details=details)
-    _tell_the_theories(setting, ways)
+    model = searcher.pair.sides[0].model
+    if searcher.exported is None and is_plainly_monotone(
+        model, score, ways, partial(_range_in_both, setting)
+    ):
+        if isinstance(searcher, TermPairSearcher):
+            details["at_most"] = details["rounding"] = searcher.rounding_of(score, searcher.box_of(box))
+        if model.terms or model.scoring.fixed_order:
+            return Part(VERIFIED, details=details)
+    if isinstance(searcher, PairSearcher):
+        _tell_the_theories(setting, searcher, ways)
     size, witness, row = _largest_fall_in_rows(setting, score, order)
     if witness is None:
         roundings = []
 
         def ask(attempt: Any) -> Any:
-            answer, rounding = any_rise(searcher, box, score, attempt)
+            if isinstance(searcher, TermPairSearcher):
+                answer = searcher.breaking(box, RisesBy(searcher.pair, score, TINY), attempt)
+                rounding = searcher.rounding_of(score, searcher.box_of(box))
+            else:
+                answer, rounding = any_rise(searcher, box, score, attempt)
             roundings.append(rounding)
             return answer
 
@@ -65,7 +81,11 @@ def solve_linked(score: Score, order: Order, setting: Setting) -> Part:
             is_proved = answer.status is Status.NONE
             details |= {"at_most": max(roundings) if is_proved else np.nan, "rounding": max(roundings)}
             return Part(VERIFIED if is_proved else UNPROVEN, answer.reason, details=details)
-        size, witness = rise_at(searcher, score, answer.point), setting.inputs(answer.point)
+        if isinstance(searcher, TermPairSearcher):
+            size = float(searcher.rises(score, answer.point[None])[0])
+        else:
+            size = rise_at(searcher, score, answer.point)
+        witness = setting.inputs(answer.point)
     briefly = setting._replace(
         attempts=[attempt.share(_SHARE_FOR_THE_LARGEST) for attempt in setting.attempts]
     )
@@ -82,45 +102,29 @@ def solve_linked(score: Score, order: Order, setting: Setting) -> Part:
     return replace(part, details=details | {"largest_fall": size, "at_most": max(size, found.upper)})
 
 
-def _ways(setting: Setting, order: Order) -> dict[int, int | None]:
-    """Return which way each changing column goes from the earlier input to the later, where that is plain."""
-    links, (named, *derived) = setting.searcher.links, setting.changing
+def _links_of(setting: Setting) -> Links:
+    searcher = setting.searcher
+    links = searcher.cells.links if isinstance(searcher, TermPairSearcher) else searcher.links
     assert links is not None
+    return links
+
+
+def _ways(setting: Setting, order: Order) -> dict[int, int | None]:
     if not isinstance(order, int):
         return dict.fromkeys(setting.changing)
-    copy = len(setting.block.columns) - len(setting.changing)
-
-    def range_of(term: Term) -> tuple[float, float]:
-        lows, highs = zip(
-            *(links.range_of(t, 0) for t in (term, term.moved(lambda i: copy if i == named else i))),
-            strict=True,
-        )
-        return min(lows), max(highs)
-
-    ways: dict[int, int | None] = {named: order}
-    for index in derived:
-        way = direction_of(setting.block.columns[index].formula.term, named, range_of)  # type: ignore[union-attr]
-        ways[index] = way and order * way
-    return ways
+    return ways_along(setting.block.columns, setting.changing, order, partial(_range_in_both, setting))
 
 
-def _is_plainly_monotone(setting: Setting, score: Score, ways: dict[int, int | None]) -> bool:
-    """It is if no tree's leaf goes the wrong way in any column that moves."""
-    model = setting.searcher.pair.sides[0].model
-    is_used = np.isin(list(ways), model.trees.column)
-    return model.scoring.fixed_order and all(
-        way is not None
-        and never_lowers(model.trees, index, way, plus)
-        and never_lowers(model.trees, index, -way, minus)
-        for (index, way), matters in zip(ways.items(), is_used, strict=True)
-        if matters and way != 0
-        for plus, minus in score.axes
-    )
+def _range_in_both(setting: Setting, term: Term) -> tuple[float, float]:
+    named, copy = setting.changing[0], len(setting.block.columns) - len(setting.changing)
+    both = term, term.moved(lambda index: copy if index == named else index)
+    lows, highs = zip(*(_links_of(setting).range_of(each, 0) for each in both), strict=True)
+    return min(lows), max(highs)
 
 
-def _tell_the_theories(setting: Setting, ways: dict[int, int | None]) -> None:
+def _tell_the_theories(setting: Setting, searcher: PairSearcher, ways: dict[int, int | None]) -> None:
     """Without the orders of the two copies, each pair of their cells would have to be ruled out in turn."""
-    searcher, orders = setting.searcher, []
+    orders = []
     first_cell, switched = searcher.ensemble.first_cell, searcher.space.recoding.switched
     for copy, (index, way) in enumerate(ways.items(), len(setting.block.columns) - len(setting.changing)):
         offset, is_a_number = int(first_cell[copy] - first_cell[index]), searcher.boxes.anchor[0, index] >= 0

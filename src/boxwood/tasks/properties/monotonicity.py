@@ -21,12 +21,14 @@ from boxwood.search.pairs.properties import (
     ScoreRises,
 )
 from boxwood.search.pairs.rises import any_rise, rise_at
+from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import Order, cell_ends, read_directions
 from boxwood.tasks.properties.linked import is_linked, order_condition, solve_linked
 from boxwood.tasks.properties.parts import Part, Setting, Work
 from boxwood.tasks.properties.reading import trees_on_domain
 from boxwood.tasks.properties.result import PropertyResult
+from boxwood.tasks.properties.terms import solve_with_terms
 
 _MOST_SHOWN = 5
 _POINTS_ON_A_LINE = 400
@@ -73,7 +75,8 @@ def verify_monotonicity(
             condition = order_condition(table, index, order)
             work.append(Work(name, [index], partial(solve_linked, scored, order), unreached, condition))
         else:
-            work.append(Work(name, [index], partial(_solve, scored, table, order), unreached))
+            solve = solve_with_terms if loaded.terms else _solve
+            work.append(Work(name, [index], partial(solve, scored, table, order), unreached))
     return Monotonicity(scored, list(orders.values()), loaded, region, work).solve(options, export_to)
 
 
@@ -113,7 +116,9 @@ class Monotonicity(PropertyResult):
             box = self.covered().loc[[table.names[index]]]
             ends = [end for end in (*cell_ends(self.model, index), *box.iloc[0, :2]) if abs(end) < 1e30]
             values = np.unique([*ends, *rows[:, index]])
-            if is_linked(self.region, index):  # the score also changes between the column's own thresholds
+            if self.model.terms or is_linked(
+                self.region, index
+            ):  # the score also changes between the column's own thresholds
                 between = np.linspace(values[0], values[-1], _POINTS_ON_A_LINE)
                 values = np.union1d(values, between.round() if self.region.choices.whole[index] else between)
             values = values[~((values < box.iloc[0, 0]) | (values > box.iloc[0, 1]))]
@@ -161,14 +166,16 @@ class Monotonicity(PropertyResult):
 
 def _solve(score: Score, table: Table, order: Order, setting: Setting) -> Part:
     """Only neighbours need a proof. The searches look for a rise, so the later value comes first."""
-    line = Line(setting.searcher, setting.changing[0], order)
+    searcher = setting.searcher
+    assert isinstance(searcher, PairSearcher)
+    line = Line(searcher, setting.changing[0], order)
     falls, points, reason, rounding = [], [], "", 0.0
     for step, (earlier, later) in enumerate(itertools.pairwise(range(len(line.cells)))):
 
         def ask(attempt: Attempt) -> Answer:
             nonlocal rounding
             share = attempt.share(1 / min(len(line.cells) - 1 - step, 8))  # noqa: B023
-            answer, fall = any_rise(setting.searcher, line.box(later, earlier), score, share)  # noqa: B023
+            answer, fall = any_rise(searcher, line.box(later, earlier), score, share)  # noqa: B023
             rounding = max(rounding, fall)
             return answer
 
@@ -189,14 +196,14 @@ def _solve(score: Score, table: Table, order: Order, setting: Setting) -> Part:
     found = setting.largest_rise(*line.spans(first, last, score))
     point = max(
         [*points, *([found.point] if found.point is not None and found.lower > 0 else [])],
-        key=partial(rise_at, setting.searcher, score),
+        key=partial(rise_at, searcher, score),
     )
-    size = rise_at(setting.searcher, score, point)
+    size = rise_at(searcher, score, point)
     details |= {"largest_fall": size, "at_most": max(size, found.upper), "rounding": 0.0}
     part = setting.with_witness(
         Part(VIOLATED, reason or found.reason, details=details),
         point,
-        ScoreRises(setting.searcher.pair, score, size),
+        ScoreRises(searcher.pair, score, size),
     )
     assert part.witness is not None
     if not isinstance(order, int):

@@ -21,6 +21,7 @@ from boxwood.query.box import Box
 from boxwood.quiet import quietly
 from boxwood.region.region import Block, Region
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Finished, Parts
+from boxwood.search import pair_searcher
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.cross_check import agreed_answer, reconcile
@@ -28,6 +29,7 @@ from boxwood.search.pairs.properties import PairProperty
 from boxwood.search.pairs.rises import largest_rise
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.searcher import quoted
+from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.tasks.export import MEANING, query_files, relaxed_in
 from boxwood.tasks.options import Solving
 
@@ -51,7 +53,7 @@ class Part:
 class Setting(NamedTuple):
     """One part's pair, and the means to search it."""
 
-    searcher: PairSearcher
+    searcher: PairSearcher | TermPairSearcher
     changing: list[int]
     """The columns of which the pair has copies."""
     block: Block
@@ -77,7 +79,11 @@ class Setting(NamedTuple):
 
     def largest_rise(self, boxes: Sequence[Box], score: Score, restrict: Any = None) -> Bracket:
         """The larger find, and the bound that every backend proved."""
-        found = [largest_rise(self.searcher, boxes, score, attempt, restrict) for attempt in self.attempts]
+        if isinstance(searcher := self.searcher, TermPairSearcher):
+            (box,) = boxes
+            found = [searcher.largest_rise(box, score, attempt) for attempt in self.attempts]
+        else:
+            found = [largest_rise(searcher, boxes, score, attempt, restrict) for attempt in self.attempts]
         lowest = [Bracket(-rise.upper, -rise.lower, rise.point, rise.reason) for rise in found]
         agreed = reconcile(lowest, self.attempts, self.name)
         return Bracket(-agreed.upper, -agreed.lower, agreed.point, agreed.reason)
@@ -174,7 +180,7 @@ class PartJob:
         if condition is not None:
             constraints = (*block.choices.constraints, condition)
             block = block._replace(choices=replace(block.choices, constraints=constraints))
-        searcher = PairSearcher(model if isinstance(model, Pair) else twins_of(model, changing), block)
+        searcher = pair_searcher(model if isinstance(model, Pair) else twins_of(model, changing), block)
         searcher.exported = [] if self._exports else None
         searcher.trees.differences.keep_to(solving.timeout)
         attempts = [

@@ -7,7 +7,7 @@ import numpy as np
 from boxwood.data.names import listing
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
-from boxwood.importers.pairs import require_trees
+from boxwood.importers.forms import is_a_deep_network, require_trees
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.choices import read_groups
 from boxwood.region.constraints import with_constrained_columns
@@ -24,6 +24,8 @@ def trees_on_domain(source: Any, domain: Any, moves: Any) -> tuple[TreeModel, Re
 def rows_along(source: Any, X: Any, columns: Any, domain: Any, moves: Any) -> tuple[Any, Region]:
     """The rows, with these columns free in the domain, and the others as they are."""
     source = with_constrained_columns(source, X, moves.get("constraints"))
+    source = model_for_table(source, X)
+    source = source if is_a_deep_network(source) else require_trees(source)
     names = read_rows(source, X, None, most=0)[1].names
     is_changing = _with_their_groups(names.mask(columns, "columns"), read_groups(names, moves.get("one_hot")))
     fixed = [names[index] for index in np.flatnonzero(~is_changing).tolist() if index not in names.derived]

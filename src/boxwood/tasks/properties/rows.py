@@ -9,7 +9,8 @@ import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.errors import InputError
-from boxwood.importers.pairs import require_trees
+from boxwood.importers.forms import require_trees
+from boxwood.model.derivation import following
 from boxwood.model.model import Model
 from boxwood.model.score import Score
 from boxwood.region.region import Block, Region
@@ -19,13 +20,22 @@ from boxwood.search.links.links import space_and_links
 from boxwood.search.links.theory import TOUCHING
 from boxwood.search.properties import KeepsLabel
 from boxwood.search.searcher import LAST_BIT
+from boxwood.search.terms.directions import pull_one_way
 from boxwood.tasks.options import Options
-from boxwood.tasks.properties.directions import Order, cell_ends, thresholds_on
+from boxwood.tasks.properties.directions import (
+    OPPOSED_TERMS,
+    Order,
+    cell_ends,
+    thresholds_on,
+    with_values_between,
+)
+from boxwood.tasks.properties.plainly import is_plainly_monotone, ways_along
 from boxwood.tasks.question import Question
 from boxwood.tasks.verify import Verification
 
 _FIRST_VALUES = 32
 """Most falls are near the row, so the values are tried from there, in runs that grow."""
+_MOST_WHOLE_VALUES = 4096
 _FAINT = 1e-12
 """A fall so small may not show in a probability, so it is the example only if there is no other."""
 
@@ -130,9 +140,10 @@ class _LineJob:
         block, column = self._block, self._model.columns[index]
         if not isinstance(order := self._orders[index], int):
             return order[np.isin(order, block.choices.allowed.get(index, order))]
-        if index in block.choices.allowed:
+        if index in block.choices.allowed and not require_trees(self._model).terms:
             return np.asarray(block.choices.allowed[index], dtype=np.float64)
         ends = [*cell_ends(self._model, index), *block.lower[:, index], *block.upper[:, index]]
+        ends += np.ravel(block.choices.intervals.get(index, block.choices.allowed.get(index, []))).tolist()
         ends += [np.nextafter(gap, (-np.inf, np.inf))[side] for gap in column.undefined for side in (0, 1)]
         values = np.unique([np.floor(ends), np.ceil(ends)] if block.choices.whole[index] else ends)
         return np.asarray(values[column.accepted(values) == values])
@@ -145,10 +156,13 @@ class _LineJob:
             self._records.reason[row] = self._records.reason[row] if is_complete else TOUCHING
         elif isinstance(order, int):
             values = values[(block.lower[row, column] <= values) & (values <= block.upper[row, column])]
+        has_terms = bool(require_trees(self._model).terms)
+        if has_terms and isinstance(order, int) and len(values):
+            values = self._for_terms(row, column, order, values, is_linked)
         steps = _ranks(values, order) - _ranks(block.anchor[row, [column]], order)
         moved = np.flatnonzero(np.abs(steps) > 0)
         waiting, count = moved[np.argsort(np.abs(steps[moved]))], _FIRST_VALUES
-        if isinstance(order, int) and not is_linked:  # the nearest value stands for its cell
+        if isinstance(order, int) and not (is_linked or has_terms):  # the nearest value stands for its cell
             cells = self._thresholds[column].searchsorted(values[waiting])
             waiting = waiting[np.sort(np.unique(cells, return_index=True)[1])]
         faint_fall, rounding = None, _FAINT * (1 + np.abs(self._scores[:, [row]]))
@@ -165,6 +179,31 @@ class _LineJob:
             if (falls > 0).any():
                 self._records.reason[row] = LAST_BIT
         return faint_fall
+
+    def _for_terms(self, row: int, column: int, order: int, values: Floats, is_linked: bool) -> Floats:
+        """The ends of the cells are enough where all of the terms pull one way in each of them."""
+        model, block, links = require_trees(self._model), self._block, self._links
+        values = self._in_the_box(row, column, np.unique([*values, *self._lines[column]]))
+        if is_linked and links is not None:
+            range_of = partial(links.range_of, row=row)
+            ways = ways_along(model.columns, [column, *following(model.columns, [column])], order, range_of)
+            is_enough = is_plainly_monotone(model, self._score, ways, range_of)
+        else:
+            is_enough = pull_one_way(model, column, self._score.axes, values)
+        if is_enough or not len(values):
+            return values
+        is_whole, more = block.choices.whole[column], with_values_between(values)
+        if is_whole and np.ptp(values) <= _MOST_WHOLE_VALUES:
+            more = np.arange(values[0], values[-1] + 1)
+        else:
+            self._records.reason[row], more = OPPOSED_TERMS, np.unique(more.round()) if is_whole else more
+        return self._in_the_box(row, column, more)
+
+    def _in_the_box(self, row: int, column: int, values: Floats) -> Floats:
+        inputs = np.tile(self._block.anchor[row], (len(values), 1))
+        inputs[:, column] = values
+        is_inside = self._block.contains(np.full(len(values), row), inputs)
+        return np.asarray(values[is_inside & self._model.columns[column].takes(values)])
 
     def _possible_scores(self, rows: Floats) -> Floats:
         """Platforms x rows."""

@@ -1,0 +1,222 @@
+"""The search of a pair's box, where either model has linear terms."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from boxwood.arrays import Array, Bools, Floats
+from boxwood.backends.base import Answer
+from boxwood.model.decision import Decision
+from boxwood.model.floats import FLOAT64_MAX, TINY
+from boxwood.model.pair import Pair
+from boxwood.model.score import Axis, Score, both_ways
+from boxwood.model.scoring import NO_OUTPUT, exp
+from boxwood.query.box import Box, Margin
+from boxwood.query.trees.query import TreeQuery
+from boxwood.region.region import Block
+from boxwood.search.attempt import Attempt
+from boxwood.search.bracket import Bracket
+from boxwood.search.goals import Goal
+from boxwood.search.pairs.properties import Conditions, PairProperty, ScoreRises
+from boxwood.search.pairs.queries import PairBox, PairTrees
+from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.search.terms.branching import Target
+from boxwood.search.terms.conditions import Condition, TermSums, direction_of, highest_of
+from boxwood.search.terms.extremes import Peak
+from boxwood.search.terms.pieces import Pieces
+from boxwood.search.terms.searcher import TermSearcher, highest_from
+
+
+class TermPairBox(PairBox):
+    """Its queries are conditions on the trees and the terms together."""
+
+    def __init__(self, trees: PairTrees, pieces: Pieces) -> None:
+        super().__init__(trees, pieces.cells)
+        self.pieces, self._of_trees = pieces, PairBox(trees, pieces.cells)
+        self._sums = [TermSums(trees.pruner, pieces, side.outputs) for side in trees.pair.sides]
+        self.sums = [*self._sums]
+
+    def side(self, index: int, margin: Margin) -> Condition:
+        return self._sums[index].condition(margin)
+
+    def displacing(self, index: int, rule: Decision, label: int, rival: int) -> Condition | None:
+        return self._sums[index].displacing(rule, label, rival)
+
+    def rounding(self, first: Axis, second: Axis, weights: tuple[float, float] = (1, 1)) -> float:
+        sizes = np.abs(self._direction(first, second, weights))
+        return super().rounding(first, second, weights) + self.pieces.total(
+            self.pieces.highest(0 * sizes, sizes)
+        )
+
+    def difference(
+        self, first: Axis, second: Axis, lead: float, weights: tuple[float, float] = (1, 1), bonus: float = 0
+    ) -> Condition:
+        direction = self._direction(first, second, weights)
+        trees = self._of_trees.difference(first, second, 0.0, weights, bonus)
+        return Condition.of(trees, self.scale, direction, 0 * direction, lead)
+
+    def rise(self, axis: Axis) -> Condition:
+        return self.difference(axis, axis, TINY, bonus=self._of_trees.rounding(axis, axis) + 1 / self.scale)
+
+    @cached_property
+    def has_equal_sums(self) -> bool:
+        if not self._of_trees.has_equal_sums:
+            return False
+        axes = both_ways(self._trees.pair.sides[0].model.n_outputs)
+        return all(highest_of(self.difference(axis, axis, 0.0), self.pieces) <= 0 for axis in axes)
+
+    def _direction(self, first: Axis, second: Axis, weights: tuple[float, float]) -> Floats:
+        old, new = (
+            direction_of(self.outputs_of(side, axis), self._trees.pair.n_outputs)
+            for side, axis in enumerate((first, second))
+        )
+        return weights[1] * new - weights[0] * old
+
+
+class RisesBy(ScoreRises):
+    """Where the score is a known function of one axis, it also says what that axis has to do."""
+
+    def __init__(self, pair: Pair, score: Score, amount: float) -> None:
+        super().__init__(pair, score, amount)
+        model = pair.sides[0].model
+        is_plain = len(score.axes) == 1 and not isinstance(model.scoring.rule, Decision)
+        self._is_logistic = is_plain and score.slope is None and model.link.squash == "sigmoid"
+        self._is_exponential = is_plain and model.link.inverse is exp
+        self.is_tight = score.slope is not None
+
+    def conditions(self, case: Axis, box: PairBox) -> Conditions | None:
+        if (plain := super().conditions(case, box)) is None or self._amount <= TINY:
+            return plain
+        assert isinstance(box, TermPairBox)
+        rounding, amount = box.rounding(case, case), self._amount * (1 - 1e-12)
+        most = highest_of(box.difference(case, case, 0.0), box.pieces) + rounding
+        if self._score.slope is not None:
+            least, sides = amount / self._score.slope, list[Any]()
+        elif self._is_logistic and amount < 1:
+            least, sides = self._for_a_sigmoid(case, box, amount, most)
+        elif self._is_exponential and most > 0:  # exp(new) * (1 - exp(old - new)) must reach the amount
+            share = math.exp(min(math.log(amount) - box.sums[1].highest(*case), -1e-15))
+            least, sides = (
+                -math.log1p(-share),
+                [box.side(1, Margin(*case, math.log(amount / -math.expm1(-most))))],
+            )
+        else:
+            return plain
+        return Conditions(sides, partial(box.difference, case, case, least - rounding))
+
+    def _for_a_sigmoid(
+        self, axis: Axis, box: TermPairBox, amount: float, most: float
+    ) -> tuple[float, list[Any]]:
+        """Between the log-odds `m - h` and `m + h`, a sigmoid rises by `sinh h / (cosh m + cosh h)`."""
+        steepness, half = self.sides[0].model.link.steepness, most * self.sides[0].model.link.steepness / 2
+        least = 4 * math.atanh(amount) / steepness
+        if not 0 < half < 300:
+            return least, []
+        middle = math.acosh(max(math.sinh(half) / amount - math.cosh(half), 1) * (1 + 1e-14))
+        lead = (half - middle) / steepness
+        return least, [box.side(0, Margin(axis[1], axis[0], lead)), box.side(1, Margin(*axis, lead))]
+
+
+class TermPairSearcher(TermSearcher):
+    cells: PairSearcher
+
+    def __init__(self, pair: Pair, block: Block, asked: PairProperty | None = None) -> None:
+        """Without a property, each call of `breaking` brings its own."""
+        super().__init__(pair, block, PairSearcher(pair, block))
+        self.pair, self.trees, self._unseen = pair, self.cells.trees, block.unseen
+        if asked is not None:
+            self.property = asked
+
+    @property
+    def exported(self) -> list[TreeQuery] | None:
+        return self.branching.exported
+
+    @exported.setter
+    def exported(self, queries: list[TreeQuery] | None) -> None:
+        self.branching.exported = queries
+
+    def outcomes_of(self, sums: Floats) -> Array:
+        return self.property.is_broken(*(side.sums(sums) for side in self.pair.sides)).astype(np.intp)
+
+    def _verdicts(self, points: Floats, are_met: Callable[[Array], Bools]) -> Bools:
+        ways = super()._verdicts(points, are_met)
+        if all(side.model.library for side in self.pair.sides):
+            return ways
+        of_files = self.property.possible_verdicts(self.pair.possible_sums(self.space.rows(points)))
+        return np.vstack([ways, *(are_met(verdicts.astype(np.intp)) for verdicts in of_files)])
+
+    def box_of(self, box: Box) -> TermPairBox:
+        return TermPairBox(self.trees, self.branching.pieces(self.branching.narrowed(box) or box))
+
+    def target_for(self, goal: Goal, case: int) -> Target:
+        asked = self.property
+        conditions = partial(self._conditions_of, asked, asked.cases[case])
+        return Target(conditions, partial(self.first_to_meet, goal), asked.is_tight)
+
+    def _conditions_of(self, asked: PairProperty, case: Any, pieces: Pieces) -> list[Condition] | None:
+        box = TermPairBox(self.trees, pieces)
+        if (found := asked.conditions(case, box)) is None:
+            return None
+        parts: list[Any] = [*filter(None, [found.difference]), *found.sides]
+        parts += [box.side(*margin) for margin in asked.all_further(case)]
+        return parts or [box.side(0, Margin(NO_OUTPUT, NO_OUTPUT, -1.0))]  # any input of the box will do
+
+    def breaking(self, box: Box, property_: PairProperty, attempt: Attempt) -> Answer:
+        """Return an input in the box that breaks the property, by the models themselves."""
+
+        def outcome_at(point: Floats) -> bool:
+            return bool(property_.judge(self.space.rows(point[None]), self._unseen)[0])
+
+        self.property = property_
+        cases = [Margin(case, 0, 0) for case in range(len(property_.cases))]
+        return self.find(box, Goal(cases, {}, outcome_at, partial(np.equal, 1)), attempt)
+
+    def rises(self, score: Score, points: Floats) -> Floats:
+        sums = self.sums(points)
+        first, second = (score.values(side.sums(sums)) for side in self.pair.sides)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.nan_to_num(second - first, posinf=0.0))
+
+    def rounding_of(self, score: Score, box: TermPairBox) -> float:
+        """Return how far rounding can move the score's rise, where it is no steeper than its sums."""
+        weights = np.any(
+            [
+                direction_of(box.outputs_of(side, axis), self.pair.n_outputs)
+                for axis in score.axes
+                for side in (0, 1)
+            ],
+            axis=0,
+        )
+        return self.rounding_on(box.pieces, weights) * (score.slope or 1.0)
+
+    def largest_rise(self, box: Box, score: Score, attempt: Attempt, start: Floats | None = None) -> Bracket:
+        """`lower` is reached at the point, and `upper` is proved."""
+        rises, whole = partial(self.rises, score), self.box_of(box)
+
+        def find(amount: float, attempt: Attempt) -> Answer:
+            asked, choose = RisesBy(self.pair, score, amount), partial(highest_from, rises, amount)
+            targets = (
+                Target(partial(self._conditions_of, asked, axis), choose, asked.is_tight)
+                for axis in score.axes
+            )
+            answers = []
+            for target in targets:
+                answers.append(self.branching.search(box, target, attempt))
+                if answers[-1].point is not None:
+                    return answers[-1]
+            return max(answers, key=lambda answer: answer.reason)
+
+        least, most = score.enclose(*whole.sums[0].ends)[0][0], score.enclose(*whole.sums[1].ends)[1][0]
+        rounding = self.rounding_of(score, whole) * (1.0 if score.slope else max(1.0, min(abs(most), 1e100)))
+        start = box.anchor if start is None else start
+        if (answer := find(TINY, attempt.share(0.5))).point is not None and rises(answer.point[None]) > rises(
+            start[None]
+        ):
+            start = answer.point
+        found = Peak(
+            min(most - least, FLOAT64_MAX), start, lambda point: float(rises(point[None])[0]), find, rounding
+        ).minimise(attempt)
+        return Bracket(-found.upper, -found.lower, found.point, found.reason)
