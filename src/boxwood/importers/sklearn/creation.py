@@ -37,7 +37,7 @@ def formulas_of(step: Any, stated: Mapping[str, Formula]) -> dict[str, Formula]:
             if kind == "MathFeatures"
             else {}
         )
-    if package in ("sklearn", "category_encoders") and (
+    if package in ("sklearn", "category_encoders", "optbinning") and (
         kind != "FunctionTransformer" or isinstance(step.func, np.ufunc | None)
     ):
         return {}

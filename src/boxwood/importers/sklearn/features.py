@@ -1,8 +1,10 @@
 """Follows a pipeline's columns through its transformers, to the features that its model sees."""
 
+import contextlib
 import copy
+import pkgutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -26,6 +28,9 @@ from boxwood.model.steps import Rescaling, Step, filling, indicating, singling_o
 
 DERIVED = -1
 """In place of a column, for what comes out of a step that is not mirrored."""
+
+_LIBRARIES = ("optbinning",)
+"""Those whose steps are followed by a module of their own."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,10 @@ class Feature:
             return replace(self, steps=(*self.steps, *steps), **changes)
         return replace(self, dtype=changes.get("dtype", self.dtype))
 
+    def binned(self, *steps: Step, dtype: Any = np.float64) -> "Feature":
+        """What a step makes of it, if that is constant between the breaks of the last of these steps."""
+        return self.then(*steps, is_encoded=True, is_binned=True, dtype=dtype)
+
     def singling_out(self, numbers: Iterable[Any]) -> "Feature":
         """What an encoder makes of a column that stays a number: each category is a bin of its own."""
         return self.then(singling_out(numbers), is_encoded=True, is_binned=True)
@@ -90,15 +99,25 @@ class Lineage:
     dropped: list[Feature] = field(default_factory=list)
     """Features that go no further, but on which a step may fail all the same."""
     truncates_fills: bool = False
+    header: Sequence[Any] = ()
+    """The names of the features that the next step gets, as far as the steps before it say."""
+
+    def follow_all(self, steps: Sequence[Any], features: list[Feature]) -> list[Feature]:
+        for step in steps:
+            features = self.follow(step, features)
+            with contextlib.suppress(AttributeError, TypeError, ValueError):
+                self.header = step.get_feature_names_out()
+        return features
 
     def follow(self, transformer: Any, features: list[Feature]) -> list[Feature]:
         if transformer is None or transformer == "passthrough":
             return features
         package, kind = type(transformer).__module__.partition(".")[0], type(transformer).__name__
         if package in ("sklearn", "imblearn") and kind == "Pipeline":
-            for step in at_prediction(transformer.steps):
-                features = self.follow(step, features)
-            return features
+            return self.follow_all(at_prediction(transformer.steps), features)
+        if package in _LIBRARIES:
+            follow = pkgutil.resolve_name(f"{__package__}.{package}_steps.follow")
+            return list(follow(self, transformer, features))
         if package == "sklearn" and kind == "FrozenEstimator":
             return self.follow(transformer.estimator, features)
         if package == "sklearn" and kind in ("ColumnTransformer", "FeatureUnion"):
@@ -128,6 +147,19 @@ class Lineage:
             readers.append(Known((), has_gap=False, as_objects=False, lists_some=False))
         self.known[feature.column] = [*self.known.get(feature.column, ()), *readers]
 
+    def encoded(self, feature: Feature, known: Known, dtype: Any = np.float64) -> Feature:
+        """What an encoder that knows these categories makes of a feature."""
+        if feature.is_numeric:
+            self.add_categories(feature, known)
+            if feature.column in self.stay_numbers:
+                feature = feature.singling_out(known.categories)
+            else:
+                feature = Feature(feature.column, is_encoded=True)
+        return replace(feature, dtype=dtype)
+
+    def drop(self, features: Iterable[Feature]) -> None:
+        self.dropped += [feature for feature in features if feature.steps]
+
     def known_numbers(self) -> dict[int, float]:
         """For each encoded column that stays a number, the value that most of its encoders know."""
         counts = {
@@ -137,18 +169,20 @@ class Lineage:
 
     def _follow_branches(self, transformer: Any, features: list[Feature]) -> list[Feature]:
         outputs, is_union = [], not hasattr(transformer, "transformers_")
+        header = dict(enumerate(self.header if is_union else getattr(transformer, "feature_names_in_", ())))
         for name, branch, *_ in transformer.transformer_list if is_union else transformer.transformers_:
             indices = range(len(features)) if is_union else transformer._transformer_to_input_indices[name]
             chosen = [features[index] for index in indices]
             if not chosen or branch == "drop":
-                self.dropped += [feature for feature in chosen if feature.steps]
+                self.drop(chosen)
                 continue
+            self.header = [header.get(index) for index in indices]
             follow = self.follow if is_union else partial(self._branch, transformer, name)
             made = follow(branch, chosen)
             if (weight := (transformer.transformer_weights or {}).get(name)) is not None:
                 if isinstance(weight, int | np.integer):
                     self._refuse_short_integers(np.multiply, [f for f in made if f.dtype != np.bool_])
-                step = Step(_Weighting(weight, self._precision(made)), line=Rescaling(scale=float(weight)))
+                step = Step(_Weighting(weight, self.precision(made)), line=Rescaling(scale=float(weight)))
                 made = [feature.then(step, is_scaled=True) for feature in made]
             outputs += made
         has_sparse_part = any(feature.steps_until_sparse is not None for feature in outputs)
@@ -181,9 +215,9 @@ class Lineage:
         if kind == "FunctionTransformer":
             self._refuse_short_integers(transformer.func, features if is_ufunc else _in_one_array(features))
         check = Step() if is_ufunc else check_of(transformer)
-        common = None if is_ufunc else self._precision(features)
+        common = None if is_ufunc else self.precision(features)
         for position, feature in enumerate(features):
-            precision = common or self._precision([replace(feature, dtype=numpy_dtype_of(feature.dtype))])
+            precision = common or self.precision([replace(feature, dtype=numpy_dtype_of(feature.dtype))])
             since = feature.steps_until_sparse
             is_changed = any(step.function for step in feature.steps[since:])
             place = Place(position, precision, since is not None, is_changed)
@@ -193,7 +227,7 @@ class Lineage:
                 continue
             steps, encode = BINNING[kind](transformer, place), getattr(transformer, "encode", "ordinal")
             dtype = getattr(transformer, "dtype", None) or precision
-            binned = feature.then(check, *steps, is_encoded=True, is_binned=True, dtype=dtype)
+            binned = feature.binned(check, *steps, dtype=dtype)
             width = 1 if encode == "ordinal" else int(transformer.n_bins_[position])
             yield from [binned.as_sparse(place.is_sparse or encode == "onehot")] * width
 
@@ -215,7 +249,7 @@ class Lineage:
         marked = imputer.indicator_.features_ if imputer.add_indicator else ()
         keeps_dtype = imputer.strategy in ("most_frequent", "constant")  # the others convert rows to floats
         takes_objects = imputer._fit_dtype.kind == "O"
-        precision = np.float64 if takes_objects else self._precision(features)
+        precision = np.float64 if takes_objects else self.precision(features)
         dtype = _common_type(features) if keeps_dtype and not takes_objects else precision
         if gap != gap:
             self.knows_gap.update(features[index].column for index in marked)
@@ -244,19 +278,13 @@ class Lineage:
     def _encode(self, encoder: Any, encoding: Encoding, features: list[Feature]) -> list[Feature]:
         features, is_sparse = list(features), bool(getattr(encoder, "sparse_output", False))
         for index, known in encoding.known.items():
-            if (feature := features[index]).is_numeric:
-                self.add_categories(feature, known)
-                if feature.column in self.stay_numbers:
-                    feature = feature.singling_out(known.categories)
-                else:
-                    feature = Feature(feature.column, is_encoded=True)
             dtype = getattr(encoder, "dtype", np.float64)
-            features[index] = replace(feature, dtype=dtype).as_sparse(is_sparse)
+            features[index] = self.encoded(features[index], known, dtype).as_sparse(is_sparse)
         self.dropped += [features[index] for index in set(range(len(features))) - set(encoding.sources)]
         outputs = [features[index] for index in encoding.sources]
         return outputs if getattr(encoder, "return_df", True) else _in_one_array(outputs)
 
-    def _precision(self, features: list[Feature]) -> Any:
+    def precision(self, features: list[Feature]) -> Any:
         """That in which a transformer computes on these inputs."""
         precision = np.float32 if _common_type(features) == np.float32 else np.float64
         self.precisions.append(precision)

@@ -29,14 +29,15 @@ from boxwood.model.tree_model import TreeModel
 
 
 def import_pipeline(pipeline: Any, hints: Hints) -> Model:
-    return _import_steps(_flattened(pipeline), hints)
+    return import_steps(_flattened(pipeline), hints)
 
 
-def _import_steps(every_step: list[Any], hints: Hints) -> Model:
+def import_steps(every_step: list[Any], hints: Hints) -> Model:
+    """Import fitted transformers and the model after them, as if they were the steps of a Pipeline."""
     *steps, last = every_step
     if steps and (formulas := formulas_of(steps[0], hints.formulas)):
         others = {name: formula for name, formula in hints.formulas.items() if name not in formulas}
-        rest = _import_steps(every_step[1:], replace(hints, formulas=others))
+        rest = import_steps(every_step[1:], replace(hints, formulas=others))
         model = with_derived_columns(rest, formulas, steps[0])
         kind = model.kind if steps[1:] else f"Pipeline of {model.kind}"
         return replace(
@@ -113,13 +114,13 @@ def _input_names(steps: Sequence[Any]) -> list[str | None]:
     if branches := getattr(first, "transformer_list", None):
         fitted = [branch for _, branch in branches if not isinstance(branch, str)]
         return _input_names(fitted) if fitted else _input_names(steps[1:] or [None])
-    if not hasattr(first, "n_features_in_"):
+    names = list(getattr(first, "feature_names_in_", getattr(first, "variable_names", ())))
+    if not names and not hasattr(first, "n_features_in_"):
         if inner_steps := at_prediction(getattr(first, "steps", [])):
             return _input_names(inner_steps)
         raise UnsupportedStepError(type(first).__name__)
-    names = list(getattr(first, "feature_names_in_", ()))
     is_named = names and all(isinstance(name, str) for name in names)
-    return [str(name) for name in names] if is_named else [None] * first.n_features_in_
+    return [str(name) for name in names] if is_named else [None] * (len(names) or first.n_features_in_)
 
 
 def _follow(
@@ -128,15 +129,13 @@ def _follow(
     """The input's columns, what the steps know of them, and the model's features."""
 
     def follow(dtypes: list[Any]) -> tuple[list[Column], Lineage, list[Feature]]:
-        columns, features, lineage = [], [], Lineage(names, numbers)
+        columns, features, lineage = [], [], Lineage(names, numbers, header=names)
         for index, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
             column = Column(name, dtype=dtype if numpy_dtype_of(dtype) == np.float32 else None)
             columns.append(column)
             cast = (cast_to(np.float32),) if column.is_float32 else ()
             features.append(Feature(index, cast, dtype).as_sparse(is_sparse))
-        for step in steps:
-            features = lineage.follow(step, features)
-        return columns, lineage, features
+        return columns, lineage, lineage.follow_all(steps, features)
 
     columns, lineage, features = follow(dtypes)
     if all(columns[index].is_float32 for index in lineage.in_float32):
