@@ -33,7 +33,7 @@ def booster():
     return XGBClassifier(n_estimators=12, max_depth=3, n_jobs=1)
 
 
-def assert_verdicts(model, rows, jobs=("a", "d"), stranger="new", reach=4):
+def assert_verdicts(model, rows, jobs=("a", "b"), stranger="new", reach=4):
     """Every whole `pay` within reach is tried with each of the jobs, and with the row's own."""
     rows = rows[~(rows.pay <= reach)].head(40)
     if stranger:

@@ -22,6 +22,7 @@ _AGGREGATES = {
     "max": ("maximum", -np.inf),
 }
 """Each with what pandas puts in place of a gap."""
+_ADD_NO_COLUMNS = {"optbinning": ("BinningProcess",), "skrub": ("TableVectorizer", "Cleaner")}
 _ADDED_IN_PAIRS = 8
 """From this many terms, NumPy's order of adding them depends on the table's layout in memory."""
 
@@ -37,7 +38,9 @@ def formulas_of(step: Any, stated: Mapping[str, Formula]) -> dict[str, Formula]:
             if kind == "MathFeatures"
             else {}
         )
-    if package in ("sklearn", "category_encoders", "optbinning") and (
+    if kind in _ADD_NO_COLUMNS.get(package, ()):
+        return {}
+    if package in ("sklearn", "category_encoders") and (
         kind != "FunctionTransformer" or isinstance(step.func, np.ufunc | None)
     ):
         return {}

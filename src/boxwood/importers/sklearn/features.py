@@ -6,7 +6,6 @@ import pkgutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils._set_output import _get_output_config
 
 from boxwood.errors import InputError
+from boxwood.importers.hints import Hints
 from boxwood.importers.sklearn.encoders import Encoding, Known, encoding_of
 from boxwood.importers.sklearn.transformers import (
     BINNING,
@@ -29,7 +29,7 @@ from boxwood.model.steps import Rescaling, Step, filling, indicating, singling_o
 DERIVED = -1
 """In place of a column, for what comes out of a step that is not mirrored."""
 
-_LIBRARIES = ("optbinning",)
+_LIBRARIES = ("feature_engine", "optbinning", "skrub")
 """Those whose steps are followed by a module of their own."""
 
 
@@ -53,6 +53,10 @@ class Feature:
     """It is past an encoder, so it is tabulated by calling the pipeline."""
     is_binned: bool = False
     """It is encoded, by the intervals between the edges of its `steps`."""
+    may_be_text: bool = False
+    """It was text in training, which a later step may parse as a number."""
+    is_cast: bool = False
+    """A step has made it float32, whatever its column's type."""
     steps_until_sparse: int | None = None
     """Set while it is in a sparse matrix, which leaves out what was zero after that many steps."""
 
@@ -82,6 +86,7 @@ class Feature:
 class Lineage:
     names: list[str | None]
     """Those of the input's columns."""
+    hints: Hints
     stay_numbers: frozenset[int] = frozenset()
     """The columns that are read both as categories and as numbers."""
     known: dict[int, list[Known]] = field(default_factory=dict)
@@ -99,6 +104,9 @@ class Lineage:
     dropped: list[Feature] = field(default_factory=list)
     """Features that go no further, but on which a step may fail all the same."""
     truncates_fills: bool = False
+    depends_on_table: bool = False
+    text_dtypes: dict[int, Any] = field(default_factory=dict)
+    """The columns of text that a step reads differently as objects, each with the user's type."""
     header: Sequence[Any] = ()
     """The names of the features that the next step gets, as far as the steps before it say."""
 
@@ -157,6 +165,11 @@ class Lineage:
                 feature = Feature(feature.column, is_encoded=True)
         return replace(feature, dtype=dtype)
 
+    def values_in(self, feature: Feature) -> list[Any]:
+        """The values of its column in the user's tables, on which the import then depends."""
+        self.depends_on_table = True
+        return self.hints.categories(self.names[feature.column], feature.column)
+
     def drop(self, features: Iterable[Feature]) -> None:
         self.dropped += [feature for feature in features if feature.steps]
 
@@ -177,11 +190,14 @@ class Lineage:
                 self.drop(chosen)
                 continue
             self.header = [header.get(index) for index in indices]
-            follow = self.follow if is_union else partial(self._branch, transformer, name)
-            made = follow(branch, chosen)
+            if is_union:
+                made = self.follow(branch, chosen)
+            else:
+                places = transformer.output_indices_[name]
+                made = self.follow_or_hold(branch, chosen, int(places.stop - places.start))
             if (weight := (transformer.transformer_weights or {}).get(name)) is not None:
                 if isinstance(weight, int | np.integer):
-                    self._refuse_short_integers(np.multiply, [f for f in made if f.dtype != np.bool_])
+                    self.refuse_short_integers(np.multiply, [f for f in made if f.dtype != np.bool_])
                 step = Step(_Weighting(weight, self.precision(made)), line=Rescaling(scale=float(weight)))
                 made = [feature.then(step, is_scaled=True) for feature in made]
             outputs += made
@@ -191,15 +207,15 @@ class Lineage:
             outputs = _in_one_array(outputs)
         return [feature.as_sparse(is_sparse) for feature in outputs]
 
-    def _branch(self, transformer: Any, name: str, branch: Any, chosen: list[Feature]) -> list[Feature]:
+    def follow_or_hold(self, branch: Any, chosen: list[Feature], n_outputs: int) -> list[Feature]:
+        """If the branch is not mirrored, the columns that it reads have to stay fixed."""
         before = {name: copy.copy(value) for name, value in vars(self).items()}
         try:
             return self.follow(branch, chosen)
         except UnsupportedStepError as error:
             vars(self).update(before)
             self.held_by.update({f.column: error.step for f in chosen if f.column != DERIVED})
-            outputs = transformer.output_indices_[name]
-            return [Feature(DERIVED)] * int(outputs.stop - outputs.start)
+            return [Feature(DERIVED)] * n_outputs
 
     def _select(self, selector: Any, features: list[Feature]) -> list[Feature]:
         check = check_of(selector)
@@ -213,7 +229,7 @@ class Lineage:
         kind = type(transformer).__name__
         is_ufunc = kind == "FunctionTransformer" and not transformer.validate  # each column keeps its type
         if kind == "FunctionTransformer":
-            self._refuse_short_integers(transformer.func, features if is_ufunc else _in_one_array(features))
+            self.refuse_short_integers(transformer.func, features if is_ufunc else _in_one_array(features))
         check = Step() if is_ufunc else check_of(transformer)
         common = None if is_ufunc else self.precision(features)
         for position, feature in enumerate(features):
@@ -231,17 +247,20 @@ class Lineage:
             width = 1 if encode == "ordinal" else int(transformer.n_bins_[position])
             yield from [binned.as_sparse(place.is_sparse or encode == "onehot")] * width
 
-    def _refuse_short_integers(self, function: Any, features: list[Feature]) -> None:
+    def refuse_short_integers(self, function: Any, features: list[Feature]) -> None:
         """NumPy computes their functions in float16 or float32, or lets them wrap around."""
         for feature in features if function else ():
             dtype = np.dtype(numpy_dtype_of(feature.dtype))
             is_short = dtype.kind in "biu" and dtype.itemsize < 4
             if feature.is_numeric and (is_short or (dtype.kind == "u" and function is np.negative)):
-                raise InputError(
-                    f"column {self.names[feature.column] or feature.column!r} is {dtype}, in which "
-                    "the model's pipeline rounds differently; convert it to float64, both here and where "
-                    "the model runs"
-                )
+                raise self.too_narrow(feature)
+
+    def too_narrow(self, feature: Feature) -> InputError:
+        name, dtype = self.names[feature.column] or feature.column, np.dtype(numpy_dtype_of(feature.dtype))
+        return InputError(
+            f"column {name!r} is {dtype}, in which the model's pipeline rounds differently; "
+            "convert it to float64, both here and where the model runs"
+        )
 
     def _impute(self, imputer: Any, features: list[Feature]) -> list[Feature]:
         takes_na = imputer.missing_values is pd.NA
@@ -289,7 +308,7 @@ class Lineage:
         precision = np.float32 if _common_type(features) == np.float32 else np.float64
         self.precisions.append(precision)
         if precision == np.float32:
-            self.in_float32.update(feature.column for feature in features if feature.is_numeric)
+            self.in_float32.update(f.column for f in features if f.is_numeric and not f.is_cast)
         return precision
 
 

@@ -57,6 +57,7 @@ def input_columns(
         if index in lineage.held_by:
             column = _held(column, index, lineage, hints)
         elif known and index not in lineage.stay_numbers:
+            column = replace(column, dtype=lineage.text_dtypes.get(index, column.dtype))
             column = _categorical(column, known, index in lineage.knows_gap, used)
         elif used or index in lineage.read:
             chains = [(*f.steps, *([] if f.is_encoded else [check_by(target)])) for f, target in used]

@@ -56,7 +56,7 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
     absent_is_zero = inner.habits.absent_is_missing is False
     takes_sparse = hints.rows_are_sparse and absent_is_zero and isinstance(inner, TreeModel)
     transform, names = partial(_transform, steps, takes_sparse), _input_names(steps)
-    follow = partial(_follow, steps, names, hints.dtypes(names), takes_sparse)
+    follow = partial(_follow, steps, names, hints, takes_sparse)
     draft, lineage, features = follow(frozenset())
     if len(features) != len(inner.columns):
         raise ModelError(
@@ -78,7 +78,7 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
     columns, lookups = tabulate(transform, draft, features, inner, lineage.known_numbers())
     habits = InputHabits(
         sparse_rows="required" if takes_sparse else "refused" if isinstance(inner, TreeModel) else "allowed",
-        depends_on_table=bool(lineage.held_by) or takes_categories,
+        depends_on_table=bool(lineage.held_by) or lineage.depends_on_table or takes_categories,
         computes_in_input_precision=inner.habits.computes_in_input_precision
         or bool(lineage.precisions)
         or any(column.is_float32 for column in columns),
@@ -90,6 +90,8 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
     library = Library(*(partial(_after, call, transform) for call in vars(inner.library).values()))
     common: dict[str, Any] = {"kind": f"Pipeline of {inner.kind}", "library": library, "habits": habits}
     if isinstance(inner, NetworkModel):
+        if any(feature.is_cast for feature in features):
+            inner = replace(inner, network=replace(inner.network, precision=np.dtype(np.float32)))
         used = inner.used_columns()
         reads = [Read(j) for j, is_used in enumerate(used) if is_used or features[j].column != DERIVED]
         sources, derived = derived_columns(transform, reads, features, inner, len(columns))
@@ -114,6 +116,8 @@ def _input_names(steps: Sequence[Any]) -> list[str | None]:
     if branches := getattr(first, "transformer_list", None):
         fitted = [branch for _, branch in branches if not isinstance(branch, str)]
         return _input_names(fitted) if fitted else _input_names(steps[1:] or [None])
+    if type(first).__module__.startswith("skrub.") and hasattr(first, "_pipeline"):
+        first = first._pipeline[0]  # a Cleaner does not store them itself
     names = list(getattr(first, "feature_names_in_", getattr(first, "variable_names", ())))
     if not names and not hasattr(first, "n_features_in_"):
         if inner_steps := at_prediction(getattr(first, "steps", [])):
@@ -124,12 +128,12 @@ def _input_names(steps: Sequence[Any]) -> list[str | None]:
 
 
 def _follow(
-    steps: Sequence[Any], names: list[str | None], dtypes: list[Any], is_sparse: bool, numbers: frozenset[int]
+    steps: Sequence[Any], names: list[str | None], hints: Hints, is_sparse: bool, numbers: frozenset[int]
 ) -> tuple[list[Column], Lineage, list[Feature]]:
     """The input's columns, what the steps know of them, and the model's features."""
 
     def follow(dtypes: list[Any]) -> tuple[list[Column], Lineage, list[Feature]]:
-        columns, features, lineage = [], [], Lineage(names, numbers, header=names)
+        columns, features, lineage = [], [], Lineage(names, hints, numbers, header=names)
         for index, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
             column = Column(name, dtype=dtype if numpy_dtype_of(dtype) == np.float32 else None)
             columns.append(column)
@@ -137,7 +141,7 @@ def _follow(
             features.append(Feature(index, cast, dtype).as_sparse(is_sparse))
         return columns, lineage, lineage.follow_all(steps, features)
 
-    columns, lineage, features = follow(dtypes)
+    columns, lineage, features = follow(dtypes := hints.dtypes(names))
     if all(columns[index].is_float32 for index in lineage.in_float32):
         return columns, lineage, features
     # Short integers that are computed on beside float32 columns have to change as float32 ones.

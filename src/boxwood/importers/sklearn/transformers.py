@@ -41,20 +41,20 @@ class Place(NamedTuple):
     """In sparse rows, a zero may be a stored entry, which a step or a model can tell from an absent one."""
 
 
-_BELOW_ZERO, _BELOW_MINUS_ONE = (-TINY,), (float(np.nextafter(-1, -2)),)
+BELOW_ZERO, _BELOW_MINUS_ONE = (-TINY,), (float(np.nextafter(-1, -2)),)
 # The inputs up to which each is NaN or falls. Those that are rounded exactly cannot wobble.
 EXACT_FUNCTIONS: dict[Any, tuple[float, ...]] = {
     **dict.fromkeys([np.positive, np.negative, np.sign, np.floor, np.ceil, np.rint, np.trunc], ()),
     **dict.fromkeys([np.round, np.around, np.clip], ()),
-    **dict.fromkeys([np.sqrt, np.absolute, np.fabs], _BELOW_ZERO),
+    **dict.fromkeys([np.sqrt, np.absolute, np.fabs], BELOW_ZERO),
 }
 INEXACT_FUNCTIONS: dict[Any, tuple[float, ...]] = {
     **dict.fromkeys([np.exp, np.exp2, np.expm1, special.expm1, special.expit], ()),
     **dict.fromkeys([np.cbrt, np.sinh, np.arcsinh, np.tanh, np.arctan], ()),
-    **dict.fromkeys([np.log, np.log2, np.log10], _BELOW_ZERO),
+    **dict.fromkeys([np.log, np.log2, np.log10], BELOW_ZERO),
     **dict.fromkeys([np.log1p, special.log1p], _BELOW_MINUS_ONE),
     np.arctanh: (*_BELOW_MINUS_ONE, 1.0),
-    special.logit: (*_BELOW_ZERO, 1.0),
+    special.logit: (*BELOW_ZERO, 1.0),
 }
 _KEYWORDS = {"a_min", "a_max", "min", "max", "decimals"}
 _PLATFORM_ULPS = 4
@@ -88,7 +88,7 @@ def _scale(
     return values if limits == ANY else np.clip(values, *limits, out=values)
 
 
-def _scaling(place: Place, centre: Any, divisor: Any, limits: Any = ANY, precision: Any = np.float64) -> Step:
+def scaling(place: Place, centre: Any, divisor: Any, limits: Any = ANY, precision: Any = np.float64) -> Step:
     """`precision` is that of the constants. On sparse rows the scalers multiply where they would divide."""
     before = np.float64(0.0 if centre is None else -centre[place.position])
     factor, operation = np.float64(1.0) if divisor is None else divisor[place.position], np.divide
@@ -102,7 +102,7 @@ def _scaling(place: Place, centre: Any, divisor: Any, limits: Any = ANY, precisi
 def _standard(scaler: Any, place: Place) -> list[Step]:
     centre = scaler.mean_ if scaler.with_mean else None
     rounds_first = place.precision == np.float32 and _rounds_its_constants(scaler)
-    return [_scaling(place, centre, scaler.scale_, precision=np.float32 if rounds_first else np.float64)]
+    return [scaling(place, centre, scaler.scale_, precision=np.float32 if rounds_first else np.float64)]
 
 
 def _rounds_its_constants(scaler: Any) -> bool:
@@ -129,13 +129,15 @@ def _function(transformer: Any, place: Place) -> list[Step]:
     if breaks is None or options.keys() - _KEYWORDS or any(map(np.ndim, options.values())):
         raise UnsupportedStepError(name)
     is_inexact, function = function in INEXACT_FUNCTIONS, partial(function, **options)
-    curve = _curve(function, place, breaks, wobbles=is_inexact)
+    curve = (inexact_curve if is_inexact else partial(curve_of, wobbles=False))(function, place, breaks)
     if place.is_sparse and curve(np.zeros(1)) != 0:  # SciPy applies it to the stored entries alone
         raise UnsupportedStepError(f"{name} on sparse rows")
-    return [_on_any_platform(curve, function, place) if is_inexact else curve]
+    return [curve]
 
 
-def _on_any_platform(curve: Step, function: Any, place: Place) -> Step:
+def inexact_curve(function: Any, place: Place, breaks: tuple[float, ...] = ()) -> Step:
+    """A function whose last bits depend on the platform."""
+    curve = curve_of(function, place, breaks)
     extremes = tuple(partial(_extreme, function, place.precision, way) for way in (-1, 1))
     return replace(curve, extremes=extremes)
 
@@ -150,7 +152,7 @@ def _extreme(function: Any, precision: Any, way: int, values: Floats) -> Floats:
     return np.asarray((np.maximum if way > 0 else np.minimum)(moved, on_a_reversed_view), dtype=precision)
 
 
-def _curve(function: Any, place: Place, breaks: tuple[float, ...] = (), *, wobbles: bool = True) -> Step:
+def curve_of(function: Any, place: Place, breaks: tuple[float, ...] = (), *, wobbles: bool = True) -> Step:
     if place.precision == np.float32:
         breaks = tuple(cut_after_float32_cast(breaks).tolist())
     wobbles_in = place.precision if wobbles else None
@@ -161,11 +163,11 @@ def _power(transformer: Any, place: Place) -> list[Step]:
     exponent = transformer.lambdas_[place.position]
     if transformer.method == "box-cox":
         function = partial(_box_cox, exponent)
-        curve = replace(_curve(function, place, _BELOW_ZERO), limits=(TINY, np.inf))
+        curve = replace(curve_of(function, place, BELOW_ZERO), limits=(TINY, np.inf))
     else:
         method = getattr(transformer, "_yeo_johnson_transform", stats.yeojohnson)
         function = partial(_yeo_johnson, method, exponent)
-        curve = _on_any_platform(_curve(function, place), function, place)
+        curve = inexact_curve(function, place)
     scaler = transformer._scaler if transformer.standardize else None
     return [curve, *([Step(limits=FINITE), *_standard(scaler, place)] if scaler else [])]
 
@@ -181,10 +183,10 @@ def _yeo_johnson(function: Any, exponent: Any, values: Floats) -> Floats:
 def _quantile(transformer: Any, place: Place) -> list[Step]:
     rank = partial(_rank, transformer, transformer.quantiles_[:, place.position])
     if not place.is_sparse:
-        return [_curve(rank, place)]
+        return [curve_of(rank, place)]
     if place.may_store_zeros:
         raise UnsupportedStepError("QuantileTransformer on sparse rows that another step has changed")
-    curve = _curve(partial(_of_stored_entries, rank), place, (-TINY, 0.0))
+    curve = curve_of(partial(_of_stored_entries, rank), place, (-TINY, 0.0))
     return [curve if transformer.ignore_implicit_zeros else replace(curve, limits=(0.0, np.inf))]
 
 
@@ -208,9 +210,9 @@ def _binary(transformer: Any, place: Place) -> list[Step]:
 
 NUMERIC: dict[str, Callable[[Any, Place], list[Step]]] = {
     "StandardScaler": _standard,
-    "RobustScaler": lambda scaler, place: [_scaling(place, scaler.center_, scaler.scale_)],
+    "RobustScaler": lambda scaler, place: [scaling(place, scaler.center_, scaler.scale_)],
     "MaxAbsScaler": lambda scaler, place: [
-        _scaling(place, None, scaler.scale_, (-1.0, 1.0) if getattr(scaler, "clip", False) else ANY)
+        scaling(place, None, scaler.scale_, (-1.0, 1.0) if getattr(scaler, "clip", False) else ANY)
     ],
     "MinMaxScaler": _min_max,
     "FunctionTransformer": _function,
