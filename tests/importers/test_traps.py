@@ -253,7 +253,6 @@ def test_catboost_probability_threshold():
         (xgb(booster="gblinear", max_depth=None, min_child_weight=None), "gblinear"),
         (lgbm(linear_tree=True), "linear_tree"),
         (lgbm(pred_early_stop=True), "pred_early_stop"),
-        (lgbm(objective=lambda y, raw: (raw - y, np.ones(len(y)))), "custom"),
         (type("MyTree", (DecisionTreeClassifier,), {"__module__": "mine"})(), "MyTree"),
     ],
 )

@@ -53,6 +53,9 @@ class ModelReading:
     rounds: Annotated[
         int | None, Option(help="For XGBoost and LightGBM: predict with only this many rounds.")
     ] = None
+    output_index: Annotated[
+        int | None, Option(help="For a model with several outputs: the one to ask about, from 0.")
+    ] = None
     derived: Annotated[
         list[str] | None, _repeated("COLUMN=FORMULA", "It follows from others, as in 'DTI=Debt / Income'.")
     ] = None

@@ -19,6 +19,7 @@ from boxwood.importers.derived_columns import read_derived, with_derived_columns
 from boxwood.importers.files import ModelFile, read_model_file
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
+from boxwood.importers.outputs import SeveralOutputsError, read_target
 from boxwood.importers.thresholds import with_stated_threshold
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
@@ -30,6 +31,7 @@ _MEANT_FOR = {
     "missing": "missing= (--missing) is for an XGBoost file, dump or Booster",
     "threshold": "threshold= (--threshold) is for an estimator or a file",
     "rounds": "rounds= (--rounds) is for an XGBoost or LightGBM file, dump or Booster",
+    "target": "target= (--output-index) is for an estimator or a file with several outputs",
 }
 
 
@@ -44,6 +46,7 @@ def load_model(
     missing: float | None = None,
     threshold: float | None = None,
     rounds: int | None = None,
+    target: int | None = None,
     derived: Mapping[str, str | None] | None = None,
 ) -> Model:
     """Import a fitted estimator or a model file once, to query it many times.
@@ -60,6 +63,8 @@ def load_model(
         missing: For an XGBoost file, dump or Booster, the value that stands for a gap.
         threshold: For two classes: predict the second if its probability is at least this.
         rounds: For an XGBoost or LightGBM file, dump or Booster: predict with only this many rounds.
+        target: For a model with several outputs, such as targets or quantiles: the one to ask about,
+            counted from 0. An ONNX network is then a regressor of that output.
         derived: Maps columns that the model reads to formulas of others, such as `"Debt / Income"`. Tables,
             options and examples are then in those raw columns. `{}` states that no column follows from
             others, and None in place of a formula states it of that one.
@@ -78,6 +83,7 @@ def load_model(
     if rounds is not None and not (is_whole and int(rounds) >= 1):
         raise InputError(f"rounds must be a whole number, at least 1, not {rounds!r}")
     hints = Hints(
+        target=read_target(target),
         rounds=None if rounds is None else int(rounds),
         threshold=None if threshold is None else float(threshold),
         base_score=base_score,
@@ -139,6 +145,16 @@ def model_for_table(source: Any, table: Any) -> Model:
     return _for_table(source, table) if isinstance(source, Model) else _load(source, Hints(), table)
 
 
+def model_for_target(source: Any, table: Any, target: Any) -> tuple[Model, Any]:
+    """Like `model_for_table`, for a call with a `target`, which is returned unless it picked an output."""
+    try:
+        return model_for_table(source, table), target
+    except SeveralOutputsError:
+        if target is None:
+            raise
+    return _load(source, Hints(target=read_target(target)), table), None
+
+
 def _for_table(model: Model, table: Any) -> Model:
     if model.with_table and table is not None:
         if model.habits.depends_on_table:
@@ -192,7 +208,8 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
             f"this {type(found).__name__} is damaged or comes from an unsupported release: {error!r}"
         ) from error
     if hints.threshold is not None:
-        model = with_stated_threshold(model, hints.threshold, found)
+        # The estimator's own probabilities would be those of all its outputs.
+        model = with_stated_threshold(model, hints.threshold, found if hints.target is None else None)
         model = replace(model, with_table=model.with_table and partial(_load, source, hints))
     _refuse_unread(hints, model.stated, f"this {model.kind}")
     for table in hints.tables:

@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from boxwood.errors import BoxwoodError, DtypesNeededError, ModelError
-from boxwood.importers import lightgbm
 from boxwood.importers.catboost import document as catboost
 from boxwood.importers.hints import Hints
+from boxwood.importers.lightgbm import dump as lightgbm_dump
+from boxwood.importers.lightgbm.model import import_stored
+from boxwood.importers.lightgbm.text import read_text
 from boxwood.importers.mlflow import model_file_in
+from boxwood.importers.outputs import SeveralOutputsError
 from boxwood.importers.placeholders import placeholder_fault
 from boxwood.importers.skops import read_skops
 from boxwood.importers.xgboost import ubjson
@@ -65,11 +68,11 @@ def read_model_file(file: ModelFile, hints: Hints) -> Any:
             return read_onnx(path, hints)
         start = content[:256].removeprefix(codecs.BOM_UTF8).lstrip()
         if start.startswith(b"tree"):
-            return lightgbm.import_text(content.decode("utf-8-sig"), hints)
+            return import_stored(read_text(content.decode("utf-8-sig")), hints)
         if start.startswith((b"{", b"[")):
             return _import_json(json.loads(content), hints)
-    except DtypesNeededError as error:
-        raise DtypesNeededError(f"{path}: {error}") from error
+    except (DtypesNeededError, SeveralOutputsError) as error:
+        raise type(error)(f"{path}: {error}") from error
     except BoxwoodError as error:
         raise ModelError(f"{path}: {error}") from error
     except Exception as error:  # parsers and unpicklers fail in every way on damaged bytes
@@ -86,7 +89,11 @@ def _import_json(document: Any, hints: Hints) -> Model:
         return import_document(document, hints)
     if "features_info" in document:
         return catboost.import_document(document, hints)
-    raise ModelError("this JSON is not an XGBoost or CatBoost model; write the file with save_model()")
+    if "tree_info" in document:
+        return lightgbm_dump.import_dump(document, hints)
+    raise ModelError(
+        "this JSON is not an XGBoost, LightGBM or CatBoost model; write the file with save_model()"
+    )
 
 
 def _read_pickle(content: bytes, trusted: bool) -> Any:

@@ -30,6 +30,7 @@ class Hints:
     missing: float | None = None
     threshold: float | None = None
     rounds: int | None = None
+    target: int | None = None
     trust_pickle: bool = False
     formulas: Mapping[str, Formula] = field(default_factory=dict)
     """Those that `derived` states, for a step that adds their columns."""

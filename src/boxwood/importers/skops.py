@@ -46,11 +46,13 @@ _TRUSTED = (
     "boxwood.train.tree.Tree",
     # Each holds a model in its library's own format, which that library parses.
     "xgboost.core.Booster",
-    *(f"xgboost.sklearn.XGB{kind}" for kind in ("Classifier", "Regressor", "RFClassifier", "RFRegressor")),
+    *(
+        f"xgboost.sklearn.XGB{kind}"
+        for kind in ("Classifier", "Regressor", "RFClassifier", "RFRegressor", "Ranker")
+    ),
     "lightgbm.basic.Booster",
-    "lightgbm.sklearn.LGBMClassifier",
-    "lightgbm.sklearn.LGBMRegressor",
-    *(f"catboost.core.CatBoost{kind}" for kind in ("", "Classifier", "Regressor")),
+    *(f"lightgbm.sklearn.LGBM{kind}" for kind in ("Classifier", "Regressor", "Ranker")),
+    *(f"catboost.core.CatBoost{kind}" for kind in ("", "Classifier", "Regressor", "Ranker")),
 )
 # Scores, splitters and samplers: they act only in training, and call nothing that is not listed too.
 _TRUSTED_MODULES = (

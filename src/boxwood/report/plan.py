@@ -51,7 +51,8 @@ _OTHER_NAMES = {
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("name", "kind", "title", "decimal", "sheet", "absent"), (str, "text")),
     **dict.fromkeys(
-        ("n_jobs", "curve_rows", "first_index", "n_classes", "rounds"), (numbers.Integral, "a whole number")
+        ("n_jobs", "curve_rows", "first_index", "n_classes", "rounds", "output_index"),
+        (numbers.Integral, "a whole number"),
     ),
     **dict.fromkeys(("header", "plain_trees"), (bool, "true or false")),
     "ignore": (list | tuple, "a list of columns"),

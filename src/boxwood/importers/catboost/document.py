@@ -15,13 +15,26 @@ from boxwood.errors import ModelError
 from boxwood.importers.catboost.features import Features
 from boxwood.importers.catboost.statistics import Statistics
 from boxwood.importers.hints import Hints
+from boxwood.importers.outputs import Output, pick_output
 from boxwood.model.floats import cut_after_float32_cast
 from boxwood.model.model import InputHabits, Library
 from boxwood.model.scoring import Argmax, Cut, CutAtLogit, Link, Scoring, exp
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import LEAF, FlatEnsemble, Route, SourceTree, Subtree
 
-_REGRESSIONS = ("RMSE", "MAE", "Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh")
+_CUSTOM = "PythonUserDefinedPerObject"
+_UNLINKED = (
+    *("RMSE", "MAE", "Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh", "LogLinQuantile"),
+    *("MultiRMSE", "MultiRMSEWithMissingValues", "MultiQuantile", "RMSEWithUncertainty"),
+    *("PairLogit", "PairLogitPairwise", "YetiRank", "YetiRankPairwise", "LambdaMart", "StochasticFilter"),
+    *("StochasticRank", "QueryRMSE", "QuerySoftMax", "QueryCrossEntropy", "GroupQuantile"),
+    *("Cox", "SurvivalAft", _CUSTOM, "PythonUserDefinedMultiTarget"),
+)
+"""The losses whose `predict()` returns the raw score."""
+_CUSTOM_NOTE = (
+    "A custom loss does not say whether a CatBoostClassifier was fitted with it, so this is about the raw "
+    "score. For labels, pass the classifier."
+)
 
 
 def read_cbm(content: bytes) -> Any:
@@ -41,14 +54,21 @@ def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
     kind = type(estimator).__name__
     if not estimator.is_fitted():
         raise ModelError(f"this {kind} is not fitted; call fit() first")
-    model = import_document(_document_of(estimator), hints)
-    scores = partial(estimator.predict, prediction_type="RawFormulaVal")
+    document = _document_of(estimator)
+    model = import_document(document, hints, kind)
+    # A ranker's predict() takes no type.
+    scores = partial(
+        estimator.predict, **({} if kind == "CatBoostRanker" else {"prediction_type": "RawFormulaVal"})
+    )
     predict: Any = scores
     if model.classes is not None:
+        if _loss_of(document) == _CUSTOM and list(estimator.classes_) != model.classes.tolist():
+            raise ModelError(f"a {kind} with a custom loss must have the classes 0, 1, ...")
         predict = partial(_labels, estimator, model.classes)
     elif model.link.inverse is not None:
         predict = partial(estimator.predict, prediction_type="Exponent")
-    return replace(model, kind=kind, library=Library(predict, scores))
+    output = Output(hints.target if model.stated else None)
+    return replace(model, kind=kind, library=output.library(Library(predict, scores)))
 
 
 def _document_of(estimator: Any) -> Any:
@@ -85,7 +105,8 @@ def _with_finite_borders(estimator: Any) -> tuple[Any, dict[Any, float]]:
     return read_cbm(content), {stand_in: math.inf, -stand_in: -math.inf}
 
 
-def import_document(document: Any, hints: Hints) -> TreeModel:
+def import_document(document: Any, hints: Hints, kind: str = "CatBoost model") -> TreeModel:
+    """`kind` is the estimator's class, which has a say in what `predict()` returns."""
     info, features = document["model_info"], document["features_info"]
     if features.get("text_features") or features.get("embedding_features"):
         raise ModelError("CatBoost's text and embedding features are not supported")
@@ -98,14 +119,16 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
         members = [_read_symmetric(tree, splits) for tree in document["oblivious_trees"]]
     else:
         members = [_read_nested(tree, splits) for tree in document["trees"]]
-    trees = FlatEnsemble.join(members, len(splits.columns))
+    width = members[0].value.shape[1] if members else 1
+    loss = _predicts_as(_loss_of(document), kind, width)
+    output = pick_output(width if loss in _UNLINKED else 1, kind, hints)
+    if loss == "RMSEWithUncertainty" and output.index:
+        raise ModelError("the variance of RMSEWithUncertainty is not supported; target=0 is the mean")
+    trees = FlatEnsemble.join(output.trees(members), len(splits.columns))
     trees = replace(trees, values=trees.values * math.copysign(1, scale))
-    width, link = trees.values.shape[1], Link(scale=abs(scale), bias=bias)
+    link = Link(scale=abs(scale), bias=output.of(bias) if len(bias) > 1 else bias)
 
-    # A sum of models has no `params` of its own.
-    loss_function = info["params"]["loss_function"] if "params" in info else json.loads(info["loss_function"])
-    loss = loss_function["type"]
-    if loss in ("Logloss", "CrossEntropy"):
+    if loss in ("Logloss", "CrossEntropy", "Focal"):
         probability = float(info.get("binclass_probability_threshold", 0.5))
         cut = math.copysign(math.inf, probability - 0.5)
         if 0 < probability < 1:
@@ -117,7 +140,7 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
     elif loss in ("MultiClass", "MultiClassOneVsAll"):
         link = replace(link, squash="softmax" if loss == "MultiClass" else "sigmoid")
         scoring = Scoring(np.zeros(width), link, Argmax())
-    elif loss in _REGRESSIONS:
+    elif loss in _UNLINKED:
         scoring = Scoring(np.zeros(1), link, None)
     elif loss in ("Poisson", "Tweedie"):
         scoring = Scoring(np.zeros(1), replace(link, inverse=exp), None)
@@ -126,7 +149,28 @@ def import_document(document: Any, hints: Hints) -> TreeModel:
     classes = None if scoring.rule is None else _read_classes(info, max(2, width))
     habits = InputHabits(depends_on_table=bool(features.get("categorical_features")))
     columns, derived = splits.columns, splits.statistics.derived() if splits.has_categories else None
-    return TreeModel("CatBoost model", columns, classes, trees, scoring, habits=habits, derived=derived)
+    notes = (_CUSTOM_NOTE,) if loss == _CUSTOM and kind != "CatBoostRegressor" else ()
+    return output.finish(
+        TreeModel(kind, columns, classes, trees, scoring, habits=habits, derived=derived, notes=notes)
+    )
+
+
+def _loss_of(document: Any) -> str:
+    info = document["model_info"]
+    # A sum of models has no `params` of its own.
+    loss_function = info["params"]["loss_function"] if "params" in info else json.loads(info["loss_function"])
+    return str(loss_function["type"])
+
+
+def _predicts_as(loss: str, kind: str, width: int) -> str:
+    """Return a loss that predicts as this kind of estimator does with its own."""
+    if kind == "CatBoostRanker":
+        return "RMSE"
+    if kind != "CatBoostClassifier" or loss not in _UNLINKED:
+        return loss
+    if loss != _CUSTOM:
+        raise ModelError(f"a {kind} with the loss {loss} is not supported")
+    return "Logloss" if width == 1 else "MultiClass"
 
 
 def _read_classes(info: Any, count: int) -> Array:

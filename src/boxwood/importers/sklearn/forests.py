@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
+from boxwood.importers.outputs import pick_output
 from boxwood.importers.sklearn.trees import plain_members, read_columns, read_tree
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits, Library
@@ -17,11 +17,17 @@ from boxwood.model.trees import LEAF, FlatEnsemble, SourceTree
 
 
 def import_forest(estimator: Any, hints: Hints) -> TreeModel:
-    if estimator.n_outputs_ != 1:
-        raise ModelError(f"this {type(estimator).__name__} has several outputs; fit one model for each")
+    classifies = is_classifier(estimator)
+    output = pick_output(estimator.n_outputs_, type(estimator).__name__, hints, classifies=classifies)
+    index, classes = output.index or 0, estimator.classes_ if classifies else None
+    if classes is not None and output.index is not None:
+        classes = classes[index]
+    # The leaves have room for the output with the most classes.
+    width = 1 if classes is None else len(classes)
     columns = read_columns(estimator)
     members = getattr(estimator, "estimators_", [estimator])
-    return _mean_of(estimator, columns, [read_tree(m, columns, m.tree_.value[:, 0]) for m in members])
+    trees = [read_tree(member, columns, member.tree_.value[:, index, :width]) for member in members]
+    return output.finish(replace(_mean_of(estimator, columns, trees), classes=classes))
 
 
 def import_bagging(estimator: Any, hints: Hints) -> TreeModel:

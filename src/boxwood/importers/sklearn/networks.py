@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
+from boxwood.importers.outputs import pick_output
 from boxwood.model.columns import numeric_columns
 from boxwood.model.floats import FLOAT32_RANGE
 from boxwood.model.model import Library
@@ -26,8 +27,9 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
         raise ModelError(f"this {kind} has activation={mlp.activation!r}; only 'relu' is supported")
     if mlp.out_activation_ not in _SQUASHES:
         raise ModelError(f"this {kind} has loss={mlp.loss!r}, which is not supported")
-    if mlp.out_activation_ != "softmax" and mlp.n_outputs_ != 1:
-        raise ModelError(f"this {kind} has several outputs; fit one model for each")
+    if mlp.out_activation_ == "logistic" and mlp.n_outputs_ != 1:
+        raise ModelError(f"this {kind} has several outputs, each a label; fit one model for each")
+    output = pick_output(1 if classifies else mlp.n_outputs_, kind, hints)
     if classifies and len(mlp.classes_) < 2:
         raise ModelError(f"this {kind} was fitted on one class")
     steps: list[Affine | Activations] = []
@@ -37,7 +39,7 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
     precision = min(dtypes, key=lambda dtype: dtype.itemsize)
     network = Network.chain(mlp.n_features_in_, steps[:-1], precision)
     scores = mlp.predict_proba if classifies else mlp.predict
-    return _model_of(mlp, network, _SQUASHES[mlp.out_activation_], scores)
+    return output.finish(_model_of(mlp, output.network(network), _SQUASHES[mlp.out_activation_], scores))
 
 
 def import_linear(estimator: Any, hints: Hints) -> NetworkModel:

@@ -11,6 +11,7 @@ from boxwood.arrays import Array, Floats
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.limits import within_limit
+from boxwood.importers.outputs import Output, pick_output
 from boxwood.importers.rounds import Rounds
 from boxwood.importers.xgboost import ubjson
 from boxwood.importers.xgboost.categories import category_routes, read_columns
@@ -31,6 +32,12 @@ _OBJECTIVES: dict[str, tuple[Link, Argmax | Cut | None]] = {
     "reg:pseudohubererror": (Link(), None),
     "reg:quantileerror": (Link(), None),
     "reg:squaredlogerror": (Link(), None),
+    "reg:expectileerror": (Link(), None),
+    "rank:pairwise": (Link(), None),
+    "rank:ndcg": (Link(), None),
+    "rank:map": (Link(), None),
+    "survival:cox": (Link(inverse=exp), None),
+    "survival:aft": (Link(inverse=exp), None),
     "reg:logistic": (Link(inverse=sigmoid), None),
     "count:poisson": (Link(inverse=exp), None),
     "reg:gamma": (Link(inverse=exp), None),
@@ -44,44 +51,57 @@ _ADDS_BASE_FIRST_IN_DART = [1, 4]
 _LOGITRAW_BASE_IS_A_MARGIN = [1, 3, 3]
 _CLAMPS_BASE_SCORE = [3, 2]
 _DROPS_WRAPPER_SETTINGS = [2]
+# The first releases in which one output's prediction depends on the others' scores.
+_ORDERS_OUTPUTS = {"reg:quantileerror": [3, 4], "reg:expectileerror": [3, 3]}
+_UNSORTED_NOTE = (
+    "This is about XGBoost before 3.4. Later releases sort a row's quantiles, even from this file."
+)
 
 
 def import_wrapper(wrapper: Any, hints: Hints) -> TreeModel:
     kind = type(wrapper).__name__
-    if callable(wrapper.objective):
-        raise ModelError(f"this {kind} has a custom objective, which is not supported")
-    model = _read_document(_document_of(wrapper.get_booster()), as_wrapper=True, is_object=True)
-    if (model.classes is None) != kind.endswith("Regressor"):
+    # A custom objective acts only in training: the document names the one that predicts.
+    document, classifies = _document_of(wrapper.get_booster()), kind.endswith("Classifier")
+    output = _output_of(document, hints, classifies=classifies)
+    model = _read_document(document, output, as_wrapper=True, classifies=classifies, is_object=True)
+    if (model.classes is not None) != classifies:
         raise ModelError(f"an {kind} with the objective {wrapper.objective} is not supported")
     if wrapper.objective == "multi:softprob" and len(model.scoring.base) == 2:
         raise ModelError("multi:softprob with two classes predicts a matrix, not labels; use binary:logistic")
     library = Library(wrapper.predict, partial(wrapper.predict, output_margin=True))
-    return replace(with_missing(model, wrapper.missing), kind=kind, library=library, notes=())
+    return output.finish(replace(with_missing(model, wrapper.missing), kind=kind, library=library, notes=()))
 
 
 def import_booster(booster: Any, hints: Hints) -> TreeModel:
     document = _document_of(booster)
-    model = _read_document(document, hints.rounds, as_wrapper=False, is_object=True)
+    output = _output_of(document, hints)
+    model = _read_document(document, output, hints.rounds, as_wrapper=False, is_object=True)
     model = with_missing(model, hints.missing)
     objective = document["learner"]["objective"]["name"]
     predict = partial(_predict, booster, hints.missing, hints.rounds)
     library = Library(partial(_booster_labels, predict, objective), partial(predict, margin=True))
     columns = tuple(replace(column, limits=FLOAT32_RANGE) for column in model.columns)
     stated = hints.stated("missing", "rounds")
-    return replace(model, kind="XGBoost Booster", columns=columns, library=library, stated=stated)
+    return output.finish(
+        replace(model, kind="XGBoost Booster", columns=columns, library=library, stated=stated)
+    )
 
 
 def import_document(document: Any, hints: Hints) -> TreeModel:
     """A saved model. It predicts as the kind of object that saved it did, in the release that saved it."""
     attributes = document["learner"]["attributes"]
-    model = _read_document(document, hints.rounds, as_wrapper="scikit_learn" in attributes)
+    as_wrapper, settings = "scikit_learn" in attributes, json.loads(attributes.get("scikit_learn", "{}"))
+    classifies = settings.get("_estimator_type") == "classifier" or "_le" in settings
+    output = _output_of(document, hints, classifies=classifies)
+    model = _read_document(document, output, hints.rounds, as_wrapper=as_wrapper, classifies=classifies)
+    if output.index is not None and document["learner"]["objective"]["name"] == "reg:quantileerror":
+        model = replace(model, notes=(*model.notes, _UNSORTED_NOTE))
     missing = hints.missing
-    if "scikit_learn" in attributes:
-        settings = json.loads(attributes["scikit_learn"])
+    if as_wrapper:
         missing = _wrappers_missing(settings, list(document["version"]), missing)
         if "_le" in settings:
             model = replace(model, classes=_encoded_labels(settings["_le"]["classes_"], model))
-    return replace(with_missing(model, missing), stated=hints.stated("missing", "rounds"))
+    return output.finish(replace(with_missing(model, missing), stated=hints.stated("missing", "rounds")))
 
 
 def with_missing(model: TreeModel, missing: float | None) -> TreeModel:
@@ -118,23 +138,65 @@ def _encoded_labels(labels: list[Any], model: TreeModel) -> Array:
     return np.array(labels)
 
 
+def _width_of(parameters: Any) -> int:
+    """Return how many scores the model gives a row."""
+    counts = int(parameters["num_class"]) or 1, int(parameters.get("num_target", 1))
+    if min(counts) > 1:
+        raise ModelError("an XGBoost model with both several classes and several targets is not supported")
+    return within_limit(counts[0] * counts[1], "classes")
+
+
+def _output_of(document: Any, hints: Hints, *, classifies: bool = False) -> Output:
+    objective, parameters = (
+        document["learner"]["objective"]["name"],
+        document["learner"]["learner_model_param"],
+    )
+    count = 1 if objective.startswith("multi:") else _width_of(parameters)
+    if count > 1 and list(document["version"]) >= _ORDERS_OUTPUTS.get(objective, [np.inf]):
+        raise ModelError(
+            f"this XGBoost release keeps the outputs of {objective} in order, so each depends on the "
+            "others; fit one model for each alpha"
+        )
+    if count > 1 and classifies and int(parameters["num_class"]) > 1:
+        raise ModelError(f"a classifier with num_class and the objective {objective} is not supported")
+    return pick_output(
+        count, "XGBoost model", hints, classifies=classifies or objective.startswith("binary:")
+    )
+
+
+def _as_classifier(objective: str) -> str:
+    """XGBClassifier cuts any single prediction at 0.5. Return the objective that predicts as it then does."""
+    link, rule = _OBJECTIVES.get(objective, (None, None))
+    if link is None or rule is not None:
+        return objective
+    if link.inverse is exp:
+        raise ModelError(f"an XGBClassifier with the objective {objective} is not supported")
+    return "binary:logitraw" if link.inverse is None else "binary:logistic"
+
+
 def _read_document(
-    document: Any, stated_rounds: int | None = None, *, as_wrapper: bool, is_object: bool = False
+    document: Any,
+    output: Output,
+    stated_rounds: int | None = None,
+    *,
+    as_wrapper: bool,
+    classifies: bool = False,
+    is_object: bool = False,
 ) -> TreeModel:
     learner = document["learner"]
     booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
     if booster["name"] not in ("gbtree", "dart"):
         raise ModelError(f"the XGBoost booster {booster['name']} is not supported")
-    if int(parameters.get("num_target", 1)) != 1:
-        raise ModelError("this XGBoost model has several targets; fit one model for each")
     release, objective = list(document["version"]), learner["objective"]["name"]
     if objective == "binary:logitraw" and release < _LOGITRAW_BASE_IS_A_MARGIN:
         raise ModelError(
             "binary:logitraw from XGBoost before 1.3.3 is not supported, as its base score meant "
             "something else; train with a later release"
         )
-    n_outputs = within_limit(int(parameters["num_class"]) or 1, "classes")
+    objective, width = _as_classifier(objective) if classifies else objective, _width_of(parameters)
     base_score = np.array(parameters["base_score"].strip("[]").split(","), dtype=np.float64)
+    base_score = output.of(np.broadcast_to(base_score, width))
+    n_outputs = len(base_score)
     scoring = read_scoring(objective, base_score, n_outputs, clamp=release >= _CLAMPS_BASE_SCORE)
     if is_object and scoring.variant:
         scoring = replace(scoring, base=_installed_base(objective, base_score), variant=None, doubt=0.0)
@@ -146,26 +208,29 @@ def _read_document(
     # XGBoost places each tree by its id.
     if n_trees != len(stored["trees"]) or any(tree["id"] != i for i, tree in enumerate(stored["trees"])):
         raise ModelError("the XGBoost model is damaged: trees are missing or out of order")
-    starts, best = _rounds_of(learner["attributes"], stored, n_outputs, stated_rounds)
+    starts, best = _rounds_of(learner["attributes"], stored, width, stated_rounds)
     rounds = Rounds(len(starts) - 1, best, stops_at_best=as_wrapper)
     n_trees = starts[rounds.used(stated_rounds)]
     columns = read_columns(document, stored)
     dart_weights = booster.get("weight_drop", stored.get("weight_drop", ()))
+    used = zip(stored["trees"][:n_trees], stored["tree_info"][:n_trees], strict=True)
     read = [
-        replace(read_tree(tree, int(output)), routes=category_routes(tree, columns))
-        for tree, output in zip(stored["trees"][:n_trees], stored["tree_info"][:n_trees], strict=True)
+        replace(read_tree(tree, int(group)), routes=category_routes(tree, columns)) for tree, group in used
+    ]
+    weights = dart_weights if len(dart_weights) else np.ones(n_trees)
+    weighted = [
+        (kept, np.float32(weights[i])) for i, tree in enumerate(read) for kept in output.trees([tree])
     ]
     adds_base_to_each = is_dart and as_wrapper and not base_is_last
 
     def trees_with(base: Floats) -> FlatEnsemble:
         members = []
-        for index, tree in enumerate(read):
+        for tree, weight in weighted:
             # The wrapper predicts each of dart's trees with the base, and takes that off again.
             value = (base[tree.output] + tree.value) - base[tree.output] if adds_base_to_each else tree.value
-            value = value * np.float32(dart_weights[index]) if len(dart_weights) else value
-            members.append(replace(tree, value=value))
+            members.append(replace(tree, value=value * weight))
         if base_is_last and base.any():
-            members.extend(SourceTree.constant(base[[output]], output) for output in range(len(base)))
+            members.extend(SourceTree.constant(base[[index]], index) for index in range(len(base)))
         return FlatEnsemble.join(members, len(columns))
 
     trees, variant = trees_with(scoring.base), scoring.variant
@@ -276,4 +341,4 @@ def _booster_labels(predict: Any, objective: str, rows: Any) -> Any:
     output = predict(rows)
     if objective == "multi:softmax" or _OBJECTIVES[objective][1] is None:
         return output
-    return output.argmax(axis=1) if output.ndim == 2 else output > 0.5
+    return output.argmax(axis=1) if objective == "multi:softprob" else output > 0.5

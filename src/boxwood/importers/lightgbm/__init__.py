@@ -1,0 +1,1 @@
+"""LightGBM: its objects, its text files and its JSON dumps."""
