@@ -22,7 +22,16 @@ from boxwood.model.model import Model
 from boxwood.region.constraints import parsed
 from boxwood.region.reading import LabelledRegion, region_between
 
-MODEL_OPTIONS = ("base_score", "n_classes", "plain_trees", "missing", "threshold", "rounds", "derived")
+MODEL_OPTIONS = (
+    "base_score",
+    "n_classes",
+    "plain_trees",
+    "missing",
+    "threshold",
+    "rounds",
+    "output_index",
+    "derived",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +49,8 @@ class Sources:
     missing: float | None = None
     threshold: float | None = None
     rounds: int | None = None
+    output_index: int | None = None
+    """It is `load_model`'s `target`, a word that commands and checks use for a class."""
     derived: Mapping[str, str | None] | None = None
     constraints: Sequence[str] = ()
     """Those of any question about the rows. A file's columns that they name are read as the model's are."""
@@ -152,6 +163,7 @@ class Inputs:
 
 def _read_model(sources: Sources, table: Any) -> Model:
     options = {name: value for name in MODEL_OPTIONS if (value := getattr(sources, name)) is not None}
+    options["target"] = options.pop("output_index", None)
     load = partial(load_model, sources.model, trust_pickle=sources.trust_pickle, **options)
     try:
         return load()
