@@ -25,6 +25,7 @@ from boxwood.importers.onnx.runtime import (
 )
 from boxwood.importers.onnx.tensors import Tensor
 from boxwood.importers.onnx.trace import trace
+from boxwood.importers.outputs import pick_output
 from boxwood.model.columns import numeric_columns
 from boxwood.model.floats import FLOAT32_RANGE
 from boxwood.model.model import Library
@@ -74,23 +75,32 @@ def import_network(proto: Any, hints: Hints) -> NetworkModel:
         raise ModelError(
             "Boxwood cannot mirror this ONNX network: ONNX Runtime gives its output another size"
         )
+    # Plain outputs are the scores of classes, unless `target` says that each is a number of its own.
+    are_numbers = hints.target is not None and not head.squash and head.form != "label"
+    if hints.target is not None and n_outputs > 1 and not are_numbers:
+        raise ModelError(
+            "target= picks a plain output; export the network without its label, softmax or sigmoid"
+        )
+    output = pick_output(n_outputs if are_numbers else 1, "ONNX network", hints)
+    network, n_outputs = output.network(network), 1 if are_numbers else n_outputs
     # One output with no sigmoid is a regressor's, unless a threshold says that it is a logit.
-    is_logit = n_outputs == 1 and not head.squash and hints.threshold is not None
+    is_logit = n_outputs == 1 and not head.squash and hints.threshold is not None and not are_numbers
     is_regressor = n_outputs == 1 and not head.squash and not is_logit
     squash = {"LogSoftmax": np.exp, "": expit if is_logit else np.asarray}.get(head.squash, np.asarray)
     classes = np.arange(max(n_outputs, 2)) if head.classes is None else np.array(head.classes.tolist())
     needs_no_rule = is_regressor or head.form == "label"
     predict = partial(runtime.outputs, name=name) if needs_no_rule else partial(_labels, runtime, name)
+    library = output.library(Library(predict, partial(_scores, scores, head.name, squash)))
     return NetworkModel(
-        "ONNX network",
+        "ONNX network" if output.index is None else "ONNX network's output",
         numeric_columns(math.prod(runtime.shape), accepts_missing=False, limits=FLOAT32_RANGE),
         None if is_regressor else classes,
         network,
         Link(squash="sigmoid" if is_logit else _LINKS[head.squash]),
-        library=Library(predict, partial(_scores, scores, head.name, squash)),
-        stated=("the output is a logit",) if is_logit else (),
+        library=library,
+        stated=("the output is a logit",) if is_logit else output.stated,
         input_type=runtime.precision,
-        gives_scores_first=isinstance(values[graph.output[0].name], Tensor),
+        gives_scores_first=not are_numbers and isinstance(values[graph.output[0].name], Tensor),
     )
 
 
