@@ -23,6 +23,7 @@ _IMPORTERS = {
     "sklearn.boosting.import_gradient_boosting": "GradientBoostingClassifier GradientBoostingRegressor",
     "sklearn.boosting.import_hist": "HistGradientBoostingClassifier HistGradientBoostingRegressor",
     "sklearn.isolation.import_isolation_forest": "IsolationForest",
+    "sklearn.multioutput.import_multi_output": "MultiOutputRegressor",
     "sklearn.boosting.import_ada_boost": "AdaBoostClassifier",
     "sklearn.wrappers.import_cv": "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSearchCV",
     "sklearn.wrappers.import_threshold_classifier": "FixedThresholdClassifier TunedThresholdClassifierCV",
@@ -39,8 +40,8 @@ _IMPORTERS = {
     "sklearn.linear.import_linear": LINEAR_MODELS,
     "xgboost.document.import_wrapper": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor XGBRanker",
     "xgboost.document.import_booster": "Booster",
-    "lightgbm.import_wrapper": "LGBMClassifier LGBMRegressor LGBMRanker",
-    "lightgbm.import_booster": "Booster",
+    "lightgbm.objects.import_wrapper": "LGBMClassifier LGBMRegressor LGBMRanker",
+    "lightgbm.objects.import_booster": "Booster",
     "catboost.document.import_estimator": "CatBoost CatBoostClassifier CatBoostRegressor CatBoostRanker",
     "interpret.import_ebm": (
         "ExplainableBoostingClassifier ExplainableBoostingRegressor "
