@@ -69,6 +69,8 @@ class Column:
     """For a derived column: how it follows from others, which its terms give by index."""
     held_by: str = field(default="", repr=False)
     """A step that reads this column and is not mirrored, so that the column has to stay as it is."""
+    is_whole: bool = field(default=False, repr=False)
+    """The library takes only whole numbers here, as an ONNX input of integers does."""
 
     @property
     def n_codes(self) -> int:

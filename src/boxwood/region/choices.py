@@ -157,7 +157,8 @@ def basic_choices(table: Table, moves: Moves) -> Choices:
                 f"row {is_right.argmin()}: exactly one of {listing(names[i] for i in group)} must be 1, "
                 "and the others 0; with bounds, pass the rows as unperturbed="
             )
-    whole = names.mask(moves.get("integer"), "integer") & table.movable
+    takes_only_whole = np.array([column.is_whole for column in table.columns])
+    whole = (names.mask(moves.get("integer"), "integer") | takes_only_whole) & table.movable
     grid = Grid.read(table, moves.get("step"), whole)
     grid.numerator[is_dummy] = 0
     pinned = is_dummy & names.mask(moves.get("fixed"), "fixed")

@@ -271,7 +271,7 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
         elif given and not (given.ranges or given.values):
             point[names[index]] = pd.Series([np.nan], dtype=column.dtype)
         else:
-            values = numbers_in(model, index, given, where, is_whole=is_whole[index])
+            values = numbers_in(model, index, given, where, is_whole=is_whole[index] or column.is_whole)
             near_one = values.values[:1] if values.is_listed else np.clip([1.0], *values.values)
             is_taken = column.accepted(near_one) == near_one
             value = near_one if is_taken else column.accepted(np.maximum(values.values[:1], -1e30))

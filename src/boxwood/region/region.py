@@ -415,7 +415,7 @@ def _check_rows(table: Table, whole: Bools) -> None:
     if whole.any():
         table.refuse_values(
             lambda values, columns: whole[columns] & (np.floor(values) < values),
-            "the column is named in `integer`, but this is not whole",
+            "the column is named in `integer` or is an input of integers, but this is not whole",
         )
 
 
