@@ -32,6 +32,9 @@ class NetworkModel(Model):
     """With one output: the score above which the second class is predicted."""
     input_type: type[np.floating] = np.float64
     """To which an ONNX graph rounds its input."""
+    input_shape: tuple[int, ...] = ()
+    output_shape: tuple[int, ...] = ()
+    """Those of an ONNX graph's input and scores, for one row."""
     gives_scores_first: bool = False
     """Whether an ONNX graph's first output is the raw scores, which are then VNN-LIB's `Y`."""
 

@@ -90,6 +90,8 @@ def import_network(proto: Any, hints: Hints) -> NetworkModel:
         library=Library(predict, partial(_scores, scores, head.name, squash)),
         stated=("the output is a logit",) if is_logit else (),
         input_type=runtime.precision,
+        input_shape=runtime.shape,
+        output_shape=head.scores.shape,
         gives_scores_first=isinstance(values[graph.output[0].name], Tensor),
     )
 
