@@ -14,7 +14,8 @@ import pandas as pd
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
-from boxwood.data.vnnlib import Case, OutputCondition, read_vnnlib
+from boxwood.data.vnnlib.assertions import Case, OutputCondition, read_vnnlib
+from boxwood.data.vnnlib.declarations import Signature
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model
 from boxwood.model.columns import Unseen
@@ -46,7 +47,7 @@ def verify_vnnlib(
 
     Args:
         network: An ONNX file or model, whose inputs and outputs the file numbers in row-major order.
-        vnnlib: The file, which is gzipped if its name ends in `.gz`.
+        vnnlib: The file, of version 1 or 2, which is gzipped if its name ends in `.gz`.
         timeout: Seconds for each of the file's boxes.
 
     The other arguments are `verify`'s.
@@ -66,7 +67,7 @@ def verify_vnnlib(
             "would stand for; export it with only those"
         )
     boxes: dict[bytes, list[Case]] = {}
-    for case in read_vnnlib(Path(vnnlib), len(model.columns), model.n_outputs):
+    for case in read_vnnlib(Path(vnnlib), Signature(model.input_shape, model.output_shape, model.input_type)):
         if (is_huge := np.maximum(-case.lower, case.upper) > FLOAT32_MAX).any():
             raise InputError(
                 f"{vnnlib}: X_{is_huge.argmax()} has a bound beyond {FLOAT32_MAX:.2g}, which is the limit"
@@ -166,7 +167,7 @@ class VnnlibResult:
         self._boxes, self._asked, self.elapsed = boxes, asked, boxes.elapsed
         self.verdict = overall(boxes.verdicts)
         self.witness: Floats | None = None
-        """The values of `X_0`, `X_1` and so on at a violation."""
+        """The values of `X_0`, `X_1` and so on at a violation: the input tensor's, in row-major order."""
         self.outputs: Floats | None = None
         """ONNX Runtime's, at the witness."""
         if self.verdict == VIOLATED:

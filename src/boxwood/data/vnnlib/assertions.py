@@ -1,7 +1,4 @@
-"""VNN-LIB 1.0: SMT-LIB assertions about inputs `X_i` and outputs `Y_j`, which state a violation.
-
-The `vnnlib` package reads only version 2 in its maintained releases, and Z3's parser runs a file's commands.
-"""
+"""A VNN-LIB file's assertions, which state a violation, as boxes with conditions on the outputs."""
 
 import gzip
 import math
@@ -10,24 +7,23 @@ import sys
 import zlib
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import chain, islice, pairwise, product
+from itertools import chain, pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from boxwood.arrays import Floats
+from boxwood.data.vnnlib.declarations import Declarations, Signature
+from boxwood.data.vnnlib.syntax import commands_in, shown
 from boxwood.errors import InputError
 
-MAX_BYTES, MAX_NESTING, MAX_CASES, MAX_BOUNDS = 1 << 26, 100, 20_000, 1 << 25
+MAX_BYTES, MAX_CASES, MAX_BOUNDS = 1 << 26, 20_000, 1 << 25
 MAX_COMPARISONS, MAX_DIGITS = 1_000_000, 2_000
 MAX_TOKENS, TOKENS_AN_INPUT = 2_000_000, 50
 
 _TOO_LONG = 10**MAX_DIGITS
-# A comment, or else a bracket, a word, a string, a quoted symbol, or a quote that is never closed.
-_TOKEN = re.compile(r""";[^\n\r]*|([()]|[^\s();"|]+|"[^"]*"|\|[^|]*\||["|])""")
 _NUMBER = re.compile(r"[-+]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII)
-_VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,9})", re.ASCII)
 _ORDERS = {">=": (1, False), ">": (1, True), "<=": (-1, False), "<": (-1, True)}
 _ONE = ("", 0)
 
@@ -81,13 +77,13 @@ class _Junction(NamedTuple):
 _Formula = _Bound | OutputCondition | _Junction
 
 
-def read_vnnlib(path: Path, n_inputs: int, n_outputs: int) -> list[Case]:
+def read_vnnlib(path: Path, network: Signature) -> list[Case]:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise InputError(f"it has over {MAX_BYTES >> 20} MB, which is the limit")
-        return _Reader(n_inputs, n_outputs).cases(content.decode("utf-8-sig"))
+        return _Reader(network).cases(content.decode("utf-8-sig"))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeDecodeError:
@@ -98,35 +94,12 @@ def read_vnnlib(path: Path, n_inputs: int, n_outputs: int) -> list[Case]:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _commands(text: str, max_tokens: int) -> list[Any]:
-    tokens = [match[1] for match in islice(_TOKEN.finditer(text), max_tokens + 1)]
-    if len(tokens) > max_tokens:
-        raise InputError(
-            f"it has over {max_tokens:,} words and brackets, which is the limit for this network"
-        )
-    if '"' in tokens or "|" in tokens:
-        raise InputError("a quote is never closed; is the file cut short?")
-    stack: list[list[Any]] = [[]]
-    for token in filter(None, tokens):
-        if token == "(":
-            stack[-1].append(inner := [])  # type: ignore[var-annotated]
-            stack.append(inner)
-        elif token != ")":
-            stack[-1].append(token)
-        elif stack.pop() is not None and not stack:
-            raise InputError("it has a ')' too many")
-        if len(stack) > MAX_NESTING:
-            raise InputError(f"it is nested over {MAX_NESTING} deep, which is the limit")
-    if len(stack) > 1:
-        raise InputError("a '(' is never closed; is the file cut short?")
-    return stack[0]
-
-
 class _Reader:
     """Formulas are read and measured first, and only then multiplied out."""
 
-    def __init__(self, n_inputs: int, n_outputs: int) -> None:
-        self._sizes, self._declared = {"X": n_inputs, "Y": n_outputs}, dict[str, tuple[str, int]]()
+    def __init__(self, network: Signature) -> None:
+        self._declared = Declarations(network)
+        self._sizes = self._declared.sizes
 
     def cases(self, text: str) -> list[Case]:
         formulas = [self._formula(assertion, False) for assertion in self._assertions(text)]
@@ -151,17 +124,25 @@ class _Reader:
             raise InputError("its bounds leave no input at all, so a proof would say nothing")
         for case in cases:
             if (is_open := np.isinf(case.lower) | np.isinf(case.upper)).any():
-                raise InputError(f"X_{is_open.argmax()} lacks a lower or an upper bound")
+                raise InputError(
+                    f"{self._declared.input_name(int(is_open.argmax()))} lacks a lower or an upper bound"
+                )
         if not any(max(c.weights, default=0) >= 0 for case in cases for c in case.conditions):
             raise InputError("it has no condition on the outputs; is the file cut short?")
         return cases
 
     def _assertions(self, text: str) -> list[Any]:
         assertions, ending = [], ""
-        for command in _commands(text, MAX_TOKENS + TOKENS_AN_INPUT * self._sizes["X"]):
+        commands = commands_in(text, MAX_TOKENS + TOKENS_AN_INPUT * self._sizes["X"])
+        is_version_2 = _states_version_2(commands)
+        for command in commands[1:] if is_version_2 else commands:
             match command:
-                case ["declare-const", str(name), "Real"] | ["declare-fun", str(name), [], "Real"]:
-                    self._declare(name)
+                case ["declare-const", str(name), "Real"] | ["declare-fun", str(name), [], "Real"] if (
+                    not is_version_2
+                ):
+                    self._declared.add_scalar(name)
+                case ["declare-network", str(), *parts] if is_version_2:
+                    self._declared.add_network(parts)
                 case ["assert", _] if ending:
                     raise InputError(
                         f"an assertion follows ({ending}), and so is no part of the question; "
@@ -171,27 +152,14 @@ class _Reader:
                     assertions.append(formula)
                 case ["check-sat" | "exit" as name]:
                     ending = ending or name
-                case ["vnnlib-version" | "declare-network", *_]:
-                    raise InputError("it is VNN-LIB 2; only version 1, with X_0 and Y_0, is supported")
+                case ["vnnlib-version" | "declare-network", *_] if not is_version_2:
+                    raise InputError("a VNN-LIB 2 file must start with (vnnlib-version <2.0>)")
                 case ["get-model"] | ["set-logic", str()] | ["set-info", str()] | ["set-info", str(), _]:
                     pass
                 case _:
-                    raise InputError(f"the command {_text(command)} is not supported")
-        for kind, what in (("X", "inputs"), ("Y", "outputs")):
-            if (count := sum(letter == kind for letter, _ in self._declared.values())) != self._sizes[kind]:
-                raise InputError(f"it declares {count:,} {what}, but the network has {self._sizes[kind]:,}")
+                    raise InputError(f"the command {shown(command)} is not supported")
+        self._declared.require_all()
         return assertions
-
-    def _declare(self, name: str) -> None:
-        if not (match := _VARIABLE.fullmatch(name)):
-            raise InputError(
-                f"the variable {_text(name)} is not supported; inputs are X_0, X_1, ... and outputs Y_0, ..."
-            )
-        if int(match[2]) >= self._sizes[match[1]]:
-            raise InputError(
-                f"it declares {name}, but the network has only {self._sizes[match[1]]:,} of those"
-            )
-        self._declared[name] = match[1], int(match[2])
 
     def _formula(self, formula: Any, is_negated: bool) -> _Formula:
         match formula:
@@ -200,6 +168,8 @@ class _Reader:
             case ["and" | "or" as junction, _, *_]:
                 parts = (self._formula(inner, is_negated) for inner in formula[1:])
                 return _junction((junction == "and") != is_negated, parts)
+            case ["==" | "!=" as relation, left, right]:
+                return self._formula(["=", left, right], is_negated != (relation == "!="))
             case [">=" | ">" | "<=" | "<" | "=" as relation, _, _, *_]:
                 orders = [_ORDERS[order] for order in ((">=", "<=") if relation == "=" else (relation,))]
                 signs = [(-sign, not strict) for sign, strict in orders] if is_negated else orders
@@ -209,15 +179,17 @@ class _Reader:
                     for sign, is_strict in signs
                 )
                 return _junction(not is_negated, comparisons)
-        raise InputError(f"the formula {_text(formula)} is not supported")
+        raise InputError(f"the formula {shown(formula)} is not supported")
 
     def _form(self, term: Any) -> Form:
         if isinstance(term, str):
-            if term not in self._declared and not _NUMBER.fullmatch(term):
-                raise InputError(f"{_text(term)} is neither a number nor a declared variable")
-            return {self._declared[term]: Fraction(1)} if term in self._declared else {_ONE: Fraction(term)}
+            if variable := self._declared.variable(term):
+                return {variable: Fraction(1)}
+            if not _NUMBER.fullmatch(term):
+                raise InputError(f"{shown(term)} is neither a number nor a declared variable")
+            return {_ONE: self._declared.number(term)}
         if len(term) < 2 or term[0] not in ("+", "-", "*", "/"):
-            raise InputError(f"the term {_text(term)} is not supported")
+            raise InputError(f"the term {shown(term)} is not supported")
         operator, forms = term[0], map(self._form, term[1:])
         if operator == "-":
             return _combined(forms, [-1] if len(term) == 2 else [1, *[-1] * (len(term) - 2)])
@@ -228,10 +200,19 @@ class _Reader:
             if operator == "*" and result.keys() <= {_ONE}:
                 result, other = other, result
             if not other.keys() <= {_ONE} or (operator == "/" and not other.get(_ONE)):
-                raise InputError(f"the term {_text(term)} is not linear, or divides by 0")
+                raise InputError(f"the term {shown(term)} is not linear, or divides by 0")
             number = other.get(_ONE, Fraction(0))
             factor = _short(factor * number if operator == "*" else factor / number)
         return _combined([result], [factor])
+
+
+def _states_version_2(commands: list[Any]) -> bool:
+    match commands:
+        case [["vnnlib-version", str(version)], *_]:
+            if not re.fullmatch(r"<2\.\d+>|2\.\d+", version):
+                raise InputError(f"the version {shown(version)} is not supported; versions 1 and 2 are")
+            return True
+    return False
 
 
 def _combined(forms: Iterable[Form], factors: Sequence[Any]) -> Form:
@@ -307,10 +288,3 @@ def _narrowed(case: Case, comparisons: Sequence[_Bound | OutputCondition]) -> Ca
         tighter, ends, inner_ends = (max, lower, inner_lower) if is_lower else (min, upper, inner_upper)
         ends[place], inner_ends[place] = tighter(ends[place], end), tighter(inner_ends[place], inner_end)
     return Case(lower, upper, inner_lower, inner_upper, conditions)
-
-
-def _text(expression: Any) -> str:
-    """Enough of it to find it by."""
-    if isinstance(expression, str):
-        return expression[:40]
-    return f"({' '.join(part[:40] if isinstance(part, str) else '(...)' for part in expression[:4])})"

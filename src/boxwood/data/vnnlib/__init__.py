@@ -1,0 +1,1 @@
+"""VNN-LIB files, of versions 1 and 2."""
