@@ -39,6 +39,15 @@ class Conditions:
     make_difference: Callable[[], TreeQuery] | None = None
     start: Ints | None = None
     """A point at which the difference is large, once one is known."""
+    make_firm: Callable[[], "Conditions"] | None = None
+    """For a model that adds its trees in no fixed order: the conditions for a case to hold in every order."""
+
+    @cached_property
+    def firm(self) -> "Conditions | None":
+        return None if self.make_firm is None else self.make_firm()
+
+    def hang_on_order_at(self, point: Ints) -> bool:
+        return self.firm is not None and not all(side.is_solved_by(point) for side in self.firm.sides)
 
     @cached_property
     def difference(self) -> TreeQuery | None:
@@ -116,6 +125,7 @@ class LabelsDiffer(PairProperty):
         # With one model, the two inputs can swap.
         self.cases = [(i, j) for i, j in both if (i < j if self._is_one_model else i != same_class[j])]
         self.is_tight = all(contest is not None for contest in self._contests)
+        self._vary = [not self._is_one_model and self.is_tight and _sums_vary(side) for side in pair.sides]
         self._has_one_rule = _have_one_rule(pair) and bool((same_class == np.arange(len(same_class))).all())
 
     def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
@@ -139,7 +149,8 @@ class LabelsDiffer(PairProperty):
             return Conditions(queries)
         if self._is_one_model and len(self._same_class) == 2 and self._contests[0].pairwise:  # type: ignore[union-attr]
             return Conditions(queries, partial(box.rise, margins[1][:2]))
-        return Conditions(queries, partial(_sum_of, margins[0], margins[1], box))
+        firm = partial(_firm, margins, self._vary, box) if any(self._vary) else None
+        return Conditions(queries, partial(_sum_of, margins[0], margins[1], box), make_firm=firm)
 
     def further(self, case: tuple[int, int], first: Floats, second: Floats) -> list[tuple[int, Margin]]:
         winners = [int(labels[0]) for labels in self._labels(first, second)]
@@ -312,6 +323,32 @@ def _sum_of(first: Margin, second: Margin, box: PairBox) -> TreeQuery:
     """Implied by a margin on each side, but with a far better bound than theirs."""
     axes = (first.minus, first.plus), (second.plus, second.minus)
     return box.difference(*axes, first.lead + second.lead - box.rounding(*axes))
+
+
+def _sums_vary(side: Side) -> bool:
+    """Whether the order in which the library's threads add can change its sums."""
+    return not side.model.scoring.fixed_order and bool(
+        IntegerMargins.of(side.model.ensemble()).allowance.any()
+    )
+
+
+def _firm(margins: Sequence[Margin], vary: Sequence[bool], box: PairBox) -> Conditions:
+    """The margins, with leads that rounding cannot undo on the sides whose sums vary."""
+    axes = (margins[0].minus, margins[0].plus), (margins[1].plus, margins[1].minus)
+    # An export may hold its source's leaves divided by their number. Weighed alike, the two still cancel.
+    old, new = (
+        np.append(np.ptp(np.vstack(sums.ends), axis=0), 0.0)[list(axis)].sum()
+        for sums, axis in zip(box.sums, axes, strict=True)
+    )
+    weights = (1 / max(round(old / new), 1), 1 / max(round(new / old), 1)) if old and new else (1.0, 1.0)
+    rounding = box.rounding(*axes, weights)
+    leads = [
+        m.lead + 2 * rounding / w if v else m.lead for m, w, v in zip(margins, weights, vary, strict=True)
+    ]
+    sides = [box.side(index, margins[index]._replace(lead=lead)) for index, lead in enumerate(leads)]
+    return Conditions(
+        sides, partial(box.difference, *axes, float(np.dot(leads, weights)) - rounding, weights)
+    )
 
 
 def _have_one_rule(pair: Pair) -> bool:

@@ -27,6 +27,7 @@ _FEW_POINTS = 4096
 _CASES_KEPT = 12
 _TURNS = (0.02, 0.2, np.inf)
 """Seconds for each case."""
+_ONLY_NEAR_TIES = "the models can differ only at a near-tie, which depends on the order in which threads add"
 
 
 class PairSearcher(TreeSearcher):
@@ -117,7 +118,7 @@ class PairSearcher(TreeSearcher):
             return None
         point = attempt.share(0.5).suggesting().ask(all_of(*conditions.sides)).point
         is_a_flip = point is not None and self.outcomes(point[None])[0] and goal.is_met_at(point)
-        return point if is_a_flip else None
+        return None if point is None or not is_a_flip or conditions.hang_on_order_at(point) else point
 
     def _branch(self, whole: PairBox, root: Conditions, goal: Goal, case: int, attempt: Attempt) -> Answer:
         boxes, doubt = [whole], ""
@@ -168,6 +169,12 @@ class PairSearcher(TreeSearcher):
             if more and self.property.is_tight and not self.outcomes(point[None])[0]:
                 added |= more
                 refinement.require(box.side(*margin) for margin in sorted(more))
+            elif conditions.firm and conditions.hang_on_order_at(point) and query.is_solved_by(point):
+                # This point bars a proof, and it might not break the property on other threads.
+                answer = self._refine(box, conditions.firm, goal, case, attempt)
+                return (
+                    Answer(Status.UNKNOWN, reason=_ONLY_NEAR_TIES) if answer.status is Status.NONE else answer
+                )
             elif goal.is_met_at(point):
                 return refinement.answer
             elif not self.property.is_tight:
