@@ -145,7 +145,7 @@ def _agreement_of(pair: Model, within: Any) -> PairProperty:
     old, new = (side.model for side in pair.sides)
     if (old.classes is None) != (new.classes is None):
         raise InputError("one model is a classifier and the other a regressor")
-    pair = replace(pair, stated=(*old.stated, *new.stated))
+    pair = replace(pair, stated=(*old.stated, *new.stated), notes=(*old.notes, *new.notes))
     if tolerance := read_within(old, within):
         return PredictionsDiffer(pair, tolerance)
     same_class, note = _same_classes(old, new)
