@@ -33,7 +33,7 @@ def import_onnx(proto: Any, hints: Hints) -> Model:
     with blaming("the ONNX model", only_if_unexpected=True):
         proto = _in_order(proto)
         has_trees = any(node.op_type.startswith("TreeEnsemble") for node in proto.graph.node)
-        return import_trees(proto) if has_trees else import_network(proto, hints)
+        return import_trees(proto, hints) if has_trees else import_network(proto, hints)
 
 
 def _in_order(proto: Any) -> Any:

@@ -126,34 +126,44 @@ def _running() -> Iterator[None]:
         raise ModelError(f"ONNX Runtime cannot run the model: {' '.join(str(error).split())}") from error
 
 
-class Runtime:
-    """One thread, so that sums have one order. Unlike its session, it can be pickled."""
+class Session:
+    """One thread, so that sums have one order. Unlike ONNX Runtime's own session, it can be pickled."""
 
-    def __init__(self, proto: Any, source: Any, *, in_batches: bool = False) -> None:
-        """One row at a time is what every batch size allows."""
-        self.shape, self.precision = input_type(source)
-        self._content, self._input = proto.SerializeToString(), source.name
-        is_table = len(self.shape) == 2
-        self._in_batches = in_batches and is_table and not source.type.tensor_type.shape.dim[0].dim_value
+    def __init__(self, proto: Any) -> None:
+        self._content = proto.SerializeToString()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_session"}
+        return {"_content": self._content}
 
     @cached_property
     def _session(self) -> Any:
         return _session_for(self._content)
 
+    def start(self) -> None:
+        """Refuse a model that ONNX Runtime does not load."""
+        with _running():
+            self._session.get_outputs()
+
+    def output(self, feed: dict[str, Array], name: str | None = None) -> Any:
+        """The first output, unless another is named."""
+        with _running():
+            return self._session.run([name or self._session.get_outputs()[0].name], feed)[0]
+
+
+class Runtime:
+    """Runs a network one row at a time, which is what every batch size allows."""
+
+    def __init__(self, proto: Any, source: Any) -> None:
+        self.shape, self.precision = input_type(source)
+        self._session, self._input = Session(proto), source.name
+
     def trial(self) -> None:
         """Refuse a model that does not run."""
-        with _running():
-            self._session.run(None, {self._input: np.zeros(self.shape, self.precision)})
+        self._session.output({self._input: np.zeros(self.shape, self.precision)})
 
     def outputs(self, rows: Floats, name: str | None = None) -> Array:
         """The first output, unless another is named."""
         with np.errstate(over="ignore"):
             rows = np.asarray(rows).astype(self.precision)
-        batches = [rows] if self._in_batches else (row.reshape(self.shape) for row in rows)
-        with _running():
-            names = [name or self._session.get_outputs()[0].name]
-            results = [self._session.run(names, {self._input: batch})[0] for batch in batches]
+        results = [self._session.output({self._input: row.reshape(self.shape)}, name) for row in rows]
         return np.array(results).reshape(len(rows), -1)
