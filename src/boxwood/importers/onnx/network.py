@@ -100,6 +100,8 @@ def import_network(proto: Any, hints: Hints) -> NetworkModel:
         library=library,
         stated=("the output is a logit",) if is_logit else output.stated,
         input_type=runtime.precision,
+        input_shape=runtime.shape,
+        output_shape=head.scores.shape,
         gives_scores_first=not are_numbers and isinstance(values[graph.output[0].name], Tensor),
     )
 
