@@ -4,6 +4,8 @@ import operator
 import sys
 from typing import Any
 
+import joblib
+
 from boxwood.errors import ModelError
 from boxwood.importers.check import check_import
 from boxwood.model.model import Model
@@ -38,4 +40,6 @@ def _attributes_of(estimator: Any) -> list[Any]:
     nested = [value for part in parts if part is not None for value in _attributes_of(part)]
     if type(estimator).__module__.startswith("catboost."):  # its threshold is no attribute
         nested.append(sys.intern(estimator.get_metadata().get("binclass_probability_threshold", "")))
+    if "term_scores_" in attributes:  # an EBM's `scale` and `monotonize` write into its arrays
+        nested.append(sys.intern(joblib.hash(attributes["term_scores_"])))
     return [*attributes.values(), *last_member, *nested]
