@@ -79,6 +79,7 @@ class Coder:
         }
         code_of = {as_written(value): code for value, code in code_of.items()} | code_of
         code_of = {str(value): code for value, code in code_of.items()} | code_of  # a command gives text
+        code_of = {str(v).removesuffix(".0"): c for v, c in code_of.items() if isinstance(v, float)} | code_of
         codes = [self._code_of(index, value, code_of, where) for value in given.values]
         if given.could_be_a_range and not given.gap and self._has_a_category_between(index, *given.values):
             raise InputError(
