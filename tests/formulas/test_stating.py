@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from feature_engine.creation import MathFeatures, RelativeFeatures
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -295,3 +296,33 @@ def test_commands_and_audits_give_what_python_does(boxwood):
     assert [row["verdict"] for row in printed["checks"][0]["rows"]] == expected.tolist()
     assert "debt / income" in Path("a.html").read_text()
     assert "income &lt;= 49" in Path("a.html").read_text()
+
+
+def test_a_relation_with_a_column_that_the_model_drops_stops_the_call():
+    table = RAW.assign(load=RAW.debt / RAW.income)
+    keep = make_column_transformer(("passthrough", ["age", "load"]))
+    model = make_pipeline(keep, DecisionTreeClassifier(random_state=0)).fit(table, IS_BAD)
+    for call in (
+        lambda: bw.verify(model, table, epsilon={"income": "10%"}),
+        lambda: bw.minimal_adversarial(model, table, scale={"income": 1, "age": 1}),
+        lambda: bw.verify_boxes(
+            model, table, table.assign(income=table.income + 5, age=table.age + 1), unperturbed=table
+        ),
+    ):
+        with pytest.raises(bw.InputError, match="in every row"):
+            call()
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    ("n_rows", "share", "formula"), [(500, 0.45, "c0 + c1"), (20_000, 0.004, "c0 / base")]
+)
+def test_a_relation_of_columns_that_are_mostly_zero_is_found(seed, n_rows, share, formula):
+    draw = np.random.default_rng(seed)
+    table = pd.DataFrame(draw.uniform(1, 9, (n_rows, 14)) * (draw.random((n_rows, 14)) < share)).add_prefix(
+        "c"
+    )
+    table = table.assign(base=draw.uniform(1, 9, n_rows)).eval(f"made = {formula}")
+    model = DecisionTreeClassifier(max_depth=1).fit(table, table.made > 1)
+    with pytest.raises(bw.InputError, match="in every row"):
+        bw.verify(model, table, epsilon={"c0": 1})

@@ -156,14 +156,14 @@ def model_for_table(source: Any, table: Any) -> Model:
     return _for_table(source, table) if isinstance(source, Model) else _load(source, Hints(), table)
 
 
-def model_for_target(source: Any, table: Any, target: Any) -> tuple[Model, Any]:
-    """Like `model_for_table`, for a call with a `target`, which is returned unless it picked an output."""
+def model_for_target(source: Any, table: Any, target: Any) -> tuple[Any, Any]:
+    """Return a call's model and its `target`, which is None if it picked one of several outputs."""
+    if target is None or isinstance(source, Model):
+        return source, target
     try:
         return model_for_table(source, table), target
     except SeveralOutputsError:
-        if target is None:
-            raise
-    return _load(source, Hints(target=read_target(target)), table), None
+        return _load(source, Hints(target=read_target(target)), table), None
 
 
 def _for_table(model: Model, table: Any) -> Model:

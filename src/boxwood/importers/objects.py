@@ -47,6 +47,7 @@ _IMPORTERS = {
         "ExplainableBoostingClassifier ExplainableBoostingRegressor "
         "DPExplainableBoostingClassifier DPExplainableBoostingRegressor"
     ),
+    "optbinning.import_scorecard": "Scorecard",
     "onnx.graph.import_onnx": "ModelProto",
     "boxwood.import_trepan": "TrepanClassifier",
     "boxwood.import_robust": "RobustTreeClassifier RobustForestClassifier",

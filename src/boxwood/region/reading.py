@@ -13,7 +13,7 @@ from scipy import sparse
 from boxwood.arrays import Ints
 from boxwood.data.as_given import check_derived_alone, check_reading
 from boxwood.data.containers import unpack
-from boxwood.data.names import Names, is_mapping, split_shares
+from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_labels, read_table
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model, model_for_table
@@ -53,7 +53,7 @@ def read_rows(
     source: Any, data: Any, labels: Any, most: int | None = None, *, import_again: bool = True
 ) -> tuple[Model, Table, Ints | None]:
     """`most` limits the rows on which the model's own reading of the table is checked."""
-    model: Model = model_for_table(source, _without_labels(data, labels)) if import_again else source
+    model: Model = model_for_table(source, without_labels(data, labels)) if import_again else source
     if model.habits.takes_more_columns:
         width = math.prod(unpack(data, model.habits).shape[1:])
         model = model.widened(width - (_label_column(labels) is not None))
@@ -79,7 +79,7 @@ def region_around(
 ) -> LabelledRegion:
     """`epsilon` is the radius. If it is one a column or a share, it is the unit, and the radius is 1."""
     given = checked(moves)
-    source = with_constrained_columns(source, _without_labels(X, y), given.get("constraints"))
+    source = with_constrained_columns(source, without_labels(X, y), given.get("constraints"))
     model, table, labels, free = _read_free_rows(source, X, y, given)
     (table, choices), order = read_choices(model, table, free, given), read_norm(model, norm)
     check_rows(table, choices.constraints)
@@ -106,7 +106,8 @@ def region_around(
             table, reach, choices, float(epsilon) if is_radius else np.inf if epsilon is None else 1.0
         )
         region = region if order == np.inf else region.at_radius(1.0, order)
-    if not ((_is_zero(epsilon) and not choices.discrete) or _names_an_unread_column(table, epsilon, given)):
+    region = replace(region, moves_unread=_unread_columns_named(table, epsilon, given))
+    if not ((_is_zero(epsilon) and not choices.discrete) or region.moves_unread):
         region.require_movement()
     return LabelledRegion(model if order == np.inf else require_trees(model), region, labels)
 
@@ -115,14 +116,14 @@ def region_between(
     source: Any, lower: Any, upper: Any, labels: Any, moves: Mapping[str, Any], unperturbed: Any = None
 ) -> LabelledRegion:
     given, model = checked(moves, "bounds"), source
-    model = with_constrained_columns(model, _without_labels(lower, labels), given.get("constraints"))
+    model = with_constrained_columns(model, without_labels(lower, labels), given.get("constraints"))
     if not isinstance(model, Model) or model.habits.depends_on_table:  # the bounds may differ in their values
         model = model_for_table(
-            model_for_table(model, _without_labels(lower, labels)), _without_labels(upper, labels)
+            model_for_table(model, without_labels(lower, labels)), without_labels(upper, labels)
         )
     if unperturbed is not None:  # they say how the model is run, and may hold values that the bounds lack
         model = load_model(
-            model_for_table(model, _without_labels(lower, labels)), like=_without_labels(unperturbed, labels)
+            model_for_table(model, without_labels(lower, labels)), like=without_labels(unperturbed, labels)
         )
         if sparse.issparse(unperturbed) and model.habits.sparse_rows == "required":
             lower, upper = (sparse.csr_array(bounds) for bounds in (lower, upper))
@@ -135,6 +136,7 @@ def region_between(
         model, replace(low, unseen=high.unseen) if rows is None else rows, free, given
     )
     region = between_bounds(low, replace(high, unseen=coded.unseen), choices, None if rows is None else coded)
+    region = replace(region, moves_unread=_unread_columns_apart(low, high))
     if rows is not None:
         check_rows(coded, choices.constraints)
     for table in (low, high) if rows is None else (rows,):
@@ -167,15 +169,29 @@ def _is_zero(epsilon: Any) -> bool:
     return bool(values.size and not values.any())
 
 
-def _names_an_unread_column(table: Table, epsilon: Any, moves: Moves) -> bool:
+def _unread_columns_named(table: Table, epsilon: Any, moves: Moves) -> frozenset[int]:
     """Such a column does move, although the search has nothing to do for it."""
     if not table.ignored.any():
-        return False
-    amounts = split_shares(epsilon)[0] if is_mapping(epsilon) else 0.0
+        return frozenset()
+    given = moves.get("scale") if epsilon is ONE_UNIT else epsilon
+    amounts = split_shares(given)[0] if is_per_column(given) else 0.0
     is_named = table.names.spread(amounts, "epsilon", default=0.0) > 0
     for option in ("free", "may_blank", "may_fill"):
         is_named |= table.marked(read_asked(table, moves.get(option), option))
-    return bool((is_named & table.ignored).any())
+    return frozenset(np.flatnonzero(is_named & table.ignored).tolist())
+
+
+def _unread_columns_apart(lower: Table, upper: Table) -> frozenset[int]:
+    """Those whose bounds differ."""
+    unread = [
+        i for i in np.flatnonzero(lower.ignored).tolist() if None not in (lower.places[i], upper.places[i])
+    ]
+    ends = (
+        [table.container.column(table.places[i] or 0).to_numpy() for table in (lower, upper)] for i in unread
+    )
+    return frozenset(
+        i for i, (low, high) in zip(unread, ends, strict=True) if not pd.Index(low).equals(pd.Index(high))
+    )
 
 
 def _read_table(
@@ -197,7 +213,7 @@ def _read_table(
     return table
 
 
-def _without_labels(data: Any, labels: Any) -> Any:
+def without_labels(data: Any, labels: Any) -> Any:
     """For an importer, which may find its columns by position."""
     if isinstance(data, pd.DataFrame) and (label := _label_column(labels)) is not None:
         place = Names(list(data.columns)).find(label)

@@ -120,6 +120,8 @@ class Region:
     """If given, only the part of each box that lies within the radius by this metric belongs."""
     is_domain: bool = False
     """Every row has the same box, and that is the whole question."""
+    moves_unread: frozenset[int] = frozenset()
+    """The columns that were asked to move and have no room in any box, because the model drops them."""
 
     def __len__(self) -> int:
         return len(self.table)

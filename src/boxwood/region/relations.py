@@ -20,7 +20,7 @@ from boxwood.model.model import Model
 from boxwood.region.region import Region
 
 MOST_COLUMNS, LEAST_ROWS = 300, 8
-_SAMPLE, _MOST_PROBES = 256, 8
+_SAMPLE, _MOST_PROBES = 256, 32
 _WRITTEN, _FLOAT32 = 1e-12, 5e-7
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d., ]*(e[-+]?\d+)?")
 _FORMS = {np.add: (("+", np.add), ("-", np.subtract)), np.multiply: (("*", np.multiply), ("/", np.divide))}
@@ -50,7 +50,8 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
             name, index = str(numbers.columns[way.columns[0]]), indices[way.columns[0]]
             is_open = index is not None and table.used[index] and not table.derived[index]
             if is_open and loose_name(name) not in model.independent:
-                if any(block.has_room()[:, list(sources)].any() for block in region.blocks()):
+                is_named = not sources.isdisjoint(region.moves_unread)
+                if is_named or any(block.has_room()[:, list(sources)].any() for block in region.blocks()):
                     formulas.setdefault(name, way.text)
                 break
     if formulas:
@@ -98,6 +99,8 @@ def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]
     share = _FLOAT32 if (frame.dtypes == np.float32).any() else _WRITTEN
     rows = np.unique(np.linspace(0, len(frame) - 1, _SAMPLE).astype(np.intp))
     sample = _as_numbers(frame.iloc[rows])
+    if len(rows) < len(frame) and len(rare := np.flatnonzero(_n_distinct(sample) < LEAST_ROWS)):
+        sample = np.vstack([sample, _as_numbers(frame.iloc[_rows_that_vary(frame.iloc[:, rare])])])
     usable = _varied_and_distinct(sample, is_the_models)
     for operation, forms in _FORMS.items():
         for triple in usable[_candidates(sample[:, usable], operation, share)].tolist():
@@ -133,10 +136,23 @@ def _as_numbers(frame: pd.DataFrame) -> Floats:
     return np.asarray(frame.to_numpy(np.float64, na_value=np.nan))
 
 
+def _n_distinct(values: Floats) -> Ints:
+    in_order = np.sort(values, axis=0)
+    return np.asarray(1 + (in_order[1:] > in_order[:-1]).sum(axis=0))
+
+
+def _rows_that_vary(frame: pd.DataFrame) -> Ints:
+    """Return a few rows with different values for each column, which an even sample may have missed."""
+    rows = [np.zeros(0, dtype=np.intp)]
+    for _, column in frame.items():
+        if column.dtype.kind != "b" and len(firsts := np.flatnonzero(~column.duplicated())) > 2:
+            rows.append(firsts[:LEAST_ROWS])
+    return np.unique(np.concatenate(rows))
+
+
 def _varied_and_distinct(sample: Floats, is_the_models: Bools) -> Ints:
     """Leave out constants and dummies. Of equal columns keep the first, or the model's own."""
-    in_order = np.sort(sample, axis=0)
-    is_varied = (in_order[1:] > in_order[:-1]).sum(axis=0) >= 2
+    is_varied = _n_distinct(sample) > 2
     least_wanted_first = np.argsort(~is_the_models, kind="stable")[::-1].tolist()
     first_of_its_kind = {sample[:, index].tobytes(): index for index in least_wanted_first}
     return np.array(sorted(i for i in first_of_its_kind.values() if is_varied[i]), dtype=np.intp)
@@ -145,25 +161,26 @@ def _varied_and_distinct(sample: Floats, is_the_models: Bools) -> Ints:
 def _candidates(sample: Floats, operation: np.ufunc, share: float) -> Ints:
     """Return the triples of columns in which the first two give the third, in all of the sample's rows.
 
-    A few rows suggest them, among which every column has a value that is neither 0 nor a gap.
+    A few rows suggest them, among which any two columns have values that are neither 0 nor gaps.
     """
     is_telling = np.isfinite(sample) & (sample != 0)
-    is_waiting, found = is_telling.any(axis=0), [np.zeros((0, 3), dtype=np.intp)]
+    counted, found = is_telling.astype(np.float32), [np.zeros((0, 3), dtype=np.intp)]
+    is_waiting = np.triu(counted.T @ counted > 0, 1)
     for _ in range(_MOST_PROBES):
         if not is_waiting.any():
             break
-        row = int(((is_telling & is_waiting).sum(axis=1) * sample.shape[1] + is_telling.sum(axis=1)).argmax())
+        row = int(((counted @ is_waiting) * counted).sum(axis=1).argmax())
         columns = np.flatnonzero(is_telling[row])
         columns = columns[np.argsort(sample[row, columns])]
-        values, (left, right) = sample[row, columns], np.triu_indices(len(columns), 1)
+        values, (left, right) = sample[row, columns], np.nonzero(is_waiting[np.ix_(columns, columns)])
         results, doubts = _with_doubt(operation, values[left], values[right], share)
         start = values.searchsorted(results - doubts)
         counts = values.searchsorted(results + doubts, side="right") - start
         pairs = np.repeat(np.arange(len(counts)), counts)
         thirds = np.arange(len(pairs)) + np.repeat(start - np.cumsum(counts) + counts, counts)
         triples = columns[np.column_stack([left[pairs], right[pairs], thirds])]
-        triples = triples[is_waiting[triples].any(axis=1) & (triples[:, :2] != triples[:, 2:]).all(axis=1)]
-        for first, last in itertools.pairwise([0, 1, 4, 16, 64, _SAMPLE]):
+        triples = triples[(triples[:, :2] != triples[:, 2:]).all(axis=1)]
+        for first, last in itertools.pairwise([0, 1, 4, 16, 64, len(sample) + 64]):
             lefts, rights, given = sample[first:last][:, triples].transpose(2, 0, 1)
             results, doubts = _with_doubt(operation, lefts, rights, share)
             is_finite = np.isfinite([lefts, rights, given]).all(axis=0)
@@ -171,7 +188,7 @@ def _candidates(sample: Floats, operation: np.ufunc, share: float) -> Ints:
                 is_excused = ((lefts == 0) | (rights == 0)) & (operation is np.multiply)
                 triples = triples[~(is_finite & ~is_excused & (np.abs(results - given) > doubts)).any(axis=0)]
         found.append(triples)
-        is_waiting &= ~is_telling[row]
+        is_waiting[np.ix_(columns, columns)] = False
     return np.concatenate(found)
 
 

@@ -45,6 +45,10 @@ class Property(ABC):
         """Each encoded input's outcome, from the user's own object if there is one."""
         return self.model.replay(inputs, unseen)
 
+    def of(self, model: Model) -> Self:
+        """The same property of another form of its model."""
+        return replace(self, model=model)  # type: ignore[type-var]
+
     def take(self, rows: Ints) -> Self:
         """The property for these rows alone."""
         return self

@@ -1,7 +1,7 @@
 """What is the closest input with another label?"""
 
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
@@ -12,10 +12,11 @@ from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
+from boxwood.importers import model_for_target
 from boxwood.importers.forms import require_trees
 from boxwood.region.options import Moves
 from boxwood.region.perturbation import ONE_UNIT
-from boxwood.region.reading import read_norm, region_around, require_classifier
+from boxwood.region.reading import read_norm, region_around, require_classifier, without_labels
 from boxwood.region.region import Metric
 from boxwood.run.records import Examples, Finished
 from boxwood.search.attempt import Attempt
@@ -70,6 +71,7 @@ def minimal_adversarial(
     The other arguments are `verify`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
+    model, target = model_for_target(model, without_labels(X, y), target)
     unit = region_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves)
     return attack_in(Question.of_stability(unit, within), norm, target, tolerance).run(options, certificate)
 
@@ -98,8 +100,7 @@ def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: 
         raise InputError(f"tolerance must be a share between 0 and 1, not {tolerance!r}")
     asked, order, n_rows = unit.asked, read_norm(unit.model, norm), len(unit.region)
     if order != np.inf:
-        asked = copy.copy(asked)
-        object.__setattr__(asked, 'model', require_trees(asked.model))
+        asked = asked.of(require_trees(asked.model))
     if target is not None:
         targets = read_labels(
             target if np.ndim(target) else [target] * n_rows, require_classifier(unit.model), n_rows

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from boxwood.arrays import Floats
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
+from boxwood.importers.outputs import Output, pick_output
 from boxwood.importers.sklearn.networks import network_model_of
 from boxwood.model.linear_terms import Chain, LinearTerm
 from boxwood.model.model import Library, Model
@@ -31,14 +32,14 @@ class Coefficients(NamedTuple):
     """A product of matrices, in any order, is off by at most this share of the sizes that it adds."""
 
 
-def coefficients_of(estimator: Any) -> Coefficients:
-    kind, classifies = type(estimator).__name__, is_classifier(estimator)
+def coefficients_of(estimator: Any, output: Output) -> Coefficients:
     stored = estimator.coef_
     weights = stored.toarray() if sparse.issparse(stored) else np.atleast_2d(stored)
     target_type = getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "")
-    if target_type.startswith("multilabel") or (len(weights) > 1 and not classifies):
-        raise ModelError(f"this {kind} has several outputs; fit one model for each")
-    bias = np.broadcast_to(np.ravel(estimator.intercept_), len(weights)).astype(np.float64)
+    if target_type.startswith("multilabel"):
+        raise ModelError(f"this {type(estimator).__name__} has several labels a row; fit one model for each")
+    bias = output.of(np.broadcast_to(np.ravel(estimator.intercept_), len(weights)).astype(np.float64))
+    weights = output.of(weights)
     precision = np.float32 if weights.dtype == np.float32 else np.float64
     roundoff = (np.count_nonzero(weights, axis=1).max() + _SPARE_ROUNDINGS) * np.finfo(precision).eps
     return Coefficients(weights, bias, _link_of(estimator, len(weights)), float(roundoff))
@@ -61,7 +62,9 @@ def _link_of(estimator: Any, n_scores: int) -> Link:
 
 
 def import_linear(estimator: Any, hints: Hints) -> Model:
-    weights, bias, link, _ = coefficients = coefficients_of(estimator)
+    is_single = is_classifier(estimator) or np.ndim(estimator.coef_) < 2
+    output = pick_output(1 if is_single else estimator.coef_.shape[0], type(estimator).__name__, hints)
+    weights, bias, link, _ = coefficients = coefficients_of(estimator, output)
     if is_classifier(estimator):
         scores = estimator.decision_function
     else:
@@ -69,7 +72,7 @@ def import_linear(estimator: Any, hints: Hints) -> Model:
     network = Network.chain(weights.shape[1], [Affine.of(weights, bias)], weights.dtype)
     model = network_model_of(estimator, network, link, partial(_squashed, link, scores))
     as_trees = partial(_as_terms, model, coefficients, Library(estimator.predict, scores))
-    return as_trees() if hints.as_trees else replace(model, as_trees=as_trees)
+    return output.finish(as_trees() if hints.as_trees else replace(model, as_trees=as_trees))
 
 
 def _squashed(link: Link, scores_of: Any, rows: Any) -> Any:

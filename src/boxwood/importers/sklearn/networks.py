@@ -36,7 +36,9 @@ def import_perceptron(mlp: Any, hints: Hints) -> NetworkModel:
     precision = min(dtypes, key=lambda dtype: dtype.itemsize)
     network = Network.chain(mlp.n_features_in_, steps[:-1], precision)
     scores = mlp.predict_proba if classifies else mlp.predict
-    return output.finish(network_model_of(mlp, output.network(network), _SQUASHES[mlp.out_activation_], scores))
+    return output.finish(
+        network_model_of(mlp, output.network(network), _SQUASHES[mlp.out_activation_], scores)
+    )
 
 
 def network_model_of(estimator: Any, network: Network, link: Link, scores: Any) -> NetworkModel:

@@ -37,7 +37,7 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
     *steps, last = every_step
     if steps and (formulas := formulas_of(steps[0], hints.formulas)):
         others = {name: formula for name, formula in hints.formulas.items() if name not in formulas}
-        rest = import_steps(every_step[1:], replace(hints, formulas=others))
+        rest = import_steps(every_step[1:], replace(hints, formulas=others, as_trees=True))
         model = with_derived_columns(rest, formulas, steps[0])
         kind = model.kind if steps[1:] else f"Pipeline of {model.kind}"
         return replace(

@@ -11,6 +11,7 @@ from boxwood.arrays import Floats
 from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import LINEAR_MODELS
+from boxwood.importers.outputs import Output
 from boxwood.importers.sklearn.committees import decided, kind_of, members_of, named_as
 from boxwood.importers.sklearn.linear import Coefficients, coefficients_of
 from boxwood.model.decision import Decision, response_of
@@ -67,7 +68,7 @@ def _final_model(wrapper: Any) -> Coefficients:
         raise ModelError(f"a {kind} is supported under a linear model, not under a {type(final).__name__}")
     if wrapper.passthrough:
         raise ModelError(f"a {kind} with passthrough=True is not supported")
-    return coefficients_of(final)
+    return coefficients_of(final, Output())
 
 
 def _before_the_link(wrapper: Any, rows: Any) -> Any:

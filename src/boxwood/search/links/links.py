@@ -98,7 +98,9 @@ class Links:
                 else (NO_INPUT, None)
             )
             if status != FOUND or box is None:
-                texts = " and ".join(repr(constraint.text) for constraint in self.block.choices.constraints)
+                texts = " and ".join(
+                    dict.fromkeys(repr(each.text) for each in self.block.choices.constraints)
+                )
                 fault = "no input meets" if status == NO_INPUT else "no input could be found that meets"
                 raise InputError(
                     f"{fault} {texts or 'the limits of the derived columns'}, "

@@ -193,7 +193,7 @@ class ConfidentFlip(PairProperty):
     def __init__(self, pair: Pair, confidence: float) -> None:
         super().__init__(pair)
         self._model = pair.sides[0].model
-        self._high, self._low = confidence, float(1 - Decimal(repr(confidence)))
+        self._high, self._low = confidence, float(1 - Decimal(repr(float(confidence))))
         assert self._model.classes is not None
         n_classes = len(self._model.classes)
         # Of two probabilities that add up to 1, the second says all. One-vs-all sigmoids do not add up.

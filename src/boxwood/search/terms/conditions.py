@@ -71,7 +71,8 @@ class TermSums(SumBounds):
         lines = relaxation.lines
         axes = [(line.term.plus, line.term.minus)[:: 1 if line.slope >= 0 else -1] for line in lines]
         total = combined(
-            [self.condition(Margin(plus, minus, 0.0)) for plus, minus in axes], np.abs([each.slope for each in lines])
+            [self.condition(Margin(plus, minus, 0.0)) for plus, minus in axes],
+            np.abs([each.slope for each in lines]),
         )
         return replace(
             total, lead=rule.condition(label, rival)[1] - SLACK - sum(line.intercept for line in lines)

@@ -175,8 +175,12 @@ class TermPairSearcher(TermSearcher):
         return self.find(box, Goal(cases, {}, outcome_at, partial(np.equal, 1)), attempt)
 
     def rises(self, score: Score, points: Floats) -> Floats:
-        sums = self.sums(points)
-        first, second = (score.values(side.sums(sums)) for side in self.pair.sides)
+        """Return the rise that each input shows, however the library rounds."""
+        sums, rounding = self.pair.sums_and_rounding(self.space.rows(points))
+        ends = [
+            score.enclose(side.sums(sums - rounding), side.sums(sums + rounding)) for side in self.pair.sides
+        ]
+        first, second = ends[0][1], ends[1][0]
         with np.errstate(invalid="ignore"):
             return np.asarray(np.nan_to_num(second - first, posinf=0.0))
 
@@ -219,4 +223,4 @@ class TermPairSearcher(TermSearcher):
         found = Peak(
             min(most - least, FLOAT64_MAX), start, lambda point: float(rises(point[None])[0]), find, rounding
         ).minimise(attempt)
-        return Bracket(-found.upper, -found.lower, found.point, found.reason)
+        return Bracket(max(-found.upper, 0.0), max(-found.lower, 0.0), found.point, found.reason)

@@ -103,8 +103,8 @@ class Pieces:
 
     def _bands_of_readings(self) -> _Bands:
         layout = self.layout
-        starts = np.searchsorted(self._column, layout.source)
-        ends = np.searchsorted(self._column, layout.source, side="right")
+        counts = np.bincount(self._column, minlength=len(layout.switch))
+        starts, ends = (np.cumsum(counts) - counts)[layout.source], np.cumsum(counts)[layout.source]
         reading = np.repeat(np.arange(len(starts)), ends - starts)
         piece, term = starts[reading] + _places_in_runs(ends - starts), layout.term[reading]
         low, high = self._low[piece], self._high[piece]

@@ -12,9 +12,11 @@ import numpy as np
 
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError, ModelError
+from boxwood.importers import model_for_target
 from boxwood.model.decision import Decision
 from boxwood.model.score import Score, score_of
 from boxwood.query.box import Box
+from boxwood.region.domain import table_of
 from boxwood.region.options import Moves
 from boxwood.region.reading import require_classifier
 from boxwood.region.region import Region
@@ -101,6 +103,7 @@ def largest_effect(
     `verify_invariance`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    model, target = model_for_target(model, table_of(domain), target)
     loaded, region = trees_on_domain(model, domain, moves)
     changing = changing_columns(region, columns)
     targets = target_classes(loaded, target)

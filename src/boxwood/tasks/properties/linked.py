@@ -1,7 +1,7 @@
 """Monotonicity in a column that formulas read, where the score may change between any two of its values."""
 
-from functools import partial
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np

@@ -12,7 +12,9 @@ import pandas as pd
 from boxwood.backends.base import Answer, Backend
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
+from boxwood.importers import model_for_target
 from boxwood.model.score import Score
+from boxwood.region.domain import table_of
 from boxwood.region.options import Moves
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.search.attempt import Attempt
@@ -62,6 +64,7 @@ def verify_monotonicity(
     The other arguments are `verify_invariance`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    model, target = model_for_target(model, table_of(domain), target)
     loaded, region = trees_on_domain(model, domain, moves)
     (scored, orders), table = read_directions(loaded, region, directions, target, score), region.table
     unreached = Part(details={"largest_fall": 0.0, "at_most": np.nan, "falls_at": [], "rounding": 0.0})
