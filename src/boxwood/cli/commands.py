@@ -24,7 +24,7 @@ from boxwood.errors import InputError
 SOME_VIOLATED, BAD_INPUT, SOME_UNPROVEN, FAILED = 1, 2, 3, 4
 
 Overwrite = Annotated[bool, flag("--overwrite", "Replace what is there.")]
-Within = Annotated[str | None, takes("AMOUNT[%]", "For a regressor: how far its prediction may move.")]
+Within = Annotated[str | None, takes("AMOUNT[%]", "How far the prediction or the probability may move.")]
 Certificate = Annotated[Path | None, takes("FILE", "Write the proofs here, as a zip for `boxwood check`.")]
 Ball = Annotated[str | None, takes("inf|0|1|2", "--epsilon is a radius in this norm; inf by default.")]
 
@@ -49,6 +49,9 @@ def verify(
     output: Output,
     norm: Ball = None,
     within: Within = None,
+    target: Annotated[
+        str | None, takes("CLASS", "Only a change to this class, or its probability, counts.")
+    ] = None,
     cross_check: Annotated[bool, flag("--cross-check", "Decide each row by a solver and by box.")] = False,
     exact: Annotated[bool, Option(help="--no-exact stops after the cheap bounds and the climb.")] = True,
     presolve: Annotated[bool, Option(help="--no-presolve sends the backend even the easy rows.")] = True,
@@ -68,7 +71,7 @@ def verify(
     if vnnlib is not None:
         from boxwood.tasks.vnnlib import VnnlibResult, verify_vnnlib
 
-        others = [norm, within, certificate, output.by, output.resume, not presolve]
+        others = [norm, within, target, certificate, output.by, output.resume, not presolve]
         if any(others) or (source, extent, moves) != (Source(source.model), Extent(), MoveFlags()):
             raise InputError("--vnnlib states the whole question, so give only the network and how to run it")
         call = partial(verify_vnnlib, source.model, vnnlib, exact=exact, cross_check=cross_check)
@@ -82,12 +85,13 @@ def verify(
         exit_with([result.verdict])
     verdicts = run_and_deliver(
         lambda options: verify_question(
-            read_question(source, extent, moves, norm, within), options, certificate
+            read_question(source, extent, moves, norm, within, target), options, certificate
         ),
         *(running, output, source, extent, moves),
         certificate=certificate,
         command="verify",
         norm=norm,
+        target=target,
         within=within,
         cross_check=cross_check,
         exact=exact,

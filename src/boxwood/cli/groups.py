@@ -50,6 +50,10 @@ class ModelReading:
     threshold: Annotated[
         float | None, takes("PROBABILITY", "Predict the second class from this probability up.")
     ] = None
+    grade_from: Annotated[
+        list[float] | None,
+        _repeated("PROBABILITY", "The label is the number of these cuts that are reached."),
+    ] = None
     rounds: Annotated[
         int | None, Option(help="For XGBoost and LightGBM: predict with only this many rounds.")
     ] = None

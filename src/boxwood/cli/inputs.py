@@ -10,6 +10,7 @@ from boxwood.cli.groups import Domain, Extent, MoveFlags, Running, Source
 from boxwood.data.names import listing
 from boxwood.errors import InputError
 from boxwood.files import inputs as files
+from boxwood.model.model import Model
 from boxwood.region.options import DECLARED, options_for
 from boxwood.region.perturbation import ONE_UNIT
 from boxwood.region.reading import LabelledRegion, region_around, require_classifier
@@ -21,6 +22,10 @@ from boxwood.tasks.question import Question
 def read_sources(source: Source) -> files.Sources:
     given = vars(source).copy()
     given["derived"] = words.formulas(given["derived"], is_independent=given.pop("independent"))
+    if cuts := given.pop("grade_from"):
+        if given["threshold"] is not None:
+            raise InputError("give --threshold or --grade-from, not both")
+        given["threshold"] = cuts
     return files.Sources(n_classes=given.pop("classes"), **given)
 
 
@@ -38,10 +43,7 @@ class CommandInputs(files.Inputs):
         super().__init__(sources, path, old=earlier, needs_rows=needs_rows)
 
     def class_named(self, name: str | None) -> Any:
-        classes = [] if name is None else require_classifier(self.model).tolist()
-        if name is not None and name not in map(str, classes):
-            raise InputError(f"{name!r} is not one of the model's classes, {listing(classes)}")
-        return next((label for label in classes if str(label) == name), None)
+        return class_named(self.model, name)
 
     def domain_arguments(self, domain: Domain) -> dict[str, Any]:
         if domain.domain and domain.domain_column:
@@ -91,9 +93,22 @@ def read_region(source: Source, extent: Extent, moves: MoveFlags, norm: str | No
 
 
 def read_question(
-    source: Source, extent: Extent, moves: MoveFlags, norm: str | None, within: str | None
+    source: Source,
+    extent: Extent,
+    moves: MoveFlags,
+    norm: str | None,
+    within: str | None,
+    target: str | None = None,
 ) -> Question:
-    return Question.of_stability(read_region(source, extent, moves, norm), read_within(within))
+    rows = read_region(source, extent, moves, norm)
+    return Question.of_stability(rows, read_within(within), class_named(rows.model, target))
+
+
+def class_named(model: Model, name: str | None) -> Any:
+    classes = [] if name is None else require_classifier(model).tolist()
+    if name is not None and name not in map(str, classes):
+        raise InputError(f"{name!r} is not one of the model's classes, {listing(classes)}")
+    return next((label for label in classes if str(label) == name), None)
 
 
 def has_bounds(source: Source, extent: Extent, moves: MoveFlags, norm: str | None) -> bool:
@@ -121,7 +136,7 @@ def read_attack(
     inputs = CommandInputs(source)
     unit = region_around(inputs.model, *inputs.labelled, ONE_UNIT, inputs.moves(moves))
     return attack_in(
-        Question.of_stability(unit, read_within(within)),
+        Question.of_stability(unit, read_within(within), within and inputs.class_named(target)),
         norm,
         inputs.class_named(target),
         TOLERANCE if tolerance is None else tolerance,

@@ -47,7 +47,7 @@ class Sources:
     n_classes: int | None = None
     plain_trees: bool | None = None
     missing: float | None = None
-    threshold: float | None = None
+    threshold: float | Sequence[float] | None = None
     rounds: int | None = None
     output_index: int | None = None
     """It is `load_model`'s `target`, a word that commands and checks use for a class."""

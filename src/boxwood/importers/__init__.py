@@ -21,7 +21,7 @@ from boxwood.importers.forms import require_trees
 from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.outputs import SeveralOutputsError, read_target
-from boxwood.importers.thresholds import with_stated_threshold
+from boxwood.importers.thresholds import read_cuts, with_stated_threshold
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
@@ -46,7 +46,7 @@ def load_model(
     n_classes: int | None = None,
     plain_trees: bool = False,
     missing: float | None = None,
-    threshold: float | None = None,
+    threshold: float | Sequence[float] | None = None,
     rounds: int | None = None,
     target: int | None = None,
     derived: Mapping[str, str | None] | None = None,
@@ -63,7 +63,8 @@ def load_model(
         plain_trees: For an XGBoost dump, states that it has no dart weights, no parallel trees, and no
             integer columns with gaps or split by `tree_method="exact"`.
         missing: For an XGBoost file, dump or Booster, the value that stands for a gap.
-        threshold: For two classes: predict the second if its probability is at least this.
+        threshold: For two classes: predict the second if its probability is at least this. A list of cuts
+            makes grades: the label is then the number of cuts that the probability reaches.
         rounds: For an XGBoost or LightGBM file, dump or Booster: predict with only this many rounds.
         target: For a model with several outputs, such as targets or quantiles: the one to ask about,
             counted from 0. An ONNX network is then a regressor of that output.
@@ -79,15 +80,13 @@ def load_model(
         raise InputError(f"missing must be one number, not {missing!r}")
     if plain_trees not in (True, False):
         raise InputError(f"plain_trees must be True or False, not {plain_trees!r}")
-    if threshold is not None and not (isinstance(threshold, numbers.Real) and 0 < threshold < 1):
-        raise InputError(f"threshold must be a probability between 0 and 1, not {threshold!r}")
     is_whole = isinstance(rounds, numbers.Integral) and not isinstance(rounds, bool)
     if rounds is not None and not (is_whole and int(rounds) >= 1):
         raise InputError(f"rounds must be a whole number, at least 1, not {rounds!r}")
     hints = Hints(
         target=read_target(target),
         rounds=None if rounds is None else int(rounds),
-        threshold=None if threshold is None else float(threshold),
+        threshold=None if threshold is None else read_cuts(threshold),
         base_score=base_score,
         n_classes=n_classes,
         plain_trees=True if plain_trees else None,

@@ -28,7 +28,7 @@ class Hints:
     n_classes: int | None = None
     plain_trees: bool | None = None
     missing: float | None = None
-    threshold: float | None = None
+    threshold: float | tuple[float, ...] | None = None
     rounds: int | None = None
     target: int | None = None
     trust_pickle: bool = False

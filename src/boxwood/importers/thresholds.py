@@ -1,18 +1,23 @@
 """A cut on a classifier's probability or score, in place of its own rule for the label."""
 
+import numbers
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
-from boxwood.errors import ModelError
-from boxwood.model.decision import Decision
+from boxwood.errors import InputError, ModelError
+from boxwood.model.decision import Decision, Grades, response_of
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
+from boxwood.model.responses import Calibrated
 from boxwood.model.scoring import Cut, Rule
 from boxwood.model.tree_model import TreeModel
+
+_MOST_CUTS = 100
 
 
 def with_threshold(model: Model, threshold: Any, positive: int, *, on_probability: bool) -> Model:
@@ -47,19 +52,56 @@ def with_threshold(model: Model, threshold: Any, positive: int, *, on_probabilit
     return replace(model, scoring=replace(scoring, rule=cut))
 
 
-def with_stated_threshold(model: Model, threshold: float, estimator: Any) -> Model:
-    """For `load_model(threshold=)`: the second class is predicted if its probability is at least that."""
-    cut = with_threshold(model, threshold, 1, on_probability=True)
+def read_cuts(threshold: Any) -> float | tuple[float, ...]:
+    """Return one cut, or several in order."""
+    cuts = list(threshold) if pd.api.types.is_list_like(threshold, allow_sets=False) else [threshold]
+    if not (cuts and all(isinstance(cut, numbers.Real) and 0 < float(cut) < 1 for cut in cuts)):
+        raise InputError(
+            f"threshold must be a probability between 0 and 1, or a list of them, not {threshold!r}"
+        )
+    if (np.diff(cuts) <= 0).any() or len(cuts) > _MOST_CUTS:
+        raise InputError(f"threshold must list up to {_MOST_CUTS} cuts from the lowest up, not {threshold!r}")
+    return tuple(map(float, cuts)) if np.ndim(threshold) else float(threshold)
+
+
+def with_stated_threshold(model: Model, threshold: float | tuple[float, ...], estimator: Any) -> Model:
+    """For `load_model(threshold=)`, which cuts the second class's probability.
+
+    From one cut up, that class is predicted. With a list, the label is the number of cuts that it reaches.
+    """
+    cuts = threshold if isinstance(threshold, tuple) else (threshold,)
+    cut = with_threshold(model, cuts[0], 1, on_probability=True)
+    if isinstance(threshold, tuple):
+        cut = replace(_graded(model, cut, cuts) if cuts[1:] else cut, classes=np.arange(len(cuts) + 1))
     if (library := model.library) is not None:
         probabilities = getattr(estimator, "predict_proba", None)
         if probabilities is None and isinstance(model, NetworkModel):
             probabilities = library.scores
         elif probabilities is None:  # a Booster, whose scores are checked bit for bit
             probabilities = partial(_from_scores, model, library.scores)
-        library = replace(library, predict=partial(_labels, probabilities, threshold, model.classes))
-        if isinstance(model, TreeModel) and isinstance(model.scoring.rule, Decision):
+        library = replace(library, predict=partial(_labels, probabilities, cuts, cut.classes))
+        if isinstance(cut, TreeModel) and isinstance(cut.scoring.rule, Decision):
             library = replace(library, scores=probabilities)
-    return replace(cut, library=library, stated=(*model.stated, f"threshold={threshold}"))
+    return replace(
+        cut, library=library, stated=(*model.stated, f"threshold={np.asarray(threshold).tolist()}")
+    )
+
+
+def _graded(model: Model, at_the_first_cut: Model, cuts: tuple[float, ...]) -> Model:
+    if isinstance(at_the_first_cut, NetworkModel):
+        return replace(
+            at_the_first_cut, further_cuts=tuple((logit(cuts[1:]) / model.link.steepness).tolist())
+        )
+    assert isinstance(model, TreeModel)
+    response = response_of(model.scoring, model.kind, as_probabilities=True)
+    response = (
+        Calibrated(response, [None])
+        if model.scores_are_probabilities and not isinstance(model.scoring.rule, Decision)
+        else response
+    )
+    is_exact = getattr(model.scoring.rule, "is_exact", True)
+    rule = Grades(response, len(cuts) + 1, probabilities=response, is_exact=is_exact, cuts=cuts)
+    return replace(model, scoring=replace(model.scoring, rule=rule))
 
 
 def _from_scores(model: Model, scores: Any, rows: Any) -> Any:
@@ -67,5 +109,6 @@ def _from_scores(model: Model, scores: Any, rows: Any) -> Any:
     return unscaled.probabilities(np.reshape(scores(rows), (np.shape(rows)[0], -1)))
 
 
-def _labels(probabilities: Any, threshold: float, classes: Any, rows: Any) -> Any:
-    return classes[(np.asarray(probabilities(rows))[:, -1] >= threshold).astype(np.intp)]
+def _labels(probabilities: Any, cuts: tuple[float, ...], classes: Any, rows: Any) -> Any:
+    second = np.asarray(probabilities(rows))[:, -1]
+    return classes[np.sum([second >= cut for cut in cuts], axis=0)]

@@ -1,6 +1,6 @@
 """The rule for the label of a calibrated model or of a committee of models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,42 @@ class Decision:
             last_safe = last_true(lambda ends: is_safe(label, sign, ends), 1)[0]  # noqa: B023
             lead[label, 1 - label] = np.nextafter(last_safe, np.inf)
         return Contest(outputs, lead, pairwise=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Grades(Decision):
+    """The label is the number of `cuts` that the value of the class `positive` reaches."""
+
+    cuts: tuple[Any, ...] = ()
+    """In order. NumPy rounds a Python float to the values' precision."""
+    n_values: int = 2
+
+    def possible_labels(self, link: Link, sums: Floats) -> list[Ints]:
+        return [self.pick(values) for values in self.response.enclose(sums, sums)]
+
+    def pick(self, values: Floats) -> Ints:
+        return np.array([values[:, self.positive] >= cut for cut in self.cuts]).sum(axis=0)  # type: ignore[no-any-return]
+
+    def may_displace(self, label: int, rival: int, low: Floats, high: Floats) -> Bools:
+        least, most = self.response.enclose(low, high)
+        return np.asarray(self.pick(most) >= rival if rival > label else self.pick(least) <= rival)
+
+    def condition(self, label: int, rival: int) -> tuple[Floats, float]:
+        is_positive = np.arange(self.n_values) == self.positive
+        if rival == label:
+            return 0.0 * is_positive, 0.0
+        sign, cut = (1.0, self.cuts[rival - 1]) if rival > label else (-1.0, self.cuts[rival])
+        return sign * is_positive, sign * float(cut)
+
+    def contest(self, link: Link, scoring: Scoring, largest_sum: float) -> Contest:
+        if not self.adds_up:
+            return super().contest(link, scoring, largest_sum)
+        each = [Decision.contest(replace(self, cuts=(cut,)), link, scoring, largest_sum) for cut in self.cuts]
+        up, down = np.array([[contest.lead[0, 1], contest.lead[1, 0]] for contest in each]).T
+        label, rival = np.indices((self.n_classes,) * 2)
+        lead = np.where(rival > label, np.append(0, up)[rival], np.append(down, 0)[rival])
+        outputs = np.pad(each[0].output, (0, self.n_classes - 2), constant_values=NO_OUTPUT)
+        return Contest(outputs, np.where(rival == label, -np.inf, lead), pairwise=True, is_ordered=True)
 
 
 def response_of(scoring: Scoring, kind: str, as_probabilities: bool) -> Response:

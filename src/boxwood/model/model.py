@@ -130,6 +130,11 @@ class Model(ABC):
     def scores_are_probabilities(self) -> bool:
         return False
 
+    @property
+    def has_grades(self) -> bool:
+        """Whether its labels count the cuts that a probability reaches."""
+        return False
+
     @abstractmethod
     def with_columns(self, columns: Sequence[Column]) -> "Model":
         """The same model on columns that are described anew. It reads none that come after its own."""

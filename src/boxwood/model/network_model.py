@@ -30,6 +30,8 @@ class NetworkModel(Model):
     """None if the network takes the columns themselves."""
     cut: float = 0.0
     """With one output: the score above which the second class is predicted."""
+    further_cuts: tuple[float, ...] = ()
+    """For grades: the higher scores from which each next class is predicted."""
     input_type: type[np.floating] = np.float64
     """To which an ONNX graph rounds its input."""
     input_shape: tuple[int, ...] = ()
@@ -57,7 +59,11 @@ class NetworkModel(Model):
     @property
     def tie_band(self) -> float:
         """Scores this close may have equal probabilities, or even reversed ones."""
-        flattest = _SATURATED if self._has_several_sigmoids else self.cut * self.link.steepness
+        flattest = (
+            _SATURATED
+            if self._has_several_sigmoids
+            else np.abs([self.cut, *self.further_cuts]).max() * self.link.steepness
+        )
         band = _SQUASH_ULPS * float(np.finfo(self.network.precision).eps) * float(np.cosh(flattest / 2)) ** 2
         return 0.0 if self.link.squash == "none" else band
 
@@ -71,7 +77,17 @@ class NetworkModel(Model):
         return self.link.squash == "sigmoid" and self.n_outputs > 1
 
     @property
+    def has_grades(self) -> bool:
+        return bool(self.further_cuts)
+
+    @property
     def contest(self) -> Contest:
+        if self.has_grades:
+            edges = np.array([-np.inf, self.cut, *self.further_cuts, np.inf]).clip(-1e30, 1e30)
+            label, rival = np.indices((len(edges) - 1,) * 2)
+            lead = np.where(rival > label, edges[rival], np.where(rival < label, -edges[rival + 1], -1e30))
+            outputs = np.where(np.arange(len(lead)) == 1, 0, NO_OUTPUT)
+            return Contest(outputs, lead - self.tie_band, pairwise=True, is_ordered=True)
         outputs = np.arange(self.n_outputs) if self.n_outputs > 1 else np.array([NO_OUTPUT, 0])
         lead = self.cut * np.sign(outputs - outputs[:, None]) - self.tie_band
         return Contest(outputs, lead, pairwise=True)
@@ -86,7 +102,7 @@ class NetworkModel(Model):
 
     def labels_of(self, sums: Floats) -> Ints:
         if self.n_outputs == 1:
-            return (sums[:, 0] > self.cut).astype(np.intp)
+            return np.searchsorted([self.cut, *self.further_cuts], sums[:, 0])
         return np.asarray(sums.argmax(axis=1))
 
     def scores_differ(self, rows: Floats, scores: Floats, sums: Floats) -> Bools:
@@ -125,7 +141,12 @@ class NetworkModel(Model):
         weights = [part for matrix in matrices for part in (matrix.indptr, matrix.indices, matrix.data)]
         biases = [layer.bias for layer in self.network.layers]
         windows = [activations.windows for activations in self.network.activations]
-        return [*weights, *biases, *windows, np.array([self.cut] if self.cut else [])]
+        return [
+            *weights,
+            *biases,
+            *windows,
+            np.array([self.cut, *self.further_cuts] if self.cut or self.further_cuts else []),
+        ]
 
     def _credible_error(self, rows: Floats) -> Floats:
         """The worst case of rounding, unless that is so wide that a misread model could hide in it."""

@@ -111,6 +111,8 @@ class Scores(Response):
         if self.only_output is None and self._squash == "sigmoid":
             alone = np.diag(weights)
             return [Term(c, NO_OUTPUT, partial(self._highest_along, alone[c], width)) for c in classes]
+        if self._squash == "softmax" and len(classes) == 1:
+            return [self._against_one_rival(classes[0], weights[classes[0]], low, high)]
         if self._squash != "softmax" or len(classes) != 2 or weights.sum():
             return super().terms(weights, low, high)
         # Two probabilities differ by their total times the tanh of half their scores' difference.
@@ -127,6 +129,22 @@ class Scores(Response):
             return np.asarray(weights[plus] * lead * np.where(lead > 0, largest, smallest))
 
         return [Term(plus, minus, highest)]
+
+    def _against_one_rival(self, own: int, weight: float, low: Floats, high: Floats) -> Term:
+        """A probability is 1 over the total of the odds against it. All but one are at their ends."""
+        link = self.scoring.link
+        least, most = (link.steepness * link.scores(end[0].astype(np.float64)) for end in (low, high))
+        rival = int(np.argmax(np.where(np.arange(len(most)) == own, -np.inf, most)))
+        others = np.delete(least - most[own] if weight > 0 else most - least[own], [own, rival])
+        bias, doubt = np.broadcast_to(link.bias, most.shape), 1 + np.sign(weight) * 1e-6
+
+        def highest(lows: Floats, highs: Floats) -> Floats:
+            lead = link.scale * (highs if weight > 0 else lows) / link.divisor + bias[own] - bias[rival]
+            with np.errstate(over="ignore"):
+                odds = np.exp(others).sum() + np.exp(-link.steepness * lead)
+            return np.asarray(weight * doubt / (1 + odds))
+
+        return Term(own, rival, highest)
 
     def _by_output(self, sums: Floats) -> Floats:
         link, sums = self.scoring.link, sums.astype(self.scoring.base.dtype)

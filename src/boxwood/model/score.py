@@ -1,4 +1,4 @@
-"""One number that a tree model gives: a class's score or probability, or a regressor's prediction."""
+"""One number that a model gives: a class's score or probability, or a regressor's prediction."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,15 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwood.arrays import Floats
-from boxwood.model.decision import Decision, response_of
-from boxwood.model.responses import Interval, Response
+from boxwood.arrays import Bools, Floats
+from boxwood.errors import ModelError
+from boxwood.model.decision import Decision, Grades, response_of
+from boxwood.model.floats import last_true
+from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
+from boxwood.model.responses import Interval, Response, Scores
 from boxwood.model.scoring import NO_OUTPUT, Scoring
 from boxwood.model.tree_model import TreeModel
 
 Axis = tuple[int, int]
 """`sum[plus] - sum[minus]`."""
-_FAR = 1e6
+_FAR, _FARTHEST = 1e6, 1e30
+_SQUASH_ULPS = 64
 
 
 class Score(NamedTuple):
@@ -27,6 +32,92 @@ class Score(NamedTuple):
     """The score rises only if one of these does."""
     slope: float | None
     """If the score is a line in its one axis."""
+    response: Response | None = None
+    """Set if the score needs more than one axis. It is then this response's value for the class `target`."""
+    target: int = 0
+    n_classes: int = 2
+
+    def reaching(self, sign: int, levels: Floats, n_outputs: int) -> tuple[int, int, Floats]:
+        """Return the parts of a margin that reaches zero wherever `sign * score >= sign * level`.
+
+        With a `response`, it is one for `cutoff`.
+        """
+        if self.response is not None:
+            return (1, 0, levels) if sign > 0 else (0, 1, -levels)
+        plus, minus = self.axes[0]
+        along = (
+            (np.arange(n_outputs) == plus) * 1.0
+            if plus != NO_OUTPUT
+            else -1.0 * (np.arange(n_outputs) == minus)
+        )
+
+        def falls_short(leads: Floats) -> Bools:
+            sums = np.outer(sign * leads.clip(-_FARTHEST, _FARTHEST), along)
+            least, most = self.enclose(sums, sums)
+            return np.asarray(most < levels if sign > 0 else least > levels)
+
+        leads = np.nextafter(last_true(falls_short, len(levels)), np.inf)
+        leads = np.minimum(leads, _FARTHEST)  # terms may go further than was tried
+        return (plus, minus, leads) if sign > 0 else (minus, plus, leads)
+
+    def cutoff(self, plus: int, lead: float) -> Grades:
+        """Return the rule by which the class `plus` displaces the other, where such a margin reaches zero."""
+        assert self.response is not None
+        cut = lead if plus else np.nextafter(-lead, np.inf)
+        return Grades(
+            self.response, 2, positive=self.target, cuts=(np.float64(cut),), n_values=self.n_classes
+        )
+
+
+def scored_classes(model: Model) -> int:
+    """Return how many classes have a score. Grades are cut from the second of two probabilities."""
+    assert model.classes is not None
+    return 2 if model.has_grades else len(model.classes)
+
+
+def probability_of(model: Model, target: int) -> Score:
+    if isinstance(model, NetworkModel):
+        return _network_score(model, target)
+    assert isinstance(model, TreeModel)
+    if model.link.squash == "none" and score_of(model, target).name != "probability":
+        raise ModelError(f"this {model.kind} gives no probabilities")
+    return score_of(model, target, as_probability=True)
+
+
+def prediction_of(model: Model) -> Score:
+    scoring = model.scoring if isinstance(model, TreeModel) else Scoring(np.zeros(1), model.link, None)
+    values, enclose, link = partial(_prediction, scoring), partial(_enclose_prediction, scoring), model.link
+    return Score(
+        "prediction", values, enclose, [(0, NO_OUTPUT)], None if link.inverse else link.scale / link.divisor
+    )
+
+
+def _network_score(model: NetworkModel, target: int) -> Score:
+    squash, n_outputs = model.link.squash, model.n_outputs
+    if squash == "none" or (squash == "softmax" and n_outputs > 2):
+        raise ModelError(
+            f"a network's probability needs a sigmoid or two classes, which this {model.kind} lacks"
+        )
+    response = Scores(Scoring(np.zeros(n_outputs), model.link, None), as_probabilities=True)
+    axis = (target, 1 - target) if squash == "softmax" else _axis_of(target, n_outputs)
+    room = _SQUASH_ULPS * float(np.finfo(model.network.precision).eps)
+    return Score(
+        "probability",
+        partial(_value, response, target),
+        partial(_loosely, response, target, room),
+        [axis],
+        None,
+        target=target,
+    )
+
+
+def _axis_of(target: int, n_outputs: int) -> Axis:
+    return (target, NO_OUTPUT) if n_outputs > 1 else (0, NO_OUTPUT) if target else (NO_OUTPUT, 0)
+
+
+def _loosely(response: Response, target: int, room: float, low: Floats, high: Floats) -> Interval:
+    least, most = _enclose(response, target, low, high)
+    return np.maximum(least - room, 0), np.minimum(most + room, 1)
 
 
 def score_of(model: TreeModel, target: int, *, as_probability: bool = False) -> Score:
@@ -34,8 +125,7 @@ def score_of(model: TreeModel, target: int, *, as_probability: bool = False) -> 
     scoring, link, n_outputs = model.scoring, model.link, model.n_outputs
     slope = link.scale / link.divisor
     if model.classes is None:
-        values, enclose = partial(_prediction, scoring), partial(_enclose_prediction, scoring)
-        return Score("prediction", values, enclose, [(0, NO_OUTPUT)], None if link.inverse else slope)
+        return prediction_of(model)
     is_decision = isinstance(scoring.rule, Decision)
     as_probability &= link.has_probabilities
     as_probability |= is_decision or model.scores_are_probabilities
@@ -43,14 +133,21 @@ def score_of(model: TreeModel, target: int, *, as_probability: bool = False) -> 
     name = "probability" if as_probability else "raw score"
     values, enclose = partial(_value, response, target), partial(_enclose, response, target)
     if is_decision:
-        return Score(
-            name, values, enclose, _axes_of(response.ranking, target, len(model.classes), n_outputs), None
-        )
+        count, several_sums = scored_classes(model), response if response.only_output is None else None
+        axes = _axes_of(response.ranking, target, count, n_outputs)
+        return Score(name, values, enclose, axes, None, several_sums, target, count)
     if as_probability and link.squash == "softmax":
         axes = [(target, other) for other in range(n_outputs) if other != target]
-        return Score(name, values, enclose, axes, None)
-    axis = (target, NO_OUTPUT) if n_outputs > 1 else (0, NO_OUTPUT) if target else (NO_OUTPUT, 0)
-    return Score(name, values, enclose, [axis], None if as_probability and link.squash != "none" else slope)
+        return Score(name, values, enclose, axes, None, response, target, n_outputs)
+    axis = _axis_of(target, n_outputs)
+    return Score(
+        name,
+        values,
+        enclose,
+        [axis],
+        None if as_probability and link.squash != "none" else slope,
+        target=target,
+    )
 
 
 def both_ways(n_outputs: int) -> list[Axis]:
@@ -60,6 +157,9 @@ def both_ways(n_outputs: int) -> list[Axis]:
 
 def _axes_of(response: Response, target: int, n_classes: int, n_outputs: int) -> list[Axis]:
     far = np.full((1, n_outputs), _FAR)
+    if response.only_output is not None and n_classes == 2:
+        rises = np.diff(response.values(np.vstack([-far, far]))[:, target])[0] >= 0
+        return [(response.only_output, NO_OUTPUT)[:: 1 if rises else -1]]  # type: ignore[list-item]
     terms = response.terms(np.eye(n_classes)[target], -far, far)
     if n_classes > 2 or any(term.plus == term.minus for term in terms):  # any sum may matter, either way
         return both_ways(n_outputs)

@@ -97,6 +97,16 @@ class Contest(NamedTuple):
     output: Ints
     lead: Floats
     pairwise: bool
+    is_ordered: bool = False
+    """For grades of one sum. The first two entries of `output` then say which way it ranks them."""
+
+    def sides(self, label: Any, rival: Any) -> tuple[Any, Any]:
+        """Return the sum that counts for the rival, and the one that counts against it."""
+        if not self.is_ordered:
+            return self.output[rival], self.output[label]
+        rises = self.output[1] != NO_OUTPUT
+        own, is_plus = self.output.max(), np.greater(rival, label) == rises
+        return np.where(is_plus, own, NO_OUTPUT)[()], np.where(is_plus, NO_OUTPUT, own)[()]
 
 
 @dataclass(frozen=True)

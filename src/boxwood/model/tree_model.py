@@ -9,7 +9,7 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.model.columns import MISSING_CODE, Column
-from boxwood.model.decision import Decision
+from boxwood.model.decision import Decision, Grades
 from boxwood.model.ensemble import RankedEnsemble
 from boxwood.model.floats import FLOAT32_MAX, cut_after_float32_cast
 from boxwood.model.linear_terms import Terms, cuts_for, on_columns, with_terms
@@ -94,6 +94,10 @@ class TreeModel(Model):
     def scores_are_probabilities(self) -> bool:
         is_a_vote = self.link.squash == "none" and self.link.has_probabilities
         return self.classes is not None and is_a_vote and self.n_outputs == len(self.classes)
+
+    @property
+    def has_grades(self) -> bool:
+        return isinstance(self.scoring.rule, Grades)
 
     def scores_differ(self, rows: Floats, scores: Floats, sums: Floats) -> Bools:
         low, high = self._around(rows, sums)
@@ -197,6 +201,7 @@ class TreeModel(Model):
         if isinstance(self.scoring.rule, Decision):  # by what it computes: it holds the library's objects
             sums = np.tile(np.linspace(-20, 20, 4001)[:, None], self.n_outputs)
             rule = [*self.scoring.rule.response.values(sums).ravel(), *self.scoring.labels(sums)]
+            rule += getattr(self.scoring.rule, "cuts", ())
         else:
             rule = [n for n in vars(self.scoring.rule or Argmax()).values() if not isinstance(n, str)]
         link = [self.link.divisor, self.link.scale, self.link.steepness, *np.ravel(self.link.bias)]

@@ -21,12 +21,18 @@ Hidden = Mapping[int, Container[int]]
 
 
 def can_be_certified(model: Model) -> TypeGuard[TreeModel]:
-    return isinstance(model, TreeModel) and model.scoring.adds_up and not (model.has_formulas or model.terms)
+    return (
+        isinstance(model, TreeModel)
+        and model.scoring.adds_up
+        and not (model.has_formulas or model.terms or model.has_grades)
+    )
 
 
 def certifiable(model: Model) -> TreeModel:
     if model.has_formulas:
         raise InputError("a certificate does not cover `derived` columns; leave it out for this model")
+    if model.has_grades:
+        raise InputError("a certificate covers one cut, not grades; give `threshold` one number")
     if not can_be_certified(model):
         raise InputError(
             f"a certificate covers trees whose leaves add up to a score, unlike this {model.kind}"

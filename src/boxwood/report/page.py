@@ -77,7 +77,7 @@ class Page:
         if self._trust is not None and check.kind == ROBUSTNESS and boxes.perturbation is not None:
             trust = self._trust.scores(boxes.table, rows.predictions)
         tables, groups = RowTables(result, flips), dict(result.groups)
-        if rows.model.classes is not None and check.kind != AGREEMENT:
+        if rows.question.asked.outcome_names is not None and check.kind != AGREEMENT:
             groups["predicted label" if rows.question.asked.labels is None else "true label"] = (
                 result.counts_by(rows.labels)
             )

@@ -73,6 +73,8 @@ def _decision_rule(model: Model) -> tuple[float | None, str]:
     """Return the probability at which the label changes, if there is one such, and the rule in words."""
     if model.classes is None:
         return None, "None: the model predicts a number."
+    if model.has_grades:
+        return None, "The label is a grade: the number of the stated cuts that the probability reaches."
     rule: Any = model.scoring.rule if isinstance(model, TreeModel) else None
     is_logistic = model.link.squash == "sigmoid" and not isinstance(rule, Decision)
     if isinstance(model, NetworkModel) and model.n_outputs == 1:

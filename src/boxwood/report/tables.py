@@ -67,7 +67,7 @@ class RowTables:
         columns.append(_texts("Verdict", verdicts, True) | {"isVerdict": True, "keys": urgency})
         if rows.question.asked.labels is not None:
             columns.append(_texts("Label", rows.labels, True))
-        if rows.model.classes is None:
+        if rows.question.asked.outcome_names is None:
             columns.append(_texts("Prediction", map(_outcome, rows.predictions)) | {"keys": rows.predictions})
         elif not isinstance(rows.model, Pair):
             columns.append(_texts("Prediction", rows.predictions, True))

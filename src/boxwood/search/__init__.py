@@ -22,9 +22,11 @@ def searcher_for(model: Model, block: Block, asked: Property | None = None) -> S
     if isinstance(model, NetworkModel):
         return NetworkSearcher(model, block, asked)
     assert isinstance(model, TreeModel)
+    score = None if asked is None else asked.score
     if model.terms:
-        return TermSearcher(model, block)
-    return (TreeSearcher if model.scoring.adds_up else CommitteeSearcher)(model, block)
+        return TermSearcher(model, block, score=score)
+    adds_up = model.scoring.adds_up if score is None else score.response is None
+    return (TreeSearcher if adds_up else CommitteeSearcher)(model, block, score=score)
 
 
 def pair_searcher(

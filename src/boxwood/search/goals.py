@@ -13,12 +13,15 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.model.floats import last_true
+from boxwood.model.score import Score
 from boxwood.model.scoring import NO_OUTPUT, Contest, Link
 from boxwood.query.box import Margin
 
+ALWAYS = "always"
+
 
 class Within(NamedTuple):
-    """How far a regressor's prediction may move."""
+    """How far a prediction or a probability may move."""
 
     amount: float
     is_share: bool
@@ -74,11 +77,18 @@ class Goals(ABC):
     def are_met(self, rows: Any, outcomes: Any) -> Bools: ...
 
     def further(self, row: int) -> Mapping[Any, Margin]:
+        """One under `ALWAYS` is binding from the start."""
         return {}
+
+    def are_moot(self, rows: Ints) -> Bools:
+        """The rows in which no input could break the property."""
+        return np.zeros(len(rows), dtype=bool)
 
     def of_row(self, row: int, outcome_at: Callable[[Array], Any]) -> Goal:
         cases = list(map(Margin, *(part[row].tolist() for part in self.cases)))
-        return Goal(cases, self.further(row), outcome_at, partial(self.are_met, row))
+        further = self.further(row)
+        binding = [further[ALWAYS]] if ALWAYS in further else []
+        return Goal(cases, further, outcome_at, partial(self.are_met, row), binding)
 
 
 class OtherLabel(Goals):
@@ -89,7 +99,10 @@ class OtherLabel(Goals):
     ) -> None:
         self.expected = outcomes if labels is None else labels[rows]
         rivals = 1 - self.expected[:, None]
-        if len(contest.output) != 2:
+        if contest.is_ordered or len(contest.output) > max(2, sums.shape[1]):  # a grade passes its neighbours
+            steps = self.expected[:, None] + [1, -1]
+            rivals = np.where((steps < 0) | (steps == len(contest.output)), steps[:, ::-1], steps)
+        elif len(contest.output) != 2:
             behind = -sums.astype(np.float64)
             behind[np.arange(len(rows)), self.expected] = np.inf
             rivals = np.argsort(behind, axis=1, kind="stable")[:, :-1]
@@ -116,6 +129,49 @@ class TargetClass(Goals):
         target = self._targets[row]
         others = set(range(len(self._contest.output))) - {target, self._predictions[row]}
         return {other: class_pair(self._contest, other, target) for other in sorted(others)}
+
+
+class ChangeToClass(TargetClass):
+    """A row that should have the target class cannot change to it."""
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return super().are_met(rows, outcomes) & ~self.are_moot(rows)
+
+    def are_moot(self, rows: Any) -> Bools:
+        return np.asarray(self.expected[rows] == self._targets[rows])
+
+
+class FarScore(Goals):
+    """Two cases: a score rises by more than is allowed, or falls."""
+
+    def __init__(self, within: Within, score: Score, n_outputs: int, outcomes: Floats) -> None:
+        self.expected, self._within = outcomes, within
+        allowed = within.around(outcomes)
+        # The test subtracts, which may round, so the levels stop a few floats short.
+        short = np.where(allowed > 0, 2 * np.spacing(np.abs(outcomes) + allowed), 0.0)
+        levels = {sign: np.nextafter(outcomes + sign * (allowed - short), sign * np.inf) for sign in (1, -1)}
+        cases = [np.broadcast_arrays(*score.reaching(sign, levels[sign], n_outputs)) for sign in (1, -1)]
+        self.cases = Margin(*(np.column_stack(part) for part in zip(*cases, strict=True)))
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return self._within.is_passed(self.expected[rows], outcomes)
+
+
+class ScoreBetween(Goals):
+    """One case: a score lies in a closed interval, of which one end may be infinite."""
+
+    def __init__(self, score: Score, low: float, high: float, n_outputs: int, outcomes: Floats) -> None:
+        self.expected, self._low, self._high = outcomes, low, high
+        ends = [(sign, end) for sign, end in ((1, low), (-1, high)) if np.isfinite(end)] or [(1, low)]
+        parts = (score.reaching(sign, np.array([end]), n_outputs) for sign, end in ends)
+        first, *self._other = (Margin(plus, minus, float(lead[0])) for plus, minus, lead in parts)
+        self.cases = Margin(*(np.full((len(outcomes), 1), part) for part in first))
+
+    def are_met(self, rows: Any, outcomes: Any) -> Bools:
+        return np.asarray((self._low <= outcomes) & (outcomes <= self._high))
+
+    def further(self, row: int) -> Mapping[Any, Margin]:
+        return {ALWAYS: self._other[0]} if self._other else {}
 
 
 class FarPrediction(Goals):
@@ -152,4 +208,4 @@ class Broken(Goals):
 
 def class_pair(contest: Contest, label: Any, rival: Any) -> Margin:
     """Reaches zero wherever the rival displaces the label."""
-    return Margin(contest.output[rival], contest.output[label], contest.lead[label, rival])
+    return Margin(*contest.sides(label, rival), contest.lead[label, rival])

@@ -8,12 +8,24 @@ from typing import Any, Self
 import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.data.names import split_shares
+from boxwood.data.names import listing, split_shares
+from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
+from boxwood.model.score import Score, prediction_of, probability_of, scored_classes
 from boxwood.region.reading import require_classifier
-from boxwood.search.goals import FarPrediction, Goals, OtherLabel, TargetClass, Within
+from boxwood.search.goals import (
+    ChangeToClass,
+    FarPrediction,
+    FarScore,
+    Goals,
+    OtherLabel,
+    ScoreBetween,
+    TargetClass,
+    Within,
+)
 
 IS_BROKEN = np.array([False, True])
 """The outcomes of a property that is simply broken at an input, or not."""
@@ -24,13 +36,15 @@ class Property(ABC):
     labels: Ints | None = None
     """Each row's true class, by index, if those were given."""
     within: Within | None = None
+    score: Score | None = None
+    """Set if the outcomes are a classifier's probabilities, or any other score than its label."""
     inputs_read: tuple[int, ...] = ()
     """The columns that its conditions on a network speak of, after the outputs."""
 
     @property
     def outcome_names(self) -> Array | None:
-        """What each outcome stands for; None if the outcomes are a regressor's numbers."""
-        return self.model.classes
+        """What each outcome stands for; None if the outcomes are numbers."""
+        return None if self.score else self.model.classes
 
     @property
     @abstractmethod
@@ -43,11 +57,25 @@ class Property(ABC):
 
     def judge(self, inputs: Floats, unseen: Unseen | None) -> Array:
         """Each encoded input's outcome, from the user's own object if there is one."""
-        return self.model.replay(inputs, unseen)
+        model = self.model
+        if self.score is None or model.classes is None:
+            return model.replay(inputs, unseen)
+        if model.library is None or not len(inputs):
+            return self.score.values(model.sums(inputs))
+        if isinstance(model, NetworkModel):
+            squashed = model.replay_scores(inputs, unseen).astype(np.float64)
+            both = squashed if squashed.shape[1] > 1 else np.hstack([1 - squashed, squashed])
+            return np.asarray(both[:, self.score.target])
+        if (differs := model.contradicts(inputs, unseen)).any():
+            raise model.contradiction(int(differs.argmax()))
+        return self.score.values(model.sums(inputs))
 
     def of(self, model: Model) -> Self:
         """The same property of another form of its model."""
-        return replace(self, model=model)  # type: ignore[type-var]
+        score = self.score and (
+            prediction_of(model) if model.classes is None else probability_of(model, self.score.target)
+        )
+        return replace(self, model=model, **({"score": score} if score else {}))  # type: ignore[type-var]
 
     def take(self, rows: Ints) -> Self:
         """The property for these rows alone."""
@@ -92,32 +120,87 @@ class AvoidsClass(Property):
         return replace(self, targets=self.targets[rows], labels=labels)
 
 
+class NeverChangesTo(AvoidsClass):
+    """The same, for the rows that should not have that class."""
+
+    @property
+    def claim(self) -> str:
+        return "never change to the target class"
+
+    def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
+        return ChangeToClass(self.targets, self.labels, rows, contest, sums, outcomes)
+
+
+@dataclass(frozen=True, eq=False)
+class AvoidsScores(Property):
+    """No input's score lies in a closed interval."""
+
+    model: Model
+    score: Score
+    low: float
+    high: float
+
+    @property
+    def claim(self) -> str:
+        return f"never get a {self.score.name} from {self.low:g} to {self.high:g}"
+
+    def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
+        return ScoreBetween(self.score, self.low, self.high, self.model.n_outputs, outcomes)
+
+
 @dataclass(frozen=True, eq=False)
 class StaysWithin(Property):
     model: Model
     within: Within | None
+    score: Score | None = None
 
     @property
     def claim(self) -> str:
-        return f"keep their prediction within {self.within}"
+        return f"keep their {self.score.name if self.score else 'prediction'} within {self.within}"
 
     def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
         assert self.within is not None
+        if self.score is not None:
+            return FarScore(self.within, self.score, self.model.n_outputs, outcomes)
         return FarPrediction(self.within, self.model.link, sums, outcomes)
 
 
-def stability_of(model: Model, labels: Ints | None, within: Any) -> Property:
-    """A classifier keeps its label, and a regressor's prediction stays within an amount."""
-    amount = read_within(model, within)
-    return KeepsLabel(model, labels) if amount is None else StaysWithin(model, amount)
+def stability_of(
+    model: Model, labels: Ints | None, within: Any, target: Any = None, n_rows: int = 0
+) -> Property:
+    """A classifier keeps its label or never changes to `target`. With `within`, a score stays that near."""
+    if (amount := read_within(model, within)) is None:
+        if target is None:
+            return KeepsLabel(model, labels)
+        return NeverChangesTo(model, read_targets(model, target, n_rows), labels)
+    if model.classes is None and target is None:
+        return StaysWithin(model, amount)
+    return StaysWithin(model, amount, probability_of(model, class_of_a_probability(model, target)))
+
+
+def read_targets(model: Model, target: Any, n_rows: int) -> Ints:
+    """Return the index of one class for all rows, or of one a row."""
+    return read_labels(target if np.ndim(target) else [target] * n_rows, require_classifier(model), n_rows)
+
+
+def class_of_a_probability(model: Model, target: Any) -> int:
+    """Return the index of the target, which is the second of two classes by default."""
+    classes = require_classifier(model).tolist()
+    if target is None:
+        if scored_classes(model) > 2:
+            raise InputError("with more than two classes, say whose probability is meant with `target`")
+        return 1
+    if model.has_grades:
+        raise InputError("a grade has no probability of its own; leave out `target`")
+    if np.ndim(target) or target not in classes:
+        raise InputError(f"target={target!r} is not one of the model's classes, {listing(classes)}")
+    return int(classes.index(target))
 
 
 def read_within(model: Model, within: Any) -> Within | None:
     if within is None:
         require_classifier(model)
         return None
-    if model.classes is not None:
-        raise InputError(f"`within` is for a regressor, and this {model.kind} is a classifier")
     amount, is_share = split_shares(within)
     if isinstance(amount, bool) or not (isinstance(amount, numbers.Real) and 0 <= float(amount) < np.inf):
         raise InputError(f"within must be a number of zero or more, or a share such as '3%', not {within!r}")

@@ -11,6 +11,7 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, Status
 from boxwood.data.tables import Table
+from boxwood.model.score import Score
 from boxwood.model.scoring import Contest
 from boxwood.query.box import Box, Margin
 from boxwood.region.region import Metric
@@ -45,6 +46,8 @@ class Searcher(ABC):
     near_tie: str
     """Why the model itself may settle a near-tie either way. Empty if it always does as its mirror does."""
 
+    score: Score | None = None
+    """What an outcome is, if that is not the model's label or prediction."""
     wants_nearest = False
     """Whether an example is to be the input nearest to its row, and not a plain one."""
     why_unsure: str = LAST_BIT
@@ -58,10 +61,27 @@ class Searcher(ABC):
         return self.links is not None
 
     def theory(
-        self, row: int, *, held: Bools | None = None, ball: Metric | None = None, radius: float = np.inf
+        self,
+        row: int,
+        *,
+        held: Bools | None = None,
+        ball: Metric | None = None,
+        radius: float = np.inf,
+        within: Box | None = None,
     ) -> Any:
-        """Return what an attempt on this row needs for that. `held` marks columns that must not move."""
+        """Return what an attempt on this row needs for that. `held` marks columns that must not move.
+
+        `within` has narrower bounds than the row's, as values.
+        """
         return None
+
+    def box_for(self, bounds: Box) -> Box:
+        """Return the box of points for these bounds on the values of the space."""
+        return bounds
+
+    def alike(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the ends of a box around these values in which the model cannot tell inputs apart."""
+        return values, values
 
     @cached_property
     def still(self) -> Box:

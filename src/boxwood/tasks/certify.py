@@ -37,6 +37,10 @@ def check_before_the_run(path: CertificatePath, question: Question, *, is_a_box:
     if path is None:
         return
     certifiable(question.model)
+    if question.asked.score is not None:
+        raise InputError(
+            "a certificate does not cover a probability; for one cut, load the model with `threshold`"
+        )
     if question.region.choices.constraints:
         raise InputError("a certificate does not cover `constraints`; leave out one of the two")
     if not is_a_box:

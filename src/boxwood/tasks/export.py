@@ -42,15 +42,16 @@ def row_files(question: Question, row: int, formats: Sequence[str]) -> Iterator[
     if not 0 <= row < len(region):
         raise InputError(f"there is no row {row}: the table has {len(region)}, counted from 0")
     block = region.block(np.array([row]))
-    searcher = searcher_for(model, block)
+    searcher = searcher_for(model, block, question.asked)
     box, budget = (
         searcher.ball(0, region.ball, region.radius) if region.ball else (searcher.boxes.row(0), None)
     )
     _, goals = outcomes_and_goals(question.asked, block, searcher)
     cases = []
-    if model.classes is None:
+    if model.classes is None or question.asked.score:
+        quantity = question.asked.score.name if question.asked.score else "prediction"
         for way, margin in zip(("rise", "fall"), goals.of_row(0, float).cases, strict=True):
-            cases.append((way, f"the prediction {way} by more than {question.asked.within}", margin))
+            cases.append((way, f"the {quantity} {way} by more than {question.asked.within}", margin))
     else:
         assert searcher.contest is not None
         names, label = list(map(quoted, model.classes.tolist())), int(goals.expected[0])

@@ -165,9 +165,21 @@ class LabelResults(RowResults[Examples, Totals]):
         return examples
 
     def _outcome_columns(self, example: str) -> dict[str, Array]:
+        if self._are_numbers and self.model.classes is not None:
+            return self._probability_columns(example)
         if self._are_numbers:
             return {"prediction": self.predictions, f"{example}_prediction": self.example_labels}
         return {"label": self.labels, "prediction": self.predictions, f"{example}_label": self.example_labels}
+
+    def _probability_columns(self, example: str) -> dict[str, Array]:
+        labels = np.full((2, len(self)), -1)
+        for part in map(self._numbers.__getitem__, self._table.parts()):
+            for side, inputs in enumerate((self.region.anchors(part), self._examples_or_anchors(part))):
+                labels[side, part] = self.model.replay(inputs, self._table.unseen)
+        labels[1, ~self._records.has_example] = -1
+        before, after = (self._named(side, self.model.classes) for side in labels)
+        numbers = {"probability": self.predictions, f"{example}_probability": self.example_labels}
+        return {**numbers, "prediction": before, f"{example}_label": after.astype(object)}
 
     def _changed(self, rows: Ints) -> Iterable[tuple[Ints, Ints, Floats, Floats]]:
         boxes, rows = self.region, rows[self._records.has_example[rows]]

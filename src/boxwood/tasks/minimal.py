@@ -10,19 +10,18 @@ import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend
-from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
 from boxwood.importers import model_for_target
 from boxwood.importers.forms import require_trees
 from boxwood.region.options import Moves
 from boxwood.region.perturbation import ONE_UNIT
-from boxwood.region.reading import read_norm, region_around, require_classifier, without_labels
+from boxwood.region.reading import read_norm, region_around, without_labels
 from boxwood.region.region import Metric
 from boxwood.run.records import Examples, Finished
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
-from boxwood.search.goals import Goal, TargetClass
-from boxwood.search.properties import AvoidsClass
+from boxwood.search.goals import Goal
+from boxwood.search.properties import AvoidsClass, read_targets
 from boxwood.tasks.certify import CertificatePath, certify, check_before_the_run
 from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
@@ -73,7 +72,8 @@ def minimal_adversarial(
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
     model, target = model_for_target(model, without_labels(X, y), target)
     unit = region_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves)
-    return attack_in(Question.of_stability(unit, within), norm, target, tolerance).run(options, certificate)
+    question = Question.of_stability(unit, within, None if within is None else target)
+    return attack_in(question, norm, target, tolerance).run(options, certificate)
 
 
 class Attack(NamedTuple):
@@ -101,11 +101,8 @@ def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: 
     asked, order, n_rows = unit.asked, read_norm(unit.model, norm), len(unit.region)
     if order != np.inf:
         asked = asked.of(require_trees(asked.model))
-    if target is not None:
-        targets = read_labels(
-            target if np.ndim(target) else [target] * n_rows, require_classifier(unit.model), n_rows
-        )
-        asked = AvoidsClass(asked.model, targets, asked.labels)
+    if target is not None and asked.score is None:
+        asked = AvoidsClass(asked.model, read_targets(asked.model, target, n_rows), asked.labels)
     region = unit.region.with_radius_one() if order else unit.region  # L0 counts changes, whatever their size
     return Attack(Question(region, asked), region.metric(order, tolerance))
 
@@ -119,7 +116,7 @@ class DistanceJob(ExampleJob):
 
     def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
         rows = yield from super().decide_easy_rows(rows)
-        if isinstance(self.goals, TargetClass) and self.asked.model.n_outputs > 2:  # it has several margins
+        if len(rows) and self.goals.further(int(rows[0])):  # it has several margins
             return rows
         return (yield from self.decide_in_batches(rows, self._metric))
 

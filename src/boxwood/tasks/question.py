@@ -20,9 +20,9 @@ class Question:
     asked: Property
 
     @classmethod
-    def of_stability(cls, rows: LabelledRegion, within: Any = None) -> "Question":
-        """Does each row keep its label in its box, or a regressor's prediction stay `within` an amount?"""
-        return cls(rows.region, stability_of(rows.model, rows.labels, within))
+    def of_stability(cls, rows: LabelledRegion, within: Any = None, target: Any = None) -> "Question":
+        """Does each row keep its label in its box, or its score stay `within` an amount?"""
+        return cls(rows.region, stability_of(rows.model, rows.labels, within, target, len(rows.region)))
 
     @property
     def model(self) -> Model:

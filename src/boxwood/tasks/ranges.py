@@ -13,9 +13,11 @@ from scipy.special import expit
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Backend, Deadline
 from boxwood.compiled import clock
-from boxwood.errors import InputError, ModelError
+from boxwood.errors import InputError
+from boxwood.importers import model_for_target
 from boxwood.model.decision import Decision
 from boxwood.model.model import Model
+from boxwood.model.score import Score, probability_of, scored_classes
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box
 from boxwood.region.options import Moves
@@ -26,6 +28,8 @@ from boxwood.run.records import Finished, Ranges
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
+from boxwood.search.probabilities import lowest_probability
+from boxwood.search.properties import AvoidsScores
 from boxwood.tasks.options import Options, Solving
 from boxwood.tasks.question import rows_or_bounds
 from boxwood.tasks.results import Counts, RowResults
@@ -41,6 +45,7 @@ def score_ranges(
     *,
     epsilon: Any = None,
     unperturbed: Any = None,
+    target: int | None = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     exact: bool = True,
@@ -50,29 +55,43 @@ def score_ranges(
 ) -> "ScoreRanges":
     """Each class's lowest and highest score over each box, with the inputs that reach them.
 
-    Scores are probabilities for trees and forests, raw margins for boosted models, and predictions
-    for regressors. At a time limit, or with `exact=False`, the ranges are sound but may be too wide.
+    Scores are probabilities for trees, forests, calibrated models and committees, raw margins for boosted
+    models, and predictions for regressors.
+
+    At a time limit, or with `exact=False`, the ranges are sound but may be too wide.
     `unperturbed` is the rows that the boxes were drawn around, if those are not their centres.
     Without `upper`, `lower` is the rows, and the boxes are those of `verify`. The other arguments are its.
     """
     options = Options(backend, timeout, n_jobs, progress, exact)
+    model, unused = model_for_target(model, lower, target)
+    if unused is not None:
+        raise InputError("here `target` picks one output of a model that has several; leave it out")
     return ranges_in(rows_or_bounds(model, lower, upper, None, epsilon, moves, unperturbed), options)
 
 
 def ranges_in(boxes: LabelledRegion, options: Options) -> "ScoreRanges":
     model, region, _ = boxes
-    if isinstance(model, TreeModel) and isinstance(model.scoring.rule, Decision):
-        raise ModelError(f"score_ranges does not take a {model.kind}; ask about one of its members")
-    result = ScoreRanges(model, region, Ranges.blank(len(region), model.n_outputs, reached=False))
-    return result.fill(partial(RangeJob, model, options.for_model(model)), options, 2 * model.n_outputs)
+    width = len(_probabilities_of(model)) or model.n_outputs
+    result = ScoreRanges(model, region, Ranges.blank(len(region), width, reached=False))
+    return result.fill(partial(RangeJob, model, options.for_model(model)), options, 2 * width)
+
+
+def _probabilities_of(model: Model) -> list[Score]:
+    """Return none for a model whose scores are its sums. Of two classes, the second's says all."""
+    if not (isinstance(model, TreeModel) and isinstance(model.scoring.rule, Decision)):
+        return []
+    count = scored_classes(model)
+    return [probability_of(model, target) for target in (range(count) if count > 2 else [1])]
 
 
 class RangeJob:
     def __init__(self, model: Model, solving: Solving, block: Block, cancelled: threading.Event) -> None:
         self._model, self._solving, self._block, self._cancelled = model, solving, block, cancelled
-        self._searcher = searcher_for(model, block)
-        self._boxes = self._searcher.boxes
-        self._records = Ranges.blank(len(block.rows), model.n_outputs, reached=True)
+        self._scores = _probabilities_of(model)
+        asked = AvoidsScores(model, self._scores[0], 0, 1) if self._scores else None
+        self._searcher = searcher_for(model, block, asked)
+        self._boxes, self._width = self._searcher.boxes, len(self._scores) or model.n_outputs
+        self._records = Ranges.blank(len(block.rows), self._width, reached=True)
         self._points: dict[int, list[Any]] = {}
 
     def decide(self) -> Iterator[Ints]:
@@ -93,16 +112,24 @@ class RangeJob:
 
     def _lowest_of_each(self, box: Box, attempt: Attempt) -> list[Bracket]:
         """Of the sums and then of their negatives. What time the easy ones leave goes to the others."""
-        ends = [(output, sign) for sign in (1, -1) for output in range(self._model.n_outputs)]
+        ends = [(output, sign) for sign in (1, -1) for output in range(self._width)]
         brackets, waiting = [Bracket(-np.inf) for _ in ends], list(range(len(ends)))
         for _ in range(2):
             for done, end in enumerate(waiting):
-                found = self._searcher.lowest(box, *ends[end], attempt.share(1 / (len(waiting) - done)))
+                found = self._lowest(box, *ends[end], attempt.share(1 / (len(waiting) - done)))
                 brackets[end] = found.joined(brackets[end])
             waiting = [end for end in waiting if brackets[end].reason == TIME_LIMIT]
             if attempt.deadline.remaining() < _SHARE_WORTH_ANOTHER_TRY * self._solving.timeout:
                 break
         return brackets
+
+    def _lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
+        if not self._scores:
+            return self._searcher.lowest(box, output, sign, attempt)
+        self._searcher.score = self._scores[output]
+        return lowest_probability(
+            self._searcher, self._scores[output], self._model.n_outputs, box, sign, attempt
+        )
 
     def replay(self, rows: Ints) -> Finished[Ranges]:
         model, searcher, block, done = self._model, self._searcher, self._block, self._records.take(rows)
@@ -113,13 +140,18 @@ class RangeJob:
             raise model.contradiction(block.rows[owners[wrong.argmax()]])
         # An input may lie a rounding short of its point.
         link, sums = model.link, model.sums(inputs) if searcher.space.edge_causes else searcher.sums(points)
-        done.reached = np.diagonal(link.predictions(sums).reshape(*done.bounds.shape, -1), axis1=2, axis2=3)
-        done.bounds = link.scores(done.bounds)
+        done.reached = np.diagonal(self._values(sums).reshape(*done.bounds.shape, -1), axis1=2, axis2=3)
+        done.bounds = done.bounds if self._scores else link.scores(done.bounds)
         if link.inverse is not None:
             done.bounds = np.stack(link.enclose(done.bounds[:, 0], done.bounds[:, 1], sums.dtype), axis=1)
         done.inputs = Changes.between(block.anchor[rows, None, None], inputs.reshape(*done.bounds.shape, -1))
-        done.at_anchor = link.predictions(searcher.sums(anchors[rows]))
+        done.at_anchor = self._values(searcher.sums(anchors[rows]))
         return Finished(block.rows[rows], done)
+
+    def _values(self, sums: Floats) -> Floats:
+        if not self._scores:
+            return self._model.link.predictions(sums)
+        return np.column_stack([score.values(sums) for score in self._scores])
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,13 +175,19 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
 
     @property
     def classes(self) -> list[Any]:
-        return ["prediction"] if self.model.classes is None else list(self.model.classes.tolist())
+        if self.model.classes is None:
+            return ["prediction"]
+        return list(self.model.classes[: scored_classes(self.model)].tolist())
 
     @property
     def score_name(self) -> str:
         if self.model.classes is None:
             return "prediction"
-        return "probability" if self.model.scores_are_probabilities else "raw score"
+        return (
+            "probability"
+            if self.model.scores_are_probabilities or _probabilities_of(self.model)
+            else "raw score"
+        )
 
     @property
     def lower(self) -> Floats:
@@ -173,7 +211,7 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
     def unperturbed(self) -> Floats:
         """The scores at the unperturbed rows, or else at the boxes' centres."""
         scores = self._records.at_anchor
-        return np.hstack([-scores, scores]) if self._has_one_margin else scores
+        return np.hstack([self._both - scores, scores]) if self._has_one_margin else scores
 
     @property
     def exact(self) -> Bools:
@@ -184,7 +222,7 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
     def probabilities(self) -> tuple[Floats, Floats]:
         """The lower and upper ends as probabilities, for forests and for logistic models."""
         link = self.model.link
-        if self._has_one_margin and link.squash == "sigmoid":
+        if self._has_one_margin and link.squash == "sigmoid" and self.score_name != "probability":
             return expit(link.steepness * self.lower), expit(link.steepness * self.upper)
         if self.score_name != "probability":
             raise InputError(f"the scores of this {self.model.kind} do not each stand for a probability")
@@ -209,10 +247,15 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
 
     @property
     def _has_one_margin(self) -> bool:
-        return len(self.classes) > self.model.n_outputs
+        return len(self.classes) > int(self._records.at_anchor.shape[1])
+
+    @property
+    def _both(self) -> float:
+        """What the scores of two classes add up to."""
+        return 1.0 if self.score_name == "probability" else -0.0
 
     def _by_class(self, ends: Floats) -> Floats:
-        return np.concatenate([-ends[:, ::-1], ends], axis=2) if self._has_one_margin else ends
+        return np.concatenate([self._both - ends[:, ::-1], ends], axis=2) if self._has_one_margin else ends
 
     def _inputs(self, label: Any, side: int) -> Any:
         if self.model.classes is not None and label not in self.classes:

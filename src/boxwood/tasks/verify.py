@@ -1,24 +1,26 @@
 """Does the model keep its label everywhere in each box?"""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Array, Bools, Ints
+from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend
+from boxwood.importers import model_for_target
 from boxwood.query.box import Box
 from boxwood.region.options import Moves
-from boxwood.region.reading import region_around, region_between
+from boxwood.region.reading import region_around, region_between, without_labels
 from boxwood.region.region import Metric
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Examples
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.cross_check import bracket_of
 from boxwood.search.goals import Goal
+from boxwood.search.properties import AvoidsClass, NeverChangesTo
 from boxwood.search.searcher import Budget
 from boxwood.tasks.certify import CertificatePath, certify, check_before_the_run
 from boxwood.tasks.example_job import ExampleJob
@@ -26,6 +28,8 @@ from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
 from boxwood.tasks.question import Question
 from boxwood.tasks.results import Counts
+from boxwood.tasks.sampling import Sample, count_failures, read_count
+from boxwood.texts import counted
 
 
 def verify(
@@ -36,6 +40,7 @@ def verify(
     epsilon: Any = None,
     norm: str | float = "inf",
     within: float | str | None = None,
+    target: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     exact: bool = True,
@@ -55,7 +60,9 @@ def verify(
         epsilon: A number, one number a column, or a mapping by name; columns left out stay fixed. In
             place of a number, `"5%"` is a share of the row's own value.
         norm: 0, 1 or 2 for a ball in that norm. In L0, `epsilon` is how many columns may change.
-        within: For a regressor, how far its prediction may move: a number, or a share such as `"3%"`.
+        within: How far a regressor's prediction or a classifier's probability may move from its own at the
+            row: a number, or a share such as `"3%"`. The labels then play no part.
+        target: Only a change to this class counts. With `within`, it is the class whose probability is meant.
         clip: `(low, high)`, each given like `epsilon`, or a mapping from names to such pairs.
         scale: The unit of `epsilon` in each column: `"iqr"`, `"std"`, `"range"`, or numbers.
         reference: The table in which a named `scale` is measured; `X` by default.
@@ -87,8 +94,9 @@ def verify(
         Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
+    model, target = model_for_target(model, without_labels(X, y), target)
     rows = region_around(model, X, y, epsilon, moves, norm)
-    return verify_question(Question.of_stability(rows, within), options, certificate)
+    return verify_question(Question.of_stability(rows, within, target), options, certificate)
 
 
 def verify_boxes(
@@ -99,6 +107,7 @@ def verify_boxes(
     *,
     unperturbed: Any = None,
     within: float | str | None = None,
+    target: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     exact: bool = True,
@@ -116,14 +125,19 @@ def verify_boxes(
     the prediction at each unperturbed row, or else at each box's centre.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
+    model, target = model_for_target(model, without_labels(lower, labels), target)
     boxes = region_between(model, lower, upper, labels, moves, unperturbed)
-    return verify_question(Question.of_stability(boxes, within), options, certificate)
+    return verify_question(Question.of_stability(boxes, within, target), options, certificate)
 
 
 def verify_question(
     question: Question, options: Options, certificate: CertificatePath = None
 ) -> "Verification":
-    check_before_the_run(certificate, question, is_a_box=question.region.ball is None)
+    check_before_the_run(
+        certificate,
+        question,
+        is_a_box=question.region.ball is None and not isinstance(question.asked, AvoidsClass),
+    )
     kind = (
         VerdictJob
         if question.region.ball is None
@@ -140,6 +154,10 @@ def verify_question(
 
 class VerdictJob(ExampleJob):
     def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
+        is_moot = self.goals.are_moot(rows)
+        self.records.lower[rows[is_moot]] = np.inf
+        yield rows[is_moot]
+        rows = rows[~is_moot]
         if self.solving.presolve:
             rows = yield from super().decide_easy_rows(rows)
         return (yield from self.decide_in_batches(rows))
@@ -214,6 +232,15 @@ class Verification(LabelResults[Summary]):
             return (np.nan, np.nan)
         return float(np.mean(self.verdicts == VERIFIED)), float(np.mean(self.verdicts != VIOLATED))
 
+    @property
+    def _are_moot(self) -> Bools:
+        asked = self.question.asked
+        return (
+            self.expected == asked.targets
+            if isinstance(asked, NeverChangesTo)
+            else np.zeros(len(self), dtype=bool)
+        )
+
     def _words(self, records: Examples) -> Array:
         return records.verdicts()
 
@@ -223,7 +250,31 @@ class Verification(LabelResults[Summary]):
         )
         wrong = int(np.sum((self.verdicts == VIOLATED) & self.misclassified))
         has_rows = self.question.region.has_rows and self.question.asked.within is None
-        return Summary(*self._extent(), verified, violated, unproven, wrong, violated - wrong, has_rows)
+        summary = Summary(*self._extent(), verified, violated, unproven, wrong, violated - wrong, has_rows)
+        if not (n_moot := int(self._are_moot.sum())):
+            return summary
+        note = f"In {counted(n_moot, 'row')} the class is the target already, so no change was checked."
+        return replace(summary, notes=(*summary.notes, note))
+
+    def sample(self, count: int = 10_000, *, seed: int = 0) -> Sample:
+        """Draw inputs uniformly from each row's box, and count those that break the property.
+
+        It is no proof, and changes no verdict. A verified row needs no draws, since none can fail.
+        """
+        failures, draw = np.zeros(len(self), dtype=np.intp), np.random.default_rng(seed)
+        for row in np.flatnonzero(self.verdicts != VERIFIED).tolist():
+            block, rows = self.region.block(np.array([row])), partial(np.full, fill_value=row)
+            failures[row] = count_failures(
+                block, lambda inputs: self.are_examples(rows(len(inputs)), inputs), count, draw
+            )
+        return Sample(read_count(count), failures)
+
+    def are_examples(self, rows: Ints, inputs: Floats) -> Bools:
+        if not isinstance(asked := self.question.asked, AvoidsClass):
+            return super().are_examples(rows, inputs)
+        return np.asarray(
+            (asked.judge(inputs, self._table.unseen) == asked.targets[rows]) & ~self._are_moot[rows]
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame(verdict=self.verdicts, **self._outcome_columns("counterexample"))

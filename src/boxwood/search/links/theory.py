@@ -60,6 +60,7 @@ class Theory:
         anchor: Ints,
         *,
         held: Bools | None = None,
+        within: Box | None = None,
         costs: Costs | None = None,
     ) -> None:
         """The variables that are `held`, by column of the space, keep the row's own values."""
@@ -72,6 +73,10 @@ class Theory:
         )
         links = cells.links
         self._limits, self._anchors = links.limits[[row]], links.anchors[[row]]
+        if within is not None:
+            self._limits = links.limits_of(Box(*(side[None] for side in within)))
+            links.narrow(narrowed := self._limits.copy(), self._anchors)
+            self._limits = narrowed if (narrowed[0, LOW] <= narrowed[0, HIGH]).all() else self._limits
         if held is not None:
             slots = np.flatnonzero(held[links.variables])
             self._limits[0][:, slots] = self._anchors[0, slots]

@@ -42,7 +42,11 @@ class NetworkSearcher(Searcher):
         # The import was checked on random rows, at which other neurons may be active than at the user's.
         if (wrong := model.contradicts(block.anchor, block.unseen)).any():
             raise model.contradiction(block.rows[wrong.argmax()])
-        self._model, self._unseen, self.contest = model, block.unseen, model.contest
+        self._model, self._unseen, self.contest = (
+            model,
+            block.unseen,
+            None if asked and asked.score else model.contest,
+        )
         self.space, self._block = space_and_links(model, block)[0], block
         further = () if asked is None else asked.inputs_read
         self._conditions = InputConditions(model, block.choices.constraints, self.space.whole, further)

@@ -249,14 +249,14 @@ class Branching:
                 and (not looseness.any() or shares.max() >= width[column] / whole_width[column])
             ):
                 column = int(np.argmax(shares))
-                return self._split(box, column, _middle(box.lower[column], box.upper[column]), best[column])
+                return self._split(box, column, middle_of(box.lower[column], box.upper[column]), best[column])
         if not search.target.is_tight and self._trees_matter_more(cell_box, looseness):
             halves = self._pruner.halves(cell_box, point, self._ensemble.cells(box.anchor[None])[0])
             return [self._within(box, half) for half in halves]
         if not looseness.any():
             return []
         column = int(np.argmax(looseness))
-        return self._split(box, column, _middle(cells.low[column], cells.high[column]), best[column])
+        return self._split(box, column, middle_of(cells.low[column], cells.high[column]), best[column])
 
     def _very_wide(self, cells: FoundCells) -> Ints:
         """Return the columns whose terms are so large that their rounding hides the others."""
@@ -299,7 +299,7 @@ class _Search(NamedTuple):
     ties: list[Ints]
 
 
-def _middle(low: float, high: float) -> float:
+def middle_of(low: float, high: float) -> float:
     """Return the middle of a range or, if its ends differ by orders of magnitude, of their exponents."""
     low, high = max(low, -FLOAT64_MAX), min(high, FLOAT64_MAX)
     if max(-low, high) <= _VERY_WIDE * _VERY_WIDE * (1 + max(low, -high, 0)):

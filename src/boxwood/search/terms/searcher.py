@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from boxwood.backends.base import Answer
 from boxwood.data.tables import Table
 from boxwood.model.decision import Decision
 from boxwood.model.derivation import with_derived_values
+from boxwood.model.score import Score
 from boxwood.model.scoring import NO_OUTPUT
 from boxwood.model.tree_model import TreeModel, each_moved
 from boxwood.query.box import Box, Margin
@@ -35,9 +36,12 @@ _FLOAT64_ROUNDING = 1e-11
 class TermSearcher(Searcher):
     near_tie = why_unsure = NEAR_TIE
 
-    def __init__(self, model: TreeModel, block: Block, cells: TreeSearcher | None = None) -> None:
-        """`cells` is the searcher of the model's trees alone."""
-        self.model, self.cells = model, cells or TreeSearcher(model, block)
+    def __init__(
+        self, model: TreeModel, block: Block, cells: TreeSearcher | None = None, *, score: Score | None = None
+    ) -> None:
+        """`cells` is the searcher of the model's trees alone. A `score` is the outcome."""
+        self.score = score
+        self.model, self.cells = model, cells or TreeSearcher(model, block, score=score)
         self.space, self.boxes, self.contest = self.cells.space, self.cells.space.bounds, self.cells.contest
         self.branching = Branching(model, block, self.cells, minds_doubt=cells is None)
         self._minds_doubt = cells is None
@@ -54,12 +58,22 @@ class TermSearcher(Searcher):
     def sums(self, points: Floats) -> Floats:
         """For a committee, they are the classes' values."""
         sums, rule = self.model.sums(self.space.rows(points)), self.model.scoring.rule
-        return rule.response.values(sums) if isinstance(rule, Decision) and not rule.adds_up else sums
+        return (
+            rule.response.values(sums)
+            if isinstance(rule, Decision) and not (rule.adds_up or self.score)
+            else sums
+        )
 
     def outcomes(self, points: Floats, sums: Floats | None = None) -> Array:
         return self.outcomes_of(self.model.sums(self.space.rows(points)))
 
+    @property
+    def _adds_up(self) -> bool:
+        return self.model.scoring.adds_up if self.score is None else self.score.response is None
+
     def outcomes_of(self, sums: Floats) -> Array:
+        if self.score:
+            return self.score.values(sums)
         return (
             self.model.labels_of(sums) if self.model.scoring.rule else self.model.link.predictions(sums)[:, 0]
         )
@@ -106,17 +120,24 @@ class TermSearcher(Searcher):
 
     def target_for(self, goal: Goal, case: int) -> Target:
         conditions = partial(self._conditions, [goal.cases[case], *goal.further.values()])
-        return Target(conditions, partial(self.first_to_meet, goal), self.model.scoring.adds_up)
+        return Target(conditions, partial(self.first_to_meet, goal), self._adds_up)
 
     def first_to_meet(self, goal: Goal, points: Floats) -> Floats | None:
         likely = points[self._verdicts(points, goal.is_met_by).all(axis=0)]
         return next(filter(goal.is_met_at, likely[:_MOST_REPLAYS]), None)
 
     def _conditions(self, margins: Sequence[Margin], pieces: Pieces) -> list[Condition] | None:
-        sums, rule = TermSums(self.cells.pruner, pieces), self.model.scoring.rule
-        if not isinstance(rule, Decision) or rule.adds_up:
+        sums, score, rule = (
+            TermSums(self.cells.pruner, pieces),
+            self.score,
+            cast(Decision, self.model.scoring.rule),
+        )
+        if self._adds_up:
             return list(map(sums.condition, margins))
-        found = [sums.displacing(rule, margin.minus, margin.plus) for margin in margins]
+        found = [
+            sums.displacing(score.cutoff(plus, lead) if score else rule, minus, plus)
+            for plus, minus, lead in margins
+        ]
         return None if None in found else [condition for condition in found if condition]
 
     def ball(self, row: int, metric: Metric, radius: float) -> tuple[Box, Budget | None]:
@@ -131,11 +152,11 @@ class TermSearcher(Searcher):
 
     def _is_exact_on(self, box: Box, goal: Goal) -> bool:
         """Whether the conditions are the real ones to many digits, so that a distance can be too."""
-        layout, scoring = self.branching.layout, self.model.scoring
+        layout = self.branching.layout
         sums, rounding = self.model.sums_and_rounding(self.space.rows(box.anchor[None]))
         is_fine = max(layout.roundoff.max(), rounding.sum() / (1 + np.abs(sums).sum())) < _FLOAT64_ROUNDING
         is_curved = (layout.is_curved & (box.lower < box.upper) & ~self.branching.lattice.is_discrete).any()
-        return bool(is_fine and scoring.adds_up and not is_curved and self.cells.links is None)
+        return bool(is_fine and self._adds_up and not is_curved and self.cells.links is None)
 
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
         axis = (NO_OUTPUT, output) if sign > 0 else (output, NO_OUTPUT)

@@ -1,13 +1,14 @@
 """The searches of a committee, whose members do not add up: branch and bound over linear relaxations."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.model.decision import Decision
+from boxwood.model.score import Score
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.query import TreeQuery, all_of
@@ -36,28 +37,36 @@ class CommitteeSearcher(TreeSearcher):
 
     solves_batches = False
 
-    def __init__(self, model: TreeModel, block: Block) -> None:
-        super().__init__(model, block)
-        assert isinstance(model.scoring.rule, Decision)
-        self._decision = model.scoring.rule
-        self.near_tie = self.near_tie if self._decision.is_exact else ORDER_DEPENDENT
+    def __init__(self, model: TreeModel, block: Block, *, score: Score | None = None) -> None:
+        """With a `score`, the margins are its own, and the model need not be a committee."""
+        super().__init__(model, block, score=score)
+        self._rule: Any = model.scoring.rule
+        self.near_tie = self.near_tie if getattr(self._rule, "is_exact", True) else ORDER_DEPENDENT
         # The library's sums are the mirror's only if it adds in a fixed order.
         self._error = 0.0 if model.scoring.fixed_order else self.pruner.margins.error[:-1]
 
     def sums(self, points: Ints) -> Floats:
-        return self._decision.response.values(self.ensemble.sums(points))
+        sums = self.ensemble.sums(points)
+        return sums if self.score else np.asarray(self._rule.response.values(sums))
 
     def outcomes(self, points: Ints, sums: Floats | None = None) -> Array:
-        return self._decision.pick(self.sums(points) if sums is None else sums)
+        sums = self.sums(points) if sums is None else sums
+        return self.score.values(sums) if self.score else np.asarray(self._rule.pick(sums))
+
+    def _decision(self, margin: Margin) -> Decision:
+        return self.score.cutoff(margin.plus, margin.lead) if self.score else cast(Decision, self._rule)
 
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
         sums = SumBounds(self.pruner, box)
-        relaxations = (Relaxation(self._decision, m.minus, m.plus, sums, {}) for m in (margin, *also))
+        relaxations = (Relaxation(self._decision(m), m.minus, m.plus, sums, {}) for m in (margin, *also))
         return all_of(*(relaxation.query() for relaxation in relaxations))
 
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
         attempt = replace(attempt, incremental=False)  # a solver would know only one node
-        nodes, doubt = [_Node(SumBounds(self.pruner, box), {margin: {}})], ""
+        nodes, doubt = (
+            [_Node(SumBounds(self.pruner, box), {each: {} for each in (margin, *goal.binding)})],
+            "",
+        )
         while nodes:
             if attempt.deadline.expired():
                 return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
@@ -75,10 +84,12 @@ class CommitteeSearcher(TreeSearcher):
     ) -> Answer | list[_Node]:
         """The node's answer, or the nodes that replace it."""
         decision, box = self._decision, node.sums.box
-        may_win = (decision.may_displace(m.minus, m.plus, *node.sums.ends) for m in node.ranges)
+        may_win = (decision(m).may_displace(m.minus, m.plus, *node.sums.ends) for m in node.ranges)
         if attempt.presolve and not all(may_win):
             return []
-        relaxations = {m: Relaxation(decision, m.minus, m.plus, node.sums, r) for m, r in node.ranges.items()}
+        relaxations = {
+            m: Relaxation(decision(m), m.minus, m.plus, node.sums, r) for m, r in node.ranges.items()
+        }
         query = _on_a_budget(all_of(*(relaxation.query() for relaxation in relaxations.values())), budget)
         if query.budget < 0 or any(relaxation.is_empty for relaxation in relaxations.values()):
             return []
@@ -86,7 +97,7 @@ class CommitteeSearcher(TreeSearcher):
         for point in refinement:
             sums = self.ensemble.sums(point[None]).astype(np.float64)
             around = sums - self._error, sums + self._error
-            lost = [m for m in node.ranges if not decision.may_displace(m.minus, m.plus, *around)]
+            lost = [m for m in node.ranges if not decision(m).may_displace(m.minus, m.plus, *around)]
             if budget and budget.cost[point[point != anchor]].sum() >= budget.best:
                 refinement.exclude(farther_out(box, point))
                 continue
@@ -113,7 +124,7 @@ class CommitteeSearcher(TreeSearcher):
         heights = np.array([line.term.highest(t[None], t[None])[0] for line, t in places])
         excess = np.array([line.slope * t + line.intercept for line, t in places]) - heights
         excess[[not line.low <= t <= line.high for line, t in places]] = 0
-        looseness = heights.sum() - self._decision.response.values(sums)[0] @ relaxation.weights
+        looseness = heights.sum() - self._decision(pair).response.values(sums)[0] @ relaxation.weights
         if excess.sum() > max(looseness, SLACK) and node.depth < _MOST_RANGE_BRANCHES:
             index = int(excess.argmax())
             term, low, high, _, _ = lines[index]

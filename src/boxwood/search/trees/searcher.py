@@ -13,6 +13,7 @@ from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, capabi
 from boxwood.data.tables import Table
 from boxwood.encode.paths import Thresholds
 from boxwood.errors import BackendError
+from boxwood.model.score import Score
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import (
@@ -78,8 +79,11 @@ def _points_between(lower: Ints, upper: Ints, most: int) -> Ints | None:
 class TreeSearcher(Searcher):
     solves_batches = True
 
-    def __init__(self, model: TreeModel, block: Block, *, minds_doubt: bool = True) -> None:
-        """With `minds_doubt`, a proof covers either last bit of an inexact step."""
+    def __init__(
+        self, model: TreeModel, block: Block, *, minds_doubt: bool = True, score: Score | None = None
+    ) -> None:
+        """With `minds_doubt`, a proof covers either last bit of an inexact step. A `score` is the outcome."""
+        self.score = score
         self.space, links = space, _ = space_and_links(model, block)
         whole = frozenset(np.flatnonzero(space.whole).tolist())
         self.ensemble = ensemble = model.ensemble(whole, space.recoding)
@@ -90,9 +94,12 @@ class TreeSearcher(Searcher):
         self.boxes = Box(*map(ensemble.cells, space.bounds))
         self._first_radius = 0.0
         self._last: tuple[Box | None, tuple[Ints, Floats] | None] = None, None
-        self.contest = self.pruner.margins.contest
+        self.contest = None if score else self.pruner.margins.contest
         self.near_tie = "" if ensemble.scoring.fixed_order else ORDER_DEPENDENT
-        self._is_a_file = model.library is None
+        # A probability is worked out here, where an `exp` may round otherwise than in the library.
+        self._is_a_file = model.library is None or (score is not None and model.classes is not None)
+        if self._is_a_file and model.library is not None:
+            self.why_unsure = "it hangs on the last bit of the probability"
         self._has_edges = bool(space.edge_causes)
         self._has_doubt = minds_doubt and model.has_doubt
         self._measured = self._values
@@ -110,7 +117,13 @@ class TreeSearcher(Searcher):
             self._cells = LinkedCells(links, ensemble, possible.cell_bottom, possible.cell_top)
 
     def theory(
-        self, row: int, *, held: Bools | None = None, ball: Metric | None = None, radius: float = np.inf
+        self,
+        row: int,
+        *,
+        held: Bools | None = None,
+        ball: Metric | None = None,
+        radius: float = np.inf,
+        within: Box | None = None,
     ) -> Theory | None:
         if self._cells is None:
             return None
@@ -119,6 +132,7 @@ class TreeSearcher(Searcher):
             row,
             self.boxes.anchor[row],
             held=held,
+            within=within,
             costs=ball and self._costs(row, ball, radius < np.inf),
         )
         theory.limit = np.inf if ball is None else budget_for(ball, radius)
@@ -138,6 +152,19 @@ class TreeSearcher(Searcher):
                 else:
                     self._cells.links.write(found, line)
         return values
+
+    def box_for(self, bounds: Box) -> Box:
+        if not self._has_doubt:
+            return Box(*self.ensemble.cells(np.array(bounds)))
+        return self._across_doubt(Box(*(side[None] for side in bounds))).row(0)
+
+    def alike(self, values: Floats) -> tuple[Floats, Floats]:
+        cells, is_plain = self.ensemble.cells(values[None])[0], ~np.isnan(values)
+        is_plain[[] if self.links is None else self.links.variables] = False
+        bottom, top = np.where(
+            is_plain, [self.ensemble.cell_bottom[cells], self.ensemble.cell_top[cells]], values
+        )
+        return bottom, top
 
     def _across_doubt(self, bounds: Box) -> Box:
         lower, upper = self.space.across_doubt(bounds.lower, bounds.upper)
@@ -169,6 +196,8 @@ class TreeSearcher(Searcher):
 
     def _outcomes_of(self, sums: Floats) -> Array:
         scoring = self.ensemble.scoring
+        if self.score:
+            return self.score.values(sums)
         if scoring.rule:
             return scoring.labels(sums)
         return scoring.link.predictions(sums)[:, 0].astype(np.float64)
@@ -177,6 +206,8 @@ class TreeSearcher(Searcher):
         if not self._is_a_file:
             return super().possible_outcomes(points)
         ways = self.ensemble.possible_sums(points)
+        if score := self.score:
+            return np.vstack([(score.values(sums), *score.enclose(sums, sums)) for sums in ways])
         return np.vstack([self.ensemble.scoring.possible_outcomes(sums) for sums in ways])
 
     def are_unsure(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:

@@ -32,6 +32,7 @@ from boxwood.search.searcher import quoted
 from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.tasks.export import MEANING, query_files, relaxed_in
 from boxwood.tasks.options import Solving
+from boxwood.tasks.properties.breaches import are_broken_on_every_platform
 
 _LEAVES_TRIED = 1_000_000
 """Rows x trees, in the look for a row of the table that is a witness itself."""
@@ -93,42 +94,47 @@ class Setting(NamedTuple):
         pair, unseen = self.searcher.pair, self.block.unseen
         witness, row = self.inputs(point), None
         if self.rows is not None:
-            near, row = self._near_a_row(
-                witness, lambda rows: _is_broken(pair, property_, rows) & self.block.admits(rows)
-            )
+
+            def are_broken(rows: Floats) -> Bools:
+                return are_broken_on_every_platform(pair, property_, rows) & self.block.admits(rows)
+
+            owners, most = self.searcher.space.recoding.owners, 1 + _LEAVES_TRIED // len(pair.trees.roots)
+            near, row = near_a_row(witness, self.rows, self.changing, owners, are_broken, most)
             witness, row = (near, row) if property_.judge(near[None], unseen)[0] else (witness, None)
         if row is None and not (self.block.admits(witness[None]) & property_.judge(witness[None], unseen))[0]:
             raise pair.contradiction(0)
         return replace(part, witness=witness, near_row=row)
 
-    def _near_a_row(self, witness: Floats, is_broken: Callable[[Floats], Bools]) -> tuple[Floats, int]:
-        assert self.rows is not None
-        width, owners = self.rows.shape[1], self.searcher.space.recoding.owners[: len(witness)]
-        shared = np.setdiff1d(np.arange(width), self.changing)
-        with np.errstate(all="ignore"), quietly():
-            spread = np.nan_to_num(np.nanstd(self.rows[:, shared], axis=0)) + 1e-300
-            distances = np.fmin(np.abs(self.rows[:, shared] - witness[shared]) / spread, 1.0).sum(axis=1)
-        nearest = np.argsort(distances, kind="stable")[
-            : 1 + _LEAVES_TRIED // len(self.searcher.pair.trees.roots)
-        ]
-        candidates, row = np.tile(witness, (len(nearest), 1)), int(nearest[0])
-        candidates[:, shared] = self.rows[nearest][:, shared]
-        if (works := is_broken(candidates)).any():
-            is_own = (self.rows[nearest] == candidates[:, :width]).all(axis=1)
-            best = (2 * (works & is_own) + works).argmax()
-            return candidates[best], int(nearest[best])
-        of_the_row = np.append(self.rows[row], witness[width:])
-        for owner in np.unique(owners[shared]):
-            nearer = np.where(owners == owner, of_the_row, witness)
-            witness = nearer if is_broken(nearer[None])[0] else witness
-        return witness, row
 
+def near_a_row(
+    witness: Floats,
+    rows: Floats,
+    changing: Sequence[int],
+    owners: Ints,
+    are_broken: Callable[[Floats], Bools],
+    most: int,
+) -> tuple[Floats, int]:
+    """Return a witness that differs less from one of the rows, and that row's position.
 
-def _is_broken(pair: Pair, property_: PairProperty, rows: Floats) -> Bools:
-    sums = pair.possible_sums(rows)
-    if any(side.model.library is None for side in pair.sides):
-        return np.asarray(property_.possible_verdicts(sums).all(axis=0))
-    return property_.is_broken(*(side.sums(sums[0]) for side in pair.sides))
+    The `most` nearest rows are tried whole, and then the columns of the nearest, each with its `owners`.
+    """
+    width, owners = rows.shape[1], owners[: len(witness)]
+    shared = np.setdiff1d(np.arange(width), changing)
+    with np.errstate(all="ignore"), quietly():
+        spread = np.nan_to_num(np.nanstd(rows[:, shared], axis=0)) + 1e-300
+        distances = np.fmin(np.abs(rows[:, shared] - witness[shared]) / spread, 1.0).sum(axis=1)
+    nearest = np.argsort(distances, kind="stable")[:most]
+    candidates, row = np.tile(witness, (len(nearest), 1)), int(nearest[0])
+    candidates[:, shared] = rows[nearest][:, shared]
+    if (works := are_broken(candidates)).any():
+        is_own = (rows[nearest] == candidates[:, :width]).all(axis=1)
+        best = (2 * (works & is_own) + works).argmax()
+        return candidates[best], int(nearest[best])
+    of_the_row = np.append(rows[row], witness[width:])
+    for owner in np.unique(owners[shared]):
+        nearer = np.where(owners == owner, of_the_row, witness)
+        witness = nearer if are_broken(nearer[None])[0] else witness
+    return witness, row
 
 
 class Work(NamedTuple):

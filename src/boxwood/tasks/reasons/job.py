@@ -50,7 +50,7 @@ class ReasonJob:
         cancelled: threading.Event,
     ) -> None:
         self._model, self._solving, self._block, self._cancelled = asked.model, solving, block, cancelled
-        self._searcher = searcher = searcher_for(asked.model, block)
+        self._searcher = searcher = searcher_for(asked.model, block, asked)
         self._limits, self._fixed, self._smallest = searcher.boxes, fixed, smallest
         self._owners = searcher.space.recoding.owners
         self._records = Reasons.blank(len(block.rows), len(fixed), reached=True)
@@ -285,7 +285,7 @@ class ReasonJob:
         flips = self._goals.are_met(owners, outcomes)
         is_sure = self._flip(owners, np.array(points), outcomes)
         for row, deletion, start, end in zip(rows.tolist(), deletions, starts, starts[1:], strict=False):
-            may_miss = self._searcher.near_tie or self._model.has_doubt or self._model.classes is None
+            may_miss = self._searcher.near_tie or self._model.has_doubt or self._searcher.contest is None
             if is_sure[start] or not (flips[start + 1 : end].all() or may_miss):
                 raise self._model.contradiction(block.rows[row])
             records.kept[row] = np.packbits(~deletion.free[self._owners[:n_columns]] | self._fixed)

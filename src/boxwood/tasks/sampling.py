@@ -1,0 +1,64 @@
+"""How much of a region fails, by uniform draws. It is no proof, and never changes a verdict."""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from boxwood.arrays import Bools, Floats
+from boxwood.errors import InputError
+from boxwood.region.region import Block
+from boxwood.region.sampling import draws
+
+CONFIDENCE = 0.99
+MOST_DRAWS = 100_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Sample:
+    """For a domain, `failures`, `share` and `upper` are numbers. For rows, they have one entry a row."""
+
+    count: int
+    """Of the draws from each box."""
+    failures: Any
+
+    @property
+    def share(self) -> Any:
+        return self.failures / self.count
+
+    @property
+    def upper(self) -> Any:
+        """The failing share of the whole box is at most this, with 99% confidence, by Clopper and Pearson."""
+        passes = self.count - np.asarray(self.failures)
+        return np.where(passes > 0, betaincinv(self.failures + 1, np.maximum(passes, 1), CONFIDENCE), 1.0)[()]
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = {"failures": self.failures, "share": self.share, "upper": self.upper}
+        return pd.DataFrame({name: np.atleast_1d(values) for name, values in columns.items()})
+
+    def __repr__(self) -> str:
+        if np.ndim(self.failures):
+            heading = f"{self.count:,} uniform draws a row; `upper` holds with {CONFIDENCE:.0%} confidence."
+            return f"{heading}\n{self.to_frame().to_string(max_rows=10)}"
+        return (
+            f"{self.failures:,} of {self.count:,} uniform draws fail ({100 * self.share:.3g}%). "
+            f"With {CONFIDENCE:.0%} confidence, at most {100 * self.upper:.3g}% of the inputs do."
+        )
+
+
+def read_count(count: Any) -> int:
+    if isinstance(count, bool) or not (isinstance(count, numbers.Integral) and 1 <= int(count) <= MOST_DRAWS):
+        raise InputError(
+            f"the number of draws must be a whole number from 1 to {MOST_DRAWS:,}, not {count!r}"
+        )
+    return int(count)
+
+
+def count_failures(
+    block: Block, are_broken: Callable[[Floats], Bools], count: int, random: np.random.Generator
+) -> int:
+    return sum(int(are_broken(inputs).sum()) for inputs in draws(block, read_count(count), random))
