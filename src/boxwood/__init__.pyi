@@ -44,11 +44,14 @@ from .tasks.properties.monotonicity import (
     verify_monotonicity as verify_monotonicity,
 )
 from .tasks.properties.result import PropertyResult as PropertyResult
+from .tasks.properties.rule import RuleResult as RuleResult, verify_rule as verify_rule
+from .tasks.properties.where import Where as Where
 from .tasks.ranges import ScoreRanges as ScoreRanges, score_ranges as score_ranges
 from .tasks.reasons.call import (
     SufficientReasons as SufficientReasons,
     sufficient_reasons as sufficient_reasons,
 )
+from .tasks.sampling import Sample as Sample
 from .tasks.verify import Verification as Verification, verify as verify, verify_boxes as verify_boxes
 from .tasks.vnnlib import VnnlibResult as VnnlibResult, verify_vnnlib as verify_vnnlib
 from .train.estimators import (

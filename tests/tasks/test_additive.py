@@ -336,3 +336,14 @@ def test_a_calls_target_picks_one_of_several_outputs():
     assert verdicts == ["verified", "violated"]
     nearest = bw.minimal_adversarial(model, GRID[NUMBERS][:1], target=1, within=1, norm=1)
     assert nearest.upper == pytest.approx(1 / abs(model.coef_[1, 0]))
+
+
+def test_float32_members_that_saturate_may_tie():
+    X = np.random.default_rng(0).normal(size=(200, 60)).astype(np.float32)
+    vote = ensemble.VotingClassifier([("a", LOGISTIC), ("b", LOGISTIC)], voting="soft").fit(X, X[:, 0] > 0)
+    signs = np.resize(np.float32([1, -1]), (1, 60))
+    for member, weights, bias in zip(vote.estimators_, (0 * signs, signs), (25, 20.5), strict=True):
+        member.coef_, member.intercept_ = weights, np.float32([bias])
+    row = np.zeros((1, 60), np.float32)
+    assert vote.predict(row) != vote.predict(row - signs * np.float32(0.66))
+    assert bw.verify(vote, row, epsilon=0.66).verdicts[0] != "verified"

@@ -37,4 +37,4 @@ def intervals_where(condition: Term) -> Floats | None:
     bottoms = np.append(-np.inf, np.nextafter(tops[:-1], np.inf))
     holds = np.concatenate([[False], condition.evaluate(lambda _: tops) > 0, [False]])
     firsts, ends = np.flatnonzero(np.diff(holds)).reshape(-1, 2).T
-    return np.column_stack([bottoms[firsts], tops[ends - 1]]) + 0.0
+    return np.asarray(np.column_stack([bottoms[firsts], tops[ends - 1]]) + 0.0)

@@ -17,6 +17,7 @@ from boxwood.model.scoring import NO_OUTPUT, Contest, Scoring
 
 Interval = tuple[Floats, Floats]
 _EXP_ULPS = 8
+_FLOAT32_ROOM = 16 * float(np.finfo(np.float32).eps)
 
 
 class Term(NamedTuple):
@@ -45,6 +46,11 @@ class Response(ABC):
         return None
 
     @property
+    def room(self) -> float:
+        """How far a probability that is made of these values may be from the library's, beyond `exp`."""
+        return 0.0
+
+    @property
     def ranking(self) -> "Response":
         """With two classes, a response that rises and falls with this one, and has better terms."""
         return self
@@ -64,6 +70,10 @@ class Response(ABC):
     def _highest(self, weights: Floats, low: Floats, high: Floats) -> Floats:
         least, most = self.enclose(low, high)
         return np.asarray(np.where(weights > 0, most, least) @ weights)
+
+
+def _with_room(least: Floats, most: Floats, room: float) -> Interval:
+    return (np.maximum(least - room, 0), np.minimum(most + room, 1)) if room else (least, most)
 
 
 def _with_complement(total: int, least: Floats, most: Floats) -> Interval:
@@ -86,6 +96,10 @@ class Scores(Response):
     def only_output(self) -> int | None:
         return 0 if len(self.scoring.base) == 1 else None
 
+    @property
+    def room(self) -> float:
+        return _FLOAT32_ROOM * self.scoring.link.may_be_float32
+
     def values(self, sums: Floats) -> Floats:
         values = self._by_output(sums)
         return values if values.shape[1] > 1 else np.hstack([self.as_probabilities - values, values])
@@ -102,6 +116,7 @@ class Scores(Response):
         if self._squash != "none":
             doubt = _EXP_ULPS * low.shape[1] * np.finfo(least.dtype).eps
             least, most = least * (1 - doubt), np.minimum(most * (1 + doubt) + np.finfo(most.dtype).tiny, 1)
+            least, most = _with_room(least, most, self.room)
         return (least, most) if least.shape[1] > 1 else _with_complement(self.as_probabilities, least, most)
 
     def terms(self, weights: Floats, low: Floats, high: Floats) -> list[Term]:
@@ -180,6 +195,7 @@ class Calibrated(Response):
         lows, highs = (end.T[-len(self.calibrators) :] for end in self.inner.enclose(low, high))
         ends = [self._enclose_one(index, *pair) for index, pair in enumerate(zip(lows, highs, strict=True))]
         least, most = (np.column_stack(end).astype(np.float64) for end in zip(*ends, strict=True))
+        least, most = _with_room(least, most, self.inner.room)
         return (least, most) if len(ends) > 1 else _with_complement(1, least, most)
 
     def _enclose_one(self, index: int, low: Floats, high: Floats) -> Interval:

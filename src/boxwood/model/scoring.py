@@ -34,6 +34,8 @@ class Link:
     """For a regressor with a link: the rising function that makes a prediction of its score."""
     has_probabilities: bool = True
     """False if scores without a squash are no probabilities either, as those of an SVM are not."""
+    may_be_float32: bool = False
+    """The library may work out the probabilities in float32, although the sums here are float64."""
 
     def scores(self, sums: Floats) -> Floats:
         return np.asarray(self.scale * (sums / self.divisor) + self.bias)

@@ -2,7 +2,7 @@
 
 import numbers
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -115,6 +115,10 @@ class AvoidsClass(Property):
     def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
         return TargetClass(self.targets, self.labels, rows, contest, sums, outcomes)
 
+    def depths(self, outcomes: Floats) -> Floats:
+        """Return 0 for the outcomes that break it, and -1 for the others."""
+        return np.where(outcomes == self.targets, 0.0, -1.0)
+
     def take(self, rows: Ints) -> Self:
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, targets=self.targets[rows], labels=labels)
@@ -136,9 +140,9 @@ class AvoidsScores(Property):
     """No input's score lies in a closed interval."""
 
     model: Model
-    score: Score
     low: float
     high: float
+    score: Score = field()
 
     @property
     def claim(self) -> str:
@@ -146,6 +150,10 @@ class AvoidsScores(Property):
 
     def goals(self, rows: Ints, contest: Any, sums: Floats, outcomes: Array) -> Goals:
         return ScoreBetween(self.score, self.low, self.high, self.model.n_outputs, outcomes)
+
+    def depths(self, outcomes: Floats) -> Floats:
+        """Return how far inside the interval each score lies; a negative number if it lies outside."""
+        return np.asarray(np.minimum(outcomes - self.low, self.high - outcomes))
 
 
 @dataclass(frozen=True, eq=False)

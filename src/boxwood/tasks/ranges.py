@@ -88,7 +88,7 @@ class RangeJob:
     def __init__(self, model: Model, solving: Solving, block: Block, cancelled: threading.Event) -> None:
         self._model, self._solving, self._block, self._cancelled = model, solving, block, cancelled
         self._scores = _probabilities_of(model)
-        asked = AvoidsScores(model, self._scores[0], 0, 1) if self._scores else None
+        asked = AvoidsScores(model, 0, 1, self._scores[0]) if self._scores else None
         self._searcher = searcher_for(model, block, asked)
         self._boxes, self._width = self._searcher.boxes, len(self._scores) or model.n_outputs
         self._records = Ranges.blank(len(block.rows), self._width, reached=True)

@@ -263,11 +263,12 @@ class Verification(LabelResults[Summary]):
         """
         failures, draw = np.zeros(len(self), dtype=np.intp), np.random.default_rng(seed)
         for row in np.flatnonzero(self.verdicts != VERIFIED).tolist():
-            block, rows = self.region.block(np.array([row])), partial(np.full, fill_value=row)
-            failures[row] = count_failures(
-                block, lambda inputs: self.are_examples(rows(len(inputs)), inputs), count, draw
-            )
+            block, are_broken = self.region.block(np.array([row])), partial(self._break_row, row)
+            failures[row] = count_failures(block, are_broken, count, draw)
         return Sample(read_count(count), failures)
+
+    def _break_row(self, row: int, inputs: Floats) -> Bools:
+        return self.are_examples(np.full(len(inputs), row), inputs)
 
     def are_examples(self, rows: Ints, inputs: Floats) -> Bools:
         if not isinstance(asked := self.question.asked, AvoidsClass):

@@ -21,6 +21,8 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import FlatEnsemble, SourceTree
 
 _SPARE_ROUNDINGS = 8
+_LARGEST = 1e140
+"""Of a feature. Its square, times a weight, must not overflow."""
 
 
 class Coefficients(NamedTuple):
@@ -42,7 +44,8 @@ def coefficients_of(estimator: Any, output: Output) -> Coefficients:
     weights = output.of(weights)
     precision = np.float32 if weights.dtype == np.float32 else np.float64
     roundoff = (np.count_nonzero(weights, axis=1).max() + _SPARE_ROUNDINGS) * np.finfo(precision).eps
-    return Coefficients(weights, bias, _link_of(estimator, len(weights)), float(roundoff))
+    link = replace(_link_of(estimator, len(weights)), may_be_float32=precision is np.float32)
+    return Coefficients(weights, bias, link, float(roundoff))
 
 
 def _link_of(estimator: Any, n_scores: int) -> Link:
@@ -71,6 +74,8 @@ def import_linear(estimator: Any, hints: Hints) -> Model:
         scores = estimator.predict if link.inverse is None else estimator._linear_predictor
     network = Network.chain(weights.shape[1], [Affine.of(weights, bias)], weights.dtype)
     model = network_model_of(estimator, network, link, partial(_squashed, link, scores))
+    if weights.dtype != np.float32:
+        model = replace(model, columns=tuple(replace(c, limits=(-_LARGEST, _LARGEST)) for c in model.columns))
     as_trees = partial(_as_terms, model, coefficients, Library(estimator.predict, scores))
     return output.finish(as_trees() if hints.as_trees else replace(model, as_trees=as_trees))
 

@@ -54,7 +54,7 @@ class Breaches:
     def are_confirmed(self, inputs: Floats) -> Bools:
         """Say which of them break it on the user's own models."""
         outcomes = self.asked.judge(inputs, self.block.unseen)
-        return outcomes == 1 if isinstance(self.asked, PairProperty) else self._goals.are_met(0, outcomes)  # type: ignore[no-any-return]
+        return outcomes == 1 if isinstance(self.asked, PairProperty) else self._goals.are_met(0, outcomes)
 
     def _outcome_at(self, point: Array) -> object:
         return self.asked.judge(self.input_at(point)[None], self.block.unseen).item()

@@ -46,6 +46,14 @@ class Hull:
         self.reason = ""
         """Why an end may lie further out than it need."""
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has been proved that there is no violation at all."""
+        has_no_number = (self.proved[0] > self.proved[1])[
+            [i for i in self._numbers if i not in self._switch_of]
+        ]
+        return bool(has_no_number.any()) or any(not len(values) for values in self.possible.values())
+
     def shrink(self, attempt: Attempt) -> None:
         """Each end gets a share of the time first, so that a hard one does not starve the others."""
         tasks = [
@@ -55,6 +63,8 @@ class Hull:
         for share in (_SHARE_FOR_A_FIRST_PASS, 1.0):
             self.reason = ""
             for done, (index, side) in enumerate(tasks):
+                if self.is_empty:
+                    return
                 turn = attempt.share(min(1.0, 4 * share / (len(tasks) - done), share))
                 if index in self.possible:
                     self._shrink_listed(index, turn)
@@ -76,7 +86,7 @@ class Hull:
                 return
 
     def _shrink_end(self, index: int, side: int, attempt: Attempt) -> None:
-        """It asks in turn about all that lies beyond the violations found so far, and about the outer half."""
+        """It asks in turn about all that lies beyond the known violations, and about the outer half."""
         way, switch = 2 * side - 1, self._switch_of.get(index)
         if switch in self.possible and 0 not in self.possible[switch]:
             return
@@ -92,7 +102,7 @@ class Hull:
                 if turn % 2 == 0
                 else self._start_of(index, middle_of(*sorted((first, outer))), way, first)
             )
-            status = self._probe(index, *sorted((start, outer)), attempt)
+            status = self._probe(index, min(start, outer), max(start, outer), attempt)
             if status is Status.UNKNOWN or (status is Status.FOUND and self.reached[side, index] == inner):
                 return
             if status is Status.NONE:
@@ -188,24 +198,20 @@ class Hull:
             columns, values = np.transpose(moves)
             tried = np.tile(violation, (len(moves), 1))
             tried[np.arange(len(moves)), columns.astype(np.intp)] = values
-            tried = tried[self._are_violations(tried)]
-            # The outermost of each column are enough.
-            firsts = (
-                np.unique(
-                    np.concatenate([np.nan_to_num(tried).argmin(axis=0), np.nan_to_num(tried).argmax(axis=0)])
-                )
-                if len(tried)
-                else []
+            tried, is_kept = (
+                tried[is_found := self._are_violations(tried)],
+                np.isin(columns, list(self.possible)),
             )
-            is_listed = (tried[:, list(self.possible)] != violation[list(self.possible)]).any(axis=1)
-            self._take_in(tried[np.union1d(firsts, np.flatnonzero(is_listed)).astype(np.intp)])
+            is_kept, numbers = is_kept[is_found], np.nan_to_num(tried)
+            if len(tried):  # of a number's values, the outermost are enough
+                is_kept[numbers.argmin(axis=0)] = is_kept[numbers.argmax(axis=0)] = True
+            self._take_in(tried[is_kept])
 
     def _are_violations(self, values: Floats) -> Bools:
-        columns = self._breaches.block.columns
+        columns, is_taken = self._breaches.block.columns, np.ones(len(values), dtype=bool)
         inputs = with_derived_values(columns, self.space.rows(values).copy())
-        is_taken = np.all(
-            [column.takes(inputs[:, i]) for i, column in enumerate(columns) if column.undefined] or [True],
-            axis=0,
-        ) & np.ones(len(values), dtype=bool)
+        for index, column in enumerate(columns):
+            if column.undefined:
+                is_taken &= column.takes(inputs[:, index])
         is_taken[is_taken] = self._breaches.are_at(inputs[is_taken])
-        return np.asarray(is_taken)
+        return is_taken

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from boxwood.compiled import clock
 from boxwood.data.names import Names
 from boxwood.formulas.terms import Formula
 from boxwood.model.derivation import following
+from boxwood.model.model import Model
+from boxwood.model.network_model import NetworkModel
 from boxwood.model.pair import Pair, twins_of
 from boxwood.model.score import Score
 from boxwood.model.tree_model import TreeModel
@@ -21,14 +23,15 @@ from boxwood.query.box import Box
 from boxwood.quiet import quietly
 from boxwood.region.region import Block, Region
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Finished, Parts
-from boxwood.search import pair_searcher
+from boxwood.search import pair_searcher, searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.cross_check import agreed_answer, reconcile
 from boxwood.search.pairs.properties import PairProperty
 from boxwood.search.pairs.rises import largest_rise
 from boxwood.search.pairs.searcher import PairSearcher
-from boxwood.search.searcher import quoted
+from boxwood.search.properties import Property
+from boxwood.search.searcher import Searcher, quoted
 from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.tasks.export import MEANING, query_files, relaxed_in
 from boxwood.tasks.options import Solving
@@ -63,6 +66,8 @@ class Setting(NamedTuple):
     attempts: Sequence[Attempt]
     """One for each backend."""
     name: str
+    exported: list[Any] | None = None
+    """If set, gets the first query of each case."""
 
     def inputs(self, point: Ints) -> Floats:
         return self.searcher.inputs(point[None], np.zeros(1, np.intp), nearest=False)[0]  # type: ignore[no-any-return]
@@ -147,12 +152,14 @@ class Work(NamedTuple):
     """What is known before it is solved."""
     condition: Formula | None = None
     """On both inputs, in the pair's columns."""
+    property_of: Callable[[Any], Property] | None = None
+    """For a part that is one property: makes it of the model that is searched."""
 
 
 class PartJob:
     def __init__(
         self,
-        model: TreeModel,
+        model: Model,
         region: Region,
         work: Sequence[Work],
         solving: Solving,
@@ -179,16 +186,12 @@ class PartJob:
         return Finished(self._block.rows[rows], self._records.take(rows))
 
     def _solve(self, index: int) -> tuple[Part, Attempt]:
-        name, named, solve, _, condition = self._work[index]
-        model, solving, table = self._model, self._solving, self._region.table
-        changing = [*named, *following(model.columns, named)]
-        block = self._region.block(np.zeros(1, np.intp)).with_copies(changing)
-        if condition is not None:
-            constraints = (*block.choices.constraints, condition)
-            block = block._replace(choices=replace(block.choices, constraints=constraints))
-        searcher = pair_searcher(model if isinstance(model, Pair) else twins_of(model, changing), block)
-        searcher.exported = [] if self._exports else None
-        searcher.trees.differences.keep_to(solving.timeout)
+        work, solving, table = self._work[index], self._solving, self._region.table
+        searcher, block, changing = opened(self._model, self._region, work)
+        exported: list[Any] | None = [] if self._exports else None
+        if isinstance(searcher, PairSearcher | TermPairSearcher):
+            searcher.exported = exported
+            searcher.trees.differences.keep_to(solving.timeout)
         attempts = [
             Attempt(
                 backend,
@@ -199,15 +202,36 @@ class PartJob:
             for turn, backend in enumerate(solving.backends, 1)
         ]
         rows = table.rows(slice(None)) if self._region.has_rows else None
-        part = solve(Setting(searcher, changing, block, rows, attempts, name))
+        part = work.solve(
+            Setting(cast(PairSearcher, searcher), changing, block, rows, attempts, work.name, exported)
+        )
         names = [*table.names, *(f"{table.names[column]}, in the second input" for column in changing)]
-        shown = replace(table, columns=searcher.pair.columns, names=Names(names))
-        for number, query in enumerate(searcher.exported or ()):
+        shown = replace(table, columns=block.columns, names=Names(names))
+        formats = ("lp",) if isinstance(self._model, NetworkModel) else ("lp", "smt2")
+        for number, query in enumerate(exported or ()):
             comments = [
-                f"Can {quoted(name)} be broken? Query {number}.",
+                f"Can {quoted(work.name)} be broken? Query {number}.",
                 MEANING,
                 *relaxed_in(block),
                 *searcher.legend(query, shown),
             ]
-            part.files.update(query_files(f"part{index}-query{number}", query, ("lp", "smt2"), comments))
+            part.files.update(query_files(f"part{index}-query{number}", query, formats, comments))
         return part, attempts[0]
+
+
+def opened(model: Model, region: Region, work: Work) -> tuple[Searcher, Block, list[int]]:
+    """Return a part's searcher, its block, and the columns of which that has copies."""
+    changing = [*work.changing, *following(model.columns, work.changing)]
+    block = region.block(np.zeros(1, np.intp)).with_copies(changing)
+    if work.condition is not None:
+        constraints = (*block.choices.constraints, work.condition)
+        block = block._replace(choices=replace(block.choices, constraints=constraints))
+    if isinstance(model, Pair) or changing:
+        assert isinstance(model, TreeModel)
+        return (
+            pair_searcher(model if isinstance(model, Pair) else twins_of(model, changing), block),
+            block,
+            changing,
+        )
+    assert work.property_of is not None
+    return searcher_for(model, block, work.property_of(model)), block, changing

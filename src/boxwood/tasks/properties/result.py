@@ -13,10 +13,13 @@ import pandas as pd
 from boxwood.arrays import Array, Floats
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.region import Region
-from boxwood.run.records import Parts, overall
+from boxwood.run.records import VERIFIED, Parts, overall
 from boxwood.tasks.options import Options
+from boxwood.tasks.properties.failures import failing_share, where_it_fails
 from boxwood.tasks.properties.parts import Part, PartJob, Work
+from boxwood.tasks.properties.where import Where
 from boxwood.tasks.results import Results, about_the_model
+from boxwood.tasks.sampling import Sample
 from boxwood.writing import write_files
 
 
@@ -51,7 +54,7 @@ class PropertyResult(Results[Parts]):
     def solve(self, options: Options, export_to: str | Path | None) -> Self:
         if export_to is not None:  # so that a folder which cannot be made costs no waiting
             write_files(Path(export_to), {}, overwrite=False)
-        solving = options.for_model(self.model)
+        self._solving = solving = options.for_model(self.model)
         self.fill(
             partial(PartJob, self.model, self.region, self._tasks, solving, export_to is not None), options
         )
@@ -88,6 +91,25 @@ class PropertyResult(Results[Parts]):
     def covered(self) -> pd.DataFrame:
         """The domain, one line a column."""
         return self.region.covered(np.zeros(1, np.intp))
+
+    def where(self, *, timeout: float | None = None) -> Where:
+        """The narrowest box that holds every violation. Outside it the property is proved.
+
+        At the time limit, which is the call's own by default, the box still holds them all.
+        """
+        solving = (
+            self._solving
+            if timeout is None
+            else self._solving._replace(timeout=Options(timeout=timeout).timeout or 0)
+        )
+        open_parts = [
+            work for work, part in zip(self._tasks, self._parts, strict=True) if part.verdict != VERIFIED
+        ]
+        return where_it_fails(self.model, self.region, open_parts, solving)
+
+    def sample(self, count: int = 100_000, *, seed: int = 0) -> Sample:
+        """Draw inputs uniformly from the domain, and count those that break the property. It is no proof."""
+        return failing_share(self.model, self.region, self._tasks, count, seed)
 
     def encoded_witness(self, index: int | None = None) -> Floats | None:
         """Of one part, or of the worst."""

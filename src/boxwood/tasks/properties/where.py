@@ -22,7 +22,7 @@ class Where(pd.DataFrame):  # type: ignore[misc]
 
     _metadata = ["condition", "reason", "sentence"]  # noqa: RUF012
     condition: str
-    """A formula that every violation meets, as `when` and `constraints` take it. Empty if none is narrowed."""
+    """A formula that every violation meets, for `when` or `constraints`. Empty if nothing is narrowed."""
     reason: str
     """Why the box may be wider than it need be. Empty if each of its ends has a violation."""
     sentence: str
