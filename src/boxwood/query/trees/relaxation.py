@@ -74,12 +74,21 @@ class Relaxation:
                 first, last = np.flatnonzero(heights >= heights.max() - spare)[[0, -1]]
                 if last - first + 1 < len(heights):
                     pieces[index] = _pieces(terms[index], edges[first], edges[last + 1])
-        self.lines, self._unit = _fit_lines(terms, pieces, self._lead)
+        self.lines, self._unit = _fit_lines(terms, pieces, self._lead) if terms else ([], 1.0)
+
+    def weighted_axes(self) -> tuple[list[tuple[int, int]], Floats]:
+        """Return each line's axis, turned so that it rises, and the slopes along them."""
+        if not self.lines:  # a class against itself, which needs nothing
+            return [(NO_OUTPUT, NO_OUTPUT)], np.ones(1)
+        axes = [
+            (line.term.plus, line.term.minus) if line.slope >= 0 else (line.term.minus, line.term.plus)
+            for line in self.lines
+        ]
+        return axes, np.abs([line.slope for line in self.lines])
 
     def query(self) -> TreeQuery:
         """Every point of the node at which the rival displaces the label solves it."""
-        axes = [(line.term.plus, line.term.minus)[:: 1 if line.slope >= 0 else -1] for line in self.lines]
-        slopes = np.abs([line.slope for line in self.lines])
+        axes, slopes = self.weighted_axes()
         total = weighted_sum([self._sums.query(*axis) for axis in axes], slopes / self._unit)
         needed = (self._lead - sum(line.intercept for line in self.lines)) / self._unit * self._sums.scale
         constant = total.constant - int(np.clip(np.floor(needed), -OUT_OF_REACH, OUT_OF_REACH))

@@ -68,12 +68,8 @@ class TermSums(SumBounds):
         """For a committee: a condition that holds wherever the rival wins. None if it never does."""
         if (relaxation := relaxation_for(rule, label, rival, self)) is None:
             return None
-        lines = relaxation.lines
-        axes = [(line.term.plus, line.term.minus)[:: 1 if line.slope >= 0 else -1] for line in lines]
-        total = combined(
-            [self.condition(Margin(plus, minus, 0.0)) for plus, minus in axes],
-            np.abs([each.slope for each in lines]),
-        )
+        lines, (axes, slopes) = relaxation.lines, relaxation.weighted_axes()
+        total = combined([self.condition(Margin(plus, minus, 0.0)) for plus, minus in axes], slopes)
         return replace(
             total, lead=rule.condition(label, rival)[1] - SLACK - sum(line.intercept for line in lines)
         )
