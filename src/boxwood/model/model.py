@@ -57,6 +57,8 @@ class InputHabits:
     casts_integer_arrays_to_float32: bool = False
     truncates_fills_to_integers: bool = False
     """An imputer writes a fraction into the rows, which an integer column cannot hold."""
+    reads_gaps_as_text: bool = False
+    """Among texts, a gap is the text that it prints as, so `pd.NA` is not NaN."""
     reads_by_position: bool = False
     """It takes a frame's columns in their order, whatever their names."""
     takes_more_columns: bool = False
