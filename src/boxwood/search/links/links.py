@@ -16,7 +16,7 @@ from boxwood.importers.derived_columns import columns_read_as_numbers
 from boxwood.model.derivation import following
 from boxwood.model.model import Model
 from boxwood.query.box import Box
-from boxwood.region.region import Block
+from boxwood.region.region import NOTHING_TO_CHECK, Block, Region
 from boxwood.search.space import Space
 
 MOST_NODES = 300
@@ -36,6 +36,26 @@ def space_and_links(model: Model, block: Block) -> tuple[Space, "Links | None"]:
         links = Links(space := Space(model, block, gaps), block, derived)
     links.fit_bounds()
     return space, links
+
+
+def require_room(model: Model, region: Region, is_named: Bools) -> None:
+    """Raise if in every row, interval arithmetic shows that the constraints hold one of these columns."""
+    if not (region.choices.constraints and len(region)):
+        return
+    is_held = is_named & ~region.table.ignored
+    for block in [region.block(np.zeros(1, np.intp))] if region.is_domain else region.blocks():
+        space, links = space_and_links(model, block)
+        assert links is not None
+        has_room, owners = space.bounds.lower < space.bounds.upper, space.recoding.owners
+        for slot, variable in enumerate(links.variables):
+            if is_held[owners[variable]] or owners[variable] in block.choices.dummies:
+                has_room[:, variable] &= links.may_move(slot)
+        moving = set(owners[has_room.any(axis=0)].tolist())
+        moving |= {index for group in block.choices.groups if moving & set(group) for index in group}
+        is_held &= ~np.isin(np.arange(len(is_held)), list(moving))
+        if not is_held.any():
+            return
+    region.table.names.refuse(is_held, f"under the constraints, {NOTHING_TO_CHECK}")
 
 
 class Links:
@@ -113,6 +133,17 @@ class Links:
             bound[:, self.columns[follows]] = outer(
                 self.limits[:, side, self.slots[follows]], anchor[:, self.columns[follows]]
             )
+
+    def may_move(self, slot: int) -> Bools:
+        """Say in which rows narrowing leaves this variable another value than its anchor."""
+        may_move = np.zeros(len(self.limits), dtype=bool)
+        for side, way in ((LOW, np.inf), (HIGH, -np.inf)):
+            boxes = self.limits.copy()
+            boxes[:, side, slot] = np.nextafter(self.anchors[:, slot], way)
+            is_empty = boxes[:, LOW, slot] > boxes[:, HIGH, slot]
+            boxes[is_empty] = self.limits[is_empty]
+            may_move |= ~is_empty & self.narrow(boxes, self.anchors)
+        return may_move
 
     def write(self, values: Floats, into: Floats) -> None:
         """Put the slots' values into a row of the space. A switch stands for a NaN, so its column stays."""
