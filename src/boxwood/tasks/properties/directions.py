@@ -16,6 +16,7 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder
 from boxwood.region.region import NOTHING_TO_CHECK, Region
 from boxwood.region.values import read_value_set
+from boxwood.search.links.links import require_room
 from boxwood.tasks.properties.reading import target_classes
 
 Order = int | Floats
@@ -54,6 +55,7 @@ def read_directions(
     ]
     table.names.refuse(is_named & (has_one_number | is_short), NOTHING_TO_CHECK)
     region.require_movement(is_named)
+    require_room(model, region, is_named)
     return _read_score(model, targets[0], score), orders
 
 

@@ -77,7 +77,7 @@ def verify_invariance(
         and not isinstance(loaded.scoring.rule, Decision)
     ):
         raise ModelError(f"this {loaded.kind} gives no probabilities, so `confidence` does not apply")
-    changing = changing_columns(region, columns)
+    changing = changing_columns(loaded, region, columns)
     work = [Work(_name_of(region, changing), changing, partial(_solve_invariance, confidence))]
     return PropertyResult(loaded, region, work).solve(options, export_to)
 
@@ -105,7 +105,7 @@ def largest_effect(
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
     model, target = model_for_target(model, table_of(domain), target)
     loaded, region = trees_on_domain(model, domain, moves)
-    changing = changing_columns(region, columns)
+    changing = changing_columns(loaded, region, columns)
     targets = target_classes(loaded, target)
     name, classes = _name_of(region, changing), [] if loaded.classes is None else loaded.classes.tolist()
     work = [

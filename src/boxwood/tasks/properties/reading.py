@@ -8,12 +8,14 @@ from boxwood.data.names import listing
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
 from boxwood.importers.forms import is_a_deep_network, require_trees
+from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.choices import read_groups
 from boxwood.region.constraints import with_constrained_columns
 from boxwood.region.domain import rows_in_domain, table_of, whole_domain
 from boxwood.region.reading import read_rows, require_classifier
 from boxwood.region.region import Region
+from boxwood.search.links.links import require_room
 
 
 def trees_on_domain(source: Any, domain: Any, moves: Any) -> tuple[TreeModel, Region]:
@@ -30,16 +32,17 @@ def rows_along(source: Any, X: Any, columns: Any, domain: Any, moves: Any) -> tu
     is_changing = _with_their_groups(names.mask(columns, "columns"), read_groups(names, moves.get("one_hot")))
     fixed = [names[index] for index in np.flatnonzero(~is_changing).tolist() if index not in names.derived]
     model, region = rows_in_domain(source, X, domain, fixed, moves, widens=False)
-    changing_columns(region, columns)
+    changing_columns(model, region, columns)
     return model, region
 
 
-def changing_columns(region: Region, columns: Any) -> list[int]:
+def changing_columns(model: Model, region: Region, columns: Any) -> list[int]:
     """One dummy stands for its whole group. It is an error if one of the named ones cannot move."""
     is_named = region.table.names.mask(columns, "columns")
     if not is_named.any():
         raise InputError("name at least one column")
     region.require_movement(is_named)
+    require_room(model, region, is_named)
     return np.flatnonzero(_with_their_groups(is_named, region.choices.groups)).tolist()
 
 
