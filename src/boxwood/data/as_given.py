@@ -38,7 +38,8 @@ def check_reading(model: Model, table: Table, label: Hashable | None, most: int 
                 f"put them in its order, here and where it runs: {listing(table.names)}"
             )
         if model.habits.reads_by_position:  # LightGBM would print its refusal of anything else
-            ways = [] if table.container.is_polars and table.categorical.any() else [read]
+            has_text = table.container.is_polars and any(table.container.kinds[at] == "O" for at in read)
+            ways = [] if has_text and table.categorical.any() else [read]
         else:
             ways = [given] if given == read else [given, read]
     count = len(table) if most is None else min(most, len(table))

@@ -13,6 +13,7 @@ from scipy import sparse
 from boxwood.arrays import Array, Bools, Ints
 from boxwood.data.sparse_rows import SparseRows, take_rows
 from boxwood.errors import InputError
+from boxwood.importers.hints import refuse_other_tables
 from boxwood.model.columns import numpy_dtype_of
 from boxwood.model.model import InputHabits
 
@@ -89,6 +90,7 @@ class Container:
 
 
 def unpack(data: Any, habits: InputHabits) -> Container:
+    refuse_other_tables(data)
     is_polars = type(data).__module__.partition(".")[0] == "polars" and hasattr(data, "get_columns")
     if is_polars or isinstance(data, pd.DataFrame):
         frame = _from_polars(data) if is_polars else data

@@ -11,6 +11,7 @@ import pandas as pd
 
 from boxwood.arrays import Bools, Floats
 from boxwood.errors import InputError
+from boxwood.importers.hints import refuse_other_tables
 from boxwood.model.columns import loose_name
 
 _MOST_LISTED = 8
@@ -77,7 +78,7 @@ class Names:
         return index
 
     def mask(self, names: Any, option: str) -> Bools:
-        if is_keyed_by_name(names) or isinstance(names, pd.DataFrame):
+        if is_keyed_by_name(names) or hasattr(names, "schema") or isinstance(names, pd.DataFrame):
             raise InputError(
                 f"{option} takes a list of columns, and would not read the values given with them"
             )
@@ -97,6 +98,7 @@ class Names:
 
     def spread(self, given: Any, option: str, default: float) -> Floats:
         """One number a column, from a number, a sequence in the table's order, or a mapping by name."""
+        given = _with_its_names(given, option)
         by_column = self.items(given, option) if is_mapping(given) else None
         try:
             numbers = np.asarray(given if by_column is None else list(by_column.values()))
@@ -125,6 +127,21 @@ class Names:
         if not (places := self._places):
             return list(range(len(self)))
         return sorted((index for index, place in enumerate(places) if place >= 0), key=places.__getitem__)
+
+
+def _with_its_names(given: Any, option: str) -> Any:
+    """A frame of one row, such as polars' `std()`, is a mapping, and so is a named tuple."""
+    if isinstance(given, list) and len(given) == 1 and is_keyed_by_name(given[0]):
+        return given[0]
+    if isinstance(given, tuple) and hasattr(given, "_fields"):
+        return pd.Series(list(given), given._fields, dtype=object)
+    if is_mapping(given) or not hasattr(given, "columns"):
+        return given
+    refuse_other_tables(given)
+    if len(given) != 1:
+        raise InputError(f"{option} is a frame of {len(given)} rows; give one row, or a mapping by name")
+    row = given.astype(object).iloc[0] if isinstance(given, pd.DataFrame) else given.row(0)
+    return pd.Series(list(row), list(given.columns), dtype=object)
 
 
 def is_mapping(value: Any) -> bool:

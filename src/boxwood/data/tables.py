@@ -72,6 +72,11 @@ class Table:
     def _kinds(self) -> list[str]:
         return ["O" if place is None else self.container.kinds[place] for place in self.places]
 
+    @property
+    def holds_numbers(self) -> Bools:
+        """The columns in which the user's table has numbers, whatever the model takes them for."""
+        return np.array([kind in "iuf" for kind in self._kinds])
+
     @cached_property
     def categorical_numbers(self) -> Bools:
         """The categorical columns that a part of the model reads as numbers."""
@@ -191,7 +196,12 @@ class Table:
                 is_as_given = np.array_equal(rows[present, index], original, equal_nan=True)
             if place is not None and not is_as_given:
                 replaced[place] = self._decoded(index, rows[:, index])
-        return self.container.rebuild(replaced, present)
+        rebuilt = self.container.rebuild(replaced, present)
+        # LightGBM's Booster would round an array of objects to float32.
+        are_numbers = (
+            c.passed_as == "codes" or (c.categories is None and not c.ignored) for c in self.columns
+        )
+        return rebuilt.astype(np.float64) if self.container.frame is None and all(are_numbers) else rebuilt
 
     def features(self, rows: Floats) -> pd.DataFrame:
         """Encoded rows under the names of the columns that the model reads."""
@@ -289,6 +299,8 @@ def read_table(
             if column.categories is None:
                 return _numbers(series, column, habits, where, is_array=container.frame is None)
             _check_category_container(series, column, container, where)
+            if habits.reads_gaps_as_text and column.passed_as == "objects":
+                _check_spelling_of_gaps(series, where)
             return _codes(series, column, others.setdefault(index, []), where)
 
         if isinstance(values, SparseRows):
@@ -379,8 +391,24 @@ def _check_category_container(series: pd.Series, column: Column, container: Cont
         raise InputError(
             f"{where}: the model knows its categories by name, so pass a DataFrame, not an array"
         )
+    if column.passed_as == "pandas category" and container.is_polars and series.dtype.kind in "biuf":
+        known, values = list(column.categories or ()), series.dropna().astype(np.float64)
+        if len(values) and (known != list(range(len(known))) or not values.isin(range(len(known))).all()):
+            raise InputError(
+                f"{where}: the model would read polars' numbers as codes, not as the categories "
+                f"{listing(known)}; use a pandas `category`, both here and where the model runs"
+            )
     if column.passed_as == "codes" and isinstance(series.dtype, pd.CategoricalDtype):
         raise InputError(f"{where}: the model stores no category names, so pass the codes (.cat.codes)")
+
+
+def _check_spelling_of_gaps(series: pd.Series, where: str) -> None:
+    for gap in np.asarray(series[series.isna()], dtype=object):
+        if str(gap) not in ("nan", "None"):
+            raise InputError(
+                f"{where}: the model would read a gap as the text {str(gap)!r}; "
+                "use objects with NaN or None, both here and where the model runs"
+            )
 
 
 def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> Floats:

@@ -16,6 +16,7 @@ from boxwood.files.csv_reader import CsvDialect
 from boxwood.files.read import Reading, read_data, read_with_categories
 from boxwood.importers import load_model
 from boxwood.importers.derived_columns import with_further_columns
+from boxwood.importers.hints import Hints
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
@@ -165,14 +166,26 @@ def _read_model(sources: Sources, table: Any) -> Model:
     options = {name: value for name in MODEL_OPTIONS if (value := getattr(sources, name)) is not None}
     options["target"] = options.pop("output_index", None)
     load = partial(load_model, sources.model, trust_pickle=sources.trust_pickle, **options)
+    is_file = isinstance(table, Path)
+    if table is None or (is_file and table.suffix.lower() not in (".parquet", ".pq")):
+        return load()  # no other file stores dtypes
     try:
-        return load()
+        model = load()
     except DtypesNeededError:
-        is_file = isinstance(table, Path)
-        if table is None or (is_file and table.suffix.lower() not in (".parquet", ".pq")):
-            raise  # no other file stores dtypes
-    frame = read_with_categories(table) if is_file else table
-    return load(like=_without(frame, sources.label, *(sources.ignore or ())))
+        model = None
+    if model is not None and not any(column.passed_as == "pandas category" for column in model.columns):
+        return model
+    frame = _without(
+        read_with_categories(table) if is_file else table, sources.label, *(sources.ignore or ())
+    )
+    return load(like=frame) if model is None or _has_other_categories(frame, model) else model
+
+
+def _has_other_categories(table: Any, model: Model) -> bool:
+    """Whether the table has the category dtype in a column that the model took for a number."""
+    shown = Hints(tables=(table,))
+    numbers = (shown.columns(c.name, i) for i, c in enumerate(model.columns) if c.categories is None)
+    return any(isinstance(series.dtype, pd.CategoricalDtype) for found in numbers for series in found)
 
 
 def _without(rows: Any, *names: Any) -> Any:

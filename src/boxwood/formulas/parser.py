@@ -134,8 +134,8 @@ class _Parser:
                 return apply("isna", self.number(operand, depth + 1))
             case ast.Call(func=ast.Name(id="isna")):
                 self._fail(node, "isna() takes one value")
-            case ast.Name():  # a boolean column
-                return apply("equal", self.number(node, depth), number(1))
+            case ast.Name():  # as in Python, any number but zero is true, and so is NaN
+                return negation(apply("equal", self.number(node, depth), number(0)))
         self.number(node, depth)  # which may have a more telling fault
         self._fail(node, "this is a number, where a condition such as `a <= b` is needed")
 

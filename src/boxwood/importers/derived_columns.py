@@ -64,12 +64,13 @@ def with_derived_columns(model: Model, formulas: Mapping[str, Formula], step: An
     """`step` is the Pipeline's step that adds these columns, if they are not worked out before it."""
     model = require_trees(model, "derived columns are for")
     places, columns = _places(model.columns), list(model.columns)
-    if step is None:  # one that the model does not read is a column too, since a constraint may name it
-        columns = _with_inputs(columns, [(name, None) for name in formulas], as_numbers=False)
+    # One that the model does not read is a column too, since a constraint may name it.
+    made = [name for name in formulas if step is None or loose_name(name) in places]
+    columns = _with_inputs(columns, [(name, None) for name in made], as_numbers=False)
     read = {
         index: formula
         for name, formula in formulas.items()
-        if (index := _places(columns).get(loose_name(name))) is not None and not columns[index].ignored
+        if (index := _places(columns).get(loose_name(name))) is not None
     }
     columns = _with_inputs(
         columns, [use for formula in read.values() for use in _uses(formula.term)], as_numbers=True

@@ -1,15 +1,16 @@
 """What the user can tell an importer that the model itself does not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from boxwood.errors import InputError
 from boxwood.formulas.terms import Formula
-from boxwood.model.columns import loose_name, numpy_dtype_of
+from boxwood.model.columns import Column, loose_name, numpy_dtype_of
 
 
 class FurtherValues(dict[int, list[Any]]):
@@ -18,6 +19,35 @@ class FurtherValues(dict[int, list[Any]]):
 
 class ListedCategories(FurtherValues):
     """In place of a table: the positions of the columns that are `free`, with any categories listed."""
+
+
+class PeerCategories(FurtherValues):
+    """In place of a table: the texts that only other models of the same columns know.
+
+    They are not the user's values, so only a step that gives some texts a meaning of its own reads them.
+    """
+
+    @classmethod
+    def beside(cls, columns: Sequence[Column], peers: Iterable[tuple[int, Column]]) -> Self:
+        """Each of the other models' columns comes with its position among these."""
+        found = cls()
+        for index, peer in peers:
+            if index < len(columns) and columns[index].categories is not None:
+                texts = (value for value in peer.categories or () if isinstance(value, str))
+                if further := [text for text in texts if text not in columns[index].category_set]:
+                    found.setdefault(index, []).extend(further)
+        return found
+
+
+def refuse_other_tables(table: Any) -> None:
+    """NumPy would take a table of another library by position, and lose its columns' names."""
+    kind = type(table)
+    package = kind.__module__.partition(".")[0]
+    is_known = isinstance(table, pd.DataFrame) or (package == "polars" and hasattr(kind, "get_columns"))
+    if hasattr(kind, "columns") and not is_known:
+        raise InputError(
+            f"a {package} {kind.__name__} is not read; convert it to a pandas or polars DataFrame"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +67,10 @@ class Hints:
     as_trees: bool = False
     """Read a linear model as trees and curves, and not as a network with no hidden layer."""
 
+    def __post_init__(self) -> None:
+        for table in self.tables:
+            refuse_other_tables(table)
+
     def stated(self, *options: str) -> tuple[str, ...]:
         """Those of these options that were given, for `Model.stated`. An importer names all that it reads."""
         given = {option: getattr(self, option) for option in options}
@@ -50,7 +84,11 @@ class Hints:
 
     @property
     def rows_are_sparse(self) -> bool:
-        return bool(self.tables) and bool(sparse.issparse(self.tables[-1]))
+        tables = [table for table in self.tables if not isinstance(table, PeerCategories)]
+        return bool(tables) and bool(sparse.issparse(tables[-1]))
+
+    def peer_categories(self, position: int) -> list[str]:
+        return [text for t in self.tables if isinstance(t, PeerCategories) for text in t.get(position, ())]
 
     def categories(self, name: str | None, position: int) -> list[Any]:
         """The column's distinct values in all the tables, without gaps."""
@@ -83,6 +121,8 @@ class Hints:
         """The column from each table that has it."""
         found = []
         for table in self.tables:
+            if isinstance(table, PeerCategories):
+                continue
             if isinstance(table, FurtherValues):
                 found += [pd.Series(table[position], dtype=object)] if position in table else []
             elif hasattr(table, "columns"):

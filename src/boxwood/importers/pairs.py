@@ -10,7 +10,7 @@ from boxwood.arrays import Ints
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
 from boxwood.importers.forms import require_trees
-from boxwood.importers.hints import Hints, ListedCategories
+from boxwood.importers.hints import Hints, ListedCategories, PeerCategories
 from boxwood.model.columns import loose_name
 from boxwood.model.pair import Pair, pair_of
 from boxwood.model.tree_model import TreeModel
@@ -19,9 +19,20 @@ from boxwood.model.tree_model import TreeModel
 def load_pair(old: Any, new: Any, table: Any) -> Pair:
     first, second = (require_trees(model_for_table(source, table)) for source in (old, new))
     _require_one_order(first, second, table)
-    pair = pair_of([first, second], [np.arange(len(first.columns)), _layout(first, second)])
+    layouts = [np.arange(len(first.columns)), _layout(first, second)]
+    pair = pair_of([_beside(first, second, *layouts), _beside(second, first, *layouts[::-1])], layouts)
     dtypes = Hints(tables=(table,)).narrow_dtypes([column.name for column in pair.columns])
     return replace(pair, with_table=partial(_again, pair), narrow_dtypes=dtypes)
+
+
+def _beside(model: TreeModel, other: TreeModel, layout: Ints, other_layout: Ints) -> TreeModel:
+    """The model, having read the categories that only the other knows, which need not be unseen to it."""
+    if not (model.habits.depends_on_table and model.with_table):
+        return model
+    index_of = {place: index for index, place in enumerate(layout.tolist())}
+    peers = zip(other_layout.tolist(), other.columns, strict=True)
+    texts = PeerCategories.beside(model.columns, ((index_of[at], c) for at, c in peers if at in index_of))
+    return require_trees(model.with_table(texts)) if texts else model
 
 
 def _require_one_order(first: TreeModel, second: TreeModel, table: Any) -> None:

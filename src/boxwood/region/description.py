@@ -65,6 +65,12 @@ def notes(region: "Region") -> tuple[str, ...]:
     choices, found = region.choices, []
     if region.perturbation is not None and region.perturbation.scale_note:
         found.append(region.perturbation.scale_note)
+    if region.perturbation is not None and region.perturbation.left_out:
+        names = [column_name(region.table.names[index]) for index in region.perturbation.left_out]
+        found.append(
+            "The model takes these numbers as categories, so they stay fixed unless named in `free`: "
+            f"{shortened(names)}."
+        )
     if dear := [
         column_name(region.table.names[i]) for i in choices.discrete if choices.cost[i] > region.radius
     ]:

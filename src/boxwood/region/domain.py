@@ -8,7 +8,7 @@ import pandas as pd
 
 from boxwood.arrays import Bools
 from boxwood.data.containers import to_polars
-from boxwood.data.derived_values import check_derived_values
+from boxwood.data.derived_values import check_derived_values, refuse_rounded_columns
 from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
@@ -126,6 +126,7 @@ def rows_in_domain(
         shown = read_table(
             domain, model.columns, model.habits, unseen=table.unseen, used=model.used_columns()
         )
+        refuse_rounded_columns(model, shown)
         table, allowed, sets = _extent_of(shown, table, coded)
     else:
         coder, is_named_whole = Coder(table), table.names.mask(given.get("integer"), "integer")

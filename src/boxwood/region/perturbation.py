@@ -42,6 +42,8 @@ class Perturbation:
     """A row may lie outside `floor .. ceiling`, and its box then reaches out to it."""
     scale_note: str = ""
     """For a scale that was named: the units that came of it, in words."""
+    left_out: tuple[int, ...] = ()
+    """The columns of numbers that one epsilon for all does not move, because they are categories."""
 
     @classmethod
     def resolve(cls, table: Table, habits: InputHabits, choices: Choices, epsilon: Any, moves: Moves) -> Self:
@@ -60,10 +62,7 @@ class Perturbation:
         else:
             steps = _non_negative(table, epsilon, "epsilon")
         if table.given.any():
-            is_number = [
-                place is not None and table.container.kinds[place] in "iuf" for place in table.places
-            ]
-            table.refuse_held((steps > 0) & table.given & is_number & ~is_fixed)
+            table.refuse_held((steps > 0) & table.given & table.holds_numbers & ~is_fixed)
         if steps.any() and table.boolean.any() and not (table.movable.any() or choices.discrete):
             raise InputError("every column is categorical or boolean, so none can move; name some in `free`")
         asked = (steps > 0) & table.movable & ~is_fixed & ~is_dummy
@@ -128,7 +127,9 @@ class Perturbation:
                 f"The unit is each column's {scale} in the {n_measured:,} rows{source}: "
                 f"{', '.join(shown)}{more}."
             )
-        return cls(down, up, floor, ceiling, is_share, clip is not None, note)
+        stays = (steps > 0) & table.categorical & table.used & ~is_fixed & ~is_free
+        left_out = tuple(np.flatnonzero(stays & table.holds_numbers).tolist()) if stays.any() else ()
+        return cls(down, up, floor, ceiling, is_share, clip is not None, note, left_out)
 
     @property
     def units(self) -> Floats:
@@ -266,6 +267,8 @@ def read_limits(names: Names, given: Any, option: str) -> tuple[Floats, Floats]:
         low, high = ({name: ends[side] for name, ends in ranges.items()} for side in (0, 1))
     else:
         try:
+            if hasattr(given, "columns"):  # it would unpack into columns, not rows
+                raise TypeError
             low, high = (None, None) if given is None else given
         except (TypeError, ValueError):
             raise InputError(f"{option} must be (low, high), or a mapping from column names") from None

@@ -13,6 +13,7 @@ from scipy import sparse
 from boxwood.arrays import Ints
 from boxwood.data.as_given import check_derived_alone, check_reading
 from boxwood.data.containers import unpack
+from boxwood.data.derived_values import refuse_rounded_columns
 from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_labels, read_table
 from boxwood.errors import InputError, ModelError
@@ -207,6 +208,7 @@ def _read_table(
             raise InputError(
                 "the model has no column names, and the table's numbered columns are out of order; sort them"
             )
+    refuse_rounded_columns(model, table)
     if model.habits.computes_in_input_precision or not model.has_float32:
         check_reading(model, table, label, most)
     check_derived_alone(model, table, most)

@@ -350,6 +350,12 @@ def _check_bounds(
         lower.refuse_held(differ.any(axis=0) & lower.given)
         refuse(differ, "the bounds differ on a categorical column; name it in `free` to let it change")
     refuse((low > high) & ~is_free, "the lower bound is above the upper bound")
+    for group in choices.groups:  # bounds that let one dummy change say that the others do not
+        is_dummy, holds_both = lower.marked(group), (low <= 0) & (high >= 1)
+        refuse(
+            is_dummy & ~holds_both & np.any(is_dummy & holds_both, axis=1, keepdims=True),
+            "its bounds hold it, but not all of its group; give it 0 and 1, or leave it out of `one_hot`",
+        )
     for index, values in choices.allowed.items():
         ends = np.array([low[:, index], high[:, index]])
         uncovered = ((ends != rows[:, index]) & ~np.isin(ends, values) & ~np.isnan(ends)).any(axis=0)

@@ -141,10 +141,12 @@ def _read_columns(
 
     columns, codes = [Column(name) for name in names], {}
     levels = _pandas_categories(stored, names, seen, hints)
+    marks_gaps = _marks_gaps(stored)
     for index in sorted({*seen, *levels}):
         # Rare categories also set the missing type. No split lists them, and a gap then acts as they do.
         lists_all = splits[index].by_number or len(splits[index].codes) == len(levels.get(index, ()))
         column = Column(names[index], gap_is_category=(splits[index].knows_gaps and lists_all) or None)
+        column = replace(column, may_know_gaps=not (marks_gaps or column.gap_is_category))
         if index in levels:
             codes[index] = np.arange(len(levels[index]))
             columns[index] = replace(column, categories=tuple(levels[index]), passed_as="pandas category")
@@ -160,6 +162,15 @@ def _read_columns(
     return tuple(columns), codes
 
 
+def _marks_gaps(stored: StoredModel) -> bool:
+    """With `zero_as_missing` or `use_missing=False`, gaps among categories leave no trace in the trees."""
+    if stored.marks_gaps is not None:
+        return stored.marks_gaps
+    # Without the settings, only a split on a number that has learned where NaN goes shows the default.
+    kinds = (tree.decision_type[tree.decision_type & CATEGORICAL == 0] for tree in stored.trees)
+    return any((kind >> 2 & 3 == NAN_IS_MISSING).any() for kind in kinds)
+
+
 def _pandas_categories(
     stored: StoredModel, names: list[Any], seen: dict[int, set[int]], hints: Hints
 ) -> dict[int, list[Any]]:
@@ -170,21 +181,29 @@ def _pandas_categories(
     named = _category_columns(names, hints)
     if not named and stored.declared_categorical is not None:
         named = sorted({*seen, *stored.declared_categorical})
-        # A code past its list shows that the column held plain codes, and that the list is another's.
-        highest = [max(seen.get(index, ()), default=-1) for index in named]
-        if any(code >= len(known) for code, known in zip(highest, levels, strict=False)):
+        others = [info for index, info in enumerate(infos) if index not in named]
+        pairs = zip(named, levels, strict=False)
+        if any(_may_be_anothers(known, max(seen.get(i, ()), default=-1), others) for i, known in pairs):
             named = []
-        # A list of numbers may also be that of a column which was split by its codes, as a number.
-        for known in levels:
-            if known != list(range(len(known))) and not any(isinstance(value, str) for value in known):
-                ranges = filter(None, (re.fullmatch(r"\[\d+:(\d+)\]", info) for info in infos))
-                named = [] if any(int(found[1]) < len(known) for found in ranges) else named
     if len(named) != len(levels):
         raise DtypesNeededError(
             "this LightGBM model does not store which columns had pandas categories (ordered ones, perhaps); "
             "pass like= a DataFrame with the dtypes of its training table, or --like a Parquet file of it"
         )
     return dict(zip(named, levels, strict=True))
+
+
+def _may_be_anothers(known: list[Any], highest_code: int, others: list[str]) -> bool:
+    """Whether a declared column may have held plain codes, while one of the others had this list."""
+    if highest_code >= len(known):
+        return True
+    if known == list(range(len(known))):  # its names are its codes, whoever has it
+        return False
+    tops = [int(found[1]) for info in others if (found := re.fullmatch(r"\[\d+:(\d+)\]", info))]
+    if pd.to_numeric(pd.Series(known, dtype=object), errors="coerce").notna().any():
+        return "none" in others or any(top < len(known) for top in tops)
+    # Words in the wrong column stop the reading of any table or domain, so the better fit is enough.
+    return 0 <= highest_code < len(known) - 1 and len(known) - 1 in tops
 
 
 def _category_columns(names: list[Any], hints: Hints) -> list[int]:

@@ -38,3 +38,5 @@ class StoredModel(NamedTuple):
     declared_categorical: list[int] | None
     """None if a column may have been categorical without leaving a trace."""
     trees: list[StoredTree]
+    marks_gaps: bool | None = None
+    """Whether training was set to mark the columns in which it met NaN. None if that is not stored."""

@@ -17,6 +17,7 @@ def read_text(text: str) -> StoredModel:
     header, blocks, footer = _sections(text.replace("\r\n", "\n"))
     levels = re.search(r"^pandas_categorical:(.*)$", footer, re.MULTILINE)
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
+    settings = dict(re.findall(r"^\[(use_missing|zero_as_missing): (\d)\]$", footer, re.MULTILINE))
     return StoredModel(
         kind="LightGBM model",
         objective=header.get("objective", "custom"),
@@ -29,6 +30,7 @@ def read_text(text: str) -> StoredModel:
         pandas_categories=(levels and json.loads(levels[1])) or [],
         declared_categorical=list(map(int, declared[1].split(","))) if declared else [],
         trees=list(map(_read_tree, blocks)),
+        marks_gaps=settings == {"use_missing": "1", "zero_as_missing": "0"} if settings else None,
     )
 
 

@@ -51,7 +51,8 @@ class Pipeline:
         }
         transform = partial(_transform, TableRuntime(Session(self._proto), self._inputs, columns))
         described, lookups = tabulate(transform, columns, features, inner, known_numbers)
-        return trees_on_columns(inner, transform, described, features, lookups)
+        model = trees_on_columns(inner, transform, described, features, lookups)
+        return replace(model, habits=replace(model.habits, reads_gaps_as_text=True))
 
     def _columns(self, names: Sequence[str | None]) -> list[Column]:
         front, columns = self._front, list[Column]()

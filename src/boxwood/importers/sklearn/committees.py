@@ -13,7 +13,7 @@ from sklearn.multiclass import _predict_binary
 from boxwood.arrays import Floats
 from boxwood.errors import ModelError
 from boxwood.importers.check import check_import
-from boxwood.importers.hints import Hints
+from boxwood.importers.hints import Hints, PeerCategories
 from boxwood.importers.objects import import_object
 from boxwood.model.decision import Decision, response_of
 from boxwood.model.merge import merge
@@ -96,6 +96,15 @@ def members_of(wrapper: Any, estimators: Sequence[Any], n_classes: int, hints: H
             raise ModelError(f"a member of this {kind} is not {wanted}")
         check_import(model)
         models.append(model)
+    peers = [peer for model in models for peer in enumerate(model.columns)]
+    for place, model in enumerate(models):
+        if model.habits.depends_on_table and (texts := PeerCategories.beside(model.columns, peers)):
+            again = import_object(
+                estimators[place], replace(hints, as_trees=True, tables=(texts, *hints.tables))
+            )
+            assert isinstance(again, TreeModel)
+            check_import(again)
+            models[place] = again
     return models
 
 

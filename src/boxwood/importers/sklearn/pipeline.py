@@ -1,5 +1,6 @@
 """A Pipeline, as a model that takes its input columns, in their own units and categories."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from boxwood.errors import InputError, ModelError
+from boxwood.errors import DtypesNeededError, InputError, ModelError
 from boxwood.importers.derived_columns import with_derived_columns
 from boxwood.importers.hints import FurtherValues, Hints
 from boxwood.importers.objects import import_object
@@ -43,9 +44,9 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
         return replace(
             model.with_columns(with_refusals_of(steps[0], model.columns)), kind=kind, with_table=None
         )
-    inner = import_object(last, replace(hints, tables=(), formulas={}) if steps else hints)
     if not steps:
-        return inner
+        return import_object(last, hints)
+    inner = _import_last(steps, last, hints)
     if (
         any(column.passed_as == "given" for column in inner.columns)
         or getattr(inner, "inputs", None)
@@ -101,6 +102,19 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
         return network_on_columns(network, features, lookups)
     assert isinstance(inner, TreeModel)
     return replace(trees_on_columns(inner, transform, columns, features, lookups), **common)
+
+
+def _import_last(steps: Sequence[Any], last: Any, hints: Hints) -> Model:
+    """A model that does not store its columns' dtypes gets them from a table, as that reaches it."""
+    try:
+        return import_object(last, replace(hints, tables=(), formulas={}))
+    except DtypesNeededError as error:
+        names = _input_names(steps)
+        for table in (table for table in hints.tables if isinstance(table, pd.DataFrame)):
+            with contextlib.suppress(KeyError, TypeError, ValueError, DtypesNeededError):
+                after = _transform(steps, False, (table if names[0] is None else table[names])[:1].copy())
+                return import_object(last, replace(hints, tables=(after,), formulas={}))
+        raise error
 
 
 def _flattened(pipeline: Any) -> list[Any]:

@@ -59,10 +59,11 @@ def _to_float(lineage: Lineage, step: Any, feature: Feature) -> Feature:
 
 
 def _without_null_strings(lineage: Lineage, cleaner: Any, feature: Feature) -> Feature:
-    """Any run of spaces is a gap too, so only the spellings that the tables have become categories."""
+    """Any run of spaces is a gap too, so only the spellings that tables or other models have count."""
     if not feature.is_numeric:
         return feature
-    texts = filter(_is_text, lineage.values_in(feature))
+    values = dict.fromkeys([*lineage.values_in(feature), *lineage.hints.peer_categories(feature.column)])
+    texts = filter(_is_text, values)
     spellings = [text for text in texts if text.isspace() or text in cleaner.null_strings_]
     # They become None among objects and NaN among strings, and stay as they are in a `category`.
     for series in lineage.hints.columns(lineage.names[feature.column], feature.column) if spellings else ():

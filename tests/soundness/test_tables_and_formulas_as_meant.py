@@ -1,0 +1,220 @@
+"""Options, tables and formulas that could be read in another way than their user and the library do."""
+
+from collections import namedtuple
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+import boxwood as bw
+
+DUMMIES = pd.DataFrame(np.eye(3), columns=list("abc"))
+
+
+def tree():
+    return DecisionTreeClassifier(random_state=0)
+
+
+def booster(**options):
+    return lightgbm.LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1, min_data_per_group=5, **options)
+
+
+@pytest.fixture(scope="module")
+def loans():
+    draw = np.random.default_rng(0)
+    X = pd.DataFrame({"Amount": draw.uniform(100, 1000, 300), "Income": draw.uniform(20, 90, 300)})
+    X = X.assign(Term=draw.choice([12.0, 24, 36], 300))
+    return X, make_pipeline(make_column_transformer(("passthrough", list(X))), tree()).fit(X, X.Amount > 500)
+
+
+ROW = pd.DataFrame({"Amount": [450.0], "Income": 50.0, "Term": 12.0})
+STEPS = {"Term": 0.0, "Income": 1.0, "Amount": 100.0}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [pd.DataFrame([STEPS]), pl.DataFrame([STEPS]), namedtuple("Steps", STEPS)(**STEPS), [pd.Series(STEPS)]],
+    ids=["pandas", "polars", "named tuple", "list of a series"],
+)
+def test_one_row_of_an_option_is_read_by_name(loans, steps):
+    assert loans[1].predict(ROW) != loans[1].predict(ROW.assign(Amount=550.0))
+    assert bw.verify(loans[1], ROW, epsilon=steps).verdicts[0] == "violated"
+
+
+def test_the_ends_of_a_domain_are_read_by_name(loans):
+    train = pl.DataFrame({name: loans[0][name].to_numpy() for name in STEPS})
+    assert bw.verify_invariance(loans[1], ["Amount"], domain=(train.min(), train.max())).verdict == "violated"
+    with pytest.raises(bw.InputError, match="a frame of 3 rows"):
+        bw.verify(loans[1], ROW, epsilon=loans[0].std().to_frame())
+    with pytest.raises(bw.InputError, match=r"must be \(low, high\)"):
+        bw.verify(loans[1], ROW, epsilon=1, clip=train[:3, :2])
+
+
+def test_an_arrow_table_is_refused_by_name(loans):
+    for model in (loans[1], bw.load_model(tree().fit(loans[0], loans[0].Amount > 500))):
+        with pytest.raises(bw.InputError, match="pyarrow Table is not read"):
+            bw.verify(model, pa.table(ROW), epsilon=1)
+
+
+@pytest.mark.parametrize("levels", [["12", "24", "36", "60"], ["lo", "mid", "hi", "top"]])
+def test_a_list_of_categories_is_not_given_to_a_column_of_codes(levels):
+    draw = np.random.default_rng(0)
+    grade = pd.Categorical(draw.choice(levels, 400), levels, ordered=True)
+    X = pd.DataFrame({"grade": grade, "zone": draw.integers(0, 3, 400)})
+    y = (X.grade <= levels[1]) & (X.zone == 1)
+    model = booster().fit(X, y, categorical_feature=["zone"])
+    with pytest.raises(bw.ModelError, match="like="):
+        bw.verify_invariance(model, ["zone"])
+    assert not bw.audit(model=model, data=X, check=[{"kind": "invariance", "columns": ["zone"]}]).passed
+    as_it_is = make_column_transformer(("passthrough", list(X)), verbose_feature_names_out=False)
+    pipeline = make_pipeline(as_it_is.set_output(transform="pandas").fit(X), model)
+    assert set(bw.verify_invariance(pipeline, ["zone"], domain=X).witness.zone) <= {0, 1, 2}
+
+
+def test_an_audits_table_settles_whose_list_it_is():
+    draw = np.random.default_rng(0)
+    grade = pd.Categorical(draw.choice(list("pqr"), 400), ordered=True)
+    X = pd.DataFrame({"grade": grade, "zone": draw.integers(0, 3, 400)})
+    model = booster().fit(X, (X.grade == "p") & (X.zone == 1), categorical_feature=["zone"])
+    assert not bw.audit(model=model, data=X, check=[{"kind": "invariance", "columns": ["zone"]}]).passed
+
+
+def test_polars_integers_are_not_taken_for_the_names_of_categories():
+    draw = np.random.default_rng(0)
+    X = pd.DataFrame({"kids": pd.Categorical(draw.choice([0, 1, 2, 4], 400)), "x": draw.random(400)})
+    model = booster().fit(X, np.where(X.kids == 4, X.x > 0.2, X.x > 0.6))
+    with pytest.raises(bw.InputError, match="as codes"):
+        bw.verify(model, pl.DataFrame({"kids": [4], "x": [0.55]}), epsilon=0.1)
+
+
+@pytest.mark.parametrize("options", [{"zero_as_missing": True}, {"use_missing": False}])
+def test_free_covers_a_gap_that_lightgbm_did_not_record(options):
+    n_flips = 0
+    for seed in range(6):
+        draw = np.random.default_rng(seed)
+        X = pd.DataFrame(
+            {"c": pd.Categorical(draw.choice(["a", "b", "c", None], 600)), "x": draw.random(600)}
+        )
+        model = booster(**options).fit(X, draw.random(600) < 0.5 + 0.3 * np.sin(9 * X.x + X.c.cat.codes * 2))
+        rows = X.dropna()[:100]
+        flips = model.predict(rows.assign(c=rows.c.where(rows.x < 0))) != model.predict(rows)
+        assert not (flips & (bw.verify(model, rows, free=["c"]).verdicts == "verified")).any()
+        n_flips += flips.sum()
+    assert n_flips
+
+
+def test_examples_for_an_array_of_objects_flip_a_booster(tmp_path):
+    draw = np.random.default_rng(0)
+    X = np.c_[draw.integers(0, 3, 300), draw.random(300)]
+    model = booster().fit(X, (X[:, 1] > 0.5) ^ (X[:, 0] == 1), categorical_feature=[0]).booster_
+    model.save_model(tmp_path / "model.txt")
+    examples = bw.minimal_adversarial(tmp_path / "model.txt", X[:10].astype(object)).examples
+    assert ((model.predict(examples) > 0.5) != (model.predict(X[:10]) > 0.5)).all()
+
+
+def test_an_audit_of_a_share_of_rows_moves_the_dummies():
+    new, old = tree().fit(DUMMIES, [1, 0, 0]), tree().fit(DUMMIES, [1, 0, 1])
+    check = {"kind": "agreement", "old": old, "at_least": 0.9}
+    assert bw.audit(model=new, data=DUMMIES[:2], check=[check]).passed
+    assert not bw.audit(model=new, data=DUMMIES[:2], check=[check | {"one_hot": [list("abc")]}]).passed
+
+
+def test_bounds_do_not_hold_one_dummy_in_silence():
+    model, lower = tree().fit(DUMMIES, [0, 0, 1]), DUMMIES[:1] * 0
+    boxes, options = (
+        (lower, lower.assign(a=1.0, b=1.0)),
+        {"unperturbed": DUMMIES[:1], "one_hot": [list("abc")]},
+    )
+    with pytest.raises(bw.InputError, match=r"column 'c'.*leave it out"):
+        bw.verify_boxes(model, *boxes, **options)
+    assert bw.verify_boxes(model, *boxes, **options | {"one_hot": [list("ab")]}).verdicts[0] == "verified"
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, -1, np.nan])
+def test_a_column_alone_is_true_as_in_python(loans, count):
+    row, constraints = ROW.assign(Guarantors=count), ["Guarantors or Amount <= 460"]
+    verdict = bw.verify(loans[1], row, epsilon={"Amount": 100}, constraints=constraints).verdicts[0]
+    assert verdict == ("violated" if count else "verified")
+
+
+def test_a_derived_column_may_be_float32_only_if_the_model_rounds_it_too(loans):
+    X = loans[0].assign(Ratio=(loans[0].Amount / loans[0].Income).astype("float32"))
+    rounding, exact = (
+        bw.load_model(model.fit(X, X.Ratio > 10), derived={"Ratio": "Amount / Income"})
+        for model in (tree(), booster())
+    )
+    assert (bw.verify(rounding, X, X.Ratio > 10, epsilon=0).verdicts == "verified").all()
+    with pytest.raises(bw.InputError, match="stored as float32"):
+        bw.verify(exact, X, epsilon=0)
+
+
+def test_a_column_that_a_step_makes_and_another_drops_still_follows_its_formula(loans):
+    creation, X = pytest.importorskip("feature_engine.creation"), loans[0]
+
+    def after(step):
+        kept = make_column_transformer(("passthrough", ["Amount", "Income"]))
+        return make_pipeline(step, kept, tree()).fit(X, X.Amount > 500)
+
+    model = after(creation.MathFeatures(["Amount", "Income"], ["sum"], new_variables_names=["Total"]))
+    for constraint, verdict in (("Total <= 510", "verified"), ("Amount <= 0.97 * Total", "violated")):
+        result = bw.verify(model, model[0].transform(ROW), epsilon={"Amount": 200}, constraints=[constraint])
+        assert result.verdicts[0] == verdict
+    model = after(creation.RelativeFeatures(["Amount"], ["Term"], ["div"]))
+    assert bw.verify(model, ROW, epsilon={"Amount": 20}).verdicts[0] == "verified"
+
+
+@pytest.mark.parametrize("constraints", [["Amount == 500"], ["Amount <= 500", "Amount >= 500"]])
+@pytest.mark.parametrize("has_domain", [False, True])
+def test_constraints_that_leave_one_value_leave_nothing_to_check(loans, constraints, has_domain):
+    options = {"domain": loans[0] if has_domain else None, "constraints": constraints}
+    with pytest.raises(bw.InputError, match="could not fail"):
+        bw.verify_invariance(loans[1], ["Amount"], **options)
+    with pytest.raises(bw.InputError, match="could not fail"):
+        bw.verify_monotonicity(loans[1], {"Amount": "down"}, **options)
+    assert bw.verify_invariance(loans[1], ["Income"], **options).verdict == "verified"
+
+
+def test_another_models_category_may_be_a_gap_to_skrub():
+    skrub, draw = pytest.importorskip("skrub"), np.random.default_rng(0)
+    X = pd.DataFrame({"a": draw.integers(0, 10, 300) * 1.0, "job": draw.choice(["x", "y", "?"], 300)})
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["job"]), remainder="passthrough"
+    )
+    old, new = make_pipeline(encoder, tree()), make_pipeline(skrub.TableVectorizer(), tree())
+    special, domain = (X.job == "?") & (X.a == 5), {"a": (0, 9), "job": ["x", "y", "?"]}
+    result = bw.verify_agreement(old.fit(X, X.a > 8), new.fit(X, (X.a > 8) | special), domain=domain)
+    assert set(result.witness.job) == {"?"}
+    vote = VotingClassifier([("old", old), ("new", new)], voting="soft", weights=[1, 2]).fit(X, special)
+    example = bw.verify(vote, X[special][:1].assign(job="x"), free=["job"]).counterexamples
+    assert vote.predict(example).all()
+
+
+def test_a_summary_names_the_numbers_that_one_epsilon_leaves_out(loans):
+    X = loans[0]
+    encoder = make_column_transformer((OneHotEncoder(), ["Term"]), remainder="passthrough")
+    model = make_pipeline(encoder, tree()).fit(X, X.Term > 12)
+    assert "in `free`: Term." in " ".join(str(bw.verify(model, ROW, epsilon=12).summary()).split())
+    for options in ({"epsilon": {"Amount": 12}}, {"epsilon": 12, "fixed": ["Term"]}):
+        assert "categories" not in str(bw.verify(model, ROW, **options).summary())
+
+
+def test_a_gap_that_onnx_runtime_would_spell_otherwise_is_refused(tmp_path):
+    skl2onnx = pytest.importorskip("skl2onnx")
+    X = pd.DataFrame({"job": pd.Series(["x", "y", "nan"], dtype=object), "a": np.float32(1)})
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["job"]), remainder="passthrough"
+    )
+    model = make_pipeline(encoder, tree()).fit(X, [0, 0, 1])
+    (tmp_path / "model.onnx").write_bytes(skl2onnx.to_onnx(model, X).SerializeToString())
+    rows = [X[:1].assign(job=pd.Series([gap], dtype=object)) for gap in (np.nan, pd.NA)]
+    assert bw.verify(tmp_path / "model.onnx", rows[0], [1], epsilon=0).verdicts[0] == "verified"
+    with pytest.raises(bw.InputError, match="'<NA>'"):
+        bw.verify(tmp_path / "model.onnx", rows[1], [1], epsilon=0)
