@@ -11,6 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -244,10 +245,7 @@ def test_catboost_probability_threshold():
     ("model", "named"),
     [
         (boosting(init=LogisticRegression()), "init=LogisticRegression"),
-        (
-            VotingClassifier([("forest", forest()), ("line", LogisticRegression())]),
-            "over a LogisticRegression",
-        ),
+        (VotingClassifier([("forest", forest()), ("bayes", GaussianNB())]), "GaussianNB"),
         (BaggingClassifier(LogisticRegression(), n_estimators=2), "LogisticRegression"),
         (make_pipeline(PolynomialFeatures(), forest()), "PolynomialFeatures"),
         (xgb(booster="gblinear", max_depth=None, min_child_weight=None), "gblinear"),

@@ -29,6 +29,10 @@ _MOST_PROBES, _MOST_PROBES_OF_A_NETWORK, _MOST_VALUES = 2048, 128, 1 << 17
 _ROWS_A_TRIAL = 32
 _MOST_STAND_INS = 24
 _MOST_LEFT_OUT = 16
+_AS_IN_TRAINING = (
+    "give the column the dtype that it had in training, with NaN for its gaps, or keep it fixed; "
+    "if the model has changed, load it again"
+)
 _MOST_REMEMBERED = 256
 
 
@@ -163,7 +167,8 @@ class _Guard:
             rows = probe.rows.copy()
             rows[0, index] = value
             if self._outputs(probe._replace(rows=rows), as_given=False):
-                raise self._mismatch([index], f"takes {value!r}, which would be left out of the search")
+                fault = f"takes {value!r}, which would be left out of the search"
+                raise self._mismatch([index], fault, "give the column limits, in `clip` or the domain")
 
     def _outputs(
         self, probes: Probes, *, as_given: bool, spelled: Mapping[int, tuple[Bools, Any]] | None = None
@@ -207,11 +212,10 @@ class _Guard:
     def _anchors(self, probes: Probes) -> Floats:
         return self._block.anchor[np.searchsorted(self._block.rows, probes.origins)]
 
-    def _mismatch(self, columns: list[int], fault: str) -> ModelError:
+    def _mismatch(self, columns: list[int], fault: str, way_out: str = _AS_IN_TRAINING) -> ModelError:
         return ModelError(
             f"column {listing(self._table.names[index] for index in columns)}: the {self._model.kind} "
-            f"{fault}, so nothing could be proved; give the column the dtype that it had in training, with "
-            "NaN for its gaps, or keep it fixed; if the model has changed, load it again"
+            f"{fault}, so nothing could be proved; {way_out}"
         )
 
 

@@ -18,9 +18,7 @@ from boxwood.region.region import Block, Metric
 
 _LAST_BITS = "a step's last bits, which differ between platforms and batches"
 _ROUNDED_END = "the float32 number just beyond an end of the box"
-_UNSURE_GAP = (
-    "a gap, which the encoder may not have met in training; name the column in `may_blank` if it did"
-)
+_UNSURE_GAP = "a gap, which the model may not have met in training; name the column in `may_blank` if it did"
 
 
 class Space:
