@@ -118,6 +118,10 @@ def read_within(model: Model, within: Any) -> Within | None:
         return None
     if model.classes is not None:
         raise InputError(f"`within` is for a regressor, and this {model.kind} is a classifier")
+    return parse_within(within)
+
+
+def parse_within(within: Any) -> Within:
     amount, is_share = split_shares(within)
     if isinstance(amount, bool) or not (isinstance(amount, numbers.Real) and 0 <= float(amount) < np.inf):
         raise InputError(f"within must be a number of zero or more, or a share such as '3%', not {within!r}")
