@@ -141,6 +141,8 @@ class Work(NamedTuple):
     """What is known before it is solved."""
     condition: Formula | None = None
     """On both inputs, in the pair's columns."""
+    property_of: Callable[[Pair], PairProperty] | None = None
+    """For invariance and agreement: what is proved of the part's pair."""
 
 
 class PartJob:
@@ -173,7 +175,7 @@ class PartJob:
         return Finished(self._block.rows[rows], self._records.take(rows))
 
     def _solve(self, index: int) -> tuple[Part, Attempt]:
-        name, named, solve, _, condition = self._work[index]
+        name, named, solve, _, condition = self._work[index][:5]
         model, solving, table = self._model, self._solving, self._region.table
         changing = [*named, *following(model.columns, named)]
         block = self._region.block(np.zeros(1, np.intp)).with_copies(changing)
