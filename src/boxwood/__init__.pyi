@@ -34,11 +34,10 @@ from .tasks.compare import Comparison as Comparison, compare_backends as compare
 from .tasks.contract import check_backend as check_backend
 from .tasks.minimal import Adversarials as Adversarials, minimal_adversarial as minimal_adversarial
 from .tasks.properties.agreement import Agreement as Agreement, verify_agreement as verify_agreement
-from .tasks.properties.invariance import (
-    Effect as Effect,
-    largest_effect as largest_effect,
-    verify_invariance as verify_invariance,
-)
+from .tasks.properties.difference import Difference as Difference, largest_difference as largest_difference
+from .tasks.properties.effect import Effect as Effect, largest_effect as largest_effect
+from .tasks.properties.falls import Falls as Falls
+from .tasks.properties.invariance import verify_invariance as verify_invariance
 from .tasks.properties.monotonicity import (
     Monotonicity as Monotonicity,
     verify_monotonicity as verify_monotonicity,

@@ -20,7 +20,7 @@ def score_along(result: Monotonicity, column: Hashable | None = None, *, ax: Axe
         places = np.arange(len(line))
         ax.plot(places, scores, "o-", color=BLUE, linewidth=1.2, markersize=4)
         ax.set_xticks(places, [plain(value, 16) for value in line.value], rotation=30, ha="right")
-    label = f"the witness: a fall of {np.ptp(scores[is_marked]):.3g}"
+    label = f"the witness: a {'rise' if line.attrs['is_down'] else 'fall'} of {np.ptp(scores[is_marked]):.3g}"
     ax.scatter(places[is_marked], scores[is_marked], 50, VERMILION, marker="D", zorder=3, label=label)
     ax.set(xlabel=plain(line.attrs["column"]), ylabel=str(line.columns[1]).capitalize())
     ax.grid(alpha=0.25)

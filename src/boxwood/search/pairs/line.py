@@ -1,6 +1,7 @@
 """A column's values in order, for a model on two inputs that differ only there."""
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -44,14 +45,32 @@ class Line:
             ends[list(self._read)] = self.cells[first], self.cells[second] + self._offset
         return box
 
+    def ordered(self, first: int, last: int) -> list[Box]:
+        """Return boxes that hold every two places between these, with the later one as the first input."""
+        if not isinstance(self._order, int):
+            return [self.box(b, a) for a, b in itertools.combinations(range(first, last + 1), 2)]
+        return [_hull(self.box(place + 1, place), self.box(last, place)) for place in range(first, last)]
+
     def spans(self, first: int, last: int, score: Score) -> tuple[list[Box], Score, Any]:
         """Boxes, and a limit on their queries, for every two places between these."""
         if not isinstance(self._order, int) or score.slope is None or last - first < 4:
-            return [self.box(b, a) for a, b in itertools.combinations(range(first, last + 1), 2)], score, None
+            return self.ordered(first, last), score, None
         low, high = (self.box(end, end) for end in (first, last)[:: self._order])
-        box = Box(np.minimum(low.lower, high.lower), np.maximum(low.upper, high.upper), low.anchor)
         earlier, later = self._read[:: -self._order]
-        return [box], score, partial(TreeQuery.in_order, first=earlier, second=later)
+        return [_hull(low, high)], score, partial(TreeQuery.in_order, first=earlier, second=later)
+
+    def neighbours(self, reach: Callable[[Floats], Floats]) -> list[Box]:
+        """For a rising line: boxes that hold every two values, of which one is in the other's reach."""
+        bottoms, tops = self._ensemble.cell_bottom[self.cells], self._ensemble.cell_top[self.cells]
+        with np.errstate(all="ignore"):
+            lowest = np.fmin(bottoms - reach(bottoms), tops - reach(tops))
+            highest = np.fmax(bottoms + reach(bottoms), tops + reach(tops))
+        is_near = ~((tops < lowest[:, None]) | (bottoms > highest[:, None]))
+        is_near |= is_near.T
+        return [
+            _hull(*(self.box(place, other) for other in (place, *np.flatnonzero(others)[[0, -1]])))
+            for place, others in enumerate(is_near)
+        ]
 
     def values_at(self, point: Ints) -> Floats:
         """Categories that share a cell differ in their places, so these are two that are in order."""
@@ -63,3 +82,8 @@ class Line:
         if isinstance(self._order, int):
             return float(self._ensemble.cell_top[self.cells[step : step + 2].min()])
         return tuple(table.values_of(np.full(2, self.columns[0]), self._order[step : step + 2]).tolist())
+
+
+def _hull(*boxes: Box) -> Box:
+    lowers, uppers, anchors = zip(*boxes, strict=True)
+    return Box(np.min(lowers, axis=0), np.max(uppers, axis=0), anchors[0])

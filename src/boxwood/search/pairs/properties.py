@@ -3,10 +3,9 @@
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import joblib
@@ -16,42 +15,19 @@ from scipy.special import logit
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.model.columns import Unseen
 from boxwood.model.decision import Decision
-from boxwood.model.floats import last_true
+from boxwood.model.floats import TINY, last_true
 from boxwood.model.pair import Pair, Side
 from boxwood.model.score import Score, score_of
-from boxwood.model.scoring import NO_OUTPUT, Contest
+from boxwood.model.scoring import Contest
 from boxwood.query.box import Margin
 from boxwood.query.trees.margins import IntegerMargins
 from boxwood.query.trees.query import TreeQuery
 from boxwood.search.goals import Broken, Goals, Within, class_pair
-from boxwood.search.pairs.queries import PairBox
+from boxwood.search.pairs.excess import Excess, enclosed
+from boxwood.search.pairs.queries import Conditions, PairBox
 from boxwood.search.properties import IS_BROKEN, Property
 
-_AXIS = {1: (0, NO_OUTPUT), -1: (NO_OUTPUT, 0)}
-
-
-@dataclass
-class Conditions:
-    """Every point of a case solves all of these."""
-
-    sides: Sequence[TreeQuery] = ()
-    make_difference: Callable[[], TreeQuery] | None = None
-    start: Ints | None = None
-    """A point at which the difference is large, once one is known."""
-    make_firm: Callable[[], "Conditions"] | None = None
-    """For a model that adds its trees in no fixed order: the conditions for a case to hold in every order."""
-
-    @cached_property
-    def firm(self) -> "Conditions | None":
-        return None if self.make_firm is None else self.make_firm()
-
-    def hang_on_order_at(self, point: Ints) -> bool:
-        return self.firm is not None and not all(side.is_solved_by(point) for side in self.firm.sides)
-
-    @cached_property
-    def difference(self) -> TreeQuery | None:
-        """Made only when it is needed, which a climb on the sides often spares."""
-        return None if self.make_difference is None else self.make_difference().climbing()
+_LAST_BIT = "it hangs on the last bit of a probability"
 
 
 class PairProperty(Property):
@@ -59,6 +35,8 @@ class PairProperty(Property):
     cases: Sequence[Any]
     is_tight: bool
     """Whether a point that solves the conditions can miss only by rounding, or for want of `further` ones."""
+    why_unsure = ""
+    """If given, a last bit may decide it for a model object too, and not only for a file."""
 
     def __init__(self, pair: Pair) -> None:
         self.model, self.sides = pair, pair.sides
@@ -96,6 +74,10 @@ class PairProperty(Property):
         """More margins that the case needs, each on one side, given the sums at a point that missed."""
         return []
 
+    def cut(self, case: Any, box: PairBox, first: Floats, second: Floats) -> TreeQuery | None:
+        """Return a condition on both sides that the case needs, given the sums at a point that missed."""
+        return None
+
     def all_further(self, case: Any) -> list[tuple[int, Margin]]:
         """Every margin that `further` could give for the case."""
         return []
@@ -104,14 +86,17 @@ class PairProperty(Property):
         return np.asarray(self._is_broken_on_replay(inputs, unseen), dtype=np.intp)
 
     def _is_broken_on_replay(self, inputs: Floats, unseen: Unseen | None) -> Bools:
-        """By the models themselves, whose own scores must be the ones that Boxwood works out."""
+        return self.is_broken(*self._checked_sums(inputs, unseen))
+
+    def _checked_sums(self, inputs: Floats, unseen: Unseen | None) -> list[Floats]:
+        """Return each side's sums. The models' own scores must be the ones that Boxwood works out."""
         sums = []
         for side in self.sides:
             rows, strangers = self.model.rows_for(side, inputs, unseen)
             if side.model.library and len(rows) and side.model.contradicts(rows, strangers).any():
                 raise side.model.contradiction(0)
             sums.append(side.model.sums(rows))
-        return self.is_broken(*sums)
+        return sums
 
 
 class LabelsDiffer(PairProperty):
@@ -249,68 +234,131 @@ class ConfidentFlip(PairProperty):
         ]
 
 
-class ScoreRises(PairProperty):
-    """For one model: the score is higher on the second input, by at least `amount`. A case is an axis."""
+class _ScoreProperty(PairProperty):
+    cases: Sequence[Excess]
+
+    def conditions(self, case: Excess, box: PairBox) -> Conditions | None:
+        return case.conditions(box)
+
+    def cut(self, case: Excess, box: PairBox, first: Floats, second: Floats) -> TreeQuery | None:
+        return case.cut(box, first, second)
+
+
+class ScoreRises(_ScoreProperty):
+    """For one model: the score is higher on the second input, by at least `amount`."""
 
     claim = "have a score that moves only the expected way"
-    is_tight = False
 
     def __init__(self, pair: Pair, score: Score, amount: float) -> None:
         super().__init__(pair)
-        self._score, self._amount, self.cases = score, amount, score.axes
-
-    def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
-        least, most = self._score.enclose(*box.sums[0].ends)[0], self._score.enclose(*box.sums[1].ends)[1]
-        return None if most - least < self._amount else Conditions((), partial(box.rise, case))
+        self._score, self._amount, self.is_tight = score, amount, score.slope is not None
+        self.cases = [Excess(pair, (score, score), (axis, axis), gap=amount) for axis in score.axes]
 
     def is_broken(self, first: Floats, second: Floats) -> Bools:
         return np.asarray(self._score.values(second) - self._score.values(first) >= self._amount)
 
 
-class PredictionsDiffer(PairProperty):
-    """A case is the sign of `new - old` and, for a share, that of `old`."""
+class ScoresDiffer(_ScoreProperty):
+    """The second side's prediction, or a class's probability, is further from the first's than is allowed."""
 
-    def __init__(self, pair: Pair, within: Within) -> None:
+    def __init__(
+        self,
+        pair: Pair,
+        within: Within,
+        targets: Sequence[int] = (0,),
+        same_class: Ints | None = None,
+        ways: Sequence[int] = (1, -1),
+    ) -> None:
+        """`targets` are the first side's classes. `ways` has 1 if a rise counts, and -1 if a fall does."""
         super().__init__(pair)
-        self._within, self._scores = within, [score_of(side.model, 0) for side in pair.sides]
-        self.cases = list(itertools.product((1, -1), (1, -1) if within.is_share else (0,)))
-        self.is_tight = all(score.slope for score in self._scores)
-        self._has_one_rule = _have_one_rule(pair)
+        old, new = (side.model for side in pair.sides)
+        self._within, self._ways, self._is_a_regressor = within, ways, old.classes is None
+        places = None if same_class is None else np.argsort(same_class)
+        self._has_one_rule = _have_one_rule(pair) and (places is None or bool((np.diff(places) > 0).all()))
+        self.scores = [
+            (
+                score_of(old, target, as_probability=True),
+                score_of(new, target if places is None else int(places[target]), as_probability=True),
+            )
+            for target in targets
+        ]
+        self.cases = [case for scores in self.scores for case in self._cases_of(scores, places)]
+        self.is_tight = all(case.is_tight for case in self.cases)
+        if not (self._is_a_regressor or self.is_tight):  # the replay checks the scores before the squash
+            self.why_unsure = _LAST_BIT
+
+    def _cases_of(self, scores: tuple[Score, Score], places: Ints | None) -> Iterator[Excess]:
+        old, new = scores
+        axes = [(old.axes[0], new.axes[0])]
+        if self.model.n_copies:
+            axes = [(axis, axis) for axis in old.axes]
+        elif len(old.axes) > 1 and all(_is_a_softmax(side) for side in self.sides):
+            at = np.arange(len(old.axes) + 1) if places is None else places
+            axes = [((plus, minus), (int(at[plus]), int(at[minus]))) for plus, minus in old.axes]
+        amount, is_share = self._within
+        signs = (0,) if not (is_share and amount) else (1, -1) if self._is_a_regressor else (1,)
+        for both, way, sign in itertools.product(axes, self._ways, signs):
+            factor, gap = (1 + way * sign * amount, 0.0) if sign else (1.0, max(amount, TINY))
+            yield Excess(self.model, scores, both, way, factor, gap, sign)
 
     @property
     def claim(self) -> str:
-        return f"get predictions within {self._within} of each other from both models"
+        name = "predictions" if self._is_a_regressor else "probabilities"
+        if self.model.n_copies:
+            return f"have {name} that move by at most {self._within}"
+        if len(self._ways) == 2:
+            return f"get {name} within {self._within} of each other from both models"
+        side = "above" if self._ways[0] > 0 else "below"
+        return f"get new {name} that are at most {self._within} {side} the old ones"
 
-    def conditions(self, case: tuple[int, int], box: PairBox) -> Conditions | None:
-        (way, sign), within, (old, new) = case, self._within, self._scores
-        if self._has_one_rule and box.has_equal_sums:
-            return None
-        # The case needs `way * (new - factor * old) > gap`.
-        factor, gap = 1 + way * sign * within.amount, within.amount * (not within.is_share)
-        if not (old.slope and new.slope):
-            before, after = np.ravel(old.enclose(*box.sums[0].ends)), np.ravel(new.enclose(*box.sums[1].ends))
-            reach = (way * after).max() - (way * factor * before).min()
-            return None if reach < gap * (1 - 1e-9) or (sign * before).max() < 0 else Conditions()
-        starts = [float(score.values(np.zeros((1, 1)))[0]) for score in self._scores]
-        unit, axis = max(abs(factor) * old.slope, new.slope), _AXIS[way]
-        weights = factor * old.slope / unit, new.slope / unit
-        lead = (gap - way * (starts[1] - factor * starts[0])) / unit
-        rounding, size = box.rounding(axis, axis, weights), abs(lead) + sum(map(abs, starts)) / unit
-        lead -= 2 * rounding + 1e-12 * size + 2 / box.scale
-        has_sign = []
-        if sign:
-            has_sign = [box.side(0, Margin(*_AXIS[sign], -sign * starts[0] / old.slope - 1 / box.scale))]
-        return Conditions(has_sign, partial(box.difference, axis, axis, lead, weights))
+    def is_the_same_in(self, box: PairBox) -> bool:
+        return self._has_one_rule and box.has_equal_sums
+
+    def conditions(self, case: Excess, box: PairBox) -> Conditions | None:
+        return None if self.is_the_same_in(box) else case.conditions(box)
+
+    def size_at(self, first: Floats, second: Floats) -> float:
+        """Return how far apart the scores are at one point's sums, in the units of `within`."""
+        return max(self._size(old.values(first)[0], new.values(second)[0]) for old, new in self.scores)
+
+    def size_on_replay(self, encoded: Floats, unseen: Unseen | None) -> float:
+        if self._is_a_regressor:
+            return self._size(*np.ravel(self.model.replay_sides(encoded[None], unseen)))
+        return self.size_at(*self._checked_sums(encoded[None], unseen))
+
+    def _size(self, before: float, after: float) -> float:
+        with np.errstate(all="ignore"):
+            size = np.abs(after - before) / (abs(before) if self._within.is_share else 1)
+        return 0.0 if np.isnan(size) else float(size)
+
+    def _is_passed(self, before: Floats, after: Floats) -> Bools:
+        return self._within.is_passed(before, after) & np.isin(np.sign(after - before), self._ways)
 
     def is_broken(self, first: Floats, second: Floats) -> Bools:
-        return self._within.is_passed(self._scores[0].values(first), self._scores[1].values(second))
+        passed = [self._is_passed(old.values(first), new.values(second)) for old, new in self.scores]
+        return np.asarray(np.any(passed, axis=0))
 
     def _under_any_exp(self, first: Floats, second: Floats) -> list[Bools]:
-        pairs = np.array(self._outcome_pairs(first, second, self._has_one_rule), dtype=np.float64)
-        return [self._within.is_passed(old, new) for old, new in pairs]
+        if self._is_a_regressor:
+            pairs = np.array(self._outcome_pairs(first, second, self._has_one_rule), dtype=np.float64)
+            return [self._is_passed(old, new) for old, new in pairs]
+        old, new = (side.model for side in self.sides)
+        ends = [(enclosed(old, a, first, first), enclosed(new, b, second, second)) for a, b in self.scores]
+        may_differ = not self._has_one_rule or (first != second).any(axis=1)
+        extremes = (
+            np.any([self._is_passed(before[end], after[1 - end]) for before, after in ends], axis=0)
+            for end in (0, 1)
+        )
+        return [self.is_broken(first, second), *(passed & may_differ for passed in extremes)]
 
     def _is_broken_on_replay(self, inputs: Floats, unseen: Unseen | None) -> Bools:
-        return self._within.is_passed(*self.model.replay_sides(inputs, unseen))
+        if self._is_a_regressor:
+            return self._is_passed(*self.model.replay_sides(inputs, unseen))
+        return super()._is_broken_on_replay(inputs, unseen)
+
+
+def _is_a_softmax(side: Side) -> bool:
+    return side.model.link.squash == "softmax" and not isinstance(side.model.scoring.rule, Decision)
 
 
 def side_by_side(sides: Sequence[Side], sums: list[Floats]) -> list[tuple[Floats, Floats]]:

@@ -1,7 +1,8 @@
 """Queries about a pair over one box: on either side's sums, and on their difference."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +17,32 @@ from boxwood.query.trees.margins import OUT_OF_REACH
 from boxwood.query.trees.pruning import Pruner
 from boxwood.query.trees.query import TreeQuery
 from boxwood.query.trees.relaxation import Relaxation, SumBounds
+
+
+@dataclass
+class Conditions:
+    """Every point of a case solves all of these."""
+
+    sides: Sequence[TreeQuery] = ()
+    make_difference: Callable[[], TreeQuery] | None = None
+    start: Ints | None = None
+    """A point at which the difference is large, once one is known."""
+    make_firm: Callable[[], "Conditions"] | None = None
+    """For a model that adds its trees in no fixed order: the conditions for a case to hold in every order."""
+    doubt: str = ""
+    """If only rounding can solve them, why a search of their points is not worth going on with."""
+
+    @cached_property
+    def firm(self) -> "Conditions | None":
+        return None if self.make_firm is None else self.make_firm()
+
+    def hang_on_order_at(self, point: Ints) -> bool:
+        return self.firm is not None and not all(side.is_solved_by(point) for side in self.firm.sides)
+
+    @cached_property
+    def difference(self) -> TreeQuery | None:
+        """Made only when it is needed, which a climb on the sides often spares."""
+        return None if self.make_difference is None else self.make_difference().climbing()
 
 
 class PairTrees:
@@ -76,6 +103,10 @@ class PairBox:
         start = float((base[plus] - base[minus]) @ (leaves.weights * [-1, 1]))
         needed = math.ceil(np.clip(lead * self.scale - start, -OUT_OF_REACH, OUT_OF_REACH)) - (start != 0)
         return self._pruner.without_holes(TreeQuery(splits, roots, constant - needed, *self.box), self.box)
+
+    def highest_difference(self, first: Axis, second: Axis, weights: tuple[float, float]) -> float:
+        """Return a bound on it, where that is worth the work. A search of trees adds cuts instead."""
+        return math.inf
 
     def rise(self, axis: Axis) -> TreeQuery:
         """For one model: solved wherever its own sums rise along the axis, as some leaf then must."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.arrays import Ints
-from boxwood.backends.base import Answer, Status
+from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.model.floats import TINY
 from boxwood.model.score import Score
 from boxwood.query.box import Box
@@ -67,6 +67,20 @@ def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -
     return Answer(Status.NONE), rounding
 
 
+def rise_beyond(
+    searcher: PairSearcher, boxes: Sequence[Box], score: Score, amount: float, attempt: Attempt
+) -> Answer:
+    """Return a point in any of the boxes at which the score rises by more than the amount."""
+    rises = ScoreRises(searcher.pair, score, float(np.nextafter(amount, np.inf)))
+    outcome = Answer(Status.NONE)
+    for done, box in enumerate(boxes):
+        answer = searcher.breaking(box, rises, attempt.share(1 / min(len(boxes) - done, 4)))
+        if answer.point is not None:
+            return answer
+        outcome = answer if answer.status is Status.UNKNOWN else outcome
+    return outcome
+
+
 def largest_rise(
     searcher: PairSearcher,
     boxes: Sequence[Box],
@@ -113,6 +127,8 @@ class _AnyRise(ScoreMinimiser):
             float(score.enclose(*second.ends)[1][0] - score.enclose(*first.ends)[0][0])
             for first, second in ends
         )
+        self._out_of_reach = np.full(len(boxes), np.inf)
+        """For each box, a rise that was ruled out."""
         super().__init__(min(-reach, 0.0), 0.0, boxes[0].anchor)
 
     def just_below(self) -> float:
@@ -122,14 +138,19 @@ class _AnyRise(ScoreMinimiser):
 
     def probe(self, value: float, attempt: Attempt) -> Status:
         status = Status.NONE
-        for box in self._boxes:
-            rises = ScoreRises(self._searcher.pair, self._score, -value)
-            answer = self._searcher.breaking(box, rises, attempt)
+        rises = ScoreRises(self._searcher.pair, self._score, -value)
+        for index in np.flatnonzero(-value < self._out_of_reach).tolist():
+            if attempt.deadline.expired():
+                self.reason = TIME_LIMIT
+                return Status.UNKNOWN
+            answer = self._searcher.breaking(box := self._boxes[index], rises, attempt)
             if answer.point is not None:
                 self._climb(box, answer.point, attempt)
                 return answer.status
             if answer.status is Status.UNKNOWN:
                 status, self.reason = answer.status, answer.reason
+            else:
+                self._out_of_reach[index] = -value
         self.lower = self.just_above(value) if status is Status.NONE else self.lower
         return status
 

@@ -17,14 +17,15 @@ from boxwood.query.trees.query import TreeQuery, all_of
 from boxwood.region.region import Block
 from boxwood.search.attempt import Attempt
 from boxwood.search.goals import Goal
-from boxwood.search.pairs.properties import Conditions, PairProperty
-from boxwood.search.pairs.queries import PairBox, PairTrees
+from boxwood.search.pairs.properties import PairProperty
+from boxwood.search.pairs.queries import Conditions, PairBox, PairTrees
 from boxwood.search.refinement import Refinement
-from boxwood.search.searcher import LAST_BIT, Budget
+from boxwood.search.searcher import Budget
 from boxwood.search.trees.searcher import TreeSearcher
 
 _FEW_POINTS = 4096
 _CASES_KEPT = 12
+_MOST_IN_DOUBT = 32
 _TURNS = (0.02, 0.2, np.inf)
 """Seconds for each case."""
 _ONLY_NEAR_TIES = "the models can differ only at a near-tie, which depends on the order in which threads add"
@@ -39,12 +40,20 @@ class PairSearcher(TreeSearcher):
         self.pair, self._unseen = pair, block.unseen
         self._is_a_file = any(side.model.library is None for side in pair.sides)
         if asked is not None:
-            self.property = asked
+            self._take_up(asked)
         owners, n_columns = self.space.recoding.owners, len(pair.columns)
         is_copy = (n_columns - pair.n_copies <= owners) & (owners < n_columns)
         self.trees = PairTrees(pair, self.pruner, is_copy)
         self.exported: list[TreeQuery] | None = None
         """If set, gets the first query of each case, for export."""
+
+    def _take_up(self, asked: PairProperty) -> None:
+        self.property = asked
+        if asked.why_unsure and not self._has_edges:
+            self.why_unsure = asked.why_unsure
+
+    def box_of(self, box: Box) -> PairBox:
+        return PairBox(self.trees, box)
 
     def cells_in(self, box: Box, column: int) -> Ints:
         cells = np.arange(box.lower[column], box.upper[column] + 1)
@@ -58,7 +67,7 @@ class PairSearcher(TreeSearcher):
         return self.property.is_broken(*(side.sums(sums) for side in self.pair.sides)).astype(np.intp)
 
     def possible_outcomes(self, points: Ints) -> Array:
-        if not self._is_a_file:
+        if not (self._is_a_file or self.property.why_unsure):
             return super().possible_outcomes(points)
         return self.property.possible_verdicts(self.ensemble.possible_sums(points))
 
@@ -73,7 +82,7 @@ class PairSearcher(TreeSearcher):
             inputs = self.inputs(point[None], np.zeros(1, np.intp), nearest=False)
             return bool(self.outcomes(point[None])[0] and property_.judge(inputs, self._unseen)[0])
 
-        self.property = property_
+        self._take_up(property_)
         cases = [Margin(case, 0, 0) for case in range(len(property_.cases))]
         return self.find(box, self.with_doubt(Goal(cases, {}, outcome_at, bool), 0), attempt)
 
@@ -128,7 +137,7 @@ class PairSearcher(TreeSearcher):
                 broken = few[0][self._outcomes_of(few[1]) == 1]
                 if (point := next(filter(goal.is_met_at, broken), None)) is not None:
                     return Answer(Status.FOUND, point)
-                doubt = LAST_BIT if goal.are_unsure_at(few[0]).any() else doubt
+                doubt = self.why_unsure if goal.are_unsure_at(few[0]).any() else doubt
                 continue
             conditions = root if box is whole else self.property.conditions(self.property.cases[case], box)
             if conditions is None:
@@ -138,6 +147,8 @@ class PairSearcher(TreeSearcher):
             if answer.point is not None and answer.status is Status.UNKNOWN:
                 halves = self.pruner.halves(box.box, answer.point, whole.box.anchor)
                 boxes += [PairBox(self.trees, half) for half in halves]
+                if not halves:  # the sums are the same throughout, so only rounding could break it here
+                    doubt = self.why_unsure if goal.is_unsure_at(answer.point) else self.near_tie or doubt
             elif answer.status is Status.FOUND:
                 return answer
             doubt = answer.reason or doubt
@@ -163,7 +174,7 @@ class PairSearcher(TreeSearcher):
         if conditions.start is not None:
             query = replace(query, anchor=conditions.start)
         refinement, added = Refinement(query, attempt), set[tuple[int, Margin]]()
-        for point in refinement:
+        for count, point in enumerate(refinement):
             more = set(self.property.further(self.property.cases[case], *self.side_sums(point[None]))) - added
             # The models' own verdict costs much more, and is needed only to take a point or to rule it out.
             if more and self.property.is_tight and not self.outcomes(point[None])[0]:
@@ -177,8 +188,13 @@ class PairSearcher(TreeSearcher):
                 )
             elif goal.is_met_at(point):
                 return refinement.answer
-            elif not self.property.is_tight:
-                return Answer(Status.UNKNOWN, point)
+            elif conditions.doubt and count >= _MOST_IN_DOUBT:
+                return Answer(Status.UNKNOWN, reason=conditions.doubt)
+            elif not (self.property.is_tight or conditions.doubt):
+                cut = self.property.cut(self.property.cases[case], box, *self.side_sums(point[None]))
+                if cut is None or cut.margin(point) >= 0:
+                    return Answer(Status.UNKNOWN, point)
+                refinement.require([cut])
             else:
                 self.exclude_near_tie(refinement, point, goal, refinement.query.is_solved_by(point))
         return refinement.outcome

@@ -1,6 +1,5 @@
 """The search of a pair's box, where either model has linear terms."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -13,14 +12,14 @@ from boxwood.model.decision import Decision
 from boxwood.model.floats import FLOAT64_MAX, TINY
 from boxwood.model.pair import Pair
 from boxwood.model.score import Axis, Score, both_ways
-from boxwood.model.scoring import NO_OUTPUT, exp
+from boxwood.model.scoring import NO_OUTPUT
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.query import TreeQuery
 from boxwood.region.region import Block
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.goals import Goal
-from boxwood.search.pairs.properties import Conditions, PairProperty, ScoreRises
+from boxwood.search.pairs.properties import PairProperty, ScoreRises
 from boxwood.search.pairs.queries import PairBox, PairTrees
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.terms.branching import Target
@@ -58,6 +57,9 @@ class TermPairBox(PairBox):
         trees = self._of_trees.difference(first, second, 0.0, weights, bonus)
         return Condition.of(trees, self.scale, direction, 0 * direction, lead)
 
+    def highest_difference(self, first: Axis, second: Axis, weights: tuple[float, float]) -> float:
+        return highest_of(self.difference(first, second, 0.0, weights), self.pieces)
+
     def rise(self, axis: Axis) -> Condition:
         return self.difference(axis, axis, TINY, bonus=self._of_trees.rounding(axis, axis) + 1 / self.scale)
 
@@ -74,50 +76,6 @@ class TermPairBox(PairBox):
             for side, axis in enumerate((first, second))
         )
         return weights[1] * new - weights[0] * old
-
-
-class RisesBy(ScoreRises):
-    """Where the score is a known function of one axis, it also says what that axis has to do."""
-
-    def __init__(self, pair: Pair, score: Score, amount: float) -> None:
-        super().__init__(pair, score, amount)
-        model = pair.sides[0].model
-        is_plain = len(score.axes) == 1 and not isinstance(model.scoring.rule, Decision)
-        self._is_logistic = is_plain and score.slope is None and model.link.squash == "sigmoid"
-        self._is_exponential = is_plain and model.link.inverse is exp
-        self.is_tight = score.slope is not None
-
-    def conditions(self, case: Axis, box: PairBox) -> Conditions | None:
-        if (plain := super().conditions(case, box)) is None or self._amount <= TINY:
-            return plain
-        assert isinstance(box, TermPairBox)
-        rounding, amount = box.rounding(case, case), self._amount * (1 - 1e-12)
-        most = highest_of(box.difference(case, case, 0.0), box.pieces) + rounding
-        if self._score.slope is not None:
-            least, sides = amount / self._score.slope, list[Any]()
-        elif self._is_logistic and amount < 1:
-            least, sides = self._for_a_sigmoid(case, box, amount, most)
-        elif self._is_exponential and most > 0:  # exp(new) * (1 - exp(old - new)) must reach the amount
-            share = math.exp(min(math.log(amount) - box.sums[1].highest(*case), -1e-15))
-            least, sides = (
-                -math.log1p(-share),
-                [box.side(1, Margin(*case, math.log(amount / -math.expm1(-most))))],
-            )
-        else:
-            return plain
-        return Conditions(sides, partial(box.difference, case, case, least - rounding))
-
-    def _for_a_sigmoid(
-        self, axis: Axis, box: TermPairBox, amount: float, most: float
-    ) -> tuple[float, list[Any]]:
-        """Between the log-odds `m - h` and `m + h`, a sigmoid rises by `sinh h / (cosh m + cosh h)`."""
-        steepness, half = self.sides[0].model.link.steepness, most * self.sides[0].model.link.steepness / 2
-        least = 4 * math.atanh(amount) / steepness
-        if not 0 < half < 300:
-            return least, []
-        middle = math.acosh(max(math.sinh(half) / amount - math.cosh(half), 1) * (1 + 1e-14))
-        lead = (half - middle) / steepness
-        return least, [box.side(0, Margin(axis[1], axis[0], lead)), box.side(1, Margin(*axis, lead))]
 
 
 class TermPairSearcher(TermSearcher):
@@ -143,7 +101,7 @@ class TermPairSearcher(TermSearcher):
 
     def _verdicts(self, points: Floats, are_met: Callable[[Array], Bools]) -> Bools:
         ways = super()._verdicts(points, are_met)
-        if all(side.model.library for side in self.pair.sides):
+        if all(side.model.library for side in self.pair.sides) and not self.property.why_unsure:
             return ways
         of_files = self.property.possible_verdicts(self.pair.possible_sums(self.space.rows(points)))
         return np.vstack([ways, *(are_met(verdicts.astype(np.intp)) for verdicts in of_files)])
@@ -201,10 +159,10 @@ class TermPairSearcher(TermSearcher):
         rises, whole = partial(self.rises, score), self.box_of(box)
 
         def find(amount: float, attempt: Attempt) -> Answer:
-            asked, choose = RisesBy(self.pair, score, amount), partial(highest_from, rises, amount)
+            asked, choose = ScoreRises(self.pair, score, amount), partial(highest_from, rises, amount)
             targets = (
-                Target(partial(self._conditions_of, asked, axis), choose, asked.is_tight)
-                for axis in score.axes
+                Target(partial(self._conditions_of, asked, case), choose, asked.is_tight)
+                for case in asked.cases
             )
             answers = []
             for target in targets:

@@ -1,10 +1,10 @@
 """Do two models predict the same, over a domain or in each row's box?"""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -22,20 +22,30 @@ from boxwood.region.constraints import with_constrained_columns
 from boxwood.region.domain import ROWS_CHECKED, columns_of, table_of, whole_domain
 from boxwood.region.options import Moves
 from boxwood.region.reading import read_rows, region_around, require_classifier
+from boxwood.region.region import Region
+from boxwood.search.goals import Within
 from boxwood.search.pairs.properties import (
     LabelsDiffer,
     PairProperty,
-    PredictionsDiffer,
+    ScoresDiffer,
 )
-from boxwood.search.properties import read_within
+from boxwood.search.properties import parse_within
 from boxwood.tasks.options import Options
+from boxwood.tasks.properties.outputs import outputs_of
 from boxwood.tasks.properties.parts import Part, Setting, Work
+from boxwood.tasks.properties.reading import require_probabilities, target_classes
 from boxwood.tasks.properties.result import PropertyResult
 from boxwood.tasks.question import Question
 from boxwood.tasks.verify import Summary, VerdictJob, Verification
 
 _STORE_NO_LABELS = ("XGB", "LightGBM")
 """The kinds of model that number their classes, whatever the labels were. LightGBM's wrappers keep them."""
+_WAYS: dict[Any, tuple[int, ...]] = {None: (1, -1), "up": (-1,), "down": (1,)}
+"""By direction, the signs of `new - old` that count."""
+_NAMES = {
+    "up": "the new model is at most {} below the old one",
+    "down": "the new model is at most {} above the old one",
+}
 
 
 def verify_agreement(
@@ -46,6 +56,7 @@ def verify_agreement(
     domain: Any = None,
     epsilon: Any = None,
     within: float | str | None = None,
+    target: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     cross_check: bool | str | Backend = False,
@@ -58,30 +69,52 @@ def verify_agreement(
 
     Without rows there is one verdict, for the `domain`; see `verify_invariance`. With rows there is one for
     each row's box, which the options of `verify` describe. Columns are matched by name, and only inputs that
-    both models accept are covered. For regressors, `within` is how far `new` may be from `old`.
+    both models accept are covered.
+
+    Args:
+        within: Ask instead how far `new`'s prediction or probability may be from `old`'s: a number, or a
+            share of `old`'s such as `"3%"`.
+        target: The class whose probability is meant: by default the second of two, or else every class.
+        direction: `"up"` lets `new` be any amount above `old`, and at most `within` below it. `"down"` is
+            the reverse. A mapping says which way columns may move, as in `verify`.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    direction = moves.pop("direction") if isinstance(moves.get("direction"), str) else None
     if X is not None:
         if domain is not None or export_to is not None:
             raise InputError("`domain` and `export_to` are for a question without rows; leave out X, or them")
-        return agreement_on_rows(old, new, X, epsilon, within, moves, options)
+        return agreement_on_rows(old, new, X, epsilon, within, moves, options, target, direction)
     if epsilon is not None:
         raise InputError("a box around each row needs the rows, as X; a domain takes no `epsilon`")
-    pair, region = whole_domain(_pair_for(old, new, domain, moves, ROWS_CHECKED), domain, moves)
-    asked = _agreement_of(pair, within)
-    return PropertyResult(
-        asked.model, region, [Work("the two models agree", [], partial(_solve, asked))]
-    ).solve(options, export_to)
+    pair, region = pair_on_domain(old, new, domain, moves)
+    compared = MatchedPair.of(pair, target)
+    asked = compared.agreement(within, direction)
+    name = _NAMES[direction].format(parse_within(within)) if direction else "the two models agree"
+    work = Work(name, [], partial(_solve, asked), property_of=partial(_the_same, asked))
+    return PropertyResult(asked.model, region, [work], compared.shown).solve(options, export_to)
 
 
 def agreement_on_rows(
-    old: Any, new: Any, X: Any, epsilon: Any, within: Any, moves: Any, options: Options
+    old: Any,
+    new: Any,
+    X: Any,
+    epsilon: Any,
+    within: Any,
+    moves: Any,
+    options: Options,
+    target: Any = None,
+    direction: str | None = None,
 ) -> "Agreement":
     pair, region, _ = region_around(_pair_for(old, new, X, moves), X, None, epsilon, moves)
-    asked = _agreement_of(pair, within)
-    return Agreement(Question(region, asked)).fill(
+    compared = MatchedPair.of(pair, target)
+    asked = compared.agreement(within, direction)
+    return Agreement(Question(region, asked), compared.shown).fill(
         partial(_AgreementJob, asked, options.for_model(pair)), options
     )
+
+
+def pair_on_domain(old: Any, new: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
+    return whole_domain(_pair_for(old, new, domain, moves, ROWS_CHECKED), domain, moves)
 
 
 def _pair_for(old: Any, new: Any, given: Any, moves: Any, most: int | None = None) -> Pair:
@@ -121,6 +154,10 @@ class AgreementSummary(Summary):
 class Agreement(Verification):
     """One verdict a row. Its `counterexamples` are inputs on which the models differ."""
 
+    def __init__(self, question: Question, targets: Sequence[int] = ()) -> None:
+        super().__init__(question)
+        self._targets = targets
+
     def _counts(self) -> AgreementSummary:
         return AgreementSummary(*vars(super()._counts()).values())
 
@@ -128,11 +165,16 @@ class Agreement(Verification):
         return list(self.full_frame().to_dict("records"))
 
     def to_frame(self) -> pd.DataFrame:
-        """`old` and `new` are the predictions at the counterexample, or else at the row."""
-        assert isinstance(self.model, Pair)
+        """`old` and `new` are the predictions at the counterexample, or else at the row.
+
+        Classifiers also have their probabilities there.
+        """
         parts = [
-            predictions_of(
-                self.model, self._examples_or_anchors(np.arange(part.start, part.stop)), self._table.unseen
+            outputs_of(
+                self.model,
+                self._examples_or_anchors(np.arange(part.start, part.stop)),
+                self._table.unseen,
+                self._targets,
             )
             for part in self._table.parts()
         ]
@@ -140,16 +182,65 @@ class Agreement(Verification):
         return self._frame(verdict=self.verdicts, **predictions)
 
 
-def _agreement_of(pair: Model, within: Any) -> PairProperty:
-    assert isinstance(pair, Pair)
-    old, new = (side.model for side in pair.sides)
-    if (old.classes is None) != (new.classes is None):
-        raise InputError("one model is a classifier and the other a regressor")
-    pair = replace(pair, stated=(*old.stated, *new.stated), notes=(*old.notes, *new.notes))
-    if tolerance := read_within(old, within):
-        return PredictionsDiffer(pair, tolerance)
-    same_class, note = _same_classes(old, new)
-    return LabelsDiffer(replace(pair, notes=(*pair.notes, *note)), same_class)
+class MatchedPair(NamedTuple):
+    """Two models, with their classes matched."""
+
+    pair: Pair
+    same_class: Ints | None
+    """The old model's class for each of the new one's; None for regressors."""
+    targets: list[int]
+    """The old model's classes whose probabilities are compared."""
+    has_target: bool
+
+    @classmethod
+    def of(cls, pair: Model, target: Any) -> "MatchedPair":
+        assert isinstance(pair, Pair)
+        old, new = (side.model for side in pair.sides)
+        if (old.classes is None) != (new.classes is None):
+            raise InputError("one model is a classifier and the other a regressor")
+        same_class, note = (None, []) if old.classes is None else _same_classes(old, new)
+        pair = replace(pair, stated=(*old.stated, *new.stated), notes=(*old.notes, *new.notes, *note))
+        if same_class is not None and target is not None and not np.ndim(target):
+            # If only the new model has the labels, the target is one of those.
+            first, second = require_classifier(old).tolist(), require_classifier(new).tolist()
+            if target in second and (target not in first or (note and _is_numbered(old))):
+                target = first[same_class[second.index(target)]]
+        return cls(pair, same_class, target_classes(old, target), target is not None)
+
+    @property
+    def shown(self) -> Sequence[int]:
+        """For each model, the class whose probability is shown; empty if there is no one class."""
+        if self.same_class is None or len(self.targets) > 1:
+            return ()
+        return self.targets[0], self.same_class.tolist().index(self.targets[0])
+
+    def agreement(self, within: Any, direction: Any) -> PairProperty:
+        if not (direction is None or (isinstance(direction, str) and direction in _WAYS)):
+            raise InputError(f"direction must be 'up' or 'down', not {direction!r}")
+        if within is None:
+            if direction or self.has_target:
+                raise InputError("`direction` and `target` are about a number, so give `within`; it may be 0")
+            require_classifier(self.pair.sides[0].model)
+            assert self.same_class is not None
+            return LabelsDiffer(self.pair, self.same_class)
+        if direction and len(self.targets) > 1:
+            raise InputError("with more than two classes, say whose probability is meant with `target`")
+        return self.scores_within(parse_within(within), _WAYS[direction])
+
+    def scores_within(self, within: Within, ways: Sequence[int] = (1, -1)) -> ScoresDiffer:
+        for side in self.pair.sides:
+            require_probabilities(side.model, "a difference in probability")
+        return ScoresDiffer(self.pair, within, self.targets, self.same_class, ways)
+
+
+def _the_same(asked: PairProperty, pair: Pair) -> PairProperty:
+    """The part's pair is the one of which the property was made."""
+    return asked
+
+
+def _is_numbered(model: Model) -> bool:
+    labels = require_classifier(model).tolist()
+    return labels == list(range(len(labels))) and any(name in model.kind for name in _STORE_NO_LABELS)
 
 
 def _same_classes(old: Model, new: Model) -> tuple[Ints, list[str]]:
@@ -157,10 +248,7 @@ def _same_classes(old: Model, new: Model) -> tuple[Ints, list[str]]:
     first, second = require_classifier(old).tolist(), require_classifier(new).tolist()
     if set(first) == set(second):
         return np.array([first.index(label) for label in second]), []
-    is_numbered = [
-        labels == list(range(len(labels))) and any(name in model.kind for name in _STORE_NO_LABELS)
-        for model, labels in ((old, first), (new, second))
-    ]
+    is_numbered = [_is_numbered(old), _is_numbered(new)]
     if len(first) != len(second) or not any(is_numbered):
         raise InputError(f"the old model has the classes {listing(first)}, but the new one {listing(second)}")
     same_class = np.argsort(first) if is_numbered[1] else np.argsort(np.argsort(second))

@@ -1,5 +1,6 @@
 """The options of monotonicity: whose score is meant, and the order of each column's values."""
 
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder
 from boxwood.region.region import NOTHING_TO_CHECK, Region
 from boxwood.region.values import read_value_set
+from boxwood.tasks.properties.outputs import gives_probabilities
 from boxwood.tasks.properties.reading import target_classes
 
 Order = int | Floats
@@ -54,21 +56,46 @@ def read_directions(
     ]
     table.names.refuse(is_named & (has_one_number | is_short), NOTHING_TO_CHECK)
     region.require_movement(is_named)
-    return _read_score(model, targets[0], score), orders
+    return read_score(model, targets[0], score), orders
 
 
-def _read_score(model: TreeModel, target: int, score: Any) -> Score:
+def read_score(model: TreeModel, target: int, score: Any) -> Score:
     if score is None:
         return score_of(model, target, as_probability=model.n_outputs > 1)
     if not (isinstance(score, str) and score in ("probability", "raw")):
         raise InputError(f"score must be 'probability' or 'raw', not {score!r}")
     found = score_of(model, target, as_probability=score == "probability")
-    gives_probabilities = model.link.squash != "none" or score_of(model, target).name == "probability"
-    if not found.name.startswith(score) or (score == "probability" and not gives_probabilities):
+    if not found.name.startswith(score) or (score == "probability" and not gives_probabilities(model)):
         raise InputError(
             f"this {model.kind} has no {'raw score' if score == 'raw' else score}; leave `score` out"
         )
     return found
+
+
+def read_tolerance(model: TreeModel, tolerance: Any, score: Any) -> tuple[float, Any]:
+    """Return the tolerance, and the `score` option. A classifier's is in probability unless that says raw."""
+    if tolerance is None:
+        return 0.0, score
+    if isinstance(tolerance, bool) or not (
+        isinstance(tolerance, numbers.Real) and 0 <= float(tolerance) < np.inf
+    ):
+        raise InputError(f"tolerance must be a number of zero or more, not {tolerance!r}")
+    if score is None and model.classes is not None:
+        if not gives_probabilities(model):
+            raise InputError(f"this {model.kind} gives no probabilities; for a `tolerance`, pass score='raw'")
+        score = "probability"
+    return float(tolerance), score
+
+
+def refuse_other_orders(rows: Any, domain: Any, directions: Any) -> None:
+    """An order is read from the rows, so one that only the domain's table has would be lost."""
+    if not isinstance(domain, pd.DataFrame):
+        return
+    for name, direction in directions.items():
+        if not (isinstance(direction, str) and name in domain and has_its_own_order(domain[name].dtype)):
+            continue
+        if not (isinstance(rows, pd.DataFrame) and name in rows and rows[name].dtype == domain[name].dtype):
+            raise InputError(f"column {name!r}: `domain` orders its categories otherwise; {AS_A_LIST}")
 
 
 def thresholds_on(model: Model, column: int) -> Floats:

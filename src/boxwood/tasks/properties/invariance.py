@@ -1,9 +1,7 @@
-"""Can a change to some columns alone change the label, and how far can it move the score?"""
+"""Can a change to some columns alone change the label, or move the score too far?"""
 
-import itertools
-import math
 import numbers
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,27 +11,26 @@ import numpy as np
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import model_for_target
-from boxwood.model.decision import Decision
-from boxwood.model.score import Score, score_of
-from boxwood.query.box import Box
+from boxwood.model.pair import Pair
 from boxwood.region.domain import table_of
 from boxwood.region.options import Moves
-from boxwood.region.reading import require_classifier
-from boxwood.region.region import Region
-from boxwood.search.pairs.properties import (
-    ConfidentFlip,
-    LabelsDiffer,
-    ScoreRises,
-)
-from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.region.reading import LabelledRegion, require_classifier
+from boxwood.search.pairs.properties import ConfidentFlip, LabelsDiffer, PairProperty, ScoresDiffer
+from boxwood.search.properties import parse_within
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.parts import Part, Setting, Work
-from boxwood.tasks.properties.reading import changing_columns, target_classes, trees_on_domain
+from boxwood.tasks.properties.reading import (
+    changing_columns,
+    name_of,
+    refuse_export,
+    require_probabilities,
+    rows_along,
+    target_classes,
+    trees_on_domain,
+)
 from boxwood.tasks.properties.result import PropertyResult
-from boxwood.texts import column_name
-
-EXACT, BOUNDED = "exact", "bounded"
-_MOST_BOXES = 64
+from boxwood.tasks.question import Question
+from boxwood.tasks.verify import Verification, verify_question
 
 
 def verify_invariance(
@@ -42,6 +39,9 @@ def verify_invariance(
     *,
     domain: Any = None,
     confidence: float | None = None,
+    within: float | str | None = None,
+    target: Any = None,
+    rows: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     cross_check: bool | str | Backend = False,
@@ -49,7 +49,7 @@ def verify_invariance(
     n_jobs: int | None = 1,
     progress: bool | None = None,
     **moves: Unpack[Moves],
-) -> PropertyResult:
+) -> PropertyResult | Verification:
     """Prove that no change to these columns alone changes the label, or find two inputs on which one does.
 
     Args:
@@ -59,6 +59,11 @@ def verify_invariance(
             `{"range": (low, high), "values": [...], "gap": True}`.
         confidence: Ask instead whether a class's probability can go from at most `1 - confidence` to at
             least `confidence`.
+        within: Ask instead how far a regressor's prediction or a classifier's probability may move: a
+            number, or a share such as `"3%"`.
+        target: The class whose probability `within` is about: by default the second of two, or else all.
+        rows: Give a verdict for each of these rows, as `verify` does. The named columns move within the
+            domain, and the others keep the row's values.
         timeout: Seconds for each part of the question.
         export_to: A folder for the MILP and SMT files of the queries.
 
@@ -66,129 +71,62 @@ def verify_invariance(
     """
     if confidence is not None and not (isinstance(confidence, numbers.Real) and 0.5 < confidence < 1):
         raise InputError(f"confidence must be a probability above 0.5 and below 1, not {confidence!r}")
-    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
-    loaded, region = trees_on_domain(model, domain, moves)
-    if loaded.classes is None:
-        raise ModelError(f"this {loaded.kind} is a regressor, with no label to keep; use largest_effect")
-    if (
-        confidence
-        and loaded.link.squash == "none"
-        and not loaded.scores_are_probabilities
-        and not isinstance(loaded.scoring.rule, Decision)
-    ):
-        raise ModelError(f"this {loaded.kind} gives no probabilities, so `confidence` does not apply")
-    changing = changing_columns(region, columns)
-    work = [Work(_name_of(region, changing), changing, partial(_solve_invariance, confidence))]
-    return PropertyResult(loaded, region, work).solve(options, export_to)
-
-
-def largest_effect(
-    model: Any,
-    columns: Any,
-    *,
-    domain: Any = None,
-    target: Any = None,
-    backend: str | Backend = "auto",
-    timeout: float | None = 60,
-    cross_check: bool | str | Backend = False,
-    export_to: str | Path | None = None,
-    n_jobs: int | None = 1,
-    progress: bool | None = None,
-    **moves: Unpack[Moves],
-) -> "Effect":
-    """How far a change to these columns alone can move the score, with the two inputs that do it.
-
-    Scores are those of `score_ranges`, and probabilities for calibrated models and committees. With
-    several classes, it is the largest on any, unless `target` names one. The other arguments are
-    `verify_invariance`'s.
-    """
-    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
-    model, target = model_for_target(model, table_of(domain), target)
-    loaded, region = trees_on_domain(model, domain, moves)
-    changing = changing_columns(region, columns)
-    targets = target_classes(loaded, target)
-    name, classes = _name_of(region, changing), [] if loaded.classes is None else loaded.classes.tolist()
-    work = [
-        Work(
-            name + (f", on class {classes[c]}" if len(classes) > 2 else ""),
-            changing,
-            partial(_solve_effect, score_of(loaded, c)),
-            Part(BOUNDED, details={"lower": 0.0, "upper": np.inf}),
+    if confidence is not None and not (within is None and rows is None):
+        raise InputError(
+            "`confidence` is a question of its own, about all inputs; leave out `within` and `rows`"
         )
-        for c in targets
-    ]
-    return Effect(loaded, region, work).solve(options, export_to)
+    options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    if rows is not None:
+        refuse_export(export_to)
+        return invariance_on_rows(model, columns, rows, domain, within, target, moves, options)
+    model, target = _model_and_target(model, table_of(domain), target, within)
+    loaded, region = trees_on_domain(model, domain, moves)
+    targets = target_classes(loaded, target)
+    property_of: Callable[[Pair], PairProperty] = _keeps_its_label
+    if within is not None:
+        require_probabilities(loaded, "`within`")
+        amount = parse_within(within)
+        # The two inputs can swap, so a rise says all, unless it is measured against the first.
+        ways = (1, -1) if amount.is_share else (1,)
+        property_of = partial(ScoresDiffer, within=amount, targets=targets, ways=ways)
+    elif loaded.classes is None:
+        raise ModelError(
+            f"this {loaded.kind} is a regressor, with no label to keep; give `within`, or use largest_effect"
+        )
+    elif confidence is not None:
+        require_probabilities(loaded, "`confidence`")
+        property_of = partial(ConfidentFlip, confidence=confidence)
+    changing = changing_columns(region, columns)
+    work = Work(name_of(region, changing), changing, partial(_solve, property_of), property_of=property_of)
+    shown = targets if len(targets) == 1 else ()
+    return PropertyResult(loaded, region, [work], shown).solve(options, export_to)
 
 
-class Effect(PropertyResult):
-    """The score is higher on the witness's second input."""
-
-    @property
-    def lower(self) -> float:
-        """The witness's effect."""
-        return float(self._parts[self._worst].details["lower"])
-
-    @property
-    def upper(self) -> float:
-        """No effect is larger."""
-        return float(max(part.details["upper"] for part in self._parts))
-
-    @property
-    def exact(self) -> bool:
-        """Whether the two meet, up to the rounding of the model's own sums."""
-        return all(part.verdict == EXACT or part.details["upper"] <= self.lower for part in self._parts)
-
-    @property
-    def verdict(self) -> str:
-        return EXACT if self.exact else BOUNDED
-
-    @property
-    def _worst(self) -> int:
-        return int(np.argmax([part.details["lower"] for part in self._parts]))
+def invariance_on_rows(
+    model: Any, columns: Any, rows: Any, domain: Any, within: Any, target: Any, moves: Any, options: Options
+) -> Verification:
+    model, target = _model_and_target(model, rows, target, within)
+    along = LabelledRegion(*rows_along(model, rows, columns, domain, moves), None)
+    about = {} if target is None else {"target": target}
+    return verify_question(Question.of_stability(along, within, **about), options)
 
 
-def _name_of(region: Region, changing: list[int]) -> str:
-    return ", ".join(column_name(region.table.names[index]) for index in changing)
+def _model_and_target(model: Any, table: Any, target: Any, within: Any) -> tuple[Any, Any]:
+    model, target = model_for_target(model, table, target)
+    if target is not None and within is None:
+        raise InputError("`target` says whose probability must stay `within` an amount; give that too")
+    return model, target
 
 
-def _solve_invariance(confidence: float | None, setting: Setting) -> Part:
+def _keeps_its_label(pair: Pair) -> PairProperty:
+    return LabelsDiffer(pair, np.arange(len(require_classifier(pair.sides[0].model))))
+
+
+def _solve(property_of: Callable[[Pair], PairProperty], setting: Setting) -> Part:
     pair = setting.searcher.pair
-    classes = require_classifier(pair.sides[0].model)
-    part = setting.prove(
-        LabelsDiffer(pair, np.arange(len(classes))) if confidence is None else ConfidentFlip(pair, confidence)
-    )
+    part, classes = setting.prove(property_of(pair)), pair.sides[0].model.classes
     if part.witness is not None:
-        first, second = pair.replay_sides(part.witness[None], setting.block.unseen)
-        part.details = {
-            "first_label": classes.tolist()[first[0]],
-            "second_label": classes.tolist()[second[0]],
-        }
+        outcomes = np.ravel(pair.replay_sides(part.witness[None], setting.block.unseen))
+        name, values = ("prediction", outcomes) if classes is None else ("label", classes[outcomes])
+        part.details = dict(zip((f"first_{name}", f"second_{name}"), values.tolist(), strict=True))
     return part
-
-
-def _solve_effect(score: Score, setting: Setting) -> Part:
-    found = setting.largest_rise(_boxes_of(setting), score)
-    part = Part(
-        BOUNDED if found.reason else EXACT, found.reason, details={"lower": found.lower, "upper": found.upper}
-    )
-    if found.point is None or found.lower <= 0:
-        return replace(part, witness=setting.inputs(setting.searcher.boxes.anchor[0]))
-    return setting.with_witness(part, found.point, ScoreRises(setting.searcher.pair, score, found.lower))
-
-
-def _boxes_of(setting: Setting) -> list[Box]:
-    """One for each two values of the changing columns, if they have few, for smaller difference trees."""
-    box, searcher = setting.searcher.boxes.row(0), setting.searcher
-    if not isinstance(searcher, PairSearcher):
-        return [box]
-    owners, width = searcher.space.recoding.owners, len(searcher.pair.columns)
-    is_copy = (width - len(setting.changing) <= owners) & (owners < width)
-    moving = np.flatnonzero((np.isin(owners, setting.changing) | is_copy) & (box.lower < box.upper))
-    values = [searcher.cells_in(box, column) for column in moving.tolist()]
-    if not 1 < math.prod(map(len, values)) <= _MOST_BOXES:
-        return [box]
-    boxes = [Box(*(side.copy() for side in box)) for _ in range(math.prod(map(len, values)))]
-    for fixed, cells in zip(boxes, itertools.product(*values), strict=True):
-        for side in fixed:
-            side[moving] = cells
-    return boxes

@@ -19,7 +19,7 @@ from boxwood.search.links.links import Links
 from boxwood.search.pairs.properties import ScoreRises
 from boxwood.search.pairs.rises import any_rise, rise_at
 from boxwood.search.pairs.searcher import PairSearcher
-from boxwood.search.terms.pairs import RisesBy, TermPairSearcher
+from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.tasks.properties.directions import Order
 from boxwood.tasks.properties.parts import Part, Setting
 from boxwood.tasks.properties.plainly import is_plainly_monotone, ways_along
@@ -50,7 +50,7 @@ def order_condition(table: Table, index: int, order: Order) -> Formula:
     return Formula(f"two values of {table.names[index]}", term)
 
 
-def solve_linked(score: Score, order: Order, setting: Setting) -> Part:
+def solve_linked(score: Score, order: Order, tolerance: float, setting: Setting) -> Part:
     searcher, box = setting.searcher, setting.searcher.boxes.row(0)
     details: dict[str, Any] = {"largest_fall": 0.0, "at_most": 0.0, "falls_at": [], "rounding": 0.0}
     ways = _ways(setting, order)
@@ -65,12 +65,15 @@ def solve_linked(score: Score, order: Order, setting: Setting) -> Part:
     if isinstance(searcher, PairSearcher):
         _tell_the_theories(setting, searcher, ways)
     size, witness, row = _largest_fall_in_rows(setting, score, order)
-    if witness is None:
-        roundings = []
+    if witness is None or size <= tolerance:
+        roundings, row = [], None
 
         def ask(attempt: Any) -> Any:
-            if isinstance(searcher, TermPairSearcher):
-                answer = searcher.breaking(box, RisesBy(searcher.pair, score, TINY), attempt)
+            if tolerance:
+                beyond = ScoreRises(searcher.pair, score, float(np.nextafter(tolerance, np.inf)))
+                answer, rounding = searcher.breaking(box, beyond, attempt), 0.0
+            elif isinstance(searcher, TermPairSearcher):
+                answer = searcher.breaking(box, ScoreRises(searcher.pair, score, TINY), attempt)
                 rounding = searcher.rounding_of(score, searcher.box_of(box))
             else:
                 answer, rounding = any_rise(searcher, box, score, attempt)
@@ -79,7 +82,8 @@ def solve_linked(score: Score, order: Order, setting: Setting) -> Part:
 
         if (answer := setting.decide(ask)).point is None:
             is_proved = answer.status is Status.NONE
-            details |= {"at_most": max(roundings) if is_proved else np.nan, "rounding": max(roundings)}
+            at_most = max(tolerance, *roundings) if is_proved else np.nan
+            details |= {"largest_fall": size, "at_most": at_most, "rounding": max(roundings)}
             return Part(VERIFIED if is_proved else UNPROVEN, answer.reason, details=details)
         if isinstance(searcher, TermPairSearcher):
             size = float(searcher.rises(score, answer.point[None])[0])

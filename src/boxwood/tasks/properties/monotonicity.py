@@ -22,13 +22,14 @@ from boxwood.search.pairs.line import Line
 from boxwood.search.pairs.properties import (
     ScoreRises,
 )
-from boxwood.search.pairs.rises import any_rise, rise_at
+from boxwood.search.pairs.rises import any_rise, rise_at, rise_beyond
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.tasks.options import Options
-from boxwood.tasks.properties.directions import Order, cell_ends, read_directions
+from boxwood.tasks.properties.directions import Order, cell_ends, read_directions, read_tolerance
+from boxwood.tasks.properties.falls import Falls, falls_in_rows
 from boxwood.tasks.properties.linked import is_linked, order_condition, solve_linked
 from boxwood.tasks.properties.parts import Part, Setting, Work
-from boxwood.tasks.properties.reading import trees_on_domain
+from boxwood.tasks.properties.reading import refuse_export, target_classes, trees_on_domain
 from boxwood.tasks.properties.result import PropertyResult
 from boxwood.tasks.properties.terms import solve_with_terms
 
@@ -43,6 +44,8 @@ def verify_monotonicity(
     domain: Any = None,
     target: Any = None,
     score: str | None = None,
+    tolerance: float | None = None,
+    rows: Any = None,
     backend: str | Backend = "auto",
     timeout: float | None = 60,
     cross_check: bool | str | Backend = False,
@@ -50,7 +53,7 @@ def verify_monotonicity(
     n_jobs: int | None = 1,
     progress: bool | None = None,
     **moves: Unpack[Moves],
-) -> "Monotonicity":
+) -> "Monotonicity | Falls":
     """Prove that the score never falls as a column moves one way, or find the largest fall.
 
     Args:
@@ -60,35 +63,61 @@ def verify_monotonicity(
         target: The class whose score is meant; by default the second of two.
         score: `"probability"` or `"raw"`. With three classes or more it is the probability, which can fall
             while the raw score rises. With two they move together, and a booster's fall is in raw units.
+        tolerance: A fall of at most this, between any two values, is no violation. For a classifier it is
+            in probability, unless `score="raw"`.
+        rows: Give a verdict and the worst fall for each of these rows. One named column at a time moves
+            from the row's value to any in the domain.
 
     The other arguments are `verify_invariance`'s.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
+    if rows is not None:
+        refuse_export(export_to)
+        return falls_in_rows(
+            model, directions, rows, domain, moves, options, target=target, score=score, tolerance=tolerance
+        )
     model, target = model_for_target(model, table_of(domain), target)
     loaded, region = trees_on_domain(model, domain, moves)
+    tolerance, score = read_tolerance(loaded, tolerance, score)
     (scored, orders), table = read_directions(loaded, region, directions, target, score), region.table
     unreached = Part(details={"largest_fall": 0.0, "at_most": np.nan, "falls_at": [], "rounding": 0.0})
-    work = []
+    work, downwards = [], set()
     for index, direction in table.names.items(directions, "directions").items():
         name, order = (
             f"{table.names[index]} {direction if isinstance(direction, str) else 'in the order given'}",
             orders[index],
         )
-        if is_linked(region, index):
-            condition = order_condition(table, index, order)
-            work.append(Work(name, [index], partial(solve_linked, scored, order), unreached, condition))
+        if isinstance(direction, str) and direction == "down":
+            downwards.add(index)
+        if is_linked(region, index) or (loaded.terms and tolerance):
+            solve = partial(solve_linked, scored, order, tolerance)
+            work.append(Work(name, [index], solve, unreached, order_condition(table, index, order)))
+        elif loaded.terms:
+            work.append(Work(name, [index], partial(solve_with_terms, scored, table, order), unreached))
         else:
-            solve = solve_with_terms if loaded.terms else _solve
-            work.append(Work(name, [index], partial(solve, scored, table, order), unreached))
-    return Monotonicity(scored, list(orders.values()), loaded, region, work).solve(options, export_to)
+            work.append(Work(name, [index], partial(_solve, scored, table, order, tolerance), unreached))
+    result = Monotonicity(
+        scored,
+        list(orders.values()),
+        downwards,
+        tolerance,
+        loaded,
+        region,
+        work,
+        target_classes(loaded, target),
+    )
+    return result.solve(options, export_to)
 
 
 class Monotonicity(PropertyResult):
     """The witness's second input is further the way that should not lower the score, and scores less."""
 
-    def __init__(self, score: Score, orders: list[Any], *arguments: Any) -> None:
+    def __init__(
+        self, score: Score, orders: list[Any], downwards: set[int], tolerance: float, *arguments: Any
+    ) -> None:
         super().__init__(*arguments)
-        self._score, self._orders = score, orders
+        self._score, self._orders, self._downwards = score, orders, downwards
+        self.tolerance = tolerance
 
     @property
     def thresholds(self) -> dict[Hashable, list[Any]]:
@@ -134,7 +163,9 @@ class Monotonicity(PropertyResult):
         )
         frame = pd.DataFrame({"value": shown, self._score.name: self._score.values(self.model.sums(line))})
         frame = frame.assign(in_witness=np.isin(values, rows[:, index]))
-        frame.attrs.update(column=table.names[index], is_number=isinstance(order, int))
+        frame.attrs.update(
+            column=table.names[index], is_number=isinstance(order, int), is_down=index in self._downwards
+        )
         return frame
 
     def _part_of(self, column: Hashable) -> int:
@@ -150,11 +181,15 @@ class Monotonicity(PropertyResult):
     def _line(self, work: Work, part: Part) -> str:
         falls, rounding, size = (part.details[name] for name in ("falls_at", "rounding", "largest_fall"))
         note = part.reason or "not reached"
-        if part.verdict == VERIFIED:
+        is_down = work.changing[0] in self._downwards
+        fall, lower = ("rise", "raise") if is_down else ("fall", "lower")
+        if part.verdict == VERIFIED and self.tolerance and part.details["at_most"] == self.tolerance:
+            note = f"the {self._score.name} never {fall}s by more than {self.tolerance:g}"
+        elif part.verdict == VERIFIED:
             note = (
-                f"rounding can lower a sum by up to {rounding:.2g}"
+                f"rounding can {lower} a sum by up to {rounding:.2g}"
                 if rounding
-                else "not even rounding can make it fall"
+                else f"not even rounding can make it {fall}"
             )
         elif part.verdict == VIOLATED:
             places = [
@@ -162,13 +197,17 @@ class Monotonicity(PropertyResult):
             ]
             more = f" and {len(falls) - _MOST_SHOWN} more" if len(falls) > _MOST_SHOWN else ""
             amount = f"{'at least' if part.reason else 'up to'} {size:.4g}"
-            note = f"the {self._score.name} falls by {amount}"
+            note = f"the {self._score.name} {fall}s by {amount}"
+            note += f" as {self.region.table.names[work.changing[0]]} rises" if is_down else ""
             note += f"; at {', '.join(places)}{more}" if places else ""
         return f"{work.name}: {part.verdict} ({note})"
 
 
-def _solve(score: Score, table: Table, order: Order, setting: Setting) -> Part:
-    """Only neighbours need a proof. The searches look for a rise, so the later value comes first."""
+def _solve(score: Score, table: Table, order: Order, tolerance: float, setting: Setting) -> Part:
+    """Without a tolerance, only neighbours need a proof.
+
+    The searches look for a rise, so the later value comes first.
+    """
     searcher = setting.searcher
     assert isinstance(searcher, PairSearcher)
     line = Line(searcher, setting.changing[0], order)
@@ -193,9 +232,18 @@ def _solve(score: Score, table: Table, order: Order, setting: Setting) -> Part:
         "falls_at": [line.name(table, step) for step in falls],
         "rounding": rounding,
     }
-    if not falls:
+    if not (falls or (tolerance and (reason or rounding > tolerance))):
         return Part(UNPROVEN if reason else VERIFIED, reason, details=details)
-    first, last = (0, len(line.cells) - 1) if reason else (falls[0], falls[-1] + 1)
+    first, last = (0, len(line.cells) - 1) if reason or not falls else (falls[0], falls[-1] + 1)
+    steepest = max((rise_at(searcher, score, point) for point in points), default=0.0)
+    if tolerance and steepest <= tolerance:  # small falls may add up
+        boxes = line.ordered(0, len(line.cells) - 1)
+        answer = setting.decide(partial(rise_beyond, searcher, boxes, score, tolerance))
+        if answer.point is None:
+            at_most = np.nan if answer.reason else tolerance
+            details |= {"largest_fall": steepest, "at_most": at_most, "rounding": 0.0}
+            return Part(UNPROVEN if answer.reason else VERIFIED, answer.reason, details=details)
+        points.append(answer.point)
     found = setting.largest_rise(*line.spans(first, last, score))
     point = max(
         [*points, *([found.point] if found.point is not None and found.lower > 0 else [])],

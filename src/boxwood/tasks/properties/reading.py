@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from boxwood.data.names import listing
-from boxwood.errors import InputError
+from boxwood.errors import InputError, ModelError
 from boxwood.importers import model_for_table
 from boxwood.importers.forms import is_a_deep_network, require_trees
 from boxwood.model.tree_model import TreeModel
@@ -14,6 +14,8 @@ from boxwood.region.constraints import with_constrained_columns
 from boxwood.region.domain import rows_in_domain, table_of, whole_domain
 from boxwood.region.reading import read_rows, require_classifier
 from boxwood.region.region import Region
+from boxwood.tasks.properties.outputs import gives_probabilities
+from boxwood.texts import column_name
 
 
 def trees_on_domain(source: Any, domain: Any, moves: Any) -> tuple[TreeModel, Region]:
@@ -41,6 +43,20 @@ def changing_columns(region: Region, columns: Any) -> list[int]:
         raise InputError("name at least one column")
     region.require_movement(is_named)
     return np.flatnonzero(_with_their_groups(is_named, region.choices.groups)).tolist()
+
+
+def name_of(region: Region, changing: list[int]) -> str:
+    return ", ".join(column_name(region.table.names[index]) for index in changing)
+
+
+def require_probabilities(model: TreeModel, option: str) -> None:
+    if model.classes is not None and not gives_probabilities(model):
+        raise ModelError(f"this {model.kind} gives no probabilities, so {option} does not apply")
+
+
+def refuse_export(export_to: Any) -> None:
+    if export_to is not None:
+        raise InputError("`export_to` is for a question about a whole domain; leave out `rows`, or it")
 
 
 def _with_their_groups(is_named: Any, groups: Any) -> Any:

@@ -15,6 +15,7 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.region.region import Region
 from boxwood.run.records import Parts, overall
 from boxwood.tasks.options import Options
+from boxwood.tasks.properties.outputs import outputs_of
 from boxwood.tasks.properties.parts import Part, PartJob, Work
 from boxwood.tasks.results import Results, about_the_model
 from boxwood.writing import write_files
@@ -44,9 +45,12 @@ class PropertyResult(Results[Parts]):
 
     model: TreeModel
 
-    def __init__(self, model: TreeModel, region: Region, work: Sequence[Work]) -> None:
+    def __init__(
+        self, model: TreeModel, region: Region, work: Sequence[Work], targets: Sequence[int] = ()
+    ) -> None:
+        """`targets` has, for each model, the class whose probability is shown with a witness."""
         super().__init__(model, region, Parts.blank([part.unreached for part in work], reached=False))
-        self._tasks = work
+        self._tasks, self._targets = work, targets
 
     def solve(self, options: Options, export_to: str | Path | None) -> Self:
         if export_to is not None:  # so that a folder which cannot be made costs no waiting
@@ -99,16 +103,38 @@ class PropertyResult(Results[Parts]):
         rows[-1, changing] = witness[width : width + len(changing)]
         return rows
 
+    def outputs(self, rows: Floats) -> dict[str, Array]:
+        """Return what the model gives for these encoded rows: `prediction`, or `label` and `probability`.
+
+        With more than two classes and no target, there is a `probability_<class>` for each. Two models'
+        labels or predictions are `old` and `new`, and their probabilities `old_probability` and so on.
+        """
+        return outputs_of(self.model, rows, self.region.table.unseen, self._targets)
+
     def to_frame(self) -> pd.DataFrame:
         lines = [
             {"part": work.name, "verdict": part.verdict, **part.details, "near_row": part.near_row}
             for work, part in zip(self._tasks, self._parts, strict=True)
         ]
-        return (
-            pd.DataFrame(lines)
-            .astype({"near_row": "Int64"})
-            .assign(backend=self.backends, seconds=self.seconds, reason=self.reasons)
-        )
+        frame = pd.DataFrame(lines).astype({"near_row": "Int64"})
+        frame = frame.assign(backend=self.backends, seconds=self.seconds, reason=self.reasons)
+        outputs = list(map(self._outputs_of_witness, range(len(frame))))
+        for name in dict.fromkeys(name for found in outputs for name in found):
+            if name not in frame:  # as objects, whole labels do not turn into floats beside a gap
+                values = pd.Series([found.get(name) for found in outputs], dtype=object)
+                frame[name] = values if name.endswith("label") else values.infer_objects()
+        return frame
+
+    def _outputs_of_witness(self, index: int) -> dict[str, Any]:
+        if (rows := self.encoded_witness(index)) is None:
+            return {}
+        found = {name: values.tolist() for name, values in self.outputs(rows).items()}
+        prefixes = ("first_", "second_") if len(rows) > 1 else ("",)
+        return {
+            prefix + name: value
+            for name, values in found.items()
+            for prefix, value in zip(prefixes, values, strict=True)
+        }
 
     def full_frame(self, parts: Any = slice(None)) -> pd.DataFrame:
         """`to_frame()` with a line for each input of a part's witness, which is under the features' names."""
@@ -163,7 +189,11 @@ class PropertyResult(Results[Parts]):
         frame = table.features(rows if row is None else np.vstack([rows, table.rows(row)]))
         names = ["first", "second"] if len(rows) > 1 else ["witness"]
         names += [] if row is None else [f"row {row}"]
-        return str(frame.astype(object).set_axis(names).T.to_string(max_rows=40))
+        lines = [str(frame.astype(object).set_axis(names).T.to_string(max_rows=40)), ""]
+        outputs = {name.replace("_", " "): values.tolist() for name, values in self.outputs(rows).items()}
+        for place, name in enumerate(names[: len(rows)]):
+            lines.append(f"{name}: {', '.join(f'{key} {_shown(of[place])}' for key, of in outputs.items())}")
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         return f"{self.summary()!r}\n\n{self._witness_text()}".rstrip()

@@ -57,7 +57,7 @@ class RowMonotonicity(Verification):
             )
 
     def run(self, options: Options) -> "RowMonotonicity":
-        return self.fill(partial(_LineJob, self.model, self.score, self._orders), options)
+        return self.fill(partial(LineJob, self.model, self.score, self._orders), options)
 
     @property
     def held_by_gaps(self) -> Bools:
@@ -95,7 +95,7 @@ def _ranks(values: Floats, order: Order) -> Floats:
     return np.where(is_at.any(axis=1), is_at.argmax(axis=1), np.nan)
 
 
-class _LineJob:
+class LineJob:
     """One column has few enough cells to score them all."""
 
     def __init__(
@@ -149,6 +149,29 @@ class _LineJob:
         return np.asarray(values[column.accepted(values) == values])
 
     def _nearest_fall(self, row: int, column: int) -> float | None:
+        (values, steps), count = self._moves(row, column), _FIRST_VALUES
+        faint_fall, rounding = None, _FAINT * (1 + np.abs(self._scores[:, [row]]))
+        while len(values):
+            tried, falls = values[:count], self._falls(row, column, values[:count], steps[:count])
+            values, steps, count = values[count:], steps[count:], 4 * count
+            if (is_plain := (falls > rounding).all(axis=0)).any():
+                return float(tried[is_plain.argmax()])
+            if faint_fall is None and (is_sure := (falls > 0).all(axis=0)).any():
+                faint_fall = float(tried[is_sure.argmax()])
+            if (falls > 0).any():
+                self._records.reason[row] = LAST_BIT
+        return faint_fall
+
+    def _falls(self, row: int, column: int, values: Floats, steps: Floats) -> Floats:
+        """Platforms x values: how far the score goes the wrong way when the column takes each."""
+        inputs = np.tile(self._block.anchor[row], (len(values), 1))
+        inputs[:, column] = values
+        falls = np.sign(steps) * (self._scores[:, [row]] - self._possible_scores(inputs))
+        falls[:, ~self._block.admits(inputs)] = 0
+        return np.asarray(falls)
+
+    def _moves(self, row: int, column: int) -> tuple[Floats, Floats]:
+        """Return the values to try, nearest first, and how far along the order each is from the row's."""
         block, order, values = self._block, self._orders[column], self._lines[column]
         is_linked = self._links is not None and column in self._links.variables and isinstance(order, int)
         if is_linked and self._links and self._ensemble and not np.isnan(block.anchor[row, column]):
@@ -161,24 +184,11 @@ class _LineJob:
             values = self._for_terms(row, column, order, values, is_linked)
         steps = _ranks(values, order) - _ranks(block.anchor[row, [column]], order)
         moved = np.flatnonzero(np.abs(steps) > 0)
-        waiting, count = moved[np.argsort(np.abs(steps[moved]))], _FIRST_VALUES
+        waiting = moved[np.argsort(np.abs(steps[moved]))]
         if isinstance(order, int) and not (is_linked or has_terms):  # the nearest value stands for its cell
             cells = self._thresholds[column].searchsorted(values[waiting])
             waiting = waiting[np.sort(np.unique(cells, return_index=True)[1])]
-        faint_fall, rounding = None, _FAINT * (1 + np.abs(self._scores[:, [row]]))
-        while len(waiting):
-            tried, waiting, count = waiting[:count], waiting[count:], 4 * count
-            inputs = np.tile(block.anchor[row], (len(tried), 1))
-            inputs[:, column] = values[tried]
-            falls = np.sign(steps[tried]) * (self._scores[:, [row]] - self._possible_scores(inputs))
-            falls[:, ~block.admits(inputs)] = 0
-            if (is_plain := (falls > rounding).all(axis=0)).any():
-                return float(values[tried[is_plain.argmax()]])
-            if faint_fall is None and (is_sure := (falls > 0).all(axis=0)).any():
-                faint_fall = float(values[tried[is_sure.argmax()]])
-            if (falls > 0).any():
-                self._records.reason[row] = LAST_BIT
-        return faint_fall
+        return values[waiting], steps[waiting]
 
     def _for_terms(self, row: int, column: int, order: int, values: Floats, is_linked: bool) -> Floats:
         """The ends of the cells are enough where all of the terms pull one way in each of them."""

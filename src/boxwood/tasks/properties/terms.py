@@ -16,7 +16,7 @@ from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.search.pairs.properties import ScoreRises
 from boxwood.search.terms.conditions import highest_of
 from boxwood.search.terms.directions import pull_one_way
-from boxwood.search.terms.pairs import RisesBy, TermPairSearcher
+from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.tasks.properties.directions import OPPOSED_TERMS, Order, with_values_between
 from boxwood.tasks.properties.parts import Part, Setting
 
@@ -70,7 +70,7 @@ class _Line:
 def solve_with_terms(score: Score, table: Table, order: Order, setting: Setting) -> Part:
     searcher, column = setting.searcher, setting.changing[0]
     assert isinstance(searcher, TermPairSearcher)
-    line, falls = _Line(searcher, column, order), RisesBy(searcher.pair, score, TINY)
+    line, falls = _Line(searcher, column, order), ScoreRises(searcher.pair, score, TINY)
     values, reason = line.values, ""
     if isinstance(order, int) and not pull_one_way(searcher.pair.sides[0].model, column, score.axes, values):
         values = line.allowed(with_values_between(values))
