@@ -65,6 +65,8 @@ class Branching:
         self._is_a_variable = np.isin(self._every, self._links.variables if self._links else [])
         self.exported: list[TreeQuery] | None = None
         """If set, gets the first query of each search."""
+        self.more_inputs: Callable[[Floats, Box], Floats] | None = None
+        """If set, makes further inputs of the search's box from those that are tried."""
 
     def pieces(self, box: Box, ruler: Ruler | None = None) -> Pieces:
         ends = self._space.across_doubt(box.lower[None], box.upper[None]) if self._has_doubt else box[:2]
@@ -204,6 +206,8 @@ class Branching:
         return np.vstack(inputs)
 
     def _chosen(self, inputs: Floats, search: "_Search") -> Floats | None:
+        if self.more_inputs is not None:
+            inputs = np.vstack([inputs, self.more_inputs(inputs, search.box)])
         if self._space.edge_causes:
             inputs = self._space.fit_for_examples(inputs, Box(*(side[None] for side in search.box)))
         if self._links is not None:

@@ -80,6 +80,7 @@ class Pieces:
     def __init__(self, layout: Layout, box: Box, cells: Box, ruler: Ruler | None) -> None:
         """With a ruler, the columns that no term reads have pieces too, for their cost."""
         self.layout, self.cells, self._anchor, self._ruler = layout, cells, box.anchor, ruler
+        self.box = box
         has_a_cost = (ruler is not None) & ((box.lower != box.anchor) | (box.upper != box.anchor))
         self.columns = np.flatnonzero((layout.is_source | has_a_cost) & layout.are_read(box.lower, box.upper))
         self.n_cells = (cells.upper - cells.lower + 1)[self.columns]
