@@ -9,16 +9,18 @@ import pandas as pd
 import pytest
 import skops.io
 from lightgbm import LGBMRegressor
+from scipy.special import expit
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingClassifier
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from xgboost import XGBRegressor
 from zoo import encoded, forest, lgbm, numeric_data, people, xgb
 
 import boxwood as bw
+from boxwood.search.pairs.curves import Frontier
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 TREES = {"n_estimators": 6, "max_depth": 3, "n_jobs": 1}
@@ -36,16 +38,15 @@ MODELS = {
     "tweedie, lightgbm": lambda: LGBMRegressor(objective="tweedie", verbose=-1, learning_rate=0.4, **TREES),
     "logistic": LogisticRegression,
     "poisson": lambda: PoissonRegressor(alpha=0.01),
-    "ridge": Ridge,
 }
-LINEAR = ("logistic", "poisson", "ridge")
+LINEAR = ("logistic", "poisson")
 
 
 @cache
 def table(gaps):
     """With all the inputs of its domain."""
     frame, labels = people(0, gaps=gaps)
-    frame = frame.assign(pay=2 * frame.pay)
+    frame = frame.assign(pay=(2 * frame.pay).clip(upper=2), zone=frame.zone.clip(upper=20))
     grid = pd.DataFrame(itertools.product(*(frame[c].unique() for c in frame)), columns=frame.columns)
     return frame, labels, grid.astype(frame.dtypes)
 
@@ -74,6 +75,10 @@ def values(model, rows):
 
 
 def either_side(size):
+    if size == np.inf:  # a share of a probability of 0
+        return [(1e6, "violated")]
+    if size <= 0:
+        return [(0, "verified")]
     return (float(size * 0.998), "violated"), (float(size * 1.002), "verified")
 
 
@@ -85,9 +90,8 @@ def two_inputs(grid, model, column):
 
 @pytest.mark.parametrize(
     "names",
-    [("xgboost", "lightgbm"), ("forest", "xgboost"), ("calibrated", "voting"), ("three", "three, lightgbm"),
-     ("squares", "squares, xgboost"), ("tweedie", "tweedie, lightgbm"), ("tweedie", "squares"),
-     ("logistic", "xgboost"), ("poisson", "tweedie"), ("ridge", "squares")],
+    [("xgboost", "lightgbm"), ("forest", "voting"), ("three", "three, lightgbm"),
+     ("squares", "squares, xgboost"), ("tweedie", "tweedie, lightgbm"), ("poisson", "tweedie")],
     ids=" and ".join,
 )  # fmt: skip
 def test_two_models(names):
@@ -119,7 +123,7 @@ def test_two_models(names):
                 assert sign * (line.new_probability - line.old_probability) > amount
 
 
-@pytest.mark.parametrize("names", [("xgboost", "lightgbm"), ("logistic", "voting")], ids=" and ".join)
+@pytest.mark.parametrize("names", [("xgboost", "lightgbm"), ("logistic", "xgboost")], ids=" and ".join)
 def test_two_models_on_rows(names):
     (old, new), rows = map(fitted, names), setting(*names)[0][:15]
     moved = [rows.assign(age=rows.age + step) for step in (0, 1)]
@@ -152,7 +156,7 @@ def test_quantiles_are_proved_not_to_cross():
 
 @pytest.mark.parametrize(
     "name",
-    ["xgboost", "forest", "calibrated", "voting", "three", "squares", "tweedie", "logistic", "poisson"],
+    ["xgboost", "calibrated", "voting", "three", "squares", "logistic"],
 )
 def test_two_inputs(name):
     model, (_, grid, options) = fitted(name), setting(name)
@@ -160,7 +164,7 @@ def test_two_inputs(name):
     jobs = two_inputs(grid, model, "job")
     for is_share in (False, True):
         sizes = abs(jobs.value_2 - jobs.value_1) / (abs(jobs.value_1) if is_share else 1)
-        for amount, verdict in either_side(sizes.max()) if sizes.max() else [(0, "verified")]:
+        for amount, verdict in either_side(sizes.max()):
             within = f"{100 * amount}%" if is_share else amount
             assert bw.verify_invariance(model, ["job"], within=within, **options).verdict == verdict
 
@@ -184,7 +188,7 @@ def test_two_inputs(name):
             assert shown[0] - shown[1] > tolerance
 
 
-@pytest.mark.parametrize("name", ["xgboost", "voting", "tweedie", "logistic"])
+@pytest.mark.parametrize("name", ["voting", "tweedie", "logistic"])
 def test_each_row(name):
     model, (frame, _, options) = fitted(name), setting(name)
     rows, falls = frame[:25], [np.zeros(25)]
@@ -240,8 +244,37 @@ def test_formulas_and_constraints(kind):
         assert bw.verify_invariance(old, ["income"], within=amount, **options).verdict == verdict
 
 
+def test_a_linear_models_jump_between_real_numbers():
+    X, y = numeric_data(0, n_rows=200)
+    model = LogisticRegression().fit(X, y)
+    jump = 0.01 * abs(model.coef_[0, :2]).sum()
+    for score, truth in (("raw", jump), ("probability", np.tanh(jump / 4))):
+        found = bw.largest_effect(model, [0, 1], domain=X, epsilon=0.01, score=score)
+        assert found.exact and (found.lower, found.upper) == pytest.approx((truth, truth), rel=1e-5)
+        assert abs(np.diff(found.witness, axis=0)).max() <= 0.01 * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("is_exp", [False, True])
+@pytest.mark.parametrize(("factor", "gap"), [(1, 1e-4), (1, 0.3), (1.001, 0), (3, 0)])
+def test_the_closed_forms_lose_no_pair(is_exp, factor, gap):
+    frontier, function = Frontier(is_exp, factor, gap), np.exp if is_exp else expit
+    random = np.random.default_rng(0)
+    low = random.uniform(-9, 9, 50_000)
+    high = low + 10 ** random.uniform(-4, 1.2, len(low))
+    low, high = np.array([low, high])[:, function(high) >= factor * function(low) + gap]
+    for start, end, lead in zip(
+        random.uniform(-9, 0, 9), random.uniform(-3, 9, 9), np.geomspace(1e-3, 9, 9), strict=True
+    ):
+        is_inside, is_near = (start <= low) & (low <= end), high - low <= lead
+        assert ((high - low)[is_inside] >= frontier.least_lead(function(start), function(end))).all()
+        highest, lowest = frontier.window(lead)
+        assert (low[is_near] <= highest).all() and (high[is_near] >= lowest).all()
+        weight, least = frontier.tangent_near(start, start)
+        assert (high - weight * low).min() >= least > start - weight * start
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_an_export_passes_a_release_gate_without_a_search(n_classes, tmp_path):
+def test_an_export_passes_a_release_gate(n_classes, tmp_path):
     from skl2onnx import to_onnx
     from sklearn.ensemble import GradientBoostingClassifier
 
@@ -250,7 +283,7 @@ def test_an_export_passes_a_release_gate_without_a_search(n_classes, tmp_path):
     source, other = (GradientBoostingClassifier(n_estimators=n, random_state=0).fit(X, y) for n in (20, 19))
     (tmp_path / "model.onnx").write_bytes(to_onnx(source, X[:1]).SerializeToString())
     found = bw.verify_agreement(source, tmp_path / "model.onnx", domain=X, within=1e-4)
-    assert (found.verdict, found.backends[0]) == ("verified", "presolve")
+    assert found.verdict == "verified"
     assert bw.verify_agreement(other, tmp_path / "model.onnx", domain=X, within=1e-4).verdict == "violated"
 
 

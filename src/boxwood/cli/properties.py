@@ -232,11 +232,11 @@ def agreement(
         table = _single(output, "--epsilon")
 
         def call(inputs: Any, **options: Any) -> Any:
+            options |= {"direction": direction} if direction else {}
             return verify_agreement(
                 *(side.model for side in inputs.model.sides),
                 within=read_within(within),
                 target=_class_of_a_pair(inputs.model, target),
-                direction=direction,
                 **options,
             )
 

@@ -74,7 +74,7 @@ class LargestDifference(ScoreMinimiser):
         asked, inputs = self._asked, self._searcher.inputs(point[None], np.zeros(1, np.intp), nearest=False)
         ways = side_by_side(asked.sides, asked.model.possible_sums(inputs))
         size = min(asked.size_at(*way) for way in ways)
-        room = 4 * self._rounding
+        room = 1.25 * self._rounding
         most = self._most([(sums.astype(float) - room, sums.astype(float) + room) for sums in ways[0]])
         scale = 1.0 if self._is_share else max(abs(old.values(ways[0][0])[0]) for old, _ in asked.scores)
         return size, float(np.fmin(most - size, _COARSEST * (size + scale))) + 1e-7 * size + TINY

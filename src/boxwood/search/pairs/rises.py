@@ -13,6 +13,7 @@ from boxwood.query.box import Box
 from boxwood.query.trees.query import TreeQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket, ScoreMinimiser
+from boxwood.search.pairs.curves import curve_of
 from boxwood.search.pairs.properties import ScoreRises, side_by_side
 from boxwood.search.pairs.queries import PairBox
 from boxwood.search.pairs.searcher import PairSearcher
@@ -20,7 +21,7 @@ from boxwood.search.refinement import Refinement
 from boxwood.search.trees.highest import HighestMargin
 
 _MOST_NEAR_TIES = 16
-_FINEST = 1e-9
+_FINEST, _COARSEST = 1e-9, 1e-3
 
 
 def rise_at(searcher: PairSearcher, score: Score, point: Ints) -> float:
@@ -127,6 +128,9 @@ class _AnyRise(ScoreMinimiser):
             float(score.enclose(*second.ends)[1][0] - score.enclose(*first.ends)[0][0])
             for first, second in ends
         )
+        whole, axis, model = PairBox(searcher.trees, boxes[0]), score.axes[0], searcher.pair.sides[0].model
+        has_a_closed_form = len(score.axes) == 1 and curve_of(model, score, axis) is not None
+        self._room = 2 * whole.rounding(axis, axis) if has_a_closed_form else 0.0
         self._out_of_reach = np.full(len(boxes), np.inf)
         """For each box, a rise that was ruled out."""
         super().__init__(min(-reach, 0.0), 0.0, boxes[0].anchor)
@@ -134,7 +138,16 @@ class _AnyRise(ScoreMinimiser):
     def just_below(self) -> float:
         assert self.point is not None
         spread = float(np.ptp(_possible_rises(self._searcher, self._score, self.point)))
-        return self.upper - spread - max(_FINEST * -self.upper, TINY)
+        return self.upper - spread - self._blur_at(self.point) - max(_FINEST * -self.upper, TINY)
+
+    def _blur_at(self, point: Ints) -> float:
+        """Return how much of a rise the closed forms, which allow for rounding, cannot tell apart."""
+        if not self._room or self.upper == 0:
+            return 0.0
+        first, second = (sums.astype(np.float64) for sums in self._searcher.side_sums(point[None]))
+        least = self._score.enclose(first - self._room, first + self._room)[0]
+        most = self._score.enclose(second - self._room, second + self._room)[1]
+        return min(max(float(most[0] - least[0]) + self.upper, 0.0), _COARSEST * -self.upper)
 
     def probe(self, value: float, attempt: Attempt) -> Status:
         status = Status.NONE

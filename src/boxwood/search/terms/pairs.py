@@ -1,6 +1,7 @@
 """The search of a pair's box, where either model has linear terms."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -28,12 +29,17 @@ from boxwood.search.terms.extremes import Peak
 from boxwood.search.terms.pieces import Pieces
 from boxwood.search.terms.searcher import TermSearcher, highest_from
 
+_STEPS_TO_THE_REACH, _INWARDS = 8, 2e-9
+"""A reach is rounded outwards, and an input has to meet the constraint itself."""
+
 
 class TermPairBox(PairBox):
     """Its queries are conditions on the trees and the terms together."""
 
-    def __init__(self, trees: PairTrees, pieces: Pieces) -> None:
+    def __init__(self, trees: PairTrees, pieces: Pieces, moves: Mapping[int, float] | None = None) -> None:
+        """`moves` has, for one model on two inputs, how far each of some copies can be from its column."""
         super().__init__(trees, pieces.cells)
+        self._moves = moves
         self.pieces, self._of_trees = pieces, PairBox(trees, pieces.cells)
         self._sums = [TermSums(trees.pruner, pieces, side.outputs) for side in trees.pair.sides]
         self.sums = [*self._sums]
@@ -58,7 +64,29 @@ class TermPairBox(PairBox):
         return Condition.of(trees, self.scale, direction, 0 * direction, lead)
 
     def highest_difference(self, first: Axis, second: Axis, weights: tuple[float, float]) -> float:
-        return highest_of(self.difference(first, second, 0.0, weights), self.pieces)
+        difference = self.difference(first, second, 0.0, weights)
+        by_moves = difference.bound() / difference.scale + self._most_of_terms(difference.direction)
+        return min(highest_of(difference, self.pieces), by_moves)
+
+    def of_trees_alone(self, difference: Condition) -> list[Condition]:
+        """Return what the trees must add, if the inputs are so near that the terms can add only so much."""
+        if (most := self._most_of_terms(difference.direction)) == math.inf:
+            return []
+        nothing = np.zeros_like(difference.direction)
+        return [Condition.of(difference, difference.scale, nothing, nothing, difference.lead - most)]
+
+    def _most_of_terms(self, direction: Floats) -> float:
+        """The direction must weigh both sides alike, so that the terms of the shared columns cancel."""
+        if self._moves is None:
+            return math.inf
+        pair, most = self._trees.pair, 0.0
+        copies = range(len(pair.columns) - pair.n_copies, len(pair.columns))
+        for term in pair.terms:
+            if term.column in copies and (weight := float(term.weights @ direction)):
+                if term.column not in self._moves or not term.chain.is_affine:
+                    return math.inf
+                most += abs(weight * term.chain.line[0]) * self._moves[term.column]
+        return most * (1 + 1e-12)
 
     def rise(self, axis: Axis) -> Condition:
         return self.difference(axis, axis, TINY, bonus=self._of_trees.rounding(axis, axis) + 1 / self.scale)
@@ -85,6 +113,8 @@ class TermPairSearcher(TermSearcher):
         """Without a property, each call of `breaking` brings its own."""
         super().__init__(pair, block, PairSearcher(pair, block))
         self.pair, self.trees, self._unseen = pair, self.cells.trees, block.unseen
+        self._reaches: Mapping[int, Callable[[Floats], Floats]] = {}
+        self._column_of = dict(zip(*(side.columns.tolist() for side in pair.sides[::-1]), strict=True))
         if asked is not None:
             self.property = asked
 
@@ -95,6 +125,28 @@ class TermPairSearcher(TermSearcher):
     @exported.setter
     def exported(self, queries: list[TreeQuery] | None) -> None:
         self.branching.exported = queries
+
+    def keep_near(self, reaches: Mapping[int, Callable[[Floats], Floats]]) -> None:
+        """Say how far a constraint lets each of some copies be from its column, given the larger's size."""
+        self._reaches, self.branching.more_inputs = reaches, self._at_full_reach
+
+    def _at_full_reach(self, inputs: Floats, box: Box) -> Floats:
+        """Return the inputs with each such copy as far from its column as it may be, around their middle."""
+        moved, lattice = inputs.copy(), self.branching.lattice
+        for copy, reach in self._reaches.items():
+            both = [self._column_of[copy], copy]
+            first, second = inputs[:, both].T
+            with np.errstate(all="ignore"):
+                middle, half = first / 2 + second / 2, np.zeros(len(inputs))
+                for _ in range(_STEPS_TO_THE_REACH):
+                    half = reach(np.abs(middle) + half) / 2 * (1 - _INWARDS)
+                middle = middle.clip(box.lower[copy] + half, box.upper[copy] - half)
+                for column, way in zip(both, (-1, 1), strict=True):
+                    values = middle + way * np.sign(second - first) * half
+                    values = lattice.floor(values, np.full(len(values), column), box.anchor)
+                    is_inside = (box.lower[column] <= values) & (values <= box.upper[column])
+                    moved[is_inside, column] = values[is_inside]
+        return moved
 
     def outcomes_of(self, sums: Floats) -> Array:
         return self.property.is_broken(*(side.sums(sums) for side in self.pair.sides)).astype(np.intp)
@@ -107,7 +159,18 @@ class TermPairSearcher(TermSearcher):
         return np.vstack([ways, *(are_met(verdicts.astype(np.intp)) for verdicts in of_files)])
 
     def box_of(self, box: Box) -> TermPairBox:
-        return TermPairBox(self.trees, self.branching.pieces(self.branching.narrowed(box) or box))
+        return self._box_for(self.branching.pieces(self.branching.narrowed(box) or box))
+
+    def _box_for(self, pieces: Pieces) -> TermPairBox:
+        sizes, owners = np.nan_to_num(np.abs(pieces.box[:2])).max(axis=0), self.space.recoding.owners
+        with np.errstate(all="ignore"):
+            moves = {
+                copy: float(
+                    np.fmin(reach(sizes[np.isin(owners, (copy, self._column_of[copy]))].max()), np.inf)
+                )
+                for copy, reach in self._reaches.items()
+            }
+        return TermPairBox(self.trees, pieces, moves or None)
 
     def target_for(self, goal: Goal, case: int) -> Target:
         asked = self.property
@@ -115,10 +178,11 @@ class TermPairSearcher(TermSearcher):
         return Target(conditions, partial(self.first_to_meet, goal), asked.is_tight)
 
     def _conditions_of(self, asked: PairProperty, case: Any, pieces: Pieces) -> list[Condition] | None:
-        box = TermPairBox(self.trees, pieces)
+        box = self._box_for(pieces)
         if (found := asked.conditions(case, box)) is None:
             return None
         parts: list[Any] = [*filter(None, [found.difference]), *found.sides]
+        parts += box.of_trees_alone(found.difference) if isinstance(found.difference, Condition) else []
         parts += [box.side(*margin) for margin in asked.all_further(case)]
         return parts or [box.side(0, Margin(NO_OUTPUT, NO_OUTPUT, -1.0))]  # any input of the box will do
 

@@ -79,7 +79,7 @@ def verify_agreement(
             the reverse. A mapping says which way columns may move, as in `verify`.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
-    direction = moves.pop("direction") if isinstance(moves.get("direction"), str) else None
+    direction: Any = moves.pop("direction") if isinstance(moves.get("direction"), str) else None
     if X is not None:
         if domain is not None or export_to is not None:
             raise InputError("`domain` and `export_to` are for a question without rows; leave out X, or them")

@@ -18,6 +18,7 @@ from boxwood.region.options import Moves
 from boxwood.search.pairs.line import Line
 from boxwood.search.pairs.properties import ScoreRises
 from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import read_score
 from boxwood.tasks.properties.nearness import Reach, nearness, read_reaches
@@ -103,6 +104,9 @@ class Effect(PropertyResult):
 
 
 def _solve(score: Score, reaches: list[Reach], setting: Setting) -> Part:
+    if reaches and isinstance(setting.searcher, TermPairSearcher):
+        copies = enumerate(reaches, len(setting.block.columns) - len(setting.changing))
+        setting.searcher.keep_near({copy: reach.around for copy, reach in copies})
     found = setting.largest_rise(_boxes_of(setting, reaches), score)
     part = Part(
         BOUNDED if found.reason else EXACT, found.reason, details={"lower": found.lower, "upper": found.upper}

@@ -111,11 +111,11 @@ class Falls(RowMonotonicity):
     @property
     def largest_falls(self) -> Floats:
         """How far each row's score can move the wrong way, also where that is within the tolerance."""
-        return np.asarray(self._records.fall)
+        return self._records.fall
 
     def are_examples(self, rows: Ints, inputs: Floats) -> Bools:
         moves = np.abs(self.scores(inputs) - self.scores(self.region.anchors(rows)))
-        return super().are_examples(rows, inputs) & (moves > self.tolerance)
+        return np.asarray(super().are_examples(rows, inputs) & (moves > self.tolerance))
 
     def journal_line(self, finished: Finished[Examples]) -> bytes:
         records = finished.records
