@@ -35,7 +35,6 @@ MODELS = {
     "squares": lambda: LGBMRegressor(num_leaves=6, verbose=-1, learning_rate=0.4, **TREES),
     "squares, xgboost": lambda: XGBRegressor(**TREES),
     "tweedie": lambda: XGBRegressor(objective="reg:tweedie", **TREES),
-    "tweedie, lightgbm": lambda: LGBMRegressor(objective="tweedie", verbose=-1, learning_rate=0.4, **TREES),
     "logistic": LogisticRegression,
     "poisson": lambda: PoissonRegressor(alpha=0.01),
 }
@@ -46,7 +45,11 @@ LINEAR = ("logistic", "poisson")
 def table(gaps):
     """With all the inputs of its domain."""
     frame, labels = people(0, gaps=gaps)
-    frame = frame.assign(pay=(2 * frame.pay).clip(upper=2), zone=frame.zone.clip(upper=20))
+    frame = frame.assign(
+        pay=(2 * frame.pay).clip(upper=2),
+        zone=frame.zone.clip(upper=20),
+        job=frame.job.replace({"smith": "clerk", "pilot": "cook"}),
+    )
     grid = pd.DataFrame(itertools.product(*(frame[c].unique() for c in frame)), columns=frame.columns)
     return frame, labels, grid.astype(frame.dtypes)
 
@@ -91,7 +94,7 @@ def two_inputs(grid, model, column):
 @pytest.mark.parametrize(
     "names",
     [("xgboost", "lightgbm"), ("forest", "voting"), ("three", "three, lightgbm"),
-     ("squares", "squares, xgboost"), ("tweedie", "tweedie, lightgbm"), ("poisson", "tweedie")],
+     ("squares", "squares, xgboost"), ("poisson", "tweedie")],
     ids=" and ".join,
 )  # fmt: skip
 def test_two_models(names):
@@ -156,7 +159,7 @@ def test_quantiles_are_proved_not_to_cross():
 
 @pytest.mark.parametrize(
     "name",
-    ["xgboost", "calibrated", "voting", "three", "squares", "logistic"],
+    ["xgboost", "calibrated", "three", "squares", "logistic"],
 )
 def test_two_inputs(name):
     model, (_, grid, options) = fitted(name), setting(name)

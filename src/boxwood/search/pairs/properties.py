@@ -297,7 +297,9 @@ class ScoresDiffer(_ScoreProperty):
             axes = [((plus, minus), (int(at[plus]), int(at[minus]))) for plus, minus in old.axes]
         amount, is_share = self._within
         signs = (0,) if not (is_share and amount) else (1, -1) if self._is_a_regressor else (1,)
-        for both, way, sign in itertools.product(axes, self._ways, signs):
+        # One model's two inputs can swap, so a rise says all, unless it is measured against the first.
+        ways = (1,) if self.model.n_copies and not is_share else self._ways
+        for both, way, sign in itertools.product(axes, ways, signs):
             factor, gap = (1 + way * sign * amount, 0.0) if sign else (1.0, max(amount, TINY))
             yield Excess(self.model, scores, both, way, factor, gap, sign)
 

@@ -85,10 +85,7 @@ def verify_invariance(
     property_of: Callable[[Pair], PairProperty] = _keeps_its_label
     if within is not None:
         require_probabilities(loaded, "`within`")
-        amount = parse_within(within)
-        # The two inputs can swap, so a rise says all, unless it is measured against the first.
-        ways = (1, -1) if amount.is_share else (1,)
-        property_of = partial(ScoresDiffer, within=amount, targets=targets, ways=ways)
+        property_of = partial(ScoresDiffer, within=parse_within(within), targets=targets)
     elif loaded.classes is None:
         raise ModelError(
             f"this {loaded.kind} is a regressor, with no label to keep; give `within`, or use largest_effect"
