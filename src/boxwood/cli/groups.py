@@ -140,6 +140,22 @@ class Domain:
 
 
 @dataclass
+class Failures:
+    where: Annotated[bool, flag("--where", "Also find the narrowest box that holds every violation.")] = False
+    sample: Annotated[
+        int | None, takes("COUNT", "Also count the failures among this many uniform draws.")
+    ] = None
+
+    def of(self, result: Any) -> dict[str, Any]:
+        found = {"where": result.where()} if self.where else {}
+        return found if self.sample is None else found | {"sample": result.sample(self.sample)}
+
+    def refuse_on_rows(self) -> None:
+        if self != Failures():
+            raise InputError("--where and --sample are for a question about all inputs, not about each row")
+
+
+@dataclass
 class Workers:
     jobs: Annotated[int, Option(help="Threads; -1 for one a core.")] = 1
     scheduler: Annotated[str | None, takes("ADDRESS", "Run on this Dask cluster.")] = None

@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 
 from boxwood.arrays import Bools
-from boxwood.cli.groups import Output, Running, SingleOutput, Workers
+from boxwood.cli.groups import Failures, Output, Running, SingleOutput, Workers
 from boxwood.cli.inputs import read_options
 from boxwood.destinations import reserve
 from boxwood.errors import InputError, Interrupted
@@ -79,6 +79,7 @@ def run_to_table(
     output: SingleOutput,
     *,
     lines_of: Callable[[Any, Bools], Any] = lambda result, is_done: result.full_frame(is_done),
+    failures: Failures | None = None,
 ) -> Plain:
     """For a question with one verdict, whose parts are written once, at the end.
 
@@ -91,19 +92,16 @@ def run_to_table(
     try:
         with together(), workers(running):
             result = call()
-            frame = result.full_frame()
+            frame, further = result.full_frame(), failures.of(result) if failures else {}
             _write_table(output.out, frame)
     except KeyboardInterrupt as stop:
         _keep_finished_parts(stop.result if isinstance(stop, Interrupted) else result, output.out, lines_of)
         raise
     if output.json:
-        print(
-            json_text(
-                {"format": FORMAT, "summary": result.summary().to_dict(), "rows": frame.to_dict("records")}
-            )
-        )
+        summary, records = result.summary().to_dict(), {name: each.record() for name, each in further.items()}
+        print(json_text({"format": FORMAT, "summary": summary, **records, "rows": frame.to_dict("records")}))
     else:
-        print(result)
+        print(result, *further.values(), sep="\n\n")
     return result
 
 

@@ -79,9 +79,17 @@ def probability_of(model: Model, target: int) -> Score:
     if isinstance(model, NetworkModel):
         return _network_score(model, target)
     assert isinstance(model, TreeModel)
-    if model.link.squash == "none" and score_of(model, target).name != "probability":
+    score = score_of(model, target, as_probability=model.link.squash != "none")
+    if score.name != "probability":
         raise ModelError(f"this {model.kind} gives no probabilities")
-    return score_of(model, target, as_probability=True)
+    return score
+
+
+def gives_probabilities(model: Model) -> bool:
+    try:
+        return model.classes is not None and probability_of(model, 0) is not None
+    except ModelError:
+        return False
 
 
 def prediction_of(model: Model) -> Score:

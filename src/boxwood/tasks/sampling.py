@@ -36,6 +36,10 @@ class Sample:
         passes = self.count - np.asarray(self.failures)
         return np.where(passes > 0, betaincinv(self.failures + 1, np.maximum(passes, 1), CONFIDENCE), 1.0)[()]
 
+    def record(self) -> dict[str, Any]:
+        """Return what JSON holds of a domain's sample."""
+        return {"count": self.count, "failures": self.failures, "share": self.share, "upper": self.upper}
+
     def to_frame(self) -> pd.DataFrame:
         columns = {"failures": self.failures, "share": self.share, "upper": self.upper}
         return pd.DataFrame({name: np.atleast_1d(values) for name, values in columns.items()})

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.arrays import Ints
-from boxwood.backends.base import Answer, Status
+from boxwood.backends.base import TIME_LIMIT, Answer, Status
 from boxwood.model.floats import TINY
 from boxwood.model.score import Score
 from boxwood.query.box import Box
 from boxwood.query.trees.query import TreeQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket, ScoreMinimiser
+from boxwood.search.pairs.curves import curve_of
 from boxwood.search.pairs.properties import ScoreRises, side_by_side
 from boxwood.search.pairs.queries import PairBox
 from boxwood.search.pairs.searcher import PairSearcher
@@ -20,7 +21,7 @@ from boxwood.search.refinement import Refinement
 from boxwood.search.trees.highest import HighestMargin
 
 _MOST_NEAR_TIES = 16
-_FINEST = 1e-9
+_FINEST, _COARSEST = 1e-9, 1e-3
 
 
 def rise_at(searcher: PairSearcher, score: Score, point: Ints) -> float:
@@ -65,6 +66,20 @@ def any_rise(searcher: PairSearcher, box: Box, score: Score, attempt: Attempt) -
             return refinement.outcome, 0.0
         rounding = max(rounding, 0.0 if is_exact else error * (score.slope or 1.0))
     return Answer(Status.NONE), rounding
+
+
+def rise_beyond(
+    searcher: PairSearcher, boxes: Sequence[Box], score: Score, amount: float, attempt: Attempt
+) -> Answer:
+    """Return a point in any of the boxes at which the score rises by more than the amount."""
+    rises = ScoreRises(searcher.pair, score, float(np.nextafter(amount, np.inf)))
+    outcome = Answer(Status.NONE)
+    for done, box in enumerate(boxes):
+        answer = searcher.breaking(box, rises, attempt.share(1 / min(len(boxes) - done, 4)))
+        if answer.point is not None:
+            return answer
+        outcome = answer if answer.status is Status.UNKNOWN else outcome
+    return outcome
 
 
 def largest_rise(
@@ -113,23 +128,42 @@ class _AnyRise(ScoreMinimiser):
             float(score.enclose(*second.ends)[1][0] - score.enclose(*first.ends)[0][0])
             for first, second in ends
         )
+        whole, axis, model = PairBox(searcher.trees, boxes[0]), score.axes[0], searcher.pair.sides[0].model
+        has_a_closed_form = len(score.axes) == 1 and curve_of(model, score, axis) is not None
+        self._room = 2 * whole.rounding(axis, axis) if has_a_closed_form else 0.0
+        self._out_of_reach = np.full(len(boxes), np.inf)
+        """For each box, a rise that was ruled out."""
         super().__init__(min(-reach, 0.0), 0.0, boxes[0].anchor)
 
     def just_below(self) -> float:
         assert self.point is not None
         spread = float(np.ptp(_possible_rises(self._searcher, self._score, self.point)))
-        return self.upper - spread - max(_FINEST * -self.upper, TINY)
+        return self.upper - spread - self._blur_at(self.point) - max(_FINEST * -self.upper, TINY)
+
+    def _blur_at(self, point: Ints) -> float:
+        """Return how much of a rise the closed forms, which allow for rounding, cannot tell apart."""
+        if not self._room or self.upper == 0:
+            return 0.0
+        first, second = (sums.astype(np.float64) for sums in self._searcher.side_sums(point[None]))
+        least = self._score.enclose(first - self._room, first + self._room)[0]
+        most = self._score.enclose(second - self._room, second + self._room)[1]
+        return min(max(float(most[0] - least[0]) + self.upper, 0.0), _COARSEST * -self.upper)
 
     def probe(self, value: float, attempt: Attempt) -> Status:
         status = Status.NONE
-        for box in self._boxes:
-            rises = ScoreRises(self._searcher.pair, self._score, -value)
-            answer = self._searcher.breaking(box, rises, attempt)
+        rises = ScoreRises(self._searcher.pair, self._score, -value)
+        for index in np.flatnonzero(-value < self._out_of_reach).tolist():
+            if attempt.deadline.expired():
+                self.reason = TIME_LIMIT
+                return Status.UNKNOWN
+            answer = self._searcher.breaking(box := self._boxes[index], rises, attempt)
             if answer.point is not None:
                 self._climb(box, answer.point, attempt)
                 return answer.status
             if answer.status is Status.UNKNOWN:
                 status, self.reason = answer.status, answer.reason
+            else:
+                self._out_of_reach[index] = -value
         self.lower = self.just_above(value) if status is Status.NONE else self.lower
         return status
 

@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.data.names import listing
-from boxwood.errors import InputError
+from boxwood.errors import InputError, ModelError
 from boxwood.importers import model_for_table
 from boxwood.importers.forms import is_a_deep_network, require_trees
 from boxwood.model.model import Model
+from boxwood.model.score import gives_probabilities, scored_classes
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.choices import read_groups
 from boxwood.region.constraints import with_constrained_columns
 from boxwood.region.domain import rows_in_domain, table_of, whole_domain
-from boxwood.region.reading import read_rows, require_classifier
+from boxwood.region.reading import read_rows
 from boxwood.region.region import Region
 from boxwood.search.links.links import require_room
+from boxwood.search.properties import class_of_a_probability
+from boxwood.texts import column_name
 
 
 def trees_on_domain(source: Any, domain: Any, moves: Any) -> tuple[TreeModel, Region]:
@@ -46,6 +48,20 @@ def changing_columns(model: Model, region: Region, columns: Any) -> list[int]:
     return np.flatnonzero(_with_their_groups(is_named, region.choices.groups)).tolist()
 
 
+def name_of(region: Region, changing: list[int]) -> str:
+    return ", ".join(column_name(region.table.names[index]) for index in changing)
+
+
+def require_probabilities(model: TreeModel, option: str) -> None:
+    if model.classes is not None and not gives_probabilities(model):
+        raise ModelError(f"this {model.kind} gives no probabilities, so {option} does not apply")
+
+
+def refuse_export(export_to: Any) -> None:
+    if export_to is not None:
+        raise InputError("`export_to` is for a question about a whole domain; leave out `rows`, or it")
+
+
 def _with_their_groups(is_named: Any, groups: Any) -> Any:
     for group in map(list, groups):
         is_named[group] = is_named[group].any()
@@ -54,15 +70,8 @@ def _with_their_groups(is_named: Any, groups: Any) -> Any:
 
 def target_classes(model: TreeModel, target: Any) -> list[int]:
     """Without a target: a regressor's one output, the second of two classes, or else all classes."""
-    if target is None:
-        return (
-            [0]
-            if model.classes is None
-            else [1]
-            if len(model.classes) == 2
-            else list(range(len(model.classes)))
-        )
-    classes = require_classifier(model).tolist()
-    if np.ndim(target) or target not in classes:
-        raise InputError(f"target={target!r} is not one of the model's classes, {listing(classes)}")
-    return [classes.index(target)]
+    if target is None and model.classes is None:
+        return [0]
+    if target is None and scored_classes(model) > 2:
+        return list(range(scored_classes(model)))
+    return [class_of_a_probability(model, target)]

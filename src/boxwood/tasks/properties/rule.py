@@ -21,7 +21,7 @@ from boxwood.region.options import Moves
 from boxwood.region.region import Region
 from boxwood.region.relations import refuse_unstated_relations
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
-from boxwood.search.properties import AvoidsClass, KeepsLabel, Property
+from boxwood.search.properties import AvoidsClass, KeepsLabel, Property, class_of_a_probability
 from boxwood.tasks.certify import CertificatePath, check_before_the_run
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.breaches import FIRST_ROW, Breaches
@@ -81,7 +81,8 @@ def verify_rule(
         for (name, asked), breaking in zip(ways.items(), rows.worst, strict=True)
     ]
     sentence = demand.text if when is None else f"If {conditions[-1].text}, then {demand.text}"
-    result = RuleResult(sentence, rows, whole, loaded, region, work).solve(options, export_to)
+    shown = () if target is None else [class_of_a_probability(loaded, target)]
+    result = RuleResult(sentence, rows, whole, loaded, region, work, shown).solve(options, export_to)
     if certified and result.verdict == VERIFIED:
         verify_question(certified, replace(options, cross_check=False), certificate)
     return result

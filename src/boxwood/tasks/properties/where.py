@@ -31,6 +31,10 @@ class Where(pd.DataFrame):  # type: ignore[misc]
     def _constructor(self) -> type[pd.DataFrame]:
         return pd.DataFrame  # type: ignore[no-any-return]
 
+    def record(self) -> dict[str, str]:
+        """Return what JSON holds of it."""
+        return {name: getattr(self, name) for name in self._metadata}
+
     def __repr__(self) -> str:
         return self.sentence
 
