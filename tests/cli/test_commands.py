@@ -151,3 +151,37 @@ def test_catboost_learns_its_categories_from_another_table(boxwood):
     assert [
         row["verdict"] for row in json.loads(boxwood(*words, "--like", "all.csv").stdout)["rows"]
     ] == expected
+
+
+def test_a_rule_matches_python(boxwood):
+    rule = ["--when", "age < 26 and pay <= 1", "--then", "label == 0"]
+    finished = boxwood("rule", *FILES, *rule, "--where", "--sample", 500, "--json")
+    expected = bw.verify_rule(MODEL, rule[1], rule[3], domain=FRAME[:30])
+    printed = json.loads(finished.stdout)
+    assert (finished.returncode, printed["summary"]["verdict"]) == (1, expected.verdict)
+    assert printed["rows"][0]["rows_meeting"] == ((FRAME.age < 26) & (FRAME.pay <= 1))[:30].sum()
+    assert printed["where"]["condition"] == expected.where().condition != ""
+    assert printed["sample"]["failures"] == expected.sample(500).failures > 0
+    narrowed = f"{rule[1]} and not ({printed['where']['condition']})"
+    assert boxwood("rule", *FILES, "--when", narrowed, *rule[2:]).returncode == 0
+
+
+def test_a_rule_may_speak_of_a_column_that_the_model_does_not_read(boxwood):
+    finished = boxwood("rule", *FILES, "--when", "id >= 120", "--then", "probability < 0.5")
+    assert "It applies to 10 of the table's 30 rows" in finished.stdout
+
+
+def test_a_rule_that_fails_leaves_no_earlier_certificate(boxwood):
+    holds = "age == 29 and pay == 2 and owner and job == 'cook'"
+    options = ["--then", "label == 1", "--certificate", "proof.zip"]
+    assert boxwood("rule", *FILES, "--when", holds, *options).returncode == 0
+    assert boxwood("check", "proof.zip").returncode == 0
+    assert boxwood("rule", *FILES, *options).returncode == 2
+    assert boxwood("rule", *FILES, *options, "--overwrite").returncode == 1
+    assert not Path("proof.zip").exists()
+
+
+def test_where_is_not_for_rows(boxwood):
+    finished = boxwood("invariance", *FILES, "--column", "owner", "--rows", "--where")
+    assert (finished.returncode, "--where" in finished.stderr) == (2, True)
+    assert "No column can be narrowed" in boxwood("invariance", *FILES, "--column", "owner", "--where").stdout

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boxwood.model.pair import Pair
 from boxwood.report.columns import named_column, named_columns, shown_columns
 from boxwood.report.plan import MONOTONICITY, Check
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
@@ -73,6 +74,14 @@ class CheckResult:
             counts | {"misclassified": self.rows.misclassified, "unmoved": self.rows.unmoved}
         )
         return frame.groupby(np.asarray(values), dropna=False).sum()
+
+    @property
+    def quantity(self) -> str:
+        """What `within` is about."""
+        result = self.whole if self.rows is None else self.rows
+        assert result is not None
+        model = result.model.sides[0].model if isinstance(result.model, Pair) else result.model
+        return "prediction" if model.classes is None else "probability"
 
     @property
     def scope(self) -> str:

@@ -12,7 +12,7 @@ from boxwood.report.flips import Flips
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ROBUSTNESS
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
-from boxwood.tasks.properties.agreement import predictions_of
+from boxwood.tasks.properties.outputs import SIDES, outputs_of
 from boxwood.tasks.properties.rows import RowMonotonicity
 from boxwood.texts import BLANK, column_name, exact, number
 
@@ -127,9 +127,11 @@ class RowTables:
     def _outcomes_at(self, rows: Ints, inputs: Floats) -> list[str]:
         result, model = self._rows, self._rows.model
         if isinstance(model, Pair):
-            pairs = zip(*predictions_of(model, inputs, self._table.unseen).values(), strict=True)
+            outputs = outputs_of(model, inputs, self._table.unseen)
+            olds, news = (_side_in_words(outputs, side) for side in SIDES)
             return [
-                f"the old model gives {_outcome(old)} and the new one {_outcome(new)}" for old, new in pairs
+                f"the old model gives {old} and the new one {new}"
+                for old, new in zip(olds, news, strict=True)
             ]
         if isinstance(result, RowMonotonicity):
             rises = result.scores(inputs) - result.scores(result.region.anchors(rows))
@@ -138,6 +140,13 @@ class RowTables:
                 for rise in rises
             ]
         return [f"becomes {_outcome(label)}" for label in self._flips.nearest.take(rows).example_labels]
+
+
+def _side_in_words(outputs: dict[str, Any], side: str) -> list[str]:
+    words = list(map(_outcome, outputs[side]))
+    if (probabilities := outputs.get(f"{side}_probability")) is None:
+        return words
+    return [f"{word} (probability {number(p)})" for word, p in zip(words, probabilities, strict=True)]
 
 
 def _outcome(value: Any) -> str:

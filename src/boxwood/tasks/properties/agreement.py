@@ -266,12 +266,12 @@ def _same_classes(old: Model, new: Model) -> tuple[Ints, list[str]]:
 def _solve(asked: PairProperty, setting: Setting) -> Part:
     pair, part = asked.model, setting.prove(asked)
     if part.witness is not None:
-        found = predictions_of(pair, part.witness[None], setting.block.unseen)
+        found = _predictions_of(pair, part.witness[None], setting.block.unseen)
         part.details = {name: values.tolist()[0] for name, values in found.items()}
     return part
 
 
-def predictions_of(pair: Pair, rows: Floats, unseen: Unseen) -> dict[str, Array]:
+def _predictions_of(pair: Pair, rows: Floats, unseen: Unseen) -> dict[str, Array]:
     found = {}
     for name, side, outcomes in zip(("old", "new"), pair.sides, pair.replay_sides(rows, unseen), strict=True):
         found[name] = outcomes if side.model.classes is None else side.model.classes[outcomes]
