@@ -286,7 +286,7 @@ def test_counts_by_a_column():
         ({}, "say what may change"),
         ({"epsilon": "five%"}, "must be a number"),
         ({"epsilon": "5%", "norm": 0}, "number of columns"),
-        ({"epsilon": 1, "within": 3}, "for a regressor"),
+        ({"epsilon": 1, "within": -3}, "within must be a number of zero or more"),
         ({"one_hot": TOWNS}, "list of groups"),
         ({"one_hot": [TOWNS[:2]]}, "exactly one"),
         ({"epsilon": 1, "cost": {"age": 1}}, "`scale` weighs a number"),

@@ -129,7 +129,6 @@ def statistics_read_any_other_as_their_last_category(patch):
 def test_the_guard_alone_catches(fault, monkeypatch):
     for check in (
         "boxwood.importers.check_import",
-        "boxwood.importers.sklearn.committees.check_against_library",
         "boxwood.region.reading.check_reading",
     ):
         monkeypatch.setattr(check, lambda *_: None)

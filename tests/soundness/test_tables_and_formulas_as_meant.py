@@ -11,8 +11,9 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from zoo import catboost, xgb
 
 import boxwood as bw
 
@@ -218,3 +219,86 @@ def test_a_gap_that_onnx_runtime_would_spell_otherwise_is_refused(tmp_path):
     assert bw.verify(tmp_path / "model.onnx", rows[0], [1], epsilon=0).verdicts[0] == "verified"
     with pytest.raises(bw.InputError, match="'<NA>'"):
         bw.verify(tmp_path / "model.onnx", rows[1], [1], epsilon=0)
+
+
+@pytest.fixture(scope="module")
+def towns():
+    """Only a blank town changes the label, which XGBoost does not store that it met."""
+    draw = np.random.default_rng(0)
+    X = pd.DataFrame({"town": pd.Categorical(draw.choice(["a", "b", None], 200)), "x": draw.random(200)})
+    return X, (X.x > 0.5) | X.town.isna(), X[X.town.notna() & (X.x < 0.3)][:1]
+
+
+def test_each_of_two_models_learns_the_gaps_of_like(towns):
+    X, labels, row = towns
+    old, new = (xgb(enable_categorical=True).fit(X, y) for y in (X.x > 0.5, labels))
+    check = {"kind": "agreement", "old": old, "free": ["town"]}
+    assert not bw.audit(model=new, data=row, like=X, check=[check]).passed
+
+
+def test_the_gaps_of_like_outlast_another_import(towns):
+    X, labels, row = towns
+    steps = make_column_transformer((StandardScaler(), ["x"]), remainder="passthrough")
+    fitted = make_pipeline(steps.set_output(transform="pandas"), xgb(enable_categorical=True)).fit(X, labels)
+    model = bw.load_model(bw.load_model(fitted), like=X)
+    assert bw.verify(model, row.astype({"x": "float32"}), free=["town"]).verdicts[0] == "violated"
+
+
+def test_a_label_before_the_columns_of_like_does_not_shift_them(towns, tmp_path):
+    X, labels, _ = towns
+    codes = X.assign(town=X.town.cat.codes.replace(-1, np.nan))
+    model = xgb(enable_categorical=True, feature_types=["c", "q"]).fit(codes.to_numpy(), labels)
+    table = pd.concat([labels.astype(int).rename("y"), codes], axis=1)
+    table.to_csv(tmp_path / "like.csv", index=False)
+    table[table.y == 0][:1].to_csv(tmp_path / "row.csv", index=False)
+    files = {"data": tmp_path / "row.csv", "like": tmp_path / "like.csv"}
+    assert not bw.audit(
+        model=model, **files, label="y", check=[{"kind": "robustness", "free": ["town"]}]
+    ).passed
+
+
+def test_a_model_of_codes_is_not_given_the_names_of_another(towns):
+    X = towns[0].dropna().assign(town=lambda rows: rows.town.cat.rename_categories([12, 24]))
+    old = xgb(enable_categorical=True, feature_types=["c", "q"]).fit(
+        X.assign(town=X.town.cat.codes), X.town == 24
+    )
+    with pytest.raises(bw.ModelError, match="only their codes"):
+        bw.verify_agreement(old, xgb(enable_categorical=True).fit(X, X.x > 0.5))
+
+
+def test_ends_in_a_list_are_no_table_of_two_rows(loans):
+    X = np.column_stack([np.arange(50) % 5 + 1, np.arange(50)])
+    steps = make_column_transformer((OneHotEncoder(), [0]), remainder="passthrough")
+    model = make_pipeline(steps, tree()).fit(X, X[:, 0] == 3)
+    assert bw.verify_invariance(model, [0], domain=[X.min(axis=0), X.max(axis=0)]).verdict == "violated"
+    turned = pl.DataFrame(loans[0].iloc[:, ::-1].to_dict("list"))
+    assert (
+        bw.verify_invariance(loans[1], ["Amount"], domain=[turned.min(), turned.max()]).verdict == "violated"
+    )
+
+
+def test_a_named_tuple_with_a_share_keeps_its_names(loans):
+    reach = namedtuple("Reach", "Term Income Amount")(0, 0, "20%")
+    assert bw.verify(loans[1], ROW, epsilon=reach).verdicts[0] == "violated"
+
+
+def test_a_baseline_knows_the_numbers_of_an_option_that_is_a_frame(loans):
+    check = {"kind": "robustness", "epsilon": pd.DataFrame([STEPS])}
+    assert (
+        bw.audit(model=loans[1], data=ROW, check=[check]).to_dict()["checks"][0]["stated"]["epsilon"] == STEPS
+    )
+
+
+@pytest.mark.parametrize("listed", [["zug"], [" Zug"], ["Bern,Zug"]])
+def test_catboost_refuses_a_category_that_nothing_has(listed):
+    X = pd.DataFrame({"town": ["Bern", "Zug", "Chur"] * 10, "x": np.arange(30.0)})
+    model = catboost(cat_features=["town"], one_hot_max_size=5).fit(X, (X.town == "Zug") * 1)
+    assert bw.verify(model, X[:1], free={"town": ["Zug"]}).verdicts[0] == "violated"
+    with pytest.raises(bw.InputError, match="check its spelling"):
+        bw.verify(model, X[:1], free={"town": listed})
+
+
+def test_a_boolean_has_no_direction():
+    X = pd.DataFrame({"owner": [False, True] * 5, "x": np.arange(10.0)})
+    with pytest.raises(bw.InputError, match="list its values in `free`"):
+        bw.verify(tree().fit(X, X.owner), X[:1], epsilon=1, direction={"owner": "up"})

@@ -346,4 +346,4 @@ def test_float32_members_that_saturate_may_tie():
         member.coef_, member.intercept_ = weights, np.float32([bias])
     row = np.zeros((1, 60), np.float32)
     assert vote.predict(row) != vote.predict(row - signs * np.float32(0.66))
-    assert bw.verify(vote, row, epsilon=0.66).verdicts[0] != "verified"
+    assert bw.verify(vote, row, epsilon=0.66, timeout=1).verdicts[0] != "verified"

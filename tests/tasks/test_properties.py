@@ -12,7 +12,7 @@ from oracle import BACKENDS
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestRegressor, VotingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -267,8 +267,8 @@ def test_columns_are_matched_by_name_and_a_witness_prefers_a_row():
 
 def test_what_cannot_be_asked_names_its_cause():
     estimator, frame, *_ = fitted("three classes")
-    with pytest.raises(bw.ModelError, match="LogisticRegression is read as a network"):
-        bw.verify_invariance(LogisticRegression().fit(*numeric_data(0)), [0])
+    with pytest.raises(bw.ModelError, match="MLPClassifier is read as a network"):
+        bw.verify_invariance(MLPClassifier((2,), solver="lbfgs", tol=1).fit(*numeric_data(0)), [0])
     for directions, message in (
         ({"age": "up"}, "`target`"),
         ({"job": "up"}, "no order"),

@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from functools import cache
+import zipfile
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -20,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
+from zoo import catboost, lgbm, numeric_data, xgb
 
 import boxwood as bw
 
@@ -49,6 +51,14 @@ FAMILIES = {
     "logistic": (LogisticRegression(), 2),
     "network": (MLPClassifier((4,), solver="lbfgs", max_iter=30), 2),
     "regressor": (LGBMRegressor(n_estimators=6, learning_rate=0.5, objective="poisson", verbose=-1), 0),
+}
+ZOO = {
+    "AdaBoost": (partial(AdaBoostClassifier, n_estimators=6, random_state=0), 2),
+    "CatBoost": (catboost, 3),
+    "LightGBM": (lgbm, 3),
+    "XGBoost": (xgb, 2),
+    "XGBoost's softmax": (partial(xgb, objective="multi:softmax"), 3),
+    "calibrated line": (partial(CalibratedClassifierCV, LogisticRegression(), cv=2), 2),
 }
 WHENS = {
     None: lambda t: t.a >= 0,
@@ -314,3 +324,47 @@ def test_a_rule_has_exports_a_second_opinion_and_a_certificate(tmp_path):
     assert sorted(file.suffix for file in tmp_path.glob("part0-*")) == [".lp", ".smt2"]
     with pytest.raises(bw.InputError, match="whose `when` is a box"):
         bw.verify_rule(model, **rule | {"when": "age > pay + 40"}, certificate=tmp_path / "other.zip")
+
+
+@pytest.mark.parametrize("family", ZOO)
+def test_a_rule_at_the_last_bit_of_the_librarys_own_probability(family):
+    make, n_classes = ZOO[family]
+    X, y = numeric_data(0, n_classes)
+    fitted = make().fit(X, y)
+    model = bw.load_model(fitted)
+    for row, target in itertools.product(X[:4], range(n_classes)):
+        own, point = (
+            float(fitted.predict_proba(row[None])[0, target]),
+            {"domain": row[None], "target": target},
+        )
+        for broken, kept in (("<", "<="), (">", ">=")) if 0 < own < 1 else ():
+            assert bw.verify_rule(model, then=f"probability {broken} {own!r}", **point).verdict == "violated"
+            assert bw.verify_rule(model, then=f"probability {kept} {own!r}", **point).verdict != "violated"
+            ends = {"domain": (row, row), "target": target}
+            assert bw.verify_rule(model, then=f"probability {broken} {own!r}", **ends).verdict != "verified"
+
+
+def test_a_certificate_holds_no_row_of_the_domain(tmp_path):
+    X = pd.DataFrame({"age": [47.0, 12, 15, 60], "income": [51234.5, 100, 90000, 200]})
+    model, path = DecisionTreeClassifier().fit(X, X.age > 18), tmp_path / "proof.zip"
+    assert bw.verify_rule(model, "age < 16", "label == 0", domain=X, certificate=path).verdict == "verified"
+    assert bw.check_certificate(path, model).valid
+    with zipfile.ZipFile(path) as files:
+        assert not any(np.float64(51234.5).tobytes() in files.read(name) for name in files.namelist())
+
+
+def test_when_compares_float32_as_pandas_does():
+    X = pd.DataFrame({"a": np.float32([0.5, 0.7, 0.9])})
+    result = bw.verify_rule(DecisionTreeClassifier().fit(X, [0, 0, 1]), "a >= 0.7", "label == 1", domain=X)
+    assert result.rows_meeting.tolist() == (X.a >= 0.7).tolist() == [False, True, True]
+    assert result.rows_breaking.tolist() == [False, True, False]
+
+
+def test_no_sample_takes_all_unseen_numbers_for_one():
+    X = pd.DataFrame({"code": [1, 2, 3, 9] * 3})
+    encoder = OneHotEncoder(handle_unknown="ignore", categories=[[1, 2, 3]])
+    model = make_pipeline(encoder, DecisionTreeClassifier()).fit(X, X.code == 9)
+    with pytest.raises(bw.InputError, match="list the column's values"):
+        bw.verify_rule(model, then="label == 0", domain={"code": (1, 100)}).sample()
+    listed = bw.verify_rule(model, then="label == 0", domain={"code": list(range(1, 101))}).sample(2000)
+    assert listed.share == pytest.approx(0.97, abs=0.02)

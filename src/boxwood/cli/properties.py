@@ -52,17 +52,11 @@ def rule(
     Exit status: 0 verified, 1 violated, 2 bad input, 3 unproven.
     """
     from boxwood.destinations import reserve
-    from boxwood.run.records import VERIFIED
     from boxwood.tasks.properties.rule import verify_rule
-    from boxwood.writing import remove_outdated
 
     def call(inputs: Any, **options: Any) -> Any:
-        result = verify_rule(
-            inputs.model, when, then, target=inputs.class_named(target), certificate=certificate, **options
-        )
-        if certificate is not None and result.verdict != VERIFIED:
-            remove_outdated(certificate)
-        return result
+        label = inputs.class_named(target)
+        return verify_rule(inputs.model, when, then, target=label, certificate=certificate, **options)
 
     if certificate is not None:
         reserve(certificate, overwrite=output.overwrite)

@@ -98,7 +98,7 @@ class Names:
 
     def spread(self, given: Any, option: str, default: float) -> Floats:
         """One number a column, from a number, a sequence in the table's order, or a mapping by name."""
-        given = _with_its_names(given, option)
+        given = with_its_names(given, option)
         by_column = self.items(given, option) if is_mapping(given) else None
         try:
             numbers = np.asarray(given if by_column is None else list(by_column.values()))
@@ -129,7 +129,7 @@ class Names:
         return sorted((index for index, place in enumerate(places) if place >= 0), key=places.__getitem__)
 
 
-def _with_its_names(given: Any, option: str) -> Any:
+def with_its_names(given: Any, option: str) -> Any:
     """A frame of one row, such as polars' `std()`, is a mapping, and so is a named tuple."""
     if isinstance(given, list) and len(given) == 1 and is_keyed_by_name(given[0]):
         return given[0]
@@ -159,7 +159,7 @@ def is_per_column(value: Any) -> bool:
 
 def split_shares(given: Any) -> tuple[Any, Any]:
     """An option in which "5%" may stand for a number: its numbers, and 1 for each that is a share."""
-    if is_mapping(given):
+    if is_mapping(given := with_its_names(given, "an amount")):
         pairs = {name: split_shares(value) for name, value in given.items()}
         if len(pairs) < len(given):  # a Series with a name twice, which is refused later
             return given, 0

@@ -20,6 +20,7 @@ from boxwood.importers.hints import Hints
 from boxwood.importers.pairs import load_pair
 from boxwood.model.columns import loose_name
 from boxwood.model.model import Model
+from boxwood.model.pair import Pair
 from boxwood.region.constraints import parsed
 from boxwood.region.reading import LabelledRegion, region_between
 
@@ -83,8 +84,12 @@ class Inputs:
         if old is not None:
             self.model = load_pair(_read_model(old, shown), self.model, None)
         if sources.like is not None:
-            like = self.read_another(sources.like)[0]
-            self.model = load_model(self.model, like=like[:] if isinstance(like, SparseRows) else like)
+            like = self.read_features(sources.like)
+            like = like[:] if isinstance(like, SparseRows) else like
+            if isinstance(self.model, Pair):  # the calls take its sides, so each has to learn from it
+                first, second = (load_model(side.model, like=like) for side in self.model.sides)
+                self.model = load_pair(first, second, None)
+            self.model = load_model(self.model, like=like)
         self.rows: Any
         self.labels: Any
         self.rows, self.labels = self._read(table) if needs_rows and table is not None else (None, None)

@@ -5,7 +5,7 @@ import numpy as np
 from boxwood.arrays import Floats
 from boxwood.formulas.terms import COLUMN, TEXT, Term
 
-_COMPARISONS = ("less", "less_equal", "equal")
+COMPARISONS = ("less", "less_equal", "equal")
 
 
 def conjuncts_of(condition: Term) -> list[Term]:
@@ -22,7 +22,7 @@ def constants_in(condition: Term) -> list[float] | None:
         return None
     if [operand.operator for operand in with_columns] == [COLUMN]:
         others = [operand for operand in condition.operands if not operand.columns()]
-        is_plain = condition.operator in (*_COMPARISONS, "isna")
+        is_plain = condition.operator in (*COMPARISONS, "isna")
         return [float(other.evaluate(np.asarray)) for other in others] if is_plain else None
     found = [constants_in(operand) for operand in with_columns]
     return None if None in found else [constant for constants in found for constant in constants or ()]

@@ -96,7 +96,7 @@ def load_model(
     formulas = {} if derived is None else read_derived(derived)
     if isinstance(source, Model):
         _refuse_unread(hints, (), "a model that is loaded already")
-        model = _with_gaps_of(like, _for_table(source, like))
+        model = _remembering_gaps_of(like, _for_table(source, like))
     else:
         stated = {name: formula for name, formula in formulas.items() if formula}
         hints = replace(hints, formulas=stated, as_trees=bool(stated))
@@ -194,7 +194,22 @@ def _with_gaps_of(table: Any, model: Model) -> Model:
     for index, column in enumerate(columns):
         if column.gap_is_category is None and any(c.isna().any() for c in shown.columns(column.name, index)):
             columns[index] = replace(column, gap_is_category=True)
-    return replace(model, columns=tuple(columns))
+    is_marked = any(new is not old for new, old in zip(columns, model.columns, strict=True))
+    return replace(model, columns=tuple(columns)) if is_marked else model
+
+
+def _remembering_gaps_of(like: Any, model: Model) -> Model:
+    """The same, also for each later import of a model that is loaded already."""
+    if (marked := _with_gaps_of(like, model)) is model:
+        return model
+    marked = replace(marked, with_table=model.with_table and partial(_again_like, like, model.with_table))
+    if marked.users_object is not None:
+        note_attributes(marked)
+    return marked
+
+
+def _again_like(like: Any, with_table: Any, table: Any) -> Model:
+    return _remembering_gaps_of(like, with_table(table))
 
 
 def _refuse_unread(hints: Hints, read: tuple[str, ...], what: str) -> None:
@@ -217,6 +232,9 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
         raise ModelError(
             f"this {type(found).__name__} is damaged or comes from an unsupported release: {error!r}"
         ) from error
+    if model.library and model.classes is not None and hints.target is None:
+        probabilities = getattr(found, "predict_proba", None)
+        model = replace(model, library=replace(model.library, probabilities=probabilities))
     if hints.threshold is not None:
         # The estimator's own probabilities would be those of all its outputs.
         model = with_stated_threshold(model, hints.threshold, found if hints.target is None else None)

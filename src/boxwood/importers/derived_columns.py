@@ -15,7 +15,7 @@ from boxwood.formulas.terms import COLUMN, INEXACT, TEXT, Formula, Term
 from boxwood.importers.forms import require_trees
 from boxwood.model.columns import Column, is_number, loose_name
 from boxwood.model.merge import common_column
-from boxwood.model.model import Library, Model
+from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 
 MAX_FORMULAS = 200
@@ -211,9 +211,7 @@ def _as_a_number(column: Column) -> Column:
 
 
 def _on_columns(model: Model, columns: Sequence[Column], adapt: Callable[[Any], Any]) -> Model:
-    library = model.library and Library(
-        *(partial(_after, adapt, call) for call in vars(model.library).values())
-    )
+    library = model.library and model.library.wrapped(lambda call: partial(_after, adapt, call))
     derived = model.derived and replace(model.derived, compute=partial(_after, adapt, model.derived.compute))
     habits = replace(model.habits, reads_by_position=False, takes_more_columns=False, sparse_rows="refused")
     wider = replace(model.with_columns(columns), library=library, derived=derived, habits=habits)

@@ -45,7 +45,7 @@ class Column:
     """False if the model takes further categories, which training may have had and which act alike."""
     names_all_categories: bool = True
     """False if the model tells further values apart: by their hashes, or as numbers."""
-    recognises: Callable[[str], bool] | None = field(default=None, repr=False, compare=False)
+    recognises: Callable[[str | int], bool] | None = field(default=None, repr=False, compare=False)
     """For a model that keeps only hashes: whether it knows this text."""
     limits: tuple[float, float] = (-np.inf, np.inf)
     """The library refuses values outside these."""

@@ -118,6 +118,7 @@ def _common_number(common: Column, numeric: list[Column], coded: list[Column]) -
 
 
 def _common_categories(common: Column, numeric: list[Column], coded: list[Column]) -> Column:
+    _refuse_codes_beside_names(common, coded)
     values = dict.fromkeys(value for column in coded for value in column.categories or ())
     knows_none = any(None in (column.categories or ()) and not column.none_is_added for column in coded)
     passed_as = min((column.passed_as for column in coded), key=_MOST_DEMANDING_FIRST.index)
@@ -152,6 +153,18 @@ def _common_categories(common: Column, numeric: list[Column], coded: list[Column
         none_is_added=None in categories and not knows_none,
         may_know_gaps=any(column.may_know_gaps for column in coded),
     )
+
+
+def _refuse_codes_beside_names(common: Column, coded: list[Column]) -> None:
+    """Given a `category`, a model without names reads its codes, whose order only the training data knows."""
+    named = (list(column.categories or ()) for column in coded if column.passed_as == "pandas category")
+    if any(column.passed_as == "codes" for column in coded) and any(
+        names != list(range(len(names))) for names in named
+    ):
+        raise ModelError(
+            f"one model stores the names of the categories in the column {common.name!r}, and another only "
+            "their codes; fit both on a `category` with the same release, or both on its `.cat.codes`"
+        )
 
 
 def _all_take(value: Any, columns: Sequence[Column]) -> bool:

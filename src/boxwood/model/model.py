@@ -20,12 +20,17 @@ from boxwood.model.scoring import Link
 
 @dataclass(frozen=True)
 class Library:
-    """The user's own object. Both functions take what `library_input` builds."""
+    """The user's own object. Its functions take what `library_input` builds."""
 
     predict: Callable[[Any], Any]
     """Labels, from the model's `classes`."""
     scores: Callable[[Any], Any]
     """What `Link.scores` mirrors."""
+    probabilities: Callable[[Any], Any] | None = None
+    """Its `predict_proba`, if it has one."""
+
+    def wrapped(self, wrap: Callable[[Callable[[Any], Any]], Any]) -> "Library":
+        return Library(*(call and wrap(call) for call in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -193,6 +198,12 @@ class Model(ABC):
     def replay_scores(self, rows: Floats, unseen: Unseen | None = None) -> Floats:
         assert self.library is not None
         return np.reshape(self._call(self.library.scores, rows, unseen), (len(rows), -1))
+
+    def replay_probabilities(self, rows: Floats, unseen: Unseen | None = None) -> Floats | None:
+        """Rows x classes, or None unless the user's object has `predict_proba`."""
+        if self.library is None or self.library.probabilities is None or not len(rows):
+            return None
+        return np.asarray(self._call(self.library.probabilities, rows, unseen), dtype=np.float64)
 
     def contradicts(self, rows: Floats, unseen: Unseen | None = None) -> Bools:
         differs = self.scores_differ(rows, self.replay_scores(rows, unseen), self.sums(rows))

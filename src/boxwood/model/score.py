@@ -8,6 +8,7 @@ import numpy as np
 
 from boxwood.arrays import Bools, Floats
 from boxwood.errors import ModelError
+from boxwood.model.columns import Unseen
 from boxwood.model.decision import Decision, Grades, response_of
 from boxwood.model.floats import last_true
 from boxwood.model.model import Model
@@ -20,6 +21,7 @@ Axis = tuple[int, int]
 """`sum[plus] - sum[minus]`."""
 _FAR, _FARTHEST = 1e6, 1e30
 _SQUASH_ULPS = 64
+_BEYOND_ROUNDING = 1e-3
 
 
 class Score(NamedTuple):
@@ -90,6 +92,31 @@ def gives_probabilities(model: Model) -> bool:
         return model.classes is not None and probability_of(model, 0) is not None
     except ModelError:
         return False
+
+
+def replayed(model: Model, score: Score, rows: Floats, unseen: Unseen | None) -> Floats:
+    """Return each encoded row's score, from the user's own object wherever that gives it."""
+    if model.classes is None:
+        return np.asarray(model.replay(rows, unseen))
+    if not len(rows):
+        return np.zeros(0)
+    if model.library is None:
+        return score.values(model.sums(rows))
+    if isinstance(model, NetworkModel):
+        squashed = model.replay_scores(rows, unseen).astype(np.float64)
+        return np.asarray(
+            (squashed if squashed.shape[1] > 1 else np.hstack([1 - squashed, squashed]))[:, score.target]
+        )
+    mirrored = score.values(model.sums(rows))
+    own = model.replay_probabilities(rows, unseen) if score.name == "probability" else None
+    if own is None:
+        values, differs = mirrored, model.contradicts(rows, unseen)
+    else:
+        values = own[:, score.target]
+        differs = model.beyond_doubt(rows, np.abs(values - mirrored) > _BEYOND_ROUNDING)
+    if differs.any():
+        raise model.contradiction(int(differs.argmax()))
+    return values
 
 
 def prediction_of(model: Model) -> Score:

@@ -9,11 +9,12 @@ from boxwood.data.derived_values import check_derived_values
 from boxwood.data.names import is_mapping
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
+from boxwood.formulas.conditions import COMPARISONS
 from boxwood.formulas.parser import read_condition
-from boxwood.formulas.terms import Formula
+from boxwood.formulas.terms import COLUMN, TEXT, Formula, Term, number
 from boxwood.importers import model_for_table
 from boxwood.importers.derived_columns import MAX_FORMULAS, bound, with_further_columns
-from boxwood.model.columns import loose_name
+from boxwood.model.columns import loose_name, numpy_dtype_of
 from boxwood.model.derivation import values_in
 from boxwood.model.pair import Pair
 
@@ -52,9 +53,29 @@ def read_constraints(table: Table, given: Any) -> tuple[Formula, ...]:
         for name in formula.term.columns():
             index = table.names.find(name)
             places[loose_name(name)] = table.names.index(name, where) if index is None else index
-        found.append(bound(formula, table.columns, places, where, table.unseen))
+        formula = bound(formula, table.columns, places, where, table.unseen)
+        found.append(formula._replace(term=_as_pandas_compares(formula.term, table)))
     _refuse_twins(table, [*found, *(column.formula for column in table.columns if column.formula)])
     return tuple(found)
+
+
+def _as_pandas_compares(term: Term, table: Table) -> Term:
+    """A number beside a column of float32 is rounded too, so that its 0.7 is at least 0.7."""
+    columns = [operand.value for operand in term.operands if operand.operator == COLUMN]
+    constants = [operand for operand in term.operands if not (operand.columns() or operand.operator == TEXT)]
+    if not (term.operator in COMPARISONS and columns and constants and _holds_float32(table, columns[0])):
+        return term._replace(operands=tuple(_as_pandas_compares(each, table) for each in term.operands))
+    with np.errstate(over="ignore"):
+        rounded = number(float(np.float32(constants[0].evaluate(np.asarray))))
+    return term._replace(operands=tuple(each if each.columns() else rounded for each in term.operands))
+
+
+def _holds_float32(table: Table, index: int) -> bool:
+    if (place := table.places[index]) is None or table.derived[index]:
+        return False
+    container = table.container
+    dtype = container.array.dtype if container.frame is None else container.frame.dtypes.iloc[place]
+    return bool(numpy_dtype_of(dtype) == np.float32)
 
 
 def _refuse_twins(table: Table, formulas: list[Formula]) -> None:

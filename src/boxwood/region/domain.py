@@ -41,7 +41,9 @@ class Beside:
 
 def is_table(domain: Any) -> bool:
     """Whether the domain is a table, and not a mapping or a pair of ends."""
-    if isinstance(domain, list) and len(domain) == 2 and all(isinstance(end, list) for end in domain):
+    if isinstance(domain, list) and any(hasattr(end, "columns") for end in domain):
+        return False  # ends that are frames of one row
+    if isinstance(domain, list) and len(domain) == 2 and all(map(_is_a_sequence, domain)):
         # TOML has no tuples, so the ends for each column come as two lists.
         pairs = zip(*domain, strict=False)
         return not all(is_number(low) and is_number(high) and low <= high for low, high in pairs)
@@ -50,6 +52,10 @@ def is_table(domain: Any) -> bool:
     ):
         return False
     return not (domain is None or is_mapping(domain) or isinstance(domain, tuple | Beside))
+
+
+def _is_a_sequence(end: Any) -> bool:
+    return bool(pd.api.types.is_list_like(end)) and not is_mapping(end)
 
 
 def table_of(domain: Any) -> Any:

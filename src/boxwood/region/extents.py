@@ -106,6 +106,18 @@ def with_extents(region: Region, extents: Mapping[int, Extent]) -> Region:
     )
 
 
+def without_its_row(region: Region) -> Region:
+    """Return the same domain with its lowest corner as the anchor, which a table's first row gave before."""
+    lower, upper, anchor = (end[0] for end in region.block(_FIRST_ROW)[1:4])
+    corner = np.where(lower < upper, lower, anchor)
+    for index, column in enumerate(region.table.columns):
+        corner[index] = column.accepted(corner[[index]])[0] if column.undefined else corner[index]
+    for group in map(np.array, region.choices.groups):
+        corner[group] = group == group[upper[group].argmax()]
+    bounds = partial(_the_same, lower, upper, corner)
+    return replace(region.take(_FIRST_ROW), bounds=bounds, has_rows=False)
+
+
 def _the_same(lower: Floats, upper: Floats, anchor: Floats, rows: Ints) -> tuple[Floats, Floats, Floats]:
     return np.tile(lower, (len(rows), 1)), np.tile(upper, (len(rows), 1)), np.tile(anchor, (len(rows), 1))
 

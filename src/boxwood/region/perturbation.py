@@ -98,7 +98,7 @@ class Perturbation:
         for index, way in ({} if direction is None else table.names.items(direction, "direction")).items():
             if not isinstance(way, str) or way not in ("up", "down"):
                 raise InputError(f"direction of {table.names[index]!r} must be 'up' or 'down', not {way!r}")
-            if is_free[index] or is_dummy[index]:
+            if is_free[index] or is_dummy[index] or table.boolean[index] or table.categorical[index]:
                 raise InputError(f"column {table.names[index]!r}: list its values in `free`, not a direction")
             (down if way == "up" else up)[index] = 0.0
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from boxwood.arrays import Bools, Floats
 from boxwood.errors import InputError
+from boxwood.model.columns import are_plain_numbers
 from boxwood.model.derivation import derived_indices, with_derived_values
 from boxwood.region.region import Block
 
@@ -18,6 +19,12 @@ _FARTHEST = 1e30
 
 def draws(block: Block, count: int, random: np.random.Generator) -> Iterator[Floats]:
     """Yield this many encoded inputs from the box of the block's first row, in batches."""
+    for index in block.choices.stand_ins:
+        if are_plain_numbers([value for value in block.columns[index].categories or () if value is not None]):
+            raise InputError(
+                f"column {block.columns[index].name or index!r}: one number stands for all that the model "
+                "does not know, so no draw is uniform; list the column's values"
+            )
     size = max(1, min(_MOST_ROWS_AT_A_TIME, _VALUES_AT_A_TIME // block.anchor.shape[1]))
     n_tried = n_kept = 0
     while n_kept < count:

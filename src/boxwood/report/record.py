@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit
 
 from boxwood.data.containers import unpack
+from boxwood.data.names import with_its_names
 from boxwood.files.inputs import Inputs
 from boxwood.files.results_file import file_digest
 from boxwood.model.columns import loose_name
@@ -136,7 +137,9 @@ def _described_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
         elif key == "label" and isinstance(value, str) and value.lower().endswith(".npy"):
             described[key] = _described(Path(value))
         elif key == "domain":
-            has_rows = isinstance(value, list) and any(map(pd.api.types.is_list_like, value))
+            has_rows = isinstance(value, list) and any(
+                pd.api.types.is_list_like(item) and not hasattr(item, "columns") for item in value
+            )
             described[key] = _described(value, is_table=has_rows or hasattr(value, "shape"))
         else:
             described[key] = _described(value, is_table=key in _TABLES and not isinstance(value, str | int))
@@ -149,7 +152,7 @@ def _described(value: Any, *, is_table: bool = False) -> Any:
         return {"file": value.name, "sha256": file_digest(value)}
     if is_table:
         return {"rows": np.shape(value)[0], "sha256": _digest(value)}
-    if isinstance(value, Mapping | pd.Series):
+    if isinstance(value := with_its_names(value, "an option"), Mapping | pd.Series):
         # A Series under a column's name lists that column's values. Its index is the user's own data.
         return {
             str(name): _described(item.drop_duplicates().tolist() if isinstance(item, pd.Series) else item)

@@ -13,8 +13,7 @@ from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
-from boxwood.model.network_model import NetworkModel
-from boxwood.model.score import Score, prediction_of, probability_of, scored_classes
+from boxwood.model.score import Score, prediction_of, probability_of, replayed, scored_classes
 from boxwood.region.reading import require_classifier
 from boxwood.search.goals import (
     ChangeToClass,
@@ -57,18 +56,9 @@ class Property(ABC):
 
     def judge(self, inputs: Floats, unseen: Unseen | None) -> Array:
         """Each encoded input's outcome, from the user's own object if there is one."""
-        model = self.model
-        if self.score is None or model.classes is None:
-            return model.replay(inputs, unseen)
-        if model.library is None or not len(inputs):
-            return self.score.values(model.sums(inputs))
-        if isinstance(model, NetworkModel):
-            squashed = model.replay_scores(inputs, unseen).astype(np.float64)
-            both = squashed if squashed.shape[1] > 1 else np.hstack([1 - squashed, squashed])
-            return np.asarray(both[:, self.score.target])
-        if (differs := model.contradicts(inputs, unseen)).any():
-            raise model.contradiction(int(differs.argmax()))
-        return self.score.values(model.sums(inputs))
+        if self.score is None:
+            return self.model.replay(inputs, unseen)
+        return replayed(self.model, self.score, inputs, unseen)
 
     def of(self, model: Model) -> Self:
         """The same property of another form of its model."""

@@ -48,6 +48,8 @@ class Searcher(ABC):
 
     score: Score | None = None
     """What an outcome is, if that is not the model's label or prediction."""
+    measures_from_the_row = True
+    """False if a score is compared with fixed numbers, so that equal sums do not make its doubt cancel."""
     wants_nearest = False
     """Whether an example is to be the input nearest to its row, and not a plain one."""
     why_unsure: str = LAST_BIT

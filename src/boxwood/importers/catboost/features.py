@@ -94,7 +94,7 @@ def _refuse_mangled(values: list[Any], unnamed: set[int], where: str) -> None:
             )
 
 
-def _is_among(hashes: set[int], text: str) -> bool:
+def _is_among(hashes: set[int], text: str | int) -> bool:
     return hash_of(text) in hashes
 
 

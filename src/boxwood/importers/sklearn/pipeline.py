@@ -23,7 +23,7 @@ from boxwood.importers.sklearn.rewritten_trees import trees_on_columns
 from boxwood.importers.sklearn.tabulate import tabulate
 from boxwood.importers.sklearn.transformers import UnsupportedStepError
 from boxwood.model.columns import Column, numpy_dtype_of
-from boxwood.model.model import InputHabits, Library, Model
+from boxwood.model.model import InputHabits, Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.steps import cast_to
 from boxwood.model.tree_model import TreeModel
@@ -88,7 +88,7 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
         casts_integer_arrays_to_float32=inner.habits.casts_integer_arrays_to_float32,
     )
     assert inner.library is not None
-    library = Library(*(partial(_after, call, transform) for call in vars(inner.library).values()))
+    library = inner.library.wrapped(lambda call: partial(_after, call, transform))
     common: dict[str, Any] = {"kind": f"Pipeline of {inner.kind}", "library": library, "habits": habits}
     if isinstance(inner, NetworkModel):
         if any(feature.is_cast for feature in features):

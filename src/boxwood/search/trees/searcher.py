@@ -214,7 +214,7 @@ class TreeSearcher(Searcher):
         if not (self._is_a_file and len(points)):
             return self.are_on_an_edge(points, rows, are_met)
         outcomes = self.possible_outcomes(points)
-        if self.contest is None:
+        if self.contest is None and self.measures_from_the_row:
             outcomes = self._against_anchors(outcomes, points, self.boxes.anchor[rows])
         is_met = np.array(list(map(are_met, outcomes)), dtype=bool)
         return np.asarray(is_met.any(axis=0) & ~is_met.all(axis=0))

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from boxwood.arrays import Array, Floats
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
-from boxwood.model.score import gives_probabilities, probability_of, scored_classes
+from boxwood.model.score import gives_probabilities, probability_of, replayed, scored_classes
 
 SIDES = ("old", "new")
 
@@ -31,9 +29,9 @@ def outputs_of(model: Model, rows: Floats, unseen: Unseen, targets: Sequence[int
         return {"prediction": outcomes}
     found = {"label": model.classes[outcomes]}
     if gives_probabilities(model):
-        classes, sums = model.classes.tolist(), model.sums(rows)
+        classes = model.classes.tolist()
         shown = targets or ([1] if scored_classes(model) == 2 else range(len(classes)))
         for target in shown:
             name = "probability" if len(shown) == 1 else f"probability_{classes[target]}"
-            found[name] = probability_of(model, target).values(sums) if len(rows) else np.zeros(0)
+            found[name] = replayed(model, probability_of(model, target), rows, unseen)
     return found

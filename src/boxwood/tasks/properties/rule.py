@@ -16,7 +16,7 @@ from boxwood.importers import model_for_target
 from boxwood.model.derivation import are_admitted, with_derived_values
 from boxwood.region.constraints import parsed
 from boxwood.region.domain import table_of, whole_domain
-from boxwood.region.extents import narrowed_by_constraints
+from boxwood.region.extents import narrowed_by_constraints, without_its_row
 from boxwood.region.options import Moves
 from boxwood.region.region import Region
 from boxwood.region.relations import refuse_unstated_relations
@@ -31,6 +31,7 @@ from boxwood.tasks.properties.result import PropertyResult, PropertySummary
 from boxwood.tasks.question import Question
 from boxwood.tasks.verify import verify_question
 from boxwood.texts import counted
+from boxwood.writing import remove_outdated
 
 _ROWS_TRIED = 200
 
@@ -85,6 +86,8 @@ def verify_rule(
     result = RuleResult(sentence, rows, whole, loaded, region, work, shown).solve(options, export_to)
     if certified and result.verdict == VERIFIED:
         verify_question(certified, replace(options, cross_check=False), certificate)
+    elif certificate is not None:
+        remove_outdated(Path(certificate))
     return result
 
 
@@ -101,7 +104,7 @@ def _certified_question(region: Region, ways: list[Avoids], path: CertificatePat
         raise InputError(
             "a certificate covers a rule whose `when` is a box: ranges and categories, joined by `and`"
         )
-    question = Question(replace(region.take(FIRST_ROW), has_rows=False), KeepsLabel(model, np.array(allowed)))
+    question = Question(without_its_row(region), KeepsLabel(model, np.array(allowed)))
     check_before_the_run(path, question, is_a_box=True)
     return question
 
