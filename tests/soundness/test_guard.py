@@ -38,7 +38,7 @@ def one_hot(column):
 
 
 def short_integers_reach_a_function(patch):
-    patch.setattr(features.Lineage, "_refuse_short_integers", lambda *_: None)
+    patch.setattr(features.Lineage, "refuse_short_integers", lambda *_: None)
     X = pd.DataFrame({"n": np.tile(np.arange(100, dtype=np.int8), 8)})
     model = make_pipeline(
         VarianceThreshold(), FunctionTransformer(np.log1p), XGBClassifier(n_estimators=9, n_jobs=1)

@@ -13,9 +13,10 @@ from scipy.special import expit
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingClassifier
-from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 from zoo import encoded, forest, lgbm, numeric_data, people, xgb
 
@@ -332,3 +333,17 @@ def test_the_commands(boxwood):
     assert pd.read_csv("falls.csv").largest_fall.to_numpy() == pytest.approx(truth.largest_falls)
     resumed = json.loads(boxwood(*along, "--resume", "--json").stdout)["summary"]
     assert resumed["median_fall"] == truth.summary()["median_fall"]
+
+
+def test_a_share_above_the_whole_reaches_across_zero():
+    X = np.array([[-2.0], [-0.2], [0.2], [0.7]])
+    model = DecisionTreeRegressor().fit(X, [0, 5, 5, 10])
+    assert bw.largest_effect(model, [0], epsilon="110%").upper == pytest.approx(10)
+
+
+def test_rows_of_a_linear_model_with_dummies_that_stay():
+    X = pd.DataFrame({"a": [0.0, 1, 0, 1], "b": [1.0, 0, 1, 0], "age": [1.0, 2, 3, 4]})
+    model = Ridge(1e-9).fit(X, X.age)
+    for within, verdict in ((3.5, "verified"), (1, "violated")):
+        result = bw.verify_invariance(model, ["age"], rows=X, domain=X, one_hot=[["a", "b"]], within=within)
+        assert set(result.verdicts) == {verdict}

@@ -15,7 +15,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -364,7 +364,25 @@ def test_no_sample_takes_all_unseen_numbers_for_one():
     X = pd.DataFrame({"code": [1, 2, 3, 9] * 3})
     encoder = OneHotEncoder(handle_unknown="ignore", categories=[[1, 2, 3]])
     model = make_pipeline(encoder, DecisionTreeClassifier()).fit(X, X.code == 9)
-    with pytest.raises(bw.InputError, match="list the column's values"):
+    with pytest.raises(bw.InputError, match="a table of its values"):
         bw.verify_rule(model, then="label == 0", domain={"code": (1, 100)}).sample()
-    listed = bw.verify_rule(model, then="label == 0", domain={"code": list(range(1, 101))}).sample(2000)
+    listed = bw.verify_rule(model, then="label == 0", domain=pd.DataFrame({"code": range(1, 101)})).sample(
+        2000
+    )
     assert listed.share == pytest.approx(0.97, abs=0.02)
+
+
+@pytest.mark.parametrize(("trained", "other"), [(None, np.nan), (np.nan, None)])
+def test_where_holds_the_spelling_of_a_gap_that_the_model_never_met(trained, other):
+    X = pd.DataFrame({"c": pd.Series(["p", "q", trained] * 5, dtype=object)})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge(1e-9, fit_intercept=False))
+    assert model.fit(X, np.ones(15)).predict(pd.DataFrame({"c": pd.Series([other], dtype=object)})) < 0.5
+    assert bw.verify_rule(model, then="prediction > 0.5").where().condition == "not (c in ['p', 'q'])"
+
+
+def test_grades_do_not_hide_other_classes():
+    X, labels = np.arange(4.0)[:, None], (["bad", "bad", "good", "good"], ["good", "good", "lost", "lost"])
+    old, new = (bw.load_model(DecisionTreeClassifier().fit(X, y), threshold=[0.2, 0.6]) for y in labels)
+    with pytest.raises(bw.InputError, match="cut from the classes"):
+        bw.verify_agreement(old, new)
+    assert "probability of the class 'good'" in repr(bw.largest_effect(old, [0]))

@@ -72,7 +72,14 @@ def with_stated_threshold(model: Model, threshold: float | tuple[float, ...], es
     cuts = threshold if isinstance(threshold, tuple) else (threshold,)
     cut = with_threshold(model, cuts[0], 1, on_probability=True)
     if isinstance(threshold, tuple):
-        cut = replace(_graded(model, cut, cuts) if cuts[1:] else cut, classes=np.arange(len(cuts) + 1))
+        assert model.classes is not None
+        first, second = model.classes.tolist()
+        cut = replace(
+            _graded(model, cut, cuts) if cuts[1:] else cut,
+            classes=np.arange(len(cuts) + 1),
+            graded_classes=(first, second),
+            notes=(*model.notes, f"The grades are cut from the probability of the class {second!r}."),
+        )
     if (library := model.library) is not None:
         probabilities = getattr(estimator, "predict_proba", None)
         if probabilities is None and isinstance(model, NetworkModel):

@@ -85,6 +85,8 @@ class Model(ABC):
     habits: InputHabits = InputHabits()
     with_table: Callable[[Any], "Model"] | None = None
     """Imports the model again for another table, where the table matters."""
+    graded_classes: tuple[Any, ...] = field(default=(), kw_only=True)
+    """If its labels are grades: the two classes that it had before."""
     stated: tuple[str, ...] = ()
     """What its file cannot show and the user stated, such as `base_score=0.5`. Results repeat it."""
     notes: tuple[str, ...] = ()

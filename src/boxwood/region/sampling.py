@@ -23,7 +23,7 @@ def draws(block: Block, count: int, random: np.random.Generator) -> Iterator[Flo
         if are_plain_numbers([value for value in block.columns[index].categories or () if value is not None]):
             raise InputError(
                 f"column {block.columns[index].name or index!r}: one number stands for all that the model "
-                "does not know, so no draw is uniform; list the column's values"
+                "does not know, so no draw is uniform; give a table of its values as the domain"
             )
     size = max(1, min(_MOST_ROWS_AT_A_TIME, _VALUES_AT_A_TIME // block.anchor.shape[1]))
     n_tried = n_kept = 0

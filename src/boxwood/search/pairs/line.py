@@ -61,7 +61,8 @@ class Line:
 
     def neighbours(self, reach: Callable[[Floats], Floats]) -> list[Box]:
         """For a rising line: boxes that hold every two values, of which one is in the other's reach."""
-        bottoms, tops = self._ensemble.cell_bottom[self.cells], self._ensemble.cell_top[self.cells]
+        ends = self._ensemble.cell_bottom[self.cells], self._ensemble.cell_top[self.cells]
+        bottoms, tops = np.clip(ends, -1e300, 1e300)  # a share above 100% reaches furthest from an open end
         with np.errstate(all="ignore"):
             lowest = np.fmin(bottoms - reach(bottoms), tops - reach(tops))
             highest = np.fmax(bottoms + reach(bottoms), tops + reach(tops))

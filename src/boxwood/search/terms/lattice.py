@@ -50,8 +50,7 @@ class Lattice:
 
 def _in_order(intervals: Floats) -> Floats:
     joined = union_of([intervals.astype(np.float64)])
-    assert joined is not None
-    return joined
+    return np.zeros((0, 2)) if joined is None else joined
 
 
 @dataclass(frozen=True, eq=False)

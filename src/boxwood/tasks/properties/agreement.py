@@ -251,6 +251,11 @@ def _is_numbered(model: Model) -> bool:
 def _same_classes(old: Model, new: Model) -> tuple[Ints, list[str]]:
     """The old model's class for each of the new one's, and a note if they were matched by their order."""
     first, second = require_classifier(old).tolist(), require_classifier(new).tolist()
+    if len({model.graded_classes for model in (old, new)} - {(), (0, 1)}) > 1:
+        raise InputError(
+            f"the old model's grades are cut from the classes {listing(old.graded_classes)}, "
+            f"but the new one's from {listing(new.graded_classes)}"
+        )
     if set(first) == set(second):
         return np.array([first.index(label) for label in second]), []
     is_numbered = [_is_numbered(old), _is_numbered(new)]

@@ -63,15 +63,18 @@ def largest_effect(
     changing, targets = changing_columns(loaded, region, columns), target_classes(loaded, target)
     reaches = [] if epsilon is None else read_reaches(region, changing, epsilon)
     name, classes = name_of(region, changing), [] if loaded.classes is None else loaded.classes.tolist()
+    scores = [score_of(loaded, c) if score is None else read_score(loaded, c, score) for c in targets]
+    if loaded.has_grades:  # the same model without them may give raw scores
+        loaded = replace(loaded, notes=(*loaded.notes, "The effect is on that probability."))
     work = [
         Work(
             name + (f", on class {classes[c]}" if len(classes) > 2 and not loaded.has_grades else ""),
             changing,
-            partial(_solve, score_of(loaded, c) if score is None else read_score(loaded, c, score), reaches),
+            partial(_solve, its_score, reaches),
             Part(BOUNDED, details={"lower": 0.0, "upper": np.inf}),
             nearness(region, changing, reaches) if reaches else None,
         )
-        for c in targets
+        for c, its_score in zip(targets, scores, strict=True)
     ]
     return Effect(loaded, region, work, targets if len(targets) == 1 else ()).solve(options, export_to)
 

@@ -119,13 +119,18 @@ def _categories_in_words(region: Region, index: int, kept: Floats, every: Floats
     """A value that stands for all unseen ones cannot be written, so then the others are."""
     table, name = region.table, spelled(region.table.names[index])
     has_stranger = (kept > len(table.columns[index].categories or ())).any()
-    codes = np.setdiff1d(every, kept) if has_stranger else kept
-    values: list[Any] = table.values_of(np.full(len(codes), index), codes).tolist()
+
+    def values_of(codes: Floats) -> list[Any]:
+        return list(table.values_of(np.full(len(codes), index), codes).tolist())
+
+    values = values_of(np.setdiff1d(every, kept) if has_stranger else kept)
     listed = [value for value in values if not pd.isna(value)]
+    if has_stranger and any(map(pd.isna, values_of(kept))):  # `isna` cannot tell None from NaN
+        values = listed
     parts = [f"{name} == {listed[0]!r}" if len(listed) == 1 else f"{name} in {listed!r}"] if listed else []
     parts += [f"isna({name})"] if len(listed) < len(values) else []
     text = " or ".join(parts)
-    return f"not ({text})" if has_stranger else f"({text})" if parts[1:] else text
+    return f"not ({text})" if has_stranger and text else f"({text})" if parts[1:] else text
 
 
 def _dummies_in_words(
