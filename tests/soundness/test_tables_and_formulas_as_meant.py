@@ -121,11 +121,11 @@ def test_examples_for_an_array_of_objects_flip_a_booster(tmp_path):
     assert ((model.predict(examples) > 0.5) != (model.predict(X[:10]) > 0.5)).all()
 
 
-def test_an_audit_of_a_share_of_rows_moves_the_dummies():
+def test_agreement_on_a_share_of_rows_moves_dummies_only_with_an_epsilon():
     new, old = tree().fit(DUMMIES, [1, 0, 0]), tree().fit(DUMMIES, [1, 0, 1])
-    check = {"kind": "agreement", "old": old, "at_least": 0.9}
+    check = {"kind": "agreement", "old": old, "at_least": 0.9, "one_hot": [list("abc")]}
     assert bw.audit(model=new, data=DUMMIES[:2], check=[check]).passed
-    assert not bw.audit(model=new, data=DUMMIES[:2], check=[check | {"one_hot": [list("abc")]}]).passed
+    assert not bw.audit(model=new, data=DUMMIES[:2], check=[check | {"epsilon": 1}]).passed
 
 
 def test_bounds_do_not_hold_one_dummy_in_silence():

@@ -108,10 +108,6 @@ class PreparedCheck:
         old, new = (side.model for side in self.inputs.model.sides)
         within = self.check.given("within")
         has_boxes = self.check.given("epsilon", *options_for("rows")).keys() - options_for("domain")
-        if (
-            self.check.at_least < 1
-        ):  # there is no domain for the dummies to describe, so they move in each row
-            has_boxes |= self.check.given("one_hot").keys()
         if not has_boxes and self.check.at_least == 1:
             self._on_whole_domain(verify_agreement, old, new, **within)
         elif "domain" in self.check.stated:
