@@ -35,6 +35,7 @@ from boxwood.tasks.question import rows_or_bounds
 from boxwood.tasks.results import Counts, RowResults
 
 _LOWEST, _HIGHEST = 0, 1
+_SIGMOID_ULPS = 4
 _SHARE_WORTH_ANOTHER_TRY = 0.2
 
 
@@ -223,7 +224,13 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
         """The lower and upper ends as probabilities, for forests and for logistic models."""
         link = self.model.link
         if self._has_one_margin and link.squash == "sigmoid" and self.score_name != "probability":
-            return expit(link.steepness * self.lower), expit(link.steepness * self.upper)
+            is_float64 = isinstance(self.model, TreeModel) and self.model.scoring.base.dtype == np.float64
+            room = (
+                _SIGMOID_ULPS
+                * np.finfo(np.float64 if is_float64 and not link.may_be_float32 else np.float32).eps
+            )
+            lower, upper = expit(link.steepness * self.lower), expit(link.steepness * self.upper)
+            return np.maximum(lower - room, 0), np.minimum(upper + room, 1)
         if self.score_name != "probability":
             raise InputError(f"the scores of this {self.model.kind} do not each stand for a probability")
         return self.lower, self.upper

@@ -72,8 +72,7 @@ class Features:
                 tuple(hashes),
                 accepts_missing=False,
                 accepts_unseen=False,
-                # A category that the model neither tests nor counts acts as any other would.
-                stores_categories=_is_boolean(list(hashes)) or not named <= tested,
+                stores_categories=_is_boolean(list(hashes)),
                 recognises=partial(_is_among, tested),
                 names_all_categories=bool(named) and tested <= named and is_complete,
                 held_by="CatBoost's category statistics" if index in held else "",

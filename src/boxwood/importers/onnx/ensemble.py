@@ -51,14 +51,24 @@ def read_ensemble(node: Any) -> Ensemble:
         raise ModelError("ONNX trees with post_transform=SOFTMAX are supported with a score for each class")
     if width > 2 and not (is_full or len(base) or _winner_has_a_score(members, bool((weights < 0).any()))):
         raise ModelError("ONNX trees that may leave a class without a score are not supported")
-    link = Link(squash=_SQUASHES[transform])
+    # ONNX Runtime works a small probability out as 1 less a large one.
+    has_probabilities = transform != "NONE" or _are_shares(members, base)
+    link = Link(squash=_SQUASHES[transform], has_probabilities=has_probabilities, may_be_float32=True)
     rule = None if classes is None else Argmax() if width > 2 else Cut(0.5 * bool((weights >= 0).all()))
     if base.any():  # ONNX Runtime adds it last
         members.append(SourceTree.constant(base[:width]))
     if isinstance(rule, Cut) and rule.threshold and transform == "NONE":  # a forest's share of the votes
         members = [replace(tree, value=np.hstack([-tree.value, tree.value])) for tree in members]
-        link, rule, width = Link(bias=np.float32([1, 0])), replace(rule, output=1), 2  # type: ignore[arg-type]
+        link, rule, width = replace(link, bias=np.float32([1, 0])), replace(rule, output=1), 2  # type: ignore[arg-type]
     return Ensemble(members, Scoring(np.zeros(width, np.float32), link, rule), classes)
+
+
+def _are_shares(members: list[SourceTree], base: Floats) -> bool:
+    """Whether the scores are a forest's shares of the votes, and not a booster's margins."""
+    totals = [tree.value[tree.column == LEAF].sum(axis=1) for tree in members]
+    is_positive = all((tree.value >= 0).all() for tree in members) and not base.any()
+    least, most = sum(total.min() for total in totals), sum(total.max() for total in totals)
+    return bool(is_positive and most < 1.001 and (least > 0.999 or members[0].value.shape[1] == 1))
 
 
 def _of_two_scores(
@@ -83,9 +93,9 @@ def _of_two_scores(
         classes = np.arange(2)
     # The softmax of two opposite scores is the sigmoid of twice the second.
     link = (
-        Link()
+        Link(has_probabilities=False)
         if transform == "NONE"
-        else Link(squash="sigmoid", steepness=2 if transform == "SOFTMAX" else 1)
+        else Link(squash="sigmoid", steepness=2 if transform == "SOFTMAX" else 1, may_be_float32=True)
     )
     return Ensemble(members, Scoring(np.zeros(1, np.float32), link, Cut()), classes, tuple(notes))
 

@@ -243,15 +243,16 @@ def _the_same(asked: PairProperty, pair: Pair) -> PairProperty:
     return asked
 
 
-def _is_numbered(model: Model) -> bool:
-    labels = require_classifier(model).tolist()
+def _is_numbered(model: Model, labels: Sequence[Any] = ()) -> bool:
+    labels = list(labels) or require_classifier(model).tolist()
     return labels == list(range(len(labels))) and any(name in model.kind for name in _STORE_NO_LABELS)
 
 
 def _same_classes(old: Model, new: Model) -> tuple[Ints, list[str]]:
     """The old model's class for each of the new one's, and a note if they were matched by their order."""
     first, second = require_classifier(old).tolist(), require_classifier(new).tolist()
-    if len({model.graded_classes for model in (old, new)} - {(), (0, 1)}) > 1:
+    graded = {model.graded_classes for model in (old, new) if not _is_numbered(model, model.graded_classes)}
+    if len(graded - {()}) > 1:
         raise InputError(
             f"the old model's grades are cut from the classes {listing(old.graded_classes)}, "
             f"but the new one's from {listing(new.graded_classes)}"

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Bools
+from boxwood.arrays import Bools, Floats
 from boxwood.backends.base import Backend, Status
 from boxwood.errors import InputError
 from boxwood.formulas.parser import read_condition
@@ -127,8 +127,20 @@ class _RealRows:
         for way, breaks in zip(ways, is_broken, strict=True):
             depths = way.depths(outcomes)
             breaks[:] = depths >= 0
-            self.worst.append(int(np.nanargmax(depths)) if breaks.any() else None)
+            worst = int(np.nanargmax(depths)) if breaks.any() else None
+            self.worst.append(
+                worst if worst is not None and _surely_breaks(way, table.rows(np.array([worst]))) else None
+            )
         self.breaking: Bools = np.asarray(is_broken.any(axis=0))
+
+
+def _surely_breaks(way: Avoids, row: Floats) -> bool:
+    """A score that the user's own object did not give may differ from its own in the last bits."""
+    library = way.model.library
+    if way.score is None or (library and (way.model.classes is None or library.probabilities)):
+        return True
+    sums = way.model.sums(row)
+    return all(way.depths(end)[0] >= 0 for end in way.score.enclose(sums, sums))
 
 
 class RuleResult(PropertyResult):
