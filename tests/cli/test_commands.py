@@ -185,3 +185,10 @@ def test_where_is_not_for_rows(boxwood):
     finished = boxwood("invariance", *FILES, "--column", "owner", "--rows", "--where")
     assert (finished.returncode, "--where" in finished.stderr) == (2, True)
     assert "No column can be narrowed" in boxwood("invariance", *FILES, "--column", "owner", "--where").stdout
+
+
+def test_a_column_that_only_when_names_is_read_as_the_others_are(boxwood):
+    rows = FRAME[:30].assign(price=[f"{amount}.000" for amount in range(1, 31)])
+    rows.to_csv("german.csv", sep=";", decimal=",", index=False)
+    rule = ["--when", "price > 20000", "--then", "label == 0"]
+    assert "applies to 10 of" in boxwood("rule", "model.json", "german.csv", "--decimal", ",", *rule).stdout

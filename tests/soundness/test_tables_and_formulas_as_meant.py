@@ -4,12 +4,15 @@ from collections import namedtuple
 
 import lightgbm
 import numpy as np
+import onnxmltools
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -302,3 +305,108 @@ def test_a_boolean_has_no_direction():
     X = pd.DataFrame({"owner": [False, True] * 5, "x": np.arange(10.0)})
     with pytest.raises(bw.InputError, match="list its values in `free`"):
         bw.verify(tree().fit(X, X.owner), X[:1], epsilon=1, direction={"owner": "up"})
+
+
+@pytest.mark.parametrize(
+    "domain",
+    [
+        {"Amount": (0, np.nan)},
+        {"Amount": [np.nan, np.nan]},
+        [[0, 0, 0], [np.nan, 99, 99]],
+        [[0, 0, 0], [None, 9, 9]],
+    ],
+)
+def test_an_end_that_is_no_number_is_not_a_gap(loans, domain):
+    with pytest.raises(bw.InputError, match="end"):
+        bw.verify_invariance(loans[1], ["Amount"], domain=domain)
+
+
+@pytest.mark.parametrize("names", [["a", "b"], [12, 24]])
+def test_codes_are_not_matched_with_an_encoders_categories(names, tmp_path):
+    X = pd.DataFrame({"town": pd.Categorical(names * 20), "x": np.arange(40.0)})
+    old = xgb(enable_categorical=True, feature_types=["c", "q"])
+    old.fit(X.assign(town=X.town.cat.codes), X.town == names[1])
+    steps = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
+    with pytest.raises(bw.ModelError, match="only their codes"):
+        bw.verify_agreement(old, make_pipeline(steps, tree()).fit(X, X.x > 9))
+    X.to_parquet(tmp_path / "rows.parquet")
+    with pytest.raises(bw.InputError, match="pass the codes"):
+        bw.audit(
+            model=old, data=tmp_path / "rows.parquet", check=[{"kind": "invariance", "columns": ["town"]}]
+        )
+
+
+def test_a_like_that_shows_nothing_is_refused(towns):
+    X, labels, _ = towns
+    model = xgb(enable_categorical=True).fit(X, labels)
+    for like, fault in (("rows.csv", "not a path"), (X[["x"]], "lacks"), (np.zeros((3, 3)), "by position")):
+        with pytest.raises(bw.InputError, match=fault):
+            bw.load_model(model, like=like)
+
+
+def test_catboost_covers_an_unseen_category_beside_one_that_it_never_tests():
+    X = pd.DataFrame({"region": ["east", "north"] * 20, "x": np.arange(40.0)})
+    fitted = catboost(cat_features=["region"]).fit(X, (X.region == "north") * 1)
+    model, label = bw.load_model(fitted, like=X), fitted.predict(X[:1].assign(region="south"))[0]
+    rule = f"region != {'north' if label else 'east'!r}", f"label == {1 - label}"
+    assert bw.verify_rule(model, *rule).verdict == "violated"
+    with pytest.raises(bw.InputError, match="check its spelling"):
+        bw.verify_invariance(model, ["region"], domain={"region": ["North", "east"]})
+
+
+def test_a_condition_names_a_float32_category_as_it_was_written():
+    X = pd.DataFrame({"ltv": np.float32([0.5, 0.7, 0.9] * 3)})
+    model = make_pipeline(OneHotEncoder(), tree()).fit(X, X.ltv == 0.7)
+    assert bw.verify_rule(model, "ltv >= 0.7", "label == 0").verdict == "violated"
+
+
+def test_a_model_without_names_takes_rows_and_domain_in_one_order(loans):
+    X = loans[0]
+    with pytest.raises(bw.InputError, match="one order"):
+        bw.verify_invariance(tree().fit(X.values, X.Amount > 500), ["Amount"], rows=X, domain=X.iloc[:, ::-1])
+
+
+def test_a_constraint_may_demand_that_a_ratio_is_a_gap(loans):
+    raw = loans[0].assign(Amount=loans[0].Amount.mask(loans[0].index % 4 == 1))
+    X = raw.assign(Ratio=raw.Amount / raw.Income)[["Term", "Ratio"]]
+    model = bw.load_model(tree().fit(X, X.Ratio.isna() & (X.Term > 20)), derived={"Ratio": "Amount / Income"})
+    assert (
+        bw.verify_invariance(model, ["Term"], domain=raw, constraints=["isna(Amount)"]).verdict == "violated"
+    )
+
+
+def test_whole_values_up_to_a_constraints_end_are_tried():
+    X = pd.DataFrame({"Amount": np.arange(10, 100), "Price": 110})
+    model, between = LogisticRegression().fit(X, X.Amount < 50), "0.2 * Price <= Amount <= 0.8 * Price"
+    options = {"domain": X, "integer": ["Amount"], "constraints": [between]}
+    result = bw.verify_monotonicity(model, {"Amount": "up"}, rows=X.query("45 < Amount < 55"), **options)
+    assert set(result.verdicts) == {"violated"}
+
+
+def test_a_ratio_that_only_a_condition_reads_is_noticed(loans):
+    X = loans[0].assign(Ratio=loans[0].Amount / loans[0].Income)
+    with pytest.raises(bw.InputError, match=r"write \(Amount / Income\)"):
+        bw.verify_rule(loans[1], "Ratio < 5", "label == 0", domain=X)
+    assert bw.verify_rule(loans[1], "Amount / Income < 5", "label == 0", domain=X).verdict == "verified"
+
+
+def test_like_shows_that_a_ratio_is_rounded(loans):
+    X = pd.DataFrame({"Ratio": (loans[0].Amount / loans[0].Income).astype("float32")})
+    with pytest.raises(bw.InputError, match="stored as float32"):
+        bw.load_model(
+            LogisticRegression().fit(X.astype(float), X.Ratio > 9),
+            like=X,
+            derived={"Ratio": "Amount / Income"},
+        )
+
+
+def test_an_onnx_export_has_no_floor_that_its_runtime_rounds_away():
+    X = np.random.default_rng(0).normal(size=(2000, 1)).astype(np.float32)
+    options = {"num_leaves": 2, "learning_rate": 0.15, "min_child_weight": 0}
+    source = booster(**options).set_params(n_estimators=100).fit(X, (X[:, 0] > 1) * 1)
+    export = onnxmltools.convert_lightgbm(source, initial_types=[("x", FloatTensorType([None, 1]))])
+    assert bw.verify_rule(export, then="probability > 0", domain=X).verdict != "verified"
+    margins = xgb(objective="multi:softmax").fit(X, np.digitize(X[:, 0], [-0.5, 0.5]))
+    export = onnxmltools.convert_xgboost(margins, initial_types=[("x", FloatTensorType([None, 1]))])
+    with pytest.raises(bw.ModelError, match="gives no probabilities"):
+        bw.verify_rule(export, then="probability > 0.1", target=2)

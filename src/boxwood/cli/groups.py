@@ -209,7 +209,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**values: Any) -> None:
         inputs = [value for name, value in values.items() if name not in _OUTPUTS]
-        constraints = values.get("constraint")
+        constraints = [*(values.get("constraint") or ()), *filter(None, [values.get("when")])]
         for name, group in groups.items():
             values[name] = group(
                 **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}

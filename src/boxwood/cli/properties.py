@@ -52,12 +52,15 @@ def rule(
     Exit status: 0 verified, 1 violated, 2 bad input, 3 unproven.
     """
     from boxwood.destinations import reserve
+    from boxwood.formulas.parser import read_condition
     from boxwood.tasks.properties.rule import verify_rule
 
     def call(inputs: Any, **options: Any) -> Any:
         label = inputs.class_named(target)
         return verify_rule(inputs.model, when, then, target=label, certificate=certificate, **options)
 
+    if when is not None:  # the data's reader would report a fault in it as a constraint's
+        read_condition(when, "when")
     if certificate is not None:
         reserve(certificate, overwrite=output.overwrite)
     _run(call, source, domain, running, output, cross_check, export, failures=failures)

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from boxwood.arrays import Floats
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.formulas.terms import COLUMN, INEXACT, Formula
+from boxwood.importers.derived_columns import in_float32, refuse_rounded_column
 from boxwood.model.columns import numpy_dtype_of
-from boxwood.model.floats import FLOAT64_MAX
 from boxwood.model.model import Model
-from boxwood.model.tree_model import TreeModel
 
 _WRITTEN_DIGITS, _FLOAT32_DIGITS = 1e-9, 1e-6
 
@@ -36,7 +34,7 @@ def check_derived_values(table: Table) -> None:
         share = _WRITTEN_DIGITS
         if numpy_dtype_of(series.dtype) == np.float32:
             share = _FLOAT32_DIGITS * any(term.operator in INEXACT for term in column.formula.term.walk())
-            ours = _in_float32(ours)
+            ours = in_float32(ours)
         if (differs := ~np.isclose(theirs, ours, rtol=share, atol=0, equal_nan=True)).any():
             fault = f"the table has {theirs[differs][0]}, but {column.formula.text} is {ours[differs][0]}"
             table.refuse_in_column(
@@ -45,29 +43,9 @@ def check_derived_values(table: Table) -> None:
 
 
 def refuse_rounded_columns(model: Model, table: Table) -> None:
-    """A derived column is searched in float64, so a table may round it only if the model cannot tell."""
     for index in np.flatnonzero(table.derived).tolist():
-        if (place := table.places[index]) is None or not isinstance(model, TreeModel):
-            continue
-        dtype = numpy_dtype_of(table.container.column(place).dtype)
-        if dtype == np.float16 or (dtype == np.float32 and _tells_float32_apart(model, index)):
-            raise InputError(
-                f"column {table.names[index]!r} is derived and stored as {dtype}, which the model tells from "
-                "its formula's value; compute and store it as float64, both here and where the model runs"
-            )
-
-
-def _tells_float32_apart(model: TreeModel, index: int) -> bool:
-    """Whether rounding can carry a value across a threshold, or change a linear term."""
-    cuts = model.trees.threshold[model.trees.column == index]
-    cuts = cuts[np.abs(cuts) < FLOAT64_MAX]
-    crosses = (_in_float32(cuts) > cuts) | (_in_float32(np.nextafter(cuts, np.inf)) <= cuts)
-    return bool(crosses.any()) or any(term.column == index for term in model.terms)
-
-
-def _in_float32(values: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(np.float64)
+        if (place := table.places[index]) is not None:
+            refuse_rounded_column(model, index, table.container.column(place).dtype)
 
 
 def _refuse_narrow_inputs(table: Table, formula: Formula) -> None:

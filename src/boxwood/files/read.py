@@ -60,8 +60,11 @@ def _read(path: Path, model: Model, reading: Reading) -> tuple[Any, Any]:
     if suffix in (".xlsx", ".xlsm"):
         frame = read_workbook(path, model, label, reading.ignore, reading.dialect, reading.sheet)
     elif suffix in (".parquet", ".pq"):
-        try:
-            frame = _with_the_models_gaps(pd.read_parquet(path), model)
+        reads_codes = any(column.passed_as == "codes" for column in model.columns)
+        try:  # a `category` of integers must not pass for its codes
+            frame = _with_the_models_gaps(
+                (read_with_categories if reads_codes else pd.read_parquet)(path), model
+            )
         except ImportError:
             raise InputError("reading Parquet needs pyarrow; install it with `pip install pyarrow`") from None
     else:

@@ -9,13 +9,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
 from boxwood.formulas.terms import Formula
 from boxwood.importers.changes import check_unchanged, note_attributes
 from boxwood.importers.check import check_import
-from boxwood.importers.derived_columns import read_derived, with_derived_columns, with_names
+from boxwood.importers.derived_columns import (
+    read_derived,
+    refuse_rounded_column,
+    with_derived_columns,
+    with_names,
+)
 from boxwood.importers.files import ModelFile, read_model_file
 from boxwood.importers.forms import require_trees
 from boxwood.importers.hints import Hints
@@ -93,6 +99,8 @@ def load_model(
         missing=None if missing is None else float(missing),
         trust_pickle=trust_pickle,
     )
+    if isinstance(like, str | os.PathLike):
+        raise InputError("like must be a table, not a path; read the file first, as with pandas.read_parquet")
     formulas = {} if derived is None else read_derived(derived)
     if isinstance(source, Model):
         _refuse_unread(hints, (), "a model that is loaded already")
@@ -101,9 +109,33 @@ def load_model(
         stated = {name: formula for name, formula in formulas.items() if formula}
         hints = replace(hints, formulas=stated, as_trees=bool(stated))
         model = _load(source, hints, like, may_change=not isinstance(source, str | os.PathLike))
-    return (
-        model if derived is None else _with_derived(_named_like(like, model) if formulas else model, formulas)
-    )
+    if derived is not None:
+        model = _with_derived(_named_like(like, model) if formulas else model, formulas)
+    if like is not None:
+        _check_like(like, model)
+    return model
+
+
+def _check_like(like: Any, model: Model) -> None:
+    """It must hold each column that the model has to learn something about."""
+    shown = Hints(tables=(like,))
+    for index, column in enumerate(model.columns):
+        if column.formula:
+            for values in shown.columns(column.name, index):
+                refuse_rounded_column(model, index, values.dtype)
+        elif not column.ignored and (column.gap_is_category is None or column.recognises):
+            if column.name is not None and hasattr(like, "columns") and not shown.columns(column.name, index):
+                raise InputError(f"the table given as like lacks the column {column.name!r}; add it")
+            is_by_position = column.name is None or not hasattr(like, "columns")
+            if (
+                is_by_position
+                and np.shape(like)[1:] != (len(model.columns),)
+                and not model.habits.takes_more_columns
+            ):
+                raise InputError(
+                    "the table given as like is read by position, so it must have the model's "
+                    f"{len(model.columns)} columns and no others"
+                )
 
 
 def _with_derived(model: Model, formulas: Mapping[str, Formula | None]) -> Model:

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boxwood.arrays import Floats
 from boxwood.errors import FormulaMismatchError, InputError, ModelError
 from boxwood.formulas.parser import read_number_formula, within_limits
 from boxwood.formulas.terms import COLUMN, INEXACT, TEXT, Formula, Term
 from boxwood.importers.forms import require_trees
-from boxwood.model.columns import Column, is_number, loose_name
+from boxwood.model.columns import Column, is_number, loose_name, numpy_dtype_of
+from boxwood.model.floats import FLOAT64_MAX
 from boxwood.model.merge import common_column
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
+from boxwood.model.tree_model import TreeModel
 
 MAX_FORMULAS = 200
 _INEXACT_SHARE = 1e-15
@@ -104,6 +107,31 @@ def with_derived_columns(model: Model, formulas: Mapping[str, Formula], step: An
         else partial(_with_formulas, tuple(columns), model.columns)
     )
     return _on_columns(model, columns, adapt)
+
+
+def refuse_rounded_column(model: Model, index: int, stored_as: Any) -> None:
+    """A derived column is searched in float64, so a table may round it only if the model cannot tell."""
+    dtype = numpy_dtype_of(stored_as)
+    if isinstance(model, TreeModel) and (
+        dtype == np.float16 or (dtype == np.float32 and _tells_float32_apart(model, index))
+    ):
+        raise InputError(
+            f"column {model.columns[index].name!r} is derived and stored as {dtype}, which the model tells "
+            "from its formula's value; compute and store it as float64, both here and where the model runs"
+        )
+
+
+def _tells_float32_apart(model: TreeModel, index: int) -> bool:
+    """Whether rounding can carry a value across a threshold, or change a linear term."""
+    cuts = model.trees.threshold[model.trees.column == index]
+    cuts = cuts[np.abs(cuts) < FLOAT64_MAX]
+    crosses = (in_float32(cuts) > cuts) | (in_float32(np.nextafter(cuts, np.inf)) <= cuts)
+    return bool(crosses.any()) or any(term.column == index for term in model.terms)
+
+
+def in_float32(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).astype(np.float64)
 
 
 def with_further_columns(model: Model, terms: Sequence[Term], available: set[str]) -> Model:

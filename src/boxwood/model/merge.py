@@ -1,6 +1,6 @@
 """Several tree models as one ensemble over the same columns, each adding to sums of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.errors import ModelError
-from boxwood.model.columns import Column, are_booleans, are_plain_numbers, union_of
+from boxwood.model.columns import Column, are_booleans, are_plain_numbers, is_number, union_of
 from boxwood.model.linear_terms import LinearTerm, joined, on_columns
 from boxwood.model.model import Derived, InputHabits
 from boxwood.model.scoring import Link, Scoring
@@ -135,6 +135,7 @@ def _common_categories(common: Column, numeric: list[Column], coded: list[Column
     takes_others = all(column.takes_other_categories or column.recognises for column in coded)
     # A category that CatBoost never tests stands for any other there, but not to a model that knows it.
     lists_some = any(not column.stores_categories or column.recognises for column in coded)
+    hashing = tuple(column.recognises for column in coded if column.recognises)
     knows_gap = {column.gap_is_category for column in coded}
     return replace(
         common,
@@ -148,7 +149,7 @@ def _common_categories(common: Column, numeric: list[Column], coded: list[Column
         and not (is_also_a_number and takes_others and not is_boolean),
         is_truncated_in_part=(takes_others and len(as_codes) > 1)
         or any(c.is_truncated_in_part for c in coded),
-        recognises=next((column.recognises for column in coded if column.recognises), None),
+        recognises=partial(_any_recognises, hashing) if hashing else None,
         is_also_a_number=is_also_a_number,
         none_is_added=None in categories and not knows_none,
         may_know_gaps=any(column.may_know_gaps for column in coded),
@@ -157,14 +158,27 @@ def _common_categories(common: Column, numeric: list[Column], coded: list[Column
 
 def _refuse_codes_beside_names(common: Column, coded: list[Column]) -> None:
     """Given a `category`, a model without names reads its codes, whose order only the training data knows."""
-    named = (list(column.categories or ()) for column in coded if column.passed_as == "pandas category")
-    if any(column.passed_as == "codes" for column in coded) and any(
-        names != list(range(len(names))) for names in named
-    ):
+    of_codes = [column for column in coded if column.passed_as == "codes"]
+    if of_codes and any(_are_names(column, of_codes) for column in coded if column.passed_as != "codes"):
         raise ModelError(
             f"one model stores the names of the categories in the column {common.name!r}, and another only "
             "their codes; fit both on a `category` with the same release, or both on its `.cat.codes`"
         )
+
+
+def _are_names(column: Column, of_codes: list[Column]) -> bool:
+    """Whether the column's categories are something else than the codes that these others read."""
+    names: list[Any] = [value for value in column.categories or () if value is not None]
+    if column.passed_as == "pandas category":
+        return names != list(range(len(names)))
+    codes: list[Any] = [code for other in of_codes for code in other.categories or () if is_number(code)]
+    if not are_plain_numbers(names):
+        return not all(str(name).isdecimal() or isinstance(name, bool) for name in names)
+    return len(names) > 1 and len(codes) > 1 and min(names) > max(codes)
+
+
+def _any_recognises(each: Sequence[Callable[[str | int], bool]], value: str | int) -> bool:
+    return any(recognises(value) for recognises in each)
 
 
 def _all_take(value: Any, columns: Sequence[Column]) -> bool:

@@ -12,7 +12,7 @@ from boxwood.arrays import Ints
 from boxwood.data.names import listing
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, are_plain_numbers, is_number
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, are_plain_numbers, is_number
 from boxwood.model.spellings import as_written
 from boxwood.region.values import Range, ValueSet
 
@@ -192,6 +192,19 @@ def named_categories(given: ValueSet | None, where: str) -> list[Any]:
         raise InputError(f"{where}: a range of categories holds at most {_MOST_NUMBERS_AS_TEXT:,}; list them")
     wholes = (range(math.ceil(low), math.floor(high) + 1) for low, high in given.ranges)
     return [*given.values, *itertools.chain.from_iterable(wholes)]
+
+
+def refuse_strangers(given: ValueSet | None, column: Column, where: str) -> None:
+    """Any text has a hash, so a misspelt category would be searched as a new one, in the real one's place."""
+    if given is None or column.recognises is None:
+        return
+    known = {*map(str, column.categories or ()), str(column.unseen_value())}
+    for value in given.values:
+        if not (str(value) in known or (isinstance(value, str | int) and column.recognises(value))):
+            raise InputError(
+                f"{where}: neither the model nor a table has the category {value!r}; "
+                "check its spelling, or give a table that holds it as like=, or --like"
+            )
 
 
 def read_boolean(value: Any, where: str) -> bool:

@@ -17,6 +17,7 @@ from boxwood.importers.derived_columns import MAX_FORMULAS, bound, with_further_
 from boxwood.model.columns import loose_name, numpy_dtype_of
 from boxwood.model.derivation import values_in
 from boxwood.model.pair import Pair
+from boxwood.model.spellings import as_written
 
 
 def parsed(given: Any) -> list[Formula]:
@@ -71,7 +72,12 @@ def _as_pandas_compares(term: Term, table: Table) -> Term:
 
 
 def _holds_float32(table: Table, index: int) -> bool:
-    if (place := table.places[index]) is None or table.derived[index]:
+    column, place = table.columns[index], table.places[index]
+    if table.derived[index]:
+        return False
+    if column.is_float32 or any(as_written(value) != value for value in column.categories or ()):
+        return True
+    if place is None:
         return False
     container = table.container
     dtype = container.array.dtype if container.frame is None else container.frame.dtypes.iloc[place]

@@ -16,7 +16,7 @@ from boxwood.importers import model_for_table
 from boxwood.model.columns import Column, is_number
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
-from boxwood.region.categories import Coder, named_categories
+from boxwood.region.categories import Coder, named_categories, refuse_strangers
 from boxwood.region.choices import Choices, basic_choices, read_groups
 from boxwood.region.constraints import check_rows, with_constrained_columns
 from boxwood.region.numbers import listed, numbers_in
@@ -45,8 +45,7 @@ def is_table(domain: Any) -> bool:
         return False  # ends that are frames of one row
     if isinstance(domain, list) and len(domain) == 2 and all(map(_is_a_sequence, domain)):
         # TOML has no tuples, so the ends for each column come as two lists.
-        pairs = zip(*domain, strict=False)
-        return not all(is_number(low) and is_number(high) and low <= high for low, high in pairs)
+        return not all(end is None or is_number(end) for ends in domain for end in ends)
     if isinstance(domain, list) and all(
         end is None or pd.api.types.is_scalar(end) or is_mapping(end) for end in domain
     ):
@@ -129,6 +128,11 @@ def rows_in_domain(
     table.refuse_held(table.marked(coded))
     choices = basic_choices(table, given)
     if is_table(domain):
+        headers = [list(getattr(rows, "columns", ())) for rows in (X, domain)]
+        if model.columns[0].name is None and headers[0] != headers[1] and {*headers[0]} == {*headers[1]}:
+            raise InputError(
+                "the model has no column names, so give the rows and the domain one order of columns"
+            )
         shown = read_table(
             domain, model.columns, model.habits, unseen=table.unseen, used=model.used_columns()
         )
@@ -307,6 +311,7 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
 
 def _a_category_of(column: Column, given: ValueSet | None, where: str) -> Any:
     known: list[Any] = [value for value in column.categories or () if value is not None]
+    refuse_strangers(given, column, where)
     if given is None:
         if not known:
             raise InputError(f"{where}: the model does not store its categories; give a `domain`")

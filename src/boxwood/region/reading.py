@@ -20,10 +20,10 @@ from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model, model_for_table
 from boxwood.importers.forms import is_a_deep_network, require_trees
 from boxwood.importers.hints import ListedCategories
-from boxwood.model.columns import Column, Unseen
+from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
-from boxwood.region.categories import named_categories
+from boxwood.region.categories import named_categories, refuse_strangers
 from boxwood.region.choices import Asked, booleans_with_gaps, read_asked, read_choices, read_free, read_groups
 from boxwood.region.constraints import check_rows, with_constrained_columns
 from boxwood.region.options import Moves, checked
@@ -72,20 +72,9 @@ def with_categories_of(model: Model, table: Table, asked: Asked) -> Model:
         else []
         for index, values in asked.items()
     }
-    for index, values in named.items():
-        _refuse_strangers(values, table.columns[index], f"column {table.names[index]!r}")
+    for index, values in asked.items():
+        refuse_strangers(values, table.columns[index], f"column {table.names[index]!r}")
     return model.with_table(ListedCategories(named))
-
-
-def _refuse_strangers(listed: list[Any], column: Column, where: str) -> None:
-    """Any text has a hash, so a misspelt category would be searched as a new one, in the real one's place."""
-    for value in listed:
-        is_hashed = isinstance(value, str | int) and column.recognises and column.recognises(value)
-        if not (is_hashed or value in column.category_set or value == column.unseen_value()):
-            raise InputError(
-                f"{where}: neither the model nor a table has the category {value!r}; "
-                "check its spelling, or give a table that holds it as like=, or --like"
-            )
 
 
 def region_around(

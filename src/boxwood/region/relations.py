@@ -39,6 +39,7 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
     numbers, formulas = frame.iloc[:, places], dict[str, str]()
     if stated_ones:
         numbers = numbers.assign(**{str(table.names[i]): table.values[:, i] for i in stated_ones})
+    constrained = {index for each in region.choices.constraints for index in each.term.columns()}
     for ways in _relations(numbers, np.array([index is not None for index in indices])):
         members = [index for place in ways[0].columns if (index := indices[place]) is not None]
         sources = {i for index in members for i in _sources_of(table, index)}
@@ -48,10 +49,17 @@ def refuse_unstated_relations(model: Model, table: Table, region: Region) -> Non
             continue  # it only says again what was stated
         for way in ways:  # whole numbers do not show which of the three was made
             name, index = str(numbers.columns[way.columns[0]]), indices[way.columns[0]]
-            is_open = index is not None and table.used[index] and not table.derived[index]
+            is_read = index is not None and (table.used[index] or index in constrained)
+            is_open = is_read and not table.derived[index]
             if is_open and loose_name(name) not in model.independent:
                 is_named = not sources.isdisjoint(region.moves_unread)
                 if is_named or any(block.has_room()[:, list(sources)].any() for block in region.blocks()):
+                    if not table.used[index]:
+                        raise InputError(
+                            f"column {name!r} is {way.text} in every row, and would not follow them; write "
+                            f"({way.text}) in the condition in its place, or if they are independent, "
+                            "load the model with derived={}, or --independent"
+                        )
                     formulas.setdefault(name, way.text)
                 break
     if formulas:

@@ -51,7 +51,14 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
         return _read_mapping(given, where)
     if not _is_a_list(given) or not len(given):
         raise InputError(f"{where}: give (low, high), a list of values, or a mapping with {', '.join(_KEYS)}")
-    if _is_a_pair(given) and (isinstance(given, tuple) or not lists_categories):
+    may_be_ends = isinstance(given, tuple) or not lists_categories
+    has_a_nan = not isinstance(given, Set) and any(map(_is_nan, given))
+    if may_be_ends and has_a_nan and _is_a_pair([0 if _is_nan(end) else end for end in given]):
+        raise InputError(
+            f"{where}: two numbers are a range, and an end is NaN; compute the ends without the gaps, "
+            'or for a value and a gap write {"values": [...], "gap": True}'
+        )
+    if _is_a_pair(given) and may_be_ends:
         if not isinstance(given, tuple) and any(end is None for end in given):
             raise InputError(
                 f"{where}: {given} could be a range or a value and a gap; "
@@ -94,12 +101,16 @@ def _read_mapping(given: Mapping[Any, Any], where: str) -> ValueSet:
         tuple(read_range(pair, where) for pair in (ranges if is_several else [ranges])),
         values,
         gap=gap or len(values) < len(listed),
-        nan=gap or any(isinstance(value, float | np.floating) and np.isnan(value) for value in listed),
+        nan=gap or any(map(_is_nan, listed)),
         none=gap or any(value is None for value in listed),
     )
     if found == ValueSet():
         raise InputError(f"{where}: it is given no value")
     return found
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and bool(np.isnan(value))
 
 
 def _is_a_list(given: Any) -> bool:

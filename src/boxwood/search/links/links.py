@@ -103,8 +103,10 @@ class Links:
     def derived_gaps(self) -> list[int]:
         """Return the derived columns that may be NaN or not. A column's copy is treated as it is."""
         low, high = self.limits[:, :, self.gap_slots].transpose(1, 0, 2)
+        # A constraint may demand a gap where the anchor has a number.
+        may_change = (low < high) | ((low > 0) & ~np.isnan(self.block.anchor[:, self.derived]))
         columns = self.block.columns
-        names = {columns[index].name for index in itertools.compress(self.derived, (low < high).any(axis=0))}
+        names = {columns[index].name for index in itertools.compress(self.derived, may_change.any(axis=0))}
         return [index for index in self.derived if columns[index].name in names]
 
     def fit_bounds(self) -> None:

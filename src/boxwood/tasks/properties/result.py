@@ -200,6 +200,15 @@ class PropertyResult(Results[Parts]):
         restored = table.restore(rows, np.ones(len(rows), dtype=bool))
         if not isinstance(restored, pd.DataFrame):
             return restored
+        for place, dtype in enumerate(() if table.container.frame is None else table.container.frame.dtypes):
+            # A condition's 0.7 is met by float32's 0.7 only as long as the column is of float32.
+            values = restored.iloc[:, place]
+            if (
+                dtype == np.float32
+                and values.dtype == np.float64
+                and values.astype(dtype).astype(float).equals(values)
+            ):
+                restored.isetitem(place, values.astype(dtype))
         return restored.iloc[:, sorted(place for place in table.places if place is not None)].reset_index(
             drop=True
         )

@@ -193,7 +193,8 @@ class LineJob:
     def _for_terms(self, row: int, column: int, order: int, values: Floats, is_linked: bool) -> Floats:
         """The ends of the cells are enough where all of the terms pull one way in each of them."""
         model, block, links = require_trees(self._model), self._block, self._links
-        values = self._in_the_box(row, column, np.unique([*values, *self._lines[column]]))
+        own = block.anchor[row, [column]]
+        values = self._in_the_box(row, column, np.unique([*values, *self._lines[column], *own[own == own]]))
         if is_linked and links is not None:
             range_of = partial(links.range_of, row=row)
             ways = ways_along(model.columns, [column, *following(model.columns, [column])], order, range_of)
@@ -202,9 +203,11 @@ class LineJob:
             is_enough = pull_one_way(model, column, self._score.axes, values)
         if is_enough or not len(values):
             return values
+        if is_linked and links is not None:  # a constraint's ends may lie beyond all values that it admitted
+            values = np.union1d(values, links.limits[row, :, links.variables.index(column)])
         is_whole, more = block.choices.whole[column], with_values_between(values)
         if is_whole and np.ptp(values) <= _MOST_WHOLE_VALUES:
-            more = np.arange(values[0], values[-1] + 1)
+            more = np.arange(np.ceil(values[0]), values[-1] + 1)
         else:
             self._records.reason[row], more = OPPOSED_TERMS, np.unique(more.round()) if is_whole else more
         return self._in_the_box(row, column, more)
