@@ -1,5 +1,6 @@
 """Additive models, and committees with one, get the answers of brute force on a grid of whole numbers."""
 
+import copy
 import itertools
 import os
 from functools import cache
@@ -7,6 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import skrub
 from optbinning import BinningProcess, Scorecard
 from scipy import optimize
 from sklearn import ensemble, linear_model
@@ -347,3 +349,32 @@ def test_float32_members_that_saturate_may_tie():
     row = np.zeros((1, 60), np.float32)
     assert vote.predict(row) != vote.predict(row - signs * np.float32(0.66))
     assert bw.verify(vote, row, epsilon=0.66, timeout=1).verdicts[0] != "verified"
+
+
+def test_equal_weights_after_other_steps_are_not_the_same_model():
+    X = pd.DataFrame({"time": 1.7e9 + np.arange(50.0) * 7, "size": np.arange(50.0) % 7})
+    line = linear_model.LinearRegression().fit(X, X.time + X["size"] - 1.7e9)
+    served = make_pipeline(skrub.TableVectorizer().fit(X), line)
+    assert np.abs(served.predict(X) - line.predict(X)).max() > 0.01
+    assert bw.verify_agreement(line, served, domain=X, within=0.01, timeout=1).verdict != "verified"
+    assert bw.verify_agreement(line, copy.deepcopy(line), domain=X, within=0).verdict == "verified"
+
+
+def test_a_probability_of_one_of_three_classes_of_a_linear_model():
+    X = np.arange(9.0)[:, None]
+    model = linear_model.LogisticRegression().fit(X, np.arange(9) // 3)
+    most = model.predict_proba(np.linspace(0, 8, 801)[:, None])[:, 1].max()
+    for room, verdict in ((0.01, "verified"), (-0.01, "violated")):
+        assert (
+            bw.verify_rule(model, then=f"probability < {most + room}", target=1, domain=X).verdict == verdict
+        )
+    assert bw.verify(model, X[:1], epsilon=0.01, within=0.1, target=1).verdicts[0] == "verified"
+
+
+def test_two_spellings_of_a_column_are_not_two_columns():
+    old, new = (
+        linear_model.LogisticRegression().fit(pd.DataFrame({name: [0.0, 1]}), [0, 1])
+        for name in ("net-pay", "net_pay")
+    )
+    with pytest.raises(bw.InputError, match="as an export spells it"):
+        bw.verify_agreement(old, new)

@@ -11,6 +11,12 @@ def is_a_deep_network(model: Model) -> bool:
     return isinstance(model, NetworkModel) and model.as_trees is None
 
 
+def for_probabilities(model: Model) -> Model:
+    """A softmax over more than two classes is bounded only in the form as trees."""
+    needs_trees = isinstance(model, NetworkModel) and model.as_trees is not None and model.n_outputs > 2
+    return require_trees(model) if needs_trees else model
+
+
 def require_trees(model: Model, what: str = "this question takes") -> TreeModel:
     if isinstance(model, NetworkModel) and model.as_trees is not None:
         if "trees" not in model.remembered:

@@ -85,7 +85,8 @@ def _numbers(labels: list[str]) -> list[float]:
 
 def _read_column(ebm: Any, index: int, name: str | None, hints: Hints) -> Column:
     if not (labels := _labels(ebm, index)):
-        return Column(name, ignored=ebm.feature_types_in_[index] == "ignore")
+        is_excluded_text = ebm.feature_types_in_[index] != "continuous" and not ebm.bins_[index]
+        return Column(name, ignored=is_excluded_text or ebm.feature_types_in_[index] == "ignore")
     categories = _categories(labels, _is_declared_nominal(ebm, index), hints.columns(name, index))
     if categories is None:
         return Column(name)

@@ -1,5 +1,6 @@
 """Two models as one, with their columns matched by name."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -60,7 +61,19 @@ def _layout(first: TreeModel, second: TreeModel) -> Ints:
     layout = np.array([next(added) if place is None else place for place in found])
     if len(set(layout.tolist())) < len(layout):
         raise InputError("two of the new model's columns match one of the old model's; spell them alike")
+    only_old = {_letters_of(first.columns[i].name): i for i in set(exact.values()) - set(layout.tolist())}
+    for column, place in zip(second.columns, layout.tolist(), strict=True):
+        if place >= len(first.columns) and (twin := only_old.get(_letters_of(column.name))) is not None:
+            old, new = first.columns[twin].name, column.name
+            raise InputError(
+                f"the old model's column {old!r} may be the new one's {new!r}, as an export spells it; "
+                "load the export with like=, or spell them alike"
+            )
     return layout
+
+
+def _letters_of(name: Any) -> str:
+    return re.sub(r"[\W_]", "", loose_name(name))
 
 
 def _again(pair: Pair, table: Any) -> Pair:

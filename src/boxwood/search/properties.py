@@ -11,6 +11,7 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.data.names import listing, split_shares
 from boxwood.data.tables import read_labels
 from boxwood.errors import InputError
+from boxwood.importers.forms import for_probabilities
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.score import Score, prediction_of, probability_of, replayed, scored_classes
@@ -173,6 +174,7 @@ def stability_of(
         return NeverChangesTo(model, read_targets(model, target, n_rows), labels)
     if model.classes is None and target is None:
         return StaysWithin(model, amount)
+    model = for_probabilities(model)
     return StaysWithin(model, amount, probability_of(model, class_of_a_probability(model, target)))
 
 

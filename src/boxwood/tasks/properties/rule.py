@@ -13,6 +13,7 @@ from boxwood.backends.base import Backend, Status
 from boxwood.errors import InputError
 from boxwood.formulas.parser import read_condition
 from boxwood.importers import model_for_target
+from boxwood.importers.forms import for_probabilities
 from boxwood.model.derivation import are_admitted, with_derived_values
 from boxwood.region.constraints import parsed
 from boxwood.region.domain import table_of, whole_domain
@@ -71,6 +72,7 @@ def verify_rule(
     ]
     model, target = model_for_target(model, table_of(domain), target)
     loaded, whole = whole_domain(model, domain, {**moves, "constraints": [each.text for each in conditions]})
+    loaded = loaded if target is None else for_probabilities(loaded)
     demand, ways = read_then(loaded, then, target)
     if whole.has_rows:
         refuse_unstated_relations(loaded, whole.table, whole)
