@@ -192,11 +192,9 @@ class Command(TyperCommand):
     """Of a repeated option the last would win, and a question would then cover less than was typed."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        of_a_region = {
-            field.name for group in (Extent, MoveFlags, Domain) for field in dataclasses.fields(group)
-        }
+        of_no_question = {field.name for group in (Running, Output) for field in dataclasses.fields(group)}
         for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
-            if count > 1 and option.name in of_a_region and not option.multiple:
+            if count > 1 and option.name not in of_no_question and not option.multiple:
                 raise InputError(f"give {option.opts[0]} only once")
         return super().parse_args(ctx, args)
 

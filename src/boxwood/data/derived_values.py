@@ -2,23 +2,32 @@
 
 import numpy as np
 
+from boxwood.arrays import Floats
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.formulas.terms import COLUMN, INEXACT, Formula
 from boxwood.importers.derived_columns import in_float32, refuse_rounded_column
 from boxwood.model.columns import numpy_dtype_of
 from boxwood.model.model import Model
+from boxwood.model.tree_model import TreeModel
 
 _WRITTEN_DIGITS, _FLOAT32_DIGITS = 1e-9, 1e-6
 
 
-def check_derived_values(table: Table) -> None:
-    """The model must accept each row's derived values, and any that the table has must be the same."""
+def check_derived_values(table: Table, upper: Table | None = None) -> None:
+    """The model must accept each row's derived values, and any that the table has must be the same.
+
+    With `upper`, the table is the lower bounds, and only boxes that hold a formula's inputs are checked.
+    """
     for index in np.flatnonzero(table.derived).tolist():
         column, place, ours = table.columns[index], table.places[index], table.values[:, index]
         assert column.formula is not None
-        _refuse_narrow_inputs(table, column.formula)
-        if (is_refused := ~column.takes(ours)).any():
+        inputs, is_checked = column.formula.term.columns(), np.ones(len(table), dtype=bool)
+        if upper is None:
+            _refuse_narrow_inputs(table, column.formula)
+        else:
+            is_checked = (table.values[:, inputs] == upper.values[:, inputs]).all(axis=1)
+        if (is_refused := is_checked & ~column.takes(ours)).any():
             table.refuse_in_column(
                 index, is_refused, f"{column.formula.text} is {ours[is_refused][0]}, which the model refuses"
             )
@@ -35,7 +44,7 @@ def check_derived_values(table: Table) -> None:
         if numpy_dtype_of(series.dtype) == np.float32:
             share = _FLOAT32_DIGITS * any(term.operator in INEXACT for term in column.formula.term.walk())
             ours = in_float32(ours)
-        if (differs := ~np.isclose(theirs, ours, rtol=share, atol=0, equal_nan=True)).any():
+        if (differs := is_checked & ~np.isclose(theirs, ours, rtol=share, atol=0, equal_nan=True)).any():
             fault = f"the table has {theirs[differs][0]}, but {column.formula.text} is {ours[differs][0]}"
             table.refuse_in_column(
                 index, differs, f"{fault}; correct the formula, with any round(), or drop the column"
@@ -45,7 +54,21 @@ def check_derived_values(table: Table) -> None:
 def refuse_rounded_columns(model: Model, table: Table) -> None:
     for index in np.flatnonzero(table.derived).tolist():
         if (place := table.places[index]) is not None:
-            refuse_rounded_column(model, index, table.container.column(place).dtype)
+            stored = table.container.column(place)
+            refuse_rounded_column(model, index, stored.dtype)
+            if isinstance(model, TreeModel) and stored.dtype == np.float64:
+                _refuse_other_last_bits(model, table, index, stored.to_numpy())
+
+
+def _refuse_other_last_bits(model: TreeModel, table: Table, index: int, theirs: Floats) -> None:
+    ours, cuts = table.values[:, index], np.unique(model.trees.threshold[model.trees.column == index])
+    is_close = np.isclose(theirs, ours, rtol=_WRITTEN_DIGITS, atol=0)
+    table.refuse_in_column(
+        index,
+        is_close & (cuts.searchsorted(theirs) != cuts.searchsorted(ours)),
+        "the table and the formula differ in the last digits, and the model tells them apart; write the "
+        "operations in the order in which the table was made, or drop a column that was saved rounded",
+    )
 
 
 def _refuse_narrow_inputs(table: Table, formula: Formula) -> None:

@@ -116,6 +116,9 @@ class Names:
             raise InputError(f"{option} has the shape {shape}, but each row has the shape {self._row_shape}")
         values = np.full(len(self), default)
         values[columns] = numbers.ravel()
+        for index in self.derived if numbers.ndim else ():
+            if index in columns and values[index] != default:
+                self.index(self[index], option)  # which refuses it, as it does a mapping that names it
         return values
 
     def refuse(self, faulty: Bools, fault: str) -> None:

@@ -21,10 +21,11 @@ from boxwood.model.columns import (
     Unseen,
     are_booleans,
     are_plain_numbers,
+    numpy_dtype_of,
 )
 from boxwood.model.derivation import derived_indices, with_derived_values
 from boxwood.model.model import InputHabits
-from boxwood.model.spellings import Lookalikes
+from boxwood.model.spellings import Lookalikes, as_written
 
 _VALUES_AT_A_TIME = 1 << 21
 
@@ -182,6 +183,18 @@ class Table:
         names = self.names if frame is None else Names(list(frame.columns))
         place = names.index(name, option)
         return self.container.column(place).reset_index(drop=True).rename(names[place])
+
+    def holds_float32(self, index: int) -> bool:
+        """Whether the user's values in this column are float32, by the table or by the model."""
+        column, place, container = self.columns[index], self.places[index], self.container
+        if self.derived[index]:
+            return False
+        if column.is_float32 or any(as_written(value) != value for value in column.categories or ()):
+            return True
+        if place is None:
+            return False
+        dtype = container.array.dtype if container.frame is None else container.frame.dtypes.iloc[place]
+        return bool(numpy_dtype_of(dtype) == np.float32)
 
     def restore(self, rows: Floats, present: Bools) -> Any:
         """Encoded rows in the user's own container, columns and categories; gaps where not `present`."""

@@ -84,7 +84,9 @@ class Inputs:
         if old is not None:
             self.model = load_pair(_read_model(old, shown), self.model, None)
         if sources.like is not None:
-            like = self.read_features(sources.like)
+            for_the_model = copy.copy(self)  # `like` need not have the columns that only a condition names
+            for_the_model.sources = replace(sources, constraints=())
+            like = for_the_model.read_features(sources.like)
             like = like[:] if isinstance(like, SparseRows) else like
             if isinstance(self.model, Pair):  # the calls take its sides, so each has to learn from it
                 first, second = (load_model(side.model, like=like) for side in self.model.sides)

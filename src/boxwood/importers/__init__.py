@@ -17,8 +17,8 @@ from boxwood.formulas.terms import Formula
 from boxwood.importers.changes import check_unchanged, note_attributes
 from boxwood.importers.check import check_import
 from boxwood.importers.derived_columns import (
+    check_shown_formula,
     read_derived,
-    refuse_rounded_column,
     with_derived_columns,
     with_names,
 )
@@ -121,8 +121,7 @@ def _check_like(like: Any, model: Model) -> None:
     shown = Hints(tables=(like,))
     for index, column in enumerate(model.columns):
         if column.formula:
-            for values in shown.columns(column.name, index):
-                refuse_rounded_column(model, index, values.dtype)
+            check_shown_formula(model, index, shown)
         elif not column.ignored and (column.gap_is_category is None or column.recognises):
             if column.name is not None and hasattr(like, "columns") and not shown.columns(column.name, index):
                 raise InputError(f"the table given as like lacks the column {column.name!r}; add it")

@@ -14,6 +14,7 @@ from boxwood.errors import FormulaMismatchError, InputError, ModelError
 from boxwood.formulas.parser import read_number_formula, within_limits
 from boxwood.formulas.terms import COLUMN, INEXACT, TEXT, Formula, Term
 from boxwood.importers.forms import require_trees
+from boxwood.importers.hints import Hints
 from boxwood.model.columns import Column, is_number, loose_name, numpy_dtype_of
 from boxwood.model.floats import FLOAT64_MAX
 from boxwood.model.merge import common_column
@@ -107,6 +108,25 @@ def with_derived_columns(model: Model, formulas: Mapping[str, Formula], step: An
         else partial(_with_formulas, tuple(columns), model.columns)
     )
     return _on_columns(model, columns, adapt)
+
+
+def check_shown_formula(model: Model, index: int, shown: Hints) -> None:
+    """Raise if the table given as `like` holds this derived column with other values than its formula's."""
+    column = model.columns[index]
+    assert column.formula is not None
+    inputs = {i: shown.columns(model.columns[i].name, i) for i in column.formula.term.columns()}
+    for stored in shown.columns(column.name, index):
+        refuse_rounded_column(model, index, stored.dtype)
+        if all(inputs.values()):
+            values = {i: found[0].to_numpy(object, na_value=np.nan) for i, found in inputs.items()}
+            theirs = pd.to_numeric(stored, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+            if not np.allclose(
+                theirs, column.formula.term.evaluate(values.__getitem__), 1e-6, 0, equal_nan=True
+            ):
+                raise InputError(
+                    f"column {column.name!r} of the table given as like is not {column.formula.text}; "
+                    "correct the formula, with any round(), or drop the column"
+                )
 
 
 def refuse_rounded_column(model: Model, index: int, stored_as: Any) -> None:
@@ -224,9 +244,11 @@ def _with_inputs(
         of_column = [use for other, use in uses if loose_name(other) == key]
         texts = tuple(dict.fromkeys(use for use in of_column if isinstance(use, str)))
         if (index := _places(columns).get(key)) is None:
-            columns.append(Column(str(name), texts or None, stores_categories=False))
+            columns.append(Column(str(name), texts or None, stores_categories=False, only_in_formulas=True))
         elif columns[index].ignored:
-            columns[index] = Column(columns[index].name, texts or None, stores_categories=False)
+            columns[index] = Column(
+                columns[index].name, texts or None, stores_categories=False, only_in_formulas=True
+            )
         elif as_numbers and _AS_A_NUMBER in of_column:
             columns[index] = _as_a_number(columns[index])
     return columns

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.errors import ModelError
-from boxwood.model.columns import Column, are_booleans, are_plain_numbers, is_number, union_of
+from boxwood.model.columns import Column, are_booleans, are_plain_numbers, union_of
 from boxwood.model.linear_terms import LinearTerm, joined, on_columns
 from boxwood.model.model import Derived, InputHabits
 from boxwood.model.scoring import Link, Scoring
@@ -171,10 +171,12 @@ def _are_names(column: Column, of_codes: list[Column]) -> bool:
     names: list[Any] = [value for value in column.categories or () if value is not None]
     if column.passed_as == "pandas category":
         return names != list(range(len(names)))
-    codes: list[Any] = [code for other in of_codes for code in other.categories or () if is_number(code)]
+    codes = sorted({code for other in of_codes for code in other.categories or () if isinstance(code, int)})
     if not are_plain_numbers(names):
         return not all(str(name).isdecimal() or isinstance(name, bool) for name in names)
-    return len(names) > 1 and len(codes) > 1 and min(names) > max(codes)
+    # XGBoost's codes run from 0, and mean these numbers only if the numbers do too.
+    run_from_zero = codes == list(range(len(codes))) and not {*codes} <= {*names}
+    return len(names) > 1 and run_from_zero and sorted(names) != list(range(len(names)))
 
 
 def _any_recognises(each: Sequence[Callable[[str | int], bool]], value: str | int) -> bool:

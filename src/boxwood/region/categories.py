@@ -12,7 +12,14 @@ from boxwood.arrays import Ints
 from boxwood.data.names import listing
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
-from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, are_plain_numbers, is_number
+from boxwood.model.columns import (
+    FIRST_CATEGORY_CODE,
+    MISSING_CODE,
+    Column,
+    are_plain_numbers,
+    is_number,
+    loose_name,
+)
 from boxwood.model.spellings import as_written
 from boxwood.region.values import Range, ValueSet
 
@@ -82,9 +89,12 @@ class Coder:
         code_of = {str(v).removesuffix(".0"): c for v, c in code_of.items() if isinstance(v, float)} | code_of
         codes = [self._code_of(index, value, code_of, where) for value in given.values]
         if given.could_be_a_range and not given.gap and self._has_a_category_between(index, *given.values):
+            both = list(given.values)
+            is_text = isinstance(both[0], str) and not both[0][-1:].isdecimal()
+            as_a_range = "each category" if is_text else f'{{"range": {both}}}'
             raise InputError(
-                f"{where}: {list(given.values)} could be a range or two categories; "
-                f'write {{"range": {list(given.values)}}} or {{"values": {list(given.values)}}}'
+                f"{where}: {both} could be a range or two categories; "
+                f'write {as_a_range} or {{"values": {both}}}'
             )
         for ends in given.ranges:
             codes += self._in_range(index, ends, where, is_whole)
@@ -122,6 +132,8 @@ class Coder:
             value = read_boolean(value, where)
         elif column.passed_as == "codes" and column.accepts_unseen and str(value).isdecimal():
             return self._add(index, int(value))
+        elif column.only_in_formulas and loose_name(value) not in map(loose_name, code_of):
+            return self._add(index, value)
         if value not in code_of:
             raise InputError(f"{where}: {value!r} is not one of {listing(self._known(index))}")
         return code_of[value]
@@ -132,6 +144,11 @@ class Coder:
         known = [value for value in self._known(index) if value is not None]
         if column.passed_as != "booleans" and not are_plain_numbers(known):
             raise InputError(f"{where}: its categories are not numbers, so list them in place of a range")
+        if column.recognises and not column.names_all_categories:
+            raise InputError(
+                f"{where}: the model has categories whose names it does not store, and they may lie in the "
+                "range; list the values, or give a table with them all as like=, or --like"
+            )
         self._refuse_fractions(index, is_whole)
         if column.passed_as == "codes" and not is_whole and low > 0 and low % 1:
             raise InputError(f"{where}: the model reads {low:g} as the code {int(low)}; give whole ends")
@@ -148,7 +165,12 @@ class Coder:
         return [self._add(index, value) for value in inside]
 
     def _has_a_category_between(self, index: int, first: Any, second: Any) -> bool:
-        low, high = float(first), float(second)
+        try:
+            low, high = float(first), float(second)
+        except ValueError:  # such as the grades "A" and "E"
+            known = [value for value in self._known(index) if isinstance(value, str)]
+            orders = (known, sorted(known)) if {first, second} <= {*known} else ()
+            return any(abs(order.index(second) - order.index(first)) > 1 for order in orders)
         is_known = any(is_number(value) and low < value < high for value in self._known(index))
         may_be_unseen = is_number(first) and not self._table.columns[index].stores_categories
         return is_known or (high - low > 1 and may_be_unseen)
@@ -200,7 +222,11 @@ def refuse_strangers(given: ValueSet | None, column: Column, where: str) -> None
         return
     known = {*map(str, column.categories or ()), str(column.unseen_value())}
     for value in given.values:
-        if not (str(value) in known or (isinstance(value, str | int) and column.recognises(value))):
+        if not (
+            str(value) in known
+            or value in column.category_set
+            or (isinstance(value, str | int) and column.recognises(value))
+        ):
             raise InputError(
                 f"{where}: neither the model nor a table has the category {value!r}; "
                 "check its spelling, or give a table that holds it as like=, or --like"

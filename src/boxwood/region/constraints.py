@@ -11,13 +11,13 @@ from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.formulas.conditions import COMPARISONS
 from boxwood.formulas.parser import read_condition
-from boxwood.formulas.terms import COLUMN, TEXT, Formula, Term, number
+from boxwood.formulas.terms import COLUMN, TEXT, Formula, Term, all_of, apply, number
 from boxwood.importers import model_for_table
 from boxwood.importers.derived_columns import MAX_FORMULAS, bound, with_further_columns
-from boxwood.model.columns import loose_name, numpy_dtype_of
+from boxwood.model.columns import loose_name
 from boxwood.model.derivation import values_in
 from boxwood.model.pair import Pair
-from boxwood.model.spellings import as_written
+from boxwood.region.values import float32_span
 
 
 def parsed(given: Any) -> list[Formula]:
@@ -61,27 +61,18 @@ def read_constraints(table: Table, given: Any) -> tuple[Formula, ...]:
 
 
 def _as_pandas_compares(term: Term, table: Table) -> Term:
-    """A number beside a column of float32 is rounded too, so that its 0.7 is at least 0.7."""
-    columns = [operand.value for operand in term.operands if operand.operator == COLUMN]
+    """In a column of float32, 0.7 and float32's 0.7 are the same number, and so are those between."""
+    columns = [operand for operand in term.operands if operand.operator == COLUMN]
     constants = [operand for operand in term.operands if not (operand.columns() or operand.operator == TEXT)]
-    if not (term.operator in COMPARISONS and columns and constants and _holds_float32(table, columns[0])):
+    if not (term.operator in COMPARISONS and columns and constants and table.holds_float32(columns[0].value)):
         return term._replace(operands=tuple(_as_pandas_compares(each, table) for each in term.operands))
-    with np.errstate(over="ignore"):
-        rounded = number(float(np.float32(constants[0].evaluate(np.asarray))))
-    return term._replace(operands=tuple(each if each.columns() else rounded for each in term.operands))
-
-
-def _holds_float32(table: Table, index: int) -> bool:
-    column, place = table.columns[index], table.places[index]
-    if table.derived[index]:
-        return False
-    if column.is_float32 or any(as_written(value) != value for value in column.categories or ()):
-        return True
-    if place is None:
-        return False
-    container = table.container
-    dtype = container.array.dtype if container.frame is None else container.frame.dtypes.iloc[place]
-    return bool(numpy_dtype_of(dtype) == np.float32)
+    written, column = float(constants[0].evaluate(np.asarray)), columns[0]
+    low, high = map(number, float32_span(written, written))
+    if term.operator == "equal":
+        return all_of([apply("less_equal", low, column), apply("less_equal", column, high)])
+    if term.operands[0] is column:
+        return apply(term.operator, column, low if term.operator == "less" else high)
+    return apply(term.operator, high if term.operator == "less" else low, column)
 
 
 def _refuse_twins(table: Table, formulas: list[Formula]) -> None:

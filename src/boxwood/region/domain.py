@@ -13,7 +13,7 @@ from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
-from boxwood.model.columns import Column, is_number
+from boxwood.model.columns import Column
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder, named_categories, refuse_strangers
@@ -45,7 +45,7 @@ def is_table(domain: Any) -> bool:
         return False  # ends that are frames of one row
     if isinstance(domain, list) and len(domain) == 2 and all(map(_is_a_sequence, domain)):
         # TOML has no tuples, so the ends for each column come as two lists.
-        return not all(end is None or is_number(end) for ends in domain for end in ends)
+        return False
     if isinstance(domain, list) and all(
         end is None or pd.api.types.is_scalar(end) or is_mapping(end) for end in domain
     ):
@@ -96,9 +96,8 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
             )
     rows = domain if is_table(domain) else _laid_out(_a_point_of(model, names, sets, given), model, data)
     model, region = rows_in_domain(model, rows, domain, [names[index] for index in held], given, ROWS_CHECKED)
-    if is_table(domain):
-        check_derived_values(region.table)
     if data is not None:
+        check_derived_values(data)
         refuse_unstated_relations(model, data, region)
     return model, replace(region, is_domain=True, has_rows=is_table(domain))
 
@@ -137,6 +136,7 @@ def rows_in_domain(
             domain, model.columns, model.habits, unseen=table.unseen, used=model.used_columns()
         )
         refuse_rounded_columns(model, shown)
+        check_derived_values(shown)
         table, allowed, sets = _extent_of(shown, table, coded)
     else:
         coder, is_named_whole = Coder(table), table.names.mask(given.get("integer"), "integer")
@@ -216,6 +216,8 @@ def _with_numbers(
             if given and not (given.ranges or given.values):
                 reach[index] = 0.0
                 continue
+        if given and table.holds_float32(index) and not table.columns[index].is_float32:
+            given = given.for_float32()
         kind = {"is_whole": choices.whole[index], "is_boolean": table.boolean[index]}
         numbers, held = numbers_in(model, index, given, where, **kind), table.values[:, index]
         floor[index], ceiling[index] = numbers.values[[0, -1]]
@@ -305,7 +307,9 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
         data.names, data.places, data.boolean & ~data.categorical, strict=True
     ):
         if place is not None and name in point:
-            row.isetitem(place, point[name] >= 1 if is_boolean and point[name].notna().all() else point[name])
+            value = point[name] >= 1 if is_boolean and point[name].notna().all() else point[name]
+            is_float32 = row.dtypes.iloc[place] == np.float32 and value.dtype == np.float64
+            row.isetitem(place, value.astype(np.float32) if is_float32 else value)
     return to_polars(row) if data.container.is_polars else row
 
 

@@ -29,6 +29,10 @@ class ValueSet:
     could_be_a_range: bool = False
     """Its values were a list of two that could be ends, perhaps as text, which YAML makes of 9e4."""
 
+    def for_float32(self) -> "ValueSet":
+        """Return the set for a column of float32, in which 0.7 is a little less."""
+        return replace(self, ranges=tuple(float32_span(*ends) for ends in self.ranges))
+
     def intervals(self, where: str) -> Floats:
         """For a column of numbers: the ranges, and each value as an interval of its own."""
         if self.could_be_a_range and any(isinstance(value, str) for value in self.values):
@@ -40,6 +44,14 @@ class ValueSet:
         if np.isnan(points).any():
             raise InputError(f"{where}: a gap is not text; leave the value blank, or give NaN itself")
         return np.array([*self.ranges, *points], dtype=np.float64).reshape(-1, 2)
+
+
+def float32_span(low: float, high: float) -> Range:
+    """Return the range, widened to hold what float32 makes of its ends."""
+    with np.errstate(over="ignore"):
+        rounded = np.array([low, high]).astype(np.float32).astype(np.float64)
+    first, last = np.where(np.isfinite(rounded), rounded, [low, high]).tolist()
+    return min(low, first), max(high, last)
 
 
 def read_value_set(given: Any, where: str, *, lists_categories: bool = False) -> ValueSet:
@@ -69,7 +81,8 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
     try:
         ends = [float(end) if isinstance(end, str) else end for end in given]
     except ValueError:
-        return found
+        is_two_texts = isinstance(given, tuple) and len(found.values) == len(given) == 2
+        return replace(found, could_be_a_range=is_two_texts and all(isinstance(end, str) for end in given))
     return replace(found, could_be_a_range=_is_a_pair(ends) and (found.gap or bool(operator.lt(*ends))))
 
 

@@ -135,9 +135,8 @@ class PreparedCheck:
 
     def _on_whole_domain(self, call: Any, *arguments: Any, **options: Any) -> None:
         options |= self._moves | self._running()
-        domain = (
-            self._domain if self._data is None or is_table(self._domain) else Beside(self._data, self._domain)
-        )
+        is_the_data = is_table(self._domain) and "domain" not in self.check.stated
+        domain = self._domain if self._data is None or is_the_data else Beside(self._data, self._domain)
         self._on_domain = partial(call, *arguments, domain=domain, **options)
 
     @property
