@@ -192,3 +192,9 @@ def test_a_column_that_only_when_names_is_read_as_the_others_are(boxwood):
     rows.to_csv("german.csv", sep=";", decimal=",", index=False)
     rule = ["--when", "price > 20000", "--then", "label == 0"]
     assert "applies to 10 of" in boxwood("rule", "model.json", "german.csv", "--decimal", ",", *rule).stdout
+
+
+@pytest.mark.parametrize("again", [["--when", "age > 25"], ["--then", "label == 1"]])
+def test_no_part_of_a_rule_is_dropped_for_a_later_one(boxwood, again):
+    finished = boxwood("rule", *FILES, "--when", "age < 22", "--then", "label == 0", *again)
+    assert (finished.returncode, f"give {again[0]} only once" in finished.stderr) == (2, True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -410,3 +410,59 @@ def test_an_onnx_export_has_no_floor_that_its_runtime_rounds_away():
     export = onnxmltools.convert_xgboost(margins, initial_types=[("x", FloatTensorType([None, 1]))])
     with pytest.raises(bw.ModelError, match="gives no probabilities"):
         bw.verify_rule(export, then="probability > 0.1", target=2)
+
+
+def test_a_formula_is_compared_with_every_table_that_has_its_column(loans):
+    X = loans[0].assign(Ratio=100 * loans[0].Amount / loans[0].Income)
+    fitted, derived = tree().fit(X, X.Ratio > 900), {"Ratio": "Amount / Income"}
+    model, check = bw.load_model(fitted, derived=derived), {"kind": "invariance", "columns": ["Term"]}
+    for call in (
+        lambda: bw.load_model(fitted, like=X, derived=derived),
+        lambda: bw.verify_invariance(model, ["Term"], rows=loans[0], domain=X),
+        lambda: bw.verify_boxes(model, X.assign(Term=12.0), X.assign(Term=36.0)),
+        lambda: bw.audit(model=fitted, data=X, derived=derived, check=[check | {"domain": "any"}]),
+    ):
+        with pytest.raises(bw.InputError, match="correct the formula"):
+            call()
+
+
+def test_an_option_by_position_does_not_drop_a_derived_column(loans):
+    X = loans[0].assign(Ratio=loans[0].Amount / loans[0].Income)
+    model = bw.load_model(tree().fit(X, X.Ratio > 9), derived={"Ratio": "Amount / Income"})
+    assert len(bw.verify(model, X, epsilon=[0, 0, 1, 0])) == len(X)
+    with pytest.raises(bw.InputError, match="which follows from"):
+        bw.verify(model, X, epsilon=[0, 0, 1, 0.1])
+
+
+def test_a_table_in_another_order_of_operations_is_refused_where_that_matters():
+    X = pd.DataFrame({"Debt": [54.0, 53], "Income": 95.0})
+    X["Share"] = X.Debt / X.Income * 100
+    typed = 100 * X.Debt / X.Income
+    row = int((X.Share != typed).argmax())
+    training = pd.DataFrame({"Share": sorted([X.Share[row], typed[row]]) * 50})
+    fitted = HistGradientBoostingClassifier(max_iter=2).fit(training, [0, 1] * 50)
+    with pytest.raises(bw.InputError, match="last digits"):
+        bw.verify(bw.load_model(fitted, derived={"Share": "100 * Debt / Income"}), X, epsilon={"Debt": 1})
+
+
+def test_two_texts_in_a_tuple_could_be_a_range():
+    X = pd.DataFrame({"grade": list("ABCDE") * 2})
+    model = make_pipeline(OneHotEncoder(), tree()).fit(X, X.grade == "C")
+    with pytest.raises(bw.InputError, match="could be a range"):
+        bw.verify_invariance(model, ["grade"], domain={"grade": ("A", "E")})
+    assert bw.verify_invariance(model, ["grade"], domain={"grade": ["A", "E"]}).verdict == "verified"
+    with pytest.raises(bw.InputError, match="twice"):
+        bw.verify_monotonicity(model, {"grade": list("ABCA")}, rows=X[:1], domain=X)
+
+
+def test_an_end_holds_what_float32_data_makes_of_it():
+    X = pd.DataFrame({"ltv": np.float32([0.7, 0.7, 0.8, 0.8] * 30), "sex": np.float32([0, 1] * 60)})
+    model = booster().fit(X.astype(float), (X.ltv < 0.75) & (X.sex > 0))
+    for options in ({"domain": {"ltv": [0.7, 0.7]}}, {"domain": "any", "constraints": ["ltv == 0.7"]}):
+        check = {"kind": "invariance", "columns": ["sex"], **options}
+        assert not bw.audit(model=model, data=X[:2], check=[check]).passed
+
+
+def test_a_domain_may_list_values_of_a_column_that_only_a_condition_reads(loans):
+    domain = {"Amount": (100, 400), "region": ["N", "S"]}
+    assert bw.verify_rule(loans[1], "region != 'N'", "label == 0", domain=domain).verdict == "verified"

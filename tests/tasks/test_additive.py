@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import skl2onnx
 import skrub
 from optbinning import BinningProcess, Scorecard
 from scipy import optimize
@@ -372,9 +373,17 @@ def test_a_probability_of_one_of_three_classes_of_a_linear_model():
 
 
 def test_two_spellings_of_a_column_are_not_two_columns():
-    old, new = (
-        linear_model.LogisticRegression().fit(pd.DataFrame({name: [0.0, 1]}), [0, 1])
-        for name in ("net-pay", "net_pay")
-    )
+    X = pd.DataFrame({"net-pay": np.float32([0, 1]), "age": np.float32([1, 1])})
+    steps = make_column_transformer(("passthrough", list(X)))
+    source = make_pipeline(steps, ensemble.RandomForestClassifier(1)).fit(X, [0, 1])
     with pytest.raises(bw.InputError, match="as an export spells it"):
-        bw.verify_agreement(old, new)
+        bw.verify_agreement(source, skl2onnx.to_onnx(source, X))
+
+
+def test_equal_weights_on_dummies_of_another_precision_are_not_the_same_model():
+    X = pd.DataFrame(itertools.product("abc", "xyz"), columns=["first", "second"])
+    old = make_pipeline(OneHotEncoder(dtype=np.float32, sparse_output=False), linear_model.Ridge())
+    old.fit(X, np.float32(3e6 + 1e5 * np.arange(9.0) ** 1.5))
+    new = make_pipeline(OneHotEncoder(sparse_output=False).fit(X), old[-1])
+    assert np.abs(old.predict(X) - new.predict(X)).max() > 0.01
+    assert bw.verify_agreement(old, new, domain=X, within=0.01, timeout=1).verdict != "verified"

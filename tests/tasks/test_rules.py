@@ -386,3 +386,21 @@ def test_grades_do_not_hide_other_classes():
     with pytest.raises(bw.InputError, match="cut from the classes"):
         bw.verify_agreement(old, new)
     assert "probability of the class 'good'" in repr(bw.largest_effect(old, [0]))
+
+
+def test_a_sample_counts_each_value_once():
+    X = pd.DataFrame({"a": [0.0, 59, 61, 100], "c": pd.Series(["p", "q", None, "p"], dtype=object)})
+    steps = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["c"]), remainder="passthrough")
+    domain = {"a": {"range": [(0, 60), (0, 100)]}, "c": {"values": ["p", "q"], "gap": True}}
+    for labels, share in ((X.a > 60, 0.4), (X.c == "q", 1 / 3)):
+        model = make_pipeline(steps, DecisionTreeClassifier()).fit(X, labels)
+        drawn = bw.verify_rule(model, then="label == 0", domain=domain).sample(10_000)
+        assert drawn.share == pytest.approx(share, abs=0.02)
+
+
+def test_where_names_no_unseen_number_as_if_it_were_the_only_one():
+    X = pd.DataFrame({"code": [1, 2, 3, 9] * 3})
+    encoder = OneHotEncoder(handle_unknown="ignore", categories=[[1, 2, 3]])
+    model = make_pipeline(encoder, DecisionTreeClassifier()).fit(X, X.code == 9)
+    box = bw.verify_rule(model, then="label == 0", domain={"code": (1, 20)}).where()
+    assert box.categories["code"] == ["(any other)"]

@@ -1,6 +1,6 @@
 """Two models as one, with their columns matched by name."""
 
-import re
+import itertools
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from boxwood.importers.forms import require_trees
 from boxwood.importers.hints import Hints, ListedCategories, PeerCategories
 from boxwood.model.columns import loose_name
 from boxwood.model.pair import Pair, pair_of
+from boxwood.model.spellings import may_be_exported_as
 from boxwood.model.tree_model import TreeModel
 
 
@@ -61,19 +62,19 @@ def _layout(first: TreeModel, second: TreeModel) -> Ints:
     layout = np.array([next(added) if place is None else place for place in found])
     if len(set(layout.tolist())) < len(layout):
         raise InputError("two of the new model's columns match one of the old model's; spell them alike")
-    only_old = {_letters_of(first.columns[i].name): i for i in set(exact.values()) - set(layout.tolist())}
-    for column, place in zip(second.columns, layout.tolist(), strict=True):
-        if place >= len(first.columns) and (twin := only_old.get(_letters_of(column.name))) is not None:
-            old, new = first.columns[twin].name, column.name
+    only_old = [first.columns[index].name for index in set(exact.values()) - set(layout.tolist())]
+    only_new = [
+        c.name for c, place in zip(second.columns, layout, strict=True) if place >= len(first.columns)
+    ]
+    for old, new in itertools.product(map(str, only_old), map(str, only_new)):
+        if ("ONNX" in second.kind and may_be_exported_as(old, new)) or (
+            "ONNX" in first.kind and may_be_exported_as(new, old)
+        ):
             raise InputError(
                 f"the old model's column {old!r} may be the new one's {new!r}, as an export spells it; "
                 "load the export with like=, or spell them alike"
             )
     return layout
-
-
-def _letters_of(name: Any) -> str:
-    return re.sub(r"[\W_]", "", loose_name(name))
 
 
 def _again(pair: Pair, table: Any) -> Pair:

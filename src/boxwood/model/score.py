@@ -185,6 +185,14 @@ def score_of(model: TreeModel, target: int, *, as_probability: bool = False) -> 
     )
 
 
+def squash_rounding(model: TreeModel, score: Score) -> float:
+    """Return how far the library's own `exp` may move a difference of two probabilities."""
+    if score.name != "probability" or score.slope is not None:
+        return 0.0
+    precision = np.float32 if model.link.may_be_float32 else model.scoring.base.dtype
+    return _SQUASH_ULPS * float(np.finfo(precision).eps)
+
+
 def both_ways(n_outputs: int) -> list[Axis]:
     """Each sum, and its negative."""
     return [axis for output in range(n_outputs) for axis in ((output, NO_OUTPUT), (NO_OUTPUT, output))]

@@ -43,6 +43,16 @@ def likely_originals(value: Any) -> list[str]:
     return [plain, *padded, unicodedata.normalize("NFD", plain), *booleans.get(plain.casefold(), ())]
 
 
+def as_exported(name: str) -> str:
+    """skl2onnx makes an identifier of a column's name."""
+    return "_" * bool(re.match("[0-9]", name)) + re.sub(r"[^\w+]", "_", name)
+
+
+def may_be_exported_as(name: str, exported: str) -> bool:
+    """It adds a number to a name that the graph has already."""
+    return re.fullmatch(rf"{re.escape(as_exported(name))}\d*", exported) is not None
+
+
 def as_written(value: Any) -> Any:
     """A float32 that was widened to float64 is again the decimal that it stands for. Other values stay."""
     if isinstance(value, float) and value % 1 > 0 and float(np.float32(value)) == value:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from boxwood.arrays import Bools, Floats
 from boxwood.errors import InputError
-from boxwood.model.columns import are_plain_numbers
+from boxwood.model.columns import are_plain_numbers, union_of
 from boxwood.model.derivation import derived_indices, with_derived_values
 from boxwood.region.region import Block
 
@@ -83,8 +84,12 @@ def _values(
 ) -> Floats:
     choices = block.choices
     if listed is not None and index not in choices.intervals:
-        return random.choice(listed, count).astype(np.float64)
-    low, high = choices.intervals[index].T if listed is not None else np.transpose([ends])
+        column, unseen = block.columns[index], block.unseen.get(index, ())
+        is_gap = pd.isna(listed if column.categories is None else column.decode(listed.astype(float), unseen))
+        weights = np.where(is_gap, 1 / max(1, is_gap.sum()), 1.0)  # None and NaN are one gap
+        return random.choice(listed, count, p=weights / weights.sum()).astype(np.float64)
+    intervals = None if listed is None else union_of([choices.intervals[index]])
+    low, high = np.transpose([ends] if intervals is None else intervals)
     grid = choices.grid.take([index])
     step = grid.numerator[0] / grid.denominator[0] or float(choices.whole[index])
     low, high = (grid.ceil(low), grid.floor(high)) if listed is None else (low, high)

@@ -1,6 +1,5 @@
 """The inputs of a graph with trees as the columns of a table, and a table as those inputs."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from boxwood.importers.hints import Hints
 from boxwood.importers.onnx.runtime import MAX_INPUTS, Session, onnx
 from boxwood.model.columns import Column, loose_name
 from boxwood.model.floats import FLOAT32_RANGE
+from boxwood.model.spellings import as_exported
 
 _COLUMNS = {
     "FLOAT": Column(limits=FLOAT32_RANGE),
@@ -77,14 +77,9 @@ def column_names(inputs: Sequence[Input], hints: Hints) -> list[str | None]:
     header = dict.fromkeys(str(name) for table in hints.tables for name in getattr(table, "columns", ()))
     names: list[str | None] = []
     for source in inputs:
-        originals = [name for name in header if _as_exported(name) == source.name]
+        originals = [name for name in header if as_exported(name) == source.name]
         names.append(originals[0] if len(originals) == 1 else source.name)
     return names
-
-
-def _as_exported(name: str) -> str:
-    """skl2onnx makes an identifier of a column's name."""
-    return "_" * bool(re.match("[0-9]", name)) + re.sub(r"[^\w+]", "_", name)
 
 
 @dataclass(frozen=True, eq=False)

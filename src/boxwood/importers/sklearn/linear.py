@@ -13,6 +13,7 @@ from boxwood.errors import ModelError
 from boxwood.importers.hints import Hints
 from boxwood.importers.outputs import Output, pick_output
 from boxwood.importers.sklearn.networks import network_model_of
+from boxwood.model.floats import TINY
 from boxwood.model.linear_terms import Chain, LinearTerm
 from boxwood.model.model import Library, Model
 from boxwood.model.network import Affine, Network
@@ -92,7 +93,7 @@ def _as_terms(model: Model, coefficients: Coefficients, library: Library) -> Tre
     terms = [LinearTerm(i, chain, row, roundoff * np.abs(row)) for i, row in enumerate(weights) if row.any()]
     rule = None if model.classes is None else Cut() if len(bias) == 1 else Argmax()
     # An `exp` in float32 rounds as a change of about 1 in the sum's last place would.
-    doubt = roundoff * (np.abs(bias) + (link.inverse is not None))
+    doubt = roundoff * (np.abs(bias) + (link.inverse is not None)) + TINY  # its order of adding is unknown
     scoring = Scoring(bias, link, rule, fixed_order=False, doubt=doubt)
     trees = FlatEnsemble.join([SourceTree.constant(np.zeros(len(bias)))], len(model.columns))
     return TreeModel(

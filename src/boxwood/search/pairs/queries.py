@@ -1,10 +1,12 @@
 """Queries about a pair over one box: on either side's sums, and on their difference."""
 
 import math
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import joblib
 import numpy as np
 
 from boxwood.arrays import Bools, Ints
@@ -49,6 +51,25 @@ class PairTrees:
     def __init__(self, pair: Pair, pruner: Pruner, is_copy: Bools) -> None:
         self.pair, self.pruner, self.differences = pair, pruner, Differences(pruner.ensemble, is_copy)
         self._pairs: dict[tuple[int, ...], Ints] = {}
+
+    @cached_property
+    def add_alike(self) -> bool:
+        """Whether equal leaves and weights give equal sums.
+
+        How a linear model rounds hangs on the order, the precision and the sparsity of its features, so
+        that holds only of two copies of one estimator.
+        """
+        first, second = (side.model for side in self.pair.sides)
+        if first is second or not any(
+            model.terms or np.any(model.scoring.doubt) for model in (first, second)
+        ):
+            return True
+        if first.library is None or second.library is None:
+            return False
+        try:
+            return bool(joblib.hash(first.library.predict) == joblib.hash(second.library.predict))
+        except (pickle.PicklingError, TypeError):  # a step that is a lambda
+            return False
 
     def pairs(self, first: Axis, second: Axis) -> Ints:
         """The trees that add to these sums, each with its counterpart if it has one."""
@@ -119,7 +140,8 @@ class PairBox:
         if first.base.dtype != second.base.dtype or not np.array_equal(first.base, second.base):
             return False
         axes = both_ways(len(first.base))
-        return all(self.rise(axis).bound() < 0 and self._is_in_step(axis) for axis in axes)
+        are_equal = all(self.rise(axis).bound() < 0 and self._is_in_step(axis) for axis in axes)
+        return are_equal and self._trees.add_alike
 
     def _is_in_step(self, axis: Axis) -> bool:
         return bool((self._trees.pairs(self.outputs_of(0, axis), self.outputs_of(1, axis)) != NO_TREE).all())

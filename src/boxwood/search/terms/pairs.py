@@ -11,7 +11,7 @@ from boxwood.arrays import Array, Bools, Floats
 from boxwood.backends.base import Answer
 from boxwood.model.decision import Decision
 from boxwood.model.floats import FLOAT64_MAX, TINY
-from boxwood.model.pair import Pair, Side
+from boxwood.model.pair import Pair
 from boxwood.model.score import Axis, Score, both_ways
 from boxwood.model.scoring import NO_OUTPUT
 from boxwood.query.box import Box, Margin
@@ -93,9 +93,7 @@ class TermPairBox(PairBox):
 
     @cached_property
     def has_equal_sums(self) -> bool:
-        first, second = map(_arithmetic_of, self._trees.pair.sides)
-        is_one_model = self._trees.pair.sides[0].model is self._trees.pair.sides[1].model
-        if not (self._of_trees.has_equal_sums and (is_one_model or first == second)):
+        if not self._of_trees.has_equal_sums:
             return False
         axes = both_ways(self._trees.pair.sides[0].model.n_outputs)
         return all(highest_of(self.difference(axis, axis, 0.0), self.pieces) <= 0 for axis in axes)
@@ -106,21 +104,6 @@ class TermPairBox(PairBox):
             for side, axis in enumerate((first, second))
         )
         return weights[1] * new - weights[0] * old
-
-
-def _arithmetic_of(side: Side) -> list[tuple[Any, ...]]:
-    """Equal weights give equal sums only after the same steps, in the same precision and order."""
-    places = [*side.columns.tolist(), *range(-1, -1 - side.model.width, -1)]
-    return [
-        (
-            places[term.column],
-            term.chain.key,
-            term.chain.roundoff,
-            term.weights.tolist(),
-            term.errors.tolist(),
-        )
-        for term in side.model.terms
-    ]
 
 
 class TermPairSearcher(TermSearcher):

@@ -250,7 +250,8 @@ class TreeSearcher(Searcher):
             spread = np.nan_to_num(spread + np.ptp(predictions, axis=0))
             sums = self.ensemble.possible_sums
             is_same = np.equal(sums(points), sums(anchors)).all(axis=(0, 2))
-            return np.asarray(after + np.outer((-1, 0, 1), np.where(is_same, 0, spread)))
+            ways = after + np.outer((-1, 0, 1), np.where(is_same, 0, spread))
+            return np.vstack([ways, np.clip(before[0], ways[0], ways[2])])  # it may not have moved at all
 
     def flips_beside(
         self, point: Ints, box: Box, columns: Ints, are_met: Callable[[Array], Bools]

@@ -142,6 +142,8 @@ def _read_order(region: Region, index: int, direction: Any) -> Order:
         ]
         if outside := [value for value, code in zip(direction, codes, strict=True) if code not in allowed]:
             raise InputError(f"{where}: {outside[0]!r} is not in the domain")
+        if len(set(codes)) < len(codes):
+            raise InputError(f"{where}: its order lists a category twice; give each one place")
         return np.array(codes, dtype=np.float64)
     if index in region.choices.anything and (
         table.columns[index].passed_as == "codes" or table.columns[index].recognises

@@ -11,10 +11,11 @@ import orjson
 import pandas as pd
 
 from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.errors import InputError
 from boxwood.importers import model_for_target
 from boxwood.importers.forms import require_trees
 from boxwood.model.model import Model
-from boxwood.model.score import Score
+from boxwood.model.score import Score, squash_rounding
 from boxwood.region.region import Block, Region
 from boxwood.run.records import VIOLATED, Examples, Finished
 from boxwood.search.searcher import LAST_BIT
@@ -30,6 +31,7 @@ from boxwood.tasks.properties.outputs import outputs_of
 from boxwood.tasks.properties.reading import rows_along, target_classes
 from boxwood.tasks.properties.rows import LineJob, RowMonotonicity
 from boxwood.tasks.properties.terms import NOT_THE_LARGEST
+from boxwood.tasks.sampling import Sample
 from boxwood.tasks.verify import Summary
 
 
@@ -108,6 +110,11 @@ class Falls(RowMonotonicity):
             partial(_WorstFallJob, self.tolerance, self.model, self.score, self._orders), options
         )
 
+    def sample(self, count: int = 10_000, *, seed: int = 0) -> Sample:
+        if len(self._orders) > 1:
+            raise InputError("a draw would move all the columns at once; to sample, ask about one of them")
+        return super().sample(count, seed=seed)
+
     @property
     def largest_falls(self) -> Floats:
         """How far each row's score can move the wrong way, also where that is within the tolerance."""
@@ -179,6 +186,7 @@ class _WorstFallJob(LineJob):
     ) -> None:
         super().__init__(model, score, orders, block, cancelled)
         self._tolerance, self._records = tolerance, _FallRecords.beside(self._records, 0.0)
+        self._room = squash_rounding(require_trees(model), score) if tolerance else 0.0
 
     def decide(self) -> Iterator[Ints]:
         records = self._records
@@ -193,10 +201,10 @@ class _WorstFallJob(LineJob):
                 if sure.max() > records.fall[row]:
                     records.fall[row], records.column[row] = sure.max(), column
                     worst_value = values[sure.argmax()]
-            if records.fall[row] > self._tolerance:
+            if records.fall[row] > self._tolerance + self._room:
                 self._points[row, records.column[row]], records.upper[row] = worst_value, 0.0
                 records.reason[row] = records.reason[row] and NOT_THE_LARGEST
-            elif possible > self._tolerance:
+            elif possible > max(self._tolerance - self._room, 0):
                 records.reason[row] = LAST_BIT
             elif not records.reason[row]:
                 records.lower[row] = np.inf

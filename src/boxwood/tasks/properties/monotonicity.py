@@ -1,7 +1,7 @@
 """Does the score ever move the wrong way along a column?"""
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,7 +13,7 @@ from boxwood.backends.base import Answer, Backend
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_target
-from boxwood.model.score import Score
+from boxwood.model.score import Score, squash_rounding
 from boxwood.region.domain import table_of
 from boxwood.region.options import Moves
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
@@ -96,6 +96,9 @@ def verify_monotonicity(
             work.append(Work(name, [index], partial(solve_with_terms, scored, table, order), unreached))
         else:
             work.append(Work(name, [index], partial(_solve, scored, table, order, tolerance), unreached))
+    if tolerance:
+        least = tolerance + squash_rounding(loaded, scored)
+        work = [each._replace(solve=partial(_beyond_rounding, least, each.solve)) for each in work]
     result = Monotonicity(
         scored,
         list(orders.values()),
@@ -201,6 +204,14 @@ class Monotonicity(PropertyResult):
             note += f" as {self.region.table.names[work.changing[0]]} rises" if is_down else ""
             note += f"; at {', '.join(places)}{more}" if places else ""
         return f"{work.name}: {part.verdict} ({note})"
+
+
+def _beyond_rounding(least: float, solve: Callable[[Setting], Part], setting: Setting) -> Part:
+    """A fall that passes the tolerance only by the library's rounding of a probability shows nothing."""
+    part = solve(setting)
+    if part.verdict == VIOLATED and part.details["largest_fall"] <= least:
+        return Part(UNPROVEN, "it hangs on the last bits of the probability", details=part.details)
+    return part
 
 
 def _solve(score: Score, table: Table, order: Order, tolerance: float, setting: Setting) -> Part:

@@ -16,6 +16,8 @@ from boxwood.tasks.properties.breaches import FIRST_ROW
 from boxwood.tasks.properties.hull import Hull
 from boxwood.texts import exact
 
+ANY_OTHER = "(any other)"
+
 
 class Where(pd.DataFrame):  # type: ignore[misc]
     """One line a column, with `lower`, `upper` and `categories`. Outside this box the property is proved."""
@@ -59,6 +61,11 @@ def around(hulls: Sequence[Hull], region: Region, changing: Sequence[int]) -> Wh
         )
     box = with_extents(region, extents)
     found = Where(box.covered(FIRST_ROW))
+    for index in set(region.choices.stand_ins) & extents.keys():  # one unseen number stands for many
+        known, name = region.table.columns[index].category_set, region.table.names[index]
+        listed = found.at[name, "categories"]
+        kept = [value for value in listed if value in known or pd.isna(value)]
+        found.at[name, "categories"] = kept + [ANY_OTHER] * (len(kept) < len(listed))
     words = [text for i, extent in extents.items() if (text := _in_words(region, i, extent, whole[i]))]
     words += _dummies_in_words(hulls, region, changing, found)
     found.condition, found.reason = (
