@@ -91,7 +91,7 @@ def test_free_covers_the_categories_that_catboost_does_not_store():
     result = bw.verify(model, jobs[:2], epsilon=0, free=["job"])
     assert model.predict(result.counterexamples).tolist() == [0, 0]
     assert verdicts(model, jobs[:1], free={"job": ["nurse"]}) == ["verified"]
-    assert verdicts(model, jobs[:1], free={"job": ["nurse", "w"]}) == ["violated"]
+    assert verdicts(bw.load_model(model, like=jobs), jobs[:1], free={"job": ["nurse", "w"]}) == ["violated"]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
