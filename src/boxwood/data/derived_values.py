@@ -6,8 +6,13 @@ from boxwood.arrays import Floats
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.formulas.terms import COLUMN, INEXACT, Formula
-from boxwood.importers.derived_columns import in_float32, refuse_rounded_column
-from boxwood.model.columns import numpy_dtype_of
+from boxwood.importers.derived_columns import (
+    OTHER_LAST_BITS,
+    are_told_apart,
+    in_float32,
+    refuse_rounded_column,
+)
+from boxwood.model.columns import FIRST_CATEGORY_CODE, loose_name, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 
@@ -60,14 +65,22 @@ def refuse_rounded_columns(model: Model, table: Table) -> None:
                 _refuse_other_last_bits(model, table, index, stored.to_numpy())
 
 
+def refuse_misspelt_texts(table: Table) -> None:
+    """A formula that compares with a text which the table spells otherwise would be false in every row."""
+    for index, others in table.unseen.items():
+        if (column := table.columns[index]).only_in_formulas:
+            spelled = {loose_name(value): value for value in others}
+            for code, text in enumerate(column.categories or (), FIRST_CATEGORY_CODE):
+                if loose_name(text) in spelled and code not in table.values[:, index]:
+                    raise InputError(
+                        f"column {table.names[index]!r}: a formula has {text!r}, but the table "
+                        f"{spelled[loose_name(text)]!r}; spell them alike"
+                    )
+
+
 def _refuse_other_last_bits(model: TreeModel, table: Table, index: int, theirs: Floats) -> None:
-    ours, cuts = table.values[:, index], np.unique(model.trees.threshold[model.trees.column == index])
-    is_close = np.isclose(theirs, ours, rtol=_WRITTEN_DIGITS, atol=0)
     table.refuse_in_column(
-        index,
-        is_close & (cuts.searchsorted(theirs) != cuts.searchsorted(ours)),
-        "the table and the formula differ in the last digits, and the model tells them apart; write the "
-        "operations in the order in which the table was made, or drop a column that was saved rounded",
+        index, are_told_apart(model, index, theirs, table.values[:, index]), OTHER_LAST_BITS
     )
 
 

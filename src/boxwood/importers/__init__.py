@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
+from boxwood.formulas.parser import read_number_formula
 from boxwood.formulas.terms import Formula
 from boxwood.importers.changes import check_unchanged, note_attributes
 from boxwood.importers.check import check_import
@@ -145,7 +146,8 @@ def _with_derived(model: Model, formulas: Mapping[str, Formula | None]) -> Model
     columns = {loose_name(column.name): column for column in model.columns}
     stated = {name: formula for name, formula in formulas.items() if formula}
     for name in stated:
-        is_an_input = any(name in other.text for key, other in stated.items() if key != name)
+        others = (read_number_formula(other.text, "derived") for key, other in stated.items() if key != name)
+        is_an_input = any(loose_name(name) in map(loose_name, other.term.columns()) for other in others)
         if loose_name(name) not in columns and not is_an_input and model.columns[0].name is not None:
             raise InputError(f"derived names the column {name!r}, which this {model.kind} does not read")
     taken = {key: column.formula.text for key, column in columns.items() if column.formula}

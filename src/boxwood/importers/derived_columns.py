@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Floats
+from boxwood.arrays import Bools, Floats
 from boxwood.errors import FormulaMismatchError, InputError, ModelError
 from boxwood.formulas.parser import read_number_formula, within_limits
 from boxwood.formulas.terms import COLUMN, INEXACT, TEXT, Formula, Term
@@ -110,6 +110,20 @@ def with_derived_columns(model: Model, formulas: Mapping[str, Formula], step: An
     return _on_columns(model, columns, adapt)
 
 
+OTHER_LAST_BITS = (
+    "the table and the formula differ in the last digits, and the model tells them apart; write the "
+    "operations in the order in which the table was made, or drop a column that was saved rounded"
+)
+
+
+def are_told_apart(model: TreeModel, index: int, theirs: Floats, ours: Floats) -> Bools:
+    """Say which of a column's values are equal but for rounding, and yet have a threshold between them."""
+    cuts = np.unique(model.trees.threshold[model.trees.column == index])
+    return np.asarray(
+        np.isclose(theirs, ours, 1e-9, 0) & (cuts.searchsorted(theirs) != cuts.searchsorted(ours))
+    )
+
+
 def check_shown_formula(model: Model, index: int, shown: Hints) -> None:
     """Raise if the table given as `like` holds this derived column with other values than its formula's."""
     column = model.columns[index]
@@ -120,9 +134,10 @@ def check_shown_formula(model: Model, index: int, shown: Hints) -> None:
         if all(inputs.values()):
             values = {i: found[0].to_numpy(object, na_value=np.nan) for i, found in inputs.items()}
             theirs = pd.to_numeric(stored, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-            if not np.allclose(
-                theirs, column.formula.term.evaluate(values.__getitem__), 1e-6, 0, equal_nan=True
-            ):
+            ours = column.formula.term.evaluate(values.__getitem__)
+            if isinstance(model, TreeModel) and are_told_apart(model, index, theirs, ours).any():
+                raise InputError(f"column {column.name!r} of like: {OTHER_LAST_BITS}")
+            if not np.allclose(theirs, ours, 1e-6, 0, equal_nan=True):
                 raise InputError(
                     f"column {column.name!r} of the table given as like is not {column.formula.text}; "
                     "correct the formula, with any round(), or drop the column"

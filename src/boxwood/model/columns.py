@@ -41,6 +41,8 @@ class Column:
     """scikit-learn's encoders and imputers tell None from NaN."""
     gap_is_category: bool | None = False
     """Whether the model met gaps here in training, and knows them as a category. None if it cannot say."""
+    may_be_positions: bool = field(default=False, kw_only=True)
+    """Its codes may be the positions of a `category`'s values, whose names the model did not store."""
     only_in_formulas: bool = field(default=False, kw_only=True)
     """Only formulas read it, so its `categories` are just the texts that they name."""
     stores_categories: bool = True

@@ -171,12 +171,9 @@ def _are_names(column: Column, of_codes: list[Column]) -> bool:
     names: list[Any] = [value for value in column.categories or () if value is not None]
     if column.passed_as == "pandas category":
         return names != list(range(len(names)))
-    codes = sorted({code for other in of_codes for code in other.categories or () if isinstance(code, int)})
     if not are_plain_numbers(names):
         return not all(str(name).isdecimal() or isinstance(name, bool) for name in names)
-    # XGBoost's codes run from 0, and mean these numbers only if the numbers do too.
-    run_from_zero = codes == list(range(len(codes))) and not {*codes} <= {*names}
-    return len(names) > 1 and run_from_zero and sorted(names) != list(range(len(names)))
+    return any(other.may_be_positions for other in of_codes) and sorted(names) != list(range(len(names)))
 
 
 def _any_recognises(each: Sequence[Callable[[str | int], bool]], value: str | int) -> bool:

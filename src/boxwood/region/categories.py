@@ -90,12 +90,13 @@ class Coder:
         codes = [self._code_of(index, value, code_of, where) for value in given.values]
         if given.could_be_a_range and not given.gap and self._has_a_category_between(index, *given.values):
             both = list(given.values)
-            is_text = isinstance(both[0], str) and not both[0][-1:].isdecimal()
-            as_a_range = "each category" if is_text else f'{{"range": {both}}}'
             raise InputError(
                 f"{where}: {both} could be a range or two categories; "
-                f'write {as_a_range} or {{"values": {both}}}'
+                f'write {{"range": {both}}} or {{"values": {both}}}'
             )
+        others = set(self._known(index)) - {*given.values, None}
+        if given.is_two_ends and (others or self._table.columns[index].recognises):
+            raise InputError(f"{where}: {given.values} could be a range; give a list of all its categories")
         for ends in given.ranges:
             codes += self._in_range(index, ends, where, is_whole)
         if given.gap:
@@ -132,7 +133,9 @@ class Coder:
             value = read_boolean(value, where)
         elif column.passed_as == "codes" and column.accepts_unseen and str(value).isdecimal():
             return self._add(index, int(value))
-        elif column.only_in_formulas and loose_name(value) not in map(loose_name, code_of):
+        elif column.only_in_formulas and not any(
+            loose_name(text) in loose_name(value) for text in column.categories or ()
+        ):  # one that holds a formula's text is more likely a misspelling, or a list with commas
             return self._add(index, value)
         if value not in code_of:
             raise InputError(f"{where}: {value!r} is not one of {listing(self._known(index))}")
@@ -165,12 +168,7 @@ class Coder:
         return [self._add(index, value) for value in inside]
 
     def _has_a_category_between(self, index: int, first: Any, second: Any) -> bool:
-        try:
-            low, high = float(first), float(second)
-        except ValueError:  # such as the grades "A" and "E"
-            known = [value for value in self._known(index) if isinstance(value, str)]
-            orders = (known, sorted(known)) if {first, second} <= {*known} else ()
-            return any(abs(order.index(second) - order.index(first)) > 1 for order in orders)
+        low, high = float(first), float(second)
         is_known = any(is_number(value) and low < value < high for value in self._known(index))
         may_be_unseen = is_number(first) and not self._table.columns[index].stores_categories
         return is_known or (high - low > 1 and may_be_unseen)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from boxwood.arrays import Bools
 from boxwood.data.containers import to_polars
-from boxwood.data.derived_values import check_derived_values, refuse_rounded_columns
+from boxwood.data.derived_values import check_derived_values, refuse_misspelt_texts, refuse_rounded_columns
 from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
@@ -137,6 +137,7 @@ def rows_in_domain(
         )
         refuse_rounded_columns(model, shown)
         check_derived_values(shown)
+        refuse_misspelt_texts(shown)
         table, allowed, sets = _extent_of(shown, table, coded)
     else:
         coder, is_named_whole = Coder(table), table.names.mask(given.get("integer"), "integer")

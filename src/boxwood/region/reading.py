@@ -13,7 +13,7 @@ from scipy import sparse
 from boxwood.arrays import Ints
 from boxwood.data.as_given import check_derived_alone, check_reading
 from boxwood.data.containers import unpack
-from boxwood.data.derived_values import check_derived_values, refuse_rounded_columns
+from boxwood.data.derived_values import check_derived_values, refuse_misspelt_texts, refuse_rounded_columns
 from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_labels, read_table
 from boxwood.errors import InputError, ModelError
@@ -142,7 +142,7 @@ def region_between(
     region = replace(region, moves_unread=_unread_columns_apart(low, high))
     if rows is not None:
         check_rows(coded, choices.constraints)
-    else:
+    if rows is None or all(rows.places[index] is None for index in np.flatnonzero(rows.derived)):
         check_derived_values(low, high)
     for table in (low, high) if rows is None else (rows,):
         refuse_unstated_relations(model, table, region)
@@ -213,6 +213,7 @@ def _read_table(
                 "the model has no column names, and the table's numbered columns are out of order; sort them"
             )
     refuse_rounded_columns(model, table)
+    refuse_misspelt_texts(table)
     if model.habits.computes_in_input_precision or not model.has_float32:
         check_reading(model, table, label, most)
     check_derived_alone(model, table, most)

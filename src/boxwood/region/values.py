@@ -28,6 +28,8 @@ class ValueSet:
     """Some encoders tell these apart. A gap is the one that the model knows, and each that was named."""
     could_be_a_range: bool = False
     """Its values were a list of two that could be ends, perhaps as text, which YAML makes of 9e4."""
+    is_two_ends: bool = False
+    """Its values were a tuple of two that are no numbers, such as an ordered column's least and greatest."""
 
     def for_float32(self) -> "ValueSet":
         """Return the set for a column of float32, in which 0.7 is a little less."""
@@ -78,11 +80,12 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
             )
         return ValueSet(ranges=(read_range(given, where),))
     found = _read_mapping({"values": given}, where)
+    if isinstance(given, tuple) and len(given) == len({*found.values}) == 2 and not lists_categories:
+        found = replace(found, is_two_ends=not any(isinstance(end, bool) for end in found.values))
     try:
         ends = [float(end) if isinstance(end, str) else end for end in given]
     except ValueError:
-        is_two_texts = isinstance(given, tuple) and len(found.values) == len(given) == 2
-        return replace(found, could_be_a_range=is_two_texts and all(isinstance(end, str) for end in given))
+        return found
     return replace(found, could_be_a_range=_is_a_pair(ends) and (found.gap or bool(operator.lt(*ends))))
 
 

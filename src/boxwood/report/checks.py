@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from boxwood.data.derived_values import check_derived_values
 from boxwood.data.names import is_mapping
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
@@ -63,6 +64,8 @@ class PreparedCheck:
         if self.check.given("lower", "upper", "unperturbed"):
             if not {"lower", "upper"} <= stated.keys() or "epsilon" in stated or "norm" in stated:
                 raise InputError("give `lower` and `upper` together, and then no `epsilon` or `norm`")
+            if self._data is not None and self.inputs.model.has_formulas:
+                check_derived_values(read_rows(self.inputs.model, self._data, None, most=0)[1])
             bounds = self.inputs.with_lower_bounds(stated["lower"], stated.get("unperturbed"))
             boxes = bounds.region_between(stated["upper"], stated.get("unperturbed"), self._moves)
             question = Question.of_stability(boxes, stated.get("within"))

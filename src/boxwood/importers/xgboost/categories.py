@@ -44,7 +44,13 @@ def read_columns(document: Any, stored: Any) -> tuple[Column, ...]:
             column = replace(column, categories=categories, passed_as="pandas category", accepts_unseen=False)
         else:  # one code past the listed ones stands for any that no split lists
             categories = tuple(range(code + 2))
-            column = replace(column, categories=categories, passed_as="codes", stores_categories=False)
+            column = replace(
+                column,
+                categories=categories,
+                passed_as="codes",
+                stores_categories=False,
+                may_be_positions=True,
+            )
         columns[index] = column
     return tuple(columns)
 

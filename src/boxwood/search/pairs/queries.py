@@ -1,5 +1,6 @@
 """Queries about a pair over one box: on either side's sums, and on their difference."""
 
+import copy
 import math
 import pickle
 from collections.abc import Callable, Sequence
@@ -67,7 +68,11 @@ class PairTrees:
         if first.library is None or second.library is None:
             return False
         try:
-            return bool(joblib.hash(first.library.predict) == joblib.hash(second.library.predict))
+            # A copy's arrays have other strides than the original's, which a hash would count.
+            return (
+                len({joblib.hash(copy.deepcopy(each.predict)) for each in (first.library, second.library)})
+                == 1
+            )
         except (pickle.PicklingError, TypeError):  # a step that is a lambda
             return False
 

@@ -14,7 +14,7 @@ from boxwood.data.tables import Table
 from boxwood.encode.paths import Thresholds
 from boxwood.errors import BackendError
 from boxwood.model.score import Score
-from boxwood.model.tree_model import TreeModel
+from boxwood.model.tree_model import TreeModel, each_moved
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import (
     Holes,
@@ -220,6 +220,19 @@ class TreeSearcher(Searcher):
         return np.asarray(is_met.any(axis=0) & ~is_met.all(axis=0))
 
     def are_on_an_edge(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
+        return self._are_tied(points, are_met) | self._are_on_a_steps_edge(points, rows, are_met)
+
+    def _are_tied(self, points: Ints, are_met: Callable[[Array], Bools]) -> Bools:
+        """A linear model adds in an order that depends on the batch, so no replay settles its near-ties."""
+        scoring = self.ensemble.scoring
+        if not (len(points) and self.contest and scoring.adds_up and np.any(scoring.doubt)):
+            return np.zeros(len(points), dtype=bool)
+        sums = self.ensemble.sums(points)
+        room = np.full(sums.shape, self.pruner.margins.error.sum())
+        ways = np.array([are_met(self._outcomes_of(moved)) for moved in each_moved(sums, room)])
+        return np.asarray(ways.any(axis=0) & ~ways.all(axis=0))
+
+    def _are_on_a_steps_edge(self, points: Ints, rows: Any, are_met: Callable[[Array], Bools]) -> Bools:
         if not (self._has_edges and len(points)):
             return super().are_on_an_edge(points, rows, are_met)
         values = self.values(points, np.broadcast_to(rows, len(points)), nearest=self.wants_nearest)

@@ -186,25 +186,39 @@ class _WorstFallJob(LineJob):
     ) -> None:
         super().__init__(model, score, orders, block, cancelled)
         self._tolerance, self._records = tolerance, _FallRecords.beside(self._records, 0.0)
-        self._room = squash_rounding(require_trees(model), score) if tolerance else 0.0
+
+    def _rounding(self, row: int, column: int, values: Floats) -> float:
+        """Return how far the library's own rounding may move a fall past the tolerance, or short of it."""
+        if not self._tolerance:
+            return 0.0
+        model = require_trees(self._model)
+        room = squash_rounding(model, self._score)
+        if not model.terms:
+            return room
+        inputs = np.tile(self._block.anchor[row], (len(values) + 1, 1))
+        inputs[1:, column] = values
+        sums, rounding = model.sums_and_rounding(inputs)
+        least, most = self._score.enclose(sums - rounding, sums + rounding)
+        return room + float(np.nanmax(most - least))
 
     def decide(self) -> Iterator[Ints]:
         records = self._records
         for row in range(len(self._points)):
-            worst_value, possible = np.nan, 0.0
+            worst_value, possible, room = np.nan, 0.0, 0.0
             for column in self._orders:
                 values, steps = self._moves(row, column)
                 if not len(values):
                     continue
                 falls = np.nan_to_num(self._falls(row, column, values, steps), posinf=np.inf)
+                room = max(room, self._rounding(row, column, values))
                 sure, possible = falls.min(axis=0), max(possible, falls.max())
                 if sure.max() > records.fall[row]:
                     records.fall[row], records.column[row] = sure.max(), column
                     worst_value = values[sure.argmax()]
-            if records.fall[row] > self._tolerance + self._room:
+            if records.fall[row] > self._tolerance + room:
                 self._points[row, records.column[row]], records.upper[row] = worst_value, 0.0
                 records.reason[row] = records.reason[row] and NOT_THE_LARGEST
-            elif possible > max(self._tolerance - self._room, 0):
+            elif possible > max(self._tolerance - room, 0):
                 records.reason[row] = LAST_BIT
             elif not records.reason[row]:
                 records.lower[row] = np.inf

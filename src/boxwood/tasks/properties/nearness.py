@@ -1,6 +1,7 @@
 """The option that keeps two inputs near each other in the columns that change."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ class Reach(NamedTuple):
 
     def holds(self, first: Term, second: Term) -> Term:
         """Return the condition that either is in the other's reach, or that both are gaps."""
-        amount = self.amount * _OUTWARDS
+        is_exact = not self.is_share and Decimal(repr(self.amount)) == Decimal(self.amount)
+        amount = self.amount if is_exact else self.amount * _OUTWARDS
 
         def reaches(start: Term, end: Term) -> Term:
             low, high = (apply("add", start, number(way * amount)) for way in (-1, 1))
