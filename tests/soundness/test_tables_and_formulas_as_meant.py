@@ -466,3 +466,11 @@ def test_an_end_holds_what_float32_data_makes_of_it():
 def test_a_domain_may_list_values_of_a_column_that_only_a_condition_reads(loans):
     domain = {"Amount": (100, 400), "region": ["N", "S"]}
     assert bw.verify_rule(loans[1], "region != 'N'", "label == 0", domain=domain).verdict == "verified"
+
+
+def test_a_formulas_text_must_be_spelled_as_the_table_does(loans):
+    X = loans[0].assign(Job=["Fixed", "Free", "None"] * 100)
+    with pytest.raises(bw.InputError, match="spell them alike"):
+        bw.verify_rule(loans[1], "Job == 'fixed' or Amount < 200", "label == 0", domain=X)
+    with pytest.raises(bw.InputError, match="is not one of"):
+        bw.verify_rule(loans[1], "Job != 'Fixed'", "label == 0", domain={"Job": ["Fixed,Free"]})

@@ -387,3 +387,20 @@ def test_equal_weights_on_dummies_of_another_precision_are_not_the_same_model():
     new = make_pipeline(OneHotEncoder(sparse_output=False).fit(X), old[-1])
     assert np.abs(old.predict(X) - new.predict(X)).max() > 0.01
     assert bw.verify_agreement(old, new, domain=X, within=0.01, timeout=1).verdict != "verified"
+
+
+def test_equal_points_for_two_groups_may_still_round_apart():
+    X = pd.DataFrame(itertools.product("uv", "abc", "xyz"), columns=["group", "first", "second"])
+    model = make_pipeline(OneHotEncoder(dtype=np.float32, sparse_output=False), linear_model.Ridge())
+    model.fit(X, np.arange(len(X), dtype=np.float32))[-1].coef_[:] = [3e5, 3e5, 0.3, 7e5, 1.1, 0.7, 9e4, 2.3]
+    assert bw.largest_effect(model, ["group"], domain=X).upper > 0
+    model[-1].coef_[:2] = 0
+    assert bw.largest_effect(model, ["group"], domain=X).upper == 0
+
+
+def test_a_row_on_a_scorecards_cut_off_is_unproven():
+    X = pd.DataFrame(itertools.product("ab", "xy"), columns=["first", "second"])
+    model = make_pipeline(OneHotEncoder(), linear_model.LogisticRegression()).fit(X, [0, 0, 1, 1])
+    model[-1].coef_[:], model[-1].intercept_[:] = [0.1, 0.7, 0.2, 0.9], -0.3
+    assert bw.verify(model, X, epsilon=0).verdicts.tolist() == ["unproven", *["verified"] * 3]
+    assert bw.verify_agreement(model, copy.deepcopy(model), domain=X[1:2]).verdict == "verified"

@@ -347,3 +347,10 @@ def test_rows_of_a_linear_model_with_dummies_that_stay():
     for within, verdict in ((3.5, "verified"), (1, "violated")):
         result = bw.verify_invariance(model, ["age"], rows=X, domain=X, one_hot=[["a", "b"]], within=within)
         assert set(result.verdicts) == {verdict}
+
+
+def test_a_step_of_one_crosses_one_of_two_thresholds_that_are_one_apart():
+    X = np.arange(3.0)[:, None]
+    effect = bw.largest_effect(DecisionTreeRegressor().fit(X, [0, 100, 200]), [0], epsilon=1, domain=X)
+    assert effect.lower == pytest.approx(100)
+    assert np.ptp(effect.witness) <= 1

@@ -133,9 +133,7 @@ class Coder:
             value = read_boolean(value, where)
         elif column.passed_as == "codes" and column.accepts_unseen and str(value).isdecimal():
             return self._add(index, int(value))
-        elif column.only_in_formulas and not any(
-            loose_name(text) in loose_name(value) for text in column.categories or ()
-        ):  # one that holds a formula's text is more likely a misspelling, or a list with commas
+        elif column.only_in_formulas and not _holds_a_text_of(column, value):
             return self._add(index, value)
         if value not in code_of:
             raise InputError(f"{where}: {value!r} is not one of {listing(self._known(index))}")
@@ -216,7 +214,12 @@ def named_categories(given: ValueSet | None, where: str) -> list[Any]:
 
 def refuse_strangers(given: ValueSet | None, column: Column, where: str) -> None:
     """Any text has a hash, so a misspelt category would be searched as a new one, in the real one's place."""
-    if given is None or column.recognises is None:
+    if given is None:
+        return
+    for value in given.values if column.only_in_formulas else ():
+        if value not in column.category_set and _holds_a_text_of(column, value):
+            raise InputError(f"{where}: {value!r} is not one of {listing(column.categories or ())}")
+    if column.recognises is None:
         return
     known = {*map(str, column.categories or ()), str(column.unseen_value())}
     for value in given.values:
@@ -229,6 +232,11 @@ def refuse_strangers(given: ValueSet | None, column: Column, where: str) -> None
                 f"{where}: neither the model nor a table has the category {value!r}; "
                 "check its spelling, or give a table that holds it as like=, or --like"
             )
+
+
+def _holds_a_text_of(column: Column, value: Any) -> bool:
+    """Such a value is more likely a misspelling, or a list with commas, than another category."""
+    return any(loose_name(text) in loose_name(value) for text in column.categories or ())
 
 
 def read_boolean(value: Any, where: str) -> bool:

@@ -13,7 +13,7 @@ from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
-from boxwood.model.columns import Column
+from boxwood.model.columns import Column, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder, named_categories, refuse_strangers
@@ -302,14 +302,15 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
         is_plain = model.columns[0].name is None and all(
             column.categories is None for column in model.columns
         )
-        return point.to_numpy() if is_plain else point
+        is_float32 = data is not None and data.container.array.dtype == np.float32
+        return point.to_numpy(np.float32 if is_float32 else None) if is_plain else point
     row = data.container.frame.iloc[:1].reset_index(drop=True)
     for name, place, is_boolean in zip(
         data.names, data.places, data.boolean & ~data.categorical, strict=True
     ):
         if place is not None and name in point:
             value = point[name] >= 1 if is_boolean and point[name].notna().all() else point[name]
-            is_float32 = row.dtypes.iloc[place] == np.float32 and value.dtype == np.float64
+            is_float32 = numpy_dtype_of(row.dtypes.iloc[place]) == np.float32 and value.dtype == np.float64
             row.isetitem(place, value.astype(np.float32) if is_float32 else value)
     return to_polars(row) if data.container.is_polars else row
 

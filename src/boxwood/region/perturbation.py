@@ -14,7 +14,7 @@ from boxwood.model.model import InputHabits
 from boxwood.quiet import quietly
 from boxwood.region.choices import LIMITED_DUMMY, Choices
 from boxwood.region.options import Moves
-from boxwood.region.values import read_range
+from boxwood.region.values import float32_span, read_range
 from boxwood.texts import column_name, number
 
 _DECIMALS, _ROUNDING_ULPS, _MOST_SHOWN = 6, 2, 6
@@ -103,6 +103,10 @@ class Perturbation:
             (down if way == "up" else up)[index] = 0.0
 
         floor, ceiling = read_limits(table.names, clip, "clip")
+        if clip is not None and table.container.frame is not None:
+            for index in np.flatnonzero(np.isfinite(floor) | np.isfinite(ceiling)).tolist():
+                if table.holds_float32(index) and not table.columns[index].is_float32:
+                    floor[index], ceiling[index] = float32_span(floor[index], ceiling[index])
         if is_mapping(clip):
             table.names.refuse(
                 is_free & table.names.mask(list(clip.keys()), "clip"), "list its values in `free`, not limits"

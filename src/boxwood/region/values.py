@@ -1,5 +1,6 @@
 """The one parser for a set of a column's values, as Python, a command or an audit file spells it."""
 
+import itertools
 import numbers
 import operator
 from collections.abc import Mapping, Set
@@ -33,7 +34,9 @@ class ValueSet:
 
     def for_float32(self) -> "ValueSet":
         """Return the set for a column of float32, in which 0.7 is a little less."""
-        return replace(self, ranges=tuple(float32_span(*ends) for ends in self.ranges))
+        spans = (float32_span(value, value) for value in self.values if isinstance(value, float))
+        values = tuple(dict.fromkeys([*self.values, *itertools.chain.from_iterable(spans)]))
+        return replace(self, ranges=tuple(float32_span(*ends) for ends in self.ranges), values=values)
 
     def intervals(self, where: str) -> Floats:
         """For a column of numbers: the ranges, and each value as an interval of its own."""

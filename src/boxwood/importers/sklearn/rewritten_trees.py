@@ -19,6 +19,8 @@ from boxwood.model.steps import doubtful_inputs, indicating
 from boxwood.model.tree_model import TreeModel
 from boxwood.model.trees import FlatEnsemble, SourceTree
 
+_NEGLIGIBLE = 2.0**-100
+
 
 def trees_on_columns(
     inner: TreeModel,
@@ -87,13 +89,26 @@ def _with_a_tree_a_column(model: TreeModel, tabulated: Sequence[tuple[LinearTerm
     """All the terms of one column's bins or categories are one tree, with a leaf for each of those."""
     leaves: dict[int, Floats] = {}
     errors: dict[int, Floats] = {}
-    for term, lookup in tabulated:
+    marks: dict[int, Floats] = {}
+    """For each level, a number that differs wherever its features do."""
+    for place, (term, lookup) in enumerate(tabulated):
         features = term.chain(lookup.values)[:, None]
         features = np.where(np.isfinite(features), features, 0.0)  # the column does not accept such a level
         leaves[term.column] = leaves.get(term.column, 0.0) + features * term.weights
         errors[term.column] = errors.get(term.column, 0.0) + np.abs(features) * term.errors
+        marks[term.column] = marks.get(term.column, 0.0) + features[:, 0] * np.log(place + 2 + np.pi)
     cuts = {term.column: lookup.cuts for term, lookup in tabulated}
     added = [tree for column in leaves for tree in _lookup_trees(column, cuts[column], leaves[column], model)]
+    for column, weights in leaves.items():
+        # Equal weights at other places of the dot product round differently. A tree of negligible leaves
+        # keeps the searches from taking two such levels for the same.
+        if len(np.unique(np.column_stack([weights, marks[column]]), axis=0)) > len(
+            np.unique(weights, axis=0)
+        ):
+            ranks = np.unique(marks[column], return_inverse=True)[1]
+            added += _lookup_trees(
+                column, cuts[column], np.outer(ranks, np.full(model.n_outputs, _NEGLIGIBLE)), model
+            )
     trees = end_to_end([model.trees, FlatEnsemble.join(added, len(model.columns))], [0, 0])
     doubt = model.scoring.doubt + sum(error.max(axis=0) for error in errors.values())
     return replace(model, trees=trees, scoring=replace(model.scoring, doubt=doubt))
