@@ -420,6 +420,7 @@ def test_a_formula_is_compared_with_every_table_that_has_its_column(loans):
         lambda: bw.load_model(fitted, like=X, derived=derived),
         lambda: bw.verify_invariance(model, ["Term"], rows=loans[0], domain=X),
         lambda: bw.verify_boxes(model, X.assign(Term=12.0), X.assign(Term=36.0)),
+        lambda: bw.verify_boxes(model, X, X.assign(Income=X.Income + 1)),
         lambda: bw.audit(model=fitted, data=X, derived=derived, check=[check | {"domain": "any"}]),
     ):
         with pytest.raises(bw.InputError, match="correct the formula"):

@@ -1,11 +1,14 @@
 """Holds a table to the model's derived columns."""
 
+import itertools
+
 import numpy as np
+import pandas as pd
 
 from boxwood.arrays import Floats
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
-from boxwood.formulas.terms import COLUMN, INEXACT, Formula
+from boxwood.formulas.terms import COLUMN, INEXACT, NUMBER, Formula
 from boxwood.importers.derived_columns import (
     OTHER_LAST_BITS,
     are_told_apart,
@@ -17,6 +20,7 @@ from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 
 _WRITTEN_DIGITS, _FLOAT32_DIGITS = 1e-9, 1e-6
+_MOST_INPUTS = 6
 
 
 def check_derived_values(table: Table, upper: Table | None = None) -> None:
@@ -45,6 +49,8 @@ def check_derived_values(table: Table, upper: Table | None = None) -> None:
             raise InputError(
                 f"column {table.names[index]!r} is derived, so it must hold numbers; or drop it"
             ) from None
+        if upper is not None and upper.places[index] is not None:
+            _check_range(table, upper, index, theirs)
         share = _WRITTEN_DIGITS
         if numpy_dtype_of(series.dtype) == np.float32:
             share = _FLOAT32_DIGITS * any(term.operator in INEXACT for term in column.formula.term.walk())
@@ -54,6 +60,30 @@ def check_derived_values(table: Table, upper: Table | None = None) -> None:
             table.refuse_in_column(
                 index, differs, f"{fault}; correct the formula, with any round(), or drop the column"
             )
+
+
+def _check_range(lower: Table, upper: Table, index: int, lowest: Floats) -> None:
+    """Plain arithmetic is highest and lowest at corners of a box, so stored bounds must reach between those."""
+    formula = lower.columns[index].formula
+    assert formula is not None
+    terms, inputs = list(formula.term.walk()), formula.term.columns()
+    is_plain = all(
+        term.operator in (COLUMN, NUMBER, "add", "subtract", "multiply", "divide") for term in terms
+    )
+    if not (is_plain and sum(term.operator == COLUMN for term in terms) == len(inputs) <= _MOST_INPUTS):
+        return
+    at_corners = [
+        formula.term.evaluate(lambda i, ends=ends: ends[inputs.index(i)].values[:, i])  # type: ignore[misc]
+        for ends in itertools.product((lower, upper), repeat=len(inputs))
+    ]
+    least, most = np.min(at_corners, axis=0), np.max(at_corners, axis=0)
+    stored = upper.container.column(upper.places[index] or 0)
+    highest = pd.to_numeric(stored, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    with np.errstate(invalid="ignore"):
+        room = _FLOAT32_DIGITS * np.maximum(np.abs(least), np.abs(most))
+        is_apart = (least * most > 0) & ((lowest > most + room) | (highest < least - room))
+    fault = f"its bounds hold no value of {formula.text}; correct the formula, or drop the column"
+    lower.refuse_in_column(index, is_apart, fault)
 
 
 def refuse_rounded_columns(model: Model, table: Table) -> None:
