@@ -404,3 +404,17 @@ def test_a_row_on_a_scorecards_cut_off_is_unproven():
     model[-1].coef_[:], model[-1].intercept_[:] = [0.1, 0.7, 0.2, 0.9], -0.3
     assert bw.verify(model, X, epsilon=0).verdicts.tolist() == ["unproven", *["verified"] * 3]
     assert bw.verify_agreement(model, copy.deepcopy(model), domain=X[1:2]).verdict == "verified"
+
+
+def test_no_row_at_a_tie_is_its_own_counterexample():
+    X = np.random.default_rng(0).integers(0, 3, (400, 9)).astype(float)
+    model = linear_model.LogisticRegression().fit(X, X[:, 0] > 0)
+    model.coef_[:], model.intercept_[:] = [0.1, 0.2, 0.3, 0.7, 0.1, 0.6, 0.3, 0.2, 0.4], -2.9
+    assert "violated" not in bw.verify(model, X, epsilon=0).verdicts
+
+
+def test_a_row_on_an_isolation_forests_cut_is_decided():
+    X = np.random.default_rng(0).normal(size=(201, 2))
+    forest = ensemble.IsolationForest(n_estimators=10, contamination=0.1, random_state=0).fit(X)
+    assert (forest.decision_function(X) == 0).any()
+    assert set(bw.verify(forest, X, epsilon=0).verdicts) == {"verified"}

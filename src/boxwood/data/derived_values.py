@@ -63,7 +63,7 @@ def check_derived_values(table: Table, upper: Table | None = None) -> None:
 
 
 def _check_range(lower: Table, upper: Table, index: int, lowest: Floats) -> None:
-    """Plain arithmetic is highest and lowest at corners of a box, so stored bounds must reach between those."""
+    """Plain arithmetic is highest and lowest at a box's corners, so stored bounds must reach those values."""
     formula = lower.columns[index].formula
     assert formula is not None
     terms, inputs = list(formula.term.walk()), formula.term.columns()

@@ -24,6 +24,7 @@ from boxwood.search.searcher import Searcher
 from boxwood.tasks.options import Solving
 
 _OUTSIDE = "the example that was found lies outside the region once it is rounded"
+_TIED = "the row lies at a near-tie, which the model settles differently from one batch to the next"
 
 
 class ExampleJob(ABC):
@@ -120,6 +121,9 @@ class ExampleJob(ABC):
         found = np.flatnonzero(records.has_example[rows])
         outside = rows[found[~self.block.contains(rows[found], inputs[found])]]
         records.upper[outside], records.reason[outside] = np.inf, _OUTSIDE
+        is_the_row = ~self._are_changed(inputs, rows)
+        tied = rows[is_the_row & records.has_example[rows] & ~are_met(records.prediction[rows])]
+        records.lower[tied], records.upper[tied], records.reason[tied] = 0.0, np.inf, _TIED
         done = records.take(rows)
         inputs[~done.has_example] = np.nan
         return Finished(
@@ -155,6 +159,10 @@ class ExampleJob(ABC):
         records.upper[row] = bracket.upper
         records.reason[row] = bracket.reason
         records.charge(row, attempts[0].effort, clock.now() - started)
+
+    def _are_changed(self, inputs: Floats, rows: Ints) -> Bools:
+        anchors = self.block.anchor[rows]
+        return np.asarray(((inputs != anchors) & ((inputs == inputs) | (anchors == anchors))).any(axis=1))
 
     def _inputs(self, points: Array, rows: Ints) -> Floats:
         return self.searcher.inputs(points, rows, nearest=self.wants_nearest)

@@ -225,7 +225,8 @@ class TreeSearcher(Searcher):
     def _are_tied(self, points: Ints, are_met: Callable[[Array], Bools]) -> Bools:
         """A linear model adds in an order that depends on the batch, so no replay settles its near-ties."""
         scoring = self.ensemble.scoring
-        if not (len(points) and self.contest and scoring.adds_up and np.any(scoring.doubt)):
+        is_linear = not scoring.fixed_order and np.any(scoring.doubt)
+        if not (len(points) and self.contest and scoring.adds_up and is_linear):
             return np.zeros(len(points), dtype=bool)
         sums = self.ensemble.sums(points)
         room = np.full(sums.shape, self.pruner.margins.error.sum())
