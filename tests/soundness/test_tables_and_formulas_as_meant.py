@@ -475,3 +475,22 @@ def test_a_formulas_text_must_be_spelled_as_the_table_does(loans):
         bw.verify_rule(loans[1], "Job == 'fixed' or Amount < 200", "label == 0", domain=X)
     with pytest.raises(bw.InputError, match="is not one of"):
         bw.verify_rule(loans[1], "Job != 'Fixed'", "label == 0", domain={"Job": ["Fixed,Free"]})
+
+
+def test_a_category_may_hold_a_formulas_text():
+    X = pd.DataFrame({"is_male": [0.0, 1.0]})
+    model = bw.load_model(tree().fit(X, [0, 1]), derived={"is_male": "sex == 'male'"})
+    domain = {"sex": ["male", "female"]}
+    assert bw.verify_invariance(model, ["sex"], domain=domain).verdict == "violated"
+    assert bw.verify_rule(model, "sex == 'female'", "label == 0", domain=domain).verdict == "verified"
+    assert bw.verify_rule(model, "sex != 'female'", "label == 0", domain=domain).verdict == "violated"
+
+
+def test_dummies_and_whole_numbers_are_checked_in_every_table():
+    X = pd.DataFrame({"b": [1.0, 0, 0], "c": [0.0, 1, 0], "x": [1.0, 1, 1.5]})
+    model, check = tree().fit(X, [0, 0, 1]), {"kind": "invariance", "columns": ["b"], "domain": {"x": [0, 2]}}
+    for stated, fault in (({"one_hot": [["b", "c"]]}, "exactly one"), ({"integer": ["x"]}, "not whole")):
+        with pytest.raises(bw.InputError, match=fault):
+            bw.audit(model=model, data=X, check=[check | stated])
+        with pytest.raises(bw.InputError, match=fault):
+            bw.verify_invariance(model, ["b"], rows=X[:2], domain=X, **stated)

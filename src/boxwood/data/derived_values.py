@@ -1,6 +1,8 @@
 """Holds a table to the model's derived columns."""
 
 import itertools
+import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -99,13 +101,17 @@ def refuse_misspelt_texts(table: Table) -> None:
     """A formula that compares with a text which the table spells otherwise would be false in every row."""
     for index, others in table.unseen.items():
         if (column := table.columns[index]).only_in_formulas:
-            spelled = {loose_name(value): value for value in others}
+            spelled = {_letters(value): value for value in others}
             for code, text in enumerate(column.categories or (), FIRST_CATEGORY_CODE):
-                if loose_name(text) in spelled and code not in table.values[:, index]:
+                if _letters(text) in spelled and code not in table.values[:, index]:
                     raise InputError(
                         f"column {table.names[index]!r}: a formula has {text!r}, but the table "
-                        f"{spelled[loose_name(text)]!r}; spell them alike"
+                        f"{spelled[_letters(text)]!r}; spell them alike"
                     )
+
+
+def _letters(text: Any) -> str:
+    return re.sub(r"[\s_.-]", "", loose_name(text))
 
 
 def _refuse_other_last_bits(model: TreeModel, table: Table, index: int, theirs: Floats) -> None:

@@ -264,6 +264,10 @@ def _with_inputs(
             columns[index] = Column(
                 columns[index].name, texts or None, stores_categories=False, only_in_formulas=True
             )
+        elif (
+            (known := columns[index]).only_in_formulas and known.categories and {*texts} - known.category_set
+        ):
+            columns[index] = replace(known, categories=tuple(dict.fromkeys([*known.categories, *texts])))
         elif as_numbers and _AS_A_NUMBER in of_column:
             columns[index] = _as_a_number(columns[index])
     return columns

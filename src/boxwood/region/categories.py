@@ -236,7 +236,8 @@ def refuse_strangers(given: ValueSet | None, column: Column, where: str) -> None
 
 def _holds_a_text_of(column: Column, value: Any) -> bool:
     """Such a value is more likely a misspelling, or a list with commas, than another category."""
-    return any(loose_name(text) in loose_name(value) for text in column.categories or ())
+    parts = {loose_name(part) for part in (value, *str(value).split(","))}
+    return any(loose_name(text) in parts for text in column.categories or ())
 
 
 def read_boolean(value: Any, where: str) -> bool:

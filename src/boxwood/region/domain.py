@@ -23,7 +23,7 @@ from boxwood.region.numbers import listed, numbers_in
 from boxwood.region.options import Columns, Moves, checked
 from boxwood.region.perturbation import Perturbation, read_limits
 from boxwood.region.reading import read_rows, with_categories_of
-from boxwood.region.region import Region, around_rows
+from boxwood.region.region import Region, around_rows, check_whole
 from boxwood.region.relations import refuse_unstated_relations
 from boxwood.region.values import ValueSet, read_value_set
 
@@ -97,7 +97,7 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
     rows = domain if is_table(domain) else _laid_out(_a_point_of(model, names, sets, given), model, data)
     model, region = rows_in_domain(model, rows, domain, [names[index] for index in held], given, ROWS_CHECKED)
     if data is not None:
-        check_derived_values(data)
+        _check_beside(data, given)
         refuse_unstated_relations(model, data, region)
     return model, replace(region, is_domain=True, has_rows=is_table(domain))
 
@@ -136,7 +136,7 @@ def rows_in_domain(
             domain, model.columns, model.habits, unseen=table.unseen, used=model.used_columns()
         )
         refuse_rounded_columns(model, shown)
-        check_derived_values(shown)
+        _check_beside(shown, given)
         refuse_misspelt_texts(shown)
         table, allowed, sets = _extent_of(shown, table, coded)
     else:
@@ -166,6 +166,12 @@ def rows_in_domain(
     if is_table(domain) and domain is not X:
         refuse_unstated_relations(model, shown, region)
     return model, region
+
+
+def _check_beside(table: Table, moves: Moves) -> None:
+    """What is stated about the inputs must hold in each of the tables, and not only in the rows."""
+    check_derived_values(table)
+    check_whole(table, basic_choices(table, moves).whole)
 
 
 def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> dict[int, ValueSet]:

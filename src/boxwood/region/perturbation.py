@@ -103,10 +103,11 @@ class Perturbation:
             (down if way == "up" else up)[index] = 0.0
 
         floor, ceiling = read_limits(table.names, clip, "clip")
-        if clip is not None and table.container.frame is not None:
-            for index in np.flatnonzero(np.isfinite(floor) | np.isfinite(ceiling)).tolist():
-                if table.holds_float32(index) and not table.columns[index].is_float32:
-                    floor[index], ceiling[index] = float32_span(floor[index], ceiling[index])
+        with np.errstate(over="ignore"):
+            is_rounded = (floor.astype(np.float32) != floor) | (ceiling.astype(np.float32) != ceiling)
+        for index in np.flatnonzero(is_rounded).tolist():
+            if table.holds_float32(index) and not table.columns[index].is_float32:
+                floor[index], ceiling[index] = float32_span(floor[index], ceiling[index])
         if is_mapping(clip):
             table.names.refuse(
                 is_free & table.names.mask(list(clip.keys()), "clip"), "list its values in `free`, not limits"

@@ -428,6 +428,10 @@ def _check_rows(table: Table, whole: Bools) -> None:
         if column.undefined and not column.formula:
             is_refused = column.accepted(table.values[:, index]) > table.values[:, index]
             table.refuse_in_column(index, is_refused, "a step is undefined here, and the model fails")
+    check_whole(table, whole)
+
+
+def check_whole(table: Table, whole: Bools) -> None:
     if whole.any():
         table.refuse_values(
             lambda values, columns: whole[columns] & (np.floor(values) < values),

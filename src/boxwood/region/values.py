@@ -1,6 +1,6 @@
 """The one parser for a set of a column's values, as Python, a command or an audit file spells it."""
 
-import itertools
+import contextlib
 import numbers
 import operator
 from collections.abc import Mapping, Set
@@ -34,9 +34,8 @@ class ValueSet:
 
     def for_float32(self) -> "ValueSet":
         """Return the set for a column of float32, in which 0.7 is a little less."""
-        spans = (float32_span(value, value) for value in self.values if isinstance(value, float))
-        values = tuple(dict.fromkeys([*self.values, *itertools.chain.from_iterable(spans)]))
-        return replace(self, ranges=tuple(float32_span(*ends) for ends in self.ranges), values=values)
+        ranges = tuple(float32_span(*ends) for ends in self.ranges)
+        return replace(self, ranges=ranges, values=tuple(map(_in_float32, self.values)))
 
     def intervals(self, where: str) -> Floats:
         """For a column of numbers: the ranges, and each value as an interval of its own."""
@@ -126,6 +125,14 @@ def _read_mapping(given: Mapping[Any, Any], where: str) -> ValueSet:
     if found == ValueSet():
         raise InputError(f"{where}: it is given no value")
     return found
+
+
+def _in_float32(value: Any) -> Any:
+    """A command gives numbers as text. Anything that is no fraction stays, to be read or refused later."""
+    with contextlib.suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
+        if float(value) % 1 > 0:
+            return float(np.float32(float(value)))
+    return value
 
 
 def _is_nan(value: Any) -> bool:
