@@ -1,7 +1,9 @@
 """Options, tables and formulas that could be read in another way than their user and the library do."""
 
 from collections import namedtuple
+from pathlib import Path
 
+import joblib
 import lightgbm
 import numpy as np
 import onnxmltools
@@ -9,7 +11,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from catboost import CatBoost
 from onnxmltools.convert.common.data_types import FloatTensorType
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -494,3 +498,44 @@ def test_dummies_and_whole_numbers_are_checked_in_every_table():
             bw.audit(model=model, data=X, check=[check | stated])
         with pytest.raises(bw.InputError, match=fault):
             bw.verify_invariance(model, ["b"], rows=X[:2], domain=X, **stated)
+
+
+@pytest.mark.parametrize("loss", ["Poisson", "Tweedie:variance_power=1.5"])
+def test_a_plain_catboost_object_predicts_its_raw_score(loss, tmp_path):
+    X, options = np.arange(20.0)[:, None], {"iterations": 3, "verbose": 0, "allow_writing_files": False}
+    model = CatBoost({"loss_function": loss, **options}).fit(X, np.arange(20) // 4)
+    model.save_model(str(path := tmp_path / "model.cbm"))
+    for source, expected in ((model, model.predict(X)), (path, np.exp(model.predict(X)))):
+        assert bw.verify(source, X, epsilon=0, within=1).predictions == pytest.approx(expected)
+
+
+def test_a_changed_bias_is_noticed():
+    X = np.arange(20.0)[:, None]
+    model = bw.load_model(fitted := catboost().fit(X, np.arange(20) // 10))
+    bw.verify(model, X, epsilon=1)
+    fitted.set_scale_and_bias(1, 0.01)
+    with pytest.raises(bw.ModelError, match="load it again"):
+        bw.verify(model, X, epsilon=1)
+
+
+def test_a_files_first_row_and_its_decimal_commas_are_not_lost(boxwood):
+    X = np.array([["north", 1.0, 1.0], ["south", 2.0, np.nan]] * 2, dtype=object)
+    steps = make_column_transformer((OneHotEncoder(), [0]), remainder="passthrough")
+    joblib.dump(make_pipeline(steps, tree()).fit(X, [0, 1] * 2), "plain.joblib")
+    Path("plain.csv").write_text("north,1,\nsouth,2,1\n")
+    options = ["--trust-pickle", "--epsilon", 0]
+    assert "2 rows" in boxwood("verify", "plain.joblib", "plain.csv", "--no-header", *options).stdout
+    named = pd.DataFrame({"rooms": [1.5, 2.5], "age": [1, 2]})
+    steps = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["rooms"]), remainder="passthrough"
+    )
+    joblib.dump(make_pipeline(steps, tree()).fit(named, [0, 1]), "named.joblib")
+    named.to_csv("named.csv", sep=";", decimal=",", index=False)
+    assert "--decimal" in boxwood("verify", "named.joblib", "named.csv", *options).stderr
+    assert boxwood("verify", "named.joblib", "named.csv", "--decimal", ",", *options).returncode == 0
+
+
+def test_repeated_entries_of_a_sparse_row_are_not_added_for_xgboost():
+    model = xgb().fit(sparse.csr_array(np.arange(1.0, 21)[:, None]), np.arange(20) // 10)
+    with pytest.raises(bw.InputError, match="sum_duplicates"):
+        bw.verify(model, sparse.csr_array(([6.0, 7.0], [0, 0], [0, 2]), shape=(1, 1)), epsilon=1)

@@ -354,3 +354,10 @@ def test_a_step_of_one_crosses_one_of_two_thresholds_that_are_one_apart():
     effect = bw.largest_effect(DecisionTreeRegressor().fit(X, [0, 100, 200]), [0], epsilon=1, domain=X)
     assert effect.lower == pytest.approx(100)
     assert np.ptp(effect.witness) <= 1
+
+
+def test_listed_decimals_that_are_epsilon_apart_are_neighbours():
+    model = DecisionTreeRegressor().fit([[0.18], [0.68]], [0, 100])
+    assert bw.largest_effect(model, [0], epsilon=0.5, domain={0: [0.18, 0.68, 5.68]}).lower == pytest.approx(
+        100
+    )

@@ -29,6 +29,10 @@ class SparseRows:
         """A copy of any SciPy matrix."""
         entries = matrix.tocoo(copy=True)
         entries.sum_duplicates()
+        if absent_is_missing and matrix.format == "csr" and entries.nnz < matrix.nnz:
+            raise InputError(
+                "a sparse row has two entries for one column; call sum_duplicates() on the matrix"
+            )
         rows = sparse.csr_array(entries if entries.ndim == 2 else entries.reshape((entries.shape[0], -1)))
         width = rows.shape[1]
         return cls(rows, np.full(width, np.nan) if absent_is_missing else np.zeros(width, rows.dtype))

@@ -140,6 +140,8 @@ class _Categories:
         if self._written and (doubt := self._notation.doubt(bare)):
             raise cells.error(text, doubt)
         value = _BOOLEANS.get(bare.casefold(), self._notation.number(bare))
+        if value is None and self._known and not self._names and re.fullmatch(r"[-+]?[\d.]*\d,\d+", bare):
+            raise cells.error(text, "has a comma, and the model's categories are numbers; give --decimal")
         if value is None or (value not in self._known and (self._names or not self._known)):
             return bare
         return self._known.get(value, value)

@@ -94,7 +94,9 @@ def _layout_by_width(starts: dict[str, list[Record]], model: Model, has_header: 
     separator = max(starts, key=lambda s: (n_fitting[s], len(starts[s][-1][1])))
 
     def is_title(record: Record) -> bool:
-        return len(record[1]) < width and not is_value(record[1][0])
+        # A first row that ends in gaps is short too, and starts with a text if its first column does.
+        may_be_a_row = has_header is False and model.columns[0].categories is not None
+        return len(record[1]) < width and not is_value(record[1][0]) and not may_be_a_row
 
     rest = list(itertools.dropwhile(is_title, starts[separator]))
     if not rest or len(rest[0][1]) > width:

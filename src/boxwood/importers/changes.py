@@ -40,6 +40,7 @@ def _attributes_of(estimator: Any) -> list[Any]:
     nested = [value for part in parts if part is not None for value in _attributes_of(part)]
     if type(estimator).__module__.startswith("catboost."):  # its threshold is no attribute
         nested.append(sys.intern(estimator.get_metadata().get("binclass_probability_threshold", "")))
+        nested.append(sys.intern(repr(estimator.get_scale_and_bias())))
     if "term_scores_" in attributes:  # an EBM's `scale` and `monotonize` write into its arrays
         nested.append(sys.intern(joblib.hash(attributes["term_scores_"])))
     return [*attributes.values(), *last_member, *nested]

@@ -31,6 +31,7 @@ _UNLINKED = (
     *("Cox", "SurvivalAft", _CUSTOM, "PythonUserDefinedMultiTarget"),
 )
 """The losses whose `predict()` returns the raw score."""
+_WITH_A_LOG_LINK = ("Poisson", "Tweedie")
 _CUSTOM_NOTE = (
     "A custom loss does not say whether a CatBoostClassifier was fitted with it, so this is about the raw "
     "score. For labels, pass the classifier."
@@ -47,7 +48,10 @@ def read_cbm(content: bytes) -> Any:
     with tempfile.TemporaryDirectory() as folder:  # only from a file does CatBoost restore its settings
         path = Path(folder, "model.cbm")
         path.write_bytes(content)
-        return catboost.CatBoost().load_model(str(path))
+        estimator = catboost.CatBoost().load_model(str(path))
+        # A file is taken to be a regressor's, which predicts the exponential where the plain class does not.
+        is_linked = str(estimator.get_params().get("loss_function")).startswith(_WITH_A_LOG_LINK)
+        return catboost.CatBoostRegressor().load_model(str(path)) if is_linked else estimator
 
 
 def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
@@ -164,7 +168,7 @@ def _loss_of(document: Any) -> str:
 
 def _predicts_as(loss: str, kind: str, width: int) -> str:
     """Return a loss that predicts as this kind of estimator does with its own."""
-    if kind == "CatBoostRanker":
+    if kind == "CatBoostRanker" or (kind == "CatBoost" and loss in _WITH_A_LOG_LINK):
         return "RMSE"
     if kind != "CatBoostClassifier" or loss not in _UNLINKED:
         return loss

@@ -20,6 +20,8 @@ class Reach(NamedTuple):
 
     amount: float
     is_share: bool
+    is_listed: bool
+    """The column takes listed decimals, whose differences are rounded whatever the amount is."""
 
     def around(self, values: Floats) -> Floats:
         """Return at least how far a value near each of these may be."""
@@ -28,7 +30,9 @@ class Reach(NamedTuple):
 
     def holds(self, first: Term, second: Term) -> Term:
         """Return the condition that either is in the other's reach, or that both are gaps."""
-        is_exact = not self.is_share and Decimal(repr(self.amount)) == Decimal(self.amount)
+        is_exact = not (self.is_share or self.is_listed) and Decimal(repr(self.amount)) == Decimal(
+            self.amount
+        )
         amount = self.amount if is_exact else self.amount * _OUTWARDS
 
         def reaches(start: Term, end: Term) -> Term:
@@ -61,7 +65,8 @@ def read_reaches(region: Region, changing: Sequence[int], epsilon: Any) -> list[
     )
     if is_per_column(epsilon):
         names.refuse(~is_changing & (amounts != 0), "it has an `epsilon`, but is not among the columns")
-    return [Reach(float(amounts[index]), bool(shares[index])) for index in changing]
+    listed = {*region.choices.allowed, *region.choices.intervals, *region.choices.listed_fills}
+    return [Reach(float(amounts[i]), bool(shares[i]), i in listed) for i in changing]
 
 
 def nearness(region: Region, changing: Sequence[int], reaches: Sequence[Reach]) -> Formula:
