@@ -11,7 +11,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from catboost import CatBoost
+from catboost import CatBoost, CatBoostRegressor
+from category_encoders import HashingEncoder
 from onnxmltools.convert.common.data_types import FloatTensorType
 from scipy import sparse
 from sklearn.compose import make_column_transformer
@@ -505,7 +506,12 @@ def test_a_plain_catboost_object_predicts_its_raw_score(loss, tmp_path):
     X, options = np.arange(20.0)[:, None], {"iterations": 3, "verbose": 0, "allow_writing_files": False}
     model = CatBoost({"loss_function": loss, **options}).fit(X, np.arange(20) // 4)
     model.save_model(str(path := tmp_path / "model.cbm"))
-    for source, expected in ((model, model.predict(X)), (path, np.exp(model.predict(X)))):
+    from_bytes = CatBoostRegressor().load_model(blob=path.read_bytes())
+    for source, expected in (
+        (model, model.predict(X)),
+        (path, np.exp(model.predict(X))),
+        (from_bytes, from_bytes.predict(X)),
+    ):
         assert bw.verify(source, X, epsilon=0, within=1).predictions == pytest.approx(expected)
 
 
@@ -539,3 +545,16 @@ def test_repeated_entries_of_a_sparse_row_are_not_added_for_xgboost():
     model = xgb().fit(sparse.csr_array(np.arange(1.0, 21)[:, None]), np.arange(20) // 10)
     with pytest.raises(bw.InputError, match="sum_duplicates"):
         bw.verify(model, sparse.csr_array(([6.0, 7.0], [0, 0], [0, 2]), shape=(1, 1)), epsilon=1)
+
+
+def test_a_step_that_reads_text_gets_a_files_integers_as_integers(boxwood):
+    X = pd.DataFrame({"branch": [12, 12, 7, 7], "x": [0.7, 0.99] * 2})
+    hashing = make_column_transformer(
+        (HashingEncoder(cols=["branch"], max_process=1), ["branch"]), remainder="passthrough"
+    )
+    joblib.dump(make_pipeline(hashing, tree()).fit(X, [0, 1, 0, 0]), "model.joblib")
+    X[:1].to_csv("rows.csv", index=False)
+    finished = boxwood(
+        "verify", "model.joblib", "rows.csv", "--trust-pickle", "--epsilon", "x=0.3", "--out", "out.csv"
+    )
+    assert finished.returncode == 1

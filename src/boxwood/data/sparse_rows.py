@@ -29,7 +29,7 @@ class SparseRows:
         """A copy of any SciPy matrix."""
         entries = matrix.tocoo(copy=True)
         entries.sum_duplicates()
-        if absent_is_missing and matrix.format == "csr" and entries.nnz < matrix.nnz:
+        if matrix.format in ("csr", "csc") and entries.nnz < matrix.nnz:
             raise InputError(
                 "a sparse row has two entries for one column; call sum_duplicates() on the matrix"
             )

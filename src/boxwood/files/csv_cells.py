@@ -57,7 +57,10 @@ def column_reader(column: Column | None, notation: Notation) -> Callable[[Cells]
 def _numbers_or_text(cells: Cells, notation: Notation) -> pd.Series:
     """For a step that does not say what it takes."""
     if all(map(is_value, set(cells.texts))):
-        return _numbers(_in_notation(cells, notation), notation)
+        numbers = _numbers(_in_notation(cells, notation), notation)
+        # As for pandas, 12 is an integer: a step that reads it as text would tell it from 12.0.
+        are_integers = all(re.fullmatch(r"\s*[-+]?\d{1,15}\s*", text) for text in set(cells.texts))
+        return numbers.astype(np.int64) if are_integers else numbers
     return pd.Series([unescape(text) or np.nan for text in cells.texts], dtype=object)
 
 
@@ -116,6 +119,8 @@ class _Categories:
             )
         if whole in self._known:
             return self._known[whole]
+        if re.fullmatch(r"#(VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)", bare):
+            raise cells.error(text, "is a spreadsheet's error; correct the cell, or leave it empty")
         if bare in self._written and (self._names or not self._notation.doubt(bare)):
             return self._written[bare]
         if (recognises := self._column.recognises) and bare:

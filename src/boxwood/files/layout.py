@@ -94,9 +94,7 @@ def _layout_by_width(starts: dict[str, list[Record]], model: Model, has_header: 
     separator = max(starts, key=lambda s: (n_fitting[s], len(starts[s][-1][1])))
 
     def is_title(record: Record) -> bool:
-        # A first row that ends in gaps is short too, and starts with a text if its first column does.
-        may_be_a_row = has_header is False and model.columns[0].categories is not None
-        return len(record[1]) < width and not is_value(record[1][0]) and not may_be_a_row
+        return len(record[1]) < width and not is_value(record[1][0])
 
     rest = list(itertools.dropwhile(is_title, starts[separator]))
     if not rest or len(rest[0][1]) > width:
@@ -114,6 +112,12 @@ def _layout_by_width(starts: dict[str, list[Record]], model: Model, has_header: 
                 f"line {line} could be the header or the first row; pass --header or --no-header"
             )
         has_header = not any(values)
+    titles = list(itertools.takewhile(is_title, starts[separator]))
+    if titles and not has_header and (model.columns[0].categories is not None or model.columns[0].ignored):
+        # A first row that ends in gaps is short too, and starts with a text if its first column does.
+        line = titles[0][0]
+        if any(len(title) == 1 for _, title in titles):
+            raise InputError(f"line {line} could be a title or the first row; remove it, or add a header")
     header = cells if has_header else [column.name or str(i) for i, column in enumerate(model.columns)]
     return Layout(separator, header, line + has_header)
 

@@ -59,7 +59,12 @@ def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
     if not estimator.is_fitted():
         raise ModelError(f"this {kind} is not fitted; call fit() first")
     document = _document_of(estimator)
-    model = import_document(document, hints, kind)
+    # A regressor takes the exponential only if its own parameters, and not just its model, name such a loss.
+    stated = (str(estimator.get_params().get(key)) for key in ("loss_function", "objective"))
+    is_raw = kind == "CatBoostRegressor" and not any(loss.startswith(_WITH_A_LOG_LINK) for loss in stated)
+    model = import_document(
+        document, hints, "CatBoost" if is_raw and _loss_of(document) in _WITH_A_LOG_LINK else kind
+    )
     # A ranker's predict() takes no type.
     scores = partial(
         estimator.predict, **({} if kind == "CatBoostRanker" else {"prediction_type": "RawFormulaVal"})
@@ -70,7 +75,7 @@ def import_estimator(estimator: Any, hints: Hints) -> TreeModel:
             raise ModelError(f"a {kind} with a custom loss must have the classes 0, 1, ...")
         predict = partial(_labels, estimator, model.classes)
     elif model.link.inverse is not None:
-        predict = partial(estimator.predict, prediction_type="Exponent")
+        predict = estimator.predict
     output = Output(hints.target if model.stated else None)
     return replace(model, kind=kind, library=output.library(Library(predict, scores)))
 
