@@ -558,3 +558,25 @@ def test_a_step_that_reads_text_gets_a_files_integers_as_integers(boxwood):
         "verify", "model.joblib", "rows.csv", "--trust-pickle", "--epsilon", "x=0.3", "--out", "out.csv"
     )
     assert finished.returncode == 1
+
+
+def test_a_step_reaches_the_multiples_that_float32_ends_stand_for():
+    X = pd.DataFrame({"ltv": np.float32([0.5, 0.8, 0.9, np.nan])})
+    model, step = tree().fit(X[:3], [0, 0, 1]), {"step": {"ltv": 0.1}}
+    assert bw.verify(model, X[:1], epsilon=0.5, clip=(X.min(), X.max()), **step).verdicts[0] == "violated"
+    gap = X[3:].astype(float)
+    assert model.predict(gap) != model.predict(gap.fillna(0.9))
+    assert bw.verify(model, X[3:], may_fill={"ltv": [0.5, 0.8, 0.9]}, **step).verdicts[0] == "violated"
+
+
+def test_a_notch_is_no_misspelling():
+    model = bw.load_model(
+        tree().fit(pd.DataFrame({"edge": [0, 1]}), [0, 1]), derived={"edge": "rating == 'BBB-'"}
+    )
+    assert bw.verify(model, pd.DataFrame({"rating": ["BBB"]}), free=["rating"]).verdicts[0] == "violated"
+
+
+def test_free_covers_the_gap_that_a_formula_tests_for():
+    fitted = tree().fit(pd.DataFrame({"no_job": [0, 0, 1], "fixed": [0, 1, 0]}), [0, 0, 1])
+    model = bw.load_model(fitted, derived={"no_job": "isna(job)", "fixed": "job == 'fixed'"})
+    assert bw.verify(model, pd.DataFrame({"job": ["fixed"]}), free=["job"]).verdicts[0] == "violated"

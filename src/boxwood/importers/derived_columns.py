@@ -270,6 +270,9 @@ def _with_inputs(
             columns[index] = replace(known, categories=tuple(dict.fromkeys([*known.categories, *texts])))
         elif as_numbers and _AS_A_NUMBER in of_column:
             columns[index] = _as_a_number(columns[index])
+        if as_numbers and None in of_column:  # `isna` makes a gap one of the values that the model knows
+            index = _places(columns)[key]
+            columns[index] = replace(columns[index], gap_is_category=True)
     return columns
 
 

@@ -35,7 +35,8 @@ class ValueSet:
     def for_float32(self) -> "ValueSet":
         """Return the set for a column of float32, in which 0.7 is a little less."""
         ranges = tuple(float32_span(*ends) for ends in self.ranges)
-        return replace(self, ranges=ranges, values=tuple(map(_in_float32, self.values)))
+        values = self.values if self.could_be_a_range else tuple(map(_in_float32, self.values))
+        return replace(self, ranges=ranges, values=values)
 
     def intervals(self, where: str) -> Floats:
         """For a column of numbers: the ranges, and each value as an interval of its own."""
