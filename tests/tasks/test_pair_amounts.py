@@ -12,7 +12,7 @@ from lightgbm import LGBMRegressor
 from scipy.special import expit
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import HistGradientBoostingRegressor, VotingClassifier
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
@@ -356,8 +356,16 @@ def test_a_step_of_one_crosses_one_of_two_thresholds_that_are_one_apart():
     assert np.ptp(effect.witness) <= 1
 
 
-def test_listed_decimals_that_are_epsilon_apart_are_neighbours():
-    model = DecisionTreeRegressor().fit([[0.18], [0.68]], [0, 100])
-    assert bw.largest_effect(model, [0], epsilon=0.5, domain={0: [0.18, 0.68, 5.68]}).lower == pytest.approx(
-        100
-    )
+@pytest.mark.parametrize(
+    ("ends", "epsilon"),
+    [((0.18, 0.68), 0.5), ((5000000.02, 5000000.03), 0.01), (np.float32([0.2, 0.3]), 0.1)],
+)
+def test_listed_decimals_that_are_epsilon_apart_are_neighbours(ends, epsilon):
+    low, high = map(float, ends)
+    model = HistGradientBoostingRegressor(max_iter=1, learning_rate=1, min_samples_leaf=1)
+    model.fit(pd.DataFrame({"rate": [low, high]}), [0, 100])
+    for stated in (
+        {"domain": {"rate": {"values": [low, high]}}},
+        {"constraints": [f"rate in {[low, high]}"]},
+    ):
+        assert bw.largest_effect(model, ["rate"], epsilon=epsilon, **stated).lower == pytest.approx(100)

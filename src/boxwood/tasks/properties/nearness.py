@@ -8,7 +8,7 @@ import numpy as np
 
 from boxwood.arrays import Floats
 from boxwood.data.names import is_per_column, split_shares
-from boxwood.formulas.terms import Formula, Term, all_of, any_of, apply, column, number
+from boxwood.formulas.terms import NUMBER, Formula, Term, all_of, any_of, apply, column, number
 from boxwood.region.region import Region
 
 _OUTWARDS = 1 + 1e-9
@@ -20,8 +20,6 @@ class Reach(NamedTuple):
 
     amount: float
     is_share: bool
-    is_listed: bool
-    """The column takes listed decimals, whose differences are rounded whatever the amount is."""
 
     def around(self, values: Floats) -> Floats:
         """Return at least how far a value near each of these may be."""
@@ -30,9 +28,7 @@ class Reach(NamedTuple):
 
     def holds(self, first: Term, second: Term) -> Term:
         """Return the condition that either is in the other's reach, or that both are gaps."""
-        is_exact = not (self.is_share or self.is_listed) and Decimal(repr(self.amount)) == Decimal(
-            self.amount
-        )
+        is_exact = not self.is_share and Decimal(repr(self.amount)) == Decimal(self.amount)
         amount = self.amount if is_exact else self.amount * _OUTWARDS
 
         def reaches(start: Term, end: Term) -> Term:
@@ -65,8 +61,29 @@ def read_reaches(region: Region, changing: Sequence[int], epsilon: Any) -> list[
     )
     if is_per_column(epsilon):
         names.refuse(~is_changing & (amounts != 0), "it has an `epsilon`, but is not among the columns")
-    listed = {*region.choices.allowed, *region.choices.intervals, *region.choices.listed_fills}
-    return [Reach(float(amounts[i]), bool(shares[i]), i in listed) for i in changing]
+    return [
+        Reach(float(amounts[i]) + (0.0 if shares[i] else _room(region, i, amounts[i])), bool(shares[i]))
+        for i in changing
+    ]
+
+
+def _room(region: Region, index: int, amount: float) -> float:
+    """Return how much further than the amount rounding has put any two numbers that the user named."""
+    named = [*np.ravel(region.choices.intervals.get(index, ())), *region.choices.allowed.get(index, ())]
+    for constraint in region.choices.constraints:
+        if index in constraint.term.columns():
+            named += [term.value for term in constraint.term.walk() if term.operator == NUMBER]
+    ends = np.unique([value for value in named if abs(value) < 1e30])
+    if len(ends) < 2:
+        return 0.0
+    beyond = ends[ends.searchsorted(ends + amount, side="right").clip(max=len(ends) - 1)]
+    is_float32 = (ends.astype(np.float32) == ends) & (beyond.astype(np.float32) == beyond)
+    sizes = np.maximum(np.abs(ends), np.abs(beyond))
+    rounding = 2 * np.where(
+        is_float32 & (beyond % 1 > 0), np.spacing(sizes.astype(np.float32)), np.spacing(sizes)
+    )
+    short = beyond - (ends + amount)
+    return 2 * float(short[short <= rounding].max(initial=0.0))
 
 
 def nearness(region: Region, changing: Sequence[int], reaches: Sequence[Reach]) -> Formula:
