@@ -580,3 +580,15 @@ def test_free_covers_the_gap_that_a_formula_tests_for():
     fitted = tree().fit(pd.DataFrame({"no_job": [0, 0, 1], "fixed": [0, 1, 0]}), [0, 0, 1])
     model = bw.load_model(fitted, derived={"no_job": "isna(job)", "fixed": "job == 'fixed'"})
     assert bw.verify(model, pd.DataFrame({"job": ["fixed"]}), free=["job"]).verdicts[0] == "violated"
+
+
+def test_a_boolean_that_only_formulas_read_has_two_values_and_a_gap():
+    fitted = tree().fit(pd.DataFrame({"secured": [0, 10, 20]}), [0, 0, 1])
+    rows = pd.DataFrame({"owns": pd.array([True, None], dtype="boolean"), "income": 10.0})
+    model = bw.load_model(fitted, derived={"secured": "owns * income"})
+    assert set(bw.verify(model, rows, free=["owns"]).verdicts) == {"verified"}
+
+
+def test_a_far_end_does_not_widen_the_near_one():
+    model = tree().fit([[990.0], [1010.0]], [0, 1])
+    assert bw.verify(model, [[1008.0]], epsilon=np.inf, clip=(1001, 1e9), step=12).verdicts[0] == "verified"

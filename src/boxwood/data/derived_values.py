@@ -111,7 +111,7 @@ def refuse_misspelt_texts(table: Table) -> None:
 
 
 def _letters(text: Any) -> str:
-    return re.sub(r"(?<=[a-z])[\s_-]+(?=[a-z])", "", loose_name(text))
+    return re.sub(r"[\s_]|(?<=[a-z])-(?=[a-z])", "", loose_name(text))
 
 
 def _refuse_other_last_bits(model: TreeModel, table: Table, index: int, theirs: Floats) -> None:

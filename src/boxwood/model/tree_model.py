@@ -167,7 +167,10 @@ class TreeModel(Model):
         """The model with False and True as these columns' categories, so that a gap has a code too."""
         columns, traits = list(self.columns), {"accepts_unseen": False, "limits": Column().limits}
         for index in indices:
-            columns[index] = replace(columns[index], categories=(False, True), passed_as="booleans", **traits)  # type: ignore[arg-type]
+            column = replace(columns[index], categories=(False, True), passed_as="booleans", **traits)  # type: ignore[arg-type]
+            # Formulas tell a gap from both values, and nothing says whether training had one.
+            knows_gaps = column.only_in_formulas or column.gap_is_category
+            columns[index] = replace(column, stores_categories=True, gap_is_category=knows_gaps)
         return self.with_columns(columns)
 
     def with_columns(self, columns: Sequence[Column]) -> "TreeModel":

@@ -93,7 +93,11 @@ class Grid(NamedTuple):
                 np.maximum(_EDGE_ULPS * np.spacing(size), spare),
                 0.0,
             )
-        return self.ceil(lower - doubt), self.floor(upper + doubt)
+            # An end that is a fraction may itself be float32's form of a multiple.
+            below, above = (
+                np.maximum(doubt, np.where(end % 1 > 0, self.spare(end), 0.0)) for end in (lower, upper)
+            )
+        return self.ceil(lower - below), self.floor(upper + above)
 
 
 def _as_meant(step: float) -> Fraction:

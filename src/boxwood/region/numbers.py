@@ -42,7 +42,7 @@ def numbers_in(
     if is_boolean:
         low, high = np.maximum(low, 0), np.minimum(high, 1)
     if grid is not None:
-        low, high = grid.inside(low, high, np.fmax(grid.spare(low), grid.spare(high)))
+        low, high = grid.inside(low, high)
     if is_whole or is_boolean:
         low, high = np.ceil(low), np.floor(high)
     intervals = np.unique(

@@ -144,9 +144,7 @@ class Region:
                 np.maximum(grid.numerator, self.perturbation.is_share & choices.whole), grid.denominator
             )
         if grid.has_step.any():
-            first, last = grid.inside(
-                lower, upper, np.fmax.reduce([*map(grid.spare, (anchor, lower, upper))])
-            )
+            first, last = grid.inside(lower, upper, grid.spare(anchor))
             lower, upper = np.minimum(first, anchor), np.maximum(last, anchor)
         for index, values in choices.allowed.items():
             held = anchor[:, index]

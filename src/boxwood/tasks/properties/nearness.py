@@ -8,6 +8,7 @@ import numpy as np
 
 from boxwood.arrays import Floats
 from boxwood.data.names import is_per_column, split_shares
+from boxwood.formulas.conditions import intervals_where
 from boxwood.formulas.terms import NUMBER, Formula, Term, all_of, any_of, apply, column, number
 from boxwood.region.region import Region
 
@@ -71,8 +72,11 @@ def _room(region: Region, index: int, amount: float) -> float:
     """Return how much further than the amount rounding has put any two numbers that the user named."""
     named = [*np.ravel(region.choices.intervals.get(index, ())), *region.choices.allowed.get(index, ())]
     for constraint in region.choices.constraints:
+        if constraint.term.columns() == [index] and intervals_where(constraint.term) is None:
+            return 2 * float(np.spacing(amount))  # it may single out any numbers, so the amount is not exact
         if index in constraint.term.columns():
-            named += [term.value for term in constraint.term.walk() if term.operator == NUMBER]
+            numbers = (term.value for term in constraint.term.walk() if term.operator == NUMBER)
+            named += [sign * value for value in numbers for sign in (1, -1)]
     ends = np.unique([value for value in named if abs(value) < 1e30])
     if len(ends) < 2:
         return 0.0
@@ -83,7 +87,8 @@ def _room(region: Region, index: int, amount: float) -> float:
         is_float32 & (beyond % 1 > 0), np.spacing(sizes.astype(np.float32)), np.spacing(sizes)
     )
     short = beyond - (ends + amount)
-    return 2 * float(short[short <= rounding].max(initial=0.0))
+    most = float(short[short <= rounding].max(initial=0.0))
+    return 2 * max(most, float(np.spacing(amount))) if most else 0.0
 
 
 def nearness(region: Region, changing: Sequence[int], reaches: Sequence[Reach]) -> Formula:
