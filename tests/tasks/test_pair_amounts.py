@@ -358,7 +358,14 @@ def test_a_step_of_one_crosses_one_of_two_thresholds_that_are_one_apart():
 
 @pytest.mark.parametrize(
     ("ends", "epsilon"),
-    [((0.18, 0.68), 0.5), ((5000000.02, 5000000.03), 0.01), (np.float32([0.2, 0.3]), 0.1)],
+    [
+        ((0.18, 0.68), 0.5),
+        ((5000000.02, 5000000.03), 0.01),
+        (np.float32([0.2, 0.3]), 0.1),
+        (np.float32([0.9, 1]), 0.1),
+        (np.float32([0.9, 1]), "10%"),
+        ((-0.34, 0.16), 0.5),
+    ],
 )
 def test_listed_decimals_that_are_epsilon_apart_are_neighbours(ends, epsilon):
     low, high = map(float, ends)

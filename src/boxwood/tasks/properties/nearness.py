@@ -10,6 +10,7 @@ from boxwood.arrays import Floats
 from boxwood.data.names import is_per_column, split_shares
 from boxwood.formulas.conditions import intervals_where
 from boxwood.formulas.terms import NUMBER, Formula, Term, all_of, any_of, apply, column, number
+from boxwood.model.spellings import as_written
 from boxwood.region.region import Region
 
 _OUTWARDS = 1 + 1e-9
@@ -62,33 +63,31 @@ def read_reaches(region: Region, changing: Sequence[int], epsilon: Any) -> list[
     )
     if is_per_column(epsilon):
         names.refuse(~is_changing & (amounts != 0), "it has an `epsilon`, but is not among the columns")
-    return [
-        Reach(float(amounts[i]) + (0.0 if shares[i] else _room(region, i, amounts[i])), bool(shares[i]))
-        for i in changing
-    ]
+    return [_with_room(Reach(float(amounts[i]), bool(shares[i])), region, i) for i in changing]
 
 
-def _room(region: Region, index: int, amount: float) -> float:
-    """Return how much further than the amount rounding has put any two numbers that the user named."""
+def _with_room(reach: Reach, region: Region, index: int) -> Reach:
+    """Return the reach, grown to join any two numbers that the user named and only rounding parts further."""
     named = [*np.ravel(region.choices.intervals.get(index, ())), *region.choices.allowed.get(index, ())]
-    for constraint in region.choices.constraints:
-        if constraint.term.columns() == [index] and intervals_where(constraint.term) is None:
-            return 2 * float(np.spacing(amount))  # it may single out any numbers, so the amount is not exact
-        if index in constraint.term.columns():
-            numbers = (term.value for term in constraint.term.walk() if term.operator == NUMBER)
-            named += [sign * value for value in numbers for sign in (1, -1)]
-    ends = np.unique([value for value in named if abs(value) < 1e30])
-    if len(ends) < 2:
-        return 0.0
-    beyond = ends[ends.searchsorted(ends + amount, side="right").clip(max=len(ends) - 1)]
-    is_float32 = (ends.astype(np.float32) == ends) & (beyond.astype(np.float32) == beyond)
-    sizes = np.maximum(np.abs(ends), np.abs(beyond))
-    rounding = 2 * np.where(
-        is_float32 & (beyond % 1 > 0), np.spacing(sizes.astype(np.float32)), np.spacing(sizes)
-    )
-    short = beyond - (ends + amount)
-    most = float(short[short <= rounding].max(initial=0.0))
-    return 2 * max(most, float(np.spacing(amount))) if most else 0.0
+    least = 2 * float(np.spacing(reach.amount))  # with this, the amount no longer counts as exact
+    room = 0.0
+    for term in (each.term for each in region.choices.constraints if index in each.term.columns()):
+        if term.columns() == [index] and intervals_where(term) is None:  # it may single out any numbers
+            room = least
+        named += [sign * part.value for part in term.walk() if part.operator == NUMBER for sign in (1, -1)]
+    ends = np.unique([float(value) for value in named if abs(value) < 1e30])
+    is_float32 = np.array([as_written(end) != end for end in ends.tolist()], dtype=bool)
+    rounding = np.abs(np.where(is_float32, np.spacing(ends.astype(np.float32)), np.spacing(ends)))
+    units = np.abs(ends) if reach.is_share else np.ones(len(ends))
+    for way in (1, -1) if len(ends) else ():
+        reached = ends + way * reach.amount * units
+        beyond = ends.searchsorted(reached, side="right") if way > 0 else ends.searchsorted(reached) - 1
+        beyond = beyond.clip(0, len(ends) - 1)
+        short = way * (ends[beyond] - reached)
+        is_rounding = (units > 0) & (short > 0) & (short <= 2 * (rounding + rounding[beyond]))
+        if is_rounding.any():
+            room = max(room, least, 2 * float((short[is_rounding] / units[is_rounding]).max()))
+    return reach._replace(amount=reach.amount + room)
 
 
 def nearness(region: Region, changing: Sequence[int], reaches: Sequence[Reach]) -> Formula:
