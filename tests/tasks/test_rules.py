@@ -20,7 +20,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRegressor
 from zoo import catboost, lgbm, numeric_data, xgb
 
 import boxwood as bw
@@ -404,3 +404,11 @@ def test_where_names_no_unseen_number_as_if_it_were_the_only_one():
     model = make_pipeline(encoder, DecisionTreeClassifier()).fit(X, X.code == 9)
     box = bw.verify_rule(model, then="label == 0", domain={"code": (1, 20)}).where()
     assert box.categories["code"] == ["(any other)"]
+
+
+def test_then_compares_a_float32_prediction_as_numpy_does():
+    X = np.arange(4.0)[:, None]
+    model = XGBRegressor(n_estimators=1, base_score=0.7).fit(X, [0.7] * 4)
+    assert (model.predict(X) == 0.7).all()
+    assert bw.verify_rule(model, then="prediction < 0.7", domain=X).verdict == "violated"
+    assert bw.verify_rule(model, then="prediction >= 0.7", domain=X).verdict == "verified"

@@ -1,6 +1,7 @@
 """The option `constraints`: conditions across columns, which every input must meet."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -55,17 +56,19 @@ def read_constraints(table: Table, given: Any) -> tuple[Formula, ...]:
             index = table.names.find(name)
             places[loose_name(name)] = table.names.index(name, where) if index is None else index
         formula = bound(formula, table.columns, places, where, table.unseen)
-        found.append(formula._replace(term=_as_pandas_compares(formula.term, table)))
+        found.append(formula._replace(term=as_pandas_compares(formula.term, table.holds_float32)))
     _refuse_twins(table, [*found, *(column.formula for column in table.columns if column.formula)])
     return tuple(found)
 
 
-def _as_pandas_compares(term: Term, table: Table) -> Term:
+def as_pandas_compares(term: Term, holds_float32: Callable[[Any], bool]) -> Term:
     """In a column of float32, 0.7 and float32's 0.7 are the same number, and so are those between."""
     columns = [operand for operand in term.operands if operand.operator == COLUMN]
     constants = [operand for operand in term.operands if not (operand.columns() or operand.operator == TEXT)]
-    if not (term.operator in COMPARISONS and columns and constants and table.holds_float32(columns[0].value)):
-        return term._replace(operands=tuple(_as_pandas_compares(each, table) for each in term.operands))
+    if not (term.operator in COMPARISONS and columns and constants and holds_float32(columns[0].value)):
+        return term._replace(
+            operands=tuple(as_pandas_compares(each, holds_float32) for each in term.operands)
+        )
     written, column = float(constants[0].evaluate(np.asarray)), columns[0]
     low, high = map(number, float32_span(written, written))
     if term.operator == "equal":

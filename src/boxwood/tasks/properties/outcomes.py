@@ -12,6 +12,8 @@ from boxwood.formulas.parser import read_condition
 from boxwood.formulas.terms import TEXT, Formula, Term, negation
 from boxwood.model.model import Model
 from boxwood.model.score import prediction_of, probability_of
+from boxwood.model.tree_model import TreeModel
+from boxwood.region.constraints import as_pandas_compares
 from boxwood.search.properties import AvoidsClass, AvoidsScores, class_of_a_probability
 
 LABEL, PROBABILITY, PREDICTION = "label", "probability", "prediction"
@@ -64,7 +66,9 @@ def _constant(term: Term) -> Any:
 
 
 def _scores_against(model: Model, formula: Formula, target: Any) -> Iterator[tuple[str, Avoids]]:
-    if (intervals := intervals_where(negation(formula.term))) is None:
+    is_float32 = isinstance(model, TreeModel) and model.scoring.base.dtype == np.float32
+    demand = as_pandas_compares(formula.term, lambda _: is_float32)
+    if (intervals := intervals_where(negation(demand))) is None:
         (quantity,) = formula.term.columns()
         raise InputError(f"then: compare `{quantity}` itself with numbers, as in '0.1 <= {quantity} < 0.9'")
     is_a_regressor = model.classes is None
