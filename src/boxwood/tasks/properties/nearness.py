@@ -13,7 +13,6 @@ from boxwood.formulas.terms import NUMBER, Formula, Term, all_of, any_of, apply,
 from boxwood.model.spellings import as_written
 from boxwood.region.region import Region
 
-_MOST_ROOM = 0.05
 _OUTWARDS = 1 + 1e-9
 """In floats, 0.7 + 0.1 stops short of 0.8."""
 
@@ -86,7 +85,6 @@ def _with_room(reach: Reach, region: Region, index: int) -> Reach:
         beyond = beyond.clip(0, len(ends) - 1)
         short = way * (ends[beyond] - reached)
         is_rounding = (units > 0) & (short > 0) & (short <= 2 * (rounding + rounding[beyond]))
-        is_rounding &= short <= _MOST_ROOM * reach.amount * units
         if is_rounding.any():
             room = max(room, least, 2 * float((short[is_rounding] / units[is_rounding]).max()))
     return reach._replace(amount=reach.amount + room)
