@@ -196,6 +196,10 @@ class Table:
         dtype = container.array.dtype if container.frame is None else container.frame.dtypes.iloc[place]
         return bool(numpy_dtype_of(dtype) == np.float32)
 
+    def rounds_for_the_model(self, index: int) -> bool:
+        """Whether the user's values are float32, although the model's own column does not round them."""
+        return self.holds_float32(index) and not self.columns[index].is_float32
+
     def restore(self, rows: Floats, present: Bools) -> Any:
         """Encoded rows in the user's own container, columns and categories; gaps where not `present`."""
         if self.container.frame is None and not self.categorical.any():

@@ -20,6 +20,8 @@ from boxwood.model.floats import cut_after_float32_cast
 MISSING_CODE = 0
 FIRST_CATEGORY_CODE = 1
 
+ANY_OTHER = "(any other)"
+
 PassedAs = Literal["values", "objects", "codes", "pandas category", "booleans", "given"]
 Unseen = Mapping[int, Sequence[Any]]
 """By column index, the values behind the codes past that column's categories."""
@@ -115,7 +117,7 @@ class Column:
         known: list[Any] = [value for value in self.categories or () if value is not None]
         if all(is_number(value) for value in known):
             return max(known, default=0) + 1
-        return next(name for n in range(len(known) + 1) if (name := "(any other)" + "?" * n) not in known)
+        return next(name for n in range(len(known) + 1) if (name := ANY_OTHER + "?" * n) not in known)
 
     def accepted(self, values: Floats) -> Floats:
         """These numbers, or where the library would refuse one, another that is near it."""

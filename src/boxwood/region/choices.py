@@ -228,7 +228,7 @@ def read_choices(model: Model, table: Table, free: Asked, moves: Moves) -> tuple
             continue
         if values and values.gap:
             raise InputError(f"may_fill, column {names[index]!r}: a gap may always stay; give (low, high)")
-        if values and table.holds_float32(index) and not table.columns[index].is_float32:
+        if values and table.rounds_for_the_model(index):
             values = values.for_float32()
         kind = {"is_whole": choices.whole[index], "is_boolean": table.boolean[index]}
         numbers = numbers_in(

@@ -223,7 +223,7 @@ def _with_numbers(
             if given and not (given.ranges or given.values):
                 reach[index] = 0.0
                 continue
-        if given and table.holds_float32(index) and not table.columns[index].is_float32:
+        if given and table.rounds_for_the_model(index):
             given = given.for_float32()
         kind = {"is_whole": choices.whole[index], "is_boolean": table.boolean[index]}
         numbers, held = numbers_in(model, index, given, where, **kind), table.values[:, index]

@@ -106,7 +106,7 @@ class Perturbation:
         with np.errstate(over="ignore"):
             is_rounded = (floor.astype(np.float32) != floor) | (ceiling.astype(np.float32) != ceiling)
         for index in np.flatnonzero(is_rounded).tolist():
-            if table.holds_float32(index) and not table.columns[index].is_float32:
+            if table.rounds_for_the_model(index):
                 floor[index], ceiling[index] = float32_span(floor[index], ceiling[index])
         if is_mapping(clip):
             table.names.refuse(

@@ -10,13 +10,12 @@ import pandas as pd
 
 from boxwood.arrays import Floats
 from boxwood.formulas.parser import spelled
+from boxwood.model.columns import ANY_OTHER
 from boxwood.region.extents import Extent, extents_of, with_extents
 from boxwood.region.region import Region
 from boxwood.tasks.properties.breaches import FIRST_ROW
 from boxwood.tasks.properties.hull import Hull
 from boxwood.texts import exact
-
-ANY_OTHER = "(any other)"
 
 
 class Where(pd.DataFrame):  # type: ignore[misc]
