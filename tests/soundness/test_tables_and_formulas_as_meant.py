@@ -592,3 +592,22 @@ def test_a_boolean_that_only_formulas_read_has_two_values_and_a_gap():
 def test_a_far_end_does_not_widen_the_near_one():
     model = tree().fit([[990.0], [1010.0]], [0, 1])
     assert bw.verify(model, [[1008.0]], epsilon=np.inf, clip=(1001, 1e9), step=12).verdicts[0] == "verified"
+
+
+@pytest.mark.parametrize("convert", [lambda X: X, lambda X: X.to_numpy()])
+def test_a_domain_takes_float32_from_like_or_from_the_data_of_an_audit(tmp_path, convert):
+    X = pd.DataFrame({"ltv": np.float32([0.7, 0.7, 0.8, 0.8] * 30), "sex": np.float32([0, 1] * 60)})
+    y = (X.ltv < 0.75) & (X.sex == 1)
+    rows = convert(X)
+    model = HistGradientBoostingClassifier(max_iter=20).fit(rows, y)
+    # Its threshold lies halfway, so move it to just above float32's 0.7 and below float64's.
+    for (tree,) in model._predictors:
+        is_on_ltv = (tree.nodes["feature_idx"] == 0) & (tree.nodes["is_leaf"] == 0)
+        tree.nodes["num_threshold"][is_on_ltv] = float(np.float32(0.7))
+    assert (model.predict(rows) == y).all()
+    ltv, sex = X.columns if rows is X else (0, 1)
+    loaded = bw.load_model(model, like=rows)
+    assert bw.verify_invariance(loaded, [sex], domain={ltv: (0.7, 1)}).verdict == "violated"
+    pd.DataFrame({"ltv": [0.7, 1], "sex": [0, 1]}).to_csv(tmp_path / "domain.csv", index=False)
+    check = {"kind": "invariance", "columns": [sex], "domain": tmp_path / "domain.csv"}
+    assert not bw.audit(model=model, data=rows, check=[check]).passed

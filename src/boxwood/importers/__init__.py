@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import numbers
+import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -29,7 +30,7 @@ from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.outputs import SeveralOutputsError, read_target
 from boxwood.importers.thresholds import read_cuts, with_stated_threshold
-from boxwood.model.columns import loose_name
+from boxwood.model.columns import loose_name, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 
@@ -105,7 +106,7 @@ def load_model(
     formulas = {} if derived is None else read_derived(derived)
     if isinstance(source, Model):
         _refuse_unread(hints, (), "a model that is loaded already")
-        model = _remembering_gaps_of(like, _for_table(source, like))
+        model = _for_table(source, like)
     else:
         stated = {name: formula for name, formula in formulas.items() if formula}
         hints = replace(hints, formulas=stated, as_trees=bool(stated))
@@ -114,6 +115,7 @@ def load_model(
         model = _with_derived(_named_like(like, model) if formulas else model, formulas)
     if like is not None:
         _check_like(like, model)
+        model = _remembering(like, model)
     return model
 
 
@@ -231,9 +233,20 @@ def _with_gaps_of(table: Any, model: Model) -> Model:
     return replace(model, columns=tuple(columns)) if is_marked else model
 
 
-def _remembering_gaps_of(like: Any, model: Model) -> Model:
-    """The same, also for each later import of a model that is loaded already."""
-    if (marked := _with_gaps_of(like, model)) is model:
+def _with_float32_of(like: Any, model: Model) -> Model:
+    dtypes = Hints(tables=(like,)).dtypes([column.name for column in model.columns])
+    columns = tuple(
+        replace(column, is_shown_as_float32=True)
+        if numpy_dtype_of(dtype) == np.float32 and column.dtype is None and not column.is_unread
+        else column
+        for column, dtype in zip(model.columns, dtypes, strict=True)
+    )
+    return model if all(map(operator.is_, columns, model.columns)) else replace(model, columns=columns)
+
+
+def _remembering(like: Any, model: Model) -> Model:
+    """Return the model with what this table shows of its columns, which each later import keeps too."""
+    if (marked := _with_float32_of(like, _with_gaps_of(like, model))) is model:
         return model
     marked = replace(marked, with_table=model.with_table and partial(_again_like, like, model.with_table))
     if marked.users_object is not None:
@@ -242,7 +255,7 @@ def _remembering_gaps_of(like: Any, model: Model) -> Model:
 
 
 def _again_like(like: Any, with_table: Any, table: Any) -> Model:
-    return _remembering_gaps_of(like, with_table(table))
+    return _remembering(like, with_table(table))
 
 
 def _refuse_unread(hints: Hints, read: tuple[str, ...], what: str) -> None:

@@ -299,6 +299,8 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
             is_taken = column.accepted(near_one) == near_one
             value = near_one if is_taken else column.accepted(np.maximum(values.values[:1], -1e30))
             point[names[index]] = pd.Series(value, dtype=column.dtype)
+        if column.is_shown_as_float32 and point[names[index]].dtype == np.float64:
+            point[names[index]] = point[names[index]].astype(np.float32)
     return pd.DataFrame(point)
 
 
@@ -309,6 +311,8 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
             column.categories is None for column in model.columns
         )
         is_float32 = data is not None and data.container.array.dtype == np.float32
+        # A frame of several dtypes would come out as an array of one.
+        is_plain = is_plain and (data is not None or not _mixes_precisions(model))
         return point.to_numpy(np.float32 if is_float32 else None) if is_plain else point
     row = data.container.frame.iloc[:1].reset_index(drop=True)
     for name, place, is_boolean in zip(
@@ -319,6 +323,10 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
             is_float32 = numpy_dtype_of(row.dtypes.iloc[place]) == np.float32 and value.dtype == np.float64
             row.isetitem(place, value.astype(np.float32) if is_float32 else value)
     return to_polars(row) if data.container.is_polars else row
+
+
+def _mixes_precisions(model: Model) -> bool:
+    return len({column.is_shown_as_float32 for column in model.columns}) > 1
 
 
 def _a_category_of(column: Column, given: ValueSet | None, where: str) -> Any:

@@ -14,7 +14,7 @@ from boxwood.tasks.properties.directions import AS_A_LIST, has_its_own_order, na
 
 
 def like_the_data(domain: Any, data: Any, model: Model) -> Any:
-    """Return a domain's table with its columns in the data's order, and its values as they are."""
+    """Return a domain's table with its columns in the data's order, and in float32 where the data is."""
     if data is None:
         return domain
     ours, theirs = (unpack(table, InputHabits()) for table in (domain, data))
@@ -36,8 +36,10 @@ def like_the_data(domain: Any, data: Any, model: Model) -> Any:
             "a column is short or float32 in only one of the data and the domain's table, and the model "
             "computes in its input's dtype; give both the same dtypes, or state ranges as `domain`"
         )
-    if theirs.frame is None:
+    if theirs.frame is None and not (len(widths) and (widths[:, 1] == "float32").all()):
         return domain
+    if theirs.frame is None:
+        return domain.astype(np.float32) if ours.frame is None else _in_float32(ours.frame, list(shared))
     if ours.frame is None:
         if ours.shape[1] != theirs.shape[1]:
             raise InputError("a table without names, as `domain`, must have the data's columns")
@@ -50,10 +52,17 @@ def like_the_data(domain: Any, data: Any, model: Model) -> Any:
     for at, place in shared.items():
         if theirs.kinds[place] == "O" and any(v is None for v in theirs.frame.iloc[:, place]):
             frame = _with_none(frame, at)
+    frame = _in_float32(frame, [at for at, place in shared.items() if _width_of(theirs, place) == "float32"])
     order = np.arange(ours.shape[1])
     order[list(shared)] = sorted(shared, key=shared.__getitem__)
     is_alike = frame is ours.frame and (np.diff(order) > 0).all() and ours.is_polars <= theirs.is_polars
     return domain if is_alike else frame.iloc[:, order]
+
+
+def _in_float32(frame: pd.DataFrame, places: list[int]) -> pd.DataFrame:
+    """A file's 0.7 is the data's 0.7, which in float32 is a little less."""
+    wide = [frame.columns[place] for place in places if frame.dtypes.iloc[place] == np.float64]
+    return frame.astype(dict.fromkeys(wide, np.float32)) if wide else frame
 
 
 def _with_none(frame: pd.DataFrame, place: int) -> pd.DataFrame:
