@@ -611,3 +611,15 @@ def test_a_domain_takes_float32_from_like_or_from_the_data_of_an_audit(tmp_path,
     pd.DataFrame({"ltv": [0.7, 1], "sex": [0, 1]}).to_csv(tmp_path / "domain.csv", index=False)
     check = {"kind": "invariance", "columns": [sex], "domain": tmp_path / "domain.csv"}
     assert not bw.audit(model=model, data=rows, check=[check]).passed
+
+
+@pytest.mark.parametrize(
+    ("constraint", "step", "wide"),
+    [("a + b <= 1", None, []), ("100 * a <= 80", None, []), ("a <= b", 0.1, []), ("a <= b", None, ["b"])],
+)
+def test_a_constraint_that_float32_would_settle_otherwise_is_refused(constraint, step, wide):
+    X = pd.DataFrame(np.float32([[0.2, 0.8], [0.1, 0.7]]), columns=["a", "b"])
+    model = DecisionTreeClassifier().fit(X, [0, 1])
+    assert len(bw.verify(model, X, epsilon=0.3, constraints=["a <= b", "b < 0.9"])) == 2
+    with pytest.raises(bw.InputError, match="is float32, in which the constraint"):
+        bw.verify(model, X.astype(dict.fromkeys(wide, float)), epsilon=0.3, step=step, constraints=constraint)

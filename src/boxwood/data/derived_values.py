@@ -35,7 +35,7 @@ def check_derived_values(table: Table, upper: Table | None = None) -> None:
         assert column.formula is not None
         inputs, is_checked = column.formula.term.columns(), np.ones(len(table), dtype=bool)
         if upper is None:
-            _refuse_narrow_inputs(table, column.formula)
+            refuse_narrow_inputs(table, column.formula)
         else:
             is_checked = (table.values[:, inputs] == upper.values[:, inputs]).all(axis=1)
         if (is_refused := is_checked & ~column.takes(ours)).any():
@@ -120,7 +120,7 @@ def _refuse_other_last_bits(model: TreeModel, table: Table, index: int, theirs: 
     )
 
 
-def _refuse_narrow_inputs(table: Table, formula: Formula) -> None:
+def refuse_narrow_inputs(table: Table, formula: Formula) -> None:
     """pandas would compute in float32, let short integers wrap around, or add booleans as `or` does."""
     terms = list(formula.term.walk())
     may_wrap = any(term.operator in ("add", "subtract", "multiply", *INEXACT, "sqrt") for term in terms)

@@ -186,15 +186,19 @@ class Table:
 
     def holds_float32(self, index: int) -> bool:
         """Whether the user's values in this column are float32, by the table or by the model."""
-        column, place, container = self.columns[index], self.places[index], self.container
+        column = self.columns[index]
         if self.derived[index]:
             return False
         if column.is_float32 or any(as_written(value) != value for value in column.categories or ()):
             return True
-        if place is None:
-            return False
-        dtype = container.array.dtype if container.frame is None else container.frame.dtypes.iloc[place]
-        return bool(numpy_dtype_of(dtype) == np.float32)
+        return bool(self.dtype_of(index) == np.float32)
+
+    def dtype_of(self, index: int) -> Any:
+        """The NumPy type of the user's column; that of objects if the table lacks it."""
+        if (place := self.places[index]) is None:
+            return np.dtype(object)
+        frame = self.container.frame
+        return numpy_dtype_of(self.container.array.dtype if frame is None else frame.dtypes.iloc[place])
 
     def rounds_for_the_model(self, index: int) -> bool:
         """Whether the user's values are float32, although the model's own column does not round them."""

@@ -173,7 +173,7 @@ def basic_choices(table: Table, moves: Moves) -> Choices:
     pinned = is_dummy & names.mask(moves.get("fixed"), "fixed")
     cost, constraints = (
         _read_cost(table, moves.get("cost"), groups),
-        read_constraints(table, moves.get("constraints")),
+        read_constraints(table, moves.get("constraints"), grid),
     )
     return Choices(whole, grid, cost, groups, pinned, table.marked([]), constraints=constraints)
 

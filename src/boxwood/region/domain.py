@@ -8,7 +8,12 @@ import pandas as pd
 
 from boxwood.arrays import Bools
 from boxwood.data.containers import to_polars
-from boxwood.data.derived_values import check_derived_values, refuse_misspelt_texts, refuse_rounded_columns
+from boxwood.data.derived_values import (
+    check_derived_values,
+    refuse_misspelt_texts,
+    refuse_narrow_inputs,
+    refuse_rounded_columns,
+)
 from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
@@ -140,6 +145,8 @@ def rows_in_domain(
         refuse_misspelt_texts(shown)
         table, allowed, sets = _extent_of(shown, table, coded)
     else:
+        for formula in filter(None, (column.formula for column in table.columns)):
+            refuse_narrow_inputs(table, formula)
         coder, is_named_whole = Coder(table), table.names.mask(given.get("integer"), "integer")
         allowed = {
             i: coder.listed(i, sets[i], "domain", is_whole=is_named_whole[i])
