@@ -14,8 +14,8 @@ from boxwood.arrays import Array, Bools, Ints
 from boxwood.data.sparse_rows import SparseRows, take_rows
 from boxwood.errors import InputError
 from boxwood.importers.hints import refuse_other_tables
-from boxwood.model.columns import numpy_dtype_of
 from boxwood.model.model import InputHabits
+from boxwood.model.polars_frames import to_polars
 
 _KINDS = {"boolean": "b", "integer": "i", "floating": "f", "mixed-integer-float": "f", "decimal": "f"}
 
@@ -167,19 +167,3 @@ def _from_polars(frame: Any) -> pd.DataFrame:
         return series.astype("category") if column.dtype in (polars.Categorical, polars.Enum) else series
 
     return pd.DataFrame({column.name: convert(column) for column in frame.get_columns()})
-
-
-def to_polars(frame: pd.DataFrame) -> Any:
-    import polars
-
-    def convert(name: str, column: pd.Series) -> Any:
-        series = polars.Series(name, column.astype(object).where(column.notna(), None).tolist(), strict=False)
-        if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
-            return series.cast(polars.Enum(list(column.cat.categories)))
-        if series.dtype == polars.Null and column.dtype.kind != "f":
-            return series.cast(polars.Boolean if column.dtype.kind == "b" else polars.String)
-        if column.dtype.kind in "iuf":  # a pipeline computes in the precision that it is given
-            return series.cast(polars.Series(np.zeros(0, numpy_dtype_of(column.dtype))).dtype)
-        return series
-
-    return polars.DataFrame([convert(name, column) for name, column in frame.items()])

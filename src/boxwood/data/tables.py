@@ -42,6 +42,8 @@ class Table:
     names: Names
     used: Bools
     """The columns that matter to the model; all that it reads, unless a model says otherwise."""
+    meets_thresholds: bool = False
+    """Whether the model has thresholds, at which the last bit of a value matters."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -191,7 +193,15 @@ class Table:
             return False
         if column.is_float32 or any(as_written(value) != value for value in column.categories or ()):
             return True
-        return bool(self.dtype_of(index) == np.float32)
+        return bool(self.float32[index])
+
+    @cached_property
+    def float32(self) -> Bools:
+        """The columns that the user's table holds as float32."""
+        if self.container.frame is None:
+            return np.full(len(self.columns), self.container.array.dtype == np.float32)
+        dtypes = [numpy_dtype_of(dtype) for dtype in self.container.frame.dtypes]
+        return np.array([place is not None and dtypes[place] == np.float32 for place in self.places])
 
     def dtype_of(self, index: int) -> Any:
         """The NumPy type of the user's column; that of objects if the table lacks it."""

@@ -14,6 +14,7 @@ from boxwood.model.columns import Column, is_number
 from boxwood.model.spellings import Lookalikes, as_written, likely_originals, plain_spelling
 
 _GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+_PADDED = "is known to the model with and without leading spaces; use a Parquet file"
 _BOOLEANS = {"true": True, "false": False}
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[-+](?![\d.]*$))")
@@ -49,7 +50,7 @@ def column_reader(column: Column | None, notation: Notation) -> Callable[[Cells]
         return lambda cells: pd.Series([unescape(text) for text in cells.texts], dtype=object)
     if column.categories is None:
         return lambda cells: _numbers(_in_notation(cells, notation), notation)
-    if column.passed_as == "given" and not column.categories:
+    if column.is_opaque:
         return lambda cells: _numbers_or_text(cells, notation)
     return _Categories(column, notation).read
 
@@ -59,8 +60,11 @@ def _numbers_or_text(cells: Cells, notation: Notation) -> pd.Series:
     if all(map(is_value, set(cells.texts))):
         numbers = _numbers(_in_notation(cells, notation), notation)
         # As for pandas, 12 is an integer: a step that reads it as text would tell it from 12.0.
-        are_integers = all(re.fullmatch(r"\s*[-+]?\d{1,15}\s*", text) for text in set(cells.texts))
-        return numbers.astype(np.int64) if are_integers else numbers
+        are_integers = all(re.fullmatch(r"\s*[-+]?\d+\s*", text) for text in set(cells.texts))
+        return pd.Series(list(map(int, cells.texts))) if are_integers else numbers
+    for text in dict.fromkeys(cells.texts):
+        if text and text.casefold() in _GAPS:
+            raise cells.error(text, "could be a gap or a text; leave a gap empty, or use a Parquet file")
     return pd.Series([unescape(text) or np.nan for text in cells.texts], dtype=object)
 
 
@@ -96,6 +100,7 @@ class _Categories:
         self._written = {plain_spelling(c): c for c in self._written.values()} | self._written
         self._has_objects = not all(map(is_number, self._written.values()))
         self._known = {as_written(category): category for category in self._known} | self._known
+        self._gap = None if None in self._known else np.nan
         self._lookalikes = Lookalikes(self._names)
         self._unpadded: dict[str, list[str]] = {}
         for name in self._names:
@@ -114,9 +119,7 @@ class _Categories:
             any(name != whole == name.lstrip(" ") for name in self._unpadded.get(bare, ()))
             and whole in self._known
         ):
-            raise cells.error(
-                text, "is known to the model with and without leading spaces; use a Parquet file"
-            )
+            raise cells.error(text, _PADDED)
         if whole in self._known:
             return self._known[whole]
         if re.fullmatch(r"#(VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)", bare):
@@ -124,7 +127,11 @@ class _Categories:
         if bare in self._written and (self._names or not self._notation.doubt(bare)):
             return self._written[bare]
         if (recognises := self._column.recognises) and bare:
-            return next(filter(recognises, [whole, bare, *likely_originals(bare)]), bare)
+            if recognises(whole) and recognises(f" {whole}"):
+                raise cells.error(text, _PADDED)
+            is_a_gap = self._column.accepts_missing and bare.casefold() in _GAPS
+            spellings = [whole, bare, *likely_originals(bare)]
+            return next(filter(recognises, spellings), self._gap if is_a_gap else bare)
         # Mojibake can end in a no-break space, so the cell is also tried before it is stripped.
         if alike := self._unpadded.get(bare) or self._lookalikes.of(whole) or self._lookalikes.of(bare):
             if len(alike) > 1:
@@ -135,7 +142,7 @@ class _Categories:
             raise cells.error(text, fault)
         # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
         if bare.casefold() in _GAPS and (self._column.accepts_missing or not bare):
-            return None if None in self._known else np.nan
+            return self._gap
         if self._has_objects:  # such as dates, which have too many notations for a cell to pass as unseen
             if (category := self._written.get(plain_spelling(bare))) is None and not _DAY.fullmatch(
                 plain_spelling(bare)

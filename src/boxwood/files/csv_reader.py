@@ -10,7 +10,9 @@ import pandas as pd
 
 from boxwood.errors import InputError
 from boxwood.files.cell_table import read_table
+from boxwood.files.csv_cells import is_value
 from boxwood.files.layout import Record, column_meanings, find_layout
+from boxwood.model.columns import Column
 from boxwood.model.model import Model
 
 _SEPARATORS = ",;\t|"
@@ -37,17 +39,34 @@ def read_csv(
     if encoding is None:
         raise InputError(_NOT_TEXT)
 
-    def records(separator: str) -> Iterator[Record]:
+    def records(separator: str, *, skips_spaces: bool = True) -> Iterator[Record]:
         text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=skips_spaces)
         return ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
 
     try:
         splits = {separator: records(separator) for separator in _SEPARATORS}
         layout = find_layout(splits, model, label, ignore, dialect.header)
         meanings = column_meanings(layout.header, model, label, ignore)
+        _refuse_padded_cells(records(layout.separator, skips_spaces=False), layout.header, meanings)
         return read_table(lambda: records(layout.separator), layout, meanings, dialect.decimal)
     except UnicodeError:
         raise InputError(_NOT_TEXT) from None
     except csv.Error as error:
         raise InputError(f"it is not valid CSV: {error}") from None
+
+
+def _refuse_padded_cells(records: Iterator[Record], header: list[str], meanings: list[Column | None]) -> None:
+    """A step that is not mirrored does not say whether it was fitted on " a" or on "a"."""
+    held = [i for i, column in enumerate(meanings) if column and column.is_opaque]
+    for line, cells in records if held else ():
+        for place in (place for place in held if place < len(cells)):
+            if (
+                cells[place].startswith(" ")
+                and cells[place].strip() not in header
+                and not is_value(cells[place])
+            ):
+                raise InputError(
+                    f"line {line}, column {header[place]!r}: the space that {cells[place]!r} starts with "
+                    "may be part of the text; use a Parquet file"
+                )

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import numbers
-import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from boxwood.errors import InputError, ModelError
@@ -33,6 +33,7 @@ from boxwood.importers.thresholds import read_cuts, with_stated_threshold
 from boxwood.model.columns import loose_name, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
+from boxwood.model.polars_frames import to_polars
 
 _MEANT_FOR = {
     "base_score": "base_score= (--base-score) is for an XGBoost dump",
@@ -234,14 +235,14 @@ def _with_gaps_of(table: Any, model: Model) -> Model:
 
 
 def _with_float32_of(like: Any, model: Model) -> Model:
-    dtypes = Hints(tables=(like,)).dtypes([column.name for column in model.columns])
-    columns = tuple(
-        replace(column, is_shown_as_float32=True)
-        if numpy_dtype_of(dtype) == np.float32 and column.dtype is None and not column.is_unread
-        else column
-        for column, dtype in zip(model.columns, dtypes, strict=True)
+    """The table may also have columns that the model does not read, which a constraint can name."""
+    names = [*(column.name for column in model.columns), *getattr(like, "columns", ())]
+    shown = frozenset(
+        index if name is None else loose_name(name)
+        for index, (name, dtype) in enumerate(zip(names, Hints(tables=(like,)).dtypes(names), strict=True))
+        if numpy_dtype_of(dtype) == np.float32
     )
-    return model if all(map(operator.is_, columns, model.columns)) else replace(model, columns=columns)
+    return model if shown == model.shown_as_float32 else replace(model, shown_as_float32=shown)
 
 
 def _remembering(like: Any, model: Model) -> Model:
@@ -249,13 +250,15 @@ def _remembering(like: Any, model: Model) -> Model:
     if (marked := _with_float32_of(like, _with_gaps_of(like, model))) is model:
         return model
     marked = replace(marked, with_table=model.with_table and partial(_again_like, like, model.with_table))
+    if isinstance(marked, NetworkModel) and marked.as_trees:
+        marked = replace(marked, as_trees=partial(_again_like, like, marked.as_trees))
     if marked.users_object is not None:
         note_attributes(marked)
     return marked
 
 
-def _again_like(like: Any, with_table: Any, table: Any) -> Model:
-    return _remembering(like, with_table(table))
+def _again_like(like: Any, import_again: Any, *table: Any) -> Model:
+    return _remembering(like, import_again(*table))
 
 
 def _refuse_unread(hints: Hints, read: tuple[str, ...], what: str) -> None:
@@ -290,6 +293,9 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
         model = _with_gaps_of(table, model)
     if model.habits.computes_in_input_precision:
         model = replace(model, narrow_dtypes=hints.narrow_dtypes([column.name for column in model.columns]))
+        if model.library and hints.rows_are_polars and model.has_float32:
+            # Some steps widen polars' Float32 and others do not, so checks and replays get the real thing.
+            model = replace(model, library=model.library.wrapped(partial(partial, _called_on_polars)))
     habits = model.habits
     varies = habits.depends_on_table or habits.computes_in_input_precision or habits.sparse_rows != "allowed"
     if varies and not model.with_table:
@@ -309,7 +315,11 @@ def _load(source: Any, hints: Hints, like: Any, *, may_change: bool = False) -> 
 
 def _in_its_best_form(estimator: Any, hints: Hints) -> Model:
     """A linear model is a network, whose searches are the faster, unless all its columns are binned."""
-    model = import_object(estimator, hints)
+    model = import_object(estimator, hints := replace(hints, outermost=estimator))
     if isinstance(model, NetworkModel) and model.as_trees and model.is_piecewise_constant:
         return import_object(estimator, replace(hints, as_trees=True))
     return model
+
+
+def _called_on_polars(function: Any, table: Any) -> Any:
+    return function(to_polars(table.rename(columns=str)) if isinstance(table, pd.DataFrame) else table)

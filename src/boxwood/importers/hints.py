@@ -64,6 +64,8 @@ class Hints:
     trust_pickle: bool = False
     formulas: Mapping[str, Formula] = field(default_factory=dict)
     """Those that `derived` states, for a step that adds their columns."""
+    outermost: Any = None
+    """The estimator that gets the user's table, as opposed to one inside it."""
     as_trees: bool = False
     """Read a linear model as trees and curves, and not as a network with no hidden layer."""
 
@@ -86,6 +88,11 @@ class Hints:
     def rows_are_sparse(self) -> bool:
         tables = [table for table in self.tables if not isinstance(table, PeerCategories)]
         return bool(tables) and bool(sparse.issparse(tables[-1]))
+
+    @property
+    def rows_are_polars(self) -> bool:
+        tables = [table for table in self.tables if not isinstance(table, FurtherValues)]
+        return bool(tables) and hasattr(tables[-1], "get_columns")
 
     def peer_categories(self, position: int) -> list[str]:
         return [text for t in self.tables if isinstance(t, PeerCategories) for text in t.get(position, ())]
@@ -112,7 +119,7 @@ class Hints:
     def narrow_dtypes(self, names: Sequence[str | None]) -> tuple[tuple[int, str], ...]:
         """The columns on which NumPy does not compute as it does on float64, each with its type."""
         return tuple(
-            (index, str(dtype))
+            (index, f"{dtype} in polars" if self.rows_are_polars else str(dtype))
             for index, dtype in enumerate(self.dtypes(names))
             if numpy_dtype_of(dtype).char in "?bhef" or dtype.kind == "u"
         )

@@ -61,8 +61,6 @@ class Column:
     """Closed intervals inside the limits that the library also refuses, such as the 0 of a logarithm."""
     dtype: Any = field(default=None, repr=False)
     """Set if the library must get the column as the user's table has it."""
-    is_shown_as_float32: bool = field(default=False, repr=False)
-    """The table given as `like` has float32 here, so a domain that is no table means float32 values."""
     is_also_a_number: bool = field(default=False, repr=False)
     """One part of the model encodes it and another reads it as a number. If possible, it is numeric."""
     is_truncated_in_part: bool = field(default=False, repr=False)
@@ -98,6 +96,11 @@ class Column:
     def is_unread(self) -> bool:
         """Whether a table may lack it."""
         return self.ignored or self.formula is not None
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it goes to a step that is not mirrored, and nothing says what it holds."""
+        return self.passed_as == "given" and not self.categories
 
     @property
     def is_float32(self) -> bool:

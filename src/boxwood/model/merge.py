@@ -57,7 +57,8 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
     merged = TreeModel(
         kind, columns, None, trees, scoring, habits=habits, derived=derived, gap_if_absent=gaps
     )
-    return replace(merged, terms=joined(terms)), outputs
+    shown = frozenset().union(*(model.shown_as_float32 for model in models))
+    return replace(merged, terms=joined(terms), shown_as_float32=shown), outputs
 
 
 def _side_by_side(functions: Sequence[Any], table: Any) -> Any:
@@ -85,7 +86,6 @@ def common_column(columns: Sequence[Column]) -> Column:
         dtype=next((column.dtype for column in (*read, *columns) if column.dtype is not None), None),
         held_by=max(column.held_by for column in read),
         is_whole=any(column.is_whole for column in read),
-        is_shown_as_float32=any(column.is_shown_as_float32 for column in read),
     )
     values = [value for column in coded for value in column.categories or () if value is not None]
     if numeric and all(column.matches_by_value for column in coded) and are_plain_numbers(values):
@@ -104,7 +104,6 @@ def _common_number(common: Column, numeric: list[Column], coded: list[Column]) -
         dtype=np.dtype(object) if as_objects else common.dtype,
         held_by=common.held_by,
         is_whole=common.is_whole,
-        is_shown_as_float32=common.is_shown_as_float32,
         is_also_a_number=bool(coded) or any(column.is_also_a_number for column in numeric),
         gap_is_category=any(column.gap_is_category for column in (*numeric, *coded)),
         limits=(max(lows), min(highs)),

@@ -98,6 +98,8 @@ class Model(ABC):
     """The columns that were stated to follow from no others; None if that was stated of all."""
     narrow_dtypes: tuple[tuple[int, str], ...] = ()
     """Those of the table that it was imported for; see `Hints.narrow_dtypes`."""
+    shown_as_float32: frozenset[str | int] = frozenset()
+    """The columns of `like` that are float32, by `loose_name` or else by position. A domain takes that."""
     remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
     """Work that need not be done again for this model: its imports for other dtypes, and passed checks."""
 
@@ -137,6 +139,11 @@ class Model(ABC):
 
     @property
     def scores_are_probabilities(self) -> bool:
+        return False
+
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether the last bit of an input can change its score by more than rounding."""
         return False
 
     @property

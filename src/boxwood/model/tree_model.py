@@ -17,7 +17,7 @@ from boxwood.model.model import Model
 from boxwood.model.recoding import Recoding
 from boxwood.model.scoring import Argmax, Link, Scoring
 from boxwood.model.steps import cast_to, looking_up
-from boxwood.model.trees import FlatEnsemble, Route, groups_of
+from boxwood.model.trees import LEAF, FlatEnsemble, Route, groups_of
 from boxwood.texts import counted
 
 MAX_CLASSES = 4096
@@ -94,6 +94,10 @@ class TreeModel(Model):
     def scores_are_probabilities(self) -> bool:
         is_a_vote = self.link.squash == "none" and self.link.has_probabilities
         return self.classes is not None and is_a_vote and self.n_outputs == len(self.classes)
+
+    @cached_property
+    def has_thresholds(self) -> bool:
+        return bool((self.trees.column != LEAF).any())
 
     @property
     def has_grades(self) -> bool:

@@ -72,7 +72,7 @@ def _refuse_float32_arithmetic(table: Table, condition: Term, grid: Grid, where:
         makes_float64 = len(columns) > 1 and any(
             grid.denominator[index] > 1 or table.dtype_of(index) == np.float64 for index in columns
         )
-        if narrow and (makes_float64 or not are_bare):
+        if narrow and table.meets_thresholds and (makes_float64 or not are_bare):
             raise InputError(
                 f"column {table.names[narrow[0]]!r} is float32, in which {where} holds of other values; "
                 "convert it to float64, both here and where the model runs"

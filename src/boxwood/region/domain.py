@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Bools
-from boxwood.data.containers import to_polars
 from boxwood.data.derived_values import (
     check_derived_values,
     refuse_misspelt_texts,
@@ -18,8 +17,9 @@ from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
-from boxwood.model.columns import Column, numpy_dtype_of
+from boxwood.model.columns import Column, loose_name, numpy_dtype_of
 from boxwood.model.model import Model
+from boxwood.model.polars_frames import to_polars
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder, named_categories, refuse_strangers
 from boxwood.region.choices import Choices, basic_choices, read_groups
@@ -306,7 +306,7 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
             is_taken = column.accepted(near_one) == near_one
             value = near_one if is_taken else column.accepted(np.maximum(values.values[:1], -1e30))
             point[names[index]] = pd.Series(value, dtype=column.dtype)
-        if column.is_shown_as_float32 and point[names[index]].dtype == np.float64:
+        if _is_shown_as_float32(model, index) and point[names[index]].dtype == np.float64:
             point[names[index]] = point[names[index]].astype(np.float32)
     return pd.DataFrame(point)
 
@@ -333,7 +333,13 @@ def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
 
 
 def _mixes_precisions(model: Model) -> bool:
-    return len({column.is_shown_as_float32 for column in model.columns}) > 1
+    return len({_is_shown_as_float32(model, index) for index in range(len(model.columns))}) > 1
+
+
+def _is_shown_as_float32(model: Model, index: int) -> bool:
+    """A model that computes in its input's dtype has that in its columns already."""
+    column = model.columns[index]
+    return column.dtype is None and bool({index, loose_name(column.name)} & model.shown_as_float32)
 
 
 def _a_category_of(column: Column, given: ValueSet | None, where: str) -> Any:

@@ -10,6 +10,7 @@ from boxwood.arrays import Bools, Floats
 from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
+from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.model import InputHabits
 from boxwood.quiet import quietly
 from boxwood.region.choices import LIMITED_DUMMY, Choices
@@ -17,7 +18,7 @@ from boxwood.region.options import Moves
 from boxwood.region.values import float32_span, read_range
 from boxwood.texts import column_name, number
 
-_DECIMALS, _ROUNDING_ULPS, _MOST_SHOWN = 6, 2, 6
+_DECIMALS, _FLOAT32_DECIMALS, _ROUNDING_ULPS, _MOST_SHOWN = 6, 4, 2, 6
 ONE_UNIT = object()
 """In place of an epsilon, for distances."""
 _STAYS_FIXED = "it is categorical or boolean, so no distance applies; name it in `free` to let it change"
@@ -44,6 +45,8 @@ class Perturbation:
     """For a scale that was named: the units that came of it, in words."""
     left_out: tuple[int, ...] = ()
     """The columns of numbers that one epsilon for all does not move, because they are categories."""
+    in_float32: Bools | None = None
+    """The columns whose values are float32, if there are any and the model has thresholds."""
 
     @classmethod
     def resolve(cls, table: Table, habits: InputHabits, choices: Choices, epsilon: Any, moves: Moves) -> Self:
@@ -134,7 +137,8 @@ class Perturbation:
             )
         stays = (steps > 0) & table.categorical & table.used & ~is_fixed & ~is_free
         left_out = tuple(np.flatnonzero(stays & table.holds_numbers).tolist()) if stays.any() else ()
-        return cls(down, up, floor, ceiling, is_share, clip is not None, note, left_out)
+        in_float32 = table.float32 if table.meets_thresholds and table.float32.any() else None
+        return cls(down, up, floor, ceiling, is_share, clip is not None, note, left_out, in_float32)
 
     @property
     def units(self) -> Floats:
@@ -165,10 +169,27 @@ class Perturbation:
         if self._has_short_decimals:
             _reach_exact_decimals(lower, rows, -1)
             _reach_exact_decimals(upper, rows, 1)
+            if self.in_float32 is not None:
+                self._reach_float32_decimals(lower, upper, rows)
         lower, upper = np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
         return (
             (np.minimum(lower, rows), np.maximum(upper, rows)) if self.may_start_outside else (lower, upper)
         )
+
+    def _reach_float32_decimals(self, lower: Floats, upper: Floats, rows: Floats) -> None:
+        """Float32's 0.9 and 0.3 add up to its 1.2, which in float64 is a little further than 0.3."""
+        with np.errstate(all="ignore"):
+            written = np.round(rows, _FLOAT32_DECIMALS)
+            places = np.nonzero((written.astype(np.float32) == rows) & self.in_float32 & (lower < upper))
+            written = written[places]
+            sizes = np.where(self.is_share[places[1]], np.abs(written), 1.0)
+            for ends, reach, outer in ((lower, -self.down, np.fmin), (upper, self.up, np.fmax)):
+                moves = np.broadcast_to(reach, rows.shape)[places] * sizes
+                end = np.round(written + moves, _DECIMALS)
+                is_written = _is_a_short_decimal(np.round(moves, 2 * _DECIMALS)) & (np.abs(end) < FLOAT32_MAX)
+                added = written.astype(np.float32) + moves.astype(np.float32)
+                reached = outer(ends[places], outer(end.astype(np.float32), added))
+                ends[places] = np.where(is_written, reached, ends[places])
 
     @cached_property
     def _has_short_decimals(self) -> bool:

@@ -8,12 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.data.containers import to_polars
 from boxwood.data.tables import Table
 from boxwood.model.columns import Column, numpy_dtype_of
 from boxwood.model.derivation import values_in
 from boxwood.model.floats import off_the_edge_of_zero
 from boxwood.model.model import Model
+from boxwood.model.polars_frames import to_polars
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.region import Block
 

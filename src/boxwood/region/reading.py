@@ -144,6 +144,9 @@ def region_between(
         check_rows(coded, choices.constraints)
     if rows is None or all(rows.places[index] is None for index in np.flatnonzero(rows.derived)):
         check_derived_values(low, high)
+    are_equal = (np.array_equal(low.rows(part), high.rows(part), equal_nan=True) for part in low.parts())
+    if not (region.moves_unread or all(are_equal)):
+        region.require_movement()
     for table in (low, high) if rows is None else (rows,):
         refuse_unstated_relations(model, table, region)
     return LabelledRegion(model, region, indices)
@@ -212,12 +215,25 @@ def _read_table(
             raise InputError(
                 "the model has no column names, and the table's numbered columns are out of order; sort them"
             )
+    _refuse_rounded_integers(model, table)
     refuse_rounded_columns(model, table)
     refuse_misspelt_texts(table)
     if model.habits.computes_in_input_precision or not model.has_float32:
         check_reading(model, table, label, most)
     check_derived_alone(model, table, most)
-    return table
+    return replace(table, meets_thresholds=model.has_thresholds)
+
+
+def _refuse_rounded_integers(model: Model, table: Table) -> None:
+    """The rows may be small enough for float32, and the values that they move to not."""
+    if model.habits.casts_integer_arrays_to_float32 and isinstance(model, TreeModel):
+        is_of_integers = table.container.frame is None and table.container.array.dtype.kind in "iu"
+        sizes = np.abs(model.ensemble().cell_top)
+        if is_of_integers and ((sizes > 2**24) & (sizes < 2**64)).any():
+            raise InputError(
+                "the array has integers, which the model rounds beyond 2**24, where it has thresholds; "
+                "convert it to float64, both here and where the model runs"
+            )
 
 
 def without_labels(data: Any, labels: Any) -> Any:

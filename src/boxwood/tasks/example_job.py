@@ -23,7 +23,7 @@ from boxwood.search.properties import Property
 from boxwood.search.searcher import Searcher
 from boxwood.tasks.options import Solving
 
-_OUTSIDE = "the example that was found lies outside the region once it is rounded"
+OUTSIDE = "the example that was found lies outside the region once it is rounded"
 _TIED = "the row lies at a near-tie, which the model settles differently from one batch to the next"
 
 
@@ -120,7 +120,7 @@ class ExampleJob(ABC):
                 records.upper[row], records.reason[row] = np.inf, self.searcher.near_tie
         found = np.flatnonzero(records.has_example[rows])
         outside = rows[found[~self.block.contains(rows[found], inputs[found])]]
-        records.upper[outside], records.reason[outside] = np.inf, _OUTSIDE
+        records.upper[outside], records.reason[outside] = np.inf, OUTSIDE
         is_the_row = ~self._are_changed(inputs, rows)
         tied = rows[is_the_row & records.has_example[rows] & ~are_met(records.prediction[rows])]
         records.lower[tied], records.upper[tied], records.reason[tied] = 0.0, np.inf, _TIED

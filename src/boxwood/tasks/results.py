@@ -23,6 +23,7 @@ from boxwood.run import journal
 from boxwood.run.progress import ProgressBar
 from boxwood.run.records import NOT_REACHED, SIZE_MEASURES, Finished, Kind
 from boxwood.run.runner import JobFactory, run
+from boxwood.search.links.room import pinned_rows
 from boxwood.tasks.options import Options
 from boxwood.texts import counted
 
@@ -158,6 +159,10 @@ class Results(ABC, Generic[Kind]):
 class RowResults(Results[Kind], Generic[Kind, Totals]):
     """Every attribute is in the order of the rows."""
 
+    def __init__(self, model: Model, region: Region, records: Kind) -> None:
+        super().__init__(model, region, records)
+        self._are_pinned = np.zeros(len(records.reason), dtype=bool)
+
     @property
     def held_by_gaps(self) -> Bools:
         """The rows in which a gap kept a column from moving."""
@@ -170,7 +175,11 @@ class RowResults(Results[Kind], Generic[Kind, Totals]):
 
     @cached_property
     def _has_no_room(self) -> Bools:
-        return self.region.unmoved()
+        return self.region.unmoved() | self._are_pinned
+
+    def fill(self, make_job: JobFactory, options: Options, inputs_a_row: int = 1) -> Self:
+        self._are_pinned = pinned_rows(self.model, self.region)
+        return super().fill(make_job, options, inputs_a_row)
 
     def journal_line(self, finished: Finished[Kind]) -> bytes:
         return journal.line_of(finished)
@@ -232,6 +241,7 @@ class RowResults(Results[Kind], Generic[Kind, Totals]):
                 delattr(part, name)
         part.region, part._records = self.region.take(rows), self._records.take(rows)
         part._table, part.outcomes = part.region.table, self.outcomes[rows]
+        part._are_pinned = self._are_pinned[rows]
         return part
 
     def effort(self) -> pd.DataFrame:

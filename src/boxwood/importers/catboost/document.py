@@ -199,7 +199,12 @@ class _SplitReader:
 
     def __init__(self, document: Any, hints: Hints) -> None:
         features = document["features_info"]
-        self._features = Features(features, hints)
+        options = document["model_info"].get("params", {}).get("data_processing_options", {})
+        # Inside another estimator, the steps before it still read those columns.
+        is_outermost = hints.outermost is None or type(hints.outermost).__module__.startswith("catboost")
+        self._features = Features(
+            features, hints, options.get("ignored_features", ()) if is_outermost else ()
+        )
         self.statistics = Statistics(document, self._features, hints.free)
         self.columns = self._features.columns(self.statistics.known_hashes, self.statistics.held)
         self.has_categories = all(column.categories != () for column in self.columns)

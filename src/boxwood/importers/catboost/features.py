@@ -18,7 +18,8 @@ HASH_MASK = 2**32 - 1
 
 
 class Features:
-    def __init__(self, features: Any, hints: Hints) -> None:
+    def __init__(self, features: Any, hints: Hints, ignored: Collection[int]) -> None:
+        self._ignored = ignored
         self._floats = {f["feature_index"]: f for f in features.get("float_features", ())}
         self._categorical = {f["feature_index"]: f for f in features.get("categorical_features", ())}
         flat = {f["flat_feature_index"]: f for f in (*self._floats.values(), *self._categorical.values())}
@@ -59,9 +60,16 @@ class Features:
     ) -> tuple[Column, ...]:
         """`counted` gives the hashes in a column's statistics, and whether they are sure to be all."""
         columns = [Column(name) for name in self._names]
+        for feature in self._floats.values():
+            if (index := feature["flat_feature_index"]) in self._ignored and not feature.get("borders"):
+                columns[index] = Column(self._names[index], ignored=True)
         for index, hashes in self._hash_of.items():
             in_statistics, is_complete = counted(index)
             tested, name = self._one_hot[index] | in_statistics, self._names[index]
+            if index in self._ignored and name is not None and is_complete and not tested:
+                # CatBoost refuses a float even here.
+                columns[index] = Column(name, ignored=True, accepts_missing=False, dtype=np.dtype(np.int64))
+                continue
             if unnamed := tested - set(hashes.values()):
                 strangers = [value for value, hashed in hashes.items() if hashed not in tested]
                 _refuse_mangled(strangers, unnamed, f"column {index if name is None else name!r}")

@@ -78,6 +78,7 @@ def _of_category_encoders(encoder: Any) -> Encoding:
         has_gap = len(gaps) > 0 and not (gaps.ndim == 1 and (gaps == -2).all())  # -2 marks an unseen gap
         # With any other setting, that mark also replaces the code of a gap that it has seen.
         may_know_gaps = not has_gap and getattr(numbered, "handle_missing", "value") not in ("value", "error")
+        may_know_gaps |= bool(lists_some and len(gaps) and not has_gap)  # the user chose that number
         categories = tuple(mapping.index.dropna().tolist())
         known[names.index(name)] = Known(categories, has_gap, False, lists_some, True, may_know_gaps)
     return Encoding(known, _sources_by_trial(encoder, names, known))

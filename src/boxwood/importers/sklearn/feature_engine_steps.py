@@ -68,7 +68,8 @@ def _impute(lineage: Lineage, imputer: Any, table: Table) -> list[Feature]:
         if is_number(fill):
             _require_room(lineage, feature, fill)
             steps = [filling(np.nan, fill)]
-        table[name] = feature.then(*steps, fills=(*feature.fills, fill), none_is_a_gap=True)
+        is_a_constant = getattr(imputer, "imputation_method", "missing") == "missing"
+        table[name] = feature.filled(fill, *steps, is_a_constant=is_a_constant, none_is_a_gap=True)
     return list(table.values())
 
 

@@ -45,6 +45,8 @@ class Feature:
     """Values that an imputer takes for gaps."""
     fills: tuple[Any, ...] = ()
     """Values that an imputer puts in their place."""
+    fills_a_constant: bool = False
+    """The first of those was set by hand, so an encoder knows it only if training had a gap."""
     none_is_a_gap: bool = False
     is_scaled: bool = False
     is_indicator: bool = False
@@ -69,6 +71,10 @@ class Feature:
             return replace(self, steps=(*self.steps, *steps), **changes)
         return replace(self, dtype=changes.get("dtype", self.dtype))
 
+    def filled(self, fill: Any, *steps: Step, is_a_constant: bool, **changes: Any) -> "Feature":
+        is_a_constant = self.fills_a_constant if self.fills else is_a_constant and not self.sentinels
+        return self.then(*steps, fills=(*self.fills, fill), fills_a_constant=is_a_constant, **changes)
+
     def binned(self, *steps: Step, dtype: Any = np.float64) -> "Feature":
         """What a step makes of it, if that is constant between the breaks of the last of these steps."""
         return self.then(*steps, is_encoded=True, is_binned=True, dtype=dtype)
@@ -92,7 +98,7 @@ class Lineage:
     known: dict[int, list[Known]] = field(default_factory=dict)
     """For each encoded column of the input, what its encoders know."""
     knows_gap: set[int] = field(default_factory=set)
-    """The columns in which a missing indicator met gaps in training."""
+    """The columns in which a missing indicator, or an encoder behind an imputer, met gaps in training."""
     held_by: dict[int, str] = field(default_factory=dict)
     """The columns that reach a step which is not mirrored."""
     read: set[int] = field(default_factory=set)
@@ -148,6 +154,8 @@ class Lineage:
     def add_categories(self, feature: Feature, known: Known) -> None:
         if feature.is_scaled:
             raise UnsupportedStepError("that makes categories of a scaler's or a missing indicator's output")
+        if feature.fills_a_constant and feature.fills[0] in known.categories:
+            self.knows_gap.add(feature.column)
         readers = [known._replace(categories=(*known.categories, *feature.sentinels))]
         if feature.none_is_a_gap:
             readers = [readers[0]._replace(none_is_a_gap=True)]
@@ -286,7 +294,7 @@ class Lineage:
             if not pd.isna(statistic) or imputer.keep_empty_features:
                 fill = np.array([statistic]).astype(getattr(imputer, "_fill_dtype", object))[0]
                 step = filling(gap, np.float32(fill) if precision == np.float32 else fill)
-                outputs.append(feature.then(step, fills=(*feature.fills, fill)))
+                outputs.append(feature.filled(fill, step, is_a_constant=imputer.strategy == "constant"))
             else:
                 self.dropped.append(feature)
         for feature in map(features.__getitem__, marked):

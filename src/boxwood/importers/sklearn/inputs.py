@@ -91,7 +91,7 @@ def _held(column: Column, index: int, lineage: Lineage, hints: Hints) -> Column:
     )
 
 
-def _categorical(column: Column, known: list[Known], has_indicator: bool, used: list[Use]) -> Column:
+def _categorical(column: Column, known: list[Known], knows_gap: bool, used: list[Use]) -> Column:
     direct = [target for feature, target in used if feature.is_numeric]
     plain: PassedAs = "objects" if any(encoder.as_objects for encoder in known) else "values"
     passed_as = next((target.passed_as for target in direct if target.passed_as != "values"), plain)
@@ -106,7 +106,10 @@ def _categorical(column: Column, known: list[Known], has_indicator: bool, used: 
     if len(none_is_a_gap) > 1 and not are_plain_numbers(categories):
         categories[None] = None
     may_know_gaps = any(encoder.may_know_gaps for encoder in known) or any(t.may_know_gaps for t in direct)
-    met_gaps = has_indicator or any(encoder.has_gap for encoder in known)
+    met_gaps = knows_gap or any(encoder.has_gap for encoder in known)
+    # These readers tell a gap from each category that the others know, and store nothing about training.
+    is_told_apart = len(known) > 1 and any(encoder.lists_some for encoder in known)
+    may_know_gaps |= not met_gaps and (is_told_apart or any(feature.is_indicator for feature, _ in used))
     answers = (target.gap_is_category for target in direct if target.gap_is_category is not False)
     hashed = [target for target in direct if target.recognises]
     is_also_a_number = any(reads_a_number(*use) for use in used)

@@ -16,7 +16,7 @@ from boxwood.importers.derived_columns import columns_read_as_numbers
 from boxwood.model.derivation import following
 from boxwood.model.model import Model
 from boxwood.query.box import Box
-from boxwood.region.region import NOTHING_TO_CHECK, Block, Region
+from boxwood.region.region import Block
 from boxwood.search.space import Space
 
 MOST_NODES = 300
@@ -36,26 +36,6 @@ def space_and_links(model: Model, block: Block) -> tuple[Space, "Links | None"]:
         links = Links(space := Space(model, block, gaps), block, derived)
     links.fit_bounds()
     return space, links
-
-
-def require_room(model: Model, region: Region, is_named: Bools) -> None:
-    """Raise if in every row, interval arithmetic shows that the constraints hold one of these columns."""
-    if not (region.choices.constraints and len(region)):
-        return
-    is_held = is_named & ~region.table.ignored
-    for block in [region.block(np.zeros(1, np.intp))] if region.is_domain else region.blocks():
-        space, links = space_and_links(model, block)
-        assert links is not None
-        has_room, owners = space.bounds.lower < space.bounds.upper, space.recoding.owners
-        for slot, variable in enumerate(links.variables):
-            if is_held[owners[variable]] or owners[variable] in block.choices.dummies:
-                has_room[:, variable] &= links.may_move(slot)
-        moving = set(owners[has_room.any(axis=0)].tolist())
-        moving |= {index for group in block.choices.groups if moving & set(group) for index in group}
-        is_held &= ~np.isin(np.arange(len(is_held)), list(moving))
-        if not is_held.any():
-            return
-    region.table.names.refuse(is_held, f"under the constraints, {NOTHING_TO_CHECK}")
 
 
 class Links:

@@ -17,7 +17,7 @@ from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder
 from boxwood.region.region import NOTHING_TO_CHECK, Region
 from boxwood.region.values import read_value_set
-from boxwood.search.links.links import require_room
+from boxwood.search.links.room import require_room
 from boxwood.tasks.properties.reading import target_classes
 
 Order = int | Floats

@@ -33,6 +33,7 @@ from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.properties import Property
 from boxwood.search.searcher import Searcher, quoted
 from boxwood.search.terms.pairs import TermPairSearcher
+from boxwood.tasks.example_job import OUTSIDE
 from boxwood.tasks.export import MEANING, query_files, relaxed_in
 from boxwood.tasks.options import Solving
 from boxwood.tasks.properties.breaches import are_broken_on_every_platform
@@ -79,8 +80,10 @@ class Setting(NamedTuple):
         answer = self.decide(partial(self.searcher.breaking, self.searcher.boxes.row(0), property_))
         if answer.point is None:
             return Part(VERIFIED if answer.status is Status.NONE else UNPROVEN, answer.reason)
+        if not self.block.admits((witness := self.inputs(answer.point))[None])[0]:
+            return Part(UNPROVEN, OUTSIDE)
         if self.rows is None:
-            return Part(VIOLATED, witness=self.inputs(answer.point))
+            return Part(VIOLATED, witness=witness)
         return self.with_witness(Part(VIOLATED), answer.point, property_)
 
     def largest_rise(self, boxes: Sequence[Box], score: Score, restrict: Any = None) -> Bracket:

@@ -15,7 +15,7 @@ from boxwood.region.constraints import with_constrained_columns
 from boxwood.region.domain import rows_in_domain, table_of, whole_domain
 from boxwood.region.reading import read_rows
 from boxwood.region.region import Region
-from boxwood.search.links.links import require_room
+from boxwood.search.links.room import require_room
 from boxwood.search.properties import class_of_a_probability
 from boxwood.texts import column_name
 

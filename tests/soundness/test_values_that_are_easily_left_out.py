@@ -1,0 +1,128 @@
+"""Gaps, cells and float32 ends that a plain reader counts among the inputs."""
+
+import joblib
+import lightgbm
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from category_encoders import HashingEncoder
+from feature_engine.imputation import AddMissingIndicator
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from zoo import catboost, xgb
+
+import boxwood as bw
+from boxwood.files.read import Reading, read_data
+
+TOWNS = pd.DataFrame({"town": pd.Series(["a", "a", "b", np.nan] * 30, dtype=object), "x": 1.0})
+
+
+def tree():
+    return DecisionTreeClassifier(random_state=0)
+
+
+def imputed(**options):
+    steps = make_pipeline(SimpleImputer(**options), OneHotEncoder(sparse_output=False))
+    return make_pipeline(make_column_transformer((steps, ["town"]), remainder="passthrough"), tree())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(AddMissingIndicator(False, ["town"]), imputed(strategy="most_frequent")),
+        VotingClassifier(
+            [("a", imputed(strategy="most_frequent")), ("b", imputed(strategy="constant"))],
+            voting="soft",
+            weights=[1, 3],
+        ),
+    ],
+)
+def test_free_covers_a_gap_that_only_an_imputer_met(model):
+    model.fit(TOWNS, TOWNS.town.isna())
+    assert model.predict(TOWNS[:4]).tolist() == [False, False, False, True]
+    assert (bw.verify(model, TOWNS[:3], free=["town"]).verdicts != "verified").all()
+
+
+def test_a_cell_that_an_unmirrored_step_could_read_in_two_ways_is_refused(tmp_path):
+    hashing = make_column_transformer((HashingEncoder(max_process=1), ["town"]), remainder="passthrough")
+    model = bw.load_model(make_pipeline(hashing, tree()).fit(TOWNS, TOWNS.town == "a"))
+    for cell in ("NA", " a"):
+        (path := tmp_path / "rows.csv").write_text(f"x,town\n1,{cell}\n1,b\n")
+        with pytest.raises(bw.InputError, match="line 2, column 'town'"):
+            read_data(path, model, Reading())
+    path.write_text("x,town\n1,9007199254740993\n1,2\n")
+    assert read_data(path, model, Reading())[0].town.tolist() == [9007199254740993, 2]
+
+
+def test_na_is_a_gap_to_an_imputer_before_catboost(tmp_path):
+    filling = SimpleImputer(strategy="constant", fill_value="unknown")
+    steps = make_column_transformer((filling, ["town"]), remainder="passthrough")
+    joblib.dump(
+        make_pipeline(steps, catboost(cat_features=[0])).fit(TOWNS, TOWNS.town.isna()), tmp_path / "m.joblib"
+    )
+    (path := tmp_path / "rows.csv").write_text("town,x\nNA,1\na,1\n")
+    model = bw.load_model(tmp_path / "m.joblib", trust_pickle=True)
+    assert read_data(path, model, Reading())[0].town.isna().tolist() == [True, False]
+
+
+def test_a_float32_row_reaches_what_pandas_adds_to_it():
+    X = pd.DataFrame({"x": np.float32([0.9, 1.1, 1.2] * 20)})
+    model = xgb().fit(X, X.x > 1.15)
+    assert model.predict(X[:1] + 0.3) != model.predict(X[:1])
+    assert bw.verify(model, X[:1], epsilon=0.3).verdicts[0] == "violated"
+    assert bw.verify(model, X[:1], epsilon=0.2999).verdicts[0] == "verified"
+
+
+def test_like_shows_float32_to_every_form_of_a_model_and_to_either_of_two():
+    X = pd.DataFrame({"r": np.float32([0.7, 0.8, 0.9] * 20)})
+    domain, only = {"r": list(X.r.unique())}, ["r >= 0.7"]
+    linear = LogisticRegression(C=1e6).fit(X, X.r > 0.75)
+    found = bw.verify_invariance(bw.load_model(linear, like=X), ["r"], domain=domain, constraints=only)
+    assert found.verdict == "violated"
+    old, new = tree().fit(X, X.r > 0.85), bw.load_model(tree().fit(X, (X.r < 0.75) | (X.r > 0.85)), like=X)
+    assert bw.verify_agreement(old, new, domain=domain, constraints=only).verdict == "violated"
+
+
+def test_polars_float32_is_checked_as_polars():
+    X = pl.DataFrame({"x": np.arange(200) % 40}).cast(pl.Float32)
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), StandardScaler(), xgb()).fit(X, X["x"] > 8)
+    try:
+        assert bw.verify(model, X[[0, 8]], epsilon=1).verdicts.tolist() == ["verified", "violated"]
+    except bw.ModelError as error:  # which of the two depends on the last bit of a threshold
+        assert "cannot mirror" in str(error)
+
+
+def test_integers_that_lightgbm_would_round_at_a_threshold_are_refused():
+    X = 2**24 + np.arange(-20, 20)[:, None]
+    model = lightgbm.train(
+        {"min_data_in_leaf": 1, "verbose": -1}, lightgbm.Dataset(X * 1.0, X[:, 0] > 2**24 + 2), 2
+    )
+    with pytest.raises(bw.InputError, match=r"beyond 2\*\*24"):
+        bw.verify(model, X[:1], epsilon=30, within=0.01)
+
+
+def test_rows_that_a_constraint_pins_are_counted_apart():
+    X = pd.DataFrame({"x": [1.0, 2.0, 3.0], "cap": [1.0, 2.0, 9.0]})
+    model = tree().fit(X, [0, 1, 1])
+    moves = {"epsilon": {"x": 1}, "direction": {"x": "up"}, "constraints": ["x <= cap"]}
+    assert bw.verify(model, X, **moves).unmoved.tolist() == [True, True, False]
+    with pytest.raises(bw.InputError, match="nothing can move"):
+        bw.verify(model, X[:2], **moves)
+    with pytest.raises(bw.InputError, match="nothing can move"):
+        bw.verify_boxes(model, X - 0.4, X + 0.4, unperturbed=X, integer=["x", "cap"])
+
+
+def test_the_columns_that_catboost_ignores_stay_out_of_an_audit(tmp_path):
+    X = pd.DataFrame(
+        {"x": np.arange(40.0), "name": [f"Secret{i}" for i in range(40)], "tax": 7654000 + np.arange(40)}
+    )
+    model = catboost(cat_features=["name"], ignored_features=["name", "tax"]).fit(X, X.x < 20)
+    check = {"kind": "monotonicity", "directions": {"x": "up"}}
+    assert not bw.audit(model=model, data=X, check=[check], out=tmp_path / "a.json").passed
+    assert not any(word in (tmp_path / "a.json").read_text() for word in ("Secret", "76540"))
