@@ -126,3 +126,30 @@ def test_the_columns_that_catboost_ignores_stay_out_of_an_audit(tmp_path):
     check = {"kind": "monotonicity", "directions": {"x": "up"}}
     assert not bw.audit(model=model, data=X, check=[check], out=tmp_path / "a.json").passed
     assert not any(word in (tmp_path / "a.json").read_text() for word in ("Secret", "76540"))
+
+
+def test_a_column_that_only_a_constraint_reads_moves_no_row():
+    X = pd.DataFrame({"x": [0.0, 0.0, 3.0], "cap": 20.0})
+    found = bw.verify(tree().fit(X[["x"]], [0, 0, 1]), X, epsilon="5%", constraints=["x <= cap"])
+    assert found.unmoved.tolist() == [True, True, False]
+    assert found.summary(by="cap").unmoved.tolist() == [2]
+
+
+@pytest.mark.parametrize("epsilon", ["2", np.array(2.0)])
+def test_one_number_is_a_radius_however_it_is_spelled(epsilon):
+    model = imputed(strategy="most_frequent").fit(TOWNS, TOWNS.town == "b")
+    assert (
+        bw.verify(model, TOWNS[:1], epsilon=epsilon, free=["town"], cost={"town": 1.5}).verdicts[0]
+        == "violated"
+    )
+
+
+def test_a_named_column_beyond_those_that_a_dump_reads_is_not_the_models(tmp_path):
+    X = pd.DataFrame({"x": np.arange(40.0), "tax": 7654000.0 + np.arange(40)})
+    xgb(base_score=0.5).fit(X[["x"]].to_numpy(), X.x < 20).get_booster().dump_model(
+        tmp_path / "m.json", dump_format="json"
+    )
+    model = bw.load_model(tmp_path / "m.json", base_score=0.5, n_classes=2, plain_trees=True)
+    check = {"kind": "monotonicity", "directions": {"x": "up"}}
+    assert not bw.audit(model=model, data=X, check=[check], out=tmp_path / "a.json").passed
+    assert "76540" not in (tmp_path / "a.json").read_text()

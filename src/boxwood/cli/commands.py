@@ -3,7 +3,7 @@
 from collections.abc import Container
 from functools import partial
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from typer import Argument, Exit, Option
 
@@ -108,6 +108,13 @@ def attack(
     norm: Annotated[str, takes("inf|0|1|2", "How distance is measured.")] = "inf",
     target: Annotated[str | None, takes("CLASS", "The class that each example must get.")] = None,
     within: Within = None,
+    until: Annotated[str | None, takes("FORMULA", "What to reach, as in 'probability <= 0.1'.")] = None,
+    robust_to: Annotated[
+        list[str] | None, takes("[COLUMN=]AMOUNT[%]|inf", "Prove all of this box around each example.")
+    ] = None,
+    alternatives: Annotated[
+        int | None, takes("COUNT", "Print up to this many different ways for each row.")
+    ] = None,
     tolerance: Annotated[
         float | None, takes("SHARE", "For a network: how close the bounds must come; 0.01 by default.")
     ] = None,
@@ -119,12 +126,26 @@ def attack(
     Exit status: 0 all solved, 2 bad input, 3 some only bounded.
     """
     from boxwood.cli.inputs import read_attack
-    from boxwood.cli.outputs import print_changes, run_and_deliver
+    from boxwood.cli.outputs import print_alternatives, print_changes, run_and_deliver
+    from boxwood.tasks.minimal import Adversarials
 
+    if alternatives is not None and alternatives < 1:
+        raise InputError("--alternatives must be at least 1")
+
+    def records_of(result: Adversarials) -> list[dict[str, Any]]:
+        rows = result.to_records()
+        for row, record in enumerate(rows) if alternatives else ():
+            record["alternatives"] = result.alternatives(row, alternatives or 1).to_dict("records")
+        return rows
+
+    attack = partial(read_attack, source, moves, norm, within, target, tolerance, until, robust_to)
     result = run_and_deliver(
-        lambda options: read_attack(source, moves, norm, within, target, tolerance).run(options, certificate),
+        lambda options: attack().run(options, certificate),
         *(running, output, source, moves),
         certificate=certificate,
+        records_of=records_of,
+        until=until,
+        robust_to=robust_to,
         command="attack",
         norm=norm,
         target=target,
@@ -132,7 +153,9 @@ def attack(
         tolerance=tolerance,
         cross_check=cross_check,
     )
-    if not output.json:
+    if not output.json and alternatives:
+        print_alternatives(result, alternatives)
+    elif not output.json:
         print_changes(result)
     exit_with(result.outcomes)
 

@@ -14,7 +14,7 @@ from boxwood.model.model import Model
 from boxwood.region.options import DECLARED, options_for
 from boxwood.region.perturbation import ONE_UNIT
 from boxwood.region.reading import LabelledRegion, region_around, require_classifier
-from boxwood.tasks.minimal import TOLERANCE, Attack, attack_in
+from boxwood.tasks.minimal import TOLERANCE, Attack, attack_on
 from boxwood.tasks.options import Options
 from boxwood.tasks.question import Question
 
@@ -132,15 +132,13 @@ def read_attack(
     within: str | None,
     target: str | None = None,
     tolerance: float | None = None,
+    until: str | None = None,
+    robust_to: list[str] | None = None,
 ) -> Attack:
     inputs = CommandInputs(source)
     unit = region_around(inputs.model, *inputs.labelled, ONE_UNIT, inputs.moves(moves))
-    return attack_in(
-        Question.of_stability(unit, read_within(within), within and inputs.class_named(target)),
-        norm,
-        inputs.class_named(target),
-        TOLERANCE if tolerance is None else tolerance,
-    )
+    wanted = inputs.class_named(target), read_within(within), until, words.amounts(robust_to, "--robust-to")
+    return attack_on(unit, norm, *wanted, TOLERANCE if tolerance is None else tolerance)
 
 
 def read_within(within: str | None) -> Any:

@@ -21,6 +21,7 @@ from boxwood.files.csv_writer import csv_text
 from boxwood.files.results_file import FORMAT, ResultsFile, file_digest, open_results
 from boxwood.run.records import NOT_REACHED
 from boxwood.tasks.label_results import LabelResults
+from boxwood.tasks.minimal import Adversarials
 from boxwood.tasks.options import Options
 from boxwood.tasks.results import Results, RowResults
 from boxwood.writing import json_text, together, write_bytes, write_text
@@ -42,6 +43,7 @@ def run_and_deliver(
     *groups: Any,
     certificate: Path | None = None,
     text_of: Callable[[Result], str] = repr,
+    records_of: Callable[[Result], Any] = lambda result: result.to_records(),
     **choices: Any,
 ) -> Result:
     """`groups` and `choices` are whatever else decides the results."""
@@ -67,7 +69,7 @@ def run_and_deliver(
     counts = result.summary(by=output.by).reset_index() if output.by else None
     if output.json:
         summary, by = result.summary().to_dict(), {} if counts is None else {"by": counts.to_dict("records")}
-        print(json_text({"format": FORMAT, "summary": summary, **by, "rows": result.to_records()}))
+        print(json_text({"format": FORMAT, "summary": summary, **by, "rows": records_of(result)}))
     else:
         print(text_of(result) if counts is None else f"{text_of(result)}\n\n{counts.to_string(index=False)}")
     return result
@@ -191,6 +193,17 @@ def print_changes(result: LabelResults[Any]) -> None:
         changes = result.changes(np.flatnonzero(~result.misclassified)[:_MOST_SHOWN])
         print(f"\nWhat changed, in the first rows:\n{changes[:_MOST_SHOWN].to_string(index=False)}")
         print(f"\nColumns that the examples use most:\n{counts[:_MOST_SHOWN].to_string(header=False)}")
+
+
+def print_alternatives(result: Adversarials, count: int) -> None:
+    for row in range(len(result)):
+        print(f"\nRow {row}:")
+        found = result.alternatives(row, count)
+        # By position, since a column of the user's may have taken one of the names.
+        for distance, _, status, *_, changes in found.iloc[:, : found.attrs["first_input"]].to_numpy():
+            print(f"  {distance:<8.4g} {status:<8} {changes or 'no change'}")
+        if len(found) < count:
+            print("  No other way was found." if found.attrs["reason"] else "  There is no other way.")
 
 
 def _identity(groups: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:

@@ -173,6 +173,9 @@ def with_further_columns(model: Model, terms: Sequence[Term], available: set[str
     """Return the model on a table that also has those of the available columns which these terms name."""
     uses = [use for term in terms for use in _uses(term) if loose_name(use[0]) in available]
     columns = _with_inputs(model.columns, uses, as_numbers=False)
+    columns[len(model.columns) :] = [
+        replace(c, only_in_constraints=True) for c in columns[len(model.columns) :]
+    ]
     changed = [column for column, old in itertools.zip_longest(columns, model.columns) if column is not old]
     if changed and (key := repr(changed)) not in model.remembered:
         raw = [column for column in model.columns if not column.formula]

@@ -47,6 +47,8 @@ class Column:
     """Its codes may be the positions of a `category`'s values, whose names the model did not store."""
     only_in_formulas: bool = field(default=False, kw_only=True)
     """Only formulas read it, so its `categories` are just the texts that they name."""
+    only_in_constraints: bool = field(default=False, kw_only=True, repr=False)
+    """Only a condition reads it, so that its moving alone checks nothing."""
     stores_categories: bool = True
     """False if the model takes further categories, which training may have had and which act alike."""
     names_all_categories: bool = True

@@ -155,7 +155,7 @@ class Model(ABC):
     def with_columns(self, columns: Sequence[Column]) -> "Model":
         """The same model on columns that are described anew. It reads none that come after its own."""
 
-    def widened(self, width: int) -> "Model":
+    def widened(self, width: int, *, ignored: bool = False) -> "Model":
         """The model for rows of this width, if its file left the width open."""
         return self
 

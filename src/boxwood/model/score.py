@@ -1,8 +1,8 @@
 """One number that a model gives: a class's score or probability, or a regressor's prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Score(NamedTuple):
     """Set if the score needs more than one axis. It is then this response's value for the class `target`."""
     target: int = 0
     n_classes: int = 2
+    rules: Sequence[Any] = ()
+    """If given, they take the place of cutoffs, and a margin's lead is the position of its rule."""
 
     def reaching(self, sign: int, levels: Floats, n_outputs: int) -> tuple[int, int, Floats]:
         """Return the parts of a margin that reaches zero wherever `sign * score >= sign * level`.
@@ -65,6 +67,8 @@ class Score(NamedTuple):
     def cutoff(self, plus: int, lead: float) -> Grades:
         """Return the rule by which the class `plus` displaces the other, where such a margin reaches zero."""
         assert self.response is not None
+        if self.rules:
+            return cast(Grades, self.rules[int(lead)])
         cut = lead if plus else np.nextafter(-lead, np.inf)
         return Grades(
             self.response, 2, positive=self.target, cuts=(np.float64(cut),), n_values=self.n_classes

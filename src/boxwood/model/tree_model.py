@@ -215,11 +215,11 @@ class TreeModel(Model):
         terms = [np.r_[t.column, t.weights, t.chain(np.geomspace(1e-3, 1e6, 10))] for t in self.terms]
         return [*vars(self.trees).values(), self.scoring.base, np.array([*rule, *link]), *terms]
 
-    def widened(self, width: int) -> Model:
+    def widened(self, width: int, *, ignored: bool = False) -> Model:
         is_open = self.habits.takes_more_columns and self.columns[0].name is None
         if not is_open or width <= len(self.columns):
             return self
-        return replace(self, columns=self.columns + (Column(),) * (width - len(self.columns)))
+        return replace(self, columns=self.columns + (Column(ignored=ignored),) * (width - len(self.columns)))
 
 
 def each_moved(sums: Floats, room: Floats) -> Iterator[Floats]:

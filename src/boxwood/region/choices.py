@@ -75,6 +75,16 @@ class Choices:
         reached = self.intervals.get(index, values)
         return float(reached.min()), float(reached.max())
 
+    def padded(self, count: int) -> Self:
+        """For further columns that have no choice."""
+        grid = Grid(
+            np.append(self.grid.numerator, [0.0] * count), np.append(self.grid.denominator, [1.0] * count)
+        )
+        marks: dict[str, Any] = {
+            name: np.pad(getattr(self, name), (0, count)) for name in ("whole", "pinned", "barred")
+        }
+        return replace(self, grid=grid, cost=np.append(self.cost, [np.nan] * count), **marks)
+
     def with_copies(self, columns: list[int]) -> Self:
         """For further columns that may do what these do."""
         copy_of = {column: len(self.whole) + place for place, column in enumerate(columns)}

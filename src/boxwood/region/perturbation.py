@@ -169,8 +169,8 @@ class Perturbation:
         if self._has_short_decimals:
             _reach_exact_decimals(lower, rows, -1)
             _reach_exact_decimals(upper, rows, 1)
-            if self.in_float32 is not None:
-                self._reach_float32_decimals(lower, upper, rows)
+        if self.in_float32 is not None:
+            self._reach_float32_decimals(lower, upper, rows)
         lower, upper = np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
         return (
             (np.minimum(lower, rows), np.maximum(upper, rows)) if self.may_start_outside else (lower, upper)
@@ -178,6 +178,9 @@ class Perturbation:
 
     def _reach_float32_decimals(self, lower: Floats, upper: Floats, rows: Floats) -> None:
         """Float32's 0.9 and 0.3 add up to its 1.2, which in float64 is a little further than 0.3."""
+        reach = np.maximum(self.down, self.up)
+        if not (_is_nearly_a_short_decimal(reach) & (reach > 0) & (reach < np.inf)).any():
+            return
         with np.errstate(all="ignore"):
             written = np.round(rows, _FLOAT32_DECIMALS)
             places = np.nonzero((written.astype(np.float32) == rows) & self.in_float32 & (lower < upper))
@@ -186,7 +189,7 @@ class Perturbation:
             for ends, reach, outer in ((lower, -self.down, np.fmin), (upper, self.up, np.fmax)):
                 moves = np.broadcast_to(reach, rows.shape)[places] * sizes
                 end = np.round(written + moves, _DECIMALS)
-                is_written = _is_a_short_decimal(np.round(moves, 2 * _DECIMALS)) & (np.abs(end) < FLOAT32_MAX)
+                is_written = _is_nearly_a_short_decimal(moves) & (np.abs(end) < FLOAT32_MAX)
                 added = written.astype(np.float32) + moves.astype(np.float32)
                 reached = outer(ends[places], outer(end.astype(np.float32), added))
                 ends[places] = np.where(is_written, reached, ends[places])
@@ -208,6 +211,14 @@ def _are_outside(floor: Floats, ceiling: Floats, values: Floats, columns: Any) -
 def _is_a_short_decimal(values: Floats) -> Bools:
     with np.errstate(all="ignore"):
         return np.asarray(np.round(values, _DECIMALS) == values)
+
+
+def _is_nearly_a_short_decimal(values: Floats) -> Bools:
+    """Three times 0.1 is one float more than 0.3."""
+    with np.errstate(all="ignore"):
+        return np.asarray(
+            np.abs(np.round(values, _DECIMALS) - values) <= _ROUNDING_ULPS * np.spacing(np.abs(values))
+        )
 
 
 def _product(amounts: float | Floats, units: Floats) -> Floats:

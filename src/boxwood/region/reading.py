@@ -1,9 +1,11 @@
 """From a call's model, rows and options to the model as imported, its region and the rows' labels."""
 
+import contextlib
 import math
 import numbers
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +58,11 @@ def read_rows(
     """`most` limits the rows on which the model's own reading of the table is checked."""
     model: Model = model_for_table(source, without_labels(data, labels)) if import_again else source
     if model.habits.takes_more_columns:
-        width = math.prod(unpack(data, model.habits).shape[1:])
-        model = model.widened(width - (_label_column(labels) is not None))
+        container = unpack(data, model.habits)
+        width = math.prod(container.shape[1:]) - (_label_column(labels) is not None)
+        # A name that no tree reads, after the last that one does, may be an id's as well as a feature's.
+        is_named = container.frame is not None and isinstance(container.frame.columns[-1], str)
+        model = model.widened(width, ignored=is_named)
     table = _read_table(model, data, labels, most=most)
     return model, table, _class_indices(model, table, labels)
 
@@ -78,10 +83,20 @@ def with_categories_of(model: Model, table: Table, asked: Asked) -> Model:
 
 
 def region_around(
-    source: Any, X: Any, y: Any, epsilon: Any, moves: Mapping[str, Any], norm: Any = "inf"
+    source: Any,
+    X: Any,
+    y: Any,
+    epsilon: Any,
+    moves: Mapping[str, Any],
+    norm: Any = "inf",
+    *,
+    is_a_unit: bool = False,
 ) -> LabelledRegion:
-    """`epsilon` is the radius. If it is one a column or a share, it is the unit, and the radius is 1."""
-    given = checked(moves)
+    """`epsilon` is the radius. If it is one a column or a share, it is the unit, and the radius is 1.
+
+    A box that `is_a_unit` of distances may hold nothing but its row, as it does with a step above 1.
+    """
+    given, epsilon = checked(moves), _as_a_float(epsilon)
     source = with_constrained_columns(source, without_labels(X, y), given.get("constraints"))
     model, table, labels, free = _read_free_rows(source, X, y, given)
     (table, choices), order = read_choices(model, table, free, given), read_norm(model, norm)
@@ -111,7 +126,7 @@ def region_around(
         region = region if order == np.inf else region.at_radius(1.0, order)
     region = replace(region, moves_unread=_unread_columns_named(table, epsilon, given))
     if not ((_is_zero(epsilon) and not choices.discrete) or region.moves_unread):
-        region.require_movement()
+        (region.at_radius(np.inf) if is_a_unit or epsilon is ONE_UNIT else region).require_movement()
     return LabelledRegion(model if order == np.inf else require_trees(model), region, labels)
 
 
@@ -166,6 +181,14 @@ def _read_free_rows(
     if isinstance(coded, TreeModel) and (booleans := booleans_with_gaps(table, free)):
         coded = coded.with_boolean_categories(booleans)
     return coded, table if coded is model else _read_table(coded, data, labels), indices, free
+
+
+def _as_a_float(epsilon: Any) -> Any:
+    """One number is a radius in any spelling, such as "2" or a Decimal. Anything else comes back as it is."""
+    if isinstance(epsilon, str | Decimal) or (isinstance(epsilon, np.ndarray) and not epsilon.ndim):
+        with contextlib.suppress(TypeError, ValueError):
+            return float(epsilon)
+    return epsilon
 
 
 def _is_zero(epsilon: Any) -> bool:

@@ -63,9 +63,56 @@ class Block(NamedTuple):
             self.rows, lower, upper, anchor, self.choices.with_copies(columns), switches, unseen, described
         )
 
+    def with_formulas(self, columns: Sequence[Column]) -> "Block":
+        """With further derived columns."""
+        described, added = (*self.columns, *columns), ((0, 0), (0, len(columns)))
+        anchor = with_derived_values(described, np.pad(self.anchor, added))
+        lower, upper = (np.hstack([ends, anchor[:, ends.shape[1] :]]) for ends in (self.lower, self.upper))
+        return self._replace(
+            lower=lower,
+            upper=upper,
+            anchor=anchor,
+            choices=self.choices.padded(len(columns)),
+            columns=described,
+        )
+
+    def take(self, positions: Ints) -> "Block":
+        rows, lower, upper, anchor = (values[positions] for values in self[:4])
+        switches = {index: may_switch[positions] for index, may_switch in self.switches.items()}
+        return self._replace(rows=rows, lower=lower, upper=upper, anchor=anchor, switches=switches)
+
+    def holding(self, is_held: Bools) -> "Block":
+        """With the marked columns at the rows' own values."""
+        lower, upper = (np.where(is_held, self.anchor, ends) for ends in (self.lower, self.upper))
+        switches = {index: may_switch & ~is_held[index] for index, may_switch in self.switches.items()}
+        return self._replace(lower=lower, upper=upper, switches=switches)
+
+    @property
+    def fields(self) -> Ints:
+        """For each column, the one that stands for it: itself or, for a dummy, the first of its group."""
+        fields = np.arange(len(self.columns))
+        for group in self.choices.groups:
+            fields[list(group)] = group[0]
+        return fields
+
+    def changed(self, positions: Ints, inputs: Floats) -> Bools:
+        """Inputs x columns: where each differs from its row, derived columns aside."""
+        anchors = self.anchor[positions]
+        is_changed: Bools = (inputs != anchors) & ~(np.isnan(inputs) & np.isnan(anchors))
+        is_changed[:, derived_indices(self.columns)] = False
+        return is_changed
+
+    def distances(self, metric: Metric, positions: Ints, inputs: Floats) -> Floats:
+        return _distances(self.choices, derived_indices(self.columns), metric, self.anchor[positions], inputs)
+
     def admits(self, inputs: Floats) -> Bools:
         """Say which encoded inputs meet the constraints, and have derived values that the model accepts."""
         return are_admitted(self.columns, self.choices.constraints, inputs, self.unseen)
+
+    @property
+    def are_read(self) -> Bools:
+        """The columns that are the model's, and not only a constraint's."""
+        return np.array([not column.only_in_constraints for column in self.columns])
 
     def has_room(self) -> Bools:
         """Rows x columns: where a value can change."""
@@ -167,6 +214,12 @@ class Region:
             rows, lower, upper, anchor, choices, switches, table.unseen, table.columns, self.ball, self.radius
         )
 
+    def around(self, inputs: Floats) -> Block:
+        """The boxes that these encoded inputs would have as rows."""
+        assert self.perturbation is not None
+        bounds = (*self.perturbation.bounds(inputs), inputs)
+        return replace(self, bounds=lambda _: bounds).block(np.arange(len(inputs)))
+
     def metric(self, norm: float, tolerance: float = 0.0) -> Metric:
         """The one in which these boxes have radius 1."""
         assert self.perturbation is not None
@@ -259,7 +312,7 @@ class Region:
         return description.notes(self)
 
     def _has_room(self, block: Block) -> Bools:
-        has_room = block.has_room()
+        has_room = block.has_room() if self.is_domain else block.has_room() & block.are_read
         if self.ball is not None and self.ball.norm == 0:  # a change counts 1, unless it has a cost
             is_a_choice = self.table.marked(self.choices.discrete) & ~np.isnan(self.choices.cost)
             has_room &= np.where(is_a_choice, self.choices.cost, 1.0) <= self.radius

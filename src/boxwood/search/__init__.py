@@ -8,7 +8,7 @@ from boxwood.region.region import Block
 from boxwood.search.networks.searcher import NetworkSearcher
 from boxwood.search.pairs.properties import PairProperty
 from boxwood.search.pairs.searcher import PairSearcher
-from boxwood.search.properties import AvoidsScores, Property
+from boxwood.search.properties import Property
 from boxwood.search.searcher import Searcher
 from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.search.terms.searcher import TermSearcher
@@ -27,7 +27,7 @@ def searcher_for(model: Model, block: Block, asked: Property | None = None) -> S
         return TermSearcher(model, block, score=score)
     adds_up = model.scoring.adds_up if score is None else score.response is None
     searcher = (TreeSearcher if adds_up else CommitteeSearcher)(model, block, score=score)
-    searcher.measures_from_the_row = not isinstance(asked, AvoidsScores)
+    searcher.measures_from_the_row = asked is None or asked.within is not None
     return searcher
 
 

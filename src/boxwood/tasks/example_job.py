@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends.base import MEMORY_LIMIT, Deadline
+from boxwood.backends.base import MEMORY_LIMIT, TIME_LIMIT, Deadline
 from boxwood.compiled import clock
 from boxwood.region.region import Block, Metric
 from boxwood.run.records import Examples, Finished
@@ -102,6 +102,14 @@ class ExampleJob(ABC):
                 return
             yield np.array([row])
 
+    def decide_alone(self) -> Bracket:
+        """For a block of one row: its bracket, with an encoded input that only the mirror has confirmed."""
+        records, is_done = self.records, any(len(rows) for rows in list(self.decide()))
+        found = self._inputs(self.points, np.zeros(1, np.intp))[0] if records.has_example[0] else None
+        return Bracket(
+            records.lower[0], records.upper[0], found, records.reason[0] if is_done else TIME_LIMIT
+        )
+
     def replay(self, rows: Ints) -> Finished[Examples]:
         """Run the model on each example, and on the anchor of each row that has none."""
         records, inputs = self.records, self._inputs(self.points[rows], rows)
@@ -121,7 +129,7 @@ class ExampleJob(ABC):
         found = np.flatnonzero(records.has_example[rows])
         outside = rows[found[~self.block.contains(rows[found], inputs[found])]]
         records.upper[outside], records.reason[outside] = np.inf, OUTSIDE
-        is_the_row = ~self._are_changed(inputs, rows)
+        is_the_row = ~self.block.changed(rows, inputs).any(axis=1)
         tied = rows[is_the_row & records.has_example[rows] & ~are_met(records.prediction[rows])]
         records.lower[tied], records.upper[tied], records.reason[tied] = 0.0, np.inf, _TIED
         done = records.take(rows)
@@ -159,10 +167,6 @@ class ExampleJob(ABC):
         records.upper[row] = bracket.upper
         records.reason[row] = bracket.reason
         records.charge(row, attempts[0].effort, clock.now() - started)
-
-    def _are_changed(self, inputs: Floats, rows: Ints) -> Bools:
-        anchors = self.block.anchor[rows]
-        return np.asarray(((inputs != anchors) & ((inputs == inputs) | (anchors == anchors))).any(axis=1))
 
     def _inputs(self, points: Array, rows: Ints) -> Floats:
         return self.searcher.inputs(points, rows, nearest=self.wants_nearest)

@@ -88,7 +88,7 @@ class LabelResults(RowResults[Examples, Totals]):
     @property
     def unmoved(self) -> Bools:
         """The rows that hold only because nothing in them could move."""
-        return np.asarray(self._has_no_room & (self._records.lower == np.inf))
+        return np.asarray((self._has_no_room | self._are_pinned) & (self._records.lower == np.inf))
 
     def original(self, row: int) -> Floats:
         """A row, as numbers in the model's column order."""

@@ -1,39 +1,45 @@
 """What is the closest input with another label?"""
 
-from collections.abc import Generator
-from dataclasses import dataclass
+import numbers
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
-from boxwood.arrays import Array, Bools, Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError
 from boxwood.importers import model_for_target
-from boxwood.importers.forms import require_trees
+from boxwood.importers.forms import for_probabilities, require_trees
+from boxwood.region.guard import guard
 from boxwood.region.options import Moves
 from boxwood.region.perturbation import ONE_UNIT
-from boxwood.region.reading import read_norm, region_around, without_labels
-from boxwood.region.region import Metric
-from boxwood.run.records import Examples, Finished
-from boxwood.search.attempt import Attempt
-from boxwood.search.bracket import Bracket
-from boxwood.search.goals import Goal
-from boxwood.search.properties import AvoidsClass, read_targets
+from boxwood.region.reading import LabelledRegion, read_norm, region_around, without_labels
+from boxwood.region.region import Metric, Region
+from boxwood.region.relations import refuse_unstated_relations
+from boxwood.region.surroundings import read_surroundings
+from boxwood.run.changes import Changes
+from boxwood.run.records import NOT_REACHED, Examples, Finished
+from boxwood.run.runner import JobFactory
+from boxwood.search.properties import AvoidsClass, AvoidsScores, read_targets
 from boxwood.tasks.certify import CertificatePath, certify, check_before_the_run
-from boxwood.tasks.example_job import ExampleJob
 from boxwood.tasks.label_results import LabelResults
 from boxwood.tasks.options import Options
+from boxwood.tasks.properties.outcomes import read_until
 from boxwood.tasks.question import Question
+from boxwood.tasks.recourse.alternatives import find_alternatives
+from boxwood.tasks.recourse.nearest import DistanceJob
+from boxwood.tasks.recourse.robust import RobustJob
 from boxwood.tasks.results import Counts
+from boxwood.texts import column_name, exact
 
 MINIMAL, NO_FLIP, BOUNDED = "minimal", "no flip", "bounded"
 TOLERANCE = 0.01
 _LAST_BITS = 1e-12
-_ROUNDING = 0.01
-"""An example is minimal if rounding has put it no further beyond its distance than this share of it."""
 
 
 def minimal_adversarial(
@@ -44,6 +50,8 @@ def minimal_adversarial(
     norm: str | float = "inf",
     target: Any = None,
     within: float | str | None = None,
+    until: str | None = None,
+    robust_to: Any = None,
     epsilon: Any = None,
     tolerance: float = TOLERANCE,
     backend: str | Backend = "auto",
@@ -60,6 +68,11 @@ def minimal_adversarial(
     Args:
         norm: `"inf"`, 0, 1 or 2.
         target: The class that the example must get: one for all rows, or one a row.
+        until: A condition on the `prediction` or the `probability` that the example must meet, in place of
+            another label, such as `"probability <= 0.1"`. The probability is that of `target`.
+        robust_to: Given like `epsilon`, in the columns' own units. All of the box around the example, by
+            these amounts either way, is proved to get the wanted outcome. For a column with a `direction`,
+            `"inf"` covers going further that way. One number is for all the columns that may move.
         tolerance: For a network, a row is solved once `lower` is within this share of `upper`.
         scale: A column's change is divided by this. Columns that a mapping leaves out stay fixed. With
             `"100%"`, a change is measured as a share of the row's own value.
@@ -71,24 +84,61 @@ def minimal_adversarial(
     """
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
     model, target = model_for_target(model, without_labels(X, y), target)
-    unit = region_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves)
-    question = Question.of_stability(unit, within, None if within is None else target)
-    return attack_in(question, norm, target, tolerance).run(options, certificate)
+    unit = region_around(model, X, y, ONE_UNIT if epsilon is None else epsilon, moves, is_a_unit=True)
+    return attack_on(unit, norm, target, within, until, robust_to, tolerance).run(options, certificate)
+
+
+def attack_on(
+    unit: LabelledRegion, norm: Any, target: Any, within: Any, until: Any, robust_to: Any, tolerance: float
+) -> "Attack":
+    if within is not None and (until is not None or robust_to is not None):
+        raise InputError(
+            "`within` goes with neither `until` nor `robust_to`; state the wanted values in `until`"
+        )
+    if until is None:
+        question = Question.of_stability(unit, within, None if within is None else target)
+    else:
+        wanted = read_until(unit.model if target is None else for_probabilities(unit.model), until, target)
+        if isinstance(wanted, AvoidsClass):
+            wanted = replace(wanted, targets=np.repeat(wanted.targets, len(unit.region)), labels=unit.labels)
+        question, target = Question(unit.region, wanted), None
+    attack = attack_in(question, norm, target, tolerance)
+    if robust_to is None:
+        return attack
+    asked = attack.unit.asked.of(require_trees(attack.unit.model, "`robust_to` is for"))
+    surroundings = read_surroundings(unit.region, asked.model.habits, robust_to)
+    return Attack(replace(attack.unit, asked=asked), attack.metric, surroundings)
 
 
 class Attack(NamedTuple):
     unit: Question
     """The rows in their boxes of radius 1."""
     metric: Metric
+    surroundings: Region | None = None
+    """If given, all of each example's box in it must get the wanted outcome."""
 
     def take(self, rows: Ints) -> "Attack":
-        return Attack(self.unit.take(rows), self.metric)
+        return self._replace(unit=self.unit.take(rows))
+
+    def job(self, options: Options) -> JobFactory:
+        kind = DistanceJob if self.surroundings is None else partial(RobustJob, self.surroundings)
+        return partial(kind, self.metric, self.unit.asked, options.for_model(self.unit.model))
 
     def run(self, options: Options, certificate: CertificatePath = None) -> "Adversarials":
-        is_a_box = self.metric.norm == np.inf and not isinstance(self.unit.asked, AvoidsClass)
+        model, is_a_box = (
+            self.unit.model,
+            self.metric.norm == np.inf and not isinstance(self.unit.asked, AvoidsClass),
+        )
+        if self.surroundings is not None:
+            if certificate is not None:
+                raise InputError("a certificate does not cover `robust_to`; verify the examples with one")
+            refuse_unstated_relations(model, self.surroundings.table, self.surroundings)
+            guard(model, self.surroundings)
         check_before_the_run(certificate, self.unit, is_a_box=is_a_box)
-        job = partial(DistanceJob, self.metric, self.unit.asked, options.for_model(self.unit.model))
-        result = Adversarials(self.unit.at_radius(np.inf), self.metric.norm).fill(job, options)
+        result = Adversarials(
+            self.unit.at_radius(np.inf), self.metric.norm, (self, replace(options, store=None))
+        )
+        result.fill(self.job(options), options)
         if certificate is not None:
             certify(certificate, result, self.unit.region.just_inside(result.lower), options)
         return result
@@ -105,35 +155,6 @@ def attack_in(unit: Question, norm: str | float, target: Any = None, tolerance: 
         asked = AvoidsClass(asked.model, read_targets(asked.model, target, n_rows), asked.labels)
     region = unit.region.with_radius_one() if order else unit.region  # L0 counts changes, whatever their size
     return Attack(Question(region, asked), region.metric(order, tolerance))
-
-
-class DistanceJob(ExampleJob):
-    wants_nearest = True
-
-    def __init__(self, metric: Metric, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._metric = metric
-
-    def decide_easy_rows(self, rows: Ints) -> Generator[Ints, None, Ints]:
-        rows = yield from super().decide_easy_rows(rows)
-        if len(rows) and self.goals.further(int(rows[0])):  # it has several margins
-            return rows
-        return (yield from self.decide_in_batches(rows, self._metric))
-
-    def replay(self, rows: Ints) -> Finished[Examples]:
-        finished = super().replay(rows)
-        records = finished.records
-        if (overshoot := self.searcher.overshoot(self.points[rows], rows, self._metric)).any():
-            records.upper += overshoot
-            is_loose = (overshoot > _ROUNDING * records.upper) & (records.reason == "")
-            records.reason[is_loose] = self.searcher.why_unsure
-        return finished
-
-    def is_example(self, rows: Ints, points: Array) -> Bools:
-        return self.goals.are_met(rows, self.searcher.outcomes(points))
-
-    def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket:
-        return self.searcher.nearest(row, goal, attempt, self._metric)
 
 
 @dataclass(frozen=True, repr=False)
@@ -168,9 +189,10 @@ class Adversarials(LabelResults[DistanceSummary]):
 
     has_distances = True
 
-    def __init__(self, question: Question, norm: float) -> None:
+    def __init__(self, question: Question, norm: float, run: tuple[Attack, Options] | None = None) -> None:
+        """`run` is what found the examples, and can find others."""
         super().__init__(question)
-        self.norm = norm
+        self.norm, self._run = norm, run
 
     @property
     def norm_name(self) -> str:
@@ -190,6 +212,47 @@ class Adversarials(LabelResults[DistanceSummary]):
     def statuses(self) -> Array:
         """`"minimal"`, `"no flip"`, or `"bounded"` if a limit was reached."""
         return self.outcomes
+
+    def alternatives(self, row: int, count: int = 3) -> pd.DataFrame:
+        """Find different ways from a row to the wanted outcome, one a line, cheapest first.
+
+        Each leaves unchanged some column that each earlier one changes. Fewer than `count` come back only
+        if it is proved that there are no more, or else with a warning. The `timeout` holds for each search.
+        """
+        if isinstance(count, bool) or not (isinstance(count, numbers.Integral) and int(count) >= 1):
+            raise InputError(f"count must be a whole number, at least 1, not {count!r}")
+        if len(rows := self.positions(row)) != 1 or self.reasons[rows[0]] == NOT_REACHED or not self._run:
+            raise InputError("pick one row that `minimal_adversarial` has reached")
+        attack, options = self._run
+        job = attack._replace(unit=self.question).job(options)
+        found, reason = find_alternatives(job, self.region.block(rows), self.records_of(rows), count)
+        if reason:
+            warnings.warn(f"row {rows[0]} may have more alternatives: {reason}", stacklevel=2)
+        lines = self.take(np.repeat(rows, len(found)))
+        lines.example_changes = Changes.none(len(found))
+        for position, records in enumerate(found):
+            lines.store(Finished(np.array([position]), records))
+        table = lines._as_alternatives()
+        table.attrs["reason"] = reason
+        return table
+
+    def _as_alternatives(self) -> pd.DataFrame:
+        words = [list[str]() for _ in range(len(self))]
+        for line, name, before, after in self.changes().itertuples(index=False):
+            words[line].append(f"{column_name(name)}: {exact(before)} -> {exact(after)}")
+        examples = self.examples if len(self) else None
+        if not isinstance(examples, pd.DataFrame):
+            examples = self._table.features(self._encoded(self._numbers))
+        outcomes = {
+            name: values for name, values in self._outcome_columns("example").items() if "example" in name
+        }
+        about = pd.DataFrame(
+            {"distance": self.upper, "lower": self.lower, "status": self.statuses, **outcomes}
+        ).assign(changes=list(map("; ".join, words)))
+        about = about.rename(columns=lambda name: f"result_{name}" if name in examples else name)
+        table = pd.concat([about, examples.reset_index(drop=True)], axis=1)
+        table.attrs["first_input"] = about.shape[1]
+        return table
 
     def accuracy_at(self, epsilons: Any) -> tuple[Floats, Floats]:
         """Bounds on the share of rows that no example within each epsilon flips. Boxes are closed."""
@@ -213,7 +276,7 @@ class Adversarials(LabelResults[DistanceSummary]):
     def _counts(self) -> DistanceSummary:
         statuses = self.statuses
         distances = self.upper[(statuses == MINIMAL) & ~self.misclassified]
-        return DistanceSummary(
+        summary = DistanceSummary(
             *self._extent(),
             self.norm_name,
             minimal=int(np.sum(statuses == MINIMAL)),
@@ -223,6 +286,18 @@ class Adversarials(LabelResults[DistanceSummary]):
             median_distance=float(np.median(distances)) if len(distances) else np.nan,
             mean_distance=float(np.mean(distances)) if len(distances) else np.nan,
         )
+        return replace(summary, notes=(*summary.notes, *self._notes()))
+
+    def _notes(self) -> Iterator[str]:
+        if isinstance(asked := self.question.asked, AvoidsScores):
+            ends = (("at least", asked.low), ("at most", asked.high))
+            limits = " and ".join(f"{words} {end:.7g}" for words, end in ends if np.isfinite(end))
+            yield f"Each example has a {asked.score.name} of {limits}."
+        if self._run and (surroundings := self._run[0].surroundings) is not None:
+            moving = (
+                f"{names} {words}" for names, words in surroundings.describe() if words.startswith("may ")
+            )
+            yield f"Each example is proved to keep the wanted outcome while {'; '.join(moving)}."
 
     def to_frame(self) -> pd.DataFrame:
         labels = self._outcome_columns("example")

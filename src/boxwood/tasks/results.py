@@ -171,11 +171,11 @@ class RowResults(Results[Kind], Generic[Kind, Totals]):
     @property
     def unmoved(self) -> Bools:
         """The rows in which nothing could move."""
-        return self._has_no_room
+        return self._has_no_room | self._are_pinned
 
     @cached_property
     def _has_no_room(self) -> Bools:
-        return self.region.unmoved() | self._are_pinned
+        return self.region.unmoved()
 
     def fill(self, make_job: JobFactory, options: Options, inputs_a_row: int = 1) -> Self:
         self._are_pinned = pinned_rows(self.model, self.region)
@@ -269,6 +269,8 @@ class RowResults(Results[Kind], Generic[Kind, Totals]):
         counts = pd.DataFrame(
             {"rows": np.ones(len(self), dtype=int), **{w: self.outcomes == w for w in words}}
         )
+        if self.unmoved.any():  # they are among the others too
+            counts["unmoved"] = self.unmoved
         return counts.groupby(keys, dropna=False, observed=True).sum()
 
     @abstractmethod

@@ -26,7 +26,10 @@ def pinned_rows(model: Model, region: Region) -> Bools:
     if region.is_domain or not (region.choices.constraints and len(region)):
         return np.zeros(len(region), dtype=bool)
     before, after = np.concatenate(
-        [[block.has_room().any(axis=1), _has_room(model, block).any(axis=1)] for block in region.blocks()],
+        [
+            np.any([block.has_room(), _has_room(model, block)], axis=2, where=block.are_read)
+            for block in region.blocks()
+        ],
         axis=1,
     )
     if before.any() and not after.any() and not region.moves_unread:

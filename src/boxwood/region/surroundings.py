@@ -1,0 +1,38 @@
+"""The option `robust_to`: the box around an example, all of which must get the wanted outcome."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxwood.data.names import is_per_column
+from boxwood.errors import InputError
+from boxwood.model.model import InputHabits
+from boxwood.region.choices import basic_choices
+from boxwood.region.options import Moves
+from boxwood.region.perturbation import Perturbation
+from boxwood.region.region import Region, around_rows
+
+
+def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Region:
+    """Return a region whose `around` gives each example's box.
+
+    Amounts are in the columns' own units. Of all that limits the advice, only `integer` limits the box.
+    """
+    table, moves = advice.table, advice.perturbation
+    assert moves is not None
+    try:
+        reach = Perturbation.resolve(table, habits, advice.choices, robust_to, Moves())
+    except InputError as error:
+        message = str(error).replace("epsilon", "robust_to").partition("; name it in `free`")[0]
+        raise InputError(message if "robust_to" in message else f"robust_to, {message}") from None
+    applies = is_per_column(robust_to) | (moves.down + moves.up > 0)
+    is_endless = np.isinf(reach.up) & (moves.down + moves.up > 0)
+    down, up = (
+        np.where(applies & ~(is_endless & (way == 0)), reach.up, 0.0) for way in (moves.down, moves.up)
+    )
+    table.names.refuse(reach.is_share & (down + up >= 2), "a share in robust_to must be below 100%")
+    if not (down + up).any():
+        raise InputError("robust_to lets nothing move; give a column of numbers an amount, or leave it out")
+    choices = replace(basic_choices(table, Moves()), whole=advice.choices.whole)
+    return around_rows(table, replace(reach, down=down, up=up, left_out=()), choices)
