@@ -197,6 +197,7 @@ def explain(
     running: Running,
     output: Output,
     smallest: Annotated[bool, flag("--smallest", "Find a reason of least size.")] = False,
+    widen: Annotated[bool, flag("--widen", "Turn each value into the widest range or set.")] = False,
     within: Within = None,
     fixed: Annotated[list[str] | None, takes("COLUMN", "Every reason keeps it. Repeatable.")] = None,
     cross_check: Annotated[bool, flag("--cross-check", "Decide each step by a solver and by box.")] = False,
@@ -215,7 +216,7 @@ def explain(
         moves = inputs.domain_arguments(domain) | {"fixed": fixed}
         values = moves.pop("domain")
         return find_reasons(
-            inputs.model, inputs.features, values, smallest, read_within(within), moves, options
+            inputs.model, inputs.features, values, smallest, read_within(within), moves, options, widen=widen
         )
 
     result = run_and_deliver(
@@ -224,6 +225,7 @@ def explain(
         text_of=reasons_text,
         command="explain",
         smallest=smallest,
+        widen=widen or None,  # so that a journal from before this option still resumes
         within=within,
         fixed=fixed,
         cross_check=cross_check,

@@ -7,12 +7,15 @@ import numpy as np
 import orjson
 
 from boxwood.arrays import Array
+from boxwood.region.extents import Extent
 from boxwood.region.region import Region
 from boxwood.run.changes import Changes
 from boxwood.run.records import SIZE_MEASURES, VERIFIED, VIOLATED, Examples, Finished, Kind, Witnesses
 
 _STORED: tuple[str, ...] = ("backend", "reason", "seconds", "encode_seconds", "solve_seconds", *SIZE_MEASURES)
 _STORED += ("label", "prediction", "example_label")
+_ADDED_LATER = ("widened", "widest")
+"""Older journals lack these."""
 
 
 def line_of(finished: Finished[Any]) -> bytes:
@@ -25,7 +28,8 @@ def finished_in(line: dict[str, Any], like: Kind) -> Finished[Kind]:
     """`like` has records of the same kind for all the rows."""
     rows = _rows_of(line)
     blank = like.take(rows)
-    fields = {name: _restored(line["fields"][name], values) for name, values in vars(blank).items()}
+    names = (name for name in vars(blank) if name in line["fields"] or name not in _ADDED_LATER)
+    fields = {name: _restored(line["fields"][name], getattr(blank, name)) for name in names}
     return Finished(rows, replace(blank, **fields))
 
 
@@ -34,6 +38,11 @@ def _stored(values: Any) -> Any:
         return dict(zip(("position", "column", "value"), map(_for_json, values.entries()), strict=True))
     if values.dtype == object and any(isinstance(item, Witnesses) for item in values):
         return [list(map(_stored, witnesses)) for witnesses in values]
+    if values.dtype == object and any(isinstance(item, dict) for item in values):
+        return [
+            {str(field): [_for_json(ends.ravel()), has_gap] for field, (ends, has_gap) in extents.items()}
+            for extents in values
+        ]
     return _for_json(values.ravel())
 
 
@@ -46,7 +55,13 @@ def _restored(stored: Any, blank: Any) -> Any:
             changes = _restored(inputs, Changes.none(len(columns)))
             restored[index] = Witnesses(np.array(columns, np.intp), np.array(outcomes, np.float64), changes)
         return restored
+    if blank.dtype == object and stored and isinstance(stored[0], dict):
+        stored = [{int(field): _extent(*parts) for field, parts in dict(row).items()} for row in stored]
     return np.array(stored, dtype=blank.dtype).reshape(blank.shape)
+
+
+def _extent(ends: list[Any], has_gap: bool) -> Extent:
+    return Extent(np.array(ends, dtype=np.float64).reshape(-1, 2), bool(has_gap))
 
 
 def line_of_examples(finished: Finished[Examples], examples: Changes, *, with_distances: bool) -> bytes:

@@ -129,6 +129,9 @@ class Reasons(Records):
     """No reason is smaller."""
     prediction: Floats
     witnesses: Array
+    widened: Array
+    """None, or by field the `Extent` that it may hold."""
+    widest: Bools
 
     @classmethod
     def blank(cls, count: int, n_columns: int, *, reached: bool) -> Self:
@@ -140,6 +143,8 @@ class Reasons(Records):
             lower=np.zeros(count, int),
             prediction=np.full(count, np.nan),
             witnesses=np.full(count, None),
+            widened=np.full(count, None),
+            widest=np.zeros(count, dtype=bool),
         )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Deadline, Status
 from boxwood.compiled import clock
+from boxwood.model.derivation import derived_indices
 from boxwood.query.box import Box, Margin
 from boxwood.region.region import Block
 from boxwood.run.changes import Changes
@@ -19,10 +20,13 @@ from boxwood.run.records import Finished, Reasons, Witnesses
 from boxwood.search import searcher_for
 from boxwood.search.attempt import Attempt
 from boxwood.search.cross_check import agreed_answer
+from boxwood.search.goals import Goal
 from boxwood.search.properties import Property
 from boxwood.search.reasons import Deletion, smallest_reason
 from boxwood.tasks.example_job import outcomes_and_goals
 from boxwood.tasks.options import Solving
+from boxwood.tasks.reasons.fields import Fields
+from boxwood.tasks.reasons.widening import Widening
 
 _ROWS_IN_STEP = 64
 _VALUES_IN_STEP = 1 << 18
@@ -33,6 +37,8 @@ _FIRST_SHARE = 0.1
 """Of a row's time, for one search. It doubles every other pass."""
 _MOST_PASSES = 12
 _WORTH_A_SCAN = 16
+_SHARE_FOR_A_PROBE = 0.25
+NOT_WIDEST = "not proved widest"
 
 
 def _unproved_and_kept(deletion: Deletion) -> tuple[bool, int]:
@@ -46,6 +52,7 @@ class ReasonJob:
         solving: Solving,
         fixed: Bools,
         smallest: bool,
+        widen: bool,
         block: Block,
         cancelled: threading.Event,
     ) -> None:
@@ -60,6 +67,9 @@ class ReasonJob:
         self._is_held = np.zeros(self._limits.anchor.shape, dtype=bool)
         self._is_plain = np.bincount(self._owners, minlength=len(self._owners)) == 1
         self._is_plain[list(searcher.space.allowed)] = False
+        self._fields = Fields(asked.model, block) if widen else None
+        self._derived = derived_indices(block.columns)
+        self._widenings: dict[int, Widening] = {}
         self._done: dict[int, Deletion] = {}
         self._linked_inputs: dict[tuple[int, bytes, bytes], Floats] = {}
         """By row, point and changed fields. With linked columns, a point alone does not give its input."""
@@ -73,6 +83,8 @@ class ReasonJob:
                 deletions = {row: self._start(row) for row in rows.tolist()}
             for row, deletion in self._delete(deletions):
                 self._done[row] = self._shrink(row, deletion) if self._smallest else deletion
+                if self._fields is not None:
+                    self._widen(row, self._fields)
                 if self._cancelled.is_set():
                     return
                 yield np.array([row])
@@ -159,6 +171,61 @@ class ReasonJob:
             return deletion
         return next((again for _, again in self._delete({row: self._start(row, kept)})), deletion)
 
+    def _widen(self, row: int, fields: Fields) -> None:
+        """The fields that matter most go first, and so get the most room."""
+        deletion, started, spent = self._done[row], clock.now(), self._records.seconds[row]
+        kept = [
+            fields.of(row, column, is_a_group=column in fields.groups)
+            for column in reversed(deletion.order)
+            if not deletion.free[column]
+        ]
+
+        def ask(bounds: Box) -> Answer:
+            self._records.seconds[row] = spent + clock.now() - started
+            if self._time_left(row) <= 0 or self._cancelled.is_set():
+                return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+            return self._ask_within(row, bounds)
+
+        self._widenings[row] = widening = Widening(
+            self._searcher, row, kept, ask, partial(self._flip_at, row)
+        )
+        for _ in widening.steps():
+            if self._time_left(row) <= 0 or self._cancelled.is_set():
+                widening.reason = TIME_LIMIT
+                break
+        self._records.seconds[row] = spent + clock.now() - started
+
+    def _ask_within(self, row: int, bounds: Box) -> Answer:
+        """Look for a flip within these bounds on the values of the space."""
+        searcher, solving = self._searcher, self._solving
+        box = searcher.box_for(bounds)
+        if solving.in_batches and not searcher.is_linked:
+            start = np.clip(self._trials.anchor[row], box.lower, box.upper)
+            lines = Box(box.lower[None], box.upper[None], start[None])
+            cases = Margin(*(part[[row]] for part in self._cases))
+            seconds = min(_BATCH_SECONDS, self._time_left(row))
+            for batch in searcher.find_in_batches(lines, cases, np.arange(1), solving.backends[0], seconds):
+                if batch.proved.any():
+                    return Answer(Status.NONE)
+                if batch.found.any() and self._flip_at(row, batch.points)[0]:
+                    self._trials.anchor[row] = batch.points[0]
+                    return Answer(Status.FOUND, batch.points[0].copy())
+
+        def outcome_at(point: Array) -> Any:
+            """Flips are replayed together at the end. Only the model itself may rule a point out."""
+            if not searcher.is_linked and self._goals.are_met(
+                row, mirrored := searcher.outcomes(point[None])[0]
+            ):
+                return mirrored.item()
+            return self._outcome_at(row, point)
+
+        if theory := searcher.theory(row, within=bounds):
+            box = theory.narrowed(box)
+        return self._search(row, box, self._goals.of_row(row, outcome_at), theory, _SHARE_FOR_A_PROBE)
+
+    def _flip_at(self, row: int, points: Array) -> Bools:
+        return self._flip([row], points, self._searcher.outcomes(points))
+
     def _conflict(self, row: int, point: Array, changed: Bools) -> Bools:
         """The fields that the point changes, after taking back all that it can do without."""
         if self._searcher.is_linked:
@@ -166,7 +233,7 @@ class ReasonJob:
         anchor, fields = self._limits.anchor[row], np.flatnonzero(changed)
         while len(fields):
             points = np.where(self._owners == fields[:, None], anchor, point)
-            spare = np.flatnonzero(self._flip([row], points, self._searcher.outcomes(points)))
+            spare = np.flatnonzero(self._flip_at(row, points))
             if not len(spare):
                 break
             point, fields = points[spare[0]], fields[spare[1:]]
@@ -183,8 +250,7 @@ class ReasonJob:
         still, changed = self._searcher.still, np.zeros(len(self._owners), dtype=bool)
         if point is not None:
             changed[self._owners[(point < still.lower[row]) | (point > still.upper[row])]] = True
-        if links := self._searcher.links:
-            changed[links.derived] = False
+        changed[self._derived] = False  # they follow, so no reason may keep one
         return changed
 
     def _changed_by(self, row: int, point: Array | None) -> Bools:
@@ -233,8 +299,15 @@ class ReasonJob:
             box = box._replace(anchor=self._limits.anchor[row])
         if theory := self._searcher.theory(row, held=self._is_held[row]):
             box = theory.narrowed(box)
-        goal, started = self._goals.of_row(row, partial(self._outcome_at, row)), clock.now()
-        goal = self._searcher.with_doubt(goal, row)
+        answer = self._search(
+            row, box, self._goals.of_row(row, partial(self._outcome_at, row)), theory, share
+        )
+        if answer.point is not None:
+            self._start_from(np.array([row]), answer.point[None], self._searcher.sums(answer.point[None]))
+        return answer
+
+    def _search(self, row: int, box: Box, goal: Goal, theory: Any, share: float) -> Answer:
+        goal, started = self._searcher.with_doubt(goal, row), clock.now()
         goal = replace(goal, cases=list(map(Margin, *(part[row].tolist() for part in self._cases))))
         answers, attempts = [], []
         for backend in self._solving.backends:
@@ -245,8 +318,6 @@ class ReasonJob:
         self._records.seconds[row] += clock.now() - started
         if attempts[0].effort.solve_seconds:
             self._records.backend[row] = attempts[0].effort.backend
-        if answer.point is not None:
-            self._start_from(np.array([row]), answer.point[None], self._searcher.sums(answer.point[None]))
         return answer
 
     def _flip(self, rows: Any, points: Array, outcomes: Array) -> Bools:
@@ -297,7 +368,24 @@ class ReasonJob:
             if not records.minimal[row]:
                 cause = deletion.reason or ("" if deletion.is_over else TIME_LIMIT)
                 records.reason[row] = cause or self._searcher.near_tie or "a witness lies within rounding"
+        if self._fields is not None:
+            with self._charging(rows):
+                self._record_widenings(rows)
         return Finished(block.rows[rows], records.take(rows))
+
+    def _record_widenings(self, rows: Ints) -> None:
+        """A reason is the widest only if the model itself flips just beyond it."""
+        records, widenings = self._records, [self._widenings.pop(row) for row in rows.tolist()]
+        points = [point for widening in widenings for point in widening.flips]
+        owners = np.repeat(rows, [len(widening.flips) for widening in widenings])
+        missed = owners[:0]
+        if points and not self._searcher.is_linked:  # there, each was replayed when it was found
+            _, outcomes = self._replay_points(points, owners, [None] * len(points))
+            missed = owners[~self._goals.are_met(owners, outcomes)]
+        for row, widening in zip(rows.tolist(), widenings, strict=True):
+            cause = widening.reason or ("a flip lies within rounding" if row in missed else "")
+            records.widened[row], records.widest[row] = widening.extents(), not cause
+            records.reason[row] = records.reason[row] or (cause and f"{NOT_WIDEST}: {cause}")
 
     def _replay_points(
         self, points: list[Array], rows: Ints, changed: list[Bools | None]

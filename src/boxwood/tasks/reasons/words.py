@@ -1,0 +1,101 @@
+"""A reason's items in words. Whatever meets the words, within the domain, is proved."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxwood.model.columns import ANY_OTHER
+from boxwood.region.region import Region
+from boxwood.tasks.reasons.decimals import shortest_between
+from boxwood.tasks.reasons.fields import TOLERANCE, Field
+from boxwood.tasks.reasons.items import Item
+from boxwood.texts import column_name, exact
+
+_AGAINST = " (which by itself counts against this prediction)"
+
+
+def shown_column(item: Item) -> int:
+    """The 1 of a group says all."""
+    return item.dummies[int(item.field.own)] if item.dummies else item.field.column
+
+
+def own_value(region: Region, item: Item) -> Any:
+    encoded = 1.0 if item.dummies else item.field.own
+    return region.table.values_of(np.array([shown_column(item)]), np.array([encoded]))[0]
+
+
+def as_equality(region: Region, item: Item) -> str:
+    name, value = column_name(region.table.names[shown_column(item)]), own_value(region, item)
+    shown = np.format_float_positional(value, trim="-") if isinstance(value, float) else value
+    return f"{name} is missing" if pd.isna(value) else f"{name} = {shown}"
+
+
+def as_condition(region: Region, item: Item) -> str:
+    """Return nothing for a range that leaves out no value of the domain."""
+    names, categories = region.table.names, categories_of(region, item)
+    if item.dummies:
+        assert categories is not None
+        dummies = ", ".join(map(column_name, categories))
+        text = f"one of {dummies} is 1" if categories[1:] else f"{dummies} is 1"
+    else:
+        words = _range(item) if categories is None else _set(region, item, categories)
+        text = words and f"{column_name(names[item.field.column])} is {words}"
+    return text + _AGAINST if text and item.counts_against else text
+
+
+def categories_of(region: Region, item: Item) -> list[Any] | None:
+    """Return a set's values, or the names of a group's dummies that may be the 1; None for a number."""
+    table, column, (intervals, has_gap) = region.table, item.field.column, item.extent
+    if item.dummies:
+        return [table.names[item.dummies[int(position)]] for position in intervals[:, 0]]
+    if table.boolean[column]:
+        return [*map(bool, np.unique(intervals)), *[np.nan] * has_gap]
+    if not item.field.is_a_set:
+        return None
+    codes, every = intervals[:, 0], item.field.steps[:, 0]
+    unseen = np.setdiff1d(every[every > len(table.columns[column].categories or ())], table.gap_codes(column))
+    has_all_unseen = bool(column in region.choices.stand_ins and len(unseen) and np.isin(unseen, codes).all())
+    codes = np.setdiff1d(codes, unseen) if has_all_unseen else codes
+    return [*table.columns[column].decode(codes, table.unseen.get(column, ())), *[ANY_OTHER] * has_all_unseen]
+
+
+def _set(region: Region, item: Item, values: list[Any]) -> str:
+    gaps = [value for value in values if pd.isna(value)]
+    named = [exact(value) for value in values if not pd.isna(value) and value is not ANY_OTHER]
+    parts = [f"one of {', '.join(named)}"] if named[1:] else named
+    parts += ["an unseen category"] * any(value is ANY_OTHER for value in values)
+    if gaps:  # an encoder may tell None from NaN, and then only one of them may be proved
+        spellings = np.isin(item.field.steps[:, 0], region.table.gap_codes(item.field.column)).sum()
+        is_partial = item.field.is_a_set and len(gaps) < spellings
+        parts.append(f"missing as {'None' if gaps[0] is None else 'NaN'}" if is_partial else "missing")
+    return " or ".join(parts)
+
+
+def _range(item: Item) -> str:
+    domain, (intervals, has_gap) = item.field, item.extent
+    if not len(intervals):
+        return "missing"
+    low, high = intervals[0].tolist()
+    inside = domain.own if not np.isnan(domain.own) else shortest_between(low, high)
+    lower = _end(domain, low, inside, -1) if low > domain.steps[0, 0] else None
+    upper = _end(domain, high, inside, 1) if high < domain.steps[-1, 1] else None
+    if low == high:
+        words = exact(low)
+    elif lower and upper and (lower[0], upper[0]) == ("at least", "at most"):
+        words = lower[1] if lower[1] == upper[1] else f"from {lower[1]} to {upper[1]}"
+    elif lower or upper:
+        words = " but ".join(" ".join(end) for end in (lower, upper) if end)
+    else:
+        return "not missing" if domain.has_gap and not has_gap else ""
+    return f"{words} or missing" if has_gap else words
+
+
+def _end(domain: Field, end: float, inside: float, way: int) -> tuple[str, str]:
+    """Round it towards a value that lies inside, or name the first value outside if that is shorter."""
+    room = 0.0 if domain.is_whole else min(TOLERANCE * domain.size_at(end), 1.0)
+    closed = exact(shortest_between(end, way * max(way * end - room, way * inside)))
+    beyond = exact(float(np.nextafter(end, way * np.inf)))
+    if len(beyond) <= len(closed) < len(exact(end)) or len(beyond) < len(closed):
+        return "below" if way > 0 else "above", beyond
+    return "at most" if way > 0 else "at least", closed
