@@ -81,6 +81,7 @@ CASES = {
     "network": (encoded(MLPClassifier((4,), solver="lbfgs", random_state=0), fills=True), {"rows": 2}),
     "terms": (encoded(mixed(), fills=True), {"rows": 2}),
     "regressor": (encoded(XGBRegressor(n_estimators=10, max_depth=3, n_jobs=1)), {"within": 1.5}),
+    "probability": (encoded(boosted()), {"within": 0.2, "cross_check": "box", "rows": 3}),
     "constraint": (encoded(boosted()), {"constraints": ["debt <= 3 or job != 'cook'"], "rows": 4}),
     "derived": (encoded(boosted()), {"rows": 4}),
 }
@@ -157,7 +158,11 @@ def test_a_widened_reason_is_sound_widest_ordered_and_marked(name):
     )
     assert found.widest.all() and found.minimal.all(), found.reasons
     outcomes = pd.Series(estimator.predict(table), X.index)[grid.index]
-    scores = outcomes if name == "regressor" else pd.DataFrame(estimator.predict_proba(table)).loc[grid.index]
+    if name == "probability":
+        outcomes = pd.Series(estimator.predict_proba(table)[:, 1])
+    is_a_number = "within" in options
+    np.testing.assert_allclose(found.predictions, outcomes[rows], atol=1e-6)
+    scores = outcomes if is_a_number else pd.DataFrame(estimator.predict_proba(table)).loc[grid.index]
     fixed = options.get("fixed", [])
     for position, row in enumerate(rows):
         flips = (outcomes - outcomes[row]).abs() > options.get("within", 0)
@@ -167,7 +172,7 @@ def test_a_widened_reason_is_sound_widest_ordered_and_marked(name):
         assert box[grid.index.get_loc(row)] and not flips[box].any()
         assert (meets(grid, text) == box).all(), text
         assert text.endswith(found.to_frame().because.iloc[position])
-        score = scores if name == "regressor" else scores[outcomes[row]]
+        score = scores if is_a_number else scores[outcomes[row]]
         for place, item in enumerate(items):
             if item.column in fixed:
                 assert grid[item.column][masks[place]].nunique() == 1 and not item.counts_against
@@ -178,7 +183,7 @@ def test_a_widened_reason_is_sound_widest_ordered_and_marked(name):
             moves = (score - score[row])[(others == others.loc[row]).all(axis=1)]
             assert item.effect == pytest.approx(moves.abs().max(), abs=1e-5)
             outside = moves[~masks[place]]
-            is_against = name != "regressor" and outside.min() > -1e-9 and outside.max() > 1e-9
+            is_against = not is_a_number and outside.min() > -1e-9 and outside.max() > 1e-9
             assert item.counts_against == is_against
         assert text.count(MARK) == sum(item.counts_against for item in items)
         assert [item.effect for item in items] == sorted((item.effect for item in items), reverse=True)
@@ -195,6 +200,13 @@ def test_an_item_can_be_needed_and_count_against_the_label():
     tree = DecisionTreeClassifier().fit(rows, np.where(frame.draw < 10 * share, "declined", "approved"))
     found = bw.sufficient_reasons(tree, rows[:1], domain=rows, integer=["late", "pay"], widen=True)
     assert found.text(0) == f"Predicted declined whenever late is 0{MARK}"
+
+
+def test_a_hard_vote_is_ordered_without_probabilities():
+    estimator = encoded(VotingClassifier([("a", boosted()), ("b", forest())])).fit(X, RISK > 0)
+    found = bw.sufficient_reasons(estimator, X.loc[[611]], domain=X, one_hot=[DUMMIES], widen=True)
+    assert found.items(0).effect.is_monotonic_decreasing and found.items(0).effect[0] > 0
+    assert set(estimator.predict(X[meets(X, found.text(0))])) == {found.predictions[0]}
 
 
 def test_unseen_categories_and_gaps_join_a_set():

@@ -134,7 +134,7 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
 
     @property
     def predictions(self) -> Array:
-        return self._named(self._records.prediction, self.model.classes)
+        return self._named(self._records.prediction, self.question.asked.outcome_names)
 
     def witnesses(self, row: int) -> Any:
         """For each kept column in turn, an input with another label that changes no other kept one."""

@@ -130,4 +130,4 @@ class Fields:
             highs = np.minimum.outer(highs, ensemble.cell_top[cells]).ravel()
         if self.block.choices.whole[column]:
             lows, highs = np.ceil(lows), np.floor(highs)
-        return np.column_stack([lows, highs])[lows <= highs] + 0.0
+        return np.asarray(np.column_stack([lows, highs])[lows <= highs] + 0.0)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwood.arrays import Bools, Floats
+from boxwood.model.decision import Decision
 from boxwood.model.derivation import with_derived_values
 from boxwood.model.network_model import NetworkModel
-from boxwood.model.responses import Scores
+from boxwood.model.responses import Response, Scores
 from boxwood.model.score import prediction_of, score_of
 from boxwood.model.scoring import Scoring
 from boxwood.model.tree_model import TreeModel
@@ -102,8 +103,12 @@ def _score_of(asked: Property, prediction: float) -> tuple[Callable[[Floats], Fl
     label, way = (0 if np.isnan(prediction) else int(prediction)), 1
     if model.has_grades:  # they share one probability, and a middle one is lost either way
         label, way = 1, {0: -1, len(model.classes) - 1: 1}.get(label, 0)
-    if isinstance(model, TreeModel):
+    response: Response
+    if not isinstance(model, TreeModel):
+        scoring = Scoring(np.zeros(model.n_outputs), model.link, None)
+        response = Scores(scoring, as_probabilities=model.link.squash != "none")
+    elif isinstance(rule := model.scoring.rule, Decision):  # a hard vote has only its counts
+        response = rule.probabilities or rule.response
+    else:
         return score_of(model, label, as_probability=True).values, way
-    scoring = Scoring(np.zeros(model.n_outputs), model.link, None)
-    response = Scores(scoring, as_probabilities=model.link.squash != "none")
     return lambda sums: response.values(sums)[:, label].astype(np.float64), way

@@ -57,6 +57,7 @@ class ReasonJob:
         cancelled: threading.Event,
     ) -> None:
         self._model, self._solving, self._block, self._cancelled = asked.model, solving, block, cancelled
+        self._judge = asked.judge
         self._searcher = searcher = searcher_for(asked.model, block, asked)
         self._limits, self._fixed, self._smallest = searcher.boxes, fixed, smallest
         self._owners = searcher.space.recoding.owners
@@ -228,7 +229,7 @@ class ReasonJob:
 
     def _conflict(self, row: int, point: Array, changed: Bools) -> Bools:
         """The fields that the point changes, after taking back all that it can do without."""
-        if self._searcher.is_linked:
+        if self._searcher.is_linked or self._block.choices.constraints:
             return changed.copy()
         anchor, fields = self._limits.anchor[row], np.flatnonzero(changed)
         while len(fields):
@@ -328,7 +329,7 @@ class ReasonJob:
 
     def _outcome_at(self, row: int, point: Array) -> Any:
         inputs = self._searcher.inputs(point[None], np.array([row]), nearest=False)
-        return self._model.replay(inputs, self._block.unseen).item()
+        return self._judge(inputs, self._block.unseen).item()
 
     def _time_left(self, row: int) -> float:
         return float(self._solving.timeout - self._records.seconds[row])
@@ -402,6 +403,6 @@ class ReasonJob:
                     else (int(rows[index]), points[index].tobytes(), fields.tobytes())
                 )
                 line[:] = self._block.anchor[rows[index]] if key is None else self._linked_inputs[key]
-            outcomes.append(self._model.replay(inputs, self._block.unseen))
+            outcomes.append(self._judge(inputs, self._block.unseen))
             changes[part] = Changes.between(self._block.anchor[rows[part]], inputs)
         return changes, np.concatenate(outcomes)
