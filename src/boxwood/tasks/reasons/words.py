@@ -21,8 +21,10 @@ def shown_column(item: Item) -> int:
 
 
 def own_value(region: Region, item: Item) -> Any:
-    encoded = 1.0 if item.dummies else item.field.own
-    return region.table.values_of(np.array([shown_column(item)]), np.array([encoded]))[0]
+    table, index, encoded = region.table, shown_column(item), 1.0 if item.dummies else item.field.own
+    if table.categorical[index]:
+        return table.columns[index].decode(np.array([encoded]), table.unseen.get(index, ()))[0]
+    return bool(encoded) if table.boolean[index] and not np.isnan(encoded) else encoded
 
 
 def as_equality(region: Region, item: Item) -> str:
