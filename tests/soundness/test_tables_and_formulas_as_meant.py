@@ -623,3 +623,11 @@ def test_a_constraint_that_float32_would_settle_otherwise_is_refused(constraint,
     assert len(bw.verify(model, X, epsilon=0.3, constraints=["a <= b", "b < 0.9"])) == 2
     with pytest.raises(bw.InputError, match="is float32, in which the constraint"):
         bw.verify(model, X.astype(dict.fromkeys(wide, float)), epsilon=0.3, step=step, constraints=constraint)
+
+
+@pytest.mark.parametrize("last", [DecisionTreeClassifier(), LogisticRegression()])
+def test_float32_arithmetic_is_refused_on_a_grid_for_every_kind_of_model(last):
+    X = pd.DataFrame(np.float32([[0.2, 0.2], [0.7, 0.2]]), columns=["a", "b"])
+    model = make_pipeline(StandardScaler(), last).fit(X, [0, 1])
+    with pytest.raises(bw.InputError, match="is float32, in which the constraint"):
+        bw.verify(model, X, epsilon=0.3, step=0.1, constraints=["a + b <= 1"])

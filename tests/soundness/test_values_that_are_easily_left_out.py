@@ -13,9 +13,9 @@ from sklearn.ensemble import VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
-from zoo import catboost, xgb
+from zoo import catboost, lgbm, xgb
 
 import boxwood as bw
 from boxwood.files.read import Reading, read_data
@@ -153,3 +153,32 @@ def test_a_named_column_beyond_those_that_a_dump_reads_is_not_the_models(tmp_pat
     check = {"kind": "monotonicity", "directions": {"x": "up"}}
     assert not bw.audit(model=model, data=X, check=[check], out=tmp_path / "a.json").passed
     assert "76540" not in (tmp_path / "a.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("rows.csv", 'a,b,note\n1,2,"call back\n3,4,done\n', "a quote on line 2 is never closed"),
+        ("rows.csv", "a,b\n1,2\n3,4\na,b,c\n5,6,7\n", "lines 1 and 4 are both headers"),
+        ("rows.svm", "0 0:1 1:1\n1 1:2\n", "computes differently on sparse rows"),
+    ],
+)
+def test_a_file_that_would_lose_rows_or_zeros_is_refused(tmp_path, name, text, words):
+    X = pd.DataFrame({"a": [1.0, 2.0], "b": [1.0, 2.0]})
+    model = bw.load_model(make_pipeline(StandardScaler(), xgb()).fit(X, [0, 1]))
+    (tmp_path / name).write_text(text)
+    with pytest.raises(bw.InputError, match=words):
+        read_data(tmp_path / name, model, Reading())
+
+
+def test_a_step_that_hands_on_another_order_of_columns_is_caught():
+    X = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["a", "b"])
+    model = make_pipeline(FunctionTransformer(np.log1p), lgbm()).fit(X, X.a > 0.5)
+    with pytest.raises(bw.BoxwoodError):
+        bw.verify(model, pd.DataFrame({"b": [0.45], "a": [0.1]}), epsilon=0.1)
+
+
+def test_float16_is_refused_where_its_last_bits_matter():
+    X = pd.DataFrame({"r": np.float16([0.1, 0.2])})
+    with pytest.raises(bw.InputError, match="float16"):
+        bw.verify_rule(tree().fit(X, [0, 1]), when="r >= 0.1", then="label == 1", domain=X)

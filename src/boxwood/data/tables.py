@@ -187,10 +187,18 @@ class Table:
         return self.container.column(place).reset_index(drop=True).rename(names[place])
 
     def holds_float32(self, index: int) -> bool:
-        """Whether the user's values in this column are float32, by the table or by the model."""
+        """Whether the user's values in this column are float32, by the table or by the model.
+
+        It is asked only where their last bits matter, so float16 is refused.
+        """
         column = self.columns[index]
         if self.derived[index]:
             return False
+        if self.dtype_of(index) == np.float16:
+            raise InputError(
+                f"column {self.names[index]!r} is float16, which cannot hold an end or a number such as 0.1; "
+                "convert it to float64, both here and where the model runs"
+            )
         if column.is_float32 or any(as_written(value) != value for value in column.categories or ()):
             return True
         return bool(self.float32[index])

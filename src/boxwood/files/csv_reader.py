@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from boxwood.model.model import Model
 _SEPARATORS = ",;\t|"
 # Given every code page to choose from, a detector takes a short Windows-1252 file for another.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_END = "\ufdd0"  # Unicode keeps it out of texts.
 _NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV (UTF-8) or .xlsx"
 
 
@@ -41,8 +43,7 @@ def read_csv(
 
     def records(separator: str, *, skips_spaces: bool = True) -> Iterator[Record]:
         text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-        reader = csv.reader(text, delimiter=separator, skipinitialspace=skips_spaces)
-        return ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+        return _records(text, separator, skips_spaces)
 
     try:
         splits = {separator: records(separator) for separator in _SEPARATORS}
@@ -54,6 +55,19 @@ def read_csv(
         raise InputError(_NOT_TEXT) from None
     except csv.Error as error:
         raise InputError(f"it is not valid CSV: {error}") from None
+
+
+def _records(lines: Iterable[str], separator: str, skips_spaces: bool) -> Iterator[Record]:
+    """Yield those that are not empty. An unclosed quote would take the rest of the file as text."""
+    reader = csv.reader(itertools.chain(lines, [_END]), delimiter=separator, skipinitialspace=skips_spaces)
+    start = 1
+    for cells in reader:
+        if cells and cells[-1].endswith(_END):
+            if cells != [_END]:
+                raise csv.Error(f"a quote on line {start} is never closed")
+        elif any(map(str.strip, cells)):
+            yield reader.line_num, cells
+        start = reader.line_num + 1
 
 
 def _refuse_padded_cells(records: Iterator[Record], header: list[str], meanings: list[Column | None]) -> None:

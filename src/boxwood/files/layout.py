@@ -1,5 +1,7 @@
 """Where a table starts among lines of cells, and what its columns hold. The model's columns say both."""
 
+import contextlib
+import csv
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +36,8 @@ def find_layout(
 ) -> Layout:
     """`splits` has the lines that are not empty, as each possible separator would split them."""
     starts = {separator: _first_lines(records) for separator, records in splits.items()}
-    if not all(starts.values()):
+    starts = {separator: lines for separator, lines in starts.items() if lines}
+    if not starts:
         raise InputError("it is empty: it has no rows")
     named = [name for name in (label, *ignore) if name is not None]
     names = [column.name for column in model.columns]
@@ -47,7 +50,11 @@ def find_layout(
 
 
 def _first_lines(records: Iterable[Record]) -> list[Record]:
-    return [(line, _trimmed(cells)) for line, cells in itertools.islice(records, _HEADER_WITHIN_LINES)]
+    found = []
+    with contextlib.suppress(csv.Error):  # it may be the wrong separator; the right one's is raised later
+        for line, cells in itertools.islice(records, _HEADER_WITHIN_LINES):
+            found.append((line, _trimmed(cells)))
+    return found
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -84,6 +91,11 @@ def _layout_by_names(starts: dict[str, list[Record]], wanted: list[str]) -> Layo
                 f"found no header that names {listing(lacking)}; if it has none, pass --no-header"
             )
         raise InputError(f"the header on line {line} lacks {listing(lacking)}; it has {listing(cells)}")
+    above = [(at, header) for found, at, header in lines if found == separator and at < line]
+    for at, header in above[:-1]:  # a title may name a column too, but has no rows under it
+        below = (cell for later, row in above if later > at for cell in row)
+        if not absent(header) and any(cell and is_value(cell) for cell in below):
+            raise InputError(f"lines {at} and {line} are both headers; give each table a file of its own")
     return Layout(separator, [cell or f"Unnamed: {i}" for i, cell in enumerate(cells)], line + 1)
 
 

@@ -31,6 +31,12 @@ def read_libsvm(
         raise InputError(f"it has {matrix.shape[1]} features, but the model has {width}")
     matrix.resize(matrix.shape[0], max(width, matrix.shape[1]))
 
+    is_mirrored = model.habits.sparse_rows == "allowed" and model.habits.absent_is_missing is not None
+    if not (absent or is_mirrored) and matrix.nnz < np.prod(matrix.shape):
+        raise InputError(
+            "this model computes differently on sparse rows; if it runs on dense ones, "
+            "say what the entries that are left out become with --absent zero or --absent missing"
+        )
     if absent not in ("zero", "missing") and (absent or _absences_matter(matrix, model)):
         raise InputError(
             "XGBoost reads the entries that it leaves out as missing, but most benchmarks mean zero; "

@@ -237,9 +237,12 @@ def _with_gaps_of(table: Any, model: Model) -> Model:
 def _with_float32_of(like: Any, model: Model) -> Model:
     """The table may also have columns that the model does not read, which a constraint can name."""
     names = [*(column.name for column in model.columns), *getattr(like, "columns", ())]
+    dtypes = Hints(tables=(like,)).dtypes(names)
+    if any(dtype == np.float16 for dtype in dtypes[: len(model.columns)]):
+        raise InputError("like has float16; convert it to float64, both here and where the model runs")
     shown = frozenset(
         index if name is None else loose_name(name)
-        for index, (name, dtype) in enumerate(zip(names, Hints(tables=(like,)).dtypes(names), strict=True))
+        for index, (name, dtype) in enumerate(zip(names, dtypes, strict=True))
         if numpy_dtype_of(dtype) == np.float32
     )
     return model if shown == model.shown_as_float32 else replace(model, shown_as_float32=shown)

@@ -11,7 +11,8 @@ from boxwood.arrays import Array, Bools, Floats
 from boxwood.data.names import is_keyed_by_name, listing
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
-from boxwood.formulas.terms import Formula
+from boxwood.formulas.conditions import COMPARISONS
+from boxwood.formulas.terms import COLUMN, Formula
 from boxwood.model.model import Model
 from boxwood.region.categories import Coder
 from boxwood.region.constraints import read_constraints
@@ -183,7 +184,7 @@ def basic_choices(table: Table, moves: Moves) -> Choices:
     pinned = is_dummy & names.mask(moves.get("fixed"), "fixed")
     cost, constraints = (
         _read_cost(table, moves.get("cost"), groups),
-        read_constraints(table, moves.get("constraints"), grid),
+        read_constraints(table, moves.get("constraints")),
     )
     return Choices(whole, grid, cost, groups, pinned, table.marked([]), constraints=constraints)
 
@@ -290,3 +291,32 @@ def _read_cost(table: Table, given: Any, groups: Groups) -> Floats:
             )
         cost[group] = stated[0] if len(stated) else np.nan
     return cost
+
+
+def refuse_float32_arithmetic(table: Table, choices: Choices) -> None:
+    """In float32, 0.8 + 0.2 is 1, and in the float64 of a search those same two numbers add up to more.
+
+    That last bit matters at a threshold, and wherever it would lose a whole value of a grid or a list.
+    """
+    if not choices.constraints:
+        return
+    is_discrete = choices.whole | choices.grid.has_step | table.marked(choices.discrete) | table.categorical
+    for constraint in choices.constraints:
+        for comparison in (term for term in constraint.term.walk() if term.operator in COMPARISONS):
+            columns = comparison.columns()
+            narrow = [index for index in columns if table.holds_float32(index)]
+            computes = any(side.operator != COLUMN and side.columns() for side in comparison.operands)
+            meets_float64 = len(columns) > 1 and any(
+                choices.grid.denominator[index] > 1 or table.dtype_of(index) == np.float64
+                for index in columns
+            )
+            if (
+                narrow
+                and (computes or meets_float64)
+                and (table.meets_thresholds or is_discrete[columns].any())
+            ):
+                raise InputError(
+                    f"column {table.names[narrow[0]]!r} is float32, in which the constraint "
+                    f"{constraint.text!r} holds of other values; convert it to float64, "
+                    "both here and where the model runs"
+                )

@@ -18,7 +18,6 @@ from boxwood.importers.derived_columns import MAX_FORMULAS, bound, with_further_
 from boxwood.model.columns import loose_name
 from boxwood.model.derivation import values_in
 from boxwood.model.pair import Pair
-from boxwood.region.grid import Grid
 from boxwood.region.values import float32_span
 
 
@@ -49,7 +48,7 @@ def with_constrained_columns(source: Any, table: Any, given: Any, others: Any = 
     return with_further_columns(model, [formula.term for formula in constraints], available)
 
 
-def read_constraints(table: Table, given: Any, grid: Grid) -> tuple[Formula, ...]:
+def read_constraints(table: Table, given: Any) -> tuple[Formula, ...]:
     found = []
     for formula in parsed(given):
         where, places = f"the constraint {formula.text!r}", {}
@@ -57,26 +56,9 @@ def read_constraints(table: Table, given: Any, grid: Grid) -> tuple[Formula, ...
             index = table.names.find(name)
             places[loose_name(name)] = table.names.index(name, where) if index is None else index
         formula = bound(formula, table.columns, places, where, table.unseen)
-        _refuse_float32_arithmetic(table, formula.term, grid, where)
         found.append(formula._replace(term=as_pandas_compares(formula.term, table.holds_float32)))
     _refuse_twins(table, [*found, *(column.formula for column in table.columns if column.formula)])
     return tuple(found)
-
-
-def _refuse_float32_arithmetic(table: Table, condition: Term, grid: Grid, where: str) -> None:
-    """In float32, 0.8 + 0.2 is 1, and in the float64 of a search those same two numbers add up to more."""
-    for comparison in (term for term in condition.walk() if term.operator in COMPARISONS):
-        columns = comparison.columns()
-        narrow = [index for index in columns if table.rounds_for_the_model(index)]
-        are_bare = all(side.operator == COLUMN or not side.columns() for side in comparison.operands)
-        makes_float64 = len(columns) > 1 and any(
-            grid.denominator[index] > 1 or table.dtype_of(index) == np.float64 for index in columns
-        )
-        if narrow and table.meets_thresholds and (makes_float64 or not are_bare):
-            raise InputError(
-                f"column {table.names[narrow[0]]!r} is float32, in which {where} holds of other values; "
-                "convert it to float64, both here and where the model runs"
-            )
 
 
 def as_pandas_compares(term: Term, holds_float32: Callable[[Any], bool]) -> Term:

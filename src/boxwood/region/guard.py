@@ -183,11 +183,13 @@ class _Guard:
         for part, layout, (rows, unseen) in zip(
             _parts_of(model), layouts, self._by_part(probes.rows), strict=True
         ):
-            if as_given:
-                make_table = partial(as_users_table, table, probes, part, layout, spelled or {})
-            else:
-                make_table = partial(library_input, part.columns, rows, unseen)
-            outputs.append(part.library and library_outputs(part, make_table))
+            make_table = partial(as_users_table, table, probes, part, layout, spelled or {})
+            ways = [make_table] if as_given else [partial(library_input, part.columns, rows, unseen)]
+            # A step may take a frame in any order, and pass it on to a model that goes by position.
+            if as_given and (order := _users_order(table, part, layout)):
+                ways.insert(0, partial(lambda make, names: make()[names], make_table, order))
+            found = (library_outputs(part, way) for way in ways)
+            outputs.append(part.library and next(filter(None, found), None))
             if part.library and outputs[-1] is None:
                 return None
         return outputs
@@ -274,3 +276,17 @@ def _left_out(table: Table, block: Block) -> Iterator[tuple[int, float]]:
                 yield index, middle
         if index in block.choices.anything and not table.columns[index].accepts_missing:
             yield index, np.nan
+
+
+def _users_order(table: Table, model: Model, layout: list[int]) -> list[str] | None:
+    """Return the names of the model's columns as the user's frame has them, if that is another order."""
+    if table.container.frame is None or model.columns[0].name is None:
+        return None
+    places = {
+        str(column.name): table.places[index]
+        for index, column in zip(layout, model.columns, strict=True)
+        if not column.formula
+    }
+    names = [name for name, place in places.items() if place is not None]
+    in_order = sorted(names, key=lambda name: places[name] or 0)
+    return None if in_order == names else in_order

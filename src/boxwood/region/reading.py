@@ -250,11 +250,15 @@ def _read_table(
 def _refuse_rounded_integers(model: Model, table: Table) -> None:
     """The rows may be small enough for float32, and the values that they move to not."""
     if model.habits.casts_integer_arrays_to_float32 and isinstance(model, TreeModel):
-        is_of_integers = table.container.frame is None and table.container.array.dtype.kind in "iu"
+        # A Pipeline that only selects columns makes an array of a frame, and leaves its integers as they are.
+        is_selected = model.habits.sparse_rows != "allowed" and not model.habits.computes_in_input_precision
+        is_of_integers = (table.container.frame is None or is_selected) and set(table.container.kinds) <= {
+            *"iu"
+        }
         sizes = np.abs(model.ensemble().cell_top)
         if is_of_integers and ((sizes > 2**24) & (sizes < 2**64)).any():
             raise InputError(
-                "the array has integers, which the model rounds beyond 2**24, where it has thresholds; "
+                "the table has integers, which the model rounds beyond 2**24, where it has thresholds; "
                 "convert it to float64, both here and where the model runs"
             )
 

@@ -14,7 +14,7 @@ from boxwood.errors import InputError
 from boxwood.model.columns import Column, Unseen
 from boxwood.model.derivation import are_admitted, derived_indices, moved, with_derived_values
 from boxwood.region import description
-from boxwood.region.choices import Choices
+from boxwood.region.choices import Choices, refuse_float32_arithmetic
 from boxwood.region.grid import Grid
 from boxwood.region.perturbation import Perturbation
 
@@ -348,6 +348,7 @@ def _distances(
 
 def around_rows(table: Table, perturbation: Perturbation, choices: Choices, radius: float = np.inf) -> Region:
     _check_rows(table, choices.whole)
+    refuse_float32_arithmetic(table, choices)
     return Region(table, partial(_around, table, perturbation), choices, perturbation, radius=radius)
 
 
@@ -369,6 +370,7 @@ def between_bounds(lower: Table, upper: Table, choices: Choices, unperturbed: Ta
         _check_rows(unperturbed, whole)
     elif choices.grid.has_step.any():
         raise InputError("`step` applies to values that change, so pass the rows as unperturbed=")
+    refuse_float32_arithmetic(lower if unperturbed is None else unperturbed, choices)
     table = replace(lower, unseen=(upper if unperturbed is None else unperturbed).unseen)
     _refuse_moved_derived_columns(lower, upper)
     bounds_of = partial(_between, lower, upper, unperturbed, is_free, whole)
