@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from boxwood.arrays import Bools, Floats
@@ -19,6 +20,7 @@ from boxwood.model.model import Model, call_library
 from boxwood.quiet import quietly
 
 _ROWS_ALONE = 2
+_FRAME_PASSED = "a frame was read as its library reads it"
 
 
 def check_reading(model: Model, table: Table, label: Hashable | None, most: int | None = None) -> None:
@@ -26,6 +28,9 @@ def check_reading(model: Model, table: Table, label: Hashable | None, most: int 
     source, frame = table.container.source, table.container.frame
     is_replayed_as_is = isinstance(source, np.ndarray | SparseRows) and source.dtype == np.float64
     if model.library is None or (is_replayed_as_is and not table.categorical.any()):
+        return
+    is_as_replayed = _is_what_a_replay_passes(model, table)
+    if is_as_replayed and _FRAME_PASSED in model.remembered:  # from now on it is as good as an array
         return
     ways: list[Any] = [slice(None)]
     if frame is not None:
@@ -54,6 +59,22 @@ def check_reading(model: Model, table: Table, label: Hashable | None, most: int 
                 "values, matched by name and as float64; give the columns the order and the dtypes that "
                 "they had in training, here and where the model runs"
             )
+    if count and is_as_replayed:
+        model.remembered[_FRAME_PASSED] = True
+
+
+def _is_what_a_replay_passes(model: Model, table: Table) -> bool:
+    """Whether the table is one row that `library_input` would build again, in its names, order and dtypes."""
+    container, traits = table.container, table.traits
+    return (
+        len(table) == 1
+        and type(container.source) is pd.DataFrame
+        and container.is_float64_frame
+        and container.header == [column.name for column in model.columns]
+        and traits.are_numbers
+        and not (traits.ignored.any() or traits.given.any() or model.derived)
+        and all(column.dtype is None for column in model.columns)
+    )
 
 
 def check_derived_alone(model: Model, table: Table, most: int | None = None) -> None:

@@ -1,7 +1,7 @@
 """The containers that rows come in: arrays, pandas and polars frames, and sparse matrices."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,6 +35,27 @@ class Container:
     def is_numeric_array(self) -> bool:
         return self.frame is None and self.array.dtype.kind in "biuf"
 
+    @cached_property
+    def header(self) -> list[Hashable]:
+        return [] if self.frame is None else self.frame.columns.tolist()
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        """One for each column."""
+        return [self.array.dtype] * self.array.shape[1] if self.frame is None else self.frame.dtypes.tolist()
+
+    @cached_property
+    def is_float64_frame(self) -> bool:
+        return self.frame is not None and set(self.dtypes) == {np.dtype(np.float64)}
+
+    @cached_property
+    def form(self) -> tuple[Any, ...]:
+        """All that two tables share if they differ only in their rows."""
+        if self.is_numeric_array:
+            return type(self.source), self.shape[1:], self.array.dtype
+        names = tuple(map(repr, self.header))  # 1 and 1.0 are equal, and are different names
+        return type(self.source), self.shape[1:], names, tuple(self.dtypes), tuple(self.kinds)
+
     def take(self, rows: Ints) -> "Container":
         if self.frame is None:
             return Container((len(rows), *self.shape[1:]), take_rows(self.array, rows))
@@ -55,12 +76,11 @@ class Container:
         """NumPy's letter for what each column holds, even if it holds them as objects or categories."""
         if self.is_numeric_array:
             return [self.array.dtype.kind] * self.array.shape[1]
-        dtypes = [self.array.dtype] * self.array.shape[1] if self.frame is None else self.frame.dtypes
         return [
             _KINDS.get(pd.api.types.infer_dtype(self.column(place).dropna().astype(object)), "O")
-            if dtype.kind == "O"
+            if dtype.kind == "O" and not _is_for_texts(dtype)
             else dtype.kind
-            for place, dtype in enumerate(dtypes)
+            for place, dtype in enumerate(self.dtypes)
         ]
 
     def without(self, places: set[int]) -> pd.DataFrame:
@@ -87,6 +107,12 @@ class Container:
         frame = pd.DataFrame(columns, copy=False)
         frame = frame.set_axis(self.frame.columns, axis=1).set_axis(self.frame.index)
         return to_polars(frame) if self.is_polars else frame
+
+
+def _is_for_texts(dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return bool(dtype.categories.inferred_type == "string")
+    return isinstance(dtype, pd.StringDtype)
 
 
 def unpack(data: Any, habits: InputHabits) -> Container:

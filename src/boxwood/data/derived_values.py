@@ -30,7 +30,7 @@ def check_derived_values(table: Table, upper: Table | None = None) -> None:
 
     With `upper`, the table is the lower bounds, and only boxes that hold a formula's inputs are checked.
     """
-    for index in np.flatnonzero(table.derived).tolist():
+    for index in table.traits.derived_indices:
         column, place, ours = table.columns[index], table.places[index], table.values[:, index]
         assert column.formula is not None
         inputs, is_checked = column.formula.term.columns(), np.ones(len(table), dtype=bool)
@@ -89,7 +89,7 @@ def _check_range(lower: Table, upper: Table, index: int, lowest: Floats) -> None
 
 
 def refuse_rounded_columns(model: Model, table: Table) -> None:
-    for index in np.flatnonzero(table.derived).tolist():
+    for index in table.traits.derived_indices:
         if (place := table.places[index]) is not None:
             stored = table.container.column(place)
             refuse_rounded_column(model, index, stored.dtype)

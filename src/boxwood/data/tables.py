@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.data.containers import Container, unpack
 from boxwood.data.names import Names, listing
 from boxwood.data.sparse_rows import SparseRows, ValueTest, take_rows
+from boxwood.data.traits import Traits
 from boxwood.errors import InputError
 from boxwood.model.columns import (
     FIRST_CATEGORY_CODE,
@@ -23,7 +23,7 @@ from boxwood.model.columns import (
     are_plain_numbers,
     numpy_dtype_of,
 )
-from boxwood.model.derivation import derived_indices, with_derived_values
+from boxwood.model.derivation import with_derived_values
 from boxwood.model.model import InputHabits
 from boxwood.model.spellings import Lookalikes, as_written
 
@@ -40,17 +40,25 @@ class Table:
     places: list[int | None]
     """Where the user's table has each of the model's columns."""
     names: Names
-    used: Bools
-    """The columns that matter to the model; all that it reads, unless a model says otherwise."""
+    traits: Traits
     meets_thresholds: bool = False
     """Whether the model has thresholds, at which the last bit of a value matters."""
+
+    def __post_init__(self) -> None:
+        if self.traits.columns is not self.columns:  # `replace` gave it other columns
+            object.__setattr__(self, "traits", Traits(self.columns, self.used))
 
     def __len__(self) -> int:
         return len(self.values)
 
-    @cached_property
+    @property
+    def used(self) -> Bools:
+        """The columns that matter to the model; all that it reads, unless a model says otherwise."""
+        return self.traits.used
+
+    @property
     def categorical(self) -> Bools:
-        return np.array([column.categories is not None for column in self.columns])
+        return self.traits.categorical
 
     @cached_property
     def boolean(self) -> Bools:
@@ -62,14 +70,14 @@ class Table:
         """The columns to which a distance applies."""
         return np.asarray(~(self.categorical | self.boolean | self.ignored))
 
-    @cached_property
+    @property
     def ignored(self) -> Bools:
         """The columns that are not read from the table: those that the model drops, and derived ones."""
-        return np.array([column.is_unread for column in self.columns])
+        return self.traits.ignored
 
-    @cached_property
+    @property
     def derived(self) -> Bools:
-        return self.marked(derived_indices(self.columns))
+        return self.traits.derived
 
     @property
     def _kinds(self) -> list[str]:
@@ -109,16 +117,15 @@ class Table:
                     "so it cannot change; name it in `fixed`, or give only the other columns an epsilon"
                 )
 
-    @cached_property
+    @property
     def given(self) -> Bools:
         """The columns that are passed on as the table has them."""
-        return np.array([column.passed_as == "given" for column in self.columns])
+        return self.traits.given
 
-    @cached_property
+    @property
     def limits(self) -> Floats:
         """The least and the greatest value that the model accepts in each column."""
-        ends = chain.from_iterable(column.limits for column in self.columns)
-        return np.fromiter(ends, float).reshape(-1, 2).T
+        return self.traits.limits
 
     def is_gap(self, values: Array, columns: Any = slice(None)) -> Bools:
         return np.where(self.categorical[columns], values == MISSING_CODE, np.isnan(values))
@@ -208,7 +215,7 @@ class Table:
         """The columns that the user's table holds as float32."""
         if self.container.frame is None:
             return np.full(len(self.columns), self.container.array.dtype == np.float32)
-        dtypes = [numpy_dtype_of(dtype) for dtype in self.container.frame.dtypes]
+        dtypes = [numpy_dtype_of(dtype) for dtype in self.container.dtypes]
         return np.array([place is not None and dtypes[place] == np.float32 for place in self.places])
 
     def dtype_of(self, index: int) -> Any:
@@ -216,7 +223,7 @@ class Table:
         if (place := self.places[index]) is None:
             return np.dtype(object)
         frame = self.container.frame
-        return numpy_dtype_of(self.container.array.dtype if frame is None else frame.dtypes.iloc[place])
+        return numpy_dtype_of(self.container.array.dtype if frame is None else self.container.dtypes[place])
 
     def rounds_for_the_model(self, index: int) -> bool:
         """Whether the user's values are float32, although the model's own column does not round them."""
@@ -307,27 +314,28 @@ def read_table(
     *,
     label: Hashable | None = None,
     unseen: Unseen | None = None,
-    used: Bools | None = None,
+    traits: Traits | None = None,
 ) -> Table:
     """Match `data` to the columns. `label` names a column that is not a feature.
 
     Values that are not among a column's categories keep the codes that they have in `unseen`.
     """
-    container = unpack(data, habits)
-    places = _match(container, columns, label)
-    header = None if container.frame is None else list(container.frame.columns)
-    shown = [index if column.name is None else column.name for index, column in enumerate(columns)]
+    container, traits = unpack(data, habits), traits or Traits(columns)
+    places = _match(container, columns, traits, label)
+    header, shown = None if container.frame is None else container.header, traits.names
     if header is not None:
         shown = [name if place is None else header[place] for name, place in zip(shown, places, strict=True)]
-    names = Names(shown, header and [-1 if place is None else place for place in places], container.shape[1:])
+    order = [-1 if place is None else place for place in places] if header else None
+    names = Names(shown, order, container.shape[1:])
     others = {index: list(values) for index, values in (unseen or {}).items()}
     values, n_rows = container.array, container.shape[0]
-    if container.is_numeric_array and all(column.categories is None for column in columns):
-        strictest = max(columns, key=lambda column: not column.ignored)
+    if container.is_numeric_array and traits.are_numbers:
         stored = values.stored() if isinstance(values, SparseRows) else values
-        _check_precision(stored, strictest, habits, "the array", is_array=True)
+        _check_precision(stored, traits.strictest, habits, "the array", is_array=True)
         # Results keep their inputs as changes to these rows, and the user may write into the array later.
         values = values if isinstance(values, SparseRows) else values.copy(order="K")
+    elif container.is_float64_frame and traits.are_numbers and not traits.ignored.any():
+        values = np.asarray(container.frame).take(np.array(places), axis=1)
     else:
 
         def encoded(index: int) -> Floats:
@@ -348,17 +356,18 @@ def read_table(
             values = np.empty((n_rows, len(columns)))
             for index in range(len(columns)):
                 values[:, index] = encoded(index)
-    if derived := derived_indices(columns):
+    if derived := traits.derived_indices:
         values = with_derived_values(columns, np.asarray(values))
         names.derived = {index: columns[index].formula.text for index in derived}  # type: ignore[union-attr]
-    used = np.array([not column.ignored for column in columns]) if used is None else used
-    table = Table(columns, values, others, container, places, names, used)
+    table = Table(columns, values, others, container, places, names, traits)
     _check_gaps(table)
     return table
 
 
-def _match(container: Container, columns: Sequence[Column], label: Hashable | None) -> list[int | None]:
-    if container.frame is None and derived_indices(columns):
+def _match(
+    container: Container, columns: Sequence[Column], traits: Traits, label: Hashable | None
+) -> list[int | None]:
+    if container.frame is None and traits.derived_indices:
         raise InputError("with derived columns, the rows must be a DataFrame, whose columns have names")
     if container.frame is None:
         width = container.array.shape[1]
@@ -366,7 +375,7 @@ def _match(container: Container, columns: Sequence[Column], label: Hashable | No
             hint = "; for a single row, pass X[None]" if len(container.shape) == 1 else ""
             raise InputError(f"the model has {len(columns)} features, but each row has {width}{hint}")
         return list(range(width))
-    header = Names(list(container.frame.columns))
+    header = Names(container.header)
     if columns[0].name is None:
         label_place = None if label is None else header.find(label)
         places: list[int | None] = [place for place in range(len(header)) if place != label_place]
@@ -377,6 +386,8 @@ def _match(container: Container, columns: Sequence[Column], label: Hashable | No
                 + listing(header[place] for place in places if place is not None)
             )
         return places
+    if container.header == traits.names and traits.are_named_apart:
+        return list(range(len(columns)))
     places = [header.find(column.name) for column in columns]
     absent = [c.name for c, place in zip(columns, places, strict=True) if place is None and not c.is_unread]
     if absent:
@@ -393,6 +404,9 @@ def _numbers(series: pd.Series, column: Column, habits: InputHabits, where: str,
         series = series.astype(object)
     if series.dtype.kind in "mMc":
         raise InputError(f"{where} has the dtype {series.dtype}, but the model takes it as a real number")
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        _check_precision(given := series.to_numpy(), column, habits, where, is_array=is_array)
+        return np.asarray(given, dtype=np.float64)
     try:
         values = series.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError):
@@ -487,8 +501,7 @@ def _codes(series: pd.Series, column: Column, unseen: list[Any], where: str) -> 
 
 
 def _check_gaps(table: Table) -> None:
-    strict = np.array([not (column.accepts_missing or column.is_unread) for column in table.columns])
-    if strict.any():
+    if (strict := table.traits.refuse_gaps).any():
         table.refuse_values(
             lambda values, columns: table.is_gap(values, columns) & strict[columns],
             "the value is missing, and the model refuses missing values there",

@@ -196,6 +196,9 @@ def numeric_columns(count: int, names: Sequence[Any] | None = None, **traits: An
 
 def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None = None) -> Any:
     """Encoded rows as the library's `predict()` wants them: a DataFrame if it knows column names."""
+    if not [c for c in columns if c.formula or c.categories is not None or c.dtype is not None]:
+        header = columns[0].name is not None and [column.name for column in columns]
+        return pd.DataFrame(rows.copy(), columns=header, copy=False) if header else rows.copy()
     if any(column.formula for column in columns):  # the user's own code works those out
         raw = [index for index, column in enumerate(columns) if not column.formula]
         others = {place: unseen[index] for place, index in enumerate(raw) if unseen and index in unseen}

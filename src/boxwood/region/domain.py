@@ -15,6 +15,7 @@ from boxwood.data.derived_values import (
 )
 from boxwood.data.names import Names, is_mapping, is_per_column, listing
 from boxwood.data.tables import Table, read_table
+from boxwood.data.traits import traits_of
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
 from boxwood.model.columns import Column, loose_name, numpy_dtype_of
@@ -27,7 +28,7 @@ from boxwood.region.constraints import check_rows, with_constrained_columns
 from boxwood.region.numbers import listed, numbers_in
 from boxwood.region.options import Columns, Moves, checked
 from boxwood.region.perturbation import Perturbation, read_limits
-from boxwood.region.reading import read_rows, with_categories_of
+from boxwood.region.reading import check_on_the_model, read_rows, with_categories_of
 from boxwood.region.region import Region, around_rows, check_whole
 from boxwood.region.relations import refuse_unstated_relations
 from boxwood.region.values import ValueSet, read_value_set
@@ -127,8 +128,10 @@ def rows_in_domain(
     table.refuse_held(table.given & is_moving)
     sets = {} if is_table(domain) else _read_sets(domain, table.names, table.movable, given)
     coded = np.flatnonzero(is_moving & table.categorical).tolist()
-    model = with_categories_of(model, table, {index: sets.get(index) for index in coded})
-    model, table, _ = read_rows(model, X, None, most, import_again=False)
+    if (ready := with_categories_of(model, table, {index: sets.get(index) for index in coded})) is model:
+        check_on_the_model(model, table, None, most)
+    else:
+        model, table, _ = read_rows(ready, X, None, most, import_again=False)
     table.refuse_held(table.marked(coded))
     choices = basic_choices(table, given)
     if is_table(domain):
@@ -137,9 +140,11 @@ def rows_in_domain(
             raise InputError(
                 "the model has no column names, so give the rows and the domain one order of columns"
             )
-        shown = read_table(
-            domain, model.columns, model.habits, unseen=table.unseen, used=model.used_columns()
-        )
+        shown = table
+        if domain is not X:
+            shown = read_table(
+                domain, model.columns, model.habits, unseen=table.unseen, traits=traits_of(model)
+            )
         refuse_rounded_columns(model, shown)
         _check_beside(shown, given)
         refuse_misspelt_texts(shown)

@@ -71,7 +71,7 @@ def _key_of(region: Region) -> tuple[Any, ...]:
     else:
         reach = [moves.down, moves.up, moves.floor, moves.ceiling, moves.is_share]
     arrays = [*reach, choices.whole, *choices.allowed.values(), *choices.fill.values()]
-    dtypes = container.array.dtype if container.frame is None else tuple(container.frame.dtypes)
+    dtypes = container.array.dtype if container.frame is None else tuple(container.dtypes)
     columns = tuple(choices.allowed), tuple(choices.fill), choices.blank, choices.any_gap, choices.anything
     form = type(container.source), dtypes, container.frame is None or tuple(region.table.places)
     return (

@@ -5,6 +5,7 @@ This module imports no library, because the commands' help is made from it.
 
 import difflib
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, cast
 
@@ -75,6 +76,7 @@ class Moves(TypedDict, total=False):
 DECLARED: dict[str, Declared] = {name: hint.__metadata__[0] for name, hint in Moves.__annotations__.items()}
 
 
+@cache
 def options_for(place: Place) -> tuple[str, ...]:
     return tuple(name for name, declared in DECLARED.items() if place in declared.places)
 

@@ -18,6 +18,7 @@ from boxwood.data.containers import unpack
 from boxwood.data.derived_values import check_derived_values, refuse_misspelt_texts, refuse_rounded_columns
 from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_labels, read_table
+from boxwood.data.traits import traits_of
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model, model_for_table
 from boxwood.importers.forms import is_a_deep_network, require_trees
@@ -25,6 +26,7 @@ from boxwood.importers.hints import ListedCategories
 from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
+from boxwood.region import remembered
 from boxwood.region.categories import named_categories, refuse_strangers
 from boxwood.region.choices import Asked, booleans_with_gaps, read_asked, read_choices, read_free, read_groups
 from boxwood.region.constraints import check_rows, with_constrained_columns
@@ -99,8 +101,18 @@ def region_around(
     given, epsilon = checked(moves), _as_a_float(epsilon)
     source = with_constrained_columns(source, without_labels(X, y), given.get("constraints"))
     model, table, labels, free = _read_free_rows(source, X, y, given)
-    (table, choices), order = read_choices(model, table, free, given), read_norm(model, norm)
+    known = remembered.recall(model, table, key := remembered.key_of(table, epsilon, norm, given))
+    table, choices = (table, known.choices) if known else read_choices(model, table, free, given)
+    order = read_norm(model, norm)
     check_rows(table, choices.constraints)
+
+    def perturbation(amounts: Any) -> Perturbation:
+        if known:
+            return known.perturbation
+        resolved = Perturbation.resolve(table, model.habits, choices, amounts, given)
+        remembered.remember(model, key, remembered.Reading(choices, resolved))
+        return resolved
+
     if epsilon is None and (order != np.inf or not choices.discrete):
         raise InputError("say what may change: give an `epsilon`, or name columns in `free` or the like")
     is_radius = isinstance(epsilon, numbers.Real)
@@ -111,7 +123,7 @@ def region_around(
     if order != np.inf and is_radius:
         if not epsilon >= 0:
             raise InputError(f"epsilon must be zero or more, not {epsilon}")
-        unit = Perturbation.resolve(table, model.habits, choices, 1.0, given)
+        unit = perturbation(1.0)
         if order == 0 and unit.is_share.any():
             table.refuse_values(
                 lambda values, columns: unit.is_share[columns] & (values == 0),
@@ -119,12 +131,13 @@ def region_around(
             )
         region = around_rows(table, unit, choices).at_radius(float(epsilon), order)
     else:
-        reach = Perturbation.resolve(table, model.habits, choices, 0.0 if epsilon is None else epsilon, given)
+        reach = perturbation(0.0 if epsilon is None else epsilon)
         region = around_rows(
             table, reach, choices, float(epsilon) if is_radius else np.inf if epsilon is None else 1.0
         )
         region = region if order == np.inf else region.at_radius(1.0, order)
-    region = replace(region, moves_unread=_unread_columns_named(table, epsilon, given))
+    if unread := _unread_columns_named(table, epsilon, given):
+        region = replace(region, moves_unread=unread)
     if not ((_is_zero(epsilon) and not choices.discrete) or region.moves_unread):
         (region.at_radius(np.inf) if is_a_unit or epsilon is ONE_UNIT else region).require_movement()
     return LabelledRegion(model if order == np.inf else require_trees(model), region, labels)
@@ -172,6 +185,8 @@ def _read_free_rows(
 ) -> tuple[Model, Table, Ints | None, Asked]:
     """The model comes back with a code for each value that `free` or `may_fill` allows."""
     model, table, indices = read_rows(source, data, labels)
+    if not moves.keys() & {"free", "may_fill", "one_hot"}:
+        return model, table, indices, {}
     dummies = [index for group in read_groups(table.names, moves.get("one_hot")) for index in group]
     free = read_free(table, moves.get("free"), dummies)
     asked = read_asked(table, moves.get("may_fill"), "may_fill") | dict(free)
@@ -193,8 +208,8 @@ def _as_a_float(epsilon: Any) -> Any:
 
 def _is_zero(epsilon: Any) -> bool:
     """Whether the question is plainly about the rows themselves."""
-    if epsilon is None or epsilon is ONE_UNIT:
-        return False
+    if epsilon is None or epsilon is ONE_UNIT or isinstance(epsilon, float):
+        return bool(epsilon == 0)
     amounts = split_shares(epsilon)[0]
     values = np.asarray(list(dict(amounts).values()) if is_mapping(amounts) else amounts, dtype=np.float64)
     return bool(values.size and not values.any())
@@ -229,9 +244,7 @@ def _read_table(
     model: Model, data: Any, labels: Any, unseen: Unseen | None = None, most: int | None = None
 ) -> Table:
     label = _label_column(labels)
-    table = read_table(
-        data, model.columns, model.habits, label=label, unseen=unseen, used=model.used_columns()
-    )
+    table = read_table(data, model.columns, model.habits, label=label, unseen=unseen, traits=traits_of(model))
     if model.columns[0].name is None and table.container.frame is not None:
         header, positions = list(map(str, table.names)), list(map(str, range(len(table.names))))
         if header != positions and set(header) == set(positions):  # CatBoost would match these by name
@@ -241,10 +254,15 @@ def _read_table(
     _refuse_rounded_integers(model, table)
     refuse_rounded_columns(model, table)
     refuse_misspelt_texts(table)
+    check_on_the_model(model, table, label, most)
+    return replace(table, meets_thresholds=model.has_thresholds)
+
+
+def check_on_the_model(model: Model, table: Table, label: Hashable | None, most: int | None) -> None:
+    """Hold the reading of the table, or of its first `most` rows, to the user's own object."""
     if model.habits.computes_in_input_precision or not model.has_float32:
         check_reading(model, table, label, most)
     check_derived_alone(model, table, most)
-    return replace(table, meets_thresholds=model.has_thresholds)
 
 
 def _refuse_rounded_integers(model: Model, table: Table) -> None:

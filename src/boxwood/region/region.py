@@ -312,7 +312,7 @@ class Region:
         return description.notes(self)
 
     def _has_room(self, block: Block) -> Bools:
-        has_room = block.has_room() if self.is_domain else block.has_room() & block.are_read
+        has_room = block.has_room() if self.is_domain else block.has_room() & self.table.traits.are_read
         if self.ball is not None and self.ball.norm == 0:  # a change counts 1, unless it has a cost
             is_a_choice = self.table.marked(self.choices.discrete) & ~np.isnan(self.choices.cost)
             has_room &= np.where(is_a_choice, self.choices.cost, 1.0) <= self.radius
@@ -479,10 +479,9 @@ def _check_rows(table: Table, whole: Bools) -> None:
             ),
             _OUT_OF_RANGE,
         )
-    for index, column in enumerate(table.columns):
-        if column.undefined and not column.formula:
-            is_refused = column.accepted(table.values[:, index]) > table.values[:, index]
-            table.refuse_in_column(index, is_refused, "a step is undefined here, and the model fails")
+    for index in table.traits.with_undefined:
+        is_refused = table.columns[index].accepted(table.values[:, index]) > table.values[:, index]
+        table.refuse_in_column(index, is_refused, "a step is undefined here, and the model fails")
     check_whole(table, whole)
 
 

@@ -17,7 +17,6 @@ class ProgressBar:
         self._counts: Counter[str] = Counter()
         self._bar: Any = None
         self._wanted = wanted
-        self._timer = threading.Timer(_PATIENCE_SECONDS, self._show)
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._is_timed = wanted is None and watched
 
@@ -25,6 +24,7 @@ class ProgressBar:
         if self._wanted:
             self._show()
         elif self._is_timed:
+            self._timer = threading.Timer(_PATIENCE_SECONDS, self._show)
             self._timer.start()
         return self
 

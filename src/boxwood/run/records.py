@@ -1,7 +1,7 @@
 """What a run keeps about its rows. Every field has one entry a row."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -34,12 +34,14 @@ class Records:
     nonzeros: Ints
 
     def take(self, rows: Any) -> Self:
-        return replace(self, **{name: values[rows] for name, values in vars(self).items()})
+        return type(self)(**{name: values[rows] for name, values in vars(self).items()})
 
     def put(self, rows: Ints, records: Self) -> None:
         """The reason comes last, so that rows which Ctrl-C leaves half stored still count as not reached."""
-        for name in sorted(vars(records), key=lambda name: name == "reason"):
-            getattr(self, name)[rows] = getattr(records, name)
+        for name, values in vars(records).items():
+            if name != "reason":
+                getattr(self, name)[rows] = values
+        self.reason[rows] = records.reason
 
     def charge(self, row: int, effort: Effort, seconds: float) -> None:
         self.backend[row] = effort.backend

@@ -73,7 +73,7 @@ def run(
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs must be a whole number other than 0 (-1 uses every core); got {n_jobs!r}")
     client, job = active_client(), partial(_do_block, make_job)
-    workers = thread_count(client) if client else joblib.effective_n_jobs(n_jobs)
+    workers = thread_count(client) if client else 1 if n_jobs == 1 else joblib.effective_n_jobs(n_jobs)
     entries = min(_BLOCK_ENTRIES, _REPLAYED_ENTRIES // inputs_a_row)
     size = max(1, min(_BLOCK_ROWS, entries // len(boxes.table.columns)))
     if client or workers > 1:

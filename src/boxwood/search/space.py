@@ -32,11 +32,14 @@ class Space:
         """Encoded values, one line a row."""
         self.allowed, self.whole, self.grid = dict(choices.allowed), choices.whole, choices.grid
         self._unsure_gaps = list(choices.unsure_gaps)
-        self._cost = np.where(np.isin(np.arange(self.n_columns), list(choices.allowed)), choices.cost, np.nan)
+        self._cost = np.full(self.n_columns, np.nan)
+        for index in choices.allowed:
+            self._cost[index] = choices.cost[index]
         if model.has_formulas:  # they follow at no cost
             self._cost[derived_indices(model.columns)] = 0.0
-        if len(owners := recoding.owners) == self.n_columns:
+        if model.width == self.n_columns and not (recoding.switched or recoding.groups):
             return
+        owners = recoding.owners
         added = len(owners) - self.n_columns
         source = np.where(owners < self.n_columns, owners, 0)
         is_added = np.arange(len(owners)) >= self.n_columns

@@ -3,7 +3,6 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -112,10 +111,11 @@ class ExampleJob(ABC):
 
     def replay(self, rows: Ints) -> Finished[Examples]:
         """Run the model on each example, and on the anchor of each row that has none."""
-        records, inputs = self.records, self._inputs(self.points[rows], rows)
+        records, points = self.records, self.points[rows]
+        inputs = self._inputs(points, rows)
         outcomes = self.asked.judge(inputs, self.block.unseen)
         are_met, has_example = partial(self.goals.are_met, rows), records.has_example[rows]
-        is_unsure = self.searcher.are_unsure(self.points[rows], rows, are_met)
+        is_unsure = self.searcher.are_unsure(points, rows, are_met)
         for position in np.flatnonzero(np.where(is_unsure, has_example, are_met(outcomes) != has_example)):
             row = int(rows[position])
             if records.upper[row] < np.inf:  # it was only a near-tie
@@ -126,20 +126,20 @@ class ExampleJob(ABC):
                 if not self.searcher.near_tie or (records.upper[row] == np.inf and records.lower[row] > 0):
                     raise self.asked.model.contradiction(self.block.rows[row])
                 records.upper[row], records.reason[row] = np.inf, self.searcher.near_tie
-        found = np.flatnonzero(records.has_example[rows])
-        outside = rows[found[~self.block.contains(rows[found], inputs[found])]]
-        records.upper[outside], records.reason[outside] = np.inf, OUTSIDE
-        is_the_row = ~self.block.changed(rows, inputs).any(axis=1)
-        tied = rows[is_the_row & records.has_example[rows] & ~are_met(records.prediction[rows])]
-        records.lower[tied], records.upper[tied], records.reason[tied] = 0.0, np.inf, _TIED
+        if (has_example := records.has_example[rows]).any():
+            self._drop_false_examples(rows[has_example], inputs[has_example])
         done = records.take(rows)
         inputs[~done.has_example] = np.nan
-        return Finished(
-            self.block.rows[rows],
-            replace(
-                done, example=inputs, example_label=np.where(done.has_example, outcomes, done.example_label)
-            ),
-        )
+        done.example, done.example_label = inputs, np.where(done.has_example, outcomes, done.example_label)
+        return Finished(self.block.rows[rows], done)
+
+    def _drop_false_examples(self, rows: Ints, inputs: Floats) -> None:
+        """These are the ones outside the region, and the rows that only a replay took for broken."""
+        records, is_inside = self.records, self.block.contains(rows, inputs)
+        records.upper[rows[~is_inside]], records.reason[rows[~is_inside]] = np.inf, OUTSIDE
+        is_the_row = ~self.block.changed(rows, inputs).any(axis=1)
+        tied = rows[is_the_row & is_inside & ~self.goals.are_met(rows, records.prediction[rows])]
+        records.lower[tied], records.upper[tied], records.reason[tied] = 0.0, np.inf, _TIED
 
     def _decide(self, row: int, *, trust_mirror: bool) -> None:
         def outcome_at(point: Array) -> Any:

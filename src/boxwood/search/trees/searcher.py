@@ -172,7 +172,7 @@ class TreeSearcher(Searcher):
 
     def values(self, points: Ints, rows: Ints, *, nearest: bool) -> Floats:
         anchors, bounds = self.boxes.anchor[rows], self.space.bounds
-        if nearest:
+        if nearest or (points == anchors).all():  # with no change, that is the quicker way to the rows
             inputs = nearest_inputs(self._values, points, anchors, bounds.anchor[rows])
         else:
             inputs = plain_inputs(self._values, points, anchors, bounds, rows)
