@@ -1,6 +1,6 @@
 """Every public call and command on a small and a large input, and how well calls keep their limits.
 
-python tests/benchmarks/sweep.py [calls] [commands] [time_limits] [memory_limit]
+python tests/benchmarks/sweep.py [calls] [rules_and_recourse] [commands] [time_limits] [memory_limit]
 """
 
 import os
@@ -18,7 +18,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from large import timed
+from large import timed as on_the_clock
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.neural_network import MLPClassifier
@@ -28,6 +29,17 @@ import boxwood as bw
 
 SIZES = {"small": (100, 8, 20, 3), "large": (5000, 30, 200, 6)}
 """Rows, columns, trees and depth."""
+
+
+def timed(function, *arguments, **options):
+    """Its result and its CPU seconds, with those of any process that it waits for."""
+
+    def spent():
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    started = spent()
+    result = function(*arguments, **options)
+    return result, spent() - started
 
 
 def fitted(rows, width, trees, depth):
@@ -41,9 +53,17 @@ def fitted(rows, width, trees, depth):
 
 
 def calls():
+    _print_times(_calls)
+
+
+def rules_and_recourse():
+    _print_times(_rules_and_recourse)
+
+
+def _print_times(calls_for):
     lines = {}
     for size, shape in SIZES.items():
-        for name, (rows, call) in _calls(*fitted(*shape)).items():
+        for name, (rows, call) in calls_for(*fitted(*shape)).items():
             if size == "small":
                 call()  # loads its kernels
             lines.setdefault(name, {}).update({f"{size}: rows": rows, f"{size}: s": timed(call)[1]})
@@ -65,10 +85,12 @@ def _calls(estimator, old, X, y):
         {"kind": "invariance", "columns": ["x0"]},
         {"kind": "agreement", "old": old},
     ]
+    single_rows = [few[row : row + 1] for row in range(len(few))]
     files = {"out": folder / "audit.html", "overwrite": True}
     return {
         "load_model": (0, lambda: bw.load_model(estimator)),
         "verify": (len(X), lambda: bw.verify(model, X, y, **wide)),
+        "  a row at a time": (len(few), lambda: [bw.verify(model, row, **wide) for row in single_rows]),
         "  its frames": (len(X), lambda: (result.to_frame(), result.changes(), repr(result))),
         "  in L2": (len(some), lambda: bw.verify(model, some, epsilon=0.2, norm=2, **limit)),
         "  soft voting": (len(some), lambda: bw.verify(committee, some, **wide, **limit)),
@@ -102,6 +124,48 @@ def _calls(estimator, old, X, y):
     }
 
 
+RULE = {"when": "x0 > 2 and x1 < x2", "then": "label != 0"}
+DERIVED = {"product": "x0 * x1", "gap": "x2 - x3"}
+
+
+def _rules_and_recourse(estimator, old, X, y):
+    """The questions that take formulas, probabilities or a demand on their examples."""
+    model, some, few, limit = bw.load_model(estimator), X[:500], X[:20], {"timeout": 1}
+    features = X.assign(**{name: X.eval(text) for name, text in DERIVED.items()})
+    with_formulas = bw.load_model(clone(estimator).fit(features, y), derived=DERIVED)
+    ordered, wide = some[some.x0 <= some.x1], {"epsilon": 0.05, **limit}
+    broken = bw.verify_rule(model, **RULE, domain=X, timeout=5)
+    verdicts, nearest = bw.verify(model, few, epsilon=0.3), bw.minimal_adversarial(model, few[:1], norm=1)
+    return {
+        "verify_rule": (0, lambda: bw.verify_rule(model, **RULE, domain=X, timeout=5)),
+        "  on a probability": (
+            0,
+            lambda: bw.verify_rule(model, "x0 > 2", "probability < 0.99", target=0, domain=X, timeout=5),
+        ),
+        "  where": (0, broken.where),
+        "  sample": (0, broken.sample),
+        "largest_difference": (0, lambda: bw.largest_difference(old, model, target=0, domain=X, timeout=5)),
+        "verify, derived": (len(some), lambda: bw.verify(with_formulas, some, **wide)),
+        "  constraints": (len(ordered), lambda: bw.verify(model, ordered, constraints=["x0 <= x1"], **wide)),
+        "  within": (len(some), lambda: bw.verify(model, some, within=0.2, target=0, **wide)),
+        "  sample of each row": (len(few), verdicts.sample),
+        "minimal_adversarial, robust_to": (
+            len(few),
+            lambda: bw.minimal_adversarial(model, few, norm=1, robust_to={"x0": 0.05, "x1": 0.05}, **limit),
+        ),
+        "  until": (
+            len(few),
+            lambda: bw.minimal_adversarial(model, few, until="probability >= 0.6", target=0, **limit),
+        ),
+        "  derived": (len(few), lambda: bw.minimal_adversarial(with_formulas, few, norm=1, **limit)),
+        "  alternatives": (1, lambda: nearest.alternatives(0)),
+        "sufficient_reasons, widen": (
+            len(few),
+            lambda: bw.sufficient_reasons(model, few, domain=X, widen=True, **limit),
+        ),
+    }
+
+
 COMMANDS = {
     "verify": "verify new.json all.csv --label y --epsilon 0.05 --out v.csv",
     "  --certificate": "verify new.json all.csv --label y --epsilon 0.05 --certificate p.zip",
@@ -113,6 +177,9 @@ COMMANDS = {
     "invariance": "invariance new.json all.csv --column x0",
     "effect": "effect new.json all.csv --column x0 --target 0 --timeout 5",
     "agreement": "agreement old.json new.json all.csv",
+    "rule": "rule new.json all.csv --when 'x0 > 2 and x1 < x2' --then 'label != 0' --timeout 5",
+    "  --where --sample": "rule new.json all.csv --then 'label != 0' --where --sample 100000 --timeout 5",
+    "difference": "difference old.json new.json all.csv --target 0 --timeout 5",
     "compare": "compare new.json few.csv --epsilon 0.05 --timeout 1",
     "export": "export new.json few.csv --epsilon 0.05 --row 0 --out queries",
     "report": "report new.json all.csv --label y --epsilon 0.05 --out report.html",
@@ -181,7 +248,7 @@ def time_limits():
         "verify_agreement": lambda **limit: bw.verify_agreement(old, model, row, epsilon=0.01, **limit),
     }.items():
         call(timeout=0.1)
-        times = [f"{limit} s takes {timed(call, timeout=limit)[1]:.2f}" for limit in (0.1, 1)]
+        times = [f"{limit} s takes {on_the_clock(call, timeout=limit)[1]:.2f}" for limit in (0.1, 1)]
         print(f"{name:<24} {'; '.join(times)}")
 
 
@@ -204,6 +271,6 @@ def memory_limit():
 
 
 if __name__ == "__main__":
-    for part in (calls, commands, time_limits, memory_limit):
+    for part in (calls, rules_and_recourse, commands, time_limits, memory_limit):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -153,6 +153,7 @@ def _part(table: Table, rows: slice, columns: Any) -> Any:
     if container.is_polars:
         return container.source[rows, columns]
     if container.frame is not None:
-        return container.frame.iloc[rows, columns].copy()
+        is_whole = columns == list(range(container.shape[1]))  # picking columns takes much longer
+        return (container.frame.iloc[rows] if is_whole else container.frame.iloc[rows, columns]).copy()
     source = container.source
     return copy.deepcopy((source.tocsr() if sparse.issparse(source) else source)[rows])

@@ -91,6 +91,10 @@ class Column:
         return np.nan if self.categories is None else MISSING_CODE
 
     @cached_property
+    def category_dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(pd.Index(list(self.categories or ())))
+
+    @cached_property
     def category_set(self) -> frozenset[Hashable]:
         return frozenset(self.categories or ())
 
@@ -219,9 +223,9 @@ def library_input(columns: Sequence[Column], rows: Floats, unseen: Unseen | None
         column, strangers = columns[index], (unseen or {}).get(index, ())
         values = column.decode(rows[:, index], strangers)
         if column.passed_as == "pandas category":
-            known = pd.Index(list(column.categories or ()))
-            codes = np.where(rows[:, index] > len(known), MISSING_CODE, rows[:, index]).astype(np.intp)
-            data[index] = pd.Categorical.from_codes(codes - FIRST_CATEGORY_CODE, categories=known)
+            n_known = len(column.categories or ())
+            codes = np.where(rows[:, index] > n_known, MISSING_CODE, rows[:, index]).astype(np.intp)
+            data[index] = pd.Categorical.from_codes(codes - FIRST_CATEGORY_CODE, dtype=column.category_dtype)
         elif column.passed_as == "booleans":
             data[index] = values.astype(np.float64)
         else:

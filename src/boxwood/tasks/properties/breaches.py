@@ -23,6 +23,7 @@ class Breaches:
 
     def __init__(self, searcher: Searcher, asked: Property, block: Block) -> None:
         self.searcher, self.asked, self.block = searcher, asked, block
+        self._unconfirmed: list[Floats] | None = None
         if not isinstance(asked, PairProperty):
             self._goals = outcomes_and_goals(asked, block, searcher)[1]
             self.goal = searcher.with_doubt(self._goals.of_row(0, self._outcome_at), 0)
@@ -56,7 +57,21 @@ class Breaches:
         outcomes = self.asked.judge(inputs, self.block.unseen)
         return outcomes == 1 if isinstance(self.asked, PairProperty) else self._goals.are_met(0, outcomes)
 
+    def replay_later(self) -> None:
+        """Take the mirror's word for a breach until `replay_now`. Only the model may rule a point out."""
+        self._unconfirmed = []
+
+    def replay_now(self) -> bool:
+        """Say whether the user's own model confirms every breach that was found meanwhile."""
+        inputs, self._unconfirmed = self._unconfirmed, None
+        return not inputs or bool(self.are_confirmed(np.array(inputs)).all())
+
     def _outcome_at(self, point: Array) -> object:
+        if self._unconfirmed is not None:
+            mirrored = self.searcher.outcomes(point[None])[0].item()
+            if self.goal.is_met_by(mirrored) and not self.goal.is_unsure_at(point):
+                self._unconfirmed.append(self.input_at(point))
+                return mirrored
         return self.asked.judge(self.input_at(point)[None], self.block.unseen).item()
 
 

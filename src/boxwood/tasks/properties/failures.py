@@ -27,8 +27,12 @@ def where_it_fails(model: Model, region: Region, open_parts: Sequence[Work], sol
     changing = list[int]()
     solving.prepare()
     for done, (breaches, changing) in enumerate(_breaches_of(model, region, open_parts)):  # noqa: B007
-        hull = Hull(breaches)
-        hull.shrink(whole.share(1 / (len(open_parts) - done)))
+        hull, attempt = Hull(breaches), whole.share(1 / (len(open_parts) - done))
+        breaches.replay_later()  # a call of the model takes longer than most of these searches
+        hull.shrink(attempt)
+        if not breaches.replay_now():  # a near-tie may have kept an end too far out
+            hull = Hull(breaches)
+            hull.shrink(attempt)
         hulls += [] if hull.is_empty else [hull]
     return around(hulls, region, changing) if hulls else nowhere(region)
 

@@ -18,6 +18,7 @@ _PRECISION = 1e-6
 """Where a model changes continuously, an end is found to this share of its size."""
 _VALUES_SWEPT, _MOST_LISTED_AT_ONCE = 24, 64
 _SHARE_FOR_A_FIRST_PASS = 0.5
+_TURNS_BEFORE_HALVING = 12
 
 
 class Hull:
@@ -86,7 +87,10 @@ class Hull:
                 return
 
     def _shrink_end(self, index: int, side: int, attempt: Attempt) -> None:
-        """It asks in turn about all that lies beyond the known violations, and about the outer half."""
+        """It asks about all that lies beyond the known violations, and now and then about the outer half.
+
+        A violation is found much faster than a proof, and among cells a few of them often reach the end.
+        """
         way, switch = 2 * side - 1, self._switch_of.get(index)
         if switch in self.possible and 0 not in self.possible[switch]:
             return
@@ -97,11 +101,9 @@ class Hull:
             first = self._next(index, inner, way) if np.isfinite(inner) else self.proved[1 - side, index]
             if way * first > way * outer:
                 return
-            start = (
-                first
-                if turn % 2 == 0
-                else self._start_of(index, middle_of(*sorted((first, outer))), way, first)
-            )
+            start, (low, high) = first, self._alike(index, first)
+            if turn % 2 and (low == high or turn > _TURNS_BEFORE_HALVING):
+                start = self._start_of(index, middle_of(*sorted((first, outer))), way, first)
             status = self._probe(index, min(start, outer), max(start, outer), attempt)
             if status is Status.UNKNOWN or (status is Status.FOUND and self.reached[side, index] == inner):
                 return

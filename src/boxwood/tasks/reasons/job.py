@@ -204,7 +204,7 @@ class ReasonJob:
             start = np.clip(self._trials.anchor[row], box.lower, box.upper)
             lines = Box(box.lower[None], box.upper[None], start[None])
             cases = Margin(*(part[[row]] for part in self._cases))
-            seconds = min(_BATCH_SECONDS, self._time_left(row))
+            seconds = _SHARE_FOR_A_PROBE * self._time_left(row)  # what a batch gives up is searched afresh
             for batch in searcher.find_in_batches(lines, cases, np.arange(1), solving.backends[0], seconds):
                 if batch.proved.any():
                     return Answer(Status.NONE)
