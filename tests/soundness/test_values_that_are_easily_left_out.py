@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from category_encoders import HashingEncoder
+from category_encoders import HashingEncoder, TargetEncoder
 from feature_engine.imputation import AddMissingIndicator
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -71,12 +71,12 @@ def test_na_is_a_gap_to_an_imputer_before_catboost(tmp_path):
     assert read_data(path, model, Reading())[0].town.isna().tolist() == [True, False]
 
 
-def test_a_float32_row_reaches_what_pandas_adds_to_it():
+def test_a_float32_row_reaches_the_decimal_that_it_stands_for_only_on_a_step():
     X = pd.DataFrame({"x": np.float32([0.9, 1.1, 1.2] * 20)})
     model = xgb().fit(X, X.x > 1.15)
     assert model.predict(X[:1] + 0.3) != model.predict(X[:1])
-    assert bw.verify(model, X[:1], epsilon=0.3).verdicts[0] == "violated"
-    assert bw.verify(model, X[:1], epsilon=0.2999).verdicts[0] == "verified"
+    assert bw.verify(model, X[:1], epsilon=0.3, step=0.1).verdicts[0] == "violated"
+    assert bw.verify(model, X[:1], epsilon=0.3).verdicts[0] == "verified"
 
 
 def test_like_shows_float32_to_every_form_of_a_model_and_to_either_of_two():
@@ -182,3 +182,58 @@ def test_float16_is_refused_where_its_last_bits_matter():
     X = pd.DataFrame({"r": np.float16([0.1, 0.2])})
     with pytest.raises(bw.InputError, match="float16"):
         bw.verify_rule(tree().fit(X, [0, 1]), when="r >= 0.1", then="label == 1", domain=X)
+
+
+def test_a_gap_in_a_file_is_nan_unless_training_had_none(tmp_path):
+    steps = make_pipeline(SimpleImputer(strategy="constant").set_output(transform="pandas"), TargetEncoder())
+    model = make_pipeline(make_column_transformer((steps, ["town"]), remainder="passthrough"), tree())
+    loaded = bw.load_model(model.fit(TOWNS, TOWNS.town.isna() * 1))
+    TOWNS.to_csv(tmp_path / "rows.csv", index=False)
+    TOWNS.to_parquet(tmp_path / "rows.parquet")
+    for name in ("rows.csv", "rows.parquet"):
+        assert read_data(tmp_path / name, loaded, Reading())[0].town[3] is not None
+
+
+def test_a_rows_own_spelling_of_a_gap_is_tried_across_its_box():
+    X = pd.concat([TOWNS.assign(x=x) for x in (0.0, 1.0)], ignore_index=True)
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["town"]), remainder="passthrough"
+    )
+    model = bw.load_model(make_pipeline(encoder, tree()).fit(X, X.town.isna() & (X.x > 0.5)))
+    rows = X[:120].fillna("a")
+    assert (bw.verify(model, rows, epsilon={"x": 1}).verdicts == "verified").all()
+    rows.loc[1, "town"] = pd.NA  # to the encoder, an unseen category
+    with pytest.raises(bw.ModelError, match="computes something else"):
+        bw.verify(model, rows, epsilon={"x": 1})
+
+
+def test_a_result_notices_that_its_estimator_was_fitted_again():
+    X = pd.DataFrame({"x": np.arange(10.0)})
+    model = tree().fit(X, X.x > 6)
+    rule, nearest = bw.verify_rule(model, then="label == 0", domain=X), bw.minimal_adversarial(model, X)
+    model.fit(X, X.x < 3)
+    for later in (rule.where, rule.sample, lambda: nearest.alternatives(0)):
+        with pytest.raises(bw.ModelError, match="has changed since"):
+            later()
+
+
+def test_questions_with_two_readings_are_refused():
+    X = pd.DataFrame({"rating": pd.Categorical([1, 2, 3] * 9, [3, 2, 1], ordered=True), "x": 1.0})
+    model = xgb(enable_categorical=True).fit(X, X.rating == 1)
+    with pytest.raises(bw.InputError, match="an order of its own"):
+        bw.verify_rule(model, when="rating >= 2", then="label == 0", domain=X)
+    rows = np.random.default_rng(0).random((30, 2))
+    with pytest.raises(bw.InputError, match="name the columns"):
+        bw.verify_invariance(tree().fit(rows, rows[:, 0] > 0.5), [0], domain=[[0, 8], [1, 10]])
+    with pytest.raises(bw.InputError, match="score='raw'"):
+        bw.verify_monotonicity(SGDClassifier("log_loss").fit(rows, np.arange(30) % 3), {0: "up"}, target=1)
+
+
+def test_rows_that_only_rounding_or_a_gap_could_move_are_counted_apart():
+    X = pd.DataFrame({"x": np.float32([0.7, 0.7, 0.2])})
+    moves = {"epsilon": 0.1, "clip": (0, 0.7), "direction": {"x": "up"}}
+    assert bw.verify(tree().fit(X, [0, 0, 1]), X, **moves).unmoved.tolist() == [True, True, False]
+    X = pd.DataFrame({"a": [1.0, np.nan, 3.0], "lo": [1.0, 0.0, 0.0], "hi": [1.0, 9.0, 9.0]})
+    model, only = tree().fit(X, [0, 0, 1]), ["isna(a) or lo <= a <= hi"]
+    found = bw.verify_monotonicity(model, {"a": "up"}, rows=X, domain=X, constraints=only)
+    assert found.unmoved.tolist() == [True, True, False]

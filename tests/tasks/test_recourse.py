@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -235,3 +235,37 @@ def test_the_command_gives_what_the_call_gives(tmp_path, boxwood):
     assert [row["upper"] for row in rows] == found.upper.tolist()
     assert [each["changes"] for each in rows[0]["alternatives"]] == found.alternatives(0, 2).changes.tolist()
     assert found.alternatives(0, 2).changes.iloc[-1] in boxwood(*words).stdout
+
+
+def test_a_direction_holds_for_the_box_of_a_column_that_advice_leaves_alone():
+    X = pd.DataFrame(itertools.product([20.0, 40.0, 60.0], [10.0, 50.0]), columns=["age", "income"])
+    model = DecisionTreeClassifier().fit(X, (X.age > 30) & (X.income > 30))
+    moves = {"direction": {"age": "up"}, "fixed": ["age"], "step": 10}
+    found = bw.minimal_adversarial(model, X[2:3], robust_to={"age": "inf"}, **moves)
+    assert found.examples.iloc[0].tolist() == [40, 40]
+
+
+def test_a_gap_has_no_box_to_be_moved_in():
+    X = pd.DataFrame({"a": [1.0, 2.0, 3.0, np.nan] * 9, "b": 2.0})
+    model = xgb().fit(X.assign(ratio=X.a / X.b)[["ratio"]], X.a.isna())
+    loaded = bw.load_model(model, derived={"ratio": "a / b"})
+    found = bw.minimal_adversarial(loaded, X[:1], robust_to={"a": "inf"}, may_blank=["a"], fixed=["b"])
+    assert found.statuses[0] == "minimal" and np.isnan(found.examples.a[0])
+
+
+def test_a_row_with_no_way_has_an_empty_table_of_alternatives():
+    members = [("a", DecisionTreeClassifier(max_depth=1)), ("b", DecisionTreeClassifier(max_depth=2))]
+    model = VotingClassifier(members, voting="soft").fit(TRAIN, np.digitize(SCORE, [1, 7]))
+    assert (
+        bw.minimal_adversarial(model, ROWS[:1], until="probability > 0.999", target=1).alternatives(0).empty
+    )
+
+
+def test_a_reason_quotes_a_category_that_could_be_read_as_its_own_words():
+    X = pd.DataFrame({"job": ["missing", "Sales, Retail", "Sales"] * 3})
+    model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(X, X.job == "Sales")
+    assert (
+        bw.sufficient_reasons(model, X[:1], domain=X, widen=True)
+        .text(0)
+        .endswith("'Sales, Retail', 'missing'")
+    )

@@ -13,6 +13,7 @@ class Portfolio:
 
     def __init__(self, *stages: Backend, name: str = "portfolio") -> None:
         self.name, self.stages = name, stages
+        self.takes_committees = all(capability(stage, "takes_committees") for stage in stages)
         for method in ("solve_batch", "find_radii"):
             if in_batches := capability(stages[0], method):
                 setattr(self, method, partial(_signed_batches, stages[0].name, in_batches))

@@ -94,6 +94,10 @@ def unpack(data: Any, habits: InputHabits) -> Container:
     is_polars = type(data).__module__.partition(".")[0] == "polars" and hasattr(data, "get_columns")
     if is_polars or isinstance(data, pd.DataFrame):
         frame = _from_polars(data) if is_polars else data
+        if habits.sparse_rows != "allowed" and any(isinstance(each, pd.SparseDtype) for each in frame.dtypes):
+            raise InputError(
+                "this model's steps may make a sparse matrix of sparse columns; use .sparse.to_dense()"
+            )
         return Container(data.shape, np.empty((0, 0)), frame, is_polars, data)
     if isinstance(data, SparseRows) or sparse.issparse(data):
         return Container(data.shape, _sparse(data, habits), source=data)
@@ -167,3 +171,10 @@ def _from_polars(frame: Any) -> pd.DataFrame:
         return series.astype("category") if column.dtype in (polars.Categorical, polars.Enum) else series
 
     return pd.DataFrame({column.name: convert(column) for column in frame.get_columns()})
+
+
+def has_its_own_order(dtype: Any) -> bool:
+    """Whether these are ordered categories, other than numbers in their usual order."""
+    if not getattr(dtype, "ordered", False):
+        return False
+    return not (pd.api.types.is_numeric_dtype(dtype.categories) and dtype.categories.is_monotonic_increasing)

@@ -296,7 +296,7 @@ class Table:
         if column.passed_as == "booleans":
             return pd.array(values, dtype="boolean")
         if column.passed_as == "pandas category":
-            return pd.Categorical(values, categories=[*column.categories, *unseen])
+            return pd.Categorical(values, categories=pd.Index([*column.categories, *unseen]).dropna())
         return values
 
 
@@ -437,6 +437,11 @@ def _check_category_container(series: pd.Series, column: Column, container: Cont
                 f"{where}: the model would read polars' numbers as codes, not as the categories "
                 f"{listing(known)}; use a pandas `category`, both here and where the model runs"
             )
+    takes_booleans = column.passed_as == "pandas category" and are_booleans(column.categories or ())
+    if takes_booleans and not all(isinstance(value, bool | np.bool_) for value in series.dropna().unique()):
+        raise InputError(
+            f"{where}: the model's categories are False and True, and it tells those from 0 and 1"
+        )
     if column.passed_as == "codes" and isinstance(series.dtype, pd.CategoricalDtype):
         raise InputError(f"{where}: the model stores no category names, so pass the codes (.cat.codes)")
 

@@ -100,7 +100,6 @@ class _Categories:
         self._written = {plain_spelling(c): c for c in self._written.values()} | self._written
         self._has_objects = not all(map(is_number, self._written.values()))
         self._known = {as_written(category): category for category in self._known} | self._known
-        self._gap = None if None in self._known else np.nan
         self._lookalikes = Lookalikes(self._names)
         self._unpadded: dict[str, list[str]] = {}
         for name in self._names:
@@ -131,7 +130,7 @@ class _Categories:
                 raise cells.error(text, _PADDED)
             is_a_gap = self._column.accepts_missing and bare.casefold() in _GAPS
             spellings = [whole, bare, *likely_originals(bare)]
-            return next(filter(recognises, spellings), self._gap if is_a_gap else bare)
+            return next(filter(recognises, spellings), self._column.gap_in_files if is_a_gap else bare)
         # Mojibake can end in a no-break space, so the cell is also tried before it is stripped.
         if alike := self._unpadded.get(bare) or self._lookalikes.of(whole) or self._lookalikes.of(bare):
             if len(alike) > 1:
@@ -142,7 +141,7 @@ class _Categories:
             raise cells.error(text, fault)
         # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
         if bare.casefold() in _GAPS and (self._column.accepts_missing or not bare):
-            return self._gap
+            return self._column.gap_in_files
         if self._has_objects:  # such as dates, which have too many notations for a cell to pass as unseen
             if (category := self._written.get(plain_spelling(bare))) is None and not _DAY.fullmatch(
                 plain_spelling(bare)

@@ -102,7 +102,7 @@ def _with_the_models_gaps(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
         found = place if is_by_position else header.find(column.name)
         if not column.none_is_a_value or found is None:
             continue
-        values, gap = frame.iloc[:, found], None if None in (column.categories or ()) else np.nan
+        values, gap = frame.iloc[:, found], column.gap_in_files
         if values.dtype.kind == "O" and (gap is None or values.dtype == object):
             frame.isetitem(found, values.astype(object).where(values.notna(), gap))
     return frame

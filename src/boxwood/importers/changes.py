@@ -9,6 +9,7 @@ import joblib
 from boxwood.errors import ModelError
 from boxwood.importers.check import check_import
 from boxwood.model.model import Model
+from boxwood.model.pair import Pair
 
 _ATTRIBUTES = "attributes"
 
@@ -22,11 +23,24 @@ def check_unchanged(model: Model) -> None:
     before, now = model.remembered.get(_ATTRIBUTES, []), _attributes_of(model.users_object)
     if len(before) == len(now) and all(map(operator.is_, before, now)):
         return
+    _compare(model, "it was loaded; load it again")
+    note_attributes(model)
+
+
+def check_result_is_current(model: Model) -> None:
+    """For a result that searches on: its estimator may have been fitted again since the call."""
+    for part in [side.model for side in model.sides] if isinstance(model, Pair) else [model]:
+        if part.users_object is None:
+            _compare(part, "this result was made; ask again")
+        else:
+            check_unchanged(part)
+
+
+def _compare(model: Model, since: str) -> None:
     try:
         check_import(model)
     except (ModelError, ValueError) as error:  # it may have other columns or classes now
-        raise ModelError(f"the {model.kind} has changed since it was loaded; load it again") from error
-    note_attributes(model)
+        raise ModelError(f"the {model.kind} has changed since {since}") from error
 
 
 def _attributes_of(estimator: Any) -> list[Any]:

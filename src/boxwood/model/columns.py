@@ -100,6 +100,11 @@ class Column:
         return self.ignored or self.formula is not None
 
     @property
+    def gap_in_files(self) -> Any:
+        """A file has one spelling of a gap, which is taken for the one that training had."""
+        return None if None in self.category_set and not self.none_is_added else np.nan
+
+    @property
     def is_opaque(self) -> bool:
         """Whether it goes to a step that is not mirrored, and nothing says what it holds."""
         return self.passed_as == "given" and not self.categories

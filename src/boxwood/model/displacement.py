@@ -168,7 +168,14 @@ class Displacer:
         return copy_of
 
     def _formula(self, target: Target) -> Term:
-        term, limits = number(target.value), self._model.columns[target.column].limits
+        value, limits = column(target.column), self._model.columns[target.column].limits
+        is_endless = min(self._reach.down[target.column], self._reach.up[target.column]) == np.inf
+        # A gap stays a gap, which an end of the box otherwise sees to.
+        term = (
+            apply("where", apply("isna", value), value, number(target.value))
+            if is_endless
+            else number(target.value)
+        )
         for way, operator in ((1, "minimum"), (-1, "maximum")):
             amount, limit = (self._reach.up if way > 0 else self._reach.down)[target.column], limits[way > 0]
             if amount < np.inf and way * target.value > -np.inf:

@@ -12,6 +12,7 @@ from boxwood.data.names import is_keyed_by_name, listing
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.formulas.conditions import COMPARISONS
+from boxwood.formulas.linear import inequalities
 from boxwood.formulas.terms import COLUMN, Formula
 from boxwood.model.model import Model
 from boxwood.region.categories import Coder
@@ -301,6 +302,8 @@ def refuse_float32_arithmetic(table: Table, choices: Choices) -> None:
     if not choices.constraints:
         return
     is_discrete = choices.whole | choices.grid.has_step | table.marked(choices.discrete) | table.categorical
+    are_linear = all(inequalities(constraint.term) is not None for constraint in choices.constraints)
+    has_jumps = table.meets_thresholds or table.derived.any() or not are_linear
     for constraint in choices.constraints:
         for comparison in (term for term in constraint.term.walk() if term.operator in COMPARISONS):
             columns = comparison.columns()
@@ -310,11 +313,7 @@ def refuse_float32_arithmetic(table: Table, choices: Choices) -> None:
                 choices.grid.denominator[index] > 1 or table.dtype_of(index) == np.float64
                 for index in columns
             )
-            if (
-                narrow
-                and (computes or meets_float64)
-                and (table.meets_thresholds or is_discrete[columns].any())
-            ):
+            if narrow and (computes or meets_float64) and (has_jumps or is_discrete[columns].any()):
                 raise InputError(
                     f"column {table.names[narrow[0]]!r} is float32, in which the constraint "
                     f"{constraint.text!r} holds of other values; convert it to float64, "

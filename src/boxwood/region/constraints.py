@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from boxwood.data.containers import has_its_own_order
 from boxwood.data.derived_values import check_derived_values
 from boxwood.data.names import is_mapping
 from boxwood.data.tables import Table
@@ -58,7 +59,20 @@ def read_constraints(table: Table, given: Any) -> tuple[Formula, ...]:
         formula = bound(formula, table.columns, places, where, table.unseen)
         found.append(formula._replace(term=as_pandas_compares(formula.term, table.holds_float32)))
     _refuse_twins(table, [*found, *(column.formula for column in table.columns if column.formula)])
+    _refuse_other_orders(table, [*found, *(column.formula for column in table.columns if column.formula)])
     return tuple(found)
+
+
+def _refuse_other_orders(table: Table, formulas: list[Formula]) -> None:
+    """To pandas, `<` on ordered categories is about their order, and to a formula about their values."""
+    for formula in formulas:
+        for term in formula.term.walk():
+            for index in term.columns() if term.operator in ("less", "less_equal") else ():
+                if has_its_own_order(table.dtype_of(index)):
+                    raise InputError(
+                        f"column {table.names[index]!r} has an order of its own, which {formula.text!r} "
+                        "would not follow; list the categories with `in`"
+                    )
 
 
 def as_pandas_compares(term: Term, holds_float32: Callable[[Any], bool]) -> Term:

@@ -188,6 +188,11 @@ def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> d
     if not is_mapping(domain):
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
+        are_pairs = isinstance(domain, list) and all(isinstance(ends, list | tuple) for ends in domain)
+        if are_pairs and len(names) == 2 and lows[0] < lows[1] and highs[0] < highs[1]:
+            raise InputError(
+                f"domain: {domain} could be the lows and the highs, or a range a column; name the columns"
+            )
         numeric = set(np.flatnonzero(holds_numbers).tolist())
         if any(map(is_per_column, domain)):
             numeric |= set(np.flatnonzero(np.isfinite(lows) | np.isfinite(highs)).tolist())

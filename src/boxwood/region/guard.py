@@ -80,6 +80,7 @@ def _key_of(region: Region) -> tuple[Any, ...]:
         choices.groups,
         choices.constraints,
         form,
+        tuple(_rows_with_gaps(region.table)),
     )
 
 
@@ -87,10 +88,23 @@ def _some_rows(table: Table) -> Any:
     return np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(np.intp))
 
 
+def _rows_with_gaps(table: Table) -> dict[tuple[int, type], int]:
+    """Return the first row with each spelling of a gap in each column that has several, such as None."""
+    found: dict[tuple[int, type], int] = {}
+    for index, place in enumerate(table.places) if not table.container.is_numeric_array else ():
+        if place is not None and table.container.kinds[place] == "O" and not table.ignored[index]:
+            rows = np.flatnonzero(table.is_gap(table.values[:, index], index))
+            cells = table.container.column(place).array[rows] if len(rows) else ()
+            for row, cell in zip(rows.tolist(), cells, strict=True):
+                found.setdefault((index, type(cell)), row)
+    return found
+
+
 class _Guard:
     def __init__(self, model: Model, region: Region) -> None:
         self._model, self._table = model, region.table
-        self._block = region.block(_some_rows(region.table))
+        with_gaps = np.array(list(_rows_with_gaps(region.table).values())[:_ROWS], dtype=np.intp)
+        self._block = region.block(np.union1d(_some_rows(region.table), with_gaps))
 
     def run(self) -> None:
         model, table = self._model, self._table

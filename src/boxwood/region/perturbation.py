@@ -1,6 +1,7 @@
 """How far each column may move: epsilon, its scale and direction, and clipping."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -10,7 +11,6 @@ from boxwood.arrays import Bools, Floats
 from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.tables import Table, read_table
 from boxwood.errors import InputError
-from boxwood.model.floats import FLOAT32_MAX
 from boxwood.model.model import InputHabits
 from boxwood.quiet import quietly
 from boxwood.region.choices import LIMITED_DUMMY, Choices
@@ -18,7 +18,7 @@ from boxwood.region.options import Moves
 from boxwood.region.values import float32_span, read_range
 from boxwood.texts import column_name, number
 
-_DECIMALS, _FLOAT32_DECIMALS, _ROUNDING_ULPS, _MOST_SHOWN = 6, 4, 2, 6
+_DECIMALS, _ROUNDING_ULPS, _MOST_SHOWN = 6, 2, 6
 ONE_UNIT = object()
 """In place of an epsilon, for distances."""
 _STAYS_FIXED = "it is categorical or boolean, so no distance applies; name it in `free` to let it change"
@@ -45,8 +45,8 @@ class Perturbation:
     """For a scale that was named: the units that came of it, in words."""
     left_out: tuple[int, ...] = ()
     """The columns of numbers that one epsilon for all does not move, because they are categories."""
-    in_float32: Bools | None = None
-    """The columns whose values are float32, if there are any and the model has thresholds."""
+    directions: Mapping[int, str] = field(default_factory=dict)
+    """As they were stated, also of columns that stay fixed."""
 
     @classmethod
     def resolve(cls, table: Table, habits: InputHabits, choices: Choices, epsilon: Any, moves: Moves) -> Self:
@@ -98,7 +98,8 @@ class Perturbation:
         down, up = radius.copy(), radius.copy()
         if direction is not None and not is_mapping(direction):
             raise InputError("direction must map column names to 'up' or 'down'")
-        for index, way in ({} if direction is None else table.names.items(direction, "direction")).items():
+        directions = {} if direction is None else table.names.items(direction, "direction")
+        for index, way in directions.items():
             if not isinstance(way, str) or way not in ("up", "down"):
                 raise InputError(f"direction of {table.names[index]!r} must be 'up' or 'down', not {way!r}")
             if is_free[index] or is_dummy[index] or table.boolean[index] or table.categorical[index]:
@@ -137,8 +138,7 @@ class Perturbation:
             )
         stays = (steps > 0) & table.categorical & table.used & ~is_fixed & ~is_free
         left_out = tuple(np.flatnonzero(stays & table.holds_numbers).tolist()) if stays.any() else ()
-        in_float32 = table.float32 if table.meets_thresholds and table.float32.any() else None
-        return cls(down, up, floor, ceiling, is_share, clip is not None, note, left_out, in_float32)
+        return cls(down, up, floor, ceiling, is_share, clip is not None, note, left_out, directions)
 
     @property
     def units(self) -> Floats:
@@ -169,30 +169,10 @@ class Perturbation:
         if self._has_short_decimals:
             _reach_exact_decimals(lower, rows, -1)
             _reach_exact_decimals(upper, rows, 1)
-        if self.in_float32 is not None:
-            self._reach_float32_decimals(lower, upper, rows)
         lower, upper = np.maximum(lower, self.floor, out=lower), np.minimum(upper, self.ceiling, out=upper)
         return (
             (np.minimum(lower, rows), np.maximum(upper, rows)) if self.may_start_outside else (lower, upper)
         )
-
-    def _reach_float32_decimals(self, lower: Floats, upper: Floats, rows: Floats) -> None:
-        """Float32's 0.9 and 0.3 add up to its 1.2, which in float64 is a little further than 0.3."""
-        reach = np.maximum(self.down, self.up)
-        if not (_is_nearly_a_short_decimal(reach) & (reach > 0) & (reach < np.inf)).any():
-            return
-        with np.errstate(all="ignore"):
-            written = np.round(rows, _FLOAT32_DECIMALS)
-            places = np.nonzero((written.astype(np.float32) == rows) & self.in_float32 & (lower < upper))
-            written = written[places]
-            sizes = np.where(self.is_share[places[1]], np.abs(written), 1.0)
-            for ends, reach, outer in ((lower, -self.down, np.fmin), (upper, self.up, np.fmax)):
-                moves = np.broadcast_to(reach, rows.shape)[places] * sizes
-                end = np.round(written + moves, _DECIMALS)
-                is_written = _is_nearly_a_short_decimal(moves) & (np.abs(end) < FLOAT32_MAX)
-                added = written.astype(np.float32) + moves.astype(np.float32)
-                reached = outer(ends[places], outer(end.astype(np.float32), added))
-                ends[places] = np.where(is_written, reached, ends[places])
 
     @cached_property
     def _has_short_decimals(self) -> bool:
@@ -211,14 +191,6 @@ def _are_outside(floor: Floats, ceiling: Floats, values: Floats, columns: Any) -
 def _is_a_short_decimal(values: Floats) -> Bools:
     with np.errstate(all="ignore"):
         return np.asarray(np.round(values, _DECIMALS) == values)
-
-
-def _is_nearly_a_short_decimal(values: Floats) -> Bools:
-    """Three times 0.1 is one float more than 0.3."""
-    with np.errstate(all="ignore"):
-        return np.asarray(
-            np.abs(np.round(values, _DECIMALS) - values) <= _ROUNDING_ULPS * np.spacing(np.abs(values))
-        )
 
 
 def _product(amounts: float | Floats, units: Floats) -> Floats:

@@ -208,6 +208,12 @@ def as_users_table(
             series = container.column(place).iloc[probes.origins].reset_index(drop=True)
         else:
             series = _as_users_column(table, index, probes.rows[:, index], dtypes[index], spelled.get(index))
+            if series.dtype == object and index not in spelled:  # a row's own gap keeps its spelling
+                own = container.column(place).to_numpy()[probes.origins]
+                is_kept = table.is_gap(probes.rows[:, index], index) & table.is_gap(
+                    table.values[probes.origins, index], index
+                )
+                series[is_kept] = own[is_kept]
         columns[table.names[index] if column.name is None else column.name] = series
     frame = pd.DataFrame(columns)
     if container.frame is None:

@@ -311,8 +311,17 @@ class Region:
         """What a reader of the verdicts alone would miss."""
         return description.notes(self)
 
+    def are_one_float32(self, block: Block) -> Bools:
+        """Rows x columns: where all of a box, as from float32's 0.7 to 0.7, is one value of that type."""
+        narrow = self.table.float32 & ~self.table.marked(block.switches)
+        if not narrow.any():
+            return np.zeros(block.lower.shape, dtype=bool)
+        with np.errstate(over="ignore"):
+            return np.asarray(narrow & (block.lower.astype(np.float32) == block.upper.astype(np.float32)))
+
     def _has_room(self, block: Block) -> Bools:
         has_room = block.has_room() if self.is_domain else block.has_room() & block.are_read
+        has_room &= ~self.are_one_float32(block)
         if self.ball is not None and self.ball.norm == 0:  # a change counts 1, unless it has a cost
             is_a_choice = self.table.marked(self.choices.discrete) & ~np.isnan(self.choices.cost)
             has_room &= np.where(is_a_choice, self.choices.cost, 1.0) <= self.radius

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwood.data.names import is_per_column
+from boxwood.data.names import is_per_column, split_shares
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
 from boxwood.region.choices import basic_choices
@@ -26,11 +26,14 @@ def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Re
     except InputError as error:
         message = str(error).replace("epsilon", "robust_to").partition("; name it in `free`")[0]
         raise InputError(message if "robust_to" in message else f"robust_to, {message}") from None
-    applies = is_per_column(robust_to) | (moves.down + moves.up > 0)
-    is_endless = np.isinf(reach.up) & (moves.down + moves.up > 0)
-    down, up = (
-        np.where(applies & ~(is_endless & (way == 0)), reach.up, 0.0) for way in (moves.down, moves.up)
-    )
+    if is_per_column(robust_to):
+        is_named = table.names.spread(split_shares(robust_to)[0], "robust_to", default=0.0) > 0
+        table.names.refuse(is_named & table.marked(advice.choices.dummies), "robust_to is not for a dummy")
+    applies = is_per_column(robust_to) | (moves.down + moves.up > 0) | table.marked(advice.choices.fill)
+    down, up = np.tile(np.where(applies, reach.up, 0.0), (2, 1))
+    for index, direction in moves.directions.items():
+        if np.isinf(up[index]):
+            (down if direction == "up" else up)[index] = 0.0
     table.names.refuse(reach.is_share & (down + up >= 2), "a share in robust_to must be below 100%")
     if not (down + up).any():
         raise InputError("robust_to lets nothing move; give a column of numbers an amount, or leave it out")

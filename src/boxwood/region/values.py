@@ -69,8 +69,12 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
     if not _is_a_list(given) or not len(given):
         raise InputError(f"{where}: give (low, high), a list of values, or a mapping with {', '.join(_KEYS)}")
     may_be_ends = isinstance(given, tuple) or not lists_categories
-    has_a_nan = not isinstance(given, Set) and any(map(_is_nan, given))
-    if may_be_ends and has_a_nan and _is_a_pair([0 if _is_nan(end) else end for end in given]):
+    has_a_nan = not isinstance(given, Set) and any(_is_nan(end) or end is pd.NA for end in given)
+    if (
+        may_be_ends
+        and has_a_nan
+        and _is_a_pair([0 if _is_nan(end) or end is pd.NA else end for end in given])
+    ):
         raise InputError(
             f"{where}: two numbers are a range, and an end is NaN; compute the ends without the gaps, "
             'or for a value and a gap write {"values": [...], "gap": True}'

@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple, Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -72,14 +72,15 @@ class Way:
         return np.column_stack([values @ weights - lead for weights, lead in conditions])
 
 
-class _RuleOnSomeSums(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _RuleOnSomeSums:
     """What the searches need of a `Decision`, for one scenario's sums, and for a win by `spare`."""
 
     rule: Decision
     outputs: slice
     spare: float
 
-    @property
+    @cached_property
     def response(self) -> Combination:
         same = np.eye(len(self.rule.condition(0, 1)[0]))
         return Combination([Member(self.rule.response, self.outputs)], operator.itemgetter(0), same[None])

@@ -173,7 +173,7 @@ class LabelResults(RowResults[Examples, Totals]):
 
     def _probability_columns(self, example: str) -> dict[str, Array]:
         labels = np.full((2, len(self)), -1)
-        for part in map(self._numbers.__getitem__, self._table.parts()):
+        for part in map(self._numbers.__getitem__, self._table.parts() if len(self) else ()):
             for side, inputs in enumerate((self.region.anchors(part), self._examples_or_anchors(part))):
                 labels[side, part] = self.model.replay(inputs, self._table.unseen)
         labels[1, ~self._records.has_example] = -1

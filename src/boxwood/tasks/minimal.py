@@ -14,6 +14,7 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.errors import InputError
 from boxwood.importers import model_for_target
+from boxwood.importers.changes import check_result_is_current
 from boxwood.importers.forms import for_probabilities, require_trees
 from boxwood.region.guard import guard
 from boxwood.region.options import Moves
@@ -223,6 +224,7 @@ class Adversarials(LabelResults[DistanceSummary]):
             raise InputError(f"count must be a whole number, at least 1, not {count!r}")
         if len(rows := self.positions(row)) != 1 or self.reasons[rows[0]] == NOT_REACHED or not self._run:
             raise InputError("pick one row that `minimal_adversarial` has reached")
+        check_result_is_current(self.model)
         attack, options = self._run
         job = attack._replace(unit=self.question).job(options)
         found, reason = find_alternatives(job, self.region.block(rows), self.records_of(rows), count)

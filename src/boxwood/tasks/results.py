@@ -178,8 +178,18 @@ class RowResults(Results[Kind], Generic[Kind, Totals]):
         return self.region.unmoved()
 
     def fill(self, make_job: JobFactory, options: Options, inputs_a_row: int = 1) -> Self:
-        self._are_pinned = pinned_rows(self.model, self.region)
+        self._are_pinned = self._find_pinned()
+        if self._are_pinned.any() and (self._are_pinned | self._has_no_room).all():
+            raise InputError(
+                "under the constraints, nothing can move in any row, so there is nothing to prove"
+            )
         return super().fill(make_job, options, inputs_a_row)
+
+    def _find_pinned(self) -> Bools:
+        ball = self.region.ball
+        return pinned_rows(
+            self.model, self.region, one_at_a_time=bool(ball and ball.norm == 0 and self.region.radius < 2)
+        )
 
     def journal_line(self, finished: Finished[Kind]) -> bytes:
         return journal.line_of(finished)

@@ -11,6 +11,7 @@ import pandas as pd
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends.base import Backend
 from boxwood.importers import model_for_target
+from boxwood.importers.changes import check_result_is_current
 from boxwood.query.box import Box
 from boxwood.region.options import Moves
 from boxwood.region.reading import region_around, region_between, without_labels
@@ -261,6 +262,7 @@ class Verification(LabelResults[Summary]):
 
         It is no proof, and changes no verdict. A verified row needs no draws, since none can fail.
         """
+        check_result_is_current(self.model)
         failures, draw = np.zeros(len(self), dtype=np.intp), np.random.default_rng(seed)
         for row in np.flatnonzero(self.verdicts != VERIFIED).tolist():
             block, are_broken = self.region.block(np.array([row])), partial(self._break_row, row)

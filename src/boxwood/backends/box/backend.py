@@ -17,10 +17,11 @@ class BoxBackend:
     """A subclass that overrides only `solve` is asked every query through it."""
 
     name = "box"
+    takes_committees = True
     _may_branch = True
 
     def __init_subclass__(cls) -> None:
-        for capability in ("solve_batch", "find_radii", "incremental"):
+        for capability in ("solve_batch", "find_radii", "incremental", "takes_committees"):
             if "solve" in vars(cls) and capability not in vars(cls):
                 setattr(cls, capability, None)
 

@@ -30,7 +30,7 @@ def _joint_margin_of_point(search: Search, node: Node, depth: int) -> int:
             index = split.child[side]
             if index == END:
                 add_leaf(search, split.leaf[side])
-    return joint_margin(search.margins)
+    return joint_margin(search, search.margins)
 
 
 @kernel

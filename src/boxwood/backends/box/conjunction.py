@@ -13,9 +13,12 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Ints
-from boxwood.backends.box.state import FORBIDDEN_LEAF, Node, Search
+from boxwood.backends.box.members import build_hulls, choose_thresholds, committee_margin
+from boxwood.backends.box.state import FORBIDDEN_LEAF, NO_MARGIN, Node, Search
 from boxwood.compiled import kernel, kernel_if, whole
 from boxwood.query.trees.query import END, FORBIDDEN, WEIGHT_BITS, TreeQuery, side_by_side
+
+_LEAVES_SAMPLED = 4096
 
 
 class Conjunction(NamedTuple):
@@ -27,6 +30,19 @@ class Conjunction(NamedTuple):
     """Splits x sides: the row in `leaf_gains`. Equal leaves share one, and row 0 is all zero."""
     leaf_gains: Ints
     constants: Ints
+    member_of_leaf: Ints | None = None
+    """For a committee: the one margin to which each leaf adds."""
+
+    @classmethod
+    def of_members(cls, parts: Sequence[TreeQuery]) -> "Conjunction":
+        """The parts share no trees, so each leaf gets a row of its own."""
+        splits, roots = side_by_side(parts)
+        gains, rows = splits["gain"].ravel(), np.arange(2 * len(splits))
+        members = np.repeat([0, *range(len(parts))], [2, *(2 * len(part.splits) - 2 for part in parts)])
+        leaf_gains = np.zeros((len(rows), len(parts)), dtype=np.int64)
+        leaf_gains[rows, members], leaf_gains[FORBIDDEN_LEAF] = gains, FORBIDDEN
+        leaves = np.where(gains == FORBIDDEN, FORBIDDEN_LEAF, rows * (gains != 0)).reshape(-1, 2)
+        return cls(splits, roots, leaves, leaf_gains, np.array([part.constant for part in parts]), members)
 
     @classmethod
     def of(cls, parts: Sequence[TreeQuery]) -> "Conjunction":
@@ -59,26 +75,42 @@ class Conjunction(NamedTuple):
         search.splits["leaf"][: len(self.leaves)] = self.leaves
         search.constants[0], search.weights[0] = self.constants, 1 / len(self.constants)
         # A change of weights moves every tree's leaves, so it counts as a step of this length.
-        gains = self.leaf_gains[
-            self.leaves[(self.splits["child"] == END) & (self.splits["gain"] != FORBIDDEN)]
-        ]
+        leaves = self.leaves[(self.splits["child"] == END) & (self.splits["gain"] != FORBIDDEN)]
+        gains = self.leaf_gains[leaves[:: 1 + len(leaves) // _LEAVES_SAMPLED]]
         spread = np.var(gains - gains.mean(axis=1, keepdims=True), axis=0).sum() if len(gains) else 0.0
         search.state["weight_scale"] = max(1.0, math.sqrt(len(self.roots) * spread))
 
 
 @kernel_if("has_several_margins")
-def weigh(search: Search, node: Node) -> None:
+def weigh(search: Search, node: Node, is_first_round: bool) -> None:
     """Make the node's gains the weighted mean of the margins', rounded up so that no solution is lost."""
     depth, weights = search.state[0].depth, search.moved_margins
     for margin in range(len(weights)):
         weights[margin] = whole(search.weights[depth, margin] * (1 << WEIGHT_BITS))
     node.frame.constant = _weighted(search.constants, depth, weights)
+    if len(search.members):
+        if is_first_round:
+            build_hulls(search, node)
+        node.frame.constant = (
+            node.frame.constant - _needed(search, weights)
+            if choose_thresholds(search, weights)
+            else NO_MARGIN
+        )
     for index in range(1, len(node.splits)):
         split = node.splits[index]
         for side in range(2):
             if split.child[side] == END and split.gain[side] != FORBIDDEN:
                 split.gain[side] = _weighted(search.leaf_gains, whole(split.leaf[side]), weights)
     search.state[0].work += len(weights) * len(node.splits)
+
+
+@kernel
+def _needed(search: Search, weights: Ints) -> int:
+    """The weighted mean of the members' thresholds, rounded down."""
+    total = 0
+    for member in range(len(weights)):
+        total += search.members[member].threshold * weights[member]
+    return (total >> WEIGHT_BITS) - 1
 
 
 @kernel
@@ -117,9 +149,14 @@ def weight_direction(search: Search, margin: int) -> float:
     """Up if the trees' best paths, whose margins are in `margins`, do worse on this one than on the mean."""
     state, mean = search.state[0], 0.0
     for other in range(len(search.margins)):
-        mean += search.weights[state.depth, other] * search.margins[other]
-    direction = (mean - search.margins[margin]) / state.weight_scale
+        mean += search.weights[state.depth, other] * _surplus(search, other)
+    direction = (mean - _surplus(search, margin)) / state.weight_scale
     return direction if direction > 0 or search.weights[state.depth, margin] > 0 else 0.0
+
+
+@kernel
+def _surplus(search: Search, margin: int) -> int:
+    return search.margins[margin] - (search.members[margin].threshold if len(search.members) else 0)
 
 
 @kernel_if("has_several_margins")
@@ -136,8 +173,10 @@ def step_weights(search: Search, size: float) -> None:
 
 
 @kernel
-def joint_margin(margins: Ints) -> int:
+def joint_margin(search: Search, margins: Ints) -> int:
     """The least margin or, if that is negative, minus the distance to where none is."""
+    if len(search.members):
+        return committee_margin(search, margins)
     least, squares = margins[0], 0.0
     for margin in margins:
         least = min(least, margin)
@@ -157,7 +196,7 @@ def note_move(search: Search, low: int, high: int, ends_column: bool, leaf: int,
 @kernel_if("has_several_margins")
 def join_moves(search: Search, node: Node) -> None:
     """Turn `margin_gains` into `move_gain`, of the joint margin. `margins` must be the point's."""
-    unmoved, moved = joint_margin(search.margins), search.moved_margins
+    unmoved, moved = joint_margin(search, search.margins), search.moved_margins
     for column in range(len(node.ranges)):
         previous = unmoved
         for margin in range(len(moved)):
@@ -169,6 +208,6 @@ def join_moves(search: Search, node: Node) -> None:
                 moved[margin] += search.margin_gains[cell, margin]
                 search.margin_gains[cell, margin] = 0
             if changes:
-                joint = joint_margin(moved)
+                joint = joint_margin(search, moved)
                 search.move_gain[cell], previous = joint - previous, joint
     search.state[0].work += len(moved) * search.state[0].n_cells

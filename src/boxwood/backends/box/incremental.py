@@ -14,6 +14,7 @@ from boxwood.backends.box.renumber import load_costs, load_query, narrow_limits,
 from boxwood.backends.box.repair import greedy_repair
 from boxwood.backends.box.search import advance
 from boxwood.backends.box.state import FOUND, GAVE_UP, OPEN, OUT_OF_SPACE, PROVED, Search
+from boxwood.query.trees.committee import CommitteeQuery
 from boxwood.query.trees.proofs import Proof
 from boxwood.query.trees.query import TreeQuery
 
@@ -58,15 +59,22 @@ class BoxSolver:
         """With `source`, the model's node for each split, NONE comes with a proof, in pieces."""
         self._proof = list[Proof]()
         self._query, self._may_branch = query, may_branch
-        joint = Conjunction.of(query.parts) if query.also else None
+        if isinstance(query, CommitteeQuery):
+            joint: Conjunction | None = Conjunction.of_members(query.parts)
+        else:
+            joint = Conjunction.of(query.parts) if query.also else None
         trees, n_cells = joint or query, int(query.upper.max(initial=0)) + 1
         searches = lend_searches(self, len(trees.splits), len(trees.roots), len(query.lower), n_cells)
         search = searches[query.cost is not None]
         if joint:
             search = search.with_margins(joint.leaf_gains, n_cells)
+        doubt = max(part.doubt for part in (query, *query.also))
+        if joint and joint.member_of_leaf is not None and isinstance(query, CommitteeQuery):
+            search, doubt = search.with_members(query.curves.heights, joint.member_of_leaf), query.doubt
+            search.members["first"], search.members["shift"] = query.curves.first, query.curves.shift
+            search.state["lead"] = query.lead
         if source is not None:
             search = search.with_proof(source)
-        doubt = max(part.doubt for part in (query, *query.also))
         start = query.anchor if start is None else start
         load_query(search, trees.splits, trees.roots, query.constant, doubt, query.lower, query.upper, start)
         if joint:

@@ -42,7 +42,7 @@ def subgradient_steps(search: Search, node: Node, rounds: int) -> int:
             set_levels(node.rungs, rung.ladder)
     for round_ in range(rounds):
         if search.has_several_margins:
-            weigh(search, node)
+            weigh(search, node, round_ == 0)
         gap = frame.constant + _best_paths(node) + _best_cells(search, node, n_moving)
         state.work += 2 * len(node.splits) + 16 * len(node.roots)
         if gap < 0:

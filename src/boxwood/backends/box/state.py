@@ -23,6 +23,8 @@ FORBIDDEN_LEAF = 1
 NO_RUNG = 0
 """A placeholder whose levels are zero."""
 
+HULL_PIECES = 128
+
 _FRAMES, _NODES, _STACKED = 256, 32, 1 << 20
 """At first the stack has room for so many frames and full-sized nodes, within so many entries."""
 _STEPS_AT_A_TIME, _MULTIPLIERS_AT_A_TIME = 1 << 17, 1 << 21
@@ -96,6 +98,7 @@ _STATE = _record(
     has_ladders=np.bool_,  # in every tree
     was_narrowed=np.bool_,  # since the last local search
     weight_scale=np.float64,
+    lead=_WHOLE,  # that a committee's curves must reach
     budget=np.float64,
     overspent=np.float64,
 )
@@ -107,6 +110,17 @@ _COPY = _record(
 )  # what a split became in the child: a split, or else a leaf
 _SPARE = _record(above=np.float64, below=(np.float64, 2))  # of the budget, on the path to a split and past it
 _OFFER = _record(column=_INDEX, cell=np.int32, gain=_WHOLE, share=np.float64)
+_MEMBER = _record(
+    first=_WHOLE,  # with `shift`, as in `Curves`
+    shift=_WHOLE,
+    low=_WHOLE,  # with `high`, the range of its margin in the node
+    high=_WHOLE,
+    n_corners=_WHOLE,  # of its hull
+    corner=_WHOLE,  # the last that the knapsack has reached
+    threshold=_WHOLE,
+)
+_CORNER = _record(margin=_WHOLE, height=_WHOLE)
+_REACH = _record(low=_WHOLE, high=_WHOLE, member=_WHOLE)  # of the leaves below a split
 _MOVING_LADDER = _record(first=_INDEX, end=_INDEX, taken=(_INDEX, 2))
 
 
@@ -147,6 +161,12 @@ class Search(Workspace):
     """Like `move_gain`, and all zero between calls."""
     margins: Ints
     moved_margins: Ints
+    # For a committee, whose members are the margins. Otherwise these are empty.
+    members: Array
+    heights: Ints
+    hulls: Array
+    member_of_leaf: Ints
+    reaches: Array
     # One entry a tree.
     trees: Array
     # One entry a column.
@@ -202,6 +222,7 @@ class Search(Workspace):
             roots=np.empty(n_trees * frames, _INDEX),
             ranges=np.empty(min(n_columns, n_splits) * frames, _RANGE),
             **_room_for_margins(np.zeros((0, 0), _WHOLE), 0, 0),
+            **_room_for_members(np.zeros((0, 0), _WHOLE), np.zeros(0, _WHOLE)),
             trees=np.empty(n_trees + 1, _TREE),
             query_column=np.empty(n_columns, _INDEX),
             search_column=np.empty(n_columns, _INDEX),
@@ -235,6 +256,9 @@ class Search(Workspace):
         return replace(
             self, has_several_margins=True, **_room_for_margins(leaf_gains, len(self.frames), n_cells)
         )
+
+    def with_members(self, heights: Ints, member_of_leaf: Ints) -> "Search":
+        return replace(self, **_room_for_members(heights, member_of_leaf))
 
     def with_proof(self, source: Ints) -> "Search":
         log = np.empty(_STEPS_AT_A_TIME, STEP), np.empty(_MULTIPLIERS_AT_A_TIME + 2 * len(source), MULTIPLIER)
@@ -270,6 +294,16 @@ def _room_for_margins(leaf_gains: Ints, n_frames: int, n_cells: int) -> dict[str
         "margin_gains": np.zeros((n_cells + 1, count), _WHOLE),
         "margins": np.empty(count, _WHOLE),
         "moved_margins": np.empty(count, _WHOLE),
+    }
+
+
+def _room_for_members(heights: Ints, member_of_leaf: Ints) -> dict[str, Any]:
+    return {
+        "members": np.zeros(len(heights), _MEMBER),
+        "heights": heights,
+        "hulls": np.empty((len(heights), HULL_PIECES), _CORNER),
+        "member_of_leaf": member_of_leaf,
+        "reaches": np.empty(len(member_of_leaf) // 2, _REACH),
     }
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from boxwood.arrays import Bools
-from boxwood.errors import InputError
 from boxwood.model.model import Model
 from boxwood.region.region import NOTHING_TO_CHECK, Block, Region
 from boxwood.search.links.links import space_and_links
@@ -21,20 +20,18 @@ def require_room(model: Model, region: Region, is_named: Bools) -> None:
     region.table.names.refuse(is_held, f"under the constraints, {NOTHING_TO_CHECK}")
 
 
-def pinned_rows(model: Model, region: Region) -> Bools:
-    """Return the rows in which something could move, but for the constraints. All rows are an error."""
-    if region.is_domain or not (region.choices.constraints and len(region)):
+def pinned_rows(model: Model, region: Region, *, one_at_a_time: bool = False) -> Bools:
+    """Return the rows in which something could move, but for the constraints."""
+    if region.is_domain or region.moves_unread or not (region.choices.constraints and len(region)):
         return np.zeros(len(region), dtype=bool)
-    before, after = np.concatenate(
-        [
-            np.any([block.has_room(), _has_room(model, block)], axis=2, where=block.are_read)
-            for block in region.blocks()
-        ],
-        axis=1,
-    )
-    if before.any() and not after.any() and not region.moves_unread:
-        raise InputError("under the constraints, nothing can move in any row, so there is nothing to prove")
-    return np.asarray(before & ~after)
+    pinned = []
+    for block in region.blocks():
+        is_open = block.has_room() & block.are_read
+        moving = np.unique(block.fields[is_open.any(axis=0)])
+        parts = [block.holding(block.fields != field) for field in moving] if one_at_a_time else [block]
+        has_room = np.any([_has_room(model, part) & is_open for part in parts or [block]], axis=(0, 2))
+        pinned.append(is_open.any(axis=1) & ~has_room)
+    return np.concatenate(pinned)
 
 
 def _has_room(model: Model, block: Block) -> Bools:

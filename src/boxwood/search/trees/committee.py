@@ -1,16 +1,24 @@
-"""The searches of a committee, whose members do not add up: branch and bound over linear relaxations."""
+"""The searches of a committee, whose members do not add up.
 
+The box search takes most committees of two classes whole. Otherwise this is a branch and bound over linear
+relaxations, which any backend can decide.
+"""
+
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.backends.base import TIME_LIMIT, Answer, Status
+from boxwood.backends.base import TIME_LIMIT, Answer, Status, capability
 from boxwood.model.decision import Decision
+from boxwood.model.ensemble import RankedEnsemble
 from boxwood.model.score import Score
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
+from boxwood.query.trees.committee import CommitteeQuery, Curves
 from boxwood.query.trees.query import TreeQuery, all_of
 from boxwood.query.trees.relaxation import SLACK, Ranges, Relaxation, SumBounds
 from boxwood.region.region import Block
@@ -22,6 +30,9 @@ from boxwood.search.trees.searcher import ORDER_DEPENDENT, TreeSearcher, farther
 
 _MOST_RANGE_BRANCHES = 12
 _NARROWEST_SHARE = 0.1
+_SURE_WIN = 2e-4
+"""More than the curves' steps add to the values, for most committees."""
+_CURVES = WeakKeyDictionary[RankedEnsemble, dict[Hashable, Curves | None]]()
 
 
 class _Node(NamedTuple):
@@ -61,7 +72,35 @@ class CommitteeSearcher(TreeSearcher):
         relaxations = (Relaxation(self._decision(m), m.minus, m.plus, sums, {}) for m in (margin, *also))
         return all_of(*(relaxation.query() for relaxation in relaxations))
 
+    def query_for_the_box_search(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
+        if also or (curves := self._curves(margin)) is None:
+            return self.query(box, margin, *also)
+        members = [self.pruner.query(box, Margin(*axis, 0.0), align=False) for axis in curves.axes]
+        lead = self._decision(margin).condition(margin.minus, margin.plus)[1]
+        return CommitteeQuery.of(members, curves, lead - SLACK, _SURE_WIN)
+
+    def _curves(self, margin: Margin) -> Curves | None:
+        """Return the members' curves, if each is a continuous function of one sum alone."""
+        decision, margins = self._decision(margin), self.pruner.margins
+        weights = decision.condition(margin.minus, margin.plus)[0]
+        known = _CURVES.setdefault(self.ensemble, {})
+        if (key := (decision.response, weights.tobytes())) not in known:
+            terms = decision.response.terms(weights, *margins.extremes[:, None])
+            known[key] = None
+            if len(weights) == 2 and terms and all(t.jump is None and t.plus != t.minus for t in terms):
+                low, high = np.pad(margins.extremes, ((0, 0), (0, 1)))
+                plus, minus = np.array([term[:2] for term in terms]).T
+                known[key] = Curves.above(
+                    terms, low[plus] - high[minus], high[plus] - low[minus], margins.scaling.scale
+                )
+        return known[key]
+
+    def _trees_that_decide(self, margin: Margin) -> slice:
+        return slice(None)
+
     def refine(self, box: Box, goal: Goal, margin: Margin, attempt: Attempt, budget: Budget | None) -> Answer:
+        if capability(attempt.backend, "takes_committees") and not goal.further and self._curves(margin):
+            return super().refine(box, goal, margin, attempt, budget)
         attempt = replace(attempt, incremental=False)  # a solver would know only one node
         nodes, doubt = (
             [_Node(SumBounds(self.pruner, box), {each: {} for each in (margin, *goal.binding)})],

@@ -288,11 +288,16 @@ class TreeSearcher(Searcher):
     def query(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
         return self.pruner.query(box, margin, *also)
 
+    def query_for_the_box_search(self, box: Box, margin: Margin, *also: Margin) -> TreeQuery:
+        """The same, in a form that only the box search need take."""
+        return self.query(box, margin, *also)
+
     def repaired(
         self, box: Box, goal: Goal, margin: Margin, budget: Budget, start: Ints, deadline: Deadline
     ) -> Ints | None:
         while not deadline.expired() and not self.is_linked:
-            query = replace(self.query(box, margin, *goal.binding), cost=budget.cost, budget=budget.amount)
+            query = self.query_for_the_box_search(box, margin, *goal.binding)
+            query = replace(query, cost=budget.cost, budget=budget.amount)
             if (point := repair(query, start, deadline)) is None or query.cost_of(point) >= budget.best:
                 break
             if goal.is_met_by(outcome := self.outcomes(point[None])[0].item()):
@@ -310,7 +315,7 @@ class TreeSearcher(Searcher):
         """Ask until a point really meets the goal, ruling out the region around each one that does not."""
 
         def afresh() -> TreeQuery:
-            query = self.query(box, margin, *goal.binding)
+            query = self.query_for_the_box_search(box, margin, *goal.binding)
             return replace(query, cost=budget.cost, budget=budget.amount) if budget else query
 
         refinement, ties = Refinement(afresh(), attempt), 0
@@ -335,11 +340,13 @@ class TreeSearcher(Searcher):
                     sure = replace(attempt.share(0.5), incremental=False).ask(safer)
                     if sure.point is not None and not budget and goal.is_met_at(sure.point):
                         return sure
-                tied, contest = goal.further.get(outcome, margin), self.contest
-                outputs = contest.output if contest and not contest.pairwise else [tied.plus, tied.minus]
-                trees = self.ensemble.trees_of(outputs)
+                trees = self._trees_that_decide(goal.further.get(outcome, margin))
                 self.exclude_near_tie(refinement, point, goal, query.is_solved_by(point), trees)
         return refinement.outcome
+
+    def _trees_that_decide(self, margin: Margin) -> Ints | slice:
+        is_pairwise = self.contest is None or self.contest.pairwise
+        return self.ensemble.trees_of(margin[:2] if is_pairwise else self.contest.output)  # type: ignore[union-attr]
 
     def exclude_near_tie(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Floats
+from boxwood.data.containers import has_its_own_order
 from boxwood.data.names import is_mapping
 from boxwood.errors import InputError
 from boxwood.importers.forms import require_trees
@@ -62,13 +63,25 @@ def read_directions(
 
 def read_score(model: TreeModel, target: int, score: Any) -> Score:
     if score is None:
+        if (
+            model.n_outputs > 2
+            and model.library
+            and model.library.probabilities
+            and not gives_probabilities(model)
+        ):
+            raise InputError(
+                f"this {model.kind}'s probabilities are not mirrored, and one can fall while its raw score "
+                "rises; to ask about the raw score, pass score='raw'"
+            )
         return score_of(model, target, as_probability=model.n_outputs > 1)
     if not (isinstance(score, str) and score in ("probability", "raw")):
         raise InputError(f"score must be 'probability' or 'raw', not {score!r}")
     found = score_of(model, target, as_probability=score == "probability")
     if not found.name.startswith(score) or (score == "probability" and not gives_probabilities(model)):
         raise InputError(
-            f"this {model.kind} has no {'raw score' if score == 'raw' else score}; leave `score` out"
+            f"this {model.kind} has no raw score; leave `score` out"
+            if score == "raw"
+            else f"this {model.kind} has no probability that is mirrored; pass score='raw'"
         )
     return found
 
@@ -163,10 +176,3 @@ def _read_order(region: Region, index: int, direction: Any) -> Order:
     else:
         raise InputError(f"{where}: its categories have no order; {AS_A_LIST}")
     return np.asarray(known[np.argsort(ranks)][:: 1 if direction == "up" else -1], np.float64)
-
-
-def has_its_own_order(dtype: Any) -> bool:
-    """Whether these are ordered categories, other than numbers in their usual order."""
-    if not getattr(dtype, "ordered", False):
-        return False
-    return not (pd.api.types.is_numeric_dtype(dtype.categories) and dtype.categories.is_monotonic_increasing)

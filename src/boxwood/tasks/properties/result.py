@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Array, Floats
+from boxwood.importers.changes import check_result_is_current
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.region import Region
 from boxwood.run.records import VERIFIED, Parts, overall
@@ -101,6 +102,7 @@ class PropertyResult(Results[Parts]):
 
         At the time limit, which is the call's own by default, the box still holds them all.
         """
+        check_result_is_current(self.model)
         solving = (
             self._solving
             if timeout is None
@@ -113,6 +115,7 @@ class PropertyResult(Results[Parts]):
 
     def sample(self, count: int = 100_000, *, seed: int = 0) -> Sample:
         """Draw inputs uniformly from the domain, and count those that break the property. It is no proof."""
+        check_result_is_current(self.model)
         return failing_share(self.model, self.region, self._tasks, count, seed)
 
     def encoded_witness(self, index: int | None = None) -> Floats | None:

@@ -17,6 +17,7 @@ from boxwood.region.region import Block, Region
 from boxwood.run.records import Examples, Finished
 from boxwood.search.links.lines import values_along
 from boxwood.search.links.links import space_and_links
+from boxwood.search.links.room import pinned_rows
 from boxwood.search.links.theory import TOUCHING
 from boxwood.search.properties import KeepsLabel
 from boxwood.search.searcher import LAST_BIT
@@ -65,11 +66,17 @@ class RowMonotonicity(Verification):
 
     @cached_property
     def _has_no_room(self) -> Bools:
-        is_stuck = np.concatenate([(b.lower == b.upper)[:, list(self._orders)] for b in self.region.blocks()])
+        are_points = ((b.lower == b.upper) | self.region.are_one_float32(b) for b in self.region.blocks())
+        is_stuck = np.concatenate([is_a_point[:, list(self._orders)] for is_a_point in are_points])
         is_read = ~self._table.ignored[list(self._orders)]
         if not is_read.any():  # the question is then about those columns, whose moves need no search
             return np.asarray(self._has_no_place.all(axis=0))
         return np.asarray((self._has_no_place | is_stuck.T)[is_read].all(axis=0))
+
+    def _find_pinned(self) -> Bools:
+        """One column moves at a time, and never to or from a gap."""
+        region = replace(self.region, choices=replace(self.region.choices, blank=(), fill={}))
+        return pinned_rows(self.model, region, one_at_a_time=True)
 
     @property
     def _has_no_place(self) -> Bools:

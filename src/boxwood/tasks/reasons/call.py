@@ -23,7 +23,7 @@ from boxwood.tasks.reasons.items import Item, items_of
 from boxwood.tasks.reasons.job import NOT_WIDEST, ReasonJob
 from boxwood.tasks.reasons.words import as_condition, as_equality, categories_of, own_value, shown_column
 from boxwood.tasks.results import Counts, RowResults
-from boxwood.texts import counted
+from boxwood.texts import counted, exact
 
 SMALLEST, MINIMAL, SUFFICIENT = "smallest", "minimal", "sufficient"
 _ITEM_COLUMNS = ["column", "value", "lower", "upper", "categories", "may_be_gap", "effect", "counts_against"]
@@ -207,7 +207,7 @@ class SufficientReasons(RowResults[Reasons, ReasonSummary]):
         claim = (
             f"Predicted {outcome}"
             if self.question.asked.within is None
-            else f"Within {self.question.asked.within} of {outcome:.6g}"
+            else f"Within {self.question.asked.within} of {exact(float(outcome))}"
         )
         text = f"{claim} whenever {conditions}" if conditions else f"{claim} whatever the row holds"
         return f"{text} ({NOT_WIDEST})" if self._is_widened and not self.widest[row] else text

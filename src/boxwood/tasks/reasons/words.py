@@ -1,11 +1,13 @@
 """A reason's items in words. Whatever meets the words, within the domain, is proved."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from boxwood.model.columns import ANY_OTHER
+from boxwood.model.floats import floor_to_float32
 from boxwood.region.region import Region
 from boxwood.tasks.reasons.decimals import shortest_between
 from boxwood.tasks.reasons.fields import TOLERANCE, Field
@@ -13,6 +15,7 @@ from boxwood.tasks.reasons.items import Item
 from boxwood.texts import column_name, exact
 
 _AGAINST = " (which by itself counts against this prediction)"
+_COULD_BE_OUR_WORDS = re.compile(r"^$|^\s|\s$|[,'\"()]|\b(missing|and|or|not|one of|unseen)\b", re.IGNORECASE)
 
 
 def shown_column(item: Item) -> int:
@@ -41,7 +44,8 @@ def as_condition(region: Region, item: Item) -> str:
         dummies = ", ".join(map(column_name, categories))
         text = f"one of {dummies} is 1" if categories[1:] else f"{dummies} is 1"
     else:
-        words = _range(item) if categories is None else _set(region, item, categories)
+        in_float32 = bool(region.table.float32[item.field.column])
+        words = _range(item, in_float32) if categories is None else _set(region, item, categories)
         text = words and f"{column_name(names[item.field.column])} is {words}"
     return text + _AGAINST if text and item.counts_against else text
 
@@ -62,26 +66,33 @@ def categories_of(region: Region, item: Item) -> list[Any] | None:
     return [*table.columns[column].decode(codes, table.unseen.get(column, ())), *[ANY_OTHER] * has_all_unseen]
 
 
+def _category(value: Any) -> str:
+    """A category such as "missing" or "Sales, Retail" is quoted."""
+    return repr(str(value)) if isinstance(value, str) and _COULD_BE_OUR_WORDS.search(value) else exact(value)
+
+
 def _set(region: Region, item: Item, values: list[Any]) -> str:
     gaps = [value for value in values if pd.isna(value)]
-    named = [exact(value) for value in values if not pd.isna(value) and value is not ANY_OTHER]
+    named = [_category(value) for value in values if not pd.isna(value) and value is not ANY_OTHER]
     parts = [f"one of {', '.join(named)}"] if named[1:] else named
     parts += ["an unseen category"] * any(value is ANY_OTHER for value in values)
     if gaps:  # an encoder may tell None from NaN, and then only one of them may be proved
-        spellings = np.isin(item.field.steps[:, 0], region.table.gap_codes(item.field.column)).sum()
+        codes = region.table.gap_codes(item.field.column)
+        is_held = len(item.field.steps) == 1  # the domain's own spellings are then not among its steps
+        spellings = len(codes) if is_held else np.isin(item.field.steps[:, 0], codes).sum()
         is_partial = item.field.is_a_set and len(gaps) < spellings
         parts.append(f"missing as {'None' if gaps[0] is None else 'NaN'}" if is_partial else "missing")
     return " or ".join(parts)
 
 
-def _range(item: Item) -> str:
+def _range(item: Item, in_float32: bool) -> str:
     domain, (intervals, has_gap) = item.field, item.extent
     if not len(intervals):
         return "missing"
     low, high = intervals[0].tolist()
     inside = domain.own if not np.isnan(domain.own) else shortest_between(low, high)
-    lower = _end(domain, low, inside, -1) if low > domain.steps[0, 0] else None
-    upper = _end(domain, high, inside, 1) if high < domain.steps[-1, 1] else None
+    lower = _end(domain, low, inside, -1, in_float32) if low > domain.steps[0, 0] else None
+    upper = _end(domain, high, inside, 1, in_float32) if high < domain.steps[-1, 1] else None
     if low == high:
         words = exact(low)
     elif lower and upper and (lower[0], upper[0]) == ("at least", "at most"):
@@ -93,10 +104,12 @@ def _range(item: Item) -> str:
     return f"{words} or missing" if has_gap else words
 
 
-def _end(domain: Field, end: float, inside: float, way: int) -> tuple[str, str]:
+def _end(domain: Field, end: float, inside: float, way: int, in_float32: bool) -> tuple[str, str]:
     """Round it towards a value that lies inside, or name the first value outside if that is shorter."""
     room = 0.0 if domain.is_whole else min(TOLERANCE * domain.size_at(end), 1.0)
-    closed = exact(shortest_between(end, way * max(way * end - room, way * inside)))
+    # Beside a column of float32, pandas takes 0.3 for float32's, which is a little more.
+    last = max(float(floor_to_float32(np.array(way * end))), way * inside) if in_float32 else way * end
+    closed = exact(shortest_between(way * last, way * min(last, max(way * end - room, way * inside))))
     beyond = exact(float(np.nextafter(end, way * np.inf)))
     if len(beyond) <= len(closed) < len(exact(end)) or len(beyond) < len(closed):
         return "below" if way > 0 else "above", beyond
