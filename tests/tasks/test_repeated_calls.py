@@ -6,6 +6,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import boxwood as bw
+from boxwood.tasks.properties.breaches import Breaches
+from boxwood.tasks.properties.hull import Hull
 
 GRID = pd.DataFrame([(a, b) for a in range(10) for b in range(10)], columns=["a", "b"], dtype=float)
 ROW = pd.DataFrame({"a": [3.0], "b": [3.0]})
@@ -87,17 +89,9 @@ def test_a_model_that_changed_between_calls_is_noticed(tree, in_place):
 
 
 def test_where_searches_again_if_the_model_rejects_a_violation(tree, monkeypatch):
-    """The model itself rules out the first violations that the search suggests, as at a near-tie."""
-    result = bw.verify_rule(tree, then="label == False", domain=GRID)
-    expected, replayed = result.where().sentence, []
-    replay = type(result.model).replay
-
-    def recording(model, rows, unseen=None):
-        replayed.append(len(rows))
-        outcomes = replay(model, rows, unseen)
-        return outcomes * 0 if len(replayed) == 1 else outcomes
-
-    monkeypatch.setattr(type(result.model), "replay", recording)
-    assert result.where().sentence == expected
-    assert "a >= 4.5" in expected
-    assert len(replayed) > 1
+    """The model itself rules out what the first search took for violations, as it may at a near-tie."""
+    result, searches, shrink = bw.verify_rule(tree, then="label == False", domain=GRID), [], Hull.shrink
+    monkeypatch.setattr(Hull, "shrink", lambda *arguments: searches.append(shrink(*arguments)))
+    assert (result.where().condition, len(searches)) == ("a >= 4.5", 1)
+    monkeypatch.setattr(Breaches, "are_confirmed", lambda _, inputs: np.zeros(len(inputs), dtype=bool))
+    assert (result.where().condition, len(searches)) == ("a >= 4.5", 3)
