@@ -208,8 +208,8 @@ def _reach_exact_decimals(ends: Floats, rows: Floats, way: int) -> None:
     with np.errstate(all="ignore"):
         decimals = np.round(ends, _DECIMALS)
         short_by = decimals - ends if way > 0 else ends - decimals
-    near = np.nonzero((short_by > 0) & (short_by < 0.1**_DECIMALS / 100))
-    if len(near[0]):
+    if len(places := np.flatnonzero((short_by > 0) & (short_by < 0.1**_DECIMALS / 100))):
+        near = np.unravel_index(places, ends.shape)  # far quicker than `nonzero` on a table
         sizes = np.abs(rows[near]) + np.abs(ends[near] - rows[near])
         is_rounding = (short_by[near] <= _ROUNDING_ULPS * np.spacing(sizes)) & _is_a_short_decimal(rows[near])
         ends[near] = np.where(is_rounding, decimals[near], ends[near])
