@@ -103,6 +103,20 @@ class IncrementalSolver(Protocol):
         """After FOUND, shrink the box and the budget for the next `solve`. The box still holds the anchor."""
 
 
+class BatchExtremes(NamedTuple):
+    """The box search's answers about the highest values of margins. Each array has one entry for each row."""
+
+    rows: Ints
+    solved: Bools
+    was_searched: Bools
+    points: Ints
+    """For each margin, the point at which it is highest."""
+    highest: Floats
+    """For each margin, a value that it does not pass if the trees are added in order."""
+    seconds: Floats
+    stage: str = "box"
+
+
 def capability(backend: object, method: str) -> Any:
     """Return one of the optional methods that docs/backends.md lists, or None if the backend lacks it."""
     return getattr(backend, method, None)

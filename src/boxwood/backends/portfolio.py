@@ -13,7 +13,7 @@ class Portfolio:
 
     def __init__(self, *stages: Backend, name: str = "portfolio") -> None:
         self.name, self.stages = name, stages
-        for method in ("solve_batch", "find_radii"):
+        for method in ("solve_batch", "find_radii", "find_extremes"):
             if in_batches := capability(stages[0], method):
                 setattr(self, method, partial(_signed_batches, stages[0].name, in_batches))
         if capability(stages[0], "incremental"):

@@ -32,6 +32,7 @@ def _ask_about_a_forest() -> None:
     bw.verify(forest, rows[:5], epsilon=0.3, backend="highs", presolve=False)
     for norm in ("inf", 1):
         bw.minimal_adversarial(forest, rows[:5], norm=norm)
+    bw.score_ranges(forest, rows[:5], epsilon=0.1)
     bw.sufficient_reasons(forest, rows[:5], domain=(0, 1))
     bw.verify_monotonicity(forest, {0: "up"}, domain=(0, 1))
 

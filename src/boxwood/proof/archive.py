@@ -48,8 +48,7 @@ def check_certificate_destination(path: Path) -> None:
 
 def faults_of(header: Mapping[str, Any], model: Mapping[str, Array], claims: Sequence[Claim]) -> list[str]:
     """What the checker will say of each claim."""
-    certificate = Certificate(json.loads(header_bytes(header)), _members(model, claims))
-    return [certificate.check(index) for index in range(len(claims))]
+    return Certificate(json.loads(header_bytes(header)), _members(model, claims)).faults()
 
 
 def write_archive(

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 VERSION, MOST_BYTES, MOST_HEADER_BYTES, MOST_INFLATED = 1, 1 << 31, 1 << 26, 1 << 22
-LEAF, NO_OUTPUT, IMPOSSIBLE = -1, -1, -(1 << 60)
+LEAF, NO_OUTPUT, IMPOSSIBLE, NODES_AT_A_TIME = -1, -1, -(1 << 60), 1 << 19
 BOUND, TIE, LEFT_FIRST, RIGHT_FIRST = range(4)
 NODE = [("column", "<i4"), ("left", "<i4"), ("right", "<i4"), ("missing_left", "u1"), ("threshold", "<f8")]
 CLAIM = [("row", "<i8"), ("label", "<i4"), ("n_steps", "<u4"), ("rise", "<f8"), ("fall", "<f8")]
@@ -31,6 +31,10 @@ class RefusedError(ValueError):
 def need(condition: Any, fault: str) -> None:
     if not np.all(condition):
         raise RefusedError(fault)
+
+
+def distinct(numbers: Any) -> Any:
+    return (ordered := np.sort(numbers))[np.diff(ordered, prepend=-1) > 0]  # quicker than np.unique
 
 
 def read(path: Any) -> "Certificate":
@@ -146,30 +150,39 @@ class Trees:
         return total
 
 
-class Row:
-    """The trees within one row's box. Its cells are numbered anew; a `cut` is the first on the right."""
+class Rows:
+    """A copy of the trees within each of some rows' boxes, with its own nodes, columns and cells."""
 
     def __init__(self, trees: Trees, is_gap: Any, in_box: Any) -> None:
-        self.trees, self.cells, rank = trees, np.flatnonzero(in_box), np.cumsum(in_box)
-        self.ends = np.searchsorted(trees.owner[self.cells], np.arange(len(is_gap) + 1))
-        need((np.diff(self.ends) > 0) != is_gap, "its box is empty")
-        self.starts, layers, at = self.ends[:-1][~is_gap], [], trees.roots
-        while len(at := at[trees.column[at] != LEAF]):
-            column, cut, children = trees.column[at], rank[trees.cell[at]], trees.children[at]
-            left = np.where(is_gap[column], trees.missing_left[at], cut > self.ends[column])
-            right = np.where(is_gap[column], ~trees.missing_left[at], cut < self.ends[column + 1])
-            layers.append((at, np.where(np.c_[left, right], children, children[:, ::-1])))
-            at = np.unique(layers[-1][1])
+        self.trees, (self.count, width), size = trees, is_gap.shape, len(trees.column)
+        self.cells, self.is_gap, n_cells = np.flatnonzero(in_box), is_gap.ravel(), len(trees.top)
+        row, cell = np.divmod(self.cells, n_cells)
+        self.ends = np.searchsorted(row * width + trees.owner[cell], np.arange(is_gap.size + 1))
+        need((np.diff(self.ends) > 0) != self.is_gap, "its box is empty")
+        # A copy's node is `row * size + node`. A `cut` is the first of `cells` on the right of a split.
+        rank, ways = np.cumsum(in_box, dtype=np.int32), np.empty((2, self.count * size), np.int64)
+        at = roots = (size * np.arange(self.count)[:, None] + trees.roots).ravel()
+        target, layers = np.arange(self.count * size), []
+        while len(at := at[trees.column[at - at // size * size] != LEAF]):
+            node = at - (row := at // size) * size
+            column, cut = row * width + trees.column[node], rank[row * n_cells + trees.cell[node]]
+            gap, (left, right) = self.is_gap[column], trees.children.take(node, axis=0).T + row * size
+            may_go_left = (cut > self.ends[column]) & ~gap | trees.missing_left[node] & gap
+            may_go_right = (cut < self.ends[column + 1]) & ~gap | ~trees.missing_left[node] & gap
+            layers.append((at, np.where(may_go_left, left, right), np.where(may_go_right, right, left)))
+            at = distinct(np.append(layers[-1][1], right[may_go_left & may_go_right]))
         # A split whose sides come to the same node stands for that node.
-        target, children = np.arange(len(trees.column)), np.zeros_like(trees.children)
-        for at, reached in reversed(layers):
-            children[at] = target[reached]
-            target[at] = np.where(children[at, 0] == children[at, 1], children[at, 0], at)
-        self.nodes = nodes = np.unique(target[np.concatenate([trees.roots, *(n.ravel() for _, n in layers)])])
-        self.roots: Any = nodes.searchsorted(target[trees.roots])
-        self.children: Any = nodes.searchsorted(children[nodes])
-        self.column, self.cut, self.tree = trees.column[nodes], rank[trees.cell[nodes]], trees.tree[nodes]
-        self.is_leaf, level = self.column == LEAF, trees.level[nodes]
+        for at, left, right in reversed(layers):
+            ways[0][at], ways[1][at] = left, right = target[left], target[right]
+            target[at] = np.where(left == right, left, at)
+        kept = np.concatenate([roots[:0], *(at[target[at] == at] for at, _, _ in layers)])
+        self.keys = distinct(np.append(target[roots], ways[:, kept]))
+        self.row, self.nodes = row, nodes = np.divmod(self.keys, size)
+        self.is_leaf, level = trees.column[nodes] == LEAF, trees.level[nodes]
+        self.roots: Any = self.keys.searchsorted(target[roots])
+        self.children: Any = self.keys.searchsorted(np.where(self.is_leaf, 0, ways[:, self.keys])).T.copy()
+        self.column, self.cut = row * width + trees.column[nodes], rank[row * n_cells + trees.cell[nodes]]
+        self.tree = row * len(trees.roots) + trees.tree[nodes]
         splits = np.flatnonzero(~self.is_leaf)[np.argsort(level[~self.is_leaf])]
         self.levels = np.split(splits, np.flatnonzero(np.diff(level[splits])) + 1)
         self._find_spans(splits)
@@ -191,12 +204,13 @@ class Row:
         end = np.where(paths[:, None] == 1, np.maximum(first, end), first)  # none where paths merge
         self.spans = (2 * self.tree[:, None] + [0, 1]) * (len(self.cells) + 2) + np.array([first, end])
 
-    def charges(self, multipliers: Any) -> tuple[Any, Any]:
+    def charges(self, multipliers: Any, rows: Any) -> tuple[Any, Any]:
         """What each edge pays and each cell collects. An input's paths pay no more than its cells collect."""
         node, side, amount = (multipliers[name].astype(np.int64) for name in ("node", "side", "amount"))
         need((amount >= 0).all() and sum(amount.tolist()) < 2**56, "a multiplier is negative or too large")
-        place = np.minimum(self.nodes.searchsorted(node), len(self.nodes) - 1)
-        need((self.nodes[place] == node) & ~self.is_leaf[place] & (side < 2), "a stray multiplier")
+        place = np.minimum(self.keys.searchsorted(rows * len(self.trees.column) + node), len(self.keys) - 1)
+        is_split = (self.row[place] == rows) & (self.nodes[place] == node) & ~self.is_leaf[place]
+        need(is_split & (side < 2), "a stray multiplier")
         is_own, cut, column = multipliers["is_own"] > 0, self.cut[place], self.column[place]
         order = np.argsort(keys := (2 * self.tree[place] + side) * (len(self.cells) + 2) + cut)
         totals = np.append(0, np.cumsum((amount * ~is_own)[order]))[keys[order].searchsorted(self.spans)]
@@ -209,7 +223,7 @@ class Row:
     def best_below(self, gains: Any, edges: Any) -> Any:
         best = gains.copy()
         for at in reversed(self.levels):
-            best[at] = np.maximum((best[self.children[at]] + edges[at]).max(axis=1), IMPOSSIBLE)
+            best[at] = np.maximum(np.maximum(*(best[self.children[at]] + edges[at]).T), IMPOSSIBLE)
         return best
 
     def best_above(self, at_roots: Any, edges: Any) -> Any:
@@ -219,37 +233,47 @@ class Row:
             np.maximum.at(best, self.children[at], best[at, None] + edges[at])
         return best
 
-    def margin(self, plus: int, minus: int, lead: float) -> tuple[Any, int]:
-        """Gains and a constant whose total is not negative wherever `sum[plus] - sum[minus] >= lead`."""
+    def totals(self, numbers: Any) -> Any:
+        """Return each row's sum in Python's integers, which cannot overflow."""
+        return np.array([sum(own) for own in numbers.reshape(self.count, -1).tolist()], object)
+
+    def margin(self, plus: int, minus: int, leads: Any) -> tuple[Any, Any]:
+        """Gains and constants whose total is not negative wherever `sum[plus] - sum[minus] >= lead`."""
         trees, leaves, gains = self.trees, self.nodes[self.is_leaf], np.zeros(len(self.nodes), np.int64)
-        constant = -math.ceil(Fraction(np.clip(lead, -(2.0**200), 2.0**200)) * Fraction(trees.scale))
+        leads, which = np.unique(np.clip(leads, -(2.0**200), 2.0**200), return_inverse=True)
+        constants = np.array([-math.ceil(Fraction(n) * Fraction(trees.scale)) for n in leads], object)[which]
         for output, sign in (pair for pair in ((plus, 1), (minus, -1)) if pair[0] != NO_OUTPUT):
             gains[self.is_leaf] += trees.gain(sign * trees.leaf_values(leaves, output))
-            constant += int(trees.gain(sign * trees.base[output])) + trees.allowances[output]
+            constants += int(trees.gain(sign * trees.base[output])) + trees.allowances[output]
         # Totals differ by multiples of a power of two, so one that reaches zero reaches this remainder.
-        best = self.best_below(gains, np.zeros_like(self.children))[self.roots]
-        bits = int(np.bitwise_or.reduce((best[self.tree] - gains)[self.is_leaf]))
-        return gains, constant - (constant + sum(best.tolist())) % (bits & -bits or 1)
+        best, bits = (
+            self.best_below(gains, np.zeros_like(self.children))[self.roots],
+            np.zeros(self.count, int),
+        )
+        np.bitwise_or.at(bits, self.row[self.is_leaf], (best[self.tree] - gains)[self.is_leaf])
+        return gains, constants - (constants + self.totals(best)) % np.maximum(bits & -bits, 1).astype(object)
 
-    def follow(self, steps: Any, allowed: Any, gains: Any, constant: int) -> Any:
-        """Check that the total is negative on all allowed cells, but for the ties, whose leaves it yields."""
-        boxes = [(allowed[self.cells], np.ones(self.children.shape, bool))]
+    def follow(self, steps: Any, allowed: Any, gains: Any, constants: Any) -> Any:
+        """Check that each total is negative on all allowed cells, but for ties, whose leaves it yields."""
+        boxes = [(allowed.ravel()[self.cells], np.ones(self.children.shape, bool))]
         edges_of_sides = np.c_[self.ends[self.column], self.cut, self.ends[self.column + 1]]
         while boxes:
-            (cells, is_open), (step, multipliers) = boxes.pop(), next(steps, ({"kind": 9}, None))
-            need(step["kind"] <= RIGHT_FIRST, "a branch or a rival has no proof")
+            (cells, is_open), (taken, *multipliers) = boxes.pop(), next(steps, [None])
+            need(taken is not None and taken["kind"] <= RIGHT_FIRST, "a branch or a rival has no proof")
             is_open = is_open & (np.diff(np.append(0, np.cumsum(cells))[edges_of_sides]) > 0)
-            pays, collects = self.charges(multipliers)
+            pays, collects = self.charges(*multipliers)
             edges, collects = np.where(is_open, -pays, IMPOSSIBLE), np.where(cells, collects, IMPOSSIBLE)
-            best, most = self.best_below(gains, edges), np.maximum.reduceat(collects, self.starts)
-            bound = min(max(-1, constant + sum(best[self.roots].tolist()) + sum(most.tolist())), 2**59)
-            if step["kind"] == BOUND:
-                need(bound < 0, "a bound does not rule out its box")
+            best, most = self.best_below(gains, edges), np.zeros(len(self.is_gap), np.int64)
+            most[~self.is_gap] = np.maximum.reduceat(collects, self.ends[:-1][~self.is_gap])
+            bounds = constants + self.totals(best[self.roots]) + self.totals(most)
+            if (taken["kind"] == BOUND).all():
+                need(bounds < 0, "a bound does not rule out its box")
                 continue
+            (step,), bound = taken, min(max(-1, *bounds), 2**59)  # only a single row may take other steps
             # Drop each edge and each cell with which the bound would be negative.
             above = self.best_above(bound - best[self.roots], edges)
             is_open &= above[:, None] + edges + best[self.children] >= 0
-            cells = cells & (bound + collects >= np.repeat(most, np.diff(self.starts, append=len(cells))))
+            cells = cells & (bound + collects >= np.repeat(most, np.diff(self.ends)))
             if step["kind"] != TIE:
                 is_cut = self.trees.owner[self.cells] == step["column"]
                 is_right = is_cut & (self.trees.top[self.cells] > step["threshold"])
@@ -295,36 +319,58 @@ class Certificate:
             self.allowed[cells] &= n_begun > np.sort(high).searchsorted(bottom[cells])
         self.report([""] * len(self.claims), self.claims["row"][:1].tolist())  # reads the rest of the header
 
-    def check(self, index: int) -> str:
-        """Why this claim's proof fails; empty if it holds."""
+    def faults(self, notify: Any = len) -> list[str]:
+        """Check every claim. Those of one label that need only bounds go together, which is quicker."""
+        n_others = np.diff(np.append(0, np.cumsum(self.arrays["steps"]["kind"] != BOUND))[self.first_step])
+        kinds = np.where(n_others, -1 - np.arange(len(self.claims)), np.abs(self.claims["label"]))
+        order, size = np.argsort(kinds), 1 + NODES_AT_A_TIME // (len(self.trees.column) + len(self.trees.top))
+        faults = np.full(len(order), "not checked", object)
+        for alike in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
+            for group in (alike[start : start + size] for start in range(0, len(alike), size)):
+                faults[group] = (
+                    [self.check(n) for n in group] if len(group) == 1 or self.check(*group) else ""
+                )
+                notify(faults[group])
+        return list(faults)
+
+    def check(self, *indices: int) -> str:
+        """Why the proof of one of these claims fails; empty if all hold."""
         try:
-            self._check(index)
+            self._check(np.array(indices))
         except (ArithmeticError, TypeError, ValueError) as fault:
             return str(fault) or repr(fault)
         return ""
 
-    def _check(self, index: int) -> None:
+    def _steps(self, numbers: Any) -> tuple[Any, Any, Any]:
+        """One step a row, with all their multipliers and the row of each."""
+        first, steps = self.first_multiplier, self.arrays["steps"][numbers]
+        rows = np.repeat(np.arange(len(steps)), steps["n_multipliers"].astype(int))
+        places = first[numbers][rows] + np.arange(len(rows)) - rows.searchsorted(rows)
+        return steps, self.arrays["multipliers"][places], rows
+
+    def _check(self, indices: Any) -> None:
         """For each rival class, or each way that a number may move, that it cannot get far enough."""
-        trees, claim, (lower, upper, value) = self.trees, self.claims[index], self.boxes[index]
-        need((lower <= value) & (value <= upper) | np.isnan(self.boxes[index]).all(axis=0), "a damaged box")
+        trees, claims, boxes = self.trees, self.claims[indices], self.boxes[indices].swapaxes(0, 1)
+        (lower, upper, value), (label, n_steps) = boxes, claims[["label", "n_steps"]][0].tolist()
+        need((claims["label"] == label) & (claims["n_steps"] == n_steps), "the claims are not alike")
+        need((lower <= value) & (value <= upper) | np.isnan(boxes).all(axis=0), "a damaged box")
         need(~(self.is_whole & (np.floor(value) < value)), "the row's own value is not whole")
         need(~(self.is_held & (lower < upper)), "a column moves that the trees take to be fixed")
-        in_box = (trees.bottom <= upper[trees.owner]) & (trees.top >= lower[trees.owner]) & self.has_value
-        allowed = self.allowed | ((trees.bottom <= value[trees.owner]) & (value[trees.owner] <= trees.top))
-        row, first = Row(trees, np.isnan(lower), in_box), self.first_multiplier
-        numbers, multipliers = range(*self.first_step[index : index + 2]), self.arrays["multipliers"]
-        steps = ((self.arrays["steps"][n], multipliers[first[n] : first[n + 1]]) for n in numbers)
-        cases = [(0, NO_OUTPUT, claim["rise"], True), (NO_OUTPUT, 0, claim["fall"], True)]
+        low, high, own = boxes.repeat(np.bincount(trees.owner), axis=2)
+        allowed = self.allowed | ((trees.bottom <= own) & (own <= trees.top))
+        rows = Rows(trees, np.isnan(lower), (trees.bottom <= high) & (trees.top >= low) & self.has_value)
+        steps = (self._steps(self.first_step[indices] + number) for number in range(n_steps))
+        cases = [(0, NO_OUTPUT, claims["rise"], True), (NO_OUTPUT, 0, claims["fall"], True)]
         if self.classes is not None:
-            label, sums = int(claim["label"]), self.model["class_outputs"]
-            cases = [(output, sums[label], self.leads[label, n], n < label) for n, output in enumerate(sums)]
+            sums, needed = self.model["class_outputs"], self.leads[claims["label"]].T
+            cases = [(output, sums[label], needed[n], n < label) for n, output in enumerate(sums)]
             del cases[label]
-        for plus, minus, lead, wins_ties in cases:
-            for leaves in row.follow(steps, allowed, *row.margin(plus, minus, lead)):
+        for plus, minus, leads, wins_ties in cases:
+            for leaves in rows.follow(steps, allowed, *rows.margin(plus, minus, leads)):
                 need(trees.fixed_order, "a near-tie depends on the order of the additions")
                 need(not trees.doubt or "other_base" in self.model, "a near-tie depends on the platform")
                 high, low = trees.extreme_sum(leaves, plus, 1), trees.extreme_sum(leaves, minus, -1)
-                is_behind = Fraction(high) - Fraction(low) < float(lead)
+                is_behind = Fraction(high) - Fraction(low) < float(leads[0])
                 if self.classes and self.divisor > 0:
                     divisor = trees.precision(self.divisor)
                     theirs, ours = trees.precision(high) / divisor, trees.precision(low) / divisor
@@ -378,8 +424,7 @@ def main(path: str = "", *rows: str) -> int:
     except (OSError, ValueError) as error:
         print(f"error: {error}\nusage: python checker.py CERTIFICATE [ROW ...]", file=sys.stderr)
         return 2
-    faults = [certificate.check(index) for index in range(len(certificate.claims))]
-    print(certificate.report(faults, shown))
+    print(certificate.report(faults := certificate.faults(), shown))
     return int(any(faults))
 
 

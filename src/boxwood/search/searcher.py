@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
-from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, Status
+from boxwood.backends.base import Answer, Backend, BatchAnswer, BatchExtremes, Deadline, Status
 from boxwood.data.tables import Table
 from boxwood.model.score import Score
 from boxwood.model.scoring import Contest
@@ -195,6 +195,12 @@ class Searcher(ABC):
     @abstractmethod
     def lowest(self, box: Box, output: int, sign: int, attempt: Attempt) -> Bracket:
         """The least value of `sign * sum[output]`."""
+
+    def lowest_in_batches(
+        self, ends: Sequence[tuple[int, int]], backend: Backend, seconds: float
+    ) -> Iterator[BatchExtremes]:
+        """For the easy rows, the highest value of `-sign * sum[output]` for each `(output, sign)`."""
+        return iter(())
 
     @abstractmethod
     def legend(self, query: Any, table: Table) -> Iterator[str]:

@@ -40,11 +40,8 @@ def check_certificate(
     except checker.RefusedError as error:
         raise InputError(f"{path} is refused: {error}") from None
     mismatch = None if model is None else _mismatch(certificate, certifiable(load_model(model)))
-    faults = []
     with ProgressBar(len(certificate.claims), progress) as bar:
-        for index in range(len(certificate.claims)):
-            faults.append(certificate.check(index))
-            bar.advance(["failed" if faults[-1] else "proved"])
+        faults = certificate.faults(lambda found: bar.advance("failed" if f else "proved" for f in found))
     return CertificateCheck(certificate, faults, mismatch)
 
 

@@ -93,12 +93,17 @@ class RangeJob:
         self._searcher = searcher_for(model, block, asked)
         self._boxes, self._width = self._searcher.boxes, len(self._scores) or model.n_outputs
         self._records = Ranges.blank(len(block.rows), self._width, reached=True)
-        self._points: dict[int, list[Any]] = {}
+        self._ends = [(output, sign) for sign in (1, -1) for output in range(self._width)]
+        self._points: dict[int, Any] = {}
 
     def decide(self) -> Iterator[Ints]:
         solving, records = self._solving, self._records
         solving.prepare()
-        for row in range(len(self._block.rows)):
+        is_open = np.ones(len(self._block.rows), dtype=bool)
+        for rows in self._decide_easy_rows():
+            is_open[rows] = False
+            yield rows
+        for row in np.flatnonzero(is_open).tolist():
             started, box = clock.now(), self._boxes.row(row)
             deadline = Deadline(solving.timeout, self._cancelled)
             attempt = Attempt(solving.backends[0], deadline, theory=self._searcher.theory(row))
@@ -111,9 +116,24 @@ class RangeJob:
             records.charge(row, attempt.effort, clock.now() - started)
             yield np.array([row])
 
+    def _decide_easy_rows(self) -> Iterator[Ints]:
+        if self._scores:
+            return
+        records, backend = self._records, self._solving.backends[0]
+        for answer in self._searcher.lowest_in_batches(self._ends, backend, self._solving.timeout):
+            if self._cancelled.is_set():
+                return
+            rows = answer.rows[answer.solved]
+            records.seconds[answer.rows] = records.solve_seconds[answer.rows] = answer.seconds
+            records.backend[answer.rows[answer.was_searched]] = answer.stage
+            records.bounds[rows] = answer.highest[answer.solved].reshape(-1, 2, self._width) * [[-1], [1]]
+            self._points.update(zip(rows.tolist(), answer.points[answer.solved], strict=True))
+            if len(rows):
+                yield rows
+
     def _lowest_of_each(self, box: Box, attempt: Attempt) -> list[Bracket]:
         """Of the sums and then of their negatives. What time the easy ones leave goes to the others."""
-        ends = [(output, sign) for sign in (1, -1) for output in range(self._width)]
+        ends = self._ends
         brackets, waiting = [Bracket(-np.inf) for _ in ends], list(range(len(ends)))
         for _ in range(2):
             for done, end in enumerate(waiting):

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any, Self
 
-from boxwood.backends.base import Answer, BatchAnswer, Deadline
+from boxwood.backends.base import Answer, BatchAnswer, BatchExtremes, Deadline
 from boxwood.backends.box.batch import solve_batch
+from boxwood.backends.box.extremes import find_extremes
 from boxwood.backends.box.incremental import BoxSolver
 from boxwood.backends.box.radii import find_radii
 from boxwood.query.trees.distances import RowRadii
@@ -20,7 +21,7 @@ class BoxBackend:
     _may_branch = True
 
     def __init_subclass__(cls) -> None:
-        for capability in ("solve_batch", "find_radii", "incremental"):
+        for capability in ("solve_batch", "find_radii", "find_extremes", "incremental"):
             if "solve" in vars(cls) and capability not in vars(cls):
                 setattr(cls, capability, None)
 
@@ -35,6 +36,9 @@ class BoxBackend:
 
     def find_radii(self, batch: TreeBatch, radii: RowRadii, seconds: float) -> Iterator[BatchAnswer]:
         return find_radii(batch, radii, seconds, may_branch=self._may_branch)
+
+    def find_extremes(self, batch: TreeBatch, seconds: float) -> Iterator[BatchExtremes]:
+        return find_extremes(batch, seconds, may_branch=self._may_branch)
 
     def incremental(self, query: TreeQuery) -> BoxSolver:
         return BoxSolver(query, may_branch=self._may_branch)

@@ -1,19 +1,50 @@
 """The least value of one output's sum, or of its negative, over a box."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from boxwood.arrays import Ints
-from boxwood.backends.base import TIME_LIMIT, Status
+from boxwood.arrays import Floats, Ints
+from boxwood.backends.base import TIME_LIMIT, Backend, BatchExtremes, Status, capability
 from boxwood.model.scoring import NO_OUTPUT
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.cells import constant_region
-from boxwood.query.trees.pruning import Pruner
+from boxwood.query.trees.pruning import Pruner, TreeBatch
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket
 from boxwood.search.trees.highest import HighestMargin
 
 _MOST_NEAR_TIES = 32
 _FEW_SPLITS = 1000
+
+
+def lowest_sums(
+    pruner: Pruner, boxes: Box, ends: Sequence[tuple[int, int]], backend: Backend, seconds: float
+) -> Iterator[BatchExtremes]:
+    """For the easy boxes, the highest value of `-sign * sum[output]` for each `(output, sign)`."""
+    if not (find_extremes := capability(backend, "find_extremes")):
+        return
+    (outputs, signs), count = np.transpose(ends), len(boxes.anchor)
+    terms = np.where(signs < 0, outputs, NO_OUTPUT), np.where(signs > 0, outputs, NO_OUTPUT), 0.0 * signs
+    margins = Margin(*(np.tile(term, (count, 1)) for term in terms))
+    error = _error_of_any_order(pruner)[outputs]
+    for answer in find_extremes(TreeBatch(pruner, boxes, margins, np.arange(count)), seconds):
+        # A batch's boxes span each free column's whole range.
+        anchors = boxes.anchor[np.repeat(answer.rows, len(ends))]
+        in_a_hole = pruner.holes.hold(answer.points.reshape(anchors.shape), anchors).reshape(-1, len(ends))
+        highest = np.where(error > 0, answer.highest + 2 * error, answer.highest)
+        yield answer._replace(solved=answer.solved & ~in_a_hole.any(axis=1), highest=highest)
+
+
+def _error_of_any_order(pruner: Pruner) -> Floats:
+    """How far rounding can move each sum, if the library's order is unknown and can matter."""
+    margins, scoring = pruner.margins, pruner.ensemble.scoring
+    numbers = (pruner.ensemble.packed.values, scoring.base.astype(np.float64))
+    if scoring.fixed_order or not (
+        margins.allowance.any() or any((part * margins.scaling.scale % 1).any() for part in numbers)
+    ):
+        return np.zeros_like(margins.error)
+    return margins.error
 
 
 class LowestSum:

@@ -9,7 +9,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.backends import prove_rows, repair
-from boxwood.backends.base import Answer, Backend, BatchAnswer, Deadline, capability
+from boxwood.backends.base import Answer, Backend, BatchAnswer, BatchExtremes, Deadline, capability
 from boxwood.data.tables import Table
 from boxwood.encode.paths import Thresholds
 from boxwood.errors import BackendError
@@ -44,7 +44,7 @@ from boxwood.search.nearest import RadiusSearch
 from boxwood.search.refinement import Refinement
 from boxwood.search.searcher import Budget, Searcher, quoted
 from boxwood.search.trees.cheapest import CostSearch
-from boxwood.search.trees.lowest import LowestSum
+from boxwood.search.trees.lowest import LowestSum, lowest_sums
 
 ORDER_DEPENDENT = "a near-tie depends on the order in which the model adds; for a forest, set its n_jobs to 1"
 
@@ -456,6 +456,13 @@ class TreeSearcher(Searcher):
             floor = min([values.min(), *(float((sign * sums[:, output]).min()) for sums in others)])
             return Bracket(floor, values.min(), few[0][values.argmin()])
         return LowestSum(self.pruner, box, output, sign).minimise(attempt)
+
+    def lowest_in_batches(
+        self, ends: Sequence[tuple[int, int]], backend: Backend, seconds: float
+    ) -> Iterator[BatchExtremes]:
+        if self.is_linked or not self.solves_batches:
+            return iter(())
+        return lowest_sums(self.pruner, self.boxes, ends, backend, seconds)
 
     def _all_points(self, box: Box, most: int = _FEW_POINTS) -> tuple[Ints, Floats] | None:
         """With their sums, the anchor first, if it is quicker to try them than to search."""
