@@ -51,7 +51,7 @@ def main(folder, rows=30, limit=2):
         ax.set_xticks([], minor=True)
         ax.grid(alpha=0.25)
     axes[0].set_ylabel(f"Mean seconds a row, at most {limit}")
-    axes[0].legend()
+    axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right upper")
     plt.savefig(folder / "scaling.png")
 
 

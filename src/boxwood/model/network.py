@@ -30,7 +30,14 @@ _UNDERFLOW = 1e-30  # times any precision's unit roundoff, more than a value los
 def picking(places: Ints, width: int) -> sparse.csr_array:
     """The matrix whose lines each take the value at one place, or nothing if that is negative."""
     lines = np.flatnonzero(places >= 0)
-    return sparse.csr_array((np.ones(len(lines)), (lines, places[lines])), shape=(len(places), width))
+    return sparse_rows(np.ones(len(lines)), places[lines], places >= 0, width)
+
+
+def sparse_rows(entries: Floats, places: Ints, counts: Array, width: int) -> sparse.csr_array:
+    """Each line takes its count of the entries in turn. Narrow indices save a quarter of the memory."""
+    index_type = sparse.get_index_dtype(maxval=max(len(entries), width))
+    ends = np.append(0, np.cumsum(counts)).astype(index_type)
+    return sparse.csr_array((entries, places.astype(index_type), ends), shape=(len(counts), width))
 
 
 def compact(matrix: sparse.csr_array) -> Matrix:
@@ -64,9 +71,10 @@ class Affine:
         if not (np.isfinite(weights.sum()) and np.isfinite(bias).all()):
             raise ModelError("the model is damaged: a weight is not finite")
         # Adding zero is exact. The extra ones are for a product, a scale, and a weight that was worked out.
-        terms = int(np.max((weights != 0).sum(axis=1), initial=0))
-        growth = float(np.max(abs(weights).sum(axis=1) + np.abs(bias), initial=1))
-        return cls(weights, bias, abs(weights), np.abs(bias), terms + 6, growth)
+        sizes = abs(weights)
+        terms = int(np.max((sizes > 0).sum(axis=1), initial=0))
+        growth = float(np.max(sizes.sum(axis=1) + np.abs(bias), initial=1))
+        return cls(weights, bias, sizes, np.abs(bias), terms + 6, growth)
 
     @classmethod
     def identity(cls, size: int) -> Self:

@@ -20,6 +20,7 @@ NODE = [("column", "<i4"), ("left", "<i4"), ("right", "<i4"), ("missing_left", "
 CLAIM = [("row", "<i8"), ("label", "<i4"), ("n_steps", "<u4"), ("rise", "<f8"), ("fall", "<f8")]
 STEP = [("kind", "u1"), ("n_multipliers", "<u4"), ("column", "<i4"), ("threshold", "<f8")]
 MULTIPLIER = [("node", "<i4"), ("side", "u1"), ("is_own", "u1"), ("amount", "<i8")]
+NO_STEP: Any = [{"kind": 9}]
 MEMBERS: dict[str, Any] = {"nodes": NODE, "claims": CLAIM, "steps": STEP, "multipliers": MULTIPLIER}
 MEMBERS |= {"roots": "<i4", "outputs": "<i4"} | dict.fromkeys(["values", "base", "leads", "boxes"], "<f8")
 
@@ -246,10 +247,8 @@ class Rows:
             gains[self.is_leaf] += trees.gain(sign * trees.leaf_values(leaves, output))
             constants += int(trees.gain(sign * trees.base[output])) + trees.allowances[output]
         # Totals differ by multiples of a power of two, so one that reaches zero reaches this remainder.
-        best, bits = (
-            self.best_below(gains, np.zeros_like(self.children))[self.roots],
-            np.zeros(self.count, int),
-        )
+        best = self.best_below(gains, np.zeros_like(self.children))[self.roots]
+        bits = np.zeros(self.count, np.int64)
         np.bitwise_or.at(bits, self.row[self.is_leaf], (best[self.tree] - gains)[self.is_leaf])
         return gains, constants - (constants + self.totals(best)) % np.maximum(bits & -bits, 1).astype(object)
 
@@ -258,8 +257,8 @@ class Rows:
         boxes = [(allowed.ravel()[self.cells], np.ones(self.children.shape, bool))]
         edges_of_sides = np.c_[self.ends[self.column], self.cut, self.ends[self.column + 1]]
         while boxes:
-            (cells, is_open), (taken, *multipliers) = boxes.pop(), next(steps, [None])
-            need(taken is not None and taken["kind"] <= RIGHT_FIRST, "a branch or a rival has no proof")
+            (cells, is_open), (taken, *multipliers) = boxes.pop(), next(steps, NO_STEP)
+            need(taken["kind"] <= RIGHT_FIRST, "a branch or a rival has no proof")
             is_open = is_open & (np.diff(np.append(0, np.cumsum(cells))[edges_of_sides]) > 0)
             pays, collects = self.charges(*multipliers)
             edges, collects = np.where(is_open, -pays, IMPOSSIBLE), np.where(cells, collects, IMPOSSIBLE)
@@ -327,9 +326,8 @@ class Certificate:
         faults = np.full(len(order), "not checked", object)
         for alike in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
             for group in (alike[start : start + size] for start in range(0, len(alike), size)):
-                faults[group] = (
-                    [self.check(n) for n in group] if len(group) == 1 or self.check(*group) else ""
-                )
+                all_hold = len(group) > 1 and not self.check(*group)
+                faults[group] = "" if all_hold else [self.check(index) for index in group]
                 notify(faults[group])
         return list(faults)
 

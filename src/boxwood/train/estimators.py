@@ -23,6 +23,7 @@ from boxwood.region.choices import basic_choices
 from boxwood.region.options import checked
 from boxwood.region.perturbation import Perturbation
 from boxwood.region.region import Region, around_rows
+from boxwood.run.progress import ProgressBar
 from boxwood.train.bins import MAX_BINS, Sample, bin_boxes
 from boxwood.train.growth import Limits, grow
 from boxwood.train.pruning import prune
@@ -38,6 +39,8 @@ _MOST_DRAWS_A_ROW = 10
 class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The mean of the leaves of `trees_`, added in order. `importers/boxwood.py` mirrors it."""
 
+    progress: bool | None = None  # for estimators that were stored without it
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self.__dict__.pop("trees_", None)  # if this fails, the old trees must not stay beside new columns
         _require_numbers(X)
@@ -45,11 +48,13 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         weights, limits = _read_weights(sample_weight, len(y)), self._limits(len(y))
-        # The dtypes of the user's own table say which columns are booleans, and so stay fixed.
-        boxes = self._boxes(X if hasattr(X, "columns") or isinstance(X, np.ndarray) else rows)
-        sample = bin_boxes(boxes, labels, weights, self._whole("max_bins", 2, MAX_BINS))
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self.trees_ = self._fit_trees(sample, limits, np.random.default_rng(seed))
+        wanted = None if self.progress is None else self._flag("progress")
+        with ProgressBar(self._n_stages(), wanted) as bar:
+            # The dtypes of the user's own table say which columns are booleans, and so stay fixed.
+            boxes = self._boxes(X if hasattr(X, "columns") or isinstance(X, np.ndarray) else rows)
+            sample = bin_boxes(boxes, labels, weights, self._whole("max_bins", 2, MAX_BINS))
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            self.trees_ = self._fit_trees(sample, limits, np.random.default_rng(seed), bar)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -83,7 +88,13 @@ class _RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _fit_trees(self, sample: Sample, limits: Limits, random: np.random.Generator) -> list[Tree]:
+    def _n_stages(self) -> int:
+        """Return how many trees and steps of refitting the progress bar counts."""
+        return 1
+
+    def _fit_trees(
+        self, sample: Sample, limits: Limits, random: np.random.Generator, bar: ProgressBar
+    ) -> list[Tree]:
         raise NotImplementedError
 
     def _fit_tree(self, sample: Sample, weights: Floats, limits: Limits, random: np.random.Generator) -> Tree:
@@ -153,6 +164,7 @@ class RobustTreeClassifier(_RobustClassifier):
         min_samples_leaf: Each side of a split must hold this many rows that cannot leave it.
         max_bins: A column's thresholds are chosen from fewer than this many.
         prune: Cut back the subtrees that do not lower the worst-case loss on the training rows.
+        progress: Whether to show a progress bar. By default a slow fit does, on a terminal or in a notebook.
     """
 
     def __init__(
@@ -172,6 +184,7 @@ class RobustTreeClassifier(_RobustClassifier):
         max_bins: int = 256,
         prune: bool = True,
         random_state: Any = None,
+        progress: bool | None = None,
     ) -> None:
         self.epsilon = epsilon
         self.clip = clip
@@ -187,9 +200,14 @@ class RobustTreeClassifier(_RobustClassifier):
         self.max_bins = max_bins
         self.prune = prune
         self.random_state = random_state
+        self.progress = progress
 
-    def _fit_trees(self, sample: Sample, limits: Limits, random: np.random.Generator) -> list[Tree]:
-        return [self._fit_tree(sample, sample.weights, limits, random)]
+    def _fit_trees(
+        self, sample: Sample, limits: Limits, random: np.random.Generator, bar: ProgressBar
+    ) -> list[Tree]:
+        tree = self._fit_tree(sample, sample.weights, limits, random)
+        bar.advance(["grown"])
+        return [tree]
 
 
 class RobustForestClassifier(_RobustClassifier):
@@ -223,6 +241,7 @@ class RobustForestClassifier(_RobustClassifier):
         refit_steps: int = 0,
         n_jobs: int | None = None,
         random_state: Any = None,
+        progress: bool | None = None,
     ) -> None:
         self.epsilon = epsilon
         self.clip = clip
@@ -242,8 +261,11 @@ class RobustForestClassifier(_RobustClassifier):
         self.refit_steps = refit_steps
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.progress = progress
 
-    def _fit_trees(self, sample: Sample, limits: Limits, random: np.random.Generator) -> list[Tree]:
+    def _fit_trees(
+        self, sample: Sample, limits: Limits, random: np.random.Generator, bar: ProgressBar
+    ) -> list[Tree]:
         n_trees, n_steps = self._whole("n_estimators", 1), self._whole("refit_steps", 0)
         if not (self.n_jobs is None or (isinstance(self.n_jobs, numbers.Integral) and self.n_jobs)):
             raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {self.n_jobs!r}")
@@ -253,8 +275,16 @@ class RobustForestClassifier(_RobustClassifier):
             return self._fit_tree(sample, weights, limits, generator)
 
         jobs = map(delayed(member), random.spawn(n_trees))
-        trees: list[Tree] = Parallel(self.n_jobs, require="sharedmem")(jobs)
-        return refit_leaves(trees, sample, n_steps) if n_steps else trees
+        trees = list[Tree]()
+        for tree in Parallel(self.n_jobs, require="sharedmem", return_as="generator")(jobs):
+            trees.append(tree)
+            bar.advance(["grown"])
+        if not n_steps:
+            return trees
+        return refit_leaves(trees, sample, n_steps, lambda: bar.advance(["refitting steps"]))
+
+    def _n_stages(self) -> int:
+        return self._whole("n_estimators", 1) + self._whole("refit_steps", 0)
 
 
 def _bootstrap(weights: Floats, random: np.random.Generator) -> Floats:

@@ -5,6 +5,8 @@ Hein, NeurIPS 2019). The cross-entropy of those bounds is convex in the leaves. 
 subgradient steps, so that each leaf stays a set of probabilities.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import softmax
 
@@ -19,7 +21,9 @@ _SHARPNESS = 10.0
 _STEP_SIZE = 0.15
 
 
-def refit_leaves(trees: list[Tree], sample: Sample, n_steps: int) -> list[Tree]:
+def refit_leaves(
+    trees: list[Tree], sample: Sample, n_steps: int, after_step: Callable[[], None]
+) -> list[Tree]:
     reached = [_leaves_reached(tree, sample) for tree in trees]
     values, labels = [tree.values for tree in trees], sample.labels
     weights = sample.weights[:, None] / sample.weights.mean()
@@ -33,6 +37,7 @@ def refit_leaves(trees: list[Tree], sample: Sample, n_steps: int) -> list[Tree]:
             descent, pull = np.zeros_like(values[index]), np.ones(len(values[index]))
             _add_descent(values[index], starts, leaves, labels, pulls, descent, pull)
             values[index] = _onto_simplex(values[index] + _STEP_SIZE * descent / pull[:, None])
+        after_step()
     return [Tree(tree.nodes, shares) for tree, shares in zip(trees, values, strict=True)]
 
 

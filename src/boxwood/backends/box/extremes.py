@@ -148,9 +148,12 @@ def _maximise(
             extremes.roots[n_roots + n_added_roots] = n_splits + n_added_splits - 1
             n_added_roots += 1
         rows.splits[row] = max(rows.splits[row], n_splits + n_added_splits - 1)
-        splits, roots = extremes.splits[: n_splits + n_added_splits], extremes.roots[: n_roots + n_added_roots]
+        splits, roots = (
+            extremes.splits[: n_splits + n_added_splits],
+            extremes.roots[: n_roots + n_added_roots],
+        )
         load_query(
-            search, splits, roots, constant, whole(OUT_OF_REACH), rows.lower[row], rows.upper[row], anchor
+            search, splits, roots, constant, whole(OUT_OF_REACH), rows.lower[row], rows.upper[row], point
         )
         outcome = advance(search, rows.limits[0].row_work - rows.work[row], rows.limits[0].may_branch)
         rows.work[row] += search.state[0].work + len(packed.roots)
@@ -187,7 +190,7 @@ def _try_point(
         if extremes.in_float32[output]:
             total, other_total = np.float64(np.float32(total)), np.float64(np.float32(other_total))
     extremes.highest[row, case] = max(extremes.highest[row, case], max(sign * total, sign * other_total))
-    return sign * total  # type: ignore[no-any-return]
+    return sign * total
 
 
 @kernel

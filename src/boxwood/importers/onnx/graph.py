@@ -22,11 +22,15 @@ _UNSUPPORTED_ATTRIBUTES = ("GRAPH", "GRAPHS", "SPARSE_TENSOR", "SPARSE_TENSORS")
 
 
 def read_onnx(path: Path, hints: Hints) -> Model:
+    return import_onnx(_with_external_data(path), hints)  # unnamed, so that it is freed once it is copied
+
+
+def _with_external_data(path: Path) -> Any:
     proto = onnx.load(path, format="protobuf", load_external_data=False)
     entries = (entry for tensor in proto.graph.initializer for entry in tensor.external_data)
     also_read({path.parent / entry.value for entry in entries if entry.key == "location"})
     onnx.load_external_data_for_model(proto, str(path.absolute().parent))
-    return import_onnx(proto, hints)
+    return proto
 
 
 def import_onnx(proto: Any, hints: Hints) -> Model:

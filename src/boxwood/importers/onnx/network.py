@@ -57,12 +57,17 @@ def import_network(proto: Any, hints: Hints) -> NetworkModel:
     varies = {name for node in varying for name in node.output}
     values: dict[str, Any] = {name: value for name, value in traced.items() if name not in varies}
     values |= {"": None, inputs[0].name: Tensor.input(runtime.shape)}
+    last_reader = {name: node for node in varying for name in node.input}
+    last_reader |= dict.fromkeys(output.name for output in graph.output)
     for node in varying:
         with blaming(named(node)):
             for name, value in zip(node.output, _apply(node, values, opset), strict=False):
                 if name and isinstance(value, Tensor) and value.shape != traced[name].shape:
                     raise ModelError("ONNX Runtime gives its result another shape than the standard does")
                 values[name] = value if name else None
+        for name in node.input:
+            if last_reader[name] is node and isinstance(values[name], Tensor):
+                values[name] = Tensor((), None, values[name].places)  # frees its weights
     name, head = _decisive_output(graph, values)
     casts = [PRECISIONS.get(attributes_of(node)["to"]) for node in varying if node.op_type == "Cast"]
     is_narrowed = np.float32 in casts or any(node.op_type == "Scaler" for node in varying)  # it gives FLOAT

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from boxwood.arrays import Floats, Ints
+from boxwood.arrays import Array, Floats, Ints
 from boxwood.errors import ModelError
 from boxwood.importers.onnx.tensors import Tensor, check_size, joined, weighted_total
 from boxwood.model.network import ABSENT, ZERO
@@ -58,7 +58,8 @@ def _transposed(matrix: Any) -> Any:
 def _product(a: Any, b: Any, scale: float = 1.0, bias: Any = 0.0) -> Tensor:
     """`scale * (a @ b) + bias`, by NumPy's rules for vectors and for stacks of matrices."""
     x, weights, is_first = _with_a_constant([a, b])
-    left, right = (x.places, scale * weights) if is_first else (scale * weights, x.places)
+    weights = weights if scale == 1 else scale * _wide(weights)
+    left, right = (x.places, weights) if is_first else (weights, x.places)
     if right.ndim > 1:  # the last axis is the one that is summed
         left, right = left[..., None, :], right.swapaxes(-1, -2)
         right = right[..., None, :, :] if len(a.shape) > 1 else right
@@ -86,15 +87,15 @@ def _div(node: Operation) -> Tensor:
     x, constant, is_first = _with_a_constant(node.operands)
     if not (is_first and constant.all()):
         raise ModelError("it is supported only by a constant that is not zero")
-    return x.scaled(1 / constant)
+    return x.scaled(1 / _wide(constant))
 
 
-def _with_a_constant(operands: list[Any]) -> tuple[Tensor, Floats, bool]:
+def _with_a_constant(operands: list[Any]) -> tuple[Tensor, Array, bool]:
     """The operand that varies, the other, and whether that is their order."""
     first, second = operands
     if isinstance(first, Tensor) and isinstance(second, Tensor):
         raise ModelError("both its operands depend on the input, which is not linear")
-    return (first, _wide(second), True) if isinstance(first, Tensor) else (second, _wide(first), False)
+    return (first, second, True) if isinstance(first, Tensor) else (second, first, False)
 
 
 def _batch_normalization(node: Operation) -> Tensor:

@@ -6,15 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from boxwood.arrays import Ints
 from boxwood.errors import ModelError
-from boxwood.model.network import ABSENT, MAX_WEIGHTS, ZERO, Activations, Affine, Matrix, Network, compact
+from boxwood.model.network import (
+    ABSENT,
+    MAX_WEIGHTS,
+    ZERO,
+    Activations,
+    Affine,
+    Matrix,
+    Network,
+    compact,
+    sparse_rows,
+)
 
 MAX_DEPTH = 500
 """Layers of activations."""
-MAX_TOTAL_WEIGHTS = 10 * MAX_WEIGHTS
 
 _SAMPLE = 32
 
@@ -61,19 +69,23 @@ class Tensor:
         """The sum, over the last axis, of the values at `places` times `weights`."""
         shape = np.broadcast_shapes(places.shape, np.shape(weights))
         check_size(shape)
-        places, weights = (np.broadcast_to(part, shape).reshape(-1, shape[-1]) for part in (places, weights))
-        row, term = np.nonzero(places >= 0)
-        entries = (weights[row, term].astype(np.float64), (row, places[row, term]))
-        matrix = sparse.csr_array(entries, shape=(len(places), self._size))
+        # Only the terms that add something are copied, since stored matrices may be nearly all zeros.
+        places, weights = np.broadcast_to(places, shape), np.broadcast_to(weights, shape)
+        is_term = np.not_equal(weights, 0, order="C")
+        is_term &= places >= 0
+        read, counts = places[is_term], is_term.sum(axis=-1).ravel()
+        matrix = sparse_rows(weights[is_term].astype(np.float64), read, counts, self._size)
+        matrix.sum_duplicates()
         step = Affine.of(compact(matrix), np.broadcast_to(bias, shape[:-1]).ravel())
-        if matrix.nnz < len(row):  # a value is repeated, and its weights may cancel here but not there
-            sizes = sparse.csr_array((np.abs(entries[0]), entries[1]), shape=matrix.shape)
+        if matrix.nnz < len(read):  # a value is repeated, and its weights may cancel here but not there
+            sizes = sparse_rows(np.abs(weights[is_term].astype(np.float64)), read, counts, self._size)
+            sizes.sum_duplicates()
             growth = step.growth + float(sizes.sum(axis=1).max())
             step = replace(step, weight_sizes=sizes, roundings=step.roundings + shape[-1], growth=growth)
         if self.affine is not None:
             _check_product(step.weight_sizes, self.affine.weight_sizes)
         affine = step if self.affine is None else self.affine.then(step)
-        return Tensor(self.blocks, affine, np.arange(len(places)).reshape(shape[:-1]))
+        return Tensor(self.blocks, affine, np.arange(len(counts)).reshape(shape[:-1]))
 
     def scaled(self, scale: Any, shift: Any = 0.0) -> "Tensor":
         places, scale, shift = np.broadcast_arrays(self.places, scale, shift)

@@ -8,13 +8,16 @@ import numpy as np
 from boxwood.arrays import Array
 from boxwood.errors import ModelError
 from boxwood.importers.onnx.runtime import attributes_of, blaming, named, onnx, run_once
-from boxwood.importers.onnx.tensors import MAX_TOTAL_WEIGHTS, check_size
+from boxwood.importers.onnx.tensors import check_size
 
 MAX_VALUES = 20_000_000
 """That all the nodes give for one input, beyond a few copies of the stored constants."""
+MAX_REPEATED_WEIGHTS = 100_000_000
+"""The connections beyond one for each stored constant. A convolution repeats its weights at each position."""
 
 _COPIES = 4
 _LARGEST_SHAPE = 1024  # an operand with more elements is taken to say nothing of a result's shape
+_BETWEEN_LAYERS = ("BatchNormalization", "Dropout", "Flatten", "Identity", "Pad", "Reshape", "Transpose")
 _VARIADIC = ("Sum", "Mean", "Max", "Min")
 _PAIRWISE = (
     *("ConvInteger", "ConvTranspose", "DeformConv", "Einsum", "GRU", "LSTM", "MatMulInteger"),
@@ -24,8 +27,8 @@ _PAIRWISE = (
 
 def trace(proto: Any, given: dict[str, Array]) -> dict[str, Array]:
     """Every value of the graph as ONNX Runtime computes it, from the constants and one input."""
-    values, n_terms = dict(given), 0
-    room = MAX_VALUES + _COPIES * sum(value.size for value in given.values())
+    values, n_stored, pooled = dict(given), sum(value.size for value in given.values()), dict[str, int]()
+    room, n_repeated = MAX_VALUES + _COPIES * n_stored, -n_stored
     for node in proto.graph.node:
         if node.op_type in ("Constant", "ZipMap"):  # one is given, and the other gives no array
             continue
@@ -38,8 +41,15 @@ def trace(proto: Any, given: dict[str, Array]) -> dict[str, Array]:
             if (room := room - size * _longest_text(operands)) < 0:
                 raise ModelError(f"it takes the graph over {MAX_VALUES:,} values, which is the limit")
             terms = _terms(node, [operands[name] for name in node.input if name], size)
-            check_size((terms,))
-            check_size((n_terms := n_terms + terms,), "the network", MAX_TOTAL_WEIGHTS)
+            # An average pool becomes part of the next layer, which then reads each of the pooled values.
+            n_pooled = pooled.get(node.input[0], 1) if node.input else 1
+            pooled[node.output[0]] = _pooled(node, n_pooled)
+            check_size((terms, n_pooled))
+            if (n_repeated := n_repeated + terms * n_pooled) > MAX_REPEATED_WEIGHTS:
+                raise ModelError(
+                    f"it takes the network over {MAX_REPEATED_WEIGHTS:,} connections more than it stores "
+                    "weights, which is the limit; a convolution's count at every position"
+                )
             results = run_once(alone, feed)
             if not all(isinstance(result, np.ndarray) for result in results):
                 raise ModelError("sequences and maps are not supported")
@@ -78,6 +88,14 @@ def _predicted_size(alone: Any, operands: dict[str, Array]) -> int:
 def _longest_text(operands: dict[str, Array]) -> int:
     texts = (text for value in operands.values() if value.dtype.hasobject for text in value.flat)
     return max([1, *map(len, texts)])
+
+
+def _pooled(node: Any, n_before: int) -> int:
+    """Return how many values each result averages, without those that it shares with its neighbours."""
+    if node.op_type == "AveragePool":
+        attributes = attributes_of(node)
+        return n_before * int(math.prod(map(min, attributes["kernel_shape"], attributes.get("strides", []))))
+    return n_before if node.op_type in _BETWEEN_LAYERS else 1
 
 
 def _terms(node: Any, operands: list[Array], size: int) -> int:

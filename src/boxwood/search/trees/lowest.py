@@ -32,7 +32,7 @@ def lowest_sums(
         # A batch's boxes span each free column's whole range.
         anchors = boxes.anchor[np.repeat(answer.rows, len(ends))]
         in_a_hole = pruner.holes.hold(answer.points.reshape(anchors.shape), anchors).reshape(-1, len(ends))
-        highest = np.where(error > 0, answer.highest + 2 * error, answer.highest)
+        highest = answer.highest + 2 * error  # from this order to the exact sum, and on to the library's
         yield answer._replace(solved=answer.solved & ~in_a_hole.any(axis=1), highest=highest)
 
 
