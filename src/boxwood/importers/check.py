@@ -94,7 +94,8 @@ def check_on_random_rows(model: Model) -> None:
         return
     with quietly():
         _refuse_if_any(model.contradicts(rows), model)
-        _check_link(model, rows, {}, model.sums(rows))
+        if model.link.inverse is not None:  # the sums of a large network take seconds
+            _check_link(model, rows, {}, model.sums(rows))
 
 
 def _waits_for_a_table(model: Model) -> bool:

@@ -156,7 +156,8 @@ class NetworkModel(Model):
                 activations = network.activations[depth - 1]
                 values, error = (activations.entries(part).max(axis=-1) for part in (values, error))
             sizes = layer.sizes(np.abs(values))
-            error = (layer.weight_sizes @ error.T).T + network.error(depth, np.abs(values) + error)
+            carried = (layer.weight_sizes @ error.T).T
+            error = carried + network.relative_error(depth) * (sizes + carried)
             values = layer.apply(values)
         return np.asarray(np.minimum(2 * error, _CREDIBLE_ERROR * sizes).max(axis=1) + self.tie_band)
 

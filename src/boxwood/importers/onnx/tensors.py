@@ -69,6 +69,8 @@ class Tensor:
         """The sum, over the last axis, of the values at `places` times `weights`."""
         shape = np.broadcast_shapes(places.shape, np.shape(weights))
         check_size(shape)
+        if not shape[-1]:
+            raise ModelError("a sum of no values is not supported")
         # Only the terms that add something are copied, since stored matrices may be nearly all zeros.
         places, weights = np.broadcast_to(places, shape), np.broadcast_to(weights, shape)
         is_term = np.not_equal(weights, 0, order="C")
