@@ -13,12 +13,8 @@ class Portfolio:
 
     def __init__(self, *stages: Backend, name: str = "portfolio") -> None:
         self.name, self.stages = name, stages
-<<<<<<< HEAD
         self.takes_committees = all(capability(stage, "takes_committees") for stage in stages)
-        for method in ("solve_batch", "find_radii"):
-=======
         for method in ("solve_batch", "find_radii", "find_extremes"):
->>>>>>> files31
             if in_batches := capability(stages[0], method):
                 setattr(self, method, partial(_signed_batches, stages[0].name, in_batches))
         if capability(stages[0], "incremental"):

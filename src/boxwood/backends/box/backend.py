@@ -22,11 +22,7 @@ class BoxBackend:
     _may_branch = True
 
     def __init_subclass__(cls) -> None:
-<<<<<<< HEAD
-        for capability in ("solve_batch", "find_radii", "incremental", "takes_committees"):
-=======
-        for capability in ("solve_batch", "find_radii", "find_extremes", "incremental"):
->>>>>>> files31
+        for capability in ("solve_batch", "find_radii", "find_extremes", "incremental", "takes_committees"):
             if "solve" in vars(cls) and capability not in vars(cls):
                 setattr(cls, capability, None)
 
