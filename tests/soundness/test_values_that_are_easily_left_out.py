@@ -12,6 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -237,3 +238,45 @@ def test_rows_that_only_rounding_or_a_gap_could_move_are_counted_apart():
     model, only = tree().fit(X, [0, 0, 1]), ["isna(a) or lo <= a <= hi"]
     found = bw.verify_monotonicity(model, {"a": "up"}, rows=X, domain=X, constraints=only)
     assert found.unmoved.tolist() == [True, True, False]
+
+
+def test_a_difference_in_cents_is_noticed_whichever_way_its_floats_fit():
+    cents = np.random.default_rng(0).integers([200_000, 20_000], [900_000, 150_000], (200, 2))
+    X = pd.DataFrame({"Gross": cents[:, 0], "Tax": cents[:, 1], "Net": cents[:, 0] - cents[:, 1]}) / 100
+    with pytest.raises(bw.InputError, match="'Net' is Gross - Tax"):
+        bw.verify(tree().fit(X, X.Net > 4000), X, epsilon={"Gross": "10%"})
+
+
+def test_a_row_at_the_limit_of_a_sum_or_with_no_fill_cannot_move():
+    X = pd.DataFrame({"a": [2.0, np.nan, 1.0], "b": 8.0})
+    moves = {"epsilon": {"a": 1}, "direction": {"a": "up"}, "may_fill": {"a": (6, 10)}}
+    found = bw.verify(tree().fit(X, [0, 0, 1]), X, constraints=["isna(a) or a + b <= 10"], **moves)
+    assert found.unmoved.tolist() == [True, True, False]
+
+
+def test_the_guard_tries_a_gap_where_the_model_reads_it_and_not_only_near_the_rows():
+    X = pd.concat([TOWNS.assign(x=x) for x in (0.0, 1.0)], ignore_index=True)
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["town"]), remainder="passthrough"
+    )
+    model = make_pipeline(encoder, tree()).fit(X, X.town.isna() & (X.x > 0.5))
+    with pytest.raises(bw.ModelError, match="column 'town'"):
+        bw.verify(model, X[:3].astype({"town": "string"}), may_blank=["town"])
+
+
+def test_a_linear_models_new_threshold_is_noticed():
+    X = np.arange(20.0)[:, None]
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.5).fit(X, X[:, 0] > 9)
+    loaded = bw.load_model(model)
+    model.set_params(threshold=0.52)
+    with pytest.raises(bw.ModelError, match="has changed"):
+        bw.verify(loaded, X, epsilon=0.1)
+
+
+def test_a_step_before_lightgbm_is_held_to_its_formula_under_a_name_with_a_space():
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 9, (99, 2)), columns=["Debt", "Net income"])
+    step = FunctionTransformer(lambda X: X.assign(**{"Debt ratio": X.Debt / (X["Net income"] + 1e-6)}))
+    model = make_pipeline(step, lgbm()).fit(X, X.Debt > X["Net income"])
+    bw.load_model(model, derived={"Debt ratio": "Debt / (`Net income` + 1e-6)"})
+    with pytest.raises(bw.BoxwoodError, match="must say just what the step adds"):
+        bw.load_model(model, derived={"Debt ratio": "Debt / `Net income`"})

@@ -10,7 +10,12 @@ import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -269,3 +274,12 @@ def test_a_reason_quotes_a_category_that_could_be_read_as_its_own_words():
         .text(0)
         .endswith("'Sales, Retail', 'missing'")
     )
+
+
+@pytest.mark.parametrize("share", [0.03, 0.7])
+def test_a_share_holds_however_its_end_is_worked_out(share):
+    X = pd.DataFrame({"income": np.arange(100.0, 400.0)})
+    for cut in (151, 214, 333):
+        model = HistGradientBoostingClassifier(max_iter=5).fit(X, X.income > cut)
+        advice = bw.minimal_adversarial(model, X[:1], robust_to=f"{100 * share:g}%").examples
+        assert model.predict(advice * (1 - share))[0] and model.predict(advice - share * advice)[0]

@@ -103,7 +103,10 @@ class Container:
             if not present.all():
                 is_whole = column.dtype.kind in "biu"
                 column = (column.convert_dtypes() if is_whole else column).where(present)
-            columns[place] = column
+            is_blank = self.is_polars and self.kinds[place] in "iuf" and column.isna().all()
+            columns[place] = (
+                pd.Series(np.full(len(column), np.nan)) if is_blank and column.dtype == object else column
+            )
         frame = pd.DataFrame(columns, copy=False)
         frame = frame.set_axis(self.frame.columns, axis=1).set_axis(self.frame.index)
         return to_polars(frame) if self.is_polars else frame
@@ -197,10 +200,3 @@ def _from_polars(frame: Any) -> pd.DataFrame:
         return series.astype("category") if column.dtype in (polars.Categorical, polars.Enum) else series
 
     return pd.DataFrame({column.name: convert(column) for column in frame.get_columns()})
-
-
-def has_its_own_order(dtype: Any) -> bool:
-    """Whether these are ordered categories, other than numbers in their usual order."""
-    if not getattr(dtype, "ordered", False):
-        return False
-    return not (pd.api.types.is_numeric_dtype(dtype.categories) and dtype.categories.is_monotonic_increasing)

@@ -30,7 +30,7 @@ from boxwood.importers.hints import Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.outputs import SeveralOutputsError, read_target
 from boxwood.importers.thresholds import read_cuts, with_stated_threshold
-from boxwood.model.columns import loose_name, numpy_dtype_of
+from boxwood.model.columns import has_its_own_order, loose_name, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.model.network_model import NetworkModel
 from boxwood.model.polars_frames import to_polars
@@ -234,7 +234,7 @@ def _with_gaps_of(table: Any, model: Model) -> Model:
     return replace(model, columns=tuple(columns)) if is_marked else model
 
 
-def _with_float32_of(like: Any, model: Model) -> Model:
+def _with_dtypes_of(like: Any, model: Model) -> Model:
     """The table may also have columns that the model does not read, which a constraint can name."""
     names = [*(column.name for column in model.columns), *getattr(like, "columns", ())]
     dtypes = Hints(tables=(like,)).dtypes(names)
@@ -245,12 +245,16 @@ def _with_float32_of(like: Any, model: Model) -> Model:
         for index, (name, dtype) in enumerate(zip(names, dtypes, strict=True))
         if numpy_dtype_of(dtype) == np.float32
     )
-    return model if shown == model.shown_as_float32 else replace(model, shown_as_float32=shown)
+    typed = like.dtypes.items() if isinstance(like, pd.DataFrame) else ()
+    ordered = frozenset(loose_name(name) for name, dtype in typed if has_its_own_order(dtype))
+    if (shown, ordered) == (model.shown_as_float32, model.shown_in_own_order):
+        return model
+    return replace(model, shown_as_float32=shown, shown_in_own_order=ordered)
 
 
 def _remembering(like: Any, model: Model) -> Model:
     """Return the model with what this table shows of its columns, which each later import keeps too."""
-    if (marked := _with_float32_of(like, _with_gaps_of(like, model))) is model:
+    if (marked := _with_dtypes_of(like, _with_gaps_of(like, model))) is model:
         return model
     marked = replace(marked, with_table=model.with_table and partial(_again_like, like, model.with_table))
     if isinstance(marked, NetworkModel) and marked.as_trees:

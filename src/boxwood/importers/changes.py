@@ -10,6 +10,7 @@ from boxwood.errors import ModelError
 from boxwood.importers.check import check_import
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
+from boxwood.model.tree_model import TreeModel
 
 _ATTRIBUTES = "attributes"
 
@@ -23,6 +24,11 @@ def check_unchanged(model: Model) -> None:
     before, now = model.remembered.get(_ATTRIBUTES, []), _attributes_of(model.users_object)
     if len(before) == len(now) and all(map(operator.is_, before, now)):
         return
+    # Only trees are compared at their thresholds, so a small change to another model could pass.
+    is_smooth = not isinstance(model, TreeModel) or bool(model.terms)
+    numbers = (pair for pair in zip(before, now, strict=False) if isinstance(pair[1], float))
+    if is_smooth and any(repr(old) != repr(new) for old, new in numbers):
+        raise ModelError(f"the {model.kind} has changed since it was loaded; load it again")
     _compare(model, "it was loaded; load it again")
     note_attributes(model)
 

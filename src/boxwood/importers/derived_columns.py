@@ -173,9 +173,9 @@ def with_further_columns(model: Model, terms: Sequence[Term], available: set[str
     """Return the model on a table that also has those of the available columns which these terms name."""
     uses = [use for term in terms for use in _uses(term) if loose_name(use[0]) in available]
     columns = _with_inputs(model.columns, uses, as_numbers=False)
-    columns[len(model.columns) :] = [
-        replace(c, only_in_constraints=True) for c in columns[len(model.columns) :]
-    ]
+    for index, column in enumerate(columns):
+        if not column.ignored and (index >= len(model.columns) or model.columns[index].ignored):
+            columns[index] = replace(column, only_in_constraints=True)
     changed = [column for column, old in itertools.zip_longest(columns, model.columns) if column is not old]
     if changed and (key := repr(changed)) not in model.remembered:
         raw = [column for column in model.columns if not column.formula]
@@ -325,17 +325,22 @@ def _through_step(
 ) -> Any:
     """Every call of the model also holds the step to its formulas, and to leaving the other columns alone."""
     raw = [c.name for c in columns if not c.formula and c.name in frame and c.name not in added]
-    frame, kind = frame[list(getattr(step, "feature_names_in_", raw))], type(step).__name__
+    # LightGBM puts underscores in place of the spaces that the step knows.
+    spelled_as = {loose_name(name): name for name in frame.columns}
+    taken, kind = list(getattr(step, "feature_names_in_", raw)), type(step).__name__
+    frame = frame[[name if name in frame else spelled_as.get(loose_name(name), name) for name in taken]]
     with np.errstate(all="ignore"):
-        output = step.transform(frame.copy())
+        output = step.transform(frame.set_axis(taken, axis=1).copy())
     if not isinstance(output, pd.DataFrame) or len(output) != len(frame):
         raise FormulaMismatchError(
             f"the step {kind} must return a DataFrame, with a row for each that it gets"
         )
+    made = {loose_name(name): name for name in output.columns}
     for column in columns:
-        if column.ignored or column.name not in output:
+        if column.ignored or loose_name(column.name) not in made:
             continue
-        theirs = output[column.name].to_numpy(object, na_value=np.nan)
+        name = column.name if column.name in output else made[loose_name(column.name)]
+        theirs = output[name].to_numpy(object, na_value=np.nan)
         if column.formula:
             ours, stated = (
                 _values_of(column.formula, lambda i: columns[i].name, frame),

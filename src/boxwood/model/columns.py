@@ -251,6 +251,13 @@ def numpy_dtype_of(dtype: Any) -> Any:
     return getattr(dtype, "numpy_dtype", dtype)
 
 
+def has_its_own_order(dtype: Any) -> bool:
+    """Whether these are ordered categories, other than numbers in their usual order."""
+    if not getattr(dtype, "ordered", False):
+        return False
+    return not (pd.api.types.is_numeric_dtype(dtype.categories) and dtype.categories.is_monotonic_increasing)
+
+
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number | np.bool_)
 

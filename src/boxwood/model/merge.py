@@ -58,7 +58,8 @@ def merge(kind: str, models: Sequence[TreeModel]) -> tuple[TreeModel, list[slice
         kind, columns, None, trees, scoring, habits=habits, derived=derived, gap_if_absent=gaps
     )
     shown = frozenset().union(*(model.shown_as_float32 for model in models))
-    return replace(merged, terms=joined(terms), shown_as_float32=shown), outputs
+    ordered = frozenset().union(*(model.shown_in_own_order for model in models))
+    return replace(merged, terms=joined(terms), shown_as_float32=shown, shown_in_own_order=ordered), outputs
 
 
 def _side_by_side(functions: Sequence[Any], table: Any) -> Any:

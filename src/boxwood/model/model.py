@@ -100,6 +100,8 @@ class Model(ABC):
     """Those of the table that it was imported for; see `Hints.narrow_dtypes`."""
     shown_as_float32: frozenset[str | int] = frozenset()
     """The columns of `like` that are float32, by `loose_name` or else by position. A domain takes that."""
+    shown_in_own_order: frozenset[str] = frozenset()
+    """Those that are ordered categories, and not in the order of their values."""
     remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
     """Work that need not be done again for this model: its imports for other dtypes, and passed checks."""
 

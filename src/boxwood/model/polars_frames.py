@@ -15,7 +15,7 @@ def to_polars(frame: pd.DataFrame) -> Any:
         series = polars.Series(name, column.astype(object).where(column.notna(), None).tolist(), strict=False)
         if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
             return series.cast(polars.Enum(list(column.cat.categories)))
-        if series.dtype == polars.Null and column.dtype.kind != "f":
+        if series.dtype == polars.Null and column.dtype.kind not in "iuf":
             return series.cast(polars.Boolean if column.dtype.kind == "b" else polars.String)
         if column.dtype.kind in "iuf":  # a pipeline computes in the precision that it is given
             return series.cast(polars.Series(np.zeros(0, numpy_dtype_of(column.dtype))).dtype)

@@ -16,7 +16,7 @@ from boxwood.formulas.linear import inequalities
 from boxwood.formulas.terms import COLUMN, Formula
 from boxwood.model.model import Model
 from boxwood.region.categories import Coder
-from boxwood.region.constraints import read_constraints
+from boxwood.region.constraints import read_constraints, refuse_other_orders
 from boxwood.region.grid import Grid
 from boxwood.region.numbers import numbers_in
 from boxwood.region.options import Moves
@@ -193,6 +193,7 @@ def basic_choices(table: Table, moves: Moves) -> Choices:
 def read_choices(model: Model, table: Table, free: Asked, moves: Moves) -> tuple[Table, Choices]:
     """The table comes back with a code for each allowed value that is not one of the model's categories."""
     choices, coder, names = basic_choices(table, moves), Coder(table), table.names
+    refuse_other_orders(model, table, choices.constraints)
     is_blanked = names.mask(moves.get("may_blank"), "may_blank") & ~table.ignored
     fill = {
         i: v for i, v in read_asked(table, moves.get("may_fill"), "may_fill").items() if not table.ignored[i]

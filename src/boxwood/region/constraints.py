@@ -1,12 +1,11 @@
 """The option `constraints`: conditions across columns, which every input must meet."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from boxwood.data.containers import has_its_own_order
 from boxwood.data.derived_values import check_derived_values
 from boxwood.data.names import is_mapping
 from boxwood.data.tables import Table
@@ -16,8 +15,9 @@ from boxwood.formulas.parser import read_condition
 from boxwood.formulas.terms import COLUMN, TEXT, Formula, Term, all_of, apply, number
 from boxwood.importers import model_for_table
 from boxwood.importers.derived_columns import MAX_FORMULAS, bound, with_further_columns
-from boxwood.model.columns import loose_name
+from boxwood.model.columns import has_its_own_order, loose_name
 from boxwood.model.derivation import values_in
+from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.region.values import float32_span
 
@@ -59,19 +59,19 @@ def read_constraints(table: Table, given: Any) -> tuple[Formula, ...]:
         formula = bound(formula, table.columns, places, where, table.unseen)
         found.append(formula._replace(term=as_pandas_compares(formula.term, table.holds_float32)))
     _refuse_twins(table, [*found, *(column.formula for column in table.columns if column.formula)])
-    _refuse_other_orders(table, [*found, *(column.formula for column in table.columns if column.formula)])
     return tuple(found)
 
 
-def _refuse_other_orders(table: Table, formulas: list[Formula]) -> None:
+def refuse_other_orders(model: Model, table: Table, constraints: Sequence[Formula]) -> None:
     """To pandas, `<` on ordered categories is about their order, and to a formula about their values."""
-    for formula in formulas:
+    for formula in (*constraints, *(column.formula for column in model.columns if column.formula)):
         for term in formula.term.walk():
             for index in term.columns() if term.operator in ("less", "less_equal") else ():
-                if has_its_own_order(table.dtype_of(index)):
+                name = table.names[index]
+                if has_its_own_order(table.dtype_of(index)) or loose_name(name) in model.shown_in_own_order:
                     raise InputError(
-                        f"column {table.names[index]!r} has an order of its own, which {formula.text!r} "
-                        "would not follow; list the categories with `in`"
+                        f"column {name!r} has an order of its own, which {formula.text!r} would not follow; "
+                        "list the categories with `in`"
                     )
 
 

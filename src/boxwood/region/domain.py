@@ -24,7 +24,7 @@ from boxwood.model.polars_frames import to_polars
 from boxwood.model.tree_model import TreeModel
 from boxwood.region.categories import Coder, named_categories, refuse_strangers
 from boxwood.region.choices import Choices, basic_choices, read_groups
-from boxwood.region.constraints import check_rows, with_constrained_columns
+from boxwood.region.constraints import check_rows, refuse_other_orders, with_constrained_columns
 from boxwood.region.numbers import listed, numbers_in
 from boxwood.region.options import Columns, Moves, checked
 from boxwood.region.perturbation import Perturbation, read_limits
@@ -134,6 +134,7 @@ def rows_in_domain(
         model, table, _ = read_rows(ready, X, None, most, import_again=False)
     table.refuse_held(table.marked(coded))
     choices = basic_choices(table, given)
+    refuse_other_orders(model, table, choices.constraints)
     if is_table(domain):
         headers = [list(getattr(rows, "columns", ())) for rows in (X, domain)]
         if model.columns[0].name is None and headers[0] != headers[1] and {*headers[0]} == {*headers[1]}:
@@ -148,6 +149,7 @@ def rows_in_domain(
         refuse_rounded_columns(model, shown)
         _check_beside(shown, given)
         refuse_misspelt_texts(shown)
+        refuse_other_orders(model, shown, choices.constraints)
         table, allowed, sets = _extent_of(shown, table, coded)
     else:
         for formula in filter(None, (column.formula for column in table.columns)):
@@ -194,6 +196,7 @@ def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> d
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
         are_pairs = isinstance(domain, list) and all(isinstance(ends, list | tuple) for ends in domain)
+        are_pairs |= bool((lows == highs).all())
         if are_pairs and len(names) == 2 and lows[0] < lows[1] and highs[0] < highs[1]:
             raise InputError(
                 f"domain: {domain} could be the lows and the highs, or a range a column; name the columns"

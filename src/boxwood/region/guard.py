@@ -20,13 +20,22 @@ from boxwood.model.columns import MISSING_CODE, Column, is_number, library_input
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.model.tree_model import TreeModel
-from boxwood.region.probes import Probes, as_users_table, draw_probes, formula_corners, in_users_dtypes
+from boxwood.region.probes import (
+    Probes,
+    as_users_table,
+    draw_far_probes,
+    draw_probes,
+    dtypes_of,
+    formula_corners,
+    in_users_dtypes,
+)
 from boxwood.region.region import Block, Region
 
 _ROWS = 16
 """The rows of the table from which the probes are made."""
 _MOST_PROBES, _MOST_PROBES_OF_A_NETWORK, _MOST_VALUES = 2048, 128, 1 << 17
 _ROWS_A_TRIAL = 32
+_FAR_PROBES, _FAR_ROWS_A_TRIAL, _MOST_FAR_VALUES = 256, 32, 1 << 13
 _MOST_STAND_INS = 24
 _MOST_LEFT_OUT = 16
 _AS_IN_TRAINING = (
@@ -110,19 +119,35 @@ class _Guard:
         model, table = self._model, self._table
         most = _MOST_PROBES if isinstance(model, TreeModel) else _MOST_PROBES_OF_A_NETWORK
         drawn = draw_probes(model, self._block, min(most, max(8, _MOST_VALUES // len(table.columns))))
+        held, batches = self._in_batches(drawn)
+        were_taken = [self._compare(batch, as_given=True) for batch in batches]
+        if not (all(were_taken) and np.array_equal(held.rows, drawn.rows, equal_nan=True)):
+            self._compare(drawn, as_given=False)  # as examples are replayed
+        contexts = [batch.take(slice(-_ROWS_A_TRIAL, None)) for batch in batches[:1]]
+        for context in contexts:
+            self._try_what_is_left_out(context.take([0]))
+        # A table of float64 is what the import was checked on, all over the model.
+        is_plain = all(dtype == np.float64 for dtype in dtypes_of(table)) and not table.categorical.any()
+        if isinstance(model, TreeModel) and not model.terms and not is_plain:
+            count = min(_FAR_PROBES, max(8, _MOST_FAR_VALUES // len(table.columns)))
+            far = self._in_batches(draw_far_probes(model, self._block, count))[1]
+            taken = [batch for batch in far if self._compare(batch, as_given=True)]
+            contexts += [batch.take(slice(_FAR_ROWS_A_TRIAL)) for batch in taken[:1]]
+        if contexts:
+            context = Probes(*map(np.concatenate, zip(*contexts, strict=True)))
+            for trials in _trials(table, self._block):
+                self._try(trials, context)
+
+    def _in_batches(self, drawn: Probes) -> tuple[Probes, list[Probes]]:
+        """Return the probes as the user's dtypes hold them, and those that fit, in one or two batches."""
+        table = self._table
         held = drawn._replace(rows=in_users_dtypes(table, drawn.rows))
         is_held = (np.isinf(held.rows) == np.isinf(drawn.rows)).all(axis=1)
         # A gap may change a column's dtype, or be refused in it, so the rows with a new one go apart.
         has_new_gap = (table.is_gap(held.rows) & ~table.is_gap(self._anchors(held))).any(axis=1)
-        batches = [held.take(rows) for rows in (is_held & ~has_new_gap, is_held & has_new_gap) if rows.any()]
-        were_taken = [self._compare(batch, as_given=True) for batch in batches]
-        if not (all(were_taken) and np.array_equal(held.rows, drawn.rows, equal_nan=True)):
-            self._compare(drawn, as_given=False)  # as examples are replayed
-        if batches:
-            context = batches[0].take(slice(-_ROWS_A_TRIAL, None))
-            for trials in _trials(table, self._block):
-                self._try(trials, context)
-            self._try_what_is_left_out(context.take([0]))
+        return held, [
+            held.take(rows) for rows in (is_held & ~has_new_gap, is_held & has_new_gap) if rows.any()
+        ]
 
     def run_steps(self, probes: Probes) -> None:
         """A step that differs from its formulas raises the error, before the model can refuse a row."""

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from boxwood.arrays import Bools, Floats, Ints
 from boxwood.data.tables import Table
-from boxwood.model.columns import Column, numpy_dtype_of
+from boxwood.model.columns import FIRST_CATEGORY_CODE, MISSING_CODE, Column, numpy_dtype_of
 from boxwood.model.derivation import values_in
 from boxwood.model.floats import off_the_edge_of_zero
 from boxwood.model.model import Model
@@ -64,6 +64,36 @@ def draw_probes(model: Model, block: Block, most: int) -> Probes:
     for index, column in enumerate(model.columns):
         if column.undefined:
             rows[:, index] = column.accepted(rows[:, index])
+    probes = Probes(rows, block.rows[origins])
+    return probes.take(block.admits(rows)) if model.has_formulas else probes
+
+
+def draw_far_probes(model: Model, block: Block, count: int) -> Probes:
+    """Inputs from all over the model, with the block's gaps and choices.
+
+    A value that is misread shows only where the model reads it, which a few rows' boxes may never reach.
+    """
+    random, origins = np.random.default_rng(0), np.arange(count) % len(block.rows)
+    rows, listed = block.anchor[origins], _listed_values(model.columns, block, random)
+    lows, highs = np.clip([column.limits for column in model.columns], -_HUGE, _HUGE).T
+    numbers = _inner_values(model, lows, highs, count, random)
+    for index, column in enumerate(model.columns):
+        if column.is_unread or column.held_by or index in block.choices.dummies:
+            continue
+        if column.categories is None:
+            values = column.accepted(
+                np.round(numbers[:, index]) if block.choices.whole[index] else numbers[:, index]
+            )
+            changes = ~np.isnan(rows[:, index]) & (np.abs(values) < _HUGE / 2)
+        else:
+            known = [
+                code for code, value in enumerate(column.categories, FIRST_CATEGORY_CODE) if value is not None
+            ]
+            values, changes = random.choice(known or [MISSING_CODE], count), np.isin(rows[:, index], known)
+        rows[changes, index] = values[changes]
+        if index in listed:
+            changes = random.random(count) < 0.5
+            rows[changes, index] = random.choice(listed[index], changes.sum())
     probes = Probes(rows, block.rows[origins])
     return probes.take(block.admits(rows)) if model.has_formulas else probes
 

@@ -268,13 +268,13 @@ def check_on_the_model(model: Model, table: Table, label: Hashable | None, most:
 def _refuse_rounded_integers(model: Model, table: Table) -> None:
     """The rows may be small enough for float32, and the values that they move to not."""
     if model.habits.casts_integer_arrays_to_float32 and isinstance(model, TreeModel):
-        # A Pipeline that only selects columns makes an array of a frame, and leaves its integers as they are.
-        is_selected = model.habits.sparse_rows != "allowed" and not model.habits.computes_in_input_precision
-        is_of_integers = (table.container.frame is None or is_selected) and set(table.container.kinds) <= {
-            *"iu"
-        }
-        sizes = np.abs(model.ensemble().cell_top)
-        if is_of_integers and ((sizes > 2**24) & (sizes < 2**64)).any():
+        # A Pipeline makes an array of a frame, and may leave its integers as they are.
+        is_an_array = table.container.frame is None or model.habits.sparse_rows != "allowed"
+        is_of_integers = is_an_array and all(
+            table.dtype_of(i).kind in "iu" for i in np.flatnonzero(table.movable)
+        )
+        sizes = np.abs(model.ensemble().cell_top) if is_of_integers else np.zeros(0)
+        if ((sizes > 2**24) & (sizes < 2**64)).any():
             raise InputError(
                 "the table has integers, which the model rounds beyond 2**24, where it has thresholds; "
                 "convert it to float64, both here and where the model runs"

@@ -15,7 +15,7 @@ from boxwood.arrays import Bools, Floats, Ints
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.formulas.parser import spelled
-from boxwood.model.columns import loose_name
+from boxwood.model.columns import loose_name, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.region.region import Region
 
@@ -104,7 +104,7 @@ class _Way(NamedTuple):
 
 def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]]:
     """Yield, for each three related columns, the ways to derive one that fit best, the last column first."""
-    share = _FLOAT32 if (frame.dtypes == np.float32).any() else _WRITTEN
+    share = _FLOAT32 if any(numpy_dtype_of(dtype) == np.float32 for dtype in frame.dtypes) else _WRITTEN
     rows = np.unique(np.linspace(0, len(frame) - 1, _SAMPLE).astype(np.intp))
     sample = _as_numbers(frame.iloc[rows])
     if len(rows) < len(frame) and len(rare := np.flatnonzero(_n_distinct(sample) < LEAST_ROWS)):
@@ -122,10 +122,10 @@ def _relations(frame: pd.DataFrame, is_the_models: Bools) -> Iterator[list[_Way]
             fits = [
                 _fit(values[out], function, values[a], values[b], share) for out, (_, function), a, b in ways
             ]
-            # The way that is right to the last bit is how it was made.
+            # A way that is right to the last bit is how it was made. Decimals, such as cents, show none.
             if max(fits) >= 0:
                 names = {place: spelled(frame.columns[place]) for place in triple}
-                best = itertools.compress(ways, np.equal(fits, max(fits)))
+                best = itertools.compress(ways, np.greater_equal(fits, 1 if max(fits) == 1 else 0))
                 found = (_Way((out, a, b), f"{names[a]} {sign} {names[b]}") for out, (sign, _), a, b in best)
                 yield sorted(found, reverse=True)
 

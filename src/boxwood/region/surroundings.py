@@ -13,6 +13,9 @@ from boxwood.region.options import Moves
 from boxwood.region.perturbation import Perturbation
 from boxwood.region.region import Region, around_rows
 
+_OUTWARDS = 1 + 1e-11
+"""An example's box ends just at a threshold, which `0.97 * x` and `x - 0.03 * x` may round either side of."""
+
 
 def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Region:
     """Return a region whose `around` gives each example's box.
@@ -30,7 +33,9 @@ def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Re
         is_named = table.names.spread(split_shares(robust_to)[0], "robust_to", default=0.0) > 0
         table.names.refuse(is_named & table.marked(advice.choices.dummies), "robust_to is not for a dummy")
     applies = is_per_column(robust_to) | (moves.down + moves.up > 0) | table.marked(advice.choices.fill)
-    down, up = np.tile(np.where(applies, reach.up, 0.0), (2, 1))
+    is_on_a_grid = advice.choices.whole | advice.choices.grid.has_step
+    amounts = np.where(reach.is_share & ~is_on_a_grid, reach.up * _OUTWARDS, reach.up)
+    down, up = np.tile(np.where(applies, amounts, 0.0), (2, 1))
     for index, direction in moves.directions.items():
         if np.isinf(up[index]):
             (down if direction == "up" else up)[index] = 0.0

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxwood.data.containers import Container, has_its_own_order, unpack
+from boxwood.data.containers import Container, unpack
 from boxwood.data.names import Names
 from boxwood.errors import InputError
-from boxwood.model.columns import numpy_dtype_of
+from boxwood.model.columns import has_its_own_order, numpy_dtype_of
 from boxwood.model.model import InputHabits, Model
 from boxwood.tasks.properties.directions import AS_A_LIST, named_columns
 

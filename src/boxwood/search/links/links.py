@@ -22,6 +22,7 @@ from boxwood.search.space import Space
 MOST_NODES = 300
 """Of branch and prune, before exact arithmetic is asked."""
 EXACT_SECONDS = 1.0
+_ROUNDING, _NODES_FOR_A_MOVE = 1e-13, 16
 
 
 def space_and_links(model: Model, block: Block) -> tuple[Space, "Links | None"]:
@@ -117,14 +118,16 @@ class Links:
             )
 
     def may_move(self, slot: int) -> Bools:
-        """Say in which rows narrowing leaves this variable another value than its anchor."""
-        may_move = np.zeros(len(self.limits), dtype=bool)
-        for side, way in ((LOW, np.inf), (HIGH, -np.inf)):
-            boxes = self.limits.copy()
-            boxes[:, side, slot] = np.nextafter(self.anchors[:, slot], way)
+        """Say in which rows this variable may take another value than its anchor, by more than rounding."""
+        may_move, anchors = np.zeros(len(self.limits), dtype=bool), self.anchors[:, slot]
+        least = _ROUNDING * np.nan_to_num(np.abs(self.anchors), posinf=0.0).max(axis=1)
+        for side, way in ((LOW, 1), (HIGH, -1)):
+            boxes, statuses = self.limits.copy(), np.zeros(len(anchors), np.int32)
+            boxes[:, side, slot] = np.nextafter(anchors + way * least, way * np.inf)
             is_empty = boxes[:, LOW, slot] > boxes[:, HIGH, slot]
             boxes[is_empty] = self.limits[is_empty]
-            may_move |= ~is_empty & self.narrow(boxes, self.anchors)
+            find_all(self.program, boxes, self.anchors, _NODES_FOR_A_MOVE, 0, statuses)
+            may_move |= ~is_empty & (statuses != NO_INPUT)
         return may_move
 
     def write(self, values: Floats, into: Floats) -> None:

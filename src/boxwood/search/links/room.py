@@ -39,6 +39,7 @@ def _has_room(model: Model, block: Block) -> Bools:
     space, links = space_and_links(model, block)
     assert links is not None
     in_space = space.bounds.lower < space.bounds.upper
+    in_space[:, space.recoding.alternatives] = False  # it counts only if its switch can move
     for slot, variable in enumerate(links.variables):
         in_space[:, variable] &= links.may_move(slot)
     has_room = np.zeros((len(block.rows), model.width), dtype=bool)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Floats
-from boxwood.data.containers import has_its_own_order
 from boxwood.data.names import is_mapping
 from boxwood.errors import InputError
 from boxwood.importers.forms import require_trees
+from boxwood.model.columns import has_its_own_order
 from boxwood.model.model import Model
 from boxwood.model.score import Score, gives_probabilities, score_of
 from boxwood.model.tree_model import TreeModel

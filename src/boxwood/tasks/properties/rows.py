@@ -74,8 +74,16 @@ class RowMonotonicity(Verification):
         return np.asarray((self._has_no_place | is_stuck.T)[is_read].all(axis=0))
 
     def _find_pinned(self) -> Bools:
-        """One column moves at a time, and never to or from a gap."""
-        region = replace(self.region, choices=replace(self.region.choices, blank=(), fill={}))
+        """One column moves at a time, and never to or from a gap or a category outside its order."""
+        choices = self.region.choices
+        ordered = {
+            i: np.intersect1d(choices.allowed[i], order)
+            for i, order in self._orders.items()
+            if i in choices.allowed and not isinstance(order, int)
+        }
+        region = replace(
+            self.region, choices=replace(choices, allowed={**choices.allowed, **ordered}, blank=(), fill={})
+        )
         return pinned_rows(self.model, region, one_at_a_time=True)
 
     @property

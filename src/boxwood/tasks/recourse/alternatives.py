@@ -48,7 +48,6 @@ def find_alternatives(make_job: JobFactory, block: Block, first: Examples, count
         for child in {held | {field} for field in repeated} - seen:
             seen.add(child)
             heapq.heappush(nodes, (nearest.lower[0], next(order), child, None))
-    found.sort(key=lambda example: example.upper[0])
     return Alternatives(found, unsolved[0].reason[0] if unsolved and len(found) < count else "")
 
 

@@ -58,11 +58,13 @@ class DistanceJob(ExampleJob):
         )
         is_new = (fewer.view(np.int64) != records.example[which].view(np.int64)).any(axis=1)
         which, fewer = which[is_new], fewer[is_new]
+        if not len(which):
+            return
         outcomes = self.asked.judge(fewer, self.block.unseen)
         is_met = self.goals.are_met(rows[which], outcomes)
         which, fewer = which[is_met], fewer[is_met]
         records.example[which], records.example_label[which] = fewer, outcomes[is_met]
-        is_open = records.reason[which] != ""
+        is_open = records.lower[which] < records.upper[which]
         records.upper[which[is_open]] = self.block.distances(self._metric, rows[which], fewer)[is_open]
 
     def _are_surely_met(self, rows: Ints, inputs: Floats) -> Bools:

@@ -243,7 +243,7 @@ class RobustJob:
             records.example[rows] = without_needless_changes(
                 self._block, rows, records.example[rows], are_robust
             )
-            if records.reason[row]:
+            if records.lower[row] < records.upper[row]:
                 records.upper[rows] = self._block.distances(self._metric, rows, records.example[rows])
 
     def _ways(self, row: int) -> list[Way]:
