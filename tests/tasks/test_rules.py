@@ -412,3 +412,17 @@ def test_then_compares_a_float32_prediction_as_numpy_does():
     assert (model.predict(X) == 0.7).all()
     assert bw.verify_rule(model, then="prediction < 0.7", domain=X).verdict == "violated"
     assert bw.verify_rule(model, then="prediction >= 0.7", domain=X).verdict == "verified"
+
+
+@pytest.mark.parametrize("backend", ["auto", "highs"])
+@pytest.mark.parametrize("barred", [0, 1])
+def test_a_rule_on_a_committee_with_a_cut_fails_wherever_its_search_starts(backend, barred):
+    from sklearn.calibration import CalibratedClassifierCV
+    from zoo import xgb
+
+    X = pd.DataFrame({"debt": np.tile(np.arange(20.0), 6)})
+    model = CalibratedClassifierCV(xgb(), cv=3).fit(X, (X.debt < 10) == barred)
+    assert (model.predict_proba(X[:2])[:, 1] >= 0.6).tolist() == [barred] * 2
+    loaded = bw.load_model(model, threshold=0.6)
+    found = bw.verify_rule(loaded, then=f"label != {bool(barred)}", domain={"debt": (0, 19)}, backend=backend)
+    assert found.verdict == "violated" and 8 <= found.where().upper["debt"] <= 11

@@ -55,7 +55,9 @@ class Decision:
         return np.asarray(values.argmax(axis=1))
 
     def may_displace(self, label: int, rival: int, low: Floats, high: Floats) -> Bools:
-        """While the sums are between these."""
+        """While the sums are between these. A class against itself needs nothing."""
+        if label == rival:
+            return np.ones(len(low), dtype=bool)
         least, most = self.response.enclose(low, high)
         best = np.full_like(most, -np.inf)
         best[:, rival], best[:, label] = most[:, rival], least[:, label]
@@ -67,7 +69,7 @@ class Decision:
         if self.threshold is not None:
             sign = 1.0 if rival == self.positive else -1.0
             return sign * (classes == self.positive), sign * float(self.threshold)
-        loses_ties = (rival > label) != self.last_wins_ties
+        loses_ties = rival != label and (rival > label) != self.last_wins_ties
         return 1.0 * (classes == rival) - (classes == label), self.resolution * loses_ties
 
     def contest(self, link: Link, scoring: Scoring, largest_sum: float) -> Contest:

@@ -271,7 +271,7 @@ def _refuse_rounded_integers(model: Model, table: Table) -> None:
         # A Pipeline makes an array of a frame, and may leave its integers as they are.
         is_an_array = table.container.frame is None or model.habits.sparse_rows != "allowed"
         is_of_integers = is_an_array and all(
-            table.dtype_of(i).kind in "iu" for i in np.flatnonzero(table.movable)
+            table.dtype_of(i).kind in "iu" for i in np.flatnonzero(table.movable).tolist()
         )
         sizes = np.abs(model.ensemble().cell_top) if is_of_integers else np.zeros(0)
         if ((sizes > 2**24) & (sizes < 2**64)).any():

@@ -32,7 +32,7 @@ class ExampleJob(ABC):
     wants_nearest = False
 
     def __init__(self, asked: Property, solving: Solving, block: Block, cancelled: threading.Event) -> None:
-        self.asked, self.solving, self.block, self.cancelled = asked, solving, block, cancelled
+        self.asked, self.block, self.cancelled = asked, block, cancelled
         self.searcher = searcher_for(asked.model, block, asked)
         self.boxes, self.searcher.wants_nearest = self.searcher.boxes, self.wants_nearest
         self.points = self.boxes.anchor.copy()
@@ -41,6 +41,7 @@ class ExampleJob(ABC):
         )
         self.records.prediction, self.goals = outcomes_and_goals(asked, block, self.searcher)
         self.records.label = self.goals.expected
+        self.solving = solving.after_preparation(len(block.rows))
 
     @abstractmethod
     def search(self, row: int, goal: Goal, attempt: Attempt) -> Bracket: ...

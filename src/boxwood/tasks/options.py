@@ -4,14 +4,35 @@ import math
 import numbers
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from boxwood.backends import get_backend, second_opinion
 from boxwood.backends.base import Backend, capability
+from boxwood.compiled import clock
 from boxwood.errors import InputError
 from boxwood.model.model import Model
 from boxwood.run.runner import Collect
+
+_MOST_FOR_PREPARATION, _LEAST_SECONDS = 0.9, 0.1
+"""However long it took to prepare, a search keeps the rest of its limit, and at least this long."""
+
+
+class Preparation:
+    """The time from the start of a call to its first search, which comes out of its rows' limits."""
+
+    def __init__(self) -> None:
+        self._started: float | None = clock.now()
+        self.n_rows = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine has another clock."""
+        return Preparation, ()
+
+    def share_of_a_row(self, n_rows: int) -> float:
+        """It counts once, and only if the call's rows are one block: among more, it hardly matters."""
+        started, self._started = self._started, None
+        return 0.0 if started is None or n_rows != self.n_rows else (clock.now() - started) / n_rows
 
 
 class Solving(NamedTuple):
@@ -22,6 +43,13 @@ class Solving(NamedTuple):
     timeout: float
     presolve: bool
     in_batches: bool
+    preparation: Preparation | None = None
+
+    def after_preparation(self, n_rows: int) -> "Solving":
+        """For a job that is ready to search a block of so many rows or parts."""
+        spent = self.preparation.share_of_a_row(n_rows) if self.preparation else 0.0
+        least = max(min(self.timeout, _LEAST_SECONDS), (1 - _MOST_FOR_PREPARATION) * self.timeout)
+        return self._replace(timeout=max(self.timeout - spent, least), preparation=None)
 
     def prepare(self) -> None:
         for backend in self.backends:
@@ -42,6 +70,7 @@ class Options:
     """Keep rows out of batches, in which their times are estimates."""
     store: Callable[[Any], AbstractContextManager[Collect]] | None = None
     """Restores a result's stored rows, and gives the function that stores more."""
+    preparation: Preparation = field(default_factory=Preparation, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not (isinstance(self.timeout, numbers.Real) and self.timeout > 0):
@@ -60,4 +89,6 @@ class Options:
                 raise InputError("exact=False runs no solver, so leave `backend` at 'auto'")
             backends[0] = incomplete()
         in_batches = self.presolve and not (self.cross_check or self.times_each_row)
-        return Solving(tuple(backends), float(self.timeout or math.inf), self.presolve, in_batches)
+        return Solving(
+            tuple(backends), float(self.timeout or math.inf), self.presolve, in_batches, self.preparation
+        )

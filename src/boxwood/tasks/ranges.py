@@ -87,7 +87,7 @@ def _probabilities_of(model: Model) -> list[Score]:
 
 class RangeJob:
     def __init__(self, model: Model, solving: Solving, block: Block, cancelled: threading.Event) -> None:
-        self._model, self._solving, self._block, self._cancelled = model, solving, block, cancelled
+        self._model, self._block, self._cancelled = model, block, cancelled
         self._scores = _probabilities_of(model)
         asked = AvoidsScores(model, 0, 1, self._scores[0]) if self._scores else None
         self._searcher = searcher_for(model, block, asked)
@@ -95,6 +95,7 @@ class RangeJob:
         self._records = Ranges.blank(len(block.rows), self._width, reached=True)
         self._ends = [(output, sign) for sign in (1, -1) for output in range(self._width)]
         self._points: dict[int, Any] = {}
+        self._solving = solving.after_preparation(len(block.rows))
 
     def decide(self) -> Iterator[Ints]:
         solving, records = self._solving, self._records

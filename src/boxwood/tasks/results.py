@@ -125,6 +125,7 @@ class Results(ABC, Generic[Kind]):
         if self.region.perturbation is not None and self.region.has_rows:
             refuse_unstated_relations(self.model, self.region.table, self.region)
         guard(self.model, self.region)
+        options.preparation.n_rows = len(self)
         with options.store(self) if options.store else contextlib.nullcontext() as keep:
             is_open, started = self.reasons == NOT_REACHED, time.perf_counter()
             try:

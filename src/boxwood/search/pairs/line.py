@@ -49,7 +49,7 @@ class Line:
         """Return boxes that hold every two places between these, with the later one as the first input."""
         if not isinstance(self._order, int):
             return [self.box(b, a) for a, b in itertools.combinations(range(first, last + 1), 2)]
-        return [_hull(self.box(place + 1, place), self.box(last, place)) for place in range(first, last)]
+        return [hull_of(self.box(place + 1, place), self.box(last, place)) for place in range(first, last)]
 
     def spans(self, first: int, last: int, score: Score) -> tuple[list[Box], Score, Any]:
         """Boxes, and a limit on their queries, for every two places between these."""
@@ -57,7 +57,7 @@ class Line:
             return self.ordered(first, last), score, None
         low, high = (self.box(end, end) for end in (first, last)[:: self._order])
         earlier, later = self._read[:: -self._order]
-        return [_hull(low, high)], score, partial(TreeQuery.in_order, first=earlier, second=later)
+        return [hull_of(low, high)], score, partial(TreeQuery.in_order, first=earlier, second=later)
 
     def neighbours(self, reach: Callable[[Floats], Floats]) -> list[Box]:
         """For a rising line: boxes that hold every two values, of which one is in the other's reach."""
@@ -69,7 +69,7 @@ class Line:
         is_near = ~((tops < lowest[:, None]) | (bottoms > highest[:, None]))
         is_near |= is_near.T
         return [
-            _hull(*(self.box(place, other) for other in (place, *np.flatnonzero(others)[[0, -1]])))
+            hull_of(*(self.box(place, other) for other in (place, *np.flatnonzero(others)[[0, -1]])))
             for place, others in enumerate(is_near)
         ]
 
@@ -85,6 +85,6 @@ class Line:
         return tuple(table.values_of(np.full(2, self.columns[0]), self._order[step : step + 2]).tolist())
 
 
-def _hull(*boxes: Box) -> Box:
+def hull_of(*boxes: Box) -> Box:
     lowers, uppers, anchors = zip(*boxes, strict=True)
     return Box(np.min(lowers, axis=0), np.max(uppers, axis=0), anchors[0])

@@ -14,13 +14,14 @@ from boxwood.query.trees.query import TreeQuery
 from boxwood.search.attempt import Attempt
 from boxwood.search.bracket import Bracket, ScoreMinimiser
 from boxwood.search.pairs.curves import curve_of
+from boxwood.search.pairs.line import hull_of
 from boxwood.search.pairs.properties import ScoreRises, side_by_side
 from boxwood.search.pairs.queries import PairBox
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.refinement import Refinement
 from boxwood.search.trees.highest import HighestMargin
 
-_MOST_NEAR_TIES = 16
+_MOST_NEAR_TIES, _FEW_BOXES = 16, 4
 _FINEST, _COARSEST = 1e-9, 1e-3
 
 
@@ -75,6 +76,8 @@ def rise_beyond(
     rises = ScoreRises(searcher.pair, score, float(np.nextafter(amount, np.inf)))
     outcome = Answer(Status.NONE)
     for done, box in enumerate(boxes):
+        if attempt.deadline.expired():
+            return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
         answer = searcher.breaking(box, rises, attempt.share(1 / min(len(boxes) - done, 4)))
         if answer.point is not None:
             return answer
@@ -94,7 +97,11 @@ def largest_rise(
         found = _AnyRise(searcher, boxes, score).minimise(attempt)
         return Bracket(-found.upper, -found.lower, found.point, found.reason)
     (axis,), wholes = score.axes, [PairBox(searcher.trees, box) for box in boxes]
-    queries = [whole.difference(axis, axis, 0.0) for whole in wholes]
+    queries = []
+    for whole in wholes:
+        if attempt.deadline.expired() and searcher.exported is None:
+            return Bracket(0.0, _bound_on_any_rise(searcher, boxes, score), None, TIME_LIMIT)
+        queries.append(whole.difference(axis, axis, 0.0))
     queries = list(map(restrict, queries)) if restrict else queries
     if searcher.exported is not None:
         searcher.exported += queries
@@ -118,16 +125,19 @@ def largest_rise(
     return Bracket(lower, max(lower, upper), point, reason)
 
 
+def _bound_on_any_rise(searcher: PairSearcher, boxes: Sequence[Box], score: Score) -> float:
+    """By each tree's best and worst leaf, over the box that holds them all."""
+    first, second = PairBox(searcher.trees, hull_of(*boxes)).sums
+    return float(score.enclose(*second.ends)[1][0] - score.enclose(*first.ends)[0][0])
+
+
 class _AnyRise(ScoreMinimiser):
     """Of minus the rise of a score that is not a line in the sums."""
 
     def __init__(self, searcher: PairSearcher, boxes: Sequence[Box], score: Score) -> None:
         self._searcher, self._boxes, self._score = searcher, boxes, score
-        ends = (PairBox(searcher.trees, box).sums for box in boxes)
-        reach = max(
-            float(score.enclose(*second.ends)[1][0] - score.enclose(*first.ends)[0][0])
-            for first, second in ends
-        )
+        groups = [[box] for box in boxes] if len(boxes) <= _FEW_BOXES else [list(boxes)]
+        reach = max(_bound_on_any_rise(searcher, group, score) for group in groups)
         whole, axis, model = PairBox(searcher.trees, boxes[0]), score.axes[0], searcher.pair.sides[0].model
         has_a_closed_form = len(score.axes) == 1 and curve_of(model, score, axis) is not None
         self._room = 2 * whole.rounding(axis, axis) if has_a_closed_form else 0.0

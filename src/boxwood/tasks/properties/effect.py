@@ -21,6 +21,7 @@ from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.terms.pairs import TermPairSearcher
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import read_score
+from boxwood.tasks.properties.first_look import can_be_swept, effect_at_first_look, with_first_effect
 from boxwood.tasks.properties.nearness import Reach, nearness, read_reaches
 from boxwood.tasks.properties.parts import Part, Setting, Work
 from boxwood.tasks.properties.reading import changing_columns, name_of, target_classes, trees_on_domain
@@ -76,6 +77,12 @@ def largest_effect(
         )
         for c, its_score in zip(targets, scores, strict=True)
     ]
+    if len(changing) == 1 and not reaches and can_be_swept(loaded, region, changing[0]):
+        looks = (partial(effect_at_first_look, loaded, region, each, changing[0], BOUNDED) for each in scores)
+        work = [
+            each._replace(first_look=look, with_first_look=with_first_effect)
+            for each, look in zip(work, looks, strict=True)
+        ]
     return Effect(loaded, region, work, targets if len(targets) == 1 else ()).solve(options, export_to)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from boxwood.backends.base import Answer, Backend
+from boxwood.backends.base import TIME_LIMIT, Answer, Backend
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.importers import model_for_target
@@ -27,6 +27,7 @@ from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import Order, cell_ends, read_directions, read_tolerance
 from boxwood.tasks.properties.falls import Falls, falls_in_rows
+from boxwood.tasks.properties.first_look import can_be_swept, fall_at_first_look, with_first_fall
 from boxwood.tasks.properties.linked import is_linked, order_condition, solve_linked
 from boxwood.tasks.properties.parts import Part, Setting, Work
 from boxwood.tasks.properties.reading import refuse_export, target_classes, trees_on_domain
@@ -96,6 +97,9 @@ def verify_monotonicity(
             work.append(Work(name, [index], partial(solve_with_terms, scored, table, order), unreached))
         else:
             work.append(Work(name, [index], partial(_solve, scored, table, order, tolerance), unreached))
+            if isinstance(order, int) and can_be_swept(loaded, region, index):
+                look = partial(fall_at_first_look, loaded, region, scored, index, order, tolerance)
+                work[-1] = work[-1]._replace(first_look=look, with_first_look=with_first_fall)
     if tolerance:
         least = tolerance + squash_rounding(loaded, scored)
         work = [each._replace(solve=partial(_beyond_rounding, least, each.solve)) for each in work]
@@ -223,7 +227,13 @@ def _solve(score: Score, table: Table, order: Order, tolerance: float, setting: 
     assert isinstance(searcher, PairSearcher)
     line = Line(searcher, setting.changing[0], order)
     falls, points, reason, rounding = [], [], "", 0.0
+    # Once the verdict is known, half of the time is kept for the largest fall.
+    deadline = setting.attempts[-1].deadline
+    halfway = deadline.sooner(deadline.remaining() / 2)
     for step, (earlier, later) in enumerate(itertools.pairwise(range(len(line.cells)))):
+        if (halfway if falls and not tolerance else deadline).expired():
+            reason = TIME_LIMIT
+            break
 
         def ask(attempt: Attempt) -> Answer:
             nonlocal rounding

@@ -24,7 +24,7 @@ from boxwood.quiet import quietly
 from boxwood.region.region import Block, Region
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, Finished, Parts
 from boxwood.search import pair_searcher, searcher_for
-from boxwood.search.attempt import Attempt
+from boxwood.search.attempt import Attempt, Effort
 from boxwood.search.bracket import Bracket
 from boxwood.search.cross_check import agreed_answer, reconcile
 from boxwood.search.pairs.properties import PairProperty
@@ -40,6 +40,8 @@ from boxwood.tasks.properties.breaches import are_broken_on_every_platform
 
 _LEAVES_TRIED = 1_000_000
 """Rows x trees, in the look for a row of the table that is a witness itself."""
+_SECONDS_A_NODE = 2e-6
+"""About what it takes to build a model's pair and one difference of it, neither of which can be cut short."""
 
 
 @dataclass
@@ -157,6 +159,9 @@ class Work(NamedTuple):
     """On both inputs, in the pair's columns."""
     property_of: Callable[[Any], Property] | None = None
     """For a part that is one property: makes it of the model that is searched."""
+    first_look: Callable[[Deadline], Part | None] | None = None
+    """What can be said without the pair, which is slow to build. With no `reason`, it is final."""
+    with_first_look: Callable[[Part, Part], Part] = lambda searched, _: searched
 
 
 class PartJob:
@@ -176,33 +181,41 @@ class PartJob:
 
     def decide(self) -> Iterator[Ints]:
         self._solving.prepare()
+        self._solving = self._solving.after_preparation(len(self._block.rows))
         for position, index in enumerate(self._block.rows.tolist()):
-            started, (part, attempt) = clock.now(), self._solve(index)
+            started, (part, effort) = clock.now(), self._look_and_solve(index)
             if self._cancelled.is_set():
                 return
             self._records.answer[position], self._records.reason[position] = part, part.reason
-            self._records.charge(position, attempt.effort, clock.now() - started)
+            self._records.charge(position, effort, clock.now() - started)
             yield np.array([position])
 
     def replay(self, rows: Ints) -> Finished[Parts]:
         """Each witness was replayed when it was found."""
         return Finished(self._block.rows[rows], self._records.take(rows))
 
-    def _solve(self, index: int) -> tuple[Part, Attempt]:
+    def _look_and_solve(self, index: int) -> tuple[Part, Effort]:
+        work, solving = self._work[index], self._solving
+        turns = range(1, len(solving.backends) + 1)
+        deadlines = [Deadline(solving.timeout * turn, self._cancelled) for turn in turns]
+        if self._exports or work.first_look is None or (first := work.first_look(deadlines[0])) is None:
+            return self._solve(index, deadlines)
+        assert isinstance(self._model, TreeModel)
+        if not first.reason or deadlines[0].remaining() < _SECONDS_A_NODE * len(self._model.trees.column):
+            return first, Effort()
+        searched, effort = self._solve(index, deadlines)
+        return work.with_first_look(searched, first), effort
+
+    def _solve(self, index: int, deadlines: list[Deadline]) -> tuple[Part, Effort]:
         work, solving, table = self._work[index], self._solving, self._region.table
         searcher, block, changing = opened(self._model, self._region, work)
         exported: list[Any] | None = [] if self._exports else None
         if isinstance(searcher, PairSearcher | TermPairSearcher):
             searcher.exported = exported
-            searcher.trees.differences.keep_to(solving.timeout)
+            searcher.trees.differences.keep_to(deadlines[0].remaining())
         attempts = [
-            Attempt(
-                backend,
-                Deadline(solving.timeout * turn, self._cancelled),
-                solving.presolve,
-                theory=searcher.theory(0),
-            )
-            for turn, backend in enumerate(solving.backends, 1)
+            Attempt(backend, deadline, solving.presolve, theory=searcher.theory(0))
+            for backend, deadline in zip(solving.backends, deadlines, strict=True)
         ]
         rows = table.rows(slice(None)) if self._region.has_rows else None
         part = work.solve(
@@ -219,7 +232,7 @@ class PartJob:
                 *searcher.legend(query, shown),
             ]
             part.files.update(query_files(f"part{index}-query{number}", query, formats, comments))
-        return part, attempts[0]
+        return part, attempts[0].effort
 
 
 def opened(model: Model, region: Region, work: Work) -> tuple[Searcher, Block, list[int]]:

@@ -77,6 +77,7 @@ class ReasonJob:
 
     def decide(self) -> Iterator[Ints]:
         self._solving.prepare()
+        self._solving = self._solving.after_preparation(len(self._block.rows))
         step = min(_ROWS_IN_STEP, 1 + _VALUES_IN_STEP // len(self._owners))
         for start in range(0, len(self._block.rows), step):
             rows = np.arange(start, min(start + step, len(self._block.rows)))

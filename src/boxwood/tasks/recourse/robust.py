@@ -68,7 +68,11 @@ class RobustJob:
     ) -> None:
         assert isinstance(asked.model, TreeModel)
         self._model, self._asked, self._surroundings, self._metric = asked.model, asked, surroundings, metric
-        self._solving, self._block, self._cancelled = solving, block, cancelled
+        self._solving, self._block, self._cancelled = (
+            solving.after_preparation(len(block.rows)),
+            block,
+            cancelled,
+        )
         searcher = searcher_for(asked.model, block, asked)
         self._contest, self._tolerance = (
             searcher.contest,
