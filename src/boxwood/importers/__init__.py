@@ -26,7 +26,7 @@ from boxwood.importers.derived_columns import (
 )
 from boxwood.importers.files import ModelFile, read_model_file
 from boxwood.importers.forms import require_trees
-from boxwood.importers.hints import Hints
+from boxwood.importers.hints import FurtherValues, Hints
 from boxwood.importers.objects import import_object
 from boxwood.importers.outputs import SeveralOutputsError, read_target
 from boxwood.importers.thresholds import read_cuts, with_stated_threshold
@@ -204,14 +204,32 @@ def model_for_target(source: Any, table: Any, target: Any) -> tuple[Any, Any]:
 def _for_table(model: Model, table: Any) -> Model:
     if model.with_table and table is not None:
         if model.habits.depends_on_table:
-            return model.with_table(table)
-        if (form := _form_of(table, model)) != (model.narrow_dtypes, model.habits.sparse_rows == "required"):
+            if not _has_nothing_new(table, model):
+                return model.with_table(table)
+        elif (form := _form_of(table, model)) != (
+            model.narrow_dtypes,
+            model.habits.sparse_rows == "required",
+        ):
             if form not in model.remembered:
                 model.remembered[form] = model.with_table(table)
             model = model.remembered[form]
     if model.users_object is not None:
         check_unchanged(model)
     return model
+
+
+def _has_nothing_new(table: Any, model: Model) -> bool:
+    """Whether the model learns only the names of its hashed categories from tables, and knows this one's."""
+    coded = {index: column for index, column in enumerate(model.columns) if column.categories is not None}
+    is_plain = model.habits.sparse_rows == "allowed" and not model.habits.computes_in_input_precision
+    if isinstance(table, FurtherValues) or not (is_plain and all(c.recognises for c in coded.values())):
+        return False
+    shown = Hints(tables=(table,))
+    return all(
+        {(type(v), v) for v in shown.categories(column.name, index)}
+        <= {(type(v), v) for v in column.categories or ()}
+        for index, column in coded.items()
+    )
 
 
 def _form_of(table: Any, model: Model) -> tuple[tuple[tuple[int, str], ...], bool]:

@@ -81,7 +81,10 @@ def with_categories_of(model: Model, table: Table, asked: Asked) -> Model:
     }
     for index, values in asked.items():
         refuse_strangers(values, table.columns[index], f"column {table.names[index]!r}")
-    return model.with_table(ListedCategories(named))
+    # Only the latest is kept, since each is a whole model.
+    if model.remembered.get("free", (None,))[0] != (key := repr(named)):
+        model.remembered["free"] = key, model.with_table(ListedCategories(named))
+    return model.remembered["free"][1]  # type: ignore[no-any-return]
 
 
 def region_around(

@@ -20,6 +20,7 @@ from boxwood.search.pairs.queries import PairBox
 from boxwood.search.pairs.searcher import PairSearcher
 from boxwood.search.refinement import Refinement
 from boxwood.search.trees.highest import HighestMargin
+from boxwood.search.turns import in_turns
 
 _MOST_NEAR_TIES, _FEW_BOXES = 16, 4
 _FINEST, _COARSEST = 1e-9, 1e-3
@@ -75,10 +76,11 @@ def rise_beyond(
     """Return a point in any of the boxes at which the score rises by more than the amount."""
     rises = ScoreRises(searcher.pair, score, float(np.nextafter(amount, np.inf)))
     outcome = Answer(Status.NONE)
-    for done, box in enumerate(boxes):
-        if attempt.deadline.expired():
-            return Answer(Status.UNKNOWN, reason=TIME_LIMIT)
-        answer = searcher.breaking(box, rises, attempt.share(1 / min(len(boxes) - done, 4)))
+
+    def ask(box: Box, share: float) -> Answer:
+        return searcher.breaking(box, rises, attempt.share(share))
+
+    for _, answer in in_turns(boxes, ask, attempt.deadline, 4):
         if answer.point is not None:
             return answer
         outcome = answer if answer.status is Status.UNKNOWN else outcome

@@ -22,11 +22,12 @@ from boxwood.search.pairs.queries import Conditions, PairBox, PairTrees
 from boxwood.search.refinement import Refinement
 from boxwood.search.searcher import Budget
 from boxwood.search.trees.searcher import TreeSearcher
+from boxwood.search.turns import in_turns
 
 _FEW_POINTS = 4096
 _CASES_KEPT = 12
 _MOST_IN_DOUBT = 32
-_TURNS = (0.02, 0.2, np.inf)
+_SHORT_TURNS = (0.02, 0.2)
 """Seconds for each case."""
 _ONLY_NEAR_TIES = "the models can differ only at a near-tie, which depends on the order in which threads add"
 
@@ -101,25 +102,29 @@ class PairSearcher(TreeSearcher):
             self.exported += [
                 query for found in map(conditions, cases) if found and (query := _joined(found))
             ]
-        turns = _TURNS if attempt.incomplete() and self.property.is_tight else (np.inf,)
-        for seconds, case in itertools.product(turns, cases):
-            if case not in waiting:
-                continue
-            if attempt.deadline.expired():  # even making a case's queries takes time
-                answer = Answer(Status.UNKNOWN, reason=TIME_LIMIT)
-            elif (root := conditions(case)) is None or (
+        has_looked = set[int]()
+
+        def ask(case: int, share: float, seconds: float = np.inf) -> Answer:
+            if (root := conditions(case)) is None or (
                 attempt.presolve and any(side.bound() < 0 for side in root.sides)
             ):
-                answer = Answer(Status.NONE)
-            elif seconds == turns[0] and (point := self._first_flip(root, goal, attempt)) is not None:
-                answer = Answer(Status.FOUND, point)
-            else:
-                share = attempt.share(1 / (len(waiting) - waiting.index(case)))
-                turn = replace(share, deadline=share.deadline.sooner(seconds))
-                answer = self._branch(whole, root, goal, case, turn)
-            if answer.reason != TIME_LIMIT or seconds == np.inf:
-                waiting.remove(case)
-                yield case, answer
+                return Answer(Status.NONE)
+            if case not in has_looked and (point := self._first_flip(root, goal, attempt)) is not None:
+                return Answer(Status.FOUND, point)
+            has_looked.add(case)
+            turn = attempt.share(share)
+            return self._branch(
+                whole, root, goal, case, replace(turn, deadline=turn.deadline.sooner(seconds))
+            )
+
+        turns = _SHORT_TURNS if attempt.incomplete() and self.property.is_tight else ()
+        for seconds, case in itertools.product(turns, cases):
+            if case in waiting and not attempt.deadline.expired():  # even making its queries takes time
+                answer = ask(case, 1 / (len(waiting) - waiting.index(case)), seconds)
+                if answer.reason != TIME_LIMIT:
+                    waiting.remove(case)
+                    yield case, answer
+        yield from in_turns(waiting, ask, attempt.deadline, len(waiting))
 
     def _first_flip(self, conditions: Conditions, goal: Goal, attempt: Attempt) -> Ints | None:
         """A climb on the sides alone often finds one, in less time than it takes to make their difference."""

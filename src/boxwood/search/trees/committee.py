@@ -15,10 +15,12 @@ from boxwood.arrays import Array, Floats, Ints
 from boxwood.backends.base import TIME_LIMIT, Answer, Status, capability
 from boxwood.model.decision import Decision
 from boxwood.model.ensemble import RankedEnsemble
+from boxwood.model.responses import Response
 from boxwood.model.score import Score
 from boxwood.model.tree_model import TreeModel
 from boxwood.query.box import Box, Margin
 from boxwood.query.trees.committee import CommitteeQuery, Curves
+from boxwood.query.trees.margins import IntegerMargins
 from boxwood.query.trees.query import TreeQuery, all_of
 from boxwood.query.trees.relaxation import SLACK, Ranges, Relaxation, SumBounds
 from boxwood.region.region import Block
@@ -80,19 +82,11 @@ class CommitteeSearcher(TreeSearcher):
         return CommitteeQuery.of(members, curves, lead - SLACK, _SURE_WIN)
 
     def _curves(self, margin: Margin) -> Curves | None:
-        """Return the members' curves, if each is a continuous function of one sum alone."""
-        decision, margins = self._decision(margin), self.pruner.margins
+        decision = self._decision(margin)
         weights = decision.condition(margin.minus, margin.plus)[0]
         known = _CURVES.setdefault(self.ensemble, {})
         if (key := (decision.response, weights.tobytes())) not in known:
-            terms = decision.response.terms(weights, *margins.extremes[:, None])
-            known[key] = None
-            if len(weights) == 2 and terms and all(t.jump is None and t.plus != t.minus for t in terms):
-                low, high = np.pad(margins.extremes, ((0, 0), (0, 1)))
-                plus, minus = np.array([term[:2] for term in terms]).T
-                known[key] = Curves.above(
-                    terms, low[plus] - high[minus], high[plus] - low[minus], margins.scaling.scale
-                )
+            known[key] = _curves_of(decision.response, weights, self.pruner.margins)
         return known[key]
 
     def _trees_that_decide(self, margin: Margin) -> slice:
@@ -176,6 +170,20 @@ class CommitteeSearcher(TreeSearcher):
             return []
         boxes = self.pruner.halves(node.sums.box, point, anchor)
         return [node._replace(sums=SumBounds(self.pruner, half)) for half in boxes]
+
+
+def _curves_of(response: Response, weights: Floats, margins: IntegerMargins) -> Curves | None:
+    """Return the curves that add up to `values @ weights`, if each is continuous in one sum alone."""
+    terms = response.terms(weights, *margins.extremes[:, None])
+    if (
+        len(weights) != 2
+        or not terms
+        or any(term.jump is not None or term.plus == term.minus for term in terms)
+    ):
+        return None
+    low, high = np.pad(margins.extremes, ((0, 0), (0, 1)))
+    plus, minus = np.array([term[:2] for term in terms]).T
+    return Curves.above(terms, low[plus] - high[minus], high[plus] - low[minus], margins.scaling.scale)
 
 
 def _differences(relaxation: Relaxation, sums: Floats) -> Floats:

@@ -103,7 +103,7 @@ def _with_the_larger(size: str, searched: Part, first: Part) -> Part:
 def _largest_rise(
     model: TreeModel, region: Region, score: Score, column: int, way: int, least: float, deadline: Deadline
 ) -> Rise | None:
-    """Return the largest above `least` that a sweep shows, as the column goes up (1), down (-1) or either (0)."""
+    """Return a sweep's largest above `least`, as the column goes up (1), down (-1) or either way (0)."""
     deadline = deadline.sooner(min(_MOST_SECONDS, _SHARE_OF_THE_TIME * deadline.remaining()))
     block, values, best = region.block(np.zeros(1, np.intp)), _values_along(model, region, column), None
     rows = np.unique(np.linspace(0, len(region) - 1, _MOST_ROWS).astype(np.intp))
@@ -117,7 +117,9 @@ def _largest_rise(
         line, start, end = np.unravel_index(rises.argmax(), rises.shape)
         if best is None or rises[line, start, end] > best.size:
             row = int(part[line]) if region.has_rows else None
-            best = Rise(float(rises[line, start, end]), lines[line * len(values) + start], values[end], row)
+            best = Rise(
+                float(rises[line, start, end]), lines[line * len(values) + start], float(values[end]), row
+            )
         if deadline.expired():
             break
     if best is None:

@@ -1,6 +1,5 @@
 """Does the score ever move the wrong way along a column?"""
 
-import itertools
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
@@ -24,6 +23,7 @@ from boxwood.search.pairs.properties import (
 )
 from boxwood.search.pairs.rises import any_rise, rise_at, rise_beyond
 from boxwood.search.pairs.searcher import PairSearcher
+from boxwood.search.turns import in_turns
 from boxwood.tasks.options import Options
 from boxwood.tasks.properties.directions import Order, cell_ends, read_directions, read_tolerance
 from boxwood.tasks.properties.falls import Falls, falls_in_rows
@@ -34,7 +34,7 @@ from boxwood.tasks.properties.reading import refuse_export, target_classes, tree
 from boxwood.tasks.properties.result import PropertyResult
 from boxwood.tasks.properties.terms import solve_with_terms
 
-_MOST_SHOWN = 5
+_MOST_SHOWN, _MOST_SHARING = 5, 8
 _POINTS_ON_A_LINE = 400
 
 
@@ -226,27 +226,28 @@ def _solve(score: Score, table: Table, order: Order, tolerance: float, setting: 
     searcher = setting.searcher
     assert isinstance(searcher, PairSearcher)
     line = Line(searcher, setting.changing[0], order)
-    falls, points, reason, rounding = [], [], "", 0.0
-    # Once the verdict is known, half of the time is kept for the largest fall.
+    falls, points, reason, rounding = list[int](), [], "", 0.0
     deadline = setting.attempts[-1].deadline
     halfway = deadline.sooner(deadline.remaining() / 2)
-    for step, (earlier, later) in enumerate(itertools.pairwise(range(len(line.cells)))):
-        if (halfway if falls and not tolerance else deadline).expired():
-            reason = TIME_LIMIT
-            break
 
+    def ask_about(step: int, share: float) -> Answer:
         def ask(attempt: Attempt) -> Answer:
             nonlocal rounding
-            share = attempt.share(1 / min(len(line.cells) - 1 - step, 8))  # noqa: B023
-            answer, fall = any_rise(searcher, line.box(later, earlier), score, share)  # noqa: B023
+            answer, fall = any_rise(searcher, line.box(step + 1, step), score, attempt.share(share))
             rounding = max(rounding, fall)
             return answer
 
-        answer = setting.decide(ask)
+        return setting.decide(ask)
+
+    for step, answer in in_turns(range(len(line.cells) - 1), ask_about, deadline, _MOST_SHARING):
         reason = reason or answer.reason
         if answer.point is not None:
             falls.append(step)
             points.append(answer.point)
+        if falls and not tolerance and halfway.expired():  # the other half is for the largest fall
+            reason = TIME_LIMIT
+            break
+    falls.sort()
     details = {
         "largest_fall": 0.0,
         "at_most": np.nan if reason else rounding,

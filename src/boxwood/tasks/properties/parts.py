@@ -40,6 +40,8 @@ from boxwood.tasks.properties.breaches import are_broken_on_every_platform
 
 _LEAVES_TRIED = 1_000_000
 """Rows x trees, in the look for a row of the table that is a witness itself."""
+_TOO_SHORT = "time limit too short to start a search of this model"
+_SECONDS_TO_SPARE = 0.1
 _SECONDS_A_NODE = 2e-6
 """About what it takes to build a model's pair and one difference of it, neither of which can be cut short."""
 
@@ -198,13 +200,16 @@ class PartJob:
         work, solving = self._work[index], self._solving
         turns = range(1, len(solving.backends) + 1)
         deadlines = [Deadline(solving.timeout * turn, self._cancelled) for turn in turns]
-        if self._exports or work.first_look is None or (first := work.first_look(deadlines[0])) is None:
-            return self._solve(index, deadlines)
-        assert isinstance(self._model, TreeModel)
-        if not first.reason or deadlines[0].remaining() < _SECONDS_A_NODE * len(self._model.trees.column):
+        first = None if self._exports or work.first_look is None else work.first_look(deadlines[0])
+        if first is not None and not first.reason:
             return first, Effort()
+        if work.changing and isinstance(self._model, TreeModel) and not self._exports:
+            # With nothing to show yet, the pair alone is worth building: a climb on it may find a witness.
+            needed = _SECONDS_A_NODE * len(self._model.trees.column) / (2 if first is None else 1)
+            if deadlines[0].remaining() < needed and needed > _SECONDS_TO_SPARE:
+                return replace(first or work.unreached, reason=_TOO_SHORT), Effort()
         searched, effort = self._solve(index, deadlines)
-        return work.with_first_look(searched, first), effort
+        return searched if first is None else work.with_first_look(searched, first), effort
 
     def _solve(self, index: int, deadlines: list[Deadline]) -> tuple[Part, Effort]:
         work, solving, table = self._work[index], self._solving, self._region.table
