@@ -3,7 +3,8 @@
 from typing import Any
 
 from boxwood.data.containers import Container, unpack
-from boxwood.data.tables import Table, read_table
+from boxwood.data.reading import read_table
+from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits

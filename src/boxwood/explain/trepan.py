@@ -10,7 +10,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from boxwood.arrays import Array, Floats, Ints
-from boxwood.data.tables import Table, read_table
+from boxwood.data.reading import read_table
+from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.explain.any_table import read_without_a_model
 from boxwood.explain.growth import Grower, merge_agreeing

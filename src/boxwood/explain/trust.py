@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from boxwood.arrays import Array, Bools, Floats, Ints
 from boxwood.data.containers import unpack
-from boxwood.data.tables import read_labels, read_table
+from boxwood.data.reading import read_labels, read_table
 from boxwood.errors import InputError
 from boxwood.model.columns import Column, numeric_columns
 from boxwood.model.model import InputHabits

@@ -14,7 +14,8 @@ from boxwood.data.derived_values import (
     refuse_rounded_columns,
 )
 from boxwood.data.names import Names, is_mapping, is_per_column, listing
-from boxwood.data.tables import Table, read_table
+from boxwood.data.reading import read_table
+from boxwood.data.tables import Table
 from boxwood.data.traits import traits_of
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
@@ -22,6 +23,7 @@ from boxwood.model.columns import Column, loose_name, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.model.polars_frames import to_polars
 from boxwood.model.tree_model import TreeModel
+from boxwood.region.boxes import around_rows, check_whole
 from boxwood.region.categories import Coder, named_categories, refuse_strangers
 from boxwood.region.choices import Choices, basic_choices, read_groups
 from boxwood.region.constraints import check_rows, refuse_other_orders, with_constrained_columns
@@ -29,7 +31,7 @@ from boxwood.region.numbers import listed, numbers_in
 from boxwood.region.options import Columns, Moves, checked
 from boxwood.region.perturbation import Perturbation, read_limits
 from boxwood.region.reading import check_on_the_model, read_rows, with_categories_of
-from boxwood.region.region import Region, around_rows, check_whole
+from boxwood.region.region import Region
 from boxwood.region.relations import refuse_unstated_relations
 from boxwood.region.values import ValueSet, read_value_set
 

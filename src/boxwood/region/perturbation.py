@@ -9,7 +9,8 @@ import numpy as np
 
 from boxwood.arrays import Bools, Floats
 from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
-from boxwood.data.tables import Table, read_table
+from boxwood.data.reading import read_table
+from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
 from boxwood.quiet import quietly

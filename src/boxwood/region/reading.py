@@ -17,7 +17,8 @@ from boxwood.data.as_given import check_derived_alone, check_reading
 from boxwood.data.containers import unpack
 from boxwood.data.derived_values import check_derived_values, refuse_misspelt_texts, refuse_rounded_columns
 from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
-from boxwood.data.tables import Table, read_labels, read_table
+from boxwood.data.reading import read_labels, read_table
+from boxwood.data.tables import Table
 from boxwood.data.traits import traits_of
 from boxwood.errors import InputError, ModelError
 from boxwood.importers import load_model, model_for_table
@@ -27,12 +28,13 @@ from boxwood.model.columns import Unseen
 from boxwood.model.model import Model
 from boxwood.model.tree_model import TreeModel
 from boxwood.region import remembered
+from boxwood.region.boxes import around_rows, between_bounds
 from boxwood.region.categories import named_categories, refuse_strangers
 from boxwood.region.choices import Asked, booleans_with_gaps, read_asked, read_choices, read_free, read_groups
 from boxwood.region.constraints import check_rows, with_constrained_columns
 from boxwood.region.options import Moves, checked
 from boxwood.region.perturbation import ONE_UNIT, Perturbation
-from boxwood.region.region import Region, around_rows, between_bounds
+from boxwood.region.region import Region
 from boxwood.region.relations import refuse_unstated_relations
 
 _NORMS = {"inf": np.inf, "0": 0.0, "1": 1.0, "2": 2.0}

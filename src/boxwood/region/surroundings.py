@@ -8,10 +8,11 @@ import numpy as np
 from boxwood.data.names import is_per_column, split_shares
 from boxwood.errors import InputError
 from boxwood.model.model import InputHabits
+from boxwood.region.boxes import around_rows
 from boxwood.region.choices import basic_choices
 from boxwood.region.options import Moves
 from boxwood.region.perturbation import Perturbation
-from boxwood.region.region import Region, around_rows
+from boxwood.region.region import Region
 
 _OUTWARDS = 1 + 1e-11
 """An example's box ends just at a threshold, which `0.97 * x` and `x - 0.03 * x` may round either side of."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats, Ints
 from boxwood.data.names import listing, split_shares
-from boxwood.data.tables import read_labels
+from boxwood.data.reading import read_labels
 from boxwood.errors import InputError
 from boxwood.importers.forms import for_probabilities
 from boxwood.model.columns import Unseen

@@ -7,15 +7,16 @@ from scipy import sparse
 
 from boxwood.data.containers import unpack
 from boxwood.data.names import is_per_column, split_shares
-from boxwood.data.tables import Table, read_table
+from boxwood.data.reading import read_table
+from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.model.columns import Column
 from boxwood.model.model import InputHabits
+from boxwood.region.boxes import around_rows
 from boxwood.region.choices import basic_choices
 from boxwood.region.options import Moves, checked, options_for
 from boxwood.region.perturbation import Perturbation
 from boxwood.region.reading import read_rows
-from boxwood.region.region import around_rows
 
 
 def boxes_around(X: Any, *, epsilon: Any, model: Any = None, **moves: Unpack[Moves]) -> tuple[Any, Any]:

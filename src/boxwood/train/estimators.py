@@ -14,15 +14,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boxwood.arrays import Array, Floats
-from boxwood.data.tables import read_table
+from boxwood.data.reading import read_table
 from boxwood.errors import InputError
 from boxwood.model.columns import numeric_columns
 from boxwood.model.model import InputHabits
 from boxwood.model.trees import LEAF
+from boxwood.region.boxes import around_rows
 from boxwood.region.choices import basic_choices
 from boxwood.region.options import checked
 from boxwood.region.perturbation import Perturbation
-from boxwood.region.region import Region, around_rows
+from boxwood.region.region import Region
 from boxwood.run.progress import ProgressBar
 from boxwood.train.bins import MAX_BINS, Sample, bin_boxes
 from boxwood.train.growth import Limits, grow

@@ -120,7 +120,9 @@ def thresholds_on(model: Model, column: int) -> Floats:
 def cell_ends(model: Model, column: int) -> Floats:
     """The numbers on both sides of each threshold on a column."""
     tops, around_doubt = thresholds_on(model, column), model.columns[column].around_doubt
-    return np.concatenate([around_doubt(tops)[0], around_doubt(np.nextafter(tops, np.inf))[1]])
+    with np.errstate(over="ignore"):  # a threshold can be the largest float
+        bottoms = np.nextafter(tops, np.inf)
+    return np.concatenate([around_doubt(tops)[0], around_doubt(bottoms)[1]])
 
 
 def with_values_between(values: Floats) -> Floats:
