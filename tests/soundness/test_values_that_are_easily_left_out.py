@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 from category_encoders import HashingEncoder, TargetEncoder
 from feature_engine.imputation import AddMissingIndicator
+from interpret.glassbox import ExplainableBoostingClassifier
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.impute import SimpleImputer
@@ -16,6 +18,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 from zoo import catboost, lgbm, xgb
 
 import boxwood as bw
@@ -280,3 +283,74 @@ def test_a_step_before_lightgbm_is_held_to_its_formula_under_a_name_with_a_space
     bw.load_model(model, derived={"Debt ratio": "Debt / (`Net income` + 1e-6)"})
     with pytest.raises(bw.BoxwoodError, match="must say just what the step adds"):
         bw.load_model(model, derived={"Debt ratio": "Debt / `Net income`"})
+
+
+def test_a_loaded_dump_is_matched_to_the_names_of_each_table(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=["f1", "f2", "f3"])
+    booster = XGBClassifier(n_estimators=5, max_depth=2, base_score=0.5, n_jobs=1).fit(X, X.f1 > 0)
+    booster.get_booster().dump_model(tmp_path / "dump.json", dump_format="json")
+    model = bw.load_model(tmp_path / "dump.json", base_score=0.5, n_classes=2, plain_trees=True)
+    row = pd.DataFrame([[0.05, 2.0, 2.0]], columns=X.columns)
+    assert bw.verify(model, row, epsilon=0.5).verdicts[0] == "violated"
+    assert bw.verify_invariance(model, ["f1"], domain=X).verdict == "violated"
+
+
+def test_a_loaded_ebm_takes_two_numbers_as_categories_where_the_table_does():
+    X = pd.DataFrame({"flag": pd.Categorical([1, 3] * 50), "x": np.arange(100.0)})
+    ebm = ExplainableBoostingClassifier(outer_bags=1, interactions=0, max_rounds=50, n_jobs=1)
+    found = bw.verify_invariance(bw.load_model(ebm.fit(X, X.flag == 3)), ["flag"], domain=X)
+    assert found.verdict == "violated" and set(found.witness.flag) == {1, 3}
+
+
+def test_a_widened_range_says_that_it_leaves_out_a_sparse_zero():
+    counts = np.random.default_rng(0).integers(0, 10, (500, 2)).astype(float)
+    rows = sparse.csr_matrix(counts)
+    booster = XGBClassifier(n_estimators=10, n_jobs=1).fit(rows, (counts[:, 0] < 5) & (counts[:, 0] != 0))
+    row = rows[np.flatnonzero(counts[:, 0] == 2)[:1]]
+    assert bw.sufficient_reasons(booster, row, domain=rows, widen=True).text(0).endswith("and not 0")
+
+
+def test_linear_models_that_read_different_numbers_of_columns_are_compared():
+    X = pd.DataFrame(np.indices((4, 4, 4)).reshape(3, -1).T, columns=["debt", "income", "age"], dtype=float)
+    y, fewer = X.debt - X.income + X.age > 1, X[["debt", "income"]]
+    old, new = LogisticRegression().fit(fewer, y), LogisticRegression().fit(X, y)
+    on_the_grid = np.abs(old.predict_proba(fewer) - new.predict_proba(X)).max()
+    assert bw.largest_difference(old, new, domain=X, timeout=5).upper >= on_the_grid - 1e-9
+    assert bw.verify_agreement(old, new, domain=X).verdict == "violated"
+
+
+def encoded_tree(column, X, y):
+    step = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), [column]), remainder="passthrough"
+    )
+    return make_pipeline(step, tree()).fit(X, y)
+
+
+def test_one_range_for_all_columns_is_refused_beside_encoded_numbers():
+    X = pd.DataFrame({"code": [0, 2, 10] * 5, "x": 1.0})
+    with pytest.raises(bw.InputError, match="give `domain` by column"):
+        bw.verify_monotonicity(encoded_tree("code", X, X.code == 10), {"code": "up"}, domain=(0, 12))
+
+
+def test_a_category_outside_the_order_is_no_room_to_move():
+    X = pd.DataFrame({"grade": [*"uvw"] * 5, "x": 1.0})
+    model, rows = encoded_tree("grade", X, X.grade == "u"), X[:2]
+    result = bw.verify_monotonicity(model, {"grade": ["u", "v"]}, domain={"grade": ["v", "w"]}, rows=rows)
+    assert result.unmoved.tolist() == [False, True]
+
+
+def test_naming_a_dropped_column_leaves_held_rows_counted_apart():
+    X = pd.DataFrame({"a": np.arange(11.0), "b": 9.0, "dropped": 1.0})
+    model = make_pipeline(make_column_transformer(("passthrough", ["a", "b"])), tree()).fit(X, X.a < 3)
+    rows = pd.DataFrame({"a": 2.0, "b": [2.0, 9.0], "dropped": 1.0})
+    result = bw.verify(
+        model, rows, epsilon={"a": 4, "dropped": 1}, direction={"a": "up"}, constraints=["a <= b"]
+    )
+    assert result.unmoved.tolist() == [True, False]
+
+
+def test_ranges_given_as_an_array_are_not_taken_for_a_domain_of_one_point():
+    X = np.indices((11, 11)).reshape(2, -1).T.astype(float)
+    old, new = tree().fit(X, X[:, 0] < 3), tree().fit(X, X[:, 0] < 5)
+    with pytest.raises(bw.InputError, match="are the same"):
+        bw.verify_agreement(old, new, domain=np.array([[0, 10], [0, 10]]))

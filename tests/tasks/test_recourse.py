@@ -283,3 +283,25 @@ def test_a_share_holds_however_its_end_is_worked_out(share):
         model = HistGradientBoostingClassifier(max_iter=5).fit(X, X.income > cut)
         advice = bw.minimal_adversarial(model, X[:1], robust_to=f"{100 * share:g}%").examples
         assert model.predict(advice * (1 - share))[0] and model.predict(advice - share * advice)[0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "columns"), [("(income - debt) / income", ["income"]), ("debt / income", ["income", "debt"])]
+)
+def test_going_further_stops_short_of_infinity_where_a_ratio_is_a_gap(formula, columns):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"income": rng.uniform(20, 300, 600).round(1), "debt": rng.uniform(0, 100, 600).round(1)}
+    )
+    booster = HistGradientBoostingClassifier(max_iter=20, max_depth=1)
+    booster.fit(X.assign(ratio=X.eval(formula)), X.debt / X.income < 0.25)
+    found = bw.minimal_adversarial(
+        bw.load_model(booster, derived={"ratio": formula}),
+        pd.DataFrame({"income": [100.0], "debt": [40.0]}),
+        norm=1,
+        robust_to=dict.fromkeys(columns, "inf"),
+        step=1,
+        direction={"income": "up", "debt": "down"},
+        clip=(0, 500),
+    )
+    assert found.lower[0] == found.upper[0] == 16

@@ -221,7 +221,7 @@ def _for_table(model: Model, table: Any) -> Model:
 def _has_nothing_new(table: Any, model: Model) -> bool:
     """Whether the model learns only the names of its hashed categories from tables, and knows this one's."""
     coded = {index: column for index, column in enumerate(model.columns) if column.categories is not None}
-    is_plain = model.habits.sparse_rows == "allowed" and not model.habits.computes_in_input_precision
+    is_plain = model.habits.learns_only_category_names and model.habits.sparse_rows == "allowed"
     if isinstance(table, FurtherValues) or not (is_plain and all(c.recognises for c in coded.values())):
         return False
     shown = Hints(tables=(table,))

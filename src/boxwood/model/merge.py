@@ -196,6 +196,7 @@ def _all_take(value: Any, columns: Sequence[Column]) -> bool:
 
 def _common_habits(models: Sequence[TreeModel]) -> InputHabits:
     each = {field.name: {getattr(m.habits, field.name) for m in models} for field in fields(InputHabits)}
+    each["learns_only_category_names"] = {False}
     if len(each["absent_is_missing"]) > 1:
         each["absent_is_missing"] = {None}
     if "refused" in each["sparse_rows"]:

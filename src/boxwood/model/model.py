@@ -57,6 +57,8 @@ class InputHabits:
     sparse_rows_need_no_gaps: bool = False
     depends_on_table: bool = False
     """The import took something from the user's table, so it must be redone for another."""
+    learns_only_category_names: bool = False
+    """All that it took from the table is the names of hashed categories. True of CatBoost on its own."""
     computes_in_input_precision: bool = False
     """float32 columns are scaled in float32, so the import has to know which those are."""
     casts_integer_arrays_to_float32: bool = False

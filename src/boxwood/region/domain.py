@@ -19,7 +19,7 @@ from boxwood.data.tables import Table
 from boxwood.data.traits import traits_of
 from boxwood.errors import InputError
 from boxwood.importers import model_for_table
-from boxwood.model.columns import Column, loose_name, numpy_dtype_of
+from boxwood.model.columns import Column, are_plain_numbers, loose_name, numpy_dtype_of
 from boxwood.model.model import Model
 from boxwood.model.polars_frames import to_polars
 from boxwood.model.tree_model import TreeModel
@@ -107,7 +107,12 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
     if data is not None:
         _check_beside(data, given)
         refuse_unstated_relations(model, data, region)
-    return model, replace(region, is_domain=True, has_rows=is_table(domain))
+    region = replace(region, is_domain=True, has_rows=is_table(domain))
+    if is_table(domain) and len(region) > 1 and not region.block(np.zeros(1, np.intp)).has_room().any():
+        raise InputError(
+            "all rows of the table given as `domain` are the same; give ranges by column instead"
+        )
+    return model, region
 
 
 def rows_in_domain(
@@ -130,6 +135,12 @@ def rows_in_domain(
     table.refuse_held(table.given & is_moving)
     sets = {} if is_table(domain) else _read_sets(domain, table.names, table.movable, given)
     coded = np.flatnonzero(is_moving & table.categorical).tolist()
+    if not (domain is None or is_table(domain) or is_mapping(domain)):
+        table.names.refuse(
+            table.marked(i for i in coded if i not in sets and _are_numbers(table.columns[i])),
+            "the model takes its numbers as categories, which one range for all columns may not be meant "
+            "for; give `domain` by column",
+        )
     if (ready := with_categories_of(model, table, {index: sets.get(index) for index in coded})) is model:
         check_on_the_model(model, table, None, most)
     else:
@@ -188,6 +199,11 @@ def _check_beside(table: Table, moves: Moves) -> None:
     """What is stated about the inputs must hold in each of the tables, and not only in the rows."""
     check_derived_values(table)
     check_whole(table, basic_choices(table, moves).whole)
+
+
+def _are_numbers(column: Column) -> bool:
+    known = [value for value in column.categories or () if not pd.isna(value)]
+    return bool(known) and are_plain_numbers(known)
 
 
 def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> dict[int, ValueSet]:

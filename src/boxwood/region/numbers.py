@@ -57,7 +57,9 @@ def numbers_in(
     if len(intervals) == 1:
         return Numbers(intervals, intervals[0], is_listed=False)
     if not isinstance(model, TreeModel) or (grid is not None and grid.has_step.any()):
-        raise InputError(f"{where}: with a network or a `step`, give one range, or only values")
+        raise InputError(
+            f"{where}: with a network, a linear model or a `step`, give one range, or only values"
+        )
     return listed(model, index, intervals, is_whole)
 
 

@@ -229,6 +229,7 @@ def _unread_columns_named(table: Table, epsilon: Any, moves: Moves) -> frozenset
     is_named = table.names.spread(amounts, "epsilon", default=0.0) > 0
     for option in ("free", "may_blank", "may_fill"):
         is_named |= table.marked(read_asked(table, moves.get(option), option))
+    is_named &= ~table.names.mask(moves.get("fixed"), "fixed")
     return frozenset(np.flatnonzero(is_named & table.ignored).tolist())
 
 

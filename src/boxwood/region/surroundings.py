@@ -16,6 +16,8 @@ from boxwood.region.region import Region
 
 _OUTWARDS = 1 + 1e-11
 """An example's box ends just at a threshold, which `0.97 * x` and `x - 0.03 * x` may round either side of."""
+_FURTHEST = 1e38
+"""Where `"inf"` ends. Nobody reaches infinity, where a ratio is a gap and a split may go as for one."""
 
 
 def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Region:
@@ -44,4 +46,9 @@ def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Re
     if not (down + up).any():
         raise InputError("robust_to lets nothing move; give a column of numbers an amount, or leave it out")
     choices = replace(basic_choices(table, Moves()), whole=advice.choices.whole)
-    return around_rows(table, replace(reach, down=down, up=up, left_out=()), choices)
+    floor = np.where(np.isinf(down), np.maximum(reach.floor, -_FURTHEST), reach.floor)
+    ceiling = np.where(np.isinf(up), np.minimum(reach.ceiling, _FURTHEST), reach.ceiling)
+    reach = replace(
+        reach, down=down, up=up, floor=floor, ceiling=ceiling, may_start_outside=True, left_out=()
+    )
+    return around_rows(table, reach, choices)

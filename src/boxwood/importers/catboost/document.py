@@ -156,7 +156,8 @@ def import_document(document: Any, hints: Hints, kind: str = "CatBoost model") -
     else:
         raise ModelError(f"the CatBoost loss {loss} is not supported")
     classes = None if scoring.rule is None else _read_classes(info, max(2, width))
-    habits = InputHabits(depends_on_table=bool(features.get("categorical_features")))
+    has_categories = bool(features.get("categorical_features"))
+    habits = InputHabits(depends_on_table=has_categories, learns_only_category_names=has_categories)
     columns, derived = splits.columns, splits.statistics.derived() if splits.has_categories else None
     notes = (_CUSTOM_NOTE,) if loss == _CUSTOM and kind != "CatBoostRegressor" else ()
     return output.finish(

@@ -22,16 +22,18 @@ def require_room(model: Model, region: Region, is_named: Bools) -> None:
 
 def pinned_rows(model: Model, region: Region, *, one_at_a_time: bool = False) -> Bools:
     """Return the rows in which something could move, but for the constraints."""
-    if region.is_domain or region.moves_unread or not (region.choices.constraints and len(region)):
+    if region.is_domain or not (region.choices.constraints and len(region)):
         return np.zeros(len(region), dtype=bool)
-    pinned = []
+    pinned, can_any_move = [], False
     for block in region.blocks():
         is_open = block.has_room() & block.are_read
         moving = np.unique(block.fields[is_open.any(axis=0)])
         parts = [block.holding(block.fields != field) for field in moving] if one_at_a_time else [block]
         has_room = np.any([_has_room(model, part) & is_open for part in parts or [block]], axis=(0, 2))
         pinned.append(is_open.any(axis=1) & ~has_room)
-    return np.concatenate(pinned)
+        can_any_move |= bool(has_room.any())
+    is_about_unread_columns = bool(region.moves_unread) and not can_any_move
+    return np.zeros(len(region), dtype=bool) if is_about_unread_columns else np.concatenate(pinned)
 
 
 def _has_room(model: Model, block: Block) -> Bools:

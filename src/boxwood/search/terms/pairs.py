@@ -114,7 +114,7 @@ class TermPairSearcher(TermSearcher):
         super().__init__(pair, block, PairSearcher(pair, block))
         self.pair, self.trees, self._unseen = pair, self.cells.trees, block.unseen
         self._reaches: Mapping[int, Callable[[Floats], Floats]] = {}
-        self._column_of = dict(zip(*(side.columns.tolist() for side in pair.sides[::-1]), strict=True))
+        self._column_of: Mapping[int, int] = {}
         if asked is not None:
             self.property = asked
 
@@ -129,6 +129,8 @@ class TermPairSearcher(TermSearcher):
     def keep_near(self, reaches: Mapping[int, Callable[[Floats], Floats]]) -> None:
         """Say how far a constraint lets each of some copies be from its column, given the larger's size."""
         self._reaches, self.branching.more_inputs = reaches, self._at_full_reach
+        if reaches:  # only two sides of one model have copies, and only they have as many columns
+            self._column_of = dict(zip(*(s.columns.tolist() for s in self.pair.sides[::-1]), strict=True))
 
     def _at_full_reach(self, inputs: Floats, box: Box) -> Floats:
         """Return the inputs with each such copy as far from its column as it may be, around their middle."""

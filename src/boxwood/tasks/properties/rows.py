@@ -66,7 +66,9 @@ class RowMonotonicity(Verification):
 
     @cached_property
     def _has_no_room(self) -> Bools:
-        are_points = ((b.lower == b.upper) | self.region.are_one_float32(b) for b in self.region.blocks())
+        are_points = (
+            (b.lower == b.upper) | self.region.are_one_float32(b) for b in self._on_the_orders.blocks()
+        )
         is_stuck = np.concatenate([is_a_point[:, list(self._orders)] for is_a_point in are_points])
         is_read = ~self._table.ignored[list(self._orders)]
         if not is_read.any():  # the question is then about those columns, whose moves need no search
@@ -74,17 +76,20 @@ class RowMonotonicity(Verification):
         return np.asarray((self._has_no_place | is_stuck.T)[is_read].all(axis=0))
 
     def _find_pinned(self) -> Bools:
-        """One column moves at a time, and never to or from a gap or a category outside its order."""
+        return pinned_rows(self.model, self._on_the_orders, one_at_a_time=True)
+
+    @cached_property
+    def _on_the_orders(self) -> Region:
+        """A column never moves to or from a gap, or a category outside its order."""
         choices = self.region.choices
         ordered = {
             i: np.intersect1d(choices.allowed[i], order)
             for i, order in self._orders.items()
             if i in choices.allowed and not isinstance(order, int)
         }
-        region = replace(
+        return replace(
             self.region, choices=replace(choices, allowed={**choices.allowed, **ordered}, blank=(), fill={})
         )
-        return pinned_rows(self.model, region, one_at_a_time=True)
 
     @property
     def _has_no_place(self) -> Bools:

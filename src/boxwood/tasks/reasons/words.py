@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boxwood.data.sparse_rows import SparseRows
 from boxwood.model.columns import ANY_OTHER
 from boxwood.model.floats import floor_to_float32
 from boxwood.region.region import Region
@@ -46,6 +47,8 @@ def as_condition(region: Region, item: Item) -> str:
     else:
         in_float32 = bool(region.table.float32[item.field.column])
         words = _range(item, in_float32) if categories is None else _set(region, item, categories)
+        if categories is None and _leaves_out_absent_zeros(region, item):
+            words += " and not 0"
         text = words and f"{column_name(names[item.field.column])} is {words}"
     return text + _AGAINST if text and item.counts_against else text
 
@@ -83,6 +86,19 @@ def _set(region: Region, item: Item, values: list[Any]) -> str:
         is_partial = item.field.is_a_set and len(gaps) < spellings
         parts.append(f"missing as {'None' if gaps[0] is None else 'NaN'}" if is_partial else "missing")
     return " or ".join(parts)
+
+
+def _leaves_out_absent_zeros(region: Region, item: Item) -> bool:
+    """To some models, a 0 that a sparse matrix does not store is a gap, which a range need not hold."""
+    values, (intervals, has_gap) = region.table.values, item.extent
+    if has_gap or not isinstance(values, SparseRows) or not np.isnan(values.absent[item.field.column]):
+        return False
+    low, high = intervals[0]
+    least, most = item.field.steps[0, 0], item.field.steps[-1, 1]  # the words name neither of these
+    is_bounded = low > least or high < most
+    return bool(
+        item.field.has_gap and is_bounded and low < high and low <= max(least, 0) and high >= min(most, 0)
+    )
 
 
 def _range(item: Item, in_float32: bool) -> str:
