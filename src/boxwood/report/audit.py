@@ -166,7 +166,7 @@ class Audit:
         return next(iter(self.checks.values())).rows
 
     @property
-    def worse(self) -> list[dict[str, str]] | None:
+    def worse(self) -> list[dict[str, Any]] | None:
         """Each entry has a `check` and a `text`. Without a baseline, this is None."""
         return None if self._baseline is None else self._document["worse"]
 
@@ -188,14 +188,14 @@ class Audit:
         head = {"format": FORMAT, "passed": self.passed, "verdict": self.verdict, "record": self.record}
         document: dict[str, Any] = json.loads(json_text(head | {"checks": checks}))
         if self._baseline is None:
-            return document | {"worse": None, "totals_only": None}
+            return document | dict.fromkeys(("baseline", "worse", "failed_before", "totals_only"))
         return document | compare(self._baseline, document)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a table with one line for each check."""
         lines = []
         for name, result in self.checks.items():
-            counts = {} if result.rows is None else result.rows.summary().to_dict()
+            counts = {} if result.rows is None else result.counts
             line = {
                 "name": name,
                 "kind": result.check.kind,
@@ -221,12 +221,15 @@ class Audit:
         return "\n".join(lines)
 
     def _baseline_notes(self) -> list[str]:
-        if not self.totals_only:
+        if self._baseline is None:
             return []
-        names = ", ".join(map(repr, self.totals_only))
-        return [
-            f"Only the totals were compared for {names}: the data differs, and no stated id matches its rows."
-        ]
+        notes = [f"{name!r} failed in the baseline too." for name in self._document["failed_before"]]
+        if names := ", ".join(map(repr, self.totals_only or ())):
+            notes.append(
+                f"Only the totals were compared for {names}: "
+                "the data differs, and no stated id matches its rows."
+            )
+        return notes
 
     def __repr__(self) -> str:
         return self.summary()
@@ -261,7 +264,7 @@ def _run_and_write(plan: Plan, files: Files, inputs: Inputs | None) -> Audit:
     audit = Audit(results, audit_record(plan, inputs), records, baseline)
     if files.page and page:
         checks = zip(prepared, results.values(), records, strict=True)
-        write_text(files.page, page.render(checks, audit.record, audit.worse, audit._baseline_notes()))
+        write_text(files.page, page.render(checks, audit.record, baseline and audit.to_dict()))
     if files.document:
         write_text(files.document, json_text(audit.to_dict()))
     return audit

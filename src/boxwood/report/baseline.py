@@ -1,15 +1,16 @@
 """What got worse between two audits' JSON documents."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxwood.errors import InputError
 from boxwood.files.results_file import FORMAT
-from boxwood.report.outcome import checked_rows
 from boxwood.report.plan import ROBUSTNESS
+from boxwood.report.shares import checked_rows
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.texts import BLANK, exact, number, share, shortened
 
@@ -23,11 +24,13 @@ _NOT_IN_THE_QUESTION = ("at_least", "group_by", "backend", "timeout", "n_jobs", 
 
 def read_baseline(path: Path) -> Document:
     try:
-        document: Document = json.loads(path.read_bytes())
+        stored = path.read_bytes()
+        document: Document = json.loads(stored)
         if document["format"] > FORMAT:
             raise InputError(f"{path} was written by a later Boxwood; upgrade to read it")
         if len({check["name"] for check in document["checks"]}) < len(document["checks"]):
             raise ValueError("two checks have one name")
+        document["source"] = {"file": path.name, "sha256": hashlib.sha256(stored).hexdigest()}
         compare(document, document)  # This reads all that a comparison will, before the run.
     except OSError as error:
         raise InputError(f"cannot read the baseline {path}: {error.strerror}") from error
@@ -39,22 +42,51 @@ def read_baseline(path: Path) -> Document:
 
 
 def compare(baseline: Document, audit: Document) -> Document:
-    """Return what is `worse`, and the checks whose rows could not be matched, as `totals_only`."""
+    """Return what is `worse`, which checks `failed_before`, and which were compared by `totals_only`."""
     checks = {check["name"]: check for check in audit["checks"]}
-    worse, totals_only = list[dict[str, str]](), []
+    worse, totals_only, failed_before = list[Document](), [], []
     for check in baseline["checks"]:
-        name, lines = check["name"], ["It is no longer in the audit."]
+        name, lines = check["name"], list[str | _Listing](["It is no longer in the audit."])
         if name in checks:
-            old, new = _StoredCheck(check, baseline["record"]), _StoredCheck(checks[name], audit["record"])
+            old, new = (
+                _StoredCheck(check, baseline["record"]),
+                _StoredCheck(checks.pop(name), audit["record"]),
+            )
             lines = [*_changed_question(old, new), *_worse_verdicts(old.result, new.result)]
+            if not (old.result["passed"] or new.result["passed"]):
+                failed_before.append(name)
             if old.result["summary"] and new.result["summary"]:
                 lines += _lower_shares(old.result, new.result)
                 if pairs := _matched_rows(old, new):
                     lines += _worse_rows(pairs, has_labels=old.has_labels and new.has_labels)
                 else:
                     totals_only.append(name)
-        worse += [{"check": name, "text": line} for line in lines]
-    return {"worse": worse, "totals_only": totals_only}
+        worse += [
+            {"check": name, **({"text": line} if isinstance(line, str) else line.entry())} for line in lines
+        ]
+    worse += [
+        {"check": name, "text": "It is new, and fails."} for name in checks if not checks[name]["passed"]
+    ]
+    return {
+        "baseline": baseline["source"] | {"date": str(baseline["record"].get("date", ""))},
+        "worse": worse,
+        "failed_before": failed_before,
+        "totals_only": totals_only,
+    }
+
+
+class _Listing(NamedTuple):
+    """A sentence that ends in a list of names."""
+
+    opening: str
+    names: list[str]
+
+    def entry(self) -> Document:
+        """If the text has no room for all the names, they are under `all`."""
+        listed = shortened(self.names)
+        return {"text": f"{self.opening} {listed}."} | (
+            {} if listed == ", ".join(self.names) else {"all": self.names}
+        )
 
 
 @dataclass(frozen=True)
@@ -65,7 +97,8 @@ class _StoredCheck:
 
     @property
     def has_labels(self) -> bool:
-        return self.result["kind"] == ROBUSTNESS and "label" in self.record["stated"]
+        uses_labels = self.result["kind"] == ROBUSTNESS and self.result["stated"].get("label", True)
+        return bool(uses_labels and "label" in self.record["stated"])
 
     def question(self) -> Document:
         label = self.record["stated"]["label"] if self.has_labels else None
@@ -115,7 +148,7 @@ def _matched_rows(old: _StoredCheck, new: _StoredCheck) -> list[RowPair]:
     return [(name, earlier[name], row) for name, row in new.rows_by_id(column).items() if name in earlier]
 
 
-def _changed_question(old: _StoredCheck, new: _StoredCheck) -> Iterator[str]:
+def _changed_question(old: _StoredCheck, new: _StoredCheck) -> Iterator[str | _Listing]:
     if new.result["at_least"] < old.result["at_least"]:
         was, now = (number(100 * check.result["at_least"], 10) for check in (old, new))
         yield f"The required share was lowered from {was}% to {now}%."
@@ -128,7 +161,7 @@ def _changed_question(old: _StoredCheck, new: _StoredCheck) -> Iterator[str]:
         for line in old.result.get("domain", ())
         if _is_narrower(columns.get(line["column"], line), line)
     ]:
-        yield f"It covers fewer values of {shortened(narrower)}."
+        yield _Listing("It covers fewer values of", narrower)
 
 
 def _is_narrower(new: Document, old: Document) -> bool:
@@ -143,6 +176,11 @@ def _is_narrower(new: Document, old: Document) -> bool:
 def _worse_verdicts(old: Document, new: Document) -> Iterator[str]:
     if _SEVERITY[new["verdict"]] > _SEVERITY[old["verdict"]]:
         yield "It passed, and now fails." if old["passed"] else "It was unproven, and is now violated."
+    if old.get("size") or new.get("size"):  # Its parts are exact or bounded, and neither pass nor fail.
+        was, now = ((check.get("size") or {}).get("lower") for check in (old, new))
+        if was is not None and now is not None and float(now) > float(was) * (1 + 1e-3):
+            yield f"The largest found grew from {number(float(was), 4)} to {number(float(now), 4)}."
+        return
     parts = {part["part"]: part for part in new["parts"]}
     for before in old["parts"]:
         after = parts.get(before["part"], before)
@@ -174,13 +212,13 @@ def _fall(subject: str, old: Document, new: Document) -> Iterator[str]:
         yield f"{subject} fell from {before} to {after}."
 
 
-def _worse_rows(pairs: list[RowPair], *, has_labels: bool) -> Iterator[str]:
+def _worse_rows(pairs: list[RowPair], *, has_labels: bool) -> Iterator[str | _Listing]:
     relabelled = [name for name, old, new in pairs if exact(old.get("label")) != exact(new.get("label"))]
     if has_labels and relabelled:
         rows = "1 row has" if len(relabelled) == 1 else f"{len(relabelled):,} rows have"
-        yield f"{rows} another label: {shortened(relabelled)}."
+        yield _Listing(f"{rows} another label:", relabelled)
     if lost := [name for name, old, new in pairs if old["verdict"] == VERIFIED != new["verdict"]]:
         if len(lost) == 1:
             yield f"1 row that was verified no longer is: {lost[0]}."
         else:
-            yield f"{len(lost):,} rows that were verified no longer are: {shortened(lost)}."
+            yield _Listing(f"{len(lost):,} rows that were verified no longer are:", lost)

@@ -1,7 +1,7 @@
 """The one example and the one distance that the page shows for each row, in agreement with its verdict."""
 
 import time
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class Flips:
         """The pictures show these rows."""
         for part in verdicts.region.table.parts():
             rows = np.arange(part.start, part.stop)
-            records = verdicts.records_of(rows)
+            found = verdicts.records_of(rows)  # A kind of result may have more fields than these.
+            records = Examples(**{field.name: getattr(found, field.name) for field in fields(Examples)})
             if attack is not None:
                 distances = np.minimum(self.distances(rows, records.example), self.radius)
                 records.upper[records.has_example] = distances[records.has_example]

@@ -1,6 +1,6 @@
 """What one check found, and whether that is enough."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -9,41 +9,78 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boxwood.arrays import Bools
+from boxwood.model.model import Model
 from boxwood.model.pair import Pair
+from boxwood.region.region import Region
+from boxwood.report.class_names import ClassNames
 from boxwood.report.columns import named_column, named_columns, shown_columns
-from boxwood.report.plan import MONOTONICITY, Check
-from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.report.plan import Check
+from boxwood.report.shares import checked_rows
+from boxwood.report.wording import Wording
+from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED, overall
+from boxwood.search.properties import NeverChangesTo
+from boxwood.tasks.properties.effect import Effect
 from boxwood.tasks.properties.result import PropertyResult
+from boxwood.tasks.properties.rule import RuleResult
 from boxwood.tasks.verify import Verification
-from boxwood.texts import BLANK, column_name, counted, exact, number, share, shortened
-
-
-def checked_rows(counts: Mapping[str, int]) -> tuple[int, int]:
-    """Return how many rows are verified, and of how many, without those in which nothing could move."""
-    unmoved = counts.get("unmoved", 0)
-    return counts[VERIFIED] - unmoved, counts["rows"] - unmoved
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckResult:
     check: Check
+    names: ClassNames
     rows: Verification | None = None
     """Each row has a verdict. Beside `whole`, these only say which rows are affected."""
     whole: PropertyResult | None = None
     """This is the verdict on a whole domain, if that is what the check requires."""
     has_data: bool = True
+    rule_on_rows: RuleResult | None = None
+    """This is a rule with the data as its domain, which says which rows meet it and which break it."""
 
-    @property
+    @cached_property
     def verdict(self) -> str:
         """It is `unproven` if the check would pass were its unproven rows verified."""
-        if self.whole is None:
-            assert self.rows is not None
-            counts = self.rows.summary().to_dict()
-            if self.is_enough(counts):
-                return VERIFIED
-            at_best = counts | {VERIFIED: counts[VERIFIED] + counts[UNPROVEN]}
-            return UNPROVEN if self.is_enough(at_best) else VIOLATED
-        return VIOLATED if self.rows is not None and self.rows.summary().violated else self.whole.verdict
+        if isinstance(self.whole, Effect):
+            assert self.check.at_most is not None
+            if self.whole.lower > self.check.at_most:
+                return VIOLATED
+            return VERIFIED if self.whole.upper <= self.check.at_most else UNPROVEN
+        if self.whole is not None:
+            return VIOLATED if self.rows is not None and self.counts[VIOLATED] else self.whole.verdict
+        required = [self.counts]
+        if self.check.each_group:
+            required += [line for counts in self.groups.values() for line in counts.to_dict("records")]
+        return overall(map(self._verdict_of, required))
+
+    def _verdict_of(self, counts: dict[str, int]) -> str:
+        if not checked_rows(counts)[1]:  # Nothing passes for want of something to check.
+            return UNPROVEN
+        if self.is_enough(counts):
+            return VERIFIED
+        at_best = counts | {VERIFIED: counts[VERIFIED] + counts[UNPROVEN]}
+        return UNPROVEN if self.is_enough(at_best) else VIOLATED
+
+    @cached_property
+    def has_the_target(self) -> Bools:
+        """Where only a change to one class counts, these rows have that class already."""
+        assert self.rows is not None
+        if isinstance(asked := self.rows.question.asked, NeverChangesTo):
+            return np.asarray(self.rows.expected == asked.targets)
+        return np.zeros(len(self.rows), dtype=bool)
+
+    @cached_property
+    def is_left_out(self) -> Bools:
+        """These rows could not have failed, so they count neither for nor against the share."""
+        assert self.rows is not None
+        return np.asarray((self.rows.unmoved | self.has_the_target) & (self.rows.verdicts == VERIFIED))
+
+    @cached_property
+    def counts(self) -> dict[str, Any]:
+        """This is the rows' summary, in which all that are left out count as `unmoved`."""
+        assert self.rows is not None
+        left_out = int(self.is_left_out.sum())
+        return self.rows.summary().to_dict() | ({"unmoved": left_out} if left_out else {})
 
     @property
     def passed(self) -> bool:
@@ -55,92 +92,58 @@ class CheckResult:
 
     @cached_property
     def ids(self) -> pd.Series | None:
-        if self.rows is None or self.check.id is None:
-            return None
-        return named_column(self.rows.region.table, self.check.id, "id")
+        """They are those of the rows, or of a domain that is the data."""
+        source = self.rule_on_rows if self.rows is None else self.rows
+        if source is None and self.has_data and "domain" not in self.check.stated:
+            return self._ids_in(self.region)
+        return None if source is None else self._ids_in(source.region)
+
+    def _ids_in(self, region: Region) -> pd.Series | None:
+        return None if self.check.id is None else named_column(region.table, self.check.id, "id")
 
     @cached_property
     def groups(self) -> dict[Any, pd.DataFrame]:
         """Each column in `group_by` has a table, with the counts for each of its values."""
-        if self.rows is None:
+        if (source := self.rule_on_rows if self.rows is None else self.rows) is None:
             return {}
-        columns = named_columns(self.rows.region.table, self.check.group_by, "group_by")
+        columns = named_columns(source.region.table, self.check.group_by, "group_by")
         return {name: self.counts_by(values) for name, values in columns.items()}
 
     def counts_by(self, values: Any) -> pd.DataFrame:
-        assert self.rows is not None
-        counts = {"rows": 1, **{word: self.rows.verdicts == word for word in (VERIFIED, VIOLATED, UNPROVEN)}}
-        frame = pd.DataFrame(
-            counts | {"misclassified": self.rows.misclassified, "unmoved": self.rows.unmoved}
-        )
-        return frame.groupby(np.asarray(values), dropna=False).sum()
+        """For a rule, only the rows that it applies to are counted."""
+        if (rows := self.rows) is None:
+            assert self.rule_on_rows is not None
+            meeting, breaking = self.rule_on_rows.rows_meeting, self.rule_on_rows.rows_breaking
+            counts = {"rows": meeting, VERIFIED: meeting & ~breaking, VIOLATED: breaking, UNPROVEN: 0}
+            counts |= {"misclassified": 0, "unmoved": 0}
+        else:
+            counts = {"rows": 1, **{word: rows.verdicts == word for word in (VERIFIED, VIOLATED, UNPROVEN)}}
+            counts |= {"misclassified": rows.misclassified & counts[VIOLATED], "unmoved": self.is_left_out}
+        return pd.DataFrame(counts).groupby(np.asarray(values), dropna=False).sum()
 
     @property
-    def quantity(self) -> str:
-        """What `within` is about."""
-        result = self.whole if self.rows is None else self.rows
+    def region(self) -> Region:
+        """This is the region that the verdict is about."""
+        return self._decisive.region
+
+    @property
+    def model(self) -> Model:
+        """Of two models, this is the new one."""
+        model = self._decisive.model
+        return model.sides[1].model if isinstance(model, Pair) else model
+
+    @property
+    def _decisive(self) -> PropertyResult | Verification:
+        result = self.rows if self.whole is None else self.whole
         assert result is not None
-        model = result.model.sides[0].model if isinstance(result.model, Pair) else result.model
-        return "prediction" if model.classes is None else "probability"
+        return result
 
-    @property
-    def scope(self) -> str:
-        """It names the domain, in words that follow "all inputs"."""
-        if (domain := self.check.stated.get("domain")) is None and self.has_data:
-            return "within the ranges and categories of the data"
-        return (
-            "that the model accepts" if domain is None or isinstance(domain, str) else "in the stated domain"
-        )
+    @cached_property
+    def words(self) -> Wording:
+        return Wording(self)
 
     def sentence(self) -> str:
-        return " ".join([self._finding(), *self._caveats()])
-
-    def _caveats(self) -> Iterator[str]:
-        """Yield what a reader of the verdict alone would miss."""
-        if self.whole is None and (groups := self._groups_below_the_share()):
-            yield f"Below the required share: {shortened(groups)}."
-        if self.whole is None and self.rows is not None:
-            counts = self.rows.summary()
-            if counts.unmoved:
-                yield f"In {counted(counts.unmoved, 'more row')} nothing could move; those do not count."
-            if count := int(np.sum(self.rows.held_by_gaps & ~self.rows.unmoved)):
-                cause = "has no place in the order" if self.check.kind == MONOTONICITY else "is blank"
-                yield f"In {counted(count, 'row')} a value {cause}, so it was not moved."
-            yield from self.rows.region.notes()
-        if self.check.stated.get("score") == "raw" and (self.whole or self.rows).model.n_outputs > 1:  # type: ignore[union-attr]
-            yield "This is about the class's raw score. Its probability can still fall, as others rise."
-
-    def _groups_below_the_share(self) -> list[str]:
-        """Describe each such group, starting with the lowest share."""
-        shares = {}
-        for name, counts in self.groups.items():
-            for value, line in counts.iterrows():
-                if not self.is_enough(line):
-                    verified, rows = checked_rows(line)
-                    group = f"{column_name(name)} = {exact(value) or BLANK} ({verified:,} of {rows:,})"
-                    shares[group] = verified / rows
-        return sorted(shares, key=shares.__getitem__)
-
-    def _finding(self) -> str:
-        if self.whole is None:
-            assert self.rows is not None
-            counts, at_least = self.rows.summary(), self.check.at_least
-            required = "All are" if at_least == 1 else f"At least {number(100 * at_least, 10)}% are"
-            verified, rows = checked_rows(counts.to_dict())
-            proved = f"{verified:,} of {rows:,} rows ({share(verified, rows)})"
-            found = f"{proved} are proved to {self.rows.question.asked.claim}. {required} required."
-            if counts.unproven:
-                return f"{found} {counts.unproven:,} are unproven, and do not count."
-            return found
-        if self.verdict == VERIFIED:
-            return f"Proved for all inputs {self.scope}."
-        found = f"It could not be proved, within the limits, for all inputs {self.scope}."
-        if self.verdict == VIOLATED:
-            found = f"There are inputs {self.scope} that break it."
-        if self.rows is None:
-            return found
-        counts = self.rows.summary()
-        return f"{found} It fails for {counts.violated:,} of the {counts.rows:,} rows."
+        return " ".join([self.words.requirement, self.words.finding, *self.words.caveats])
 
     def to_dict(self) -> dict[str, Any]:
         check, rows, whole = self.check, self.rows, self.whole
@@ -155,17 +158,18 @@ class CheckResult:
             "name": check.name,
             "kind": check.kind,
             "at_least": check.at_least,
+            "size": {"lower": whole.lower, "upper": whole.upper} if isinstance(whole, Effect) else None,
             "passed": self.passed,
             "verdict": self.verdict,
             "text": self.sentence(),
-            "summary": None if rows is None else rows.summary().to_dict(),
+            "summary": None if rows is None else self.counts,
             "groups": groups,
             "parts": [] if whole is None else whole.to_frame().to_dict("records"),
             "domain": []
             if whole is None
             else whole.covered().rename_axis("column").reset_index().to_dict("records"),
             "witness": witness,
-            "ids": None if self.ids is None else self.ids.tolist(),
+            "ids": None if rows is None or self.ids is None else self.ids.tolist(),
             "rows": [] if rows is None else self._row_records(rows),
         }
 

@@ -1,5 +1,6 @@
 """An audit's results as one HTML page."""
 
+import hashlib
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,15 +16,18 @@ from boxwood.files.inputs import Inputs
 from boxwood.region.perturbation import ONE_UNIT
 from boxwood.region.reading import read_rows, require_classifier
 from boxwood.report import pictures
+from boxwood.report.cases import case_of_a_domain, case_of_a_row
 from boxwood.report.checks import PreparedCheck
+from boxwood.report.failures import places, remedies
 from boxwood.report.flips import Flips
-from boxwood.report.outcome import CheckResult, checked_rows
+from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ROBUSTNESS, Plan
-from boxwood.report.rounding import short_witness
+from boxwood.report.shares import checked_rows, share_beside
+from boxwood.report.swaps import swaps
 from boxwood.report.tables import RowTables
+from boxwood.run.records import VIOLATED
 from boxwood.tasks.minimal import Attack, attack_in
 from boxwood.tasks.properties.monotonicity import Monotonicity
-from boxwood.tasks.properties.result import PropertyResult
 from boxwood.writing import json_text
 
 _CURVE_ROWS = 1000
@@ -39,9 +43,9 @@ class Page:
         self,
         checks: Iterable[tuple[PreparedCheck, CheckResult, Mapping[str, Any]]],
         record: Mapping[str, Any],
-        worse: list[dict[str, str]] | None,
-        baseline_notes: list[str],
+        compared: Mapping[str, Any] | None,
     ) -> str:
+        """`compared` is the audit's JSON, if it has a baseline."""
         import jinja2
 
         pages = jinja2.Environment(
@@ -49,24 +53,33 @@ class Page:
         )
         pages.filters.update(
             count="{:,}".format,
-            share=texts.share,
+            share_beside=share_beside,
             number=texts.number,
             exact=texts.exact,
             checked_rows=checked_rows,
         )
         sections = [
-            {
-                "result": result,
-                "record": check_record,
-                "whole": result.whole and _about_a_domain(result.whole),
-                "rows": None if result.rows is None else self._about_rows(prepared, result),
-            }
-            for prepared, result, check_record in checks
+            self._section(prepared, result) | {"record": stored} for prepared, result, stored in checks
         ]
         title = self._plan.stated.get("title", "Audit of a model")
         return pages.get_template("page.html").render(
-            title=title, record=record, checks=sections, worse=worse, baseline_notes=baseline_notes
+            title=title, record=record, checks=sections, compared=compared
         )
+
+    def _section(self, prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
+        rows = None if result.rows is None else self._about_rows(prepared, result)
+        is_violated, case = result.verdict == VIOLATED, None
+        if is_violated:
+            case = (rows and case_of_a_row(result, rows["flips"])) or case_of_a_domain(result)
+        return {
+            "result": result,
+            "whole": None if result.whole is None else _about_a_domain(result),
+            "rows": rows,
+            "case": case,
+            "places": list(places(result)) if is_violated else [],
+            "remedies": [] if result.passed else remedies(result),
+            "swaps": swaps(result, self._plan.stated.get("label")),
+        }
 
     def _about_rows(self, prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
         assert result.rows is not None
@@ -78,9 +91,10 @@ class Page:
             trust = self._trust.scores(boxes.table, rows.predictions)
         tables, groups = RowTables(result, flips), dict(result.groups)
         if rows.question.asked.outcome_names is not None and check.kind != AGREEMENT:
-            groups["predicted label" if rows.question.asked.labels is None else "true label"] = (
-                result.counts_by(rows.labels)
-            )
+            name = "decision" if rows.question.asked.labels is None else "true label"
+            groups.setdefault(name, result.counts_by(list(map(result.names.word, rows.labels.tolist()))))
+        # With no `<` left in it, nothing in the data can end the script element that holds it.
+        columns = json_text(tables.all_rows(trust)).replace("<", r"\u003c")
         return {
             "summary": rows.summary(),
             "question": rows.question,
@@ -88,8 +102,9 @@ class Page:
             "groups": groups,
             "tables": tables,
             "has_trust": trust is not None,
-            # With no `<` left in it, nothing in the data can end the script element that holds it.
-            "json": json_text(tables.all_rows(trust)).replace("<", r"\u003c"),
+            "flips": flips,
+            "json": columns,
+            "fingerprint": hashlib.sha256(columns.encode()).hexdigest()[:16],
             "distances": flips.attack
             and {
                 "norm": flips.attack.metric.norm,
@@ -117,18 +132,15 @@ def _attack_for(prepared: PreparedCheck) -> Attack | None:
     return attack_in(question if question.region.radius == 1 else prepared.around_rows(1.0), norm)
 
 
-def _about_a_domain(result: PropertyResult) -> dict[str, Any]:
-    table, parts = result.region.table, []
-    for index, part in enumerate(result.to_frame().to_dict("records")):
-        if (inputs := result.encoded_witness(index)) is not None:
-            shown = table.features(short_witness(result, inputs)).astype(object)
-            part["inputs"] = [
-                (texts.column_name(name), list(map(texts.exact, values))) for name, values in shown.items()
-            ]
-            if isinstance(result, Monotonicity):
-                part["picture"] = pictures.score_along(result, list(result.thresholds)[index])
-        parts.append(part)
-    return {"domain": result.region.describe(), "parts": parts}
+def _about_a_domain(result: CheckResult) -> dict[str, Any]:
+    whole = result.whole
+    assert whole is not None
+    parts = whole.to_frame().to_dict("records")
+    for index, part in enumerate(parts):
+        part["case"] = case_of_a_domain(result, index)
+        if part["case"] and isinstance(whole, Monotonicity):
+            part["picture"] = pictures.score_along(whole, list(whole.thresholds)[index])
+    return {"domain": whole.region.describe(), "parts": parts}
 
 
 def _unit_of_distance(epsilon: Any, scale: Any) -> str:

@@ -1,6 +1,7 @@
 """The page's pictures, as SVG for an `img` element. Matplotlib is imported only when one is drawn."""
 
 import base64
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +45,10 @@ def column_use(flips: Flips) -> str | None:
 
     def draw(ax: Any) -> None:
         plot.column_use(flips.nearest.take(rows), top=_COLUMNS_DRAWN, ax=ax)
-        ax.set_xlabel("Flipped rows in which it changes")
+        ax.set_xlabel("Rows")  # Long names leave the axis too short for more.
+        ax.set_yticks(
+            ax.get_yticks(), [_wrapped(text.get_text(), 20) for text in ax.get_yticklabels()], fontsize=8
+        )
 
     rows = flips.sample[flips.is_flipped[flips.sample]]
     return _svg(draw) if len(rows) else None
@@ -55,10 +59,16 @@ def score_along(result: Monotonicity, column: Any) -> str:
 
     def draw(ax: Any) -> None:
         plot.score_along(result, column, ax=ax)
+        ax.set_xlabel(_wrapped(ax.get_xlabel(), 30))
         for text in ax.get_legend().get_texts():
             text.set_text(text.get_text().replace("the witness", "the two inputs"))
 
     return _svg(draw)
+
+
+def _wrapped(name: str, width: int) -> str:
+    """A break inside an escaped dollar sign would start a formula."""
+    return name if "$" in name else textwrap.fill(name, width)
 
 
 def _svg(draw: Callable[[Any], None]) -> str:

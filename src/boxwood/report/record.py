@@ -23,13 +23,16 @@ from boxwood.model.scoring import Cut
 from boxwood.model.tree_model import TreeModel
 from boxwood.report.checks import PreparedCheck
 from boxwood.report.outcome import CheckResult
-from boxwood.report.plan import AGREEMENT, MONOTONICITY, ROBUSTNESS, Plan
+from boxwood.report.plan import AGREEMENT, MONOTONICITY, ROBUSTNESS, RULE, Plan, keys_of
 from boxwood.run.environment import environment
 from boxwood.texts import number
 
 _ROWS_AT_A_TIME = 4096
 _TABLES = ("data", "label", "like", "training", "reference", "lower", "upper", "unperturbed")
-_NO_CERTIFICATE = "None: certificates cover robustness in boxes, for trees that add up, with no formulas."
+_NO_CERTIFICATE = (
+    "None: certificates cover robustness in boxes, and a rule with the key `certificate` that holds, "
+    "for trees that add up, with no formulas."
+)
 
 
 def audit_record(plan: Plan, inputs: Inputs) -> dict[str, Any]:
@@ -45,6 +48,8 @@ def audit_record(plan: Plan, inputs: Inputs) -> dict[str, Any]:
 
 def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
     pair, certificate = prepared.inputs.model, prepared.certificate
+    if result.check.kind == RULE and not result.passed:  # Only a rule that holds has a proof.
+        certificate = None
     return {
         "stated": _described_keys(result.check.stated),
         "assumed": list(_assumptions(result)),
@@ -75,7 +80,7 @@ def _decision_rule(model: Model) -> tuple[float | None, str]:
     if model.classes is None:
         return None, "None: the model predicts a number."
     if model.has_grades:
-        return None, "The label is a grade: the number of the stated cuts that the probability reaches."
+        return None, "The decision is a grade: the number of the stated cuts that the probability reaches."
     rule: Any = model.scoring.rule if isinstance(model, TreeModel) else None
     is_logistic = model.link.squash == "sigmoid" and not isinstance(rule, Decision)
     if isinstance(model, NetworkModel) and model.n_outputs == 1:
@@ -88,19 +93,22 @@ def _decision_rule(model: Model) -> tuple[float | None, str]:
         if on == "score" and is_logistic:
             threshold, on = float(expit(model.link.steepness * threshold)), "probability"
         label, passes = model.classes.tolist()[rule.positive], "at least" if rule.inclusive else "above"
-        words = f"The label is {label!r} if its {on} is {passes} {number(threshold, 7)}."
+        words = f"The decision is {label!r} if its {on} is {passes} {number(threshold, 7)}."
         return float(f"{threshold:.7g}") if on == "probability" else None, words
     has_probabilities = model.scores_are_probabilities or model.link.squash != "none"
     if isinstance(rule, Decision):
         has_probabilities = rule.response is rule.probabilities
     if has_probabilities and len(model.classes) == 2:
-        return 0.5, "The label is the more probable class, which is a threshold of 0.5."
-    return None, f"The label is the class with the highest {'probability' if has_probabilities else 'score'}."
+        return 0.5, "The decision is the more probable class, which is a threshold of 0.5."
+    return (
+        None,
+        f"The decision is the class with the highest {'probability' if has_probabilities else 'score'}.",
+    )
 
 
 def _assumptions(result: CheckResult) -> Iterator[str]:
     check, stated, rows = result.check, result.check.stated, result.rows
-    if "at_least" not in stated:
+    if "at_least" not in stated and "at_least" in keys_of(check.kind):
         yield "No share was required, so " + (
             "every row must be verified."
             if result.whole is None
@@ -108,18 +116,21 @@ def _assumptions(result: CheckResult) -> Iterator[str]:
         )
     is_about_boxes = check.kind == ROBUSTNESS or (check.kind == AGREEMENT and result.whole is None)
     if not is_about_boxes and "domain" not in stated:
-        yield f"No domain was stated, so columns take all values {result.scope}."
-    if check.kind == MONOTONICITY and "target" not in stated:
-        classes = (rows or result.whole).model.classes  # type: ignore[union-attr]
-        if classes is not None:
-            yield f"The score is that of the class {classes.tolist()[-1]!r}."
+        yield f"No domain was stated, so columns take all values {result.words.scope}."
+    if check.kind == MONOTONICITY and "target" not in stated and result.model.classes is not None:
+        yield f"The score is that of the class “{result.names.word(result.model.classes.tolist()[-1])}”."
     if "lower" in stated:
         yield "The boxes are those between `lower` and `upper`; any `data` plays no part."
     if rows is not None:
         if check.kind == ROBUSTNESS and rows.question.asked.labels is None:
-            yield "With no labels, nothing is said about whether the predictions are right."
-        if is_about_boxes and "may_fill" not in stated:
-            yield "A blank stays blank."
+            yield "No labels are used, so nothing is said about whether the predictions are right."
+        if is_about_boxes and "lower" not in stated:
+            exceptions = " or ".join(f"`{key}`" for key in check.given("free", "may_fill", "one_hot"))
+            yield (
+                f"Only a blank in a column of {exceptions} may be filled."
+                if exceptions
+                else "A blank stays blank."
+            )
         if unread := rows.region.table.extras().shape[1]:
             yield f"The model does not read {unread:,} of the table's columns."
     backend = getattr(check.running.backend, "name", check.running.backend)

@@ -5,13 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from boxwood.arrays import Bools, Floats, Ints
-from boxwood.importers.forms import require_trees
+from boxwood.model.derivation import with_derived_values
+from boxwood.model.tree_model import TreeModel
 from boxwood.region.grid import Grid
 from boxwood.region.region import Block, Region
 from boxwood.tasks.properties.result import PropertyResult
 
 _DIGITS = (3, 6, 9)
 _EDGE_ULPS = 2
+_MOST_REPLAYED = 40
 
 
 def short_examples(
@@ -34,11 +36,42 @@ def short_examples(
     return shown
 
 
-def short_witness(result: PropertyResult, inputs: Floats) -> Floats:
+def short_witness(result: PropertyResult, inputs: Floats, *, keeps_distance: bool = False) -> Floats:
+    """The model gives the same outputs as before. With `keeps_distance`, values that differ stay."""
+    boxes, model = result.region, result.model
+    is_open = np.tile(_may_be_rounded(boxes), (len(inputs), 1))
+    if keeps_distance:
+        is_open &= inputs[0] == inputs[-1]
+    if result.near_row is not None:
+        is_open &= inputs != boxes.table.rows(result.near_row)
+    if isinstance(model, TreeModel) and not (model.terms or model.has_formulas or boxes.choices.constraints):
+        return _rounded_in_cells(boxes, model, inputs, is_open)
+    return _rounded_by_replay(result, inputs, is_open)
+
+
+def _rounded_by_replay(result: PropertyResult, inputs: Floats, is_open: Bools) -> Floats:
+    """Formulas and linear terms change with any digit, so each rounding is tried on the model."""
+    table, shown, outputs = result.region.table, inputs, result.outputs(inputs)
+    first_row = np.zeros(len(inputs), np.intp)
+    block = result.region.block(first_row[:1])
+    for column in np.flatnonzero(is_open.any(axis=0) & ~table.derived)[:_MOST_REPLAYED].tolist():
+        values = inputs[:, column]
+        for rounded in (side for digits in _DIGITS for side in _neighbours(values, values, digits - 1)):
+            tried = shown.copy()
+            tried[:, column] = np.where(is_open[:, column] & np.isfinite(rounded), rounded, values)
+            tried = with_derived_values(table.columns, tried)
+            if np.sign(tried[-1, column] - tried[0, column]) != np.sign(values[-1] - values[0]):
+                continue
+            if block.contains(first_row, tried).all() and all(
+                np.array_equal(found, outputs[name]) for name, found in result.outputs(tried).items()
+            ):
+                shown = tried
+                break
+    return shown
+
+
+def _rounded_in_cells(boxes: Region, model: TreeModel, inputs: Floats, is_open: Bools) -> Floats:
     """Each value stays in its cell, so every tree keeps its leaf."""
-    boxes, model = result.region, require_trees(result.model)
-    if model.terms or model.has_formulas or boxes.choices.constraints:  # these change with any digit
-        return inputs
     block, shown = boxes.block(np.zeros(1, np.intp)), inputs.copy()
 
     def cells(rows: Floats) -> Ints:
@@ -46,9 +79,6 @@ def short_witness(result: PropertyResult, inputs: Floats) -> Floats:
             :, : rows.shape[1]
         ]
 
-    is_open = np.tile(_may_be_rounded(boxes), (len(inputs), 1))
-    if result.near_row is not None:
-        is_open &= inputs != boxes.table.rows(result.near_row)
     for digits in _DIGITS:
         down, up = _neighbours(inputs, inputs, digits)
         for tried in np.where(inputs - down < up - inputs, (down, up), (up, down)):

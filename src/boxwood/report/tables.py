@@ -7,16 +7,17 @@ import pandas as pd
 
 from boxwood.arrays import Floats, Ints
 from boxwood.model.pair import Pair
+from boxwood.report.class_names import ClassNames
 from boxwood.report.columns import shown_columns
 from boxwood.report.flips import Flips
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, ROBUSTNESS
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
+from boxwood.tasks.properties.agreement import MatchedPair
 from boxwood.tasks.properties.outputs import SIDES, outputs_of
 from boxwood.tasks.properties.rows import RowMonotonicity
-from boxwood.texts import BLANK, column_name, exact, number
+from boxwood.texts import BLANK, column_name, exact, number, shortened
 
-_MOST_IN_A_FILTER = 50
 _MOST_VALUES = 300_000
 """A check shows at most this many changed values. Each takes about 30 bytes."""
 _CAUSES = {ROBUSTNESS: ("flipped", "misclassified"), AGREEMENT: ("after a change", "on the row itself")}
@@ -27,12 +28,12 @@ Column = dict[str, Any]
 class RowTables:
     def __init__(self, result: CheckResult, flips: Flips) -> None:
         self._result, self._flips, self._rows = result, flips, flips.verdicts
-        self._table = self._rows.region.table
+        self._table, self._word = self._rows.region.table, result.names.word
         self._fragile = flips.most_fragile() if flips.attack else np.zeros(0, np.intp)
         self.outcomes: dict[int, str] = {}
         self.changes: dict[int, str] = {}
         self._distances = flips.nearest.upper.copy()
-        self.n_too_long = 0
+        self.n_too_long, self._rows_unmoved = 0, self._rows.unmoved
         self._describe_examples()
 
     def most_fragile(self) -> list[dict[str, Any]]:
@@ -43,11 +44,16 @@ class RowTables:
                 "id": None if ids is None else exact(ids.iloc[row]),
                 "distance": self._distance_text(row),
                 "is_allowed": self._rows.verdicts[row] != VERIFIED,
-                "outcome": f"{_outcome(self._rows.labels[row])} {self.outcomes[row]}",
+                "outcome": f"{self._word(self._rows.labels[row])} {self.outcomes[row]}",
                 "changes": self.changes[row],
             }
             for row in rows[np.argsort(self._distances[rows], kind="stable")].tolist()
         ]
+
+    def n_as_fragile(self) -> int:
+        """Return how many rows are as near to a flip as the last of the most fragile, or nearer."""
+        upper = np.where(self._rows.misclassified, np.inf, self._flips.nearest.upper)
+        return int(np.sum(upper <= upper[self._fragile].max(initial=0) * (1 + 1e-6)))
 
     def all_rows(self, trust: Floats | None) -> list[Column]:
         """Return the table column by column, with each distinct text stored once."""
@@ -57,7 +63,8 @@ class RowTables:
             is_id = result.ids is not None and name == result.ids.name
             columns.append(_texts(name, values, name in result.groups) | {"isId": is_id})
         verdicts = rows.verdicts.astype(object)
-        verdicts[rows.unmoved] = "nothing can move"
+        verdicts[result.is_left_out] = "nothing can move"
+        verdicts[result.is_left_out & result.has_the_target] = "has that class already"
         if (causes := _CAUSES.get(result.check.kind)) and rows.misclassified.any():
             verdicts[rows.verdicts == VIOLATED] = f"{VIOLATED}: {causes[0]}"
             verdicts[(rows.verdicts == VIOLATED) & rows.misclassified] = f"{VIOLATED}: {causes[1]}"
@@ -66,11 +73,12 @@ class RowTables:
         )
         columns.append(_texts("Verdict", verdicts, True) | {"isVerdict": True, "keys": urgency})
         if rows.question.asked.labels is not None:
-            columns.append(_texts("Label", rows.labels, True))
+            columns.append(_texts("True label", map(self._word, rows.labels), True))
         if rows.question.asked.outcome_names is None:
-            columns.append(_texts("Prediction", map(_outcome, rows.predictions)) | {"keys": rows.predictions})
+            name = "Prediction" if rows.model.classes is None else "Probability"
+            columns.append(_texts(name, map(_amount, rows.predictions)) | {"keys": rows.predictions})
         elif not isinstance(rows.model, Pair):
-            columns.append(_texts("Prediction", rows.predictions, True))
+            columns.append(_texts("Decision", map(self._word, rows.predictions), True))
         if self._flips.attack is not None:
             keys = np.where(np.isfinite(self._distances), self._distances, self._flips.nearest.lower)
             keys = np.where(rows.verdicts == UNPROVEN, np.nan, keys.clip(max=1e38).astype(np.float32))
@@ -97,7 +105,15 @@ class RowTables:
             text = text or number(flips.radius, 6)
             return f"at most {text}" if is_open else text
         if not is_open:
-            return "never flips"
+            # No multiple of a share moves a 0, though an amount might flip the row.
+            zeros = [name for name, is_zero in self._result.words.zeros.items() if is_zero[row]]
+            if zeros:
+                return f"not known: a percentage does not move the 0 in {shortened(zeros, 3)}"
+            return (
+                "not known: nothing can move"
+                if self._rows_unmoved[row]
+                else "no allowed kind of change flips it"
+            )
         return f"over {number(flips.radius, 6)}" if lower > 0 else "not known"
 
     def _describe_examples(self) -> None:
@@ -127,8 +143,15 @@ class RowTables:
     def _outcomes_at(self, rows: Ints, inputs: Floats) -> list[str]:
         result, model = self._rows, self._rows.model
         if isinstance(model, Pair):
-            outputs = outputs_of(model, inputs, self._table.unseen)
-            olds, news = (_side_in_words(outputs, side) for side in SIDES)
+            names = self._result.names
+            shown = MatchedPair.of(model, names.class_of(self._result.check.stated.get("target"))).shown
+            outputs, both = (
+                outputs_of(model, inputs, self._table.unseen, shown),
+                (names.of_the_old(model), names),
+            )
+            olds, news = (
+                _side_in_words(outputs, side, names) for side, names in zip(SIDES, both, strict=True)
+            )
             return [
                 f"the old model gives {old} and the new one {new}"
                 for old, new in zip(olds, news, strict=True)
@@ -139,18 +162,19 @@ class RowTables:
                 f"the {result.score.name} {'rises' if rise > 0 else 'falls'} by {number(abs(rise))}"
                 for rise in rises
             ]
-        return [f"becomes {_outcome(label)}" for label in self._flips.nearest.take(rows).example_labels]
+        word = _amount if result.question.asked.outcome_names is None else self._word
+        return [f"becomes {word(label)}" for label in self._flips.nearest.take(rows).example_labels]
 
 
-def _side_in_words(outputs: dict[str, Any], side: str) -> list[str]:
-    words = list(map(_outcome, outputs[side]))
+def _side_in_words(outputs: dict[str, Any], side: str, names: ClassNames) -> list[str]:
+    words = list(map(names.word, outputs[side]))
     if (probabilities := outputs.get(f"{side}_probability")) is None:
         return words
     return [f"{word} (probability {number(p)})" for word, p in zip(words, probabilities, strict=True)]
 
 
-def _outcome(value: Any) -> str:
-    return number(float(value), 6) if isinstance(value, float | np.floating) else str(value)
+def _amount(value: Any) -> str:
+    return number(float(value), 6)
 
 
 def _texts(name: Any, values: Any, is_a_filter: bool = False) -> Column:
@@ -158,7 +182,6 @@ def _texts(name: Any, values: Any, is_a_filter: bool = False) -> Column:
         [text if (text := exact(value)) != BLANK or is_a_filter else "" for value in values], object
     )
     codes, levels = pd.factorize(texts, sort=True)
-    is_a_filter = is_a_filter and len(levels) <= _MOST_IN_A_FILTER
     return {"name": str(name), "values": codes.tolist(), "levels": levels.tolist(), "isFilter": is_a_filter}
 
 

@@ -28,13 +28,15 @@ const wordOf = (level) => level.split(":")[0];
 class RowTable {
   constructor(element) {
     this.element = element;
-    this.key = element.closest(".check").id;
+    // A page that was written again has other rows, to which a saved sort or filter does not apply.
+    this.key = `${element.closest(".check").id} ${element.dataset.fingerprint}`;
     this.columns = JSON.parse(element.querySelector("script").textContent);
     this.details = this.columns.pop();
     this.id = this.columns.find((column) => column.isId);
     const sortedBy = this.columns.findIndex((column) => column.isVerdict);
     // The browser would put back the controls' values after Back, but not the table, so the history keeps both.
     this.state = { id: "", words: "", size: "25", start: 0, sortedBy, sign: 1, ...history.state?.[this.key] };
+    if (history.state?.[this.key]?.isUsed) element.closest("details").open = true;
     this.addControls();
     this.sort();
     this.update({});
@@ -45,6 +47,7 @@ class RowTable {
     this.addControl(filters, "id", this.id.name);
     this.columns.forEach((column, index) => {
       const header = add(this.element.querySelector("thead tr"), "th", { className: column.levels ? "" : "number" });
+      add(header, "span", { textContent: column.name, className: "on-paper" });
       add(header, "button", { textContent: column.name, onclick: () => this.sortBy(index) });
       if (column.isFilter) {
         const words = column.isVerdict ? column.levels.map(wordOf) : [];
@@ -53,7 +56,12 @@ class RowTable {
       }
     });
     this.addControl(filters, "words", "Details contain");
-    const turn = (pages) => () => this.update({ start: this.state.start + pages * Number(this.state.size) });
+    const turn = (pages) => () => {
+      this.update({ start: this.state.start + pages * Number(this.state.size) });
+      const position = this.element.querySelector(".position");
+      position.focus({ preventScroll: true });
+      position.scrollIntoView();
+    };
     this.previous = add(paging, "button", { textContent: "Previous", onclick: turn(-1) });
     this.next = add(paging, "button", { textContent: "Next", onclick: turn(1) });
     this.addControl(paging, "size", "Rows to show and print", PAGE_SIZES.map((size) => [size, count(size)]));
@@ -64,7 +72,7 @@ class RowTable {
     for (const [value, textContent] of options ?? []) add(control, "option", { value, textContent });
     control.setAttribute("autocomplete", "off");
     control.value = this.state[key] ?? "";
-    control.oninput = control.onchange = () => this.update({ [key]: control.value, start: 0 });
+    control.oninput = () => this.update({ [key]: control.value, start: 0 });
   }
 
   sortBy(index) {
@@ -104,7 +112,8 @@ class RowTable {
     const { start, size } = Object.assign(this.state, changes), filters = this.filters();
     const matching = this.order.filter((row) => filters.every(([, test]) => test(row)));
     const rows = matching.slice(start, start + Number(size)), table = this.element.querySelector("table");
-    table.replaceChildren(table.tHead);
+    // The header stays in place, so that its buttons keep the focus and a click that has begun.
+    for (const body of [...table.tBodies]) body.remove();
     for (const row of rows) this.addRow(add(table, "tbody"), row);
     const where = filters.length ? ` where ${filters.map(([words]) => words).join(" and ")}` : "";
     const part = rows.length < matching.length ? `${count(start + 1)} to ${count(start + rows.length)} of ` : "";
@@ -114,7 +123,9 @@ class RowTable {
     this.element.querySelector(".position").textContent = rows.length ? showing : `There is no row${where}.`;
     this.previous.disabled = start === 0;
     this.next.disabled = start + rows.length >= matching.length;
-    if (Object.keys(changes).length) history.replaceState({ ...history.state, [this.key]: this.state }, "");
+    if (!Object.keys(changes).length) return;
+    this.state.isUsed = true;
+    history.replaceState({ ...history.state, [this.key]: this.state }, "");
   }
 
   addRow(body, row) {
@@ -125,11 +136,21 @@ class RowTable {
       if (!column.isVerdict) cell.dataset.name = column.name;
     }
     if (!details) return;
-    const below = add(add(body, "tr"), "td", { colSpan: this.columns.length, className: "details" });
-    add(below, "div", { textContent: details, className: "long" });
+    add(add(body, "tr"), "td", { textContent: details, colSpan: this.columns.length, className: "details" });
   }
 }
 
 const tables = [...document.querySelectorAll(".rows")].map((element) => new RowTable(element));
 // A link within the page starts a new entry in the history, with no state.
 onhashchange = () => history.replaceState(Object.fromEntries(tables.map((table) => [table.key, table.state])), "");
+
+// Paper cannot be unfolded, so it gets what a file of record needs. Long tables print only if they are open.
+let openedForPrint = [];
+onbeforeprint = () => {
+  openedForPrint = [...document.querySelectorAll("details.printed:not([open])")];
+  for (const fold of openedForPrint) fold.open = true;
+};
+onafterprint = () => openedForPrint.forEach((fold) => (fold.open = false));
+for (const link of document.querySelectorAll('a[href="#words"], a[href="#record"]')) {
+  link.onclick = () => void (document.querySelector(`${link.hash} details`).open = true);
+}
