@@ -21,10 +21,12 @@ def browser():
 def open_page(browser):
     context, errors = browser.new_context(offline=True), []
 
-    def open_(path):
+    def open_(path, unfolded=True):
         page = context.new_page()
         page.on("pageerror", errors.append)
         page.goto(path.resolve().as_uri())
+        if unfolded:
+            page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
         return page
 
     yield open_

@@ -37,6 +37,10 @@ def cells(page, selector):
     return page.locator(f"{selector} tbody tr").evaluate_all(CELLS)
 
 
+def witness_of(page, check):
+    return page.locator(f"#check-{check} .values").last.locator("tr").evaluate_all(CELLS)
+
+
 def position(page):
     return page.locator(".position").first.text_content()
 
@@ -122,7 +126,7 @@ def test_categories_gaps_bounds_and_regressors_replay_too(open_page, tmp_path):
         assert len(flipped) > 5
         for row, line in flipped.items():
             label, changes = re.fullmatch(r"becomes (\S+) with (.*)", line["Details"]).groups()
-            assert str(model.predict(typed(rows, row, changes))[0]) == label != line["Prediction"]
+            assert str(model.predict(typed(rows, row, changes))[0]) == label != line["Decision"]
 
     frame, _ = wide_table(100)
     regressor = GradientBoostingRegressor(n_estimators=20, random_state=0).fit(frame, frame.h + 1e4 * frame.d)
@@ -149,7 +153,7 @@ def test_witnesses_break_their_property_as_they_are_shown(open_page, tmp_path):
     bw.audit(model=model, data=frame[:50], check=checks, out=tmp_path / "r.html")
     page = open_page(tmp_path / "r.html")
     along, pair, one = (
-        pd.DataFrame({name: map(float, values) for name, *values in cells(page, f"#check-{number} .witness")})
+        pd.DataFrame({name: map(float, values) for name, *values in witness_of(page, number)})
         for number in (1, 2, 3)
     )
     assert along.nunique().tolist() == [1, 1, 2, 1, 1, 1, 1, 1]

@@ -7,7 +7,9 @@ import numpy as np
 
 from boxwood.arrays import Array, Floats
 from boxwood.data.tables import Table
+from boxwood.model.derivation import with_derived_values
 from boxwood.model.pair import Pair
+from boxwood.report.columns import shown_features
 from boxwood.report.flips import Flips
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import EFFECT
@@ -16,7 +18,7 @@ from boxwood.run.records import VIOLATED
 from boxwood.tasks.properties.agreement import MatchedPair
 from boxwood.tasks.properties.falls import Falls
 from boxwood.tasks.properties.outputs import outputs_of
-from boxwood.texts import column_name, exact, number
+from boxwood.texts import BLANK, column_name, exact, number
 
 _MOST_CANDIDATES = 200
 
@@ -54,7 +56,9 @@ def case_of_a_row(result: CheckResult, flips: Flips) -> Case | None:
     if rows.question.asked.labels is not None:
         outputs.append(("True label", [result.names.word(rows.labels[row])] * len(inputs)))
     headings = ["As it is" if rows.region.has_rows else "Centre of its box", "After the change"]
-    return Case(row_name(result, row), True, headings[: len(inputs)], _value_lines(table, inputs), outputs)
+    return Case(
+        row_name(result, row), True, headings[: len(inputs)], _value_lines(result, table, inputs), outputs
+    )
 
 
 def case_of_a_domain(result: CheckResult, part: int | None = None) -> Case | None:
@@ -76,7 +80,7 @@ def case_of_a_domain(result: CheckResult, part: int | None = None) -> Case | Non
         and np.array_equal(inputs[0], table.rows(row).ravel(), equal_nan=True)
     )
     headings = ["First input", "Second input"] if len(inputs) > 1 else ["Value"]
-    lines = _value_lines(table, inputs), _output_lines(result, whole.outputs(inputs))
+    lines = _value_lines(result, table, inputs), _output_lines(result, whole.outputs(inputs))
     return Case(None if row is None else row_name(result, row), is_real, headings, *lines)
 
 
@@ -107,19 +111,16 @@ def _sizes(before: Mapping[str, Array], after: Mapping[str, Array]) -> Floats:
     return np.zeros(1)
 
 
-def _value_lines(table: Table, inputs: Floats) -> list[Line]:
+def _value_lines(result: CheckResult, table: Table, inputs: Floats) -> list[Line]:
     """A derived value is not typed in, so it needs few digits."""
-    derived = {table.names[index] for index in np.flatnonzero(table.derived).tolist()}
-    return [
-        (f"{column_name(name)} (derived)", list(map(_short, values)))
-        if name in derived
-        else (column_name(name), list(map(exact, values)))
-        for name, values in table.features(inputs).astype(object).items()
-    ]
-
-
-def _short(value: object) -> str:
-    return number(value, 4) if isinstance(value, float) and not np.isnan(value) else exact(value)
+    features = shown_features(table, inputs, result.check).astype(object)
+    lines = [(column_name(name), list(map(exact, values))) for name, values in features.items()]
+    for index in np.flatnonzero(table.derived & ~table.categorical).tolist():
+        if table.columns[index].formula is not None and table.names[index] not in features:
+            values = with_derived_values(table.columns, inputs)[:, index].tolist()
+            texts = [BLANK if np.isnan(value) else number(value, 4) for value in values]
+            lines.append((f"{column_name(table.names[index])} (derived)", texts))
+    return lines
 
 
 def _output_lines(result: CheckResult, outputs: Mapping[str, Array]) -> list[Line]:

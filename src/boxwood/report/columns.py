@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from boxwood.arrays import Floats
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
 from boxwood.report.plan import Check
@@ -43,3 +44,14 @@ def shown_columns(table: Table, check: Check) -> dict[Any, pd.Series]:
                 "group by a column of bands"
             )
     return ids | named_columns(table, check.show, "show") | groups
+
+
+def shown_features(table: Table, inputs: Floats, check: Check) -> pd.DataFrame:
+    """A column that only a condition reads is left out, unless it changes or the user named it."""
+    features, named = table.features(inputs), {check.id, *check.show, *check.group_by}
+    extras = {
+        table.names[index] for index, column in enumerate(table.columns) if column.only_in_constraints
+    } - named
+    return features.loc[
+        :, [name not in extras or values.nunique(dropna=False) > 1 for name, values in features.items()]
+    ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, DIFFERENCE, EFFECT, INVARIANCE, MONOTONICITY, ROBUSTNESS, RULE
@@ -75,10 +76,16 @@ def places(result: CheckResult) -> Iterator[str]:
     elif whole is not None:
         yield "The case is the largest that was found. It need not be like any real row."
     if result.rows is not None and check.kind in (ROBUSTNESS, MONOTONICITY):
-        counts = result.rows.column_counts()
-        if len(counts) > 1:
-            named = [f"{column_name(name)} ({counted(n, 'row')})" for name, n in counts[:_MOST_NAMED].items()]
-            yield f"The changes that break it are mostly to {', '.join(named)}."
+        changes = result.rows.changes()
+        for name, count in result.rows.column_counts().iloc[:_MOST_NAMED].items():
+            values = pd.to_numeric(changes["from"][changes["column"] == name], errors="coerce").dropna()
+            ends = (
+                dict.fromkeys(number(float(end), 4) for end in (values.min(), values.max()))
+                if len(values)
+                else {}
+            )
+            span = f", in which it is {' to '.join(ends)}" if len(values) == count and ends else ""
+            yield f"A change to {column_name(name)} is part of the failure in {counted(count, 'row')}{span}."
     for name, counts in result.groups.items():
         failing = {
             value: (line[VIOLATED], checked_rows(line)[1])

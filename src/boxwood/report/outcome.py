@@ -14,7 +14,7 @@ from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.region.region import Region
 from boxwood.report.class_names import ClassNames
-from boxwood.report.columns import named_column, named_columns, shown_columns
+from boxwood.report.columns import named_column, named_columns, shown_columns, shown_features
 from boxwood.report.plan import Check
 from boxwood.report.shares import checked_rows
 from boxwood.report.wording import Wording
@@ -153,7 +153,7 @@ class CheckResult:
         }
         witness = None
         if whole is not None and (inputs := whole.encoded_witness()) is not None:
-            witness = whole.region.table.features(inputs).to_dict("records")
+            witness = shown_features(whole.region.table, inputs, check).to_dict("records")
         return {
             "name": check.name,
             "kind": check.kind,

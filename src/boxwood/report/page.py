@@ -139,7 +139,11 @@ def _about_a_domain(result: CheckResult) -> dict[str, Any]:
     for index, part in enumerate(parts):
         part["case"] = case_of_a_domain(result, index)
         if part["case"] and isinstance(whole, Monotonicity):
-            part["picture"] = pictures.score_along(whole, list(whole.thresholds)[index])
+            column = list(whole.thresholds)[index]
+            part["picture"], part["score"] = (
+                pictures.score_along(whole, column),
+                whole.profile(column).columns[1],
+            )
     return {"domain": whole.region.describe(), "parts": parts}
 
 

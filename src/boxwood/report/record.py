@@ -22,6 +22,7 @@ from boxwood.model.pair import Pair
 from boxwood.model.scoring import Cut
 from boxwood.model.tree_model import TreeModel
 from boxwood.report.checks import PreparedCheck
+from boxwood.report.class_names import ClassNames
 from boxwood.report.outcome import CheckResult
 from boxwood.report.plan import AGREEMENT, MONOTONICITY, ROBUSTNESS, RULE, Plan, keys_of
 from boxwood.run.environment import environment
@@ -39,7 +40,7 @@ def audit_record(plan: Plan, inputs: Inputs) -> dict[str, Any]:
     return {
         "date": datetime.date.today().isoformat(),
         "file": plan.file and _described(plan.file),
-        "model": _model_record(inputs.model),
+        "model": _model_record(inputs.model, ClassNames.read(plan.stated.get("class_names"), inputs.model)),
         "stated": _described_keys(plan.stated),
         "unlabelled_sha256": _unlabelled_digest(inputs),
         "versions": environment(),
@@ -53,14 +54,16 @@ def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]
     return {
         "stated": _described_keys(result.check.stated),
         "assumed": list(_assumptions(result)),
-        "old_model": _model_record(pair.sides[0].model) if isinstance(pair, Pair) else None,
+        "old_model": _model_record(pair.sides[0].model, result.names.of_the_old(pair))
+        if isinstance(pair, Pair)
+        else None,
         "certificate": certificate and _described(certificate),
         "no_certificate": _NO_CERTIFICATE if prepared.offered and not certificate else None,
     }
 
 
-def _model_record(model: Model) -> dict[str, Any]:
-    threshold, rule = _decision_rule(model)
+def _model_record(model: Model, names: ClassNames) -> dict[str, Any]:
+    threshold, rule = _decision_rule(model, names)
     return {
         "kind": model.kind,
         "size": model.size(),
@@ -75,7 +78,7 @@ def _model_record(model: Model) -> dict[str, Any]:
     }
 
 
-def _decision_rule(model: Model) -> tuple[float | None, str]:
+def _decision_rule(model: Model, names: ClassNames) -> tuple[float | None, str]:
     """Return the probability at which the label changes, if there is one such, and the rule in words."""
     if model.classes is None:
         return None, "None: the model predicts a number."
@@ -93,7 +96,7 @@ def _decision_rule(model: Model) -> tuple[float | None, str]:
         if on == "score" and is_logistic:
             threshold, on = float(expit(model.link.steepness * threshold)), "probability"
         label, passes = model.classes.tolist()[rule.positive], "at least" if rule.inclusive else "above"
-        words = f"The decision is {label!r} if its {on} is {passes} {number(threshold, 7)}."
+        words = f"The decision is “{names.word(label)}” if its {on} is {passes} {number(threshold, 7)}."
         return float(f"{threshold:.7g}") if on == "probability" else None, words
     has_probabilities = model.scores_are_probabilities or model.link.squash != "none"
     if isinstance(rule, Decision):

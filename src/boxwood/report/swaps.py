@@ -36,7 +36,7 @@ def swaps(result: CheckResult, label: Any) -> list[dict[str, Any]]:
     traits = {column_name(name): values.astype(object).map(exact) for name, values in groups.items()}
     if isinstance(label, str):
         with contextlib.suppress(InputError):  # The labels may be a file of their own.
-            traits = {"true label": named_column(table, label, "label").map(result.names.word), **traits}
+            traits = {label: named_column(table, label, "label").astype(object).map(exact), **traits}
     lines = [
         {
             "old": before,

@@ -1,7 +1,9 @@
 """A check in words for someone who knows no verification: what it requires, and what was found."""
 
 import math
+import re
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -24,6 +26,17 @@ from boxwood.texts import BLANK, column_name, counted, exact, number, shortened
 if TYPE_CHECKING:
     from boxwood.report.outcome import CheckResult
 
+_ONE_COMPARISON = re.compile(
+    r"""\s*(label|probability|prediction)\s*(==|!=|<=|>=|<|>)\s*('[^']*'|"[^"]*"|[-\w.]+)\s*"""
+)
+_COMPARISONS = {
+    "==": "be",
+    "!=": "not be",
+    "<=": "be at most",
+    ">=": "be at least",
+    "<": "be below",
+    ">": "be above",
+}
 _LONGEST_CHANGES = 200
 """Allowed changes that take more characters than this are left to the page's table of them."""
 
@@ -74,8 +87,8 @@ class Wording:
             return f"{demand[0].upper()}{demand[1:]}."
         if self._check.at_least == 1:
             return f"In every row, {demand}."
-        groups = " and ".join(map(column_name, self._result.groups))
-        of_each = f" of each group by {groups}" if self._check.each_group else ""
+        groups = " and by ".join(map(column_name, self._result.groups))
+        of_each = f" of each group, by {groups}" if self._check.each_group else ""
         return f"In at least {number(100 * self._check.at_least, 10)}% of the rows{of_each}, {demand}."
 
     @cached_property
@@ -89,7 +102,7 @@ class Wording:
             return f"Proved for all inputs {self.scope}."
         if result.verdict == UNPROVEN:
             return f"It could be neither proved nor broken, within the limits, for all inputs {self.scope}."
-        return " ".join(filter(None, [self._worst_found(), self._rows_affected()]))
+        return " ".join(filter(None, [self._rows_affected(), self._worst_found()]))
 
     @cached_property
     def caveats(self) -> list[str]:
@@ -189,9 +202,16 @@ class Wording:
 
     def _rule(self) -> str:
         then = self._stated["then"]
-        meant = f" (the {self.quantity})" if "probability" in then else ""
         condition = f"whenever {self._stated['when']}" if "when" in self._stated else "for every input"
-        return f"{condition}, the model must give {then}{meant}"
+        if (simple := _ONE_COMPARISON.fullmatch(then)) is None:
+            meant = f", where that is the {self.quantity}" if "probability" in then else ""
+            return f"{condition}, the model must give {then}{meant}"
+        subject, comparison, value = simple.groups()
+        if subject != "label":
+            return f"{condition}, the {self.quantity} must {_COMPARISONS[comparison]} {value}"
+        value = value[1:-1] if value[0] in "'\"" else value
+        words = {str(label): word for label, word in self._result.names.words.items()}
+        return f"{condition}, the decision must {_COMPARISONS[comparison]} “{words.get(value, value)}”"
 
     def _effect(self) -> str:
         epsilon, step = self._stated.get("epsilon"), ""
@@ -253,37 +273,53 @@ class Wording:
         return found
 
     def _size_found(self, effect: Effect) -> str:
-        def beside_the_limit(size: float) -> str:
-            digits = next((d for d in (3, 6, 9) if self._amount(size, d) != self._limit), 17)
-            return self._amount(size, 3 if size == self._check.at_most else digits)
-
-        lower = beside_the_limit(effect.lower)
+        lower, upper = (
+            self._beside_the_limit(effect.lower),
+            self._beside_the_limit(effect.upper, is_a_bound=True),
+        )
         if self._result.passed:
-            return f"Proved for all inputs {self.scope}: it is at most {beside_the_limit(effect.upper)}."
+            return f"Proved for all inputs {self.scope}: it is at most {upper}."
         if self._result.verdict == VIOLATED:
             return f"It reaches {'' if effect.exact else 'at least '}{lower}, among inputs {self.scope}."
-        bound = f"only {beside_the_limit(effect.upper)}" if np.isfinite(effect.upper) else "no bound"
-        return f"It is not proved: the largest found is {lower}, but {bound} is proved."
+        bound = f"the proof only shows at most {upper}" if np.isfinite(effect.upper) else "no bound is proved"
+        return f"It is not proved: the largest found is {lower}, but {bound}."
+
+    def _beside_the_limit(self, size: float, *, is_a_bound: bool = False) -> str:
+        """Write enough digits to show on which side of the limit a size lies. A bound is rounded up."""
+        limit = self._check.at_most
+        assert limit is not None
+        for digits in (3, 6, 9, 17):
+            context = Context(digits, ROUND_CEILING if is_a_bound else None)
+            if ((short := float(context.create_decimal(repr(size)))) > limit) == (size > limit):
+                break
+        return self._amount(short, digits)
 
     def _worst_found(self) -> str:
+        if (size := self._size_of_the_witness()) is not None:
+            noun = "difference" if self._check.kind == AGREEMENT else "move"
+            return f"The {noun} reaches {self._amount(size, 3)} among inputs {self.scope}."
+        rule = self._result.rule_on_rows
+        fails_in_rows = (
+            self._result.counts[VIOLATED] if self._result.rows else rule and rule.rows_breaking.any()
+        )
+        return "" if fails_in_rows else f"There are inputs {self.scope} that break it."
+
+    def _size_of_the_witness(self) -> float | None:
+        """If the check is about one number, return how far that moves or differs."""
         whole = self._result.whole
-        assert whole is not None
-        found = f"Some inputs {self.scope} break it"
-        if (inputs := whole.encoded_witness()) is None:
-            return f"{found}."
+        if whole is None or (inputs := whole.encoded_witness()) is None:
+            return None
+        if isinstance(whole, Monotonicity) and not self.quantity.startswith("probability"):
+            return float(whole.to_frame()["largest_fall"].max())
+        if not (isinstance(whole, Monotonicity) or "within" in self._stated):
+            return None
         outputs = whole.outputs(inputs)
-        if self._stated.get("score") == "raw" and isinstance(whole, Monotonicity):
-            return f"{found}, with a move of {number(whole.to_frame()['largest_fall'].max())}."
-        if self._check.kind == AGREEMENT and "within" in self._stated:
-            pair = [outputs.get(f"{side}_probability", outputs[side])[0] for side in ("old", "new")]
-            is_one_number = self._result.model.classes is None or "old_probability" in outputs
+        if self._result.model.classes is None:
+            names = ["prediction", "old", "new"]
         else:
-            pair = list(outputs.get("probability", outputs.get("prediction", ())))
-            is_one_number = len(pair) == 2 and (self._check.kind == MONOTONICITY or "within" in self._stated)
-        if not is_one_number:
-            return f"{found}."
-        size = number(abs(pair[1] - pair[0])) if self._result.model.classes is None else None
-        return f"{found}, in one case by {size or self._amount(float(abs(pair[1] - pair[0])), 3)}."
+            names = ["probability", "old_probability", "new_probability"]
+        values = [value for name in names for value in outputs.get(name, ())]
+        return float(np.ptp(values)) if values else None
 
     def _rows_affected(self) -> str:
         if (rule := self._result.rule_on_rows) is not None:
