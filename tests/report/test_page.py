@@ -319,7 +319,7 @@ def test_markup_in_names_labels_and_cells_stays_text(open_page, tmp_path):
     assert any(MARKUP in line[-1] for line in cells(page, ".fragile"))
     assert [line[:2] for line in cells(page, "#check-1 .groups")] == [
         [f"{MARKUP} below the required share", "40"],
-        *([c, str(np.sum(labels[:40] == c))] for c in (MARKUP, "no")),
+        *([f"{c} below the required share", str(np.sum(labels[:40] == c))] for c in (MARKUP, "no")),
     ]
     assert audit.verification.model.digest() in page.inner_text("footer")
 

@@ -297,7 +297,7 @@ class Wording:
     def _worst_found(self) -> str:
         if (size := self._size_of_the_witness()) is not None:
             noun = "difference" if self._check.kind == AGREEMENT else "move"
-            return f"The {noun} reaches {self._amount(size, 3)} among inputs {self.scope}."
+            return f"The {noun} reaches at least {self._amount(size, 3)} among inputs {self.scope}."
         rule = self._result.rule_on_rows
         fails_in_rows = (
             self._result.counts[VIOLATED] if self._result.rows else rule and rule.rows_breaking.any()
