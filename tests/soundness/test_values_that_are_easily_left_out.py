@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from category_encoders import HashingEncoder, TargetEncoder
+from category_encoders import CatBoostEncoder, HashingEncoder, TargetEncoder
 from feature_engine.imputation import AddMissingIndicator
 from interpret.glassbox import ExplainableBoostingClassifier
 from scipy import sparse
@@ -16,7 +16,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 from zoo import catboost, lgbm, xgb
@@ -354,3 +354,27 @@ def test_ranges_given_as_an_array_are_not_taken_for_a_domain_of_one_point():
     old, new = tree().fit(X, X[:, 0] < 3), tree().fit(X, X[:, 0] < 5)
     with pytest.raises(bw.InputError, match="are the same"):
         bw.verify_agreement(old, new, domain=np.array([[0, 10], [0, 10]]))
+
+
+def test_an_unseen_code_is_not_rounded_onto_a_known_one():
+    codes = np.tile(np.array([20240100, 20240200, 20240300], dtype=np.float32), 300)
+    X = pd.DataFrame({"code": codes, "x": np.linspace(0, 1, 900)})
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    model = make_pipeline(make_column_transformer((encoder, ["code"]), remainder="passthrough"), tree())
+    model.fit(X, X.x > np.tile([0.25, 0.5, 0.75], 300))
+    rows = pd.DataFrame({"code": np.array([20240100, 20240400] + [20240100] * 60, np.float32), "x": 0.2})
+    assert model.predict(rows)[1] != model.predict(rows.assign(x=0.29))[1]
+    assert bw.verify(model, rows, epsilon={"x": 0.1}).verdicts[1] == "violated"
+
+
+@pytest.mark.parametrize("options", [{"may_blank": ["town", "job"]}, {"epsilon": {"x": 0.1}}])
+def test_a_none_that_an_encoder_reads_otherwise_in_a_row_alone_is_refused(options):
+    rng = np.random.default_rng(0)
+    values, (town, job) = np.array(["a", "b", "c", np.nan], dtype=object), rng.integers(4, size=(2, 3000))
+    X = pd.DataFrame({"town": values[town], "job": values[job]}, dtype=object).assign(x=rng.random(3000))
+    model = make_pipeline(CatBoostEncoder(), lgbm()).fit(X, X.x > np.array([0.2, 0.6, 0.8, 0.45])[town])
+    rows = X.dropna()[:20].copy()
+    if "epsilon" in options:
+        rows.iloc[1:, 0] = None
+    with pytest.raises(bw.ModelError, match="nothing could be proved"):
+        bw.verify(model, rows, **options)

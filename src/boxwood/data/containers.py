@@ -179,7 +179,8 @@ def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
     if any(value is None for value in values):  # an encoder tells it from NaN, and only objects keep it
         return column
     if isinstance(original.dtype, pd.CategoricalDtype):
-        new = [value for value in column.dropna().unique() if value not in original.cat.categories]
+        known = set(original.cat.categories)
+        new = [value for value in column.dropna().unique() if value not in known]
         return column.astype(original.cat.add_categories(new).dtype)
     if original.dtype.kind in "biu":
         return column.convert_dtypes()

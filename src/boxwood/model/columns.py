@@ -132,7 +132,10 @@ class Column:
         """A value of the categories' type that is none of them."""
         known: list[Any] = [value for value in self.categories or () if value is not None]
         if all(is_number(value) for value in known):
-            return max(known, default=0) + 1
+            if abs(highest := max(known, default=0)) < 2**24:
+                return highest + 1
+            # In float32, the next number would round back to a category.
+            return next(number for number in range(len(known) + 1) if number not in self.category_set)
         return next(name for n in range(len(known) + 1) if (name := ANY_OTHER + "?" * n) not in known)
 
     def accepted(self, values: Floats) -> Floats:

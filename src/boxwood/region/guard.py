@@ -112,7 +112,8 @@ def _rows_with_gaps(table: Table) -> dict[tuple[int, type], int]:
 class _Guard:
     def __init__(self, model: Model, region: Region) -> None:
         self._model, self._table = model, region.table
-        with_gaps = np.array(list(_rows_with_gaps(region.table).values())[:_ROWS], dtype=np.intp)
+        self._gaps = list(_rows_with_gaps(region.table).items())[:_ROWS]
+        with_gaps = np.array([row for _, row in self._gaps], dtype=np.intp)
         self._block = region.block(np.union1d(_some_rows(region.table), with_gaps))
 
     def run(self) -> None:
@@ -123,6 +124,7 @@ class _Guard:
         were_taken = [self._compare(batch, as_given=True) for batch in batches]
         if not (all(were_taken) and np.array_equal(held.rows, drawn.rows, equal_nan=True)):
             self._compare(drawn, as_given=False)  # as examples are replayed
+        self._compare_gaps_alone(held)
         contexts = [batch.take(slice(-_ROWS_A_TRIAL, None)) for batch in batches[:1]]
         for context in contexts:
             self._try_what_is_left_out(context.take([0]))
@@ -136,7 +138,18 @@ class _Guard:
         if contexts:
             context = Probes(*map(np.concatenate, zip(*contexts, strict=True)))
             for trials in _trials(table, self._block):
+                for gap in (trial for trial in trials if trial.value is None and len(trials) > 1):
+                    self._try([gap], context)
                 self._try(trials, context)
+
+    def _compare_gaps_alone(self, probes: Probes) -> None:
+        """Some encoders read None otherwise in a column that holds nothing else, as in a batch of one row."""
+        for (index, spelling), row in self._gaps:
+            is_alike = (probes.origins == row) & self._table.is_gap(probes.rows[:, index], index)
+            alike = probes.take(np.flatnonzero(is_alike)[:_ROWS_A_TRIAL])
+            outputs = spelling is not float and is_alike.any() and self._outputs(alike, as_given=True)
+            if outputs and self._differs(alike.rows, outputs).any():
+                raise self._mismatch([index], "reads its gaps otherwise in a row alone than in a batch")
 
     def _in_batches(self, drawn: Probes) -> tuple[Probes, list[Probes]]:
         """Return the probes as the user's dtypes hold them, and those that fit, in one or two batches."""
@@ -295,6 +308,7 @@ def _strangers(column: Column) -> list[Any]:
     if all(map(is_number, known)):
         strangers = [
             max(known) + 7,
+            *([column.unseen_value()] if abs(max(known)) >= 2**24 else []),
             *[value + 1 for value in known if value + 1 not in column.category_set][:1],
         ]
     else:
