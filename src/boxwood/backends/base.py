@@ -11,6 +11,8 @@ from boxwood.compiled import clock
 
 
 class Status(enum.Enum):
+    """What a backend can answer: it FOUND a point, proved that there is NONE, or the answer is UNKNOWN."""
+
     FOUND = "found"
     NONE = "none"
     UNKNOWN = "unknown"
@@ -23,6 +25,8 @@ NEEDS_SEARCH = "the bounds do not decide it, and exact=False"
 
 @dataclass(frozen=True, eq=False)
 class Answer:
+    """A backend's answer to one query."""
+
     status: Status
     point: Array | None = None
     """With FOUND. It is checked on the model, so a near miss is allowed."""
@@ -86,6 +90,30 @@ class Backend(Protocol):
 
     One object may be asked from several threads at once. If it has a `prepare()` method, that is
     called before any clock starts.
+
+    A backend declares what else it can do by having these methods. `BoxBackend` has them all, and so has a
+    subclass, unless it overrides `solve` alone. They let Boxwood:
+
+    - `solve_batch(batch, seconds)`: Hand over many rows at once, as a `bw.TreeBatch`. It yields
+      `bw.BatchAnswer`s, and may leave rows for `solve`.
+    - `find_radii(batch, radii, seconds)`: Do the same for L-infinity distances. Each point is a nearest
+      one, and comes with its radius.
+    - `incremental(query)`: Go on after a find. It returns `None`, or an object with `solve(deadline)`,
+      `tighten(lower, upper, budget)` and perhaps `raise_margin(amount)`.
+    - `incomplete()`: Run only its cheap part, which it returns as a backend: for `exact=False`, and for
+      first estimates.
+    - `find_extremes(batch, seconds)`: Ask for the highest value of each margin in many boxes at once, for
+      score ranges.
+    - `takes_committees`, an attribute: If it is true, ask about a whole two-class committee in one query.
+
+    `TreeQuery` and `NetworkQuery` define the two kinds of query. `SPLIT`, `END` and `FORBIDDEN` are what a
+    reader of trees needs.
+
+    **Relaxed questions.** Backends answer a *relaxed* question in integers: leaves are rounded in the
+    rival class's favour, and a bound on the library's own rounding is added. So "none" is always safe. A
+    point that fails replay is a near-tie; the region in which the trees keep those leaves is excluded, and
+    the search goes on. Sums that are exact, such as whole votes, get no allowance, so their ties take one
+    query.
     """
 
     @property

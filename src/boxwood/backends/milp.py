@@ -13,7 +13,20 @@ Solution = Floats | Status | str
 
 
 class MilpBackend(ABC):
-    """A backend for both kinds of query. A subclass needs only a `name` and `solve_milp`."""
+    """A backend for both kinds of query. A subclass needs only a `name` and `solve_milp`.
+
+    These are the known ways in which a solver's proof can be wrong, and the guard against each:
+
+    - A MILP solver calls a tight row infeasible. Coefficients are integers below 2^14, with half a unit to
+      spare.
+    - CBC says "infeasible" when time runs out in preprocessing. Preprocessing is off unless CBC crashes
+      without it, and an answer after a time limit proves nothing.
+    - CBC calls a network's feasible MILP infeasible. Every row is scaled and loosened, the big-Ms are
+      bounded, and CBC has to say so twice, the second time unscaled and with tighter tolerances.
+    - "Optimal" is not optimal. A distance is minimal only once a query for anything cheaper is infeasible.
+    - Z3 reads `0.1` as one tenth, and wraps pseudo-Boolean weights at 32 bits. Numbers are exact
+      fractions, and the weights sum to less than 2^31.
+    """
 
     def accepts(self, query: Any) -> bool:
         return type(query) in MILP_ENCODERS

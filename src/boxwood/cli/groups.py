@@ -68,6 +68,41 @@ class ModelReading:
 
 @dataclass
 class Source(ModelReading):
+    """A model and its rows. A data file is read by its suffix:
+
+    - `.parquet`, `.pq`: Parquet, with the `parquet` extra. It keeps the order of categories only for text,
+      so for numbers give `--order`. Labels: `--label COLUMN`.
+    - `.npy`: An array of any shape whose rows flatten to the features. Labels: `--label LABELS.npy`.
+    - `.libsvm`, `.svm`, `.svmlight`: LIBSVM. If it matters, `--absent` says whether entries left out are
+      `zero` or `missing`, and `--first-index` whether indices start at 0 or 1. The rows stay sparse,
+      except for `--like` and for a model that takes its categories from the table, but `--out` has a cell
+      for every feature. Labels: In the file. -1 and 1 stand for the classes 0 and 1.
+    - `.xlsx`, `.xlsm`: The sheet that has the model's columns, read as a CSV is. If several have them,
+      `--sheet` names one. Labels: `--label COLUMN`.
+    - Any other: CSV in UTF-8, UTF-16, UTF-32 or Windows-1252. Save text in any other code page as UTF-8.
+      Labels: `--label COLUMN`.
+
+    A CSV may use commas, semicolons, tabs or bars, with decimal points or decimal commas. It may have a
+    byte-order mark, empty rows, a title in the lines above a header that is within the first 50, and other
+    letter case or spaces in that header. Where a file could be read in two ways, the error names the
+    option that settles it: `--decimal`, `--header` or `--no-header`. For a model without column names,
+    `--ignore` names the columns that are not features.
+
+    Thousands may be grouped, as in "80,805.00" or 80.805,00. With `--decimal .`, 80,805 is 80805; with
+    `--decimal ,` it is 80.805. A category, label or column name that is one of the model's but for spaces
+    around it, leading zeros, Unicode form or mojibake is read as that one, and refused if it could be two.
+    A file with no rows is an error, and so is a formula with no stored value. A workbook may unpack to 1
+    MB more than 50 times its size, and span 2 million cells, empty ones included, and 10 more for each of
+    its bytes.
+
+    A Total, Sum or Average line among the last six rows of a CSV or a sheet, or right under its header, is
+    an error if it has such a label and the other rows' sums or means. With only those numbers, or only the
+    label Total or Sum, it is read as a row and named in a warning.
+
+    An empty cell is a gap. So are NA, N/A, #N/A, <NA>, NaN, null and None, in any case, unless the model
+    has them as categories.
+    """
+
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
     data: Annotated[
         Path | None, Argument(metavar="[DATA]", help="Rows: CSV, .xlsx, Parquet, .npy or .libsvm.")
@@ -174,6 +209,30 @@ class Running(Workers):
 
 @dataclass
 class Output:
+    """The files that a command writes.
+
+    Nothing is replaced without `--overwrite`. Even with it, an output is refused if it is one of the
+    inputs, a file in a model's MLflow folder, another output, a read-only file, a pipe or a device, under
+    any name or link. To pipe results, use `--json`. A symbolic link is followed, and a file that is
+    replaced keeps its permissions.
+
+    Files that belong together are replaced together: an audit's page, JSON and certificates; a property's
+    table, picture and queries; an export; a comparison. After an error or a full disk they are all as they
+    were. An earlier picture or certificate that the new run has no successor for is removed with them. The
+    commands that resume replace `--out` and its journal, and remove the earlier `--certificate`, as they
+    start.
+
+    **Long runs.** With `--out`, `verify`, `attack`, `ranges`, `explain` and `agreement` on rows write rows
+    as they finish. After Ctrl-C or a kill, run the same command with `--resume`. It ends with the same
+    verdicts as an unbroken run, and refuses if the model, the data or an option has changed. `--jobs`,
+    `--scheduler` and `--progress` may change. A second run on the same `--out` is refused while the first
+    is going. A killed run may leave `.NAME.lock` behind, which blocks nothing.
+
+    After Ctrl-C or SIGTERM, `compare`, `--vnnlib` and the commands about a domain write the finished rows
+    or parts to `--out`, and no line for the others. They cannot be resumed. `audit` and `report` write
+    nothing.
+    """
+
     out: Annotated[Path | None, takes("FILE", "Write one CSV line a row here, as they finish.")] = None
     overwrite: Annotated[bool, flag("--overwrite", "Replace what is there.")] = False
     resume: Annotated[bool, flag("--resume", "Finish the run that was writing to --out.")] = False

@@ -39,6 +39,9 @@ def precision_curves(
 
     Returns one line for each `finding`, `signal` and `percentile`, with the mean `precision` over the
     folds and its `standard_error`.
+
+    For the trust score of a table with categories or gaps, numbers are standardised, gaps get the median,
+    and categories are one-hot encoded.
     """
     labels, levels = np.ravel(y), np.array(list(percentiles), dtype=np.float64)
     if not hasattr(estimator, "get_params"):

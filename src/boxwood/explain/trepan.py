@@ -33,6 +33,17 @@ class TrepanClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         min_samples: Each test is chosen from at least this many rows.
         max_terms: The most conditions in one test; 1 gives a plain tree.
         purity: A node is not split once one class has, significantly, more than this share of it.
+
+    Notes:
+        The method is Craven and Shavlik's (1996). `max_nodes` may be up to 200, and `purity` is tested at
+        5% significance. The leaf with the highest reach x (1 - fidelity) is split next. Its synthetic rows
+        follow the path, and are drawn column by column from kernel estimates or category frequencies of
+        the real rows that reach it. They are drawn separately for each of the oracle's classes, which
+        keeps them near the data. The best condition by gain ratio then grows into an m-of-n test for as
+        long as that is significantly better. Subtrees whose leaves agree are merged.
+
+        Columns that do not hold numbers or booleans are categorical. A missing number meets no condition.
+        The oracle gets rows in the form and dtypes of `X`.
     """
 
     def __init__(

@@ -31,6 +31,16 @@ class TrustScore(BaseEstimator):  # type: ignore[misc]
         leaf_size: Of the neighbour index. It changes the speed alone.
         metric: Any that scikit-learn's `NearestNeighbors` takes.
         dist_filter_type: `"point"` judges by the last of the neighbours, `"mean"` by their mean.
+
+    Notes:
+        The score is that of Jiang, Kim, Guan and Gupta (2018), and the names are those of Alibi's
+        `TrustScore`. The training rows must be finite numbers on comparable scales. Rows that tie with the
+        filter's cut are kept, and for `"probability_knn"` a row is one of its own neighbours.
+
+        `fit(X, y)` builds the indexes. `score(X, predicted, k=2, dist_type="point")` returns the scores
+        and the closest other classes. Labels may also be one-hot, or probabilities. Equal distances score
+        1, even if both are 0. A distance of 0 to the predicted class alone scores infinity. A class with
+        fewer than `k` rows is an error.
     """
 
     classes_: Array

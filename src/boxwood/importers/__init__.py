@@ -84,6 +84,142 @@ def load_model(
     Raises:
         ModelError: The model is unfitted or damaged, or cannot be mirrored exactly.
         InputError: An option does not apply to this model.
+
+    Notes:
+        **Files.** A file is recognised by its content. XGBoost, LightGBM and CatBoost files load without
+        their library, apart from .cbm. Save a scikit-learn model with `skops.io.dump`. A pickle or joblib
+        file runs code when it is loaded, so it needs `trust_pickle=True`, or `--trust-pickle`. So does a
+        skops file with types that are not known to be safe; those of the scikit-learn, imbalanced-learn,
+        XGBoost, LightGBM and CatBoost models above are, and Boxwood's robust ones. An MLflow model's
+        folder stands for the file in it, if it has the sklearn, xgboost, lightgbm, catboost or onnx
+        flavour. It needs PyYAML, and its signature is not read.
+
+        A file is read once. After fitting an estimator again, load it again. What a file cannot show, you
+        state here, and each summary repeats:
+
+        - A cut other than 0.5: With `threshold=0.2`, the second of two classes is predicted from that
+          probability up.
+        - Rating grades: With a list, such as `threshold=[0.05, 0.1, 0.3]`, the label is the number of cuts
+          that this probability reaches, here 0 to 3. Every question about labels is then about grades.
+          With two cuts or more, a booster's score is that probability too.
+        - XGBoost file with early stopping: It predicts as whatever saved it: a wrapper stops at its best
+          iteration, and a Booster uses every tree. Summaries name an earlier `best_iteration`. With
+          `rounds=`, an XGBoost or LightGBM file, dump or Booster predicts with that many rounds.
+        - XGBoost with `missing=`: Files since 2.0, dumps and Boosters do not hold it, so give `missing=`.
+          An older wrapper's file holds it. That value moves like any other number, as an imputer's
+          `missing_values` does; write NaN for a gap that should stay.
+        - XGBoost file of an older release: It predicts as that release did, with its wrapper's own labels.
+        - XGBoost dump: Give `base_score=` and `n_classes=`. With `plain_trees=True`, state that it has no
+          dart weights, no parallel trees, and no integer columns that have gaps or were split by
+          `tree_method="exact"`. It is read as logistic or softprob, with all its trees, and may not have
+          categorical splits, vector leaves or integer thresholds beyond 32 bits.
+        - A dump's columns: `f0`, `f1`, ... are positions, unless the table has all the names that the
+          trees use. If your own columns were called `f1`, `f2`, ..., pass a table with those names, not an
+          array. Other names need a table too.
+        - LightGBM with pandas categories that are ordered, or left out of `categorical_feature`: The model
+          does not say which columns had them. Give `load_model` a frame with the training dtypes as
+          `like=`. On the command line, DATA or `--like` must be Parquet. It is also asked for if some
+          categories are numbers or digits, and a column of small numbers could have had them.
+        - LightGBM with `zero_as_missing` or `use_missing=False`, and most dumps: It does not show whether
+          training had gaps among categories. A proof for `free` covers the gap, and a row that only the
+          gap flips is `unproven`.
+        - LightGBM dump: A threshold of 1e300 that parts gaps from numbers is read as infinite, and
+          summaries say so. Refused: other clipped thresholds, a dump with `start_iteration`, and formats
+          before v3. With pandas categories and an unused column, give `like=`.
+        - CatBoost file with a custom loss: It does not say whether a classifier saved it, so it is a
+          regressor of the raw score. For labels, pass the classifier.
+        - A CatBoost file with a Poisson or Tweedie loss: It is read as a CatBoostRegressor's, which
+          predicts the exponential. For the raw score of a plain `CatBoost`, pass the object.
+        - CatBoost with categories: The model stores only their hashes. `free` without a list is refused if
+          the model tests or counts a category that is neither in your table nor in `like=` (`--like`). So
+          is a listed value that neither the model nor those tables have, since it may be misspelt.
+
+        **Kinds of output.** A booster with a ranking, survival or custom loss is a regressor of what its
+        `predict()` returns. XGBClassifier and CatBoostClassifier still return labels, and stay
+        classifiers; LGBMClassifier does not. An IsolationForest's labels are -1 and 1, at its own
+        `offset_`. Its raw score is the relative path length: `score_samples` is `-2 ** -score`, and rises
+        with it.
+
+        Of several outputs, `load_model(model, target=1)` picks one, counted from 0, and so does the
+        `target` of a call on one model. Commands take `--output-index`, and audits `output_index`.
+
+        **What is refused.** A subclass is refused, because it may predict in another way. So are these:
+
+        - scikit-learn ensembles: An `init` that is not constant; native categories in GradientBoosting,
+          AdaBoost and Bagging; AdaBoostRegressor.
+        - scikit-learn wrappers: Temperature calibration; members that are networks; a hard vote over
+          committees; stacking with `passthrough`, or over members' labels; regressors with a link as
+          members.
+        - scikit-learn linear models: Several labels a row.
+        - interpret: Other links; a nominal column of intervals, or of both text and numbers, unless it is
+          converted to text; digits as text that a Pipeline passes on to a nominal column.
+        - imbalanced-learn: EasyEnsemble.
+        - Pipeline: CatBoost with `cat_features` that an encoder or a scaler has made; on sparse features,
+          a nested Pipeline that ends in XGBoost.
+        - XGBoost: The old binary format; gblinear; several quantiles from 3.4, which sorts them; several
+          expectiles; an XGBClassifier with an exponential link; softprob with two classes; `missing=` with
+          categories; `missing=-inf`; non-ASCII category names stored before 3.4; categorical splits from
+          before 1.7.6; logitraw from before 1.3.3.
+        - LightGBM: `linear_tree`; `pred_early_stop`; `cross_entropy_lambda`; multiclassova whose
+          probabilities may saturate; random forests from 2.1; a column of codes that some trees split as
+          numbers.
+        - CatBoost: Text and embedding features; MultiLogloss and MultiCrossEntropy; the variance of
+          RMSEWithUncertainty; a classifier with a custom loss whose classes are not 0, 1, ....
+        - Regressors: TransformedTargetRegressor with several targets; an inverse that is not known to
+          rise, such as `square` where the model may go below 0.
+        - ONNX trees, with the `onnx` extra: Several ensembles; steps that mix columns, such as PCA; a Cast
+          that changes the results; outputs other than the label, its probabilities and the classes; two
+          classes with SOFTMAX on one score, or with two scores that are not opposite; `*_as_tensor`
+          attributes; trees on DOUBLE or integer features; opset 5's TreeEnsemble.
+        - scikit-learn: Other activations; several labels a row; `free` on a boolean column that has gaps.
+        - ONNX, from opset 7, with the `onnx` extra: Any other operator; functions; sparse tensors; an
+          output beside the label that is not its scores; a product of two values that both vary; filters,
+          slopes or bounds that vary; padding with minus infinity, except before a max-pool; `ceil_mode`
+          over a partial window; `auto_pad` with pads, dilations or a stride far beyond the kernel; inputs
+          that are not FLOAT or DOUBLE; a fixed batch size above 1.
+
+        **Limits.** A model may have at most:
+
+        - Trees: 500,000.
+        - Nodes, at any depth: 30,000,000.
+        - Classes: 4,096.
+        - Columns of an XGBoost or LightGBM model; its category codes, over all columns: 1,048,576 each.
+        - Combinations of free categories in one of CatBoost's statistics; in all those that also read a
+          fixed one: 2,000,000; 200,000.
+
+        **Derived columns.** These hold for `derived`:
+
+        - The model need not read the raw columns. A formula may name another derived column. Letter case
+          does not matter, so two columns that differ only in it are refused.
+        - If a table has the derived column too, it must match: rows, a domain, an audit's data or `like`.
+          Bounds are checked where the formula is plain arithmetic. Without that column, a formula is taken
+          as you typed it, even if it compares with a text that no row has; only another case or spacing is
+          refused. It may be float32 only if the model rounds it to float32 anyway. To ask that a derived
+          column move is an error.
+        - An input for which the model refuses a derived value, such as an infinite ratio, is not part of
+          the question.
+        - It needs a tree model or an additive one, with column names, and raw columns of float64 or int64.
+        - An encoded column of numbers that a formula reads is a number. A table as `domain` gives it its
+          range, so list its values if only those occur.
+        - For agreement, load both models with their formulas. On the command line they share them, so both
+          must read each derived column.
+
+        **Inside a Pipeline,** `derived` describes the columns that its first step adds, from raw columns,
+        if that is a FunctionTransformer or your own class. The step runs on the rows, on the guard's
+        probes, which include zeros, gaps and the boxes' ends, and on every example. If it differs from the
+        formula in one bit, or changes another column, the call stops. A step that differs only on inputs
+        that were never tried is not noticed: the proof is about the formula. feature-engine's
+        RelativeFeatures (`add`, `sub`, `mul`, `div`, `truediv`) and MathFeatures (`sum`, `mean`, `prod`,
+        `min`, `max`) need no statement as the first step; a sum or a mean may have up to 7 columns.
+
+        **A relation that you did not state stops the call.** That is so if a column that the model uses is
+        the ratio, product, sum or difference of two others in every row of a named table, and one of the
+        three may move. The error prints the `derived=` that states it. `derived={}`, or `--independent`,
+        says that all columns are independent; `None` in place of a formula says it of one. The check is a
+        safety net, and no proof that there is no relation. It looks in a sample of the rows or the
+        `domain`, and needs 8 distinct rows and at most 300 numeric columns. It leaves out constant,
+        repeated and two-valued columns, and does not find rounded ones, or formulas of three columns.
+        Bounds seldom show a relation, so give `verify_boxes` the rows as `unperturbed`.
     """
     if missing is not None and (isinstance(missing, bool) or not isinstance(missing, numbers.Real)):
         raise InputError(f"missing must be one number, not {missing!r}")

@@ -72,7 +72,149 @@ class InputHabits:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ABC):
-    """A fitted model, imported: what `load_model` returns."""
+    """A fitted model, imported: what `load_model` returns.
+
+    When Boxwood has the library's own object, it checks each import against that object on rows one float
+    either side of thresholds. It also runs that object on your table as you gave it, and stops if the
+    scores or labels are not its own.
+
+    **The guard.** Before any proof about a model's object, Boxwood runs it on each kind of value that the
+    question allows, in your own container and dtypes: each end, each category (200 of them if there are
+    more), unseen ones, and each spelling of a gap, alone and mixed. It also tries the numbers that it
+    leaves out of a box because the model fails on them. If the object and Boxwood's reading of it differ,
+    the call stops with a `ModelError` that names the column. A loaded model remembers that it has passed
+    for the same options and dtypes. A file has no object to ask.
+
+    **Tables.** Columns may be numeric, integer, boolean, string or categorical, with gaps. A gap or an
+    unseen category is treated as the model treats it, and is an error where the model would refuse it. A
+    value that is a known category but for leading zeros, float32's digits, Unicode form or mojibake is
+    refused, and not taken for an unseen one. Extra columns are carried through to the results if the model
+    knows its columns' names. If not, the table must hold just the features, in order, and perhaps the
+    label.
+
+    Some containers change what a library computes. Boxwood follows the library, or asks for another
+    container:
+
+    - Sparse rows for XGBoost: Absent entries are missing, not zero. Refused if a Pipeline comes first.
+    - float32 columns for a Pipeline: Its steps are mirrored in float32, and examples come back in float32,
+      as do booleans and short integers that share a step with them. A proof also covers the float32
+      nearest to each end of a box; if only that one flips, and it lies outside, the row is `unproven`.
+    - float32 columns for feature-engine: Refused where a fill or a cap is not a float32, since pandas then
+      widens the column in some batches only. Also refused for its scaler and its LogCp, Arcsin, BoxCox and
+      YeoJohnson transformers; those four refuse booleans and short integers too.
+    - Booleans or 8- and 16-bit integers for a FunctionTransformer: Refused: NumPy would compute in a lower
+      precision.
+    - Integers beyond 2^53, such as dates, or beyond 2^24 in an array for LightGBM: The model rounds them,
+      so they are taken only in a frame's column that stays fixed.
+    - Integer columns for an imputer whose fill is a fraction: Refused: it would cut the fill to an
+      integer.
+    - A frame in another order, for a LightGBM object: Refused: its `predict()` takes columns by position.
+      A file's columns are matched by name, so the proof is about rows in the training order.
+    - polars numbers where training had a pandas `category`: Refused unless the categories are 0, 1, ...:
+      the library reads them as codes.
+    - An array of objects for a LightGBM Booster: It would be rounded to float32, so examples come back as
+      float64. Give a file's Booster float64 too.
+    - A pyarrow table, or another library's: Refused: convert it to pandas or polars.
+    - Values too large for the model: An error in a row. A box is cut down to what the model accepts.
+
+    An EBM looks a category up by its text, so 1, 1.0, True and "1" are one category. A private EBM makes a
+    column nominal if it had only two numbers in training. Unless you declared it nominal, or give it as
+    text or as a `category`, such a column stays a number, and every other number in it is unseen to the
+    model. Name it in `integer` or `fixed` to leave those out.
+
+    A scikit-learn forest with `n_jobs` above 1 adds its trees in no fixed order, and so may ONNX Runtime.
+    A box that hangs on a near-tie of rounded sums is then `unproven`; set a forest's `n_jobs` to 1. Tied
+    whole votes are always decided.
+
+    **Pipelines.** Encoders may follow bins, but not a scaler. Those of category_encoders must read one
+    whole column, without a function for unknown or missing values. In optbinning's BinningProcess, a
+    special code that is a number, in a column of text, is covered only if training met it there. After
+    another step, its `variable_names` must be in the columns' order. A Scorecard is read as its
+    `predict()` decides; the points of `score()` may be rounded. An EBM is read as it predicts without an
+    `init_score`.
+
+    A step that is not mirrored may stand in a branch of a ColumnTransformer, whose columns may hold
+    anything that it takes. Asking to move one is an error that names the step, and so is one `epsilon` for
+    all columns unless its numbers are in `fixed`. A step that gives a row other features in another batch
+    is refused. From a CSV, such a column is read as numbers if all its cells are, and otherwise as text.
+
+    In skrub's steps, a column stays fixed in the same way if it goes through a text or date encoder, holds
+    numbers as text, or has categories that are not text. A null string such as `"N/A"` is read as skrub
+    reads it, and counts as a category only if your table has it, or another member or compared model knows
+    it.
+
+    A column that one branch, member or model encodes and another reads as a number is a number: it takes
+    an `epsilon`, and `domain` gives it a range. If the one that encodes it is LightGBM, XGBoost or
+    CatBoost, it stays categorical, and you name it in `fixed` or list its values.
+
+    Where a step is undefined, Boxwood does as the model does: a log below zero is a gap to a model that
+    takes gaps. Values on which the model fails, as a forest does at a log of 0 or a strict encoder at an
+    empty bin, are an error in a row, and are left out of a box. A network's box may not reach across such
+    a value.
+
+    **Last bits.** Some last bits differ between platforms, and even between two layouts of one table. A
+    proof holds for either bit, and an example flips for both. A row that hangs on one is `unproven`, and
+    its reason says so. These are allowed for:
+
+    - NumPy's and SciPy's inexact functions, and Yeo-Johnson: 4 ulps, unless the result is a whole number.
+      A row on a threshold is common only with float32 columns before XGBoost; float64 avoids it.
+    - The features of a step that is not mirrored: 16 ulps of the feature's largest threshold.
+    - `log` and `exp` inside a booster, if only its file is given: Either neighbouring float. Pass the
+      object to decide such a row.
+
+    The first two apply to calls about rows. Properties and certificates are about the steps as this
+    machine computes them on a contiguous array. A function such as `log` need not be monotone to the last
+    bit either, so the floats around each place where it crosses a threshold are tried one by one, until it
+    is 8 ulps clear or for 8,192 floats each way.
+
+    **Linear terms.** The library takes a product of matrices, whose rounding depends on the batch. A proof
+    allows for any order of adding, and an example flips for all of them. A row within that rounding of a
+    tie is `unproven`. On a domain without limits the rounding is as large as the terms are, so give a
+    `domain` for effects and `confidence`. No box or domain reaches a feature beyond 1e140 in size, or
+    beyond float32's range if the weights are float32.
+
+    Alone, a linear model's boxes, L-infinity distances, ranges and reasons are those of a network with no
+    hidden layer, and take a network's backends. All other questions, and all on a committee or with
+    `derived`, take the backends for trees.
+
+    The backend decides a relaxed question, with each term at its highest in each cell. An exported file
+    holds that question: no solution is a proof, but a solution may be no real input. If it finds cells, a
+    small linear or quadratic program suggests an input in them, which is replayed. If there is none, the
+    program's multipliers give one more condition for the backend, or the box is halved. So every proof is
+    the backend's own.
+
+    **ONNX trees** are one TreeEnsembleClassifier or TreeEnsembleRegressor on FLOAT features. A regressor
+    may end in Exp, perhaps times a positive number. Inputs may be STRING, INT64, INT32, BOOL, FLOAT or
+    DOUBLE. Before the trees there may be one-hot, ordinal and target encoders, bins, imputers, scalers,
+    casts, selectors and Concat.
+
+    If there are several inputs of one column each, the columns take their names. skl2onnx writes `net-pay`
+    as `net_pay`; pass your table as `like=` to keep your own spelling. Otherwise the table must hold just
+    the inputs' columns, in order. An input of integers takes only whole numbers, and no gaps. It is
+    categorical if only encoders read it. A FLOAT input is always a number. In a STRING input, NaN is the
+    text `nan` and None is `None`, as they are to ONNX Runtime; `pd.NA` is refused.
+
+    For CatBoost's two-class export, ONNX Runtime gives the labels 0 and 1 whatever the integer classes
+    were, and may reverse them if the model has a bias. Summaries say so.
+
+    ONNX Runtime adds trees in no fixed order, so the agreement of a faithful classifier with its source
+    often ends `unproven`, with the reason that the two can differ only at a near-tie. Any larger
+    difference is `violated`.
+
+    **Networks.** An ONNX model's label is its label output if it has one, and otherwise the position of
+    its largest output, as ONNX Runtime computes it on the CPU for one row at a time. One output after a
+    Sigmoid gives class 1 above 0.5. Without a Sigmoid it is a regressor's, unless you state a `threshold`,
+    which reads it as a logit. With `target=`, an MLPRegressor, or an ONNX network that ends in no softmax,
+    sigmoid or label, is a regressor of that output.
+
+    Rows may have gaps only if an imputer or an encoder fills them. Boxwood checks its reading of the
+    scores against the model's own, on random rows and on each of yours. A network may have 500 layers of
+    activations, and a layer 50 million connections, with a convolution's counted at every position. An
+    ONNX graph may have 10,000 nodes, a million inputs, and 100 million more connections than it stores
+    weights. A layer after an average pool is connected to each value that is pooled. For one input, a
+    graph's nodes may give 20 million values, plus four times as many as it stores. Its file and its
+    external data are read only while it loads.
+    """
 
     kind: str
     """The model's class or file type, for people."""

@@ -93,6 +93,15 @@ def write_report(
 
     With `lower` and `upper` in place of `epsilon`, `X` is the unperturbed rows, and may be left out.
     The other arguments are `verify`'s, and the keys of an audit.
+
+    Args:
+        at_least: The share of the rows that must be verified for the check to pass.
+        group_by: Columns of up to 1,000 values. Each gets its own table of results.
+        id: The column that names each row, on the page and for baselines.
+        show: Other columns to put on the page and in the JSON.
+        training: Labelled rows, for a column of trust scores.
+        title: The page's heading.
+        curve_rows: The most rows in the pictures.
     """
     if X is None and lower is None:
         raise InputError("give the rows, or `lower` and `upper`")

@@ -47,6 +47,8 @@ def check_certificate(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CertificateCheck:
+    """What `check_certificate` found: whether the certificate is `valid`, and which `rows` it proves."""
+
     _certificate: checker.Certificate
     _faults: list[str]
     mismatch: str | None

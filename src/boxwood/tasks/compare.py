@@ -120,6 +120,18 @@ class Contenders:
 
 
 class Comparison:
+    """Each backend's answers to the same queries, and their times, which leave compiling out.
+
+    - `to_frame()`: For each backend and row: the verdict, whether `presolve` or the `solver` decided it,
+      the seconds to encode and to solve, and the variables, constraints and nonzeros. For `box`, variables
+      are the open splits.
+    - `summary()`: Decided counts, median and total times, and disagreements.
+    - `disagreements`: The disputed rows, with the files of their queries: in `export_to`, or else in a
+      temporary folder.
+    - `results`: Each backend's whole result.
+    - `environment`: Versions and hardware.
+    """
+
     def __init__(self, results: dict[str, LabelResults[Any]], disagreements: dict[int, list[Path]]) -> None:
         self.results = results
         """Each backend's whole result."""

@@ -82,6 +82,28 @@ def minimal_adversarial(
         certificate: A file for the proof that each row holds in the box just inside its `lower`.
 
     The other arguments are `verify`'s.
+
+    Notes:
+        **Precision.** `examples` holds the nearest inputs that really flip `predict()`. Without `step`,
+        many lie one float past a threshold, so keep them in float64 and write them with all their digits.
+        L-infinity and L0 distances are exact. In L1 and L2, minimal means that nothing costs less by a
+        millionth, because solvers cannot tell finer differences. After a float32 or inexact step, an
+        example lies a few floats further, and `upper` with it. On a network, `tolerance` is 1% by default,
+        and rounding limits how small a one can be met.
+
+        An example changes no column that it could leave alone; this is not checked of wide rows, such as
+        images.
+
+        **Linear terms.** Distances are minimal to a millionth. They are solved to `tolerance` in a
+        committee of classifiers, in float32, with formulas or constraints, and where a column moves
+        through a curve such as a logarithm.
+
+        **Advice.** `clip`, `step`, `direction` and `constraints` limit the advice, and not the box around
+        it. `integer` holds for both. No nearer input has such a box. At a time limit an example is still
+        robust, and its distance is bounded. `robust_to` takes tree models and additive ones.
+
+        **Certificates.** A row's box is the largest L-infinity box inside its `lower` bound, or with a
+        step or a share one that is smaller by a millionth.
     """
     options = Options(backend, timeout, n_jobs, progress, presolve=presolve, cross_check=cross_check)
     model, target = model_for_target(model, without_labels(X, y), target)
@@ -186,7 +208,19 @@ class DistanceSummary(Counts):
 
 
 class Adversarials(LabelResults[DistanceSummary]):
-    """The nearest example for each row, and bounds on its distance."""
+    """The nearest example for each row, and bounds on its distance.
+
+    Its `statuses` say what `lower` and `upper` are:
+
+    - `minimal`: Both are the distance. A misclassified row's is 0.
+    - `no flip`: Both are infinite: no allowed change does it.
+    - `bounded`: A limit was reached. `lower` is proved, and `upper` is the distance of the best example,
+      if there is one.
+
+    `accuracy_at` gives the whole adversarial-accuracy curve, as bounds. In the L-infinity norm it agrees
+    with `verify` at every radius, including one equal to a row's distance. `alternatives` gives fewer ways
+    than were asked for only if there are no more, or with a warning.
+    """
 
     has_distances = True
 

@@ -31,13 +31,40 @@ class Solving(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
+    """Ctrl-C raises `bw.Interrupted`, a `KeyboardInterrupt` whose `result` keeps the finished rows, or a
+    property's finished parts. The others are unproven, with the reason `interrupted`. At a prompt, it is
+    `sys.last_value.result`.
+    """
+
     backend: str | Backend = "auto"
+    """`"auto"`, `"box"`, `"branch"`, `"highs"`, `"cbc"`, `"z3"`, or a backend object.
+
+    A backend chosen by name decides each query itself, after the trees are pruned to the box.
+    `presolve=False` also drops the bound from each tree's best leaf. Nothing falls back to another
+    backend: a greedy search may suggest an example, but proofs and lower bounds come from the backend that
+    was named.
+    """
     timeout: float | None = 60
+    """Seconds for each row, or for each part of a question about a domain, or None for no limit. The
+    call's preparation counts, shared among its rows or parts. Only compiling is left out.
+    """
     n_jobs: int | None = 1
+    """Threads; -1 for one a core. Verdicts and their order do not depend on it."""
     progress: bool | None = None
+    """A bar with running counts. By default it appears on a terminal or in a notebook after a second."""
     exact: bool = True
+    """`False` stops after the cheap bounds and the climb: sound, fast, and possibly unproven. For `verify`
+    and `score_ranges`.
+    """
     presolve: bool = True
+    """`False` sends the backend even the rows that a simple bound decides."""
     cross_check: bool | str | Backend = False
+    """Decides each row twice, and raises `DisagreementError` if the answers conflict. A proof then needs
+    both.
+
+    `cross_check=True` pairs `box` with `highs`, and any other backend with `box`. For a network the second
+    is `cbc` or `highs`. You may also name the second.
+    """
     times_each_row: bool = False
     """Keep rows out of batches, in which their times are estimates."""
     store: Callable[[Any], AbstractContextManager[Collect]] | None = None

@@ -192,6 +192,14 @@ class ScoreRanges(RowResults[Ranges, RangeSummary]):
 
     A boosted model with two classes has one margin. That is the second class's score, and its
     negative is the first's.
+
+    `lower` and `upper` are rows x classes, and always sound. `lowest_inputs(label)` and
+    `highest_inputs(label)` score `reached_lower` and `reached_upper`. Where `exact` is true these meet the
+    bounds, up to the rounding of the model's own sums.
+
+    A network's ranges are of the raw scores, before any softmax. They are `exact` when each bound is as
+    near to a score that is reached as the rounding bound allows, or within a ten-thousandth of how far the
+    score can move.
     """
 
     @property

@@ -20,7 +20,15 @@ MOST_DRAWS = 100_000_000
 
 @dataclass(frozen=True, repr=False)
 class Sample:
-    """For a domain, `failures`, `share` and `upper` are numbers. For rows, they have one entry a row."""
+    """For a domain, `failures`, `share` and `upper` are numbers. For rows, they have one entry a row.
+
+    `share` is the failing share of the draws. `upper` bounds that of all the inputs with 99% confidence,
+    by Clopper and Pearson's exact method. That is no proof, and changes no verdict: a rare failure is
+    often missed by every draw. Nor are uniform draws your customers; `rows_breaking` counts those. Each
+    range must be finite. Categories are equally likely, and a gap or "any other" counts as one. A number
+    that may be a gap is one in a tenth of the draws. A condition that is not one range of each column then
+    drops the draws that miss it.
+    """
 
     count: int
     """Of the draws from each box."""

@@ -93,6 +93,58 @@ def verify(
         ModelError: The model cannot be mirrored exactly.
         DisagreementError: With `cross_check`, the two backends disagree.
         Interrupted: Ctrl-C was pressed. Its `result` keeps the finished rows.
+
+    Notes:
+        **Labels.** `y` is a vector of the model's own labels, the name of their column, or `None` to ask
+        whether the prediction is stable. A row that is misclassified to begin with is `violated`, and is
+        its own counterexample. With `target`, only a change to that class counts, such as from a decline
+        to an approval. A row that should have that class is `verified` with nothing checked, and the
+        summary counts those.
+
+        **Rows.** `X` is an array whose rows flatten to the features (images keep their shape), a pandas or
+        polars frame, or SciPy sparse rows. Frames are matched by column name, in any order, and failing an
+        exact match without regard to letter case and spaces. A missing number stays missing, unless it is
+        in `may_fill`.
+
+        **Sparse rows.** Sparse rows stay sparse: a block at a time is made dense, and each example is kept
+        as the values in which it differs from its row. `counterexamples`, `examples`, `lowest_inputs()`
+        and `highest_inputs()` are dense arrays, built when you ask for them, up to 500,000,000 values.
+        Make them sparse again for a Pipeline, whose steps may treat dense zeros otherwise. `changes()` and
+        `example(row)` work at any size. `boxes_around`, trust scores, TREPAN and a property's `domain`
+        need the whole table dense, and have the same limit.
+
+        **The box.** `epsilon` may be infinite. Leave it out if only categories or gaps change. The box is
+        never smaller than you asked for: 70% below 90 includes 27. It lies around the row's exact value:
+        float32's 0.9 and 1.2 are 0.30000007 apart, so `epsilon=0.3` stops short of what `X + 0.3` rounds
+        to there, unless you give a `step`. A share of 0 is 0, so such a value stays, also in an L0
+        distance. It is an error if a column that the model uses is asked to move and cannot: its scale is
+        0 or left out, or it has its own epsilon and is blank in every row. Name it in `fixed` if it should
+        stay. So is a question in which nothing can move in any row. To ask about the rows themselves, give
+        `epsilon=0`, or equal bounds.
+
+        **Balls.** `norm` is 0, 1 or 2 for a ball in place of a box, on trees and additive models. In L0,
+        `epsilon` is how many columns may change, each as far as `clip` allows. In L1 and L2, an `epsilon`
+        for each column, or a share, is the ball's reach in that column.
+
+        **Predictions and probabilities.** `within` is how far a regressor's prediction, or a classifier's
+        probability, may move from its own at the row: a number, or a share. With it, `verify`,
+        `minimal_adversarial`, `sufficient_reasons` and audits take no labels. The probability is that of
+        the second of two classes, or in `verify` that of `target`. A network has one only if it has two
+        classes.
+
+        **Certificates.** A certificate holds no value of another row. Free text that a Pipeline step
+        reads, and CatBoost's categories, come from your table. Such a value is written only if it is a
+        covered row's and the model reads it, or if a covered row may change to it and the model knows it
+        from training. The others are printed as `(not shown)`. An existing file is replaced only if it is
+        a certificate. The box search writes the proofs after the run, with `timeout` again for each row,
+        so it does not matter which backend or worker decided a row, or whether the run was resumed.
+
+        - Networks, linear terms, committees of classifiers, derived columns and constraints, the other
+          norms and targets are refused before the run.
+        - A verified row that gets no proof is named in a warning and in the file. That happens at the time
+          limit, and at a near-tie that hangs on the library's `exp` or on the order of its threads.
+        - A file is stored or deflated, and may unpack to 2 GiB, and to 4 MiB more than 100 times its size.
+          A row takes 24 bytes a column, and its proof.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
     model, target = model_for_target(model, without_labels(X, y), target)
@@ -124,6 +176,10 @@ def verify_boxes(
     `unperturbed` is the rows that the boxes were drawn around. Without them, no box counts as
     misclassified, and changes have no `from`. `labels` may name a column of `lower`. None asks about
     the prediction at each unperturbed row, or else at each box's centre.
+
+    A gap must be in both bounds or in neither. Bounds that differ on a categorical column are an error
+    unless it is `free`. `free`, `integer`, `step`, `may_blank`, `may_fill` and `one_hot` go to this call,
+    and not to `boxes_around`.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, presolve, cross_check)
     model, target = model_for_target(model, without_labels(lower, labels), target)
@@ -209,7 +265,28 @@ class Summary(Counts):
 
 
 class Verification(LabelResults[Summary]):
-    """One verdict a row."""
+    """One verdict a row.
+
+    - `verdicts`, `reasons`, `backends`, `seconds`: One entry a row. The backend is `presolve` if no search
+      was needed.
+    - `counterexamples`: Shaped like `X`, in its columns and categories; missing values in the rows that
+      have none.
+    - `labels`, `predictions`, `counterexample_labels`, `misclassified`: One entry a row.
+    - `adversarial_accuracy`: `(lower, upper)`; equal when no row is unproven.
+    - `summary()`: The counts, as attributes or by name. `held_by_gaps` counts the rows in which a gap kept
+      a column from moving, `unmoved` those that hold only because nothing in them could move,
+      `unseen_categories` the distinct values that are none of the model's categories, and `stated` repeats
+      what you told `load_model`.
+    - `summary(by="sex")`: A table of the counts for each value of any column of `X`, or of a list of them.
+    - `covered(row)`, `held_by_gaps`, `unmoved`: A row's box, as each column's range or categories; and
+      masks of the rows that the summary counts under those names.
+    - `sample()`: For each row, the failing share of uniform draws. It is no proof.
+    - `to_frame()`: One line a row, after any extra columns of `X`, such as an id.
+    - `changes(rows)`, `column_counts()`: What the examples of some rows change, and how often each column
+      is used. Rows are positions from 0, or a mask.
+
+    Rows that the box search decides in one batch share its time in proportion to their work.
+    """
 
     @property
     def verdicts(self) -> Array:

@@ -51,6 +51,31 @@ def verify_vnnlib(
         timeout: Seconds for each of the file's boxes.
 
     The other arguments are `verify`'s.
+
+    Notes:
+        The result gives the `verdict`, and for a violation the inputs as `witness` and ONNX Runtime's
+        `outputs`, on which the file's conditions hold in exact arithmetic. Each input is a float of the
+        graph's input type, within its bounds exactly as they are typed. A box that holds no such float, as
+        with `(= X_0 0.1)`, can be `verified` but never `violated`. `to_frame()` has a line for each box,
+        and `timeout` is for each box.
+
+        Version 1 is read, plain or as `.gz`: `and`, `or` and `not` over comparisons of linear terms in the
+        inputs `X_i` and the outputs `Y_j`. Each input needs both of its own bounds. Anything else is
+        refused by name, and so is an assertion after `(check-sat)` or `(exit)`. `Y` is the graph's first
+        output, which must be its raw scores: not a softmax, a sigmoid or a label.
+
+        Version 2 is read for one network with one input and one output, with `==` and `!=` too. Both
+        tensors are `real`, or have the graph's input type. In that case each number is the nearest float
+        of that type; sums and products are exact. `witness` and `outputs` are in row-major order. Several
+        networks, hidden nodes, non-linear terms and a shape that is not the network's are refused.
+
+        A file may have at most:
+
+        - Size: 64 MB, and 2 million words, brackets and comments, plus 50 for each input.
+        - Nesting: 100 levels.
+        - Numbers: 2,000 digits when worked out as fractions, and bounds within +/-3.4e38.
+        - Cases, once its `and`s are multiplied out: 20,000, with a million comparisons and 33 million
+          inputs among them, and 33 million conditions times outputs.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, cross_check=cross_check)
     model = load_model(network)

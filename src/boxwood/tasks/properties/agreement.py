@@ -77,6 +77,18 @@ def verify_agreement(
         target: The class whose probability is meant: by default the second of two, or else every class.
         direction: `"up"` lets `new` be any amount above `old`, and at most `within` below it. `"down"` is
             the reverse. A mapping says which way columns may move, as in `verify`.
+
+    Notes:
+        The models may come from different libraries. Columns are matched by name, and only inputs that
+        both accept are covered. An XGBoost or LightGBM model that only numbers its classes is taken to
+        have the other's in sorted order, and the summary says so. Any other two must have the same
+        classes. Two models that add the same leaves in the same way are proved equal without a search. An
+        ONNX export adds in another order, so it may really differ from its source at a near-tie.
+
+        Regressors need `within`. With `within=0` and `direction="up"`, `new` is never below `old`, so two
+        quantile models do not cross. The proof allows for the worst rounding in any order of adding, which
+        grows with the model. Where that alone exceeds `within`, as it can for hundreds of deep trees in
+        float32, the verdict is `unproven` and the reason gives its size.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
     direction: Any = moves.pop("direction") if isinstance(moves.get("direction"), str) else None

@@ -56,6 +56,10 @@ def largest_effect(
             calibrated models and committees.
 
     The other arguments are `verify_invariance`'s.
+
+    Notes:
+        A booster's effect is in raw units unless you pass `score="probability"`. With `epsilon`, every
+        named column needs one, and must be a number.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
     model, target = model_for_target(model, table_of(domain), target)
@@ -80,7 +84,11 @@ def largest_effect(
 
 
 class Effect(PropertyResult):
-    """The score is higher on the witness's second input."""
+    """The score is higher on the witness's second input.
+
+    `lower` is the effect of the `witness`, and no pair exceeds `upper`. Where `exact` is true, they differ
+    only by the bound on the library's rounding.
+    """
 
     @property
     def lower(self) -> float:

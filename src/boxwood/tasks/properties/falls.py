@@ -88,7 +88,12 @@ class FallSummary(Summary):
 
 
 class Falls(RowMonotonicity):
-    """One verdict a row. Its `counterexamples` are where each row's score goes furthest the wrong way."""
+    """One verdict a row. Its `counterexamples` are where each row's score goes furthest the wrong way.
+
+    `largest_falls`, and `largest_fall` in `to_frame()`, say how far each row's score can move the wrong
+    way, also within the tolerance. `summary()` has the `median_fall` and `largest_fall` of the violated
+    rows.
+    """
 
     _records: _FallRecords
 

@@ -68,6 +68,27 @@ def verify_invariance(
         export_to: A folder for the MILP and SMT files of the queries.
 
     The other arguments are `verify`'s. Of those that say what may change, it takes `integer` and `one_hot`.
+
+    Notes:
+        **Domains.** A table covers its columns' values in every combination. A column of nothing but gaps
+        may hold any number, and the 1 of a `one_hot` group may be any of its dummies. The columns that a
+        mapping leaves out are as with None, where CatBoost's categories need a table or a list.
+        `(low, high)` has no gaps, and each end may be given like `epsilon`, as in `(X.min(), X.max())`. A
+        column that goes through a step which is not mirrored needs a list of one value. A column that the
+        question names is an error if it has one value in the domain, since nothing could fail. So is an
+        empty domain.
+
+        **Shares.** A share in `within` is of either input's value or, with `rows`, of the row's own. With
+        `rows` and more than two classes, `within` needs a `target`.
+
+        **What may stay unproven.** The fast method, difference trees, needs a score that is a sum of
+        leaves, or a sigmoid or an exp of one. A probability changes by at most `tanh(d / 4)` for a change
+        `d` in log-odds, and a share of an exp is a difference of sums. For a committee, a calibrated
+        model, two models with different links, or a booster's probability among three classes, boxes are
+        also halved until bounds on the score decide them. On large models that finds violations, but often
+        leaves a proof `unproven` or an effect `bounded`. So does a `confidence` just beyond the last one
+        at which a pair exists, and agreement between two large, unrelated models that really agree. With
+        linear terms, a jump in probability within a share is often only `bounded`.
     """
     if confidence is not None and not (isinstance(confidence, numbers.Real) and 0.5 < confidence < 1):
         raise InputError(f"confidence must be a probability above 0.5 and below 1, not {confidence!r}")

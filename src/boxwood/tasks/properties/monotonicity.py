@@ -69,6 +69,21 @@ def verify_monotonicity(
             from the row's value to any in the domain.
 
     The other arguments are `verify_invariance`'s.
+
+    Notes:
+        A gap has no place in the order, and nor has an unseen category unless the domain lists it or holds
+        it in a range. With three classes or more, `target` is required. Small steps add up against
+        `tolerance`. A column that passes by it has the tolerance as its `at_most`, and as its
+        `largest_fall` only the largest that was met.
+
+        **Rounding.** If no tree's leaf ever falls, the score cannot, since a sum in a fixed order never
+        falls when no term does. That is the case for a model trained with monotone constraints, and
+        `rounding` is 0. Otherwise the proof is that the exact sum never falls, and `rounding` is the most
+        by which the library's rounded sum still can.
+
+        **Linear terms.** It is proved where a column's terms pull the score one way. If they do not, as
+        with `x` and `log(x)` of opposite signs or the middle one of three classes, values in between are
+        tried, and without a fall the verdict is `unproven`.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
     if rows is not None:
@@ -113,7 +128,13 @@ def verify_monotonicity(
 
 
 class Monotonicity(PropertyResult):
-    """The witness's second input is further the way that should not lower the score, and scores less."""
+    """The witness's second input is further the way that should not lower the score, and scores less.
+
+    If the property is violated, `witness` is the pair with the largest fall, and `witness_for(column)`
+    that of any one column. `thresholds` lists every place at which the score can fall.
+    `bw.plot.score_along(result)` draws the score along the column. For a column that is `"down"`, the fall
+    is as the column falls, so the summary calls it a rise.
+    """
 
     def __init__(
         self, score: Score, orders: list[Any], downwards: set[int], tolerance: float, *arguments: Any

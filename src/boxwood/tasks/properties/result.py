@@ -45,7 +45,21 @@ class PropertySummary:
 
 
 class PropertyResult(Results[Parts]):
-    """One verdict for the whole question, and a line in `to_frame()` for each of its parts."""
+    """One verdict for the whole question, and a line in `to_frame()` for each of its parts.
+
+    - `verdict`: `verified`, `violated` or `unproven`, for the whole question.
+    - `witness`: Two inputs in the model's columns, or one for agreement, replayed on the model. `None`
+      unless it is violated.
+    - `near_row`: With a table as the domain, the position of the row to which the witness was moved as
+      near as it could go.
+    - `summary()`, `to_frame()`: A line for each part: a column for monotonicity, a class for an effect.
+    - `outputs(rows)`: For encoded rows, the model's `prediction`, or its `label` and `probability`.
+    - `covered()`: The domain, one line a column.
+
+    A witness is printed with those outputs. `to_frame()` has them as `first_probability`, `second_label`
+    and so on or, for two models, as `old`, `new`, `old_probability` and `new_probability`. With three
+    classes or more and no `target`, each class has a column.
+    """
 
     model: TreeModel
 

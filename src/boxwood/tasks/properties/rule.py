@@ -62,6 +62,15 @@ def verify_rule(
         certificate: A file for the proof, if `then` allows one label and `when` is a box.
 
     The other arguments are `verify_invariance`'s.
+
+    Notes:
+        It takes trees, additive models and networks, and the other arguments of the properties,
+        `export_to` among them. A booster's float32 0.7 equals 0.7 in `then`, as it does in NumPy; any
+        other model's output is compared in float64. A rule that cannot fail is an error: one whose `when`
+        no input of the domain meets, or whose `then` allows every outcome.
+
+        A certificate holds the domain's ends, and none of its rows. For one about a probability, load the
+        model with `threshold`.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
     if then is None:
@@ -146,7 +155,11 @@ def _surely_breaks(way: Avoids, row: Floats) -> bool:
 
 
 class RuleResult(PropertyResult):
-    """Its witness is one input that meets `when` and breaks `then`. Each part is one way to break it."""
+    """Its witness is one input that meets `when` and breaks `then`. Each part is one way to break it.
+
+    With a table as the domain, `rows_meeting` and `rows_breaking` are masks of its real rows. If one
+    breaks the rule, the worst is the witness.
+    """
 
     def __init__(self, sentence: str, rows: _RealRows, whole: Region, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -19,7 +19,12 @@ from boxwood.texts import exact
 
 
 class Where(pd.DataFrame):  # type: ignore[misc]
-    """One line a column, with `lower`, `upper` and `categories`. Outside this box the property is proved."""
+    """One line a column, with `lower`, `upper` and `categories`. Outside this box the property is proved.
+
+    It prints as a sentence. Its `condition` is that box as a formula, with the ends rounded outwards, so
+    the rule can be narrowed to where it holds. Where a model reads 3.5 as the code 3, the box names the
+    code. At a time limit the box still holds every violation, and `reason` says that it may be too wide.
+    """
 
     _metadata = ["condition", "reason", "sentence"]  # noqa: RUF012
     condition: str

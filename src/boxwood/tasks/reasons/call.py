@@ -57,6 +57,11 @@ def sufficient_reasons(
         fixed: Columns that every reason keeps, and that do not count in its size.
 
     The other arguments are `verify`'s.
+
+    Notes:
+        A row that lies outside the domain widens it. Columns in `fixed` have no witness. A row usually has
+        many minimal reasons. Boxwood frees the least used columns first, and tries another order if a
+        proof is slow, so a hard row's reason can depend on `timeout`.
     """
     options = Options(backend, timeout, n_jobs, progress, cross_check=cross_check)
     return find_reasons(model, X, domain, smallest, within, moves, options, widen=widen)
@@ -99,7 +104,24 @@ class ReasonSummary(Counts):
 
 
 class SufficientReasons(RowResults[Reasons, ReasonSummary]):
-    """One reason a row. Each is sufficient, even if a limit was reached."""
+    """One reason a row. Each is sufficient, even if a limit was reached.
+
+    - `kept`: Booleans, rows x `columns`. A gap can be one of the kept values.
+    - `minimal`, `sizes`, `lower`: One entry a row. At a limit, a reason is still sufficient, but not
+      marked minimal.
+    - `witnesses(row)`: For each kept column, an input with another label that changes no other kept
+      column. Each was replayed.
+    - `text(row)`, `to_frame()`: A reason as one line; all of them as a table.
+    - `items(row)`: One line an item, with its range or set, its `effect`, and whether it `counts_against`
+      the prediction.
+    - `lower_bounds`, `upper_bounds`, `widest`: With `widen`: each number's ends, shaped like the rows, and
+      the rows in which no item can be wider.
+
+    Items come in the order of how far each alone can move the score. One that the proof needs, although
+    any other value would only make the prediction likelier, is marked "which by itself counts against this
+    prediction". Printed ends are rounded inwards. Where a model changes continuously, an end is found to a
+    ten-thousandth of its size. At a time limit a widened reason is still proved.
+    """
 
     def __init__(self, question: Question, smallest: bool, widen: bool = False) -> None:
         self.question, self._wants_smallest, self._is_widened = question, smallest, widen
