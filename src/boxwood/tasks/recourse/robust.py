@@ -68,7 +68,11 @@ class RobustJob:
     ) -> None:
         assert isinstance(asked.model, TreeModel)
         self._model, self._asked, self._surroundings, self._metric = asked.model, asked, surroundings, metric
-        self._solving, self._block, self._cancelled = solving, block, cancelled
+        self._solving, self._block, self._cancelled = (
+            solving.after_preparation(len(block.rows)),
+            block,
+            cancelled,
+        )
         searcher = searcher_for(asked.model, block, asked)
         self._contest, self._tolerance = (
             searcher.contest,
@@ -243,7 +247,7 @@ class RobustJob:
             records.example[rows] = without_needless_changes(
                 self._block, rows, records.example[rows], are_robust
             )
-            if records.reason[row]:
+            if records.lower[row] < records.upper[row]:
                 records.upper[rows] = self._block.distances(self._metric, rows, records.example[rows])
 
     def _ways(self, row: int) -> list[Way]:
