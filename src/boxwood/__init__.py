@@ -1,4 +1,4 @@
-"""Proves that a classifier keeps its label throughout a box of inputs, or finds an input that breaks it."""
+"""Proves things about a fitted model's own predictions, or finds an input that breaks them."""
 
 import lazy_loader
 

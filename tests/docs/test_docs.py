@@ -7,6 +7,7 @@ Run this file, with the names of pages or without, to write their outputs and pi
 
 import contextlib
 import io
+import operator
 import re
 import shlex
 import shutil
@@ -17,6 +18,8 @@ from pathlib import Path
 
 import pytest
 
+import boxwood as bw
+
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("encodings/*.md")])
 FILE = re.compile(r"```(?:toml\n#|lisp\n;) (\S+)\n(.*?)```", re.S)
@@ -25,8 +28,8 @@ PICTURE = re.compile(r"!\[.*?\]\((.*?)\)")
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e-?\d+)?")
 
 
-def run_page(text, command):
-    """Each block's match, and what it printed."""
+def run_page(text, command, statuses=(0, 1)):
+    """Each block's match, and what it printed. Each command must exit with one of the `statuses`."""
     from matplotlib import pyplot
 
     names = {"__name__": "example"}
@@ -39,7 +42,7 @@ def run_page(text, command):
         output = printed.getvalue()
         for line in block[2].replace("\\\n", "").splitlines() if block[1] == "console" else ():
             finished = command(*shlex.split(line.removeprefix("$ boxwood ")))
-            assert finished.returncode in (0, 1), finished.stderr
+            assert finished.returncode in statuses, finished.stdout + finished.stderr
             output += finished.stdout
         pyplot.close("all")
         yield block, "".join(f"{line.rstrip()}\n" for line in output.splitlines())
@@ -56,7 +59,8 @@ def words_and_numbers(output):
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
 )
 def test_the_examples_print_what_the_page_says(page, boxwood):
-    for block, output in run_page(page.read_text("utf-8"), boxwood):
+    statuses = (0,) if page.stem == "tutorial" else (0, 1)  # the tutorial ends in an audit that passes
+    for block, output in run_page(page.read_text("utf-8"), boxwood, statuses):
         if block[3] is not None and "```text varies" not in block[0]:
             (words, numbers), (stated_words, stated) = map(words_and_numbers, (output, block[3]))
             assert words == stated_words
@@ -74,6 +78,22 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
             ]
+
+
+def test_the_hand_written_pages_stay_short():
+    """Edge cases belong in docstrings, from which the reference is generated."""
+    words = {
+        page.name: len(re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S).split())
+        for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+        if page.parent.name != "examples"
+    }
+    assert sum(words.values()) < 14_000, words
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_names_that_a_page_cites_exist(page):
+    for name in re.findall(r"`bw\.([\w.]+)", page.read_text("utf-8")):
+        assert operator.attrgetter(name)(bw)
 
 
 def rewrite(page):

@@ -146,5 +146,5 @@ class BatchExtremes(NamedTuple):
 
 
 def capability(backend: object, method: str) -> Any:
-    """Return one of the optional methods that docs/backends.md lists, or None if the backend lacks it."""
+    """Return one of the optional methods that `Backend` lists, or None if the backend lacks it."""
     return getattr(backend, method, None)

@@ -27,7 +27,7 @@ for command in (*commands.ALL, *properties.ALL, *audit.ALL, compile.compile):
 
 @app.callback(invoke_without_command=True)
 def _options(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
-    """Prove that a classifier keeps its label throughout a box of inputs, or find an input that breaks it."""
+    """Prove things about a fitted model's own predictions, or find an input that breaks them."""
     if version:
         print(f"boxwood {__version__}")
         raise typer.Exit

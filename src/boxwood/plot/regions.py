@@ -25,7 +25,11 @@ _MOST_STRIPS = 800
 
 
 def decision_regions(result: Verification, *, legend: bool = True, ax: Axes | None = None) -> Axes:
-    """The model's regions, with each row's box coloured by its verdict and an arrow to its counterexample."""
+    """The model's regions, with each row's box coloured by its verdict and an arrow to its counterexample.
+
+    The model must have two features. Trees are drawn from their thresholds, up to 800 an axis, and a network
+    is sampled.
+    """
     model, boxes = result.model, result.question.region
     require_classifier(model)
     if len(model.columns) != 2 or boxes.table.categorical.any() or not len(result):

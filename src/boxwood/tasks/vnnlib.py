@@ -74,7 +74,7 @@ def verify_vnnlib(
         - Size: 64 MB, and 2 million words, brackets and comments, plus 50 for each input.
         - Nesting: 100 levels.
         - Numbers: 2,000 digits when worked out as fractions, and bounds within +/-3.4e38.
-        - Cases, once its `and`s are multiplied out: 20,000, with a million comparisons and 33 million
+        - Cases, once each `and` is multiplied out: 20,000, with a million comparisons and 33 million
           inputs among them, and 33 million conditions times outputs.
     """
     options = Options(backend, timeout, n_jobs, progress, exact, cross_check=cross_check)
