@@ -25,6 +25,7 @@ PLUMBING = (
     "positions, record, records_of, run, solve, store, take, to_records"
 )
 FOREIGN_BASES = "BaseEstimator, BaseException, ClassifierMixin, _MetadataRequester, object, tuple"
+MEMBERS = f"   :members:\n   :inherited-members: {FOREIGN_BASES}"
 
 
 def heading(text, underline="-"):
@@ -63,13 +64,10 @@ def python_page():
             yield f".. autoclass:: {name}()"
         elif each is bw.Where:  # it inherits the whole of a DataFrame
             yield f".. autoclass:: {name}()\n   :members:\n   :exclude-members: {PLUMBING}"
+        elif inspect.isclass(each) and each.__module__.startswith(("boxwood.tasks", "boxwood.report")):
+            yield f".. autoclass:: {name}()\n{MEMBERS}\n   :undoc-members:\n   :exclude-members: {PLUMBING}"
         elif inspect.isclass(each):
-            is_result = each.__module__.startswith(("boxwood.tasks", "boxwood.report"))
-            yield f".. autoclass:: {name}{'()' if is_result else ''}\n" + textwrap.indent(
-                f":members:\n:inherited-members: {FOREIGN_BASES}\n"
-                f":exclude-members: {PLUMBING if is_result else 'set_fit_request, set_score_request'}",
-                "   ",
-            )
+            yield f".. autoclass:: {name}\n{MEMBERS}\n   :exclude-members: set_fit_request, set_score_request"
 
 
 def options_page():
@@ -100,12 +98,13 @@ def commands_page():
         yield f"`{' '.join(['boxwood', name, *(each.metavar or each.name.upper() for each in arguments)])}`"
         yield plain(inspect.cleandoc(command.help))
         for each in command.params:
-            names = "" if each in arguments else " / ".join([*each.opts, *each.secondary_opts])
-            if term := f"{names} {each.metavar or ''}".strip():
-                has_default = not isinstance(each.default, bool | None)
-                yield entry(
-                    f"`{term}`", plain(each.help), f"Default: `{each.default}`." if has_default else ""
-                )
+            if each in arguments:
+                term = each.metavar or each.name.upper()
+            else:
+                term = " / ".join([*each.opts, *each.secondary_opts])
+                term += "" if each.is_flag else f" {each.metavar or 'VALUE'}"
+            has_default = not isinstance(each.default, bool | None)
+            yield entry(f"`{term}`", plain(each.help), f"Default: `{each.default}`." if has_default else "")
     yield heading("Data files")
     yield inspect.getdoc(Source)
     yield heading("Outputs")

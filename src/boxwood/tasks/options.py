@@ -59,7 +59,9 @@ class Solving(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
-    """Ctrl-C raises `bw.Interrupted`, a `KeyboardInterrupt` whose `result` keeps the finished rows, or a
+    """How a call runs.
+
+    Ctrl-C raises `bw.Interrupted`, a `KeyboardInterrupt` whose `result` keeps the finished rows, or a
     property's finished parts. The others are unproven, with the reason `interrupted`. At a prompt, it is
     `sys.last_value.result`.
     """
