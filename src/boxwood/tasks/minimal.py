@@ -89,7 +89,7 @@ def minimal_adversarial(
         L-infinity and L0 distances are exact. In L1 and L2, minimal means that nothing costs less by a
         millionth, because solvers cannot tell finer differences. After a float32 or inexact step, an
         example lies a few floats further, and `upper` with it. On a network, `tolerance` is 1% by default,
-        and rounding limits how small a one can be met.
+        and rounding limits how small it can be.
 
         An example changes no column that it could leave alone; this is not checked of wide rows, such as
         images.
@@ -99,8 +99,8 @@ def minimal_adversarial(
         through a curve such as a logarithm.
 
         **Advice.** `clip`, `step`, `direction` and `constraints` limit the advice, and not the box around
-        it. `integer` holds for both. No nearer input has such a box. At a time limit an example is still
-        robust, and its distance is bounded. `robust_to` takes tree models and additive ones.
+        it. `integer` holds for both. No nearer input has a box that holds. At a time limit an example is
+        still robust, and its distance is bounded. `robust_to` takes tree models and additive ones.
 
         **Certificates.** A row's box is the largest L-infinity box inside its `lower` bound, or with a
         step or a share one that is smaller by a millionth.

@@ -119,8 +119,8 @@ def verify(
         to there, unless you give a `step`. A share of 0 is 0, so such a value stays, also in an L0
         distance. It is an error if a column that the model uses is asked to move and cannot: its scale is
         0 or left out, or it has its own epsilon and is blank in every row. Name it in `fixed` if it should
-        stay. So is a question in which nothing can move in any row. To ask about the rows themselves, give
-        `epsilon=0`, or equal bounds.
+        stay. A question in which nothing can move in any row is an error too. To ask about the rows
+        themselves, give `epsilon=0`, or equal bounds.
 
         **Balls.** `norm` is 0, 1 or 2 for a ball in place of a box, on trees and additive models. In L0,
         `epsilon` is how many columns may change, each as far as `clip` allows. In L1 and L2, an `epsilon`
@@ -139,8 +139,8 @@ def verify(
         a certificate. The box search writes the proofs after the run, with `timeout` again for each row,
         so it does not matter which backend or worker decided a row, or whether the run was resumed.
 
-        - Networks, linear terms, committees of classifiers, derived columns and constraints, the other
-          norms and targets are refused before the run.
+        - A certificate is refused, before the run, for networks, linear terms, committees of classifiers,
+          derived columns, constraints, balls and targets.
         - A verified row that gets no proof is named in a warning and in the file. That happens at the time
           limit, and at a near-tie that hangs on the library's `exp` or on the order of its threads.
         - A file is stored or deflated, and may unpack to 2 GiB, and to 4 MiB more than 100 times its size.
