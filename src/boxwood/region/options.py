@@ -84,7 +84,7 @@ class Moves(TypedDict, total=False):
     """The table in which a named scale is measured; `X` by default."""
     direction: Annotated[Mapping[Hashable, str] | None, Declared(_ROWS, "directions", _DIRECTION)]
     """Maps columns to `"up"` or `"down"`, for values that can move one way only."""
-    fixed: Annotated[Columns, _option(_ROWS, "columns", "COLUMN", "It does not move.")]
+    fixed: Annotated[Columns, _option(_ROWS, "columns", "COLUMN", "No amount moves it.")]
     """Numeric columns that do not move."""
     free: Annotated[Any, _option(_BOXES, "values", "COLUMN[=CATEGORY]", "It may take any category, or this.")]
     """Categorical or boolean columns that may take any category, or a mapping from such columns to their

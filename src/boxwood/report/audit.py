@@ -50,7 +50,8 @@ def audit(
 
     Args:
         file: A TOML file. Keys given here add to its keys, and replace them; they may be fitted models
-            and tables in place of the names of files.
+            and tables in place of the names of files. The file is UTF-8, of up to 10 MB, with keys and
+            lists nested at most 32 deep.
         out: The page to write, with the JSON beside it under the suffix `.json`. If `out` has that suffix
             itself, only the JSON is written.
         baseline: An earlier audit's JSON. The result lists what got worse.

@@ -73,7 +73,8 @@ def minimal_adversarial(
             another label, such as `"probability <= 0.1"`. The probability is that of `target`.
         robust_to: Given like `epsilon`, in the columns' own units. All of the box around the example, by
             these amounts either way, is proved to get the wanted outcome. For a column with a `direction`,
-            `"inf"` covers going further that way. One number is for all the columns that may move.
+            `"inf"` covers going further that way, up to 1e38. One number is for all the columns that may
+            move.
         tolerance: For a network, a row is solved once `lower` is within this share of `upper`.
         scale: A column's change is divided by this. Columns that a mapping leaves out stay fixed. With
             `"100%"`, a change is measured as a share of the row's own value.

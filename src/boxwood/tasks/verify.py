@@ -68,7 +68,7 @@ def verify(
         scale: The unit of `epsilon` in each column: `"iqr"`, `"std"`, `"range"`, or numbers.
         reference: The table in which a named `scale` is measured; `X` by default.
         direction: Maps the columns that may move one way only to `"up"` or `"down"`.
-        fixed: Numeric columns that do not move.
+        fixed: Numeric columns that `epsilon` does not move. `may_blank` and `may_fill` still apply to them.
         free: Categorical or boolean columns that may take any category, or a mapping from such columns
             to the categories that they may take besides the row's own.
         integer: Numeric columns that take whole values only.
