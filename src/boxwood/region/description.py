@@ -1,6 +1,6 @@
 """A region in words and as a table, for people."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,7 +42,7 @@ def box_frame(region: "Region", row: Ints) -> pd.DataFrame:
     return (frame.assign(may_be_gap=may_be_gap) if block.switches else frame)[~table.ignored]
 
 
-def lines(region: "Region") -> list[tuple[str, str]]:
+def lines(region: "Region", without: Collection[Hashable] = ()) -> list[tuple[str, str]]:
     """Columns that may do the same are on one line, and those that stay fixed come last."""
     table, columns = region.table, np.flatnonzero(~region.table.ignored).tolist()
     if region.is_domain:
@@ -53,7 +53,8 @@ def lines(region: "Region") -> list[tuple[str, str]]:
         words = [", ".join(_changes(region, index, has_room[index])) or _FIXED for index in columns]
     groups: dict[str, list[str]] = {}
     for index, text in sorted(zip(columns, words, strict=True), key=lambda pair: pair[1] == _FIXED):
-        groups.setdefault(text, []).append(column_name(table.names[index]))
+        if table.names[index] not in without:
+            groups.setdefault(text, []).append(column_name(table.names[index]))
     found = [(shortened(names, _MOST_NAMES), text) for text, names in groups.items()]
     if rest := sum(map(len, list(groups.values())[_MOST_LINES:])):
         found[_MOST_LINES:] = [(f"{rest:,} more columns", "each by its own amount")]

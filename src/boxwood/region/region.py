@@ -1,6 +1,6 @@
 """A region: the inputs that a question is about, as one box for each row or one for a whole domain."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -302,9 +302,9 @@ class Region:
                 "to ask about the rows themselves, give epsilon=0"
             )
 
-    def describe(self) -> list[tuple[str, str]]:
+    def describe(self, without: Collection[Hashable] = ()) -> list[tuple[str, str]]:
         """Some columns' names, and in words what they may hold or how they may change."""
-        return description.lines(self)
+        return description.lines(self, without)
 
     def covered(self, row: Ints) -> pd.DataFrame:
         """A row's box, one line a column."""

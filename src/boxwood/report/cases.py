@@ -92,7 +92,7 @@ def row_name(result: CheckResult, row: int) -> str:
 
 def _outputs(result: CheckResult, table: Table, inputs: Floats) -> dict[str, Array]:
     assert result.rows is not None
-    model, target = result.rows.model, result.names.class_of(result.check.stated.get("target"))
+    model, target = result.rows.model, result.names.target_of(result.check, result.model)
     if isinstance(model, Pair):
         return outputs_of(model, inputs, table.unseen, MatchedPair.of(model, target).shown)
     has_a_probability = target is not None and model.classes is not None and not model.has_grades

@@ -61,7 +61,7 @@ class PreparedCheck:
         self._on_domain: Callable[[], PropertyResult] | None = None
         self.question: Question | None = None
         self.names = ClassNames.read(plan.stated.get("class_names"), inputs.model)
-        self._target = self.names.class_of(check.stated.get("target"))
+        self._target = self.names.target_of(check, inputs.model)
         prepare = {
             ROBUSTNESS: self._robustness,
             MONOTONICITY: self._monotonicity,

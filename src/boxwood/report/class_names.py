@@ -11,7 +11,8 @@ from boxwood.data.names import listing
 from boxwood.errors import InputError
 from boxwood.model.model import Model
 from boxwood.model.pair import Pair
-from boxwood.tasks.properties.agreement import MatchedPair
+from boxwood.report.plan import AGREEMENT, DIFFERENCE, Check
+from boxwood.tasks.properties.agreement import MatchedPair, NewClass
 from boxwood.texts import exact, number
 
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
@@ -64,6 +65,17 @@ class ClassNames:
         """Return the class that has this word. Anything else stands for itself."""
         found = (label for label, word in self.words.items() if word == given and word != exact(label))
         return next(found, given)
+
+    def target_of(self, check: Check, model: Model) -> Any:
+        """Of two models, the page names the new one's classes, so it means those."""
+        target = self.class_of(check.stated.get("target"))
+        is_about_scores = check.kind == DIFFERENCE or (check.kind == AGREEMENT and "within" in check.stated)
+        if not is_about_scores or model.has_grades or np.ndim(target):
+            return target
+        if target is None:
+            return NewClass(list(self.words)[1]) if len(self.words) == 2 else None
+        has_a_word = target in self.words and self.words[target] != exact(target)
+        return NewClass(target) if has_a_word else target
 
     def with_classes(self, then: str) -> str:
         """Return a rule's demand with each quoted word replaced by its class."""

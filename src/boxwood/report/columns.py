@@ -46,12 +46,15 @@ def shown_columns(table: Table, check: Check) -> dict[Any, pd.Series]:
     return ids | named_columns(table, check.show, "show") | groups
 
 
+def unshown_columns(table: Table, check: Check) -> set[Any]:
+    """Return the names of the columns that only a condition reads, and that the user did not ask to show."""
+    extras = {table.names[index] for index, column in enumerate(table.columns) if column.only_in_constraints}
+    return extras - {check.id, *check.show, *check.group_by}
+
+
 def shown_features(table: Table, inputs: Floats, check: Check) -> pd.DataFrame:
     """A column that only a condition reads is left out, unless it changes or the user named it."""
-    features, named = table.features(inputs), {check.id, *check.show, *check.group_by}
-    extras = {
-        table.names[index] for index, column in enumerate(table.columns) if column.only_in_constraints
-    } - named
+    features, extras = table.features(inputs), unshown_columns(table, check)
     return features.loc[
         :, [name not in extras or values.nunique(dropna=False) > 1 for name, values in features.items()]
     ]

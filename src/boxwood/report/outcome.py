@@ -14,7 +14,7 @@ from boxwood.model.model import Model
 from boxwood.model.pair import Pair
 from boxwood.region.region import Region
 from boxwood.report.class_names import ClassNames
-from boxwood.report.columns import named_column, named_columns, shown_columns, shown_features
+from boxwood.report.columns import named_column, named_columns, shown_columns, shown_features, unshown_columns
 from boxwood.report.plan import Check
 from boxwood.report.shares import checked_rows
 from boxwood.report.wording import Wording
@@ -151,7 +151,10 @@ class CheckResult:
             name: counts.rename_axis("value").reset_index().to_dict("records")
             for name, counts in self.groups.items()
         }
-        witness = None
+        witness, domain = None, []
+        if whole is not None:
+            covered = whole.covered().drop(list(unshown_columns(whole.region.table, check)), errors="ignore")
+            domain = covered.rename_axis("column").reset_index().to_dict("records")
         if whole is not None and (inputs := whole.encoded_witness()) is not None:
             witness = shown_features(whole.region.table, inputs, check).to_dict("records")
         return {
@@ -165,9 +168,7 @@ class CheckResult:
             "summary": None if rows is None else self.counts,
             "groups": groups,
             "parts": [] if whole is None else whole.to_frame().to_dict("records"),
-            "domain": []
-            if whole is None
-            else whole.covered().rename_axis("column").reset_index().to_dict("records"),
+            "domain": domain,
             "witness": witness,
             "ids": None if rows is None or self.ids is None else self.ids.tolist(),
             "rows": [] if rows is None else self._row_records(rows),

@@ -18,6 +18,7 @@ from boxwood.region.reading import read_rows, require_classifier
 from boxwood.report import pictures
 from boxwood.report.cases import case_of_a_domain, case_of_a_row
 from boxwood.report.checks import PreparedCheck
+from boxwood.report.columns import unshown_columns
 from boxwood.report.failures import places, remedies
 from boxwood.report.flips import Flips
 from boxwood.report.outcome import CheckResult
@@ -144,7 +145,10 @@ def _about_a_domain(result: CheckResult) -> dict[str, Any]:
                 pictures.score_along(whole, column),
                 whole.profile(column).columns[1],
             )
-    return {"domain": whole.region.describe(), "parts": parts}
+    return {
+        "domain": whole.region.describe(unshown_columns(whole.region.table, result.check)),
+        "parts": parts,
+    }
 
 
 def _unit_of_distance(epsilon: Any, scale: Any) -> str:

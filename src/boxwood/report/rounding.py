@@ -82,7 +82,9 @@ def _rounded_in_cells(boxes: Region, model: TreeModel, inputs: Floats, is_open: 
     for digits in _DIGITS:
         down, up = _neighbours(inputs, inputs, digits)
         for tried in np.where(inputs - down < up - inputs, (down, up), (up, down)):
-            works = is_open & (cells(tried) == cells(inputs)) & _is_inside(tried, block)
+            # An end may stand for a strict condition, so not even a last bit is given away.
+            is_inside = (block.lower <= tried) & (tried <= block.upper)
+            works = is_open & (cells(tried) == cells(inputs)) & is_inside
             shown[works], is_open = tried[works], is_open & ~works
     return shown
 

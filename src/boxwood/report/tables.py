@@ -144,7 +144,7 @@ class RowTables:
         result, model = self._rows, self._rows.model
         if isinstance(model, Pair):
             names = self._result.names
-            shown = MatchedPair.of(model, names.class_of(self._result.check.stated.get("target"))).shown
+            shown = MatchedPair.of(model, names.target_of(self._result.check, self._result.model)).shown
             outputs, both = (
                 outputs_of(model, inputs, self._table.unseen, shown),
                 (names.of_the_old(model), names),

@@ -323,6 +323,8 @@ class Wording:
 
     def _rows_affected(self) -> str:
         if (rule := self._result.rule_on_rows) is not None:
+            if not rule.rows_meeting.any():
+                return "It applies to none of the rows."
             meeting = counted(int(rule.rows_meeting.sum()), "row")
             return f"It fails for {rule.rows_breaking.sum():,} of the {meeting} that it applies to."
         if (rows := self._result.rows) is None:

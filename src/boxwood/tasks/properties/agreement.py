@@ -194,6 +194,13 @@ class Agreement(Verification):
         return self._frame(verdict=self.verdicts, **predictions)
 
 
+@dataclass(frozen=True)
+class NewClass:
+    """A target that is this class of the new model, whatever the old one means by the same label."""
+
+    label: Any
+
+
 class MatchedPair(NamedTuple):
     """Two models, with their classes matched."""
 
@@ -212,7 +219,10 @@ class MatchedPair(NamedTuple):
             raise InputError("one model is a classifier and the other a regressor")
         same_class, note = (None, []) if old.classes is None else _same_classes(old, new)
         pair = replace(pair, stated=(*old.stated, *new.stated), notes=(*old.notes, *new.notes, *note))
-        if same_class is not None and target is not None and not np.ndim(target):
+        if same_class is not None and isinstance(target, NewClass):
+            place = require_classifier(new).tolist().index(target.label)
+            target = require_classifier(old).tolist()[same_class[place]]
+        elif same_class is not None and target is not None and not np.ndim(target):
             # If only the new model has the labels, the target is one of those.
             first, second = require_classifier(old).tolist(), require_classifier(new).tolist()
             if target in second and (target not in first or (note and _is_numbered(old))):
