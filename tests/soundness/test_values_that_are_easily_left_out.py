@@ -378,3 +378,24 @@ def test_a_none_that_an_encoder_reads_otherwise_in_a_row_alone_is_refused(option
         rows.iloc[1:, 0] = None
     with pytest.raises(bw.ModelError, match="nothing could be proved"):
         bw.verify(model, rows, **options)
+
+
+def test_positions_are_refused_where_the_order_of_the_columns_is_boxwoods_own(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).random((200, 3)), columns=["age", "income", "debt"])
+    y, ends = (X.income > 0.5) & (X.age > 0.2), ([0, 0, 0], [1, 1, 1])
+    old, new = tree().fit(X[["age", "debt"]], y), tree().fit(X, y)
+    with pytest.raises(bw.InputError, match="goes by position"):
+        bw.verify_agreement(old, new, domain=ends)
+    with pytest.raises(bw.InputError, match="goes by position"):
+        bw.verify_agreement(old, new, integer=[1])
+    assert (
+        bw.verify_agreement(tree().fit(X[["age", "income"]], X.age > 0.5), new, domain=ends).verdict
+        == "violated"
+    )
+
+    booster = XGBClassifier(n_estimators=3, base_score=0.5, n_jobs=1).fit(X, y).get_booster()
+    booster.dump_model(tmp_path / "dump.json", dump_format="json")
+    dump = bw.load_model(tmp_path / "dump.json", base_score=0.5, n_classes=2, plain_trees=True, like=X)
+    with pytest.raises(bw.InputError, match="goes by position"):
+        bw.verify_invariance(dump, [1])
+    assert bw.verify_invariance(dump, [1], domain=X).verdict == "violated"

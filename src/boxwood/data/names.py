@@ -16,6 +16,9 @@ from boxwood.model.columns import loose_name
 
 _MOST_LISTED = 8
 
+HAS_NO_ORDER = "boxwood: no order of columns"
+"""This key of `attrs` marks a frame that Boxwood laid out itself, so that a position in it means nothing."""
+
 
 def listing(items: Iterable[Any]) -> str:
     shown = list(items)
@@ -34,6 +37,8 @@ class Names:
         self._row_shape = tuple(size for size in row_shape if size > 1)
         self.derived: Mapping[int, str] = {}
         """The formulas of the columns that no option may name."""
+        self.has_order = True
+        """Whether the user knows in which order the columns stand."""
 
     def __len__(self) -> int:
         return len(self._names)
@@ -63,6 +68,7 @@ class Names:
         index = self.find(name)
         is_position = isinstance(name, int | np.integer) and not isinstance(name, bool)
         if index is None and is_position and name in range(len(self._in_table_order)):
+            self._require_order(option)
             index = self._in_table_order[cast(int, name)]
             if self._places and self._places[index] != name:
                 raise InputError(
@@ -110,6 +116,8 @@ class Names:
                 f"{option} must be a number, one number a column, or a mapping by name"
             ) from None
         columns = self._in_table_order if by_column is None else list(by_column)
+        if numbers.ndim and by_column is None:
+            self._require_order(option)
         if numbers.ndim and numbers.size != len(columns):
             raise InputError(f"{option} has {numbers.size} values for {len(columns)} columns")
         if len(shape := numbers.squeeze().shape) > 1 and self._row_shape not in (shape, (numbers.size,)):
@@ -124,6 +132,10 @@ class Names:
     def refuse(self, faulty: Bools, fault: str) -> None:
         if faulty.any():
             raise InputError(f"column {self[int(faulty.argmax())]!r}: {fault}")
+
+    def _require_order(self, option: str) -> None:
+        if not self.has_order:
+            raise InputError(f"{option} goes by position, but no table orders the columns; use their names")
 
     @cached_property
     def _in_table_order(self) -> list[int]:

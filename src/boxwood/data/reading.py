@@ -9,7 +9,7 @@ import pandas as pd
 
 from boxwood.arrays import Array, Floats
 from boxwood.data.containers import Container, unpack
-from boxwood.data.names import Names, listing
+from boxwood.data.names import HAS_NO_ORDER, Names, listing
 from boxwood.data.sparse_rows import SparseRows
 from boxwood.data.tables import Table
 from boxwood.data.traits import Traits
@@ -46,6 +46,7 @@ def read_table(
         shown = [name if place is None else header[place] for name, place in zip(shown, places, strict=True)]
     order = [-1 if place is None else place for place in places] if header else None
     names = Names(shown, order, container.shape[1:])
+    names.has_order = not (isinstance(data, pd.DataFrame) and HAS_NO_ORDER in data.attrs)
     others = {index: list(values) for index, values in (unseen or {}).items()}
     values, n_rows = container.array, container.shape[0]
     if container.is_numeric_array and traits.are_numbers:

@@ -24,6 +24,10 @@ def load_pair(old: Any, new: Any, table: Any) -> Pair:
     layouts = [np.arange(len(first.columns)), _layout(first, second)]
     pair = pair_of([_beside(first, second, *layouts), _beside(second, first, *layouts[::-1])], layouts)
     dtypes = Hints(tables=(table,)).narrow_dtypes([column.name for column in pair.columns])
+    # The pair's order is the old model's, then the added columns. It counts only if it is one model's own.
+    is_ones_own = max(map(len, layouts)) == len(pair.columns) and (np.diff(layouts[1]) > 0).all()
+    has_no_order = first.habits.has_no_order or second.habits.has_no_order or not is_ones_own
+    pair = replace(pair, habits=replace(pair.habits, has_no_order=has_no_order))
     return replace(pair, with_table=partial(_again, pair), narrow_dtypes=dtypes)
 
 

@@ -68,6 +68,8 @@ class InputHabits:
     """Among texts, a gap is the text that it prints as, so `pd.NA` is not NaN."""
     reads_by_position: bool = False
     """It takes a frame's columns in their order, whatever their names."""
+    has_no_order: bool = False
+    """The order of the columns is Boxwood's own, as for a dump with names."""
     takes_more_columns: bool = False
     """The file does not say how many columns there are, only which ones the trees use."""
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Floats, Ints
+from boxwood.data.sparse_rows import SparseRows
 from boxwood.texts import column_name, exact, number, shortened
 
 if TYPE_CHECKING:
@@ -63,7 +64,11 @@ def lines(region: "Region", without: Collection[Hashable] = ()) -> list[tuple[st
 
 
 def notes(region: "Region") -> tuple[str, ...]:
-    choices, found = region.choices, []
+    choices, found, values = region.choices, [], region.table.values
+    if region.is_domain and isinstance(values, SparseRows) and np.isnan(values.absent).any():
+        found.append(
+            "To this model, an entry that the sparse matrix leaves out is a gap, and not the number 0."
+        )
     if region.perturbation is not None and region.perturbation.scale_note:
         found.append(region.perturbation.scale_note)
     if region.perturbation is not None and region.perturbation.left_out:

@@ -13,7 +13,7 @@ from boxwood.data.derived_values import (
     refuse_narrow_inputs,
     refuse_rounded_columns,
 )
-from boxwood.data.names import Names, is_mapping, is_per_column, listing
+from boxwood.data.names import HAS_NO_ORDER, Names, is_mapping, is_per_column, listing
 from boxwood.data.reading import read_table
 from boxwood.data.tables import Table
 from boxwood.data.traits import traits_of
@@ -82,6 +82,7 @@ def names_of(model: Model) -> Names:
     names.derived = {
         index: column.formula.text for index, column in enumerate(model.columns) if column.formula
     }
+    names.has_order = not model.habits.has_no_order
     return names
 
 
@@ -135,7 +136,7 @@ def rows_in_domain(
     table.refuse_held(table.given & is_moving)
     sets = {} if is_table(domain) else _read_sets(domain, table.names, table.movable, given)
     coded = np.flatnonzero(is_moving & table.categorical).tolist()
-    if not (domain is None or is_table(domain) or is_mapping(domain)):
+    if not (domain is None or is_table(domain) or is_mapping(domain) or any(map(is_per_column, domain))):
         table.names.refuse(
             table.marked(i for i in coded if i not in sets and _are_numbers(table.columns[i])),
             "the model takes its numbers as categories, which one range for all columns may not be meant "
@@ -345,6 +346,8 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
 def _laid_out(point: pd.DataFrame, model: Model, data: Table | None) -> Any:
     """The point in the data's place of each column, so that a position or a list means what it does there."""
     if data is None or data.container.frame is None:
+        if data is None and model.habits.has_no_order:
+            point.attrs[HAS_NO_ORDER] = True
         is_plain = model.columns[0].name is None and all(
             column.categories is None for column in model.columns
         )

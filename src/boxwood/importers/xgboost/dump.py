@@ -97,7 +97,8 @@ def _for_table(named: TreeModel, positions: list[int] | None, table: Any) -> Tre
                 f"this XGBoost dump names its columns, such as {names[0]!r}, but does not store their "
                 "order; give the rows as a table with those names"
             )
-        return replace(named, with_table=partial(_for_table, named, None))
+        habits = replace(named.habits, has_no_order=True)
+        return replace(named, habits=habits, with_table=partial(_for_table, named, None))
     for name, position in zip(names, positions, strict=True):
         if name in header and header.index(name) != position:
             raise InputError(

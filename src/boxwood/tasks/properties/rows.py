@@ -87,6 +87,10 @@ class RowMonotonicity(Verification):
             for i, order in self._orders.items()
             if i in choices.allowed and not isinstance(order, int)
         }
+        self._table.names.refuse(
+            self._table.marked(i for i, codes in ordered.items() if not len(codes)),
+            "the domain holds no category of its order; give it some in `domain`",
+        )
         return replace(
             self.region, choices=replace(choices, allowed={**choices.allowed, **ordered}, blank=(), fill={})
         )
