@@ -399,3 +399,28 @@ def test_positions_are_refused_where_the_order_of_the_columns_is_boxwoods_own(tm
     with pytest.raises(bw.InputError, match="goes by position"):
         bw.verify_invariance(dump, [1])
     assert bw.verify_invariance(dump, [1], domain=X).verdict == "violated"
+
+
+def test_a_range_on_float32_categories_holds_the_numbers_between_them():
+    X = pd.DataFrame(
+        {"rate": np.tile(np.array([0.1, 0.2, 0.3], np.float32), 300), "x": np.linspace(0, 1, 900)}
+    )
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    model = make_pipeline(make_column_transformer((encoder, ["rate"]), remainder="passthrough"), tree())
+    model.fit(X, X.x > np.tile([0.25, 0.5, 0.75], 300))
+    row = pd.DataFrame({"rate": [np.float32(0.2)], "x": 0.35})
+    assert model.predict(row) != model.predict(row.assign(rate=np.float32(0.22)))
+    assert bw.verify(model, row, free={"rate": (0.2, 0.25)}).verdicts[0] == "violated"
+
+
+def test_a_category_that_is_blank_already_has_not_moved():
+    model = encoded_tree("town", TOWNS, TOWNS.town == "a")
+    assert bw.verify(model, TOWNS[2:4], may_blank=["town"]).unmoved.tolist() == [False, True]
+
+
+def test_a_range_beyond_the_booleans_of_the_rows_is_refused():
+    X = pd.DataFrame({"flag": [0, 1, 2] * 5, "x": 1.0})
+    with pytest.raises(bw.InputError, match="hold booleans"):
+        bw.verify_invariance(
+            tree().fit(X, X.flag == 2), ["flag"], domain={"flag": (0, 2)}, rows=X[:2].astype({"flag": bool})
+        )

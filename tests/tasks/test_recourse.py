@@ -305,3 +305,25 @@ def test_going_further_stops_short_of_infinity_where_a_ratio_is_a_gap(formula, c
         clip=(0, 500),
     )
     assert found.lower[0] == found.upper[0] == 16
+
+
+@pytest.mark.parametrize(("options", "most"), [({"norm": 1, "fixed": ["debt"]}, 4), ({"norm": 0}, 1)])
+def test_a_share_of_an_unchanged_value_may_end_just_on_a_split(options, most):
+    X = pd.DataFrame(
+        [*itertools.product(range(40, 61), range(10))] * 3, columns=["debt", "income"], dtype=float
+    )
+    model = HistGradientBoostingClassifier(max_iter=20).fit(X, (X.debt <= 51) & (X.income > 4))
+    assert model.predict(pd.DataFrame({"debt": [48.5, 51.5], "income": 5.0})).all()
+    row = pd.DataFrame({"debt": [50.0], "income": 1.0})
+    found = bw.minimal_adversarial(model, row, robust_to={"debt": "3%"}, **options)
+    assert found.lower[0] == found.upper[0] <= most
+
+
+def test_no_distance_is_proved_past_an_input_that_just_reaches_the_probability():
+    X = pd.DataFrame(itertools.product(range(10), repeat=2), columns=["a", "b"], dtype=float)
+    model = lightgbm.LGBMClassifier(n_estimators=6, min_child_samples=3, verbose=-1, n_jobs=1)
+    chances = model.fit(X, X.a + 2 * X.b + (X.a * X.b) % 5 > 14).predict_proba(X)[:, 1]
+    for level in np.unique(chances)[1:].tolist():
+        until = f"probability >= {level!r}"
+        found = bw.minimal_adversarial(model, X[:1], norm=1, integer=["a", "b"], clip=(0, 9), until=until)
+        assert found.lower[0] <= X.sum(axis=1)[chances >= level].min()

@@ -64,6 +64,8 @@ class InputHabits:
     casts_integer_arrays_to_float32: bool = False
     truncates_fills_to_integers: bool = False
     """An imputer writes a fraction into the rows, which an integer column cannot hold."""
+    reads_none_by_batch: bool = False
+    """An encoder reads None otherwise in a row alone than beside other values."""
     reads_gaps_as_text: bool = False
     """Among texts, a gap is the text that it prints as, so `pd.NA` is not NaN."""
     reads_by_position: bool = False

@@ -156,6 +156,10 @@ class Coder:
         inside = sorted(value for value in known if low <= value <= high or low <= as_written(value) <= high)
         is_whole |= column.passed_as != "values" or all(isinstance(value, int) for value in known)
         strangers = list(_one_in_each_stretch(inside, low, high, is_whole))
+        if self._table.float32[index]:
+            with np.errstate(over="ignore"):
+                taken = set(np.array(known, dtype=np.float32).tolist())
+                strangers = [value for value in strangers if float(np.float32(value)) not in taken]
         if strangers and column.is_also_a_number and not column.names_all_categories:
             raise InputError(f"{where}: part of the model reads it as a number; list the values to cover")
         if column.accepts_unseen and strangers:
@@ -199,7 +203,11 @@ def _one_in_each_stretch(known: list[Any], low: float, high: float, is_whole: bo
         first, last = max(below, low), min(above, high)
         start = next((end for end in (first, last - 1) if np.isfinite(end)), 0)
         tried = [math.floor(start), math.floor(start) + 1, *([] if is_whole else [(first + last) / 2])]
-        yield from itertools.islice((v for v in tried if below < v < above and low <= v <= high), 1)
+        tried += [math.floor(first / 2 + last / 2)] if np.isfinite(first + last) else [2 * start, 0]
+        found = [value for value in tried if below < value < above and low <= value <= high]
+        with np.errstate(over="ignore"):  # in a column of float32, a near number would be that category
+            apart = [v for v in found if np.float32(below) < np.float32(v) < np.float32(above)]
+        yield from apart[:1] or found[:1]
 
 
 def named_categories(given: ValueSet | None, where: str) -> list[Any]:

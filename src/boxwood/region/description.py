@@ -8,6 +8,7 @@ import pandas as pd
 
 from boxwood.arrays import Floats, Ints
 from boxwood.data.sparse_rows import SparseRows
+from boxwood.region.perturbation import FURTHEST
 from boxwood.texts import column_name, exact, number, shortened
 
 if TYPE_CHECKING:
@@ -164,9 +165,9 @@ def _reach(region: "Region", index: int) -> Iterator[str]:
         most, way = max(down, up), "may move" if down == up else "may rise" if up else "may fall"
         amount = f"{number(100 * most, 6)}% of its value" if moves.is_share[index] else number(most, 6)
         yield f"{way} by {'any amount' if np.isinf(most) else f'up to {amount}'}"
-        if moves.floor[index] > limits[0]:
+        if moves.floor[index] > max(limits[0], -FURTHEST):
             yield f"not below {number(moves.floor[index], _ALL_DIGITS)}"
-        if moves.ceiling[index] < limits[1]:
+        if moves.ceiling[index] < min(limits[1], FURTHEST):
             yield f"not above {number(moves.ceiling[index], _ALL_DIGITS)}"
     if grid.has_step[index]:
         yield f"to multiples of {number(grid.numerator[index] / grid.denominator[index], 7)}"

@@ -110,9 +110,9 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
         refuse_unstated_relations(model, data, region)
     region = replace(region, is_domain=True, has_rows=is_table(domain))
     if is_table(domain) and len(region) > 1 and not region.block(np.zeros(1, np.intp)).has_room().any():
-        raise InputError(
-            "all rows of the table given as `domain` are the same; give ranges by column instead"
-        )
+        raise InputError("all rows of the table given as `domain` are the same; give ranges by column")
+    if isinstance(domain, np.ndarray) and domain.shape == (2, 2) and (domain[:, 0] < domain[:, 1]).all():
+        raise InputError("domain: this array could be two rows, or a range a column; name the columns")
     return model, region
 
 
@@ -214,7 +214,7 @@ def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> d
     if not is_mapping(domain):
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
-        are_pairs = isinstance(domain, list) and all(isinstance(ends, list | tuple) for ends in domain)
+        are_pairs = all(isinstance(ends, list | tuple) for ends in domain)
         are_pairs |= bool((lows == highs).all())
         if are_pairs and len(names) == 2 and lows[0] < lows[1] and highs[0] < highs[1]:
             raise InputError(

@@ -57,6 +57,8 @@ def guard(model: Model, region: Region) -> None:
     """Raise a `ModelError` that names the column if the library and the mirror differ on an allowed value."""
     if not len(region.table) or not any(part.library for part in _parts_of(model)):
         return
+    if any(part.habits.reads_none_by_batch for part in _parts_of(model)):
+        _refuse_none(model, region)
     if model.has_formulas:  # this hangs on every row's box, so it is not remembered
         _Guard(model, region).run_steps(formula_corners(model, list(region.blocks())))
     passed = model.remembered.setdefault("guard", set())
@@ -65,6 +67,19 @@ def guard(model: Model, region: Region) -> None:
         if len(passed) >= _MOST_REMEMBERED:
             passed.clear()
         passed.add(key)
+
+
+def _refuse_none(model: Model, region: Region) -> None:
+    table = region.table
+    for index in np.flatnonzero(table.categorical & ~table.ignored).tolist():
+        if (place := table.places[index]) is None or (cells := table.container.column(place)).dtype != object:
+            continue
+        if index in region.choices.any_gap or any(cell is None for cell in cells[cells.isna()]):
+            raise ModelError(
+                f"column {table.names[index]!r}: the {model.kind} reads None as a gap only in some "
+                "batches, so nothing could be proved; give the column a dtype whose only gap is NaN, "
+                "such as `category`, both here and where the model runs"
+            )
 
 
 def _parts_of(model: Model) -> list[Model]:
@@ -112,8 +127,7 @@ def _rows_with_gaps(table: Table) -> dict[tuple[int, type], int]:
 class _Guard:
     def __init__(self, model: Model, region: Region) -> None:
         self._model, self._table = model, region.table
-        self._gaps = list(_rows_with_gaps(region.table).items())[:_ROWS]
-        with_gaps = np.array([row for _, row in self._gaps], dtype=np.intp)
+        with_gaps = np.array(list(_rows_with_gaps(region.table).values())[:_ROWS], dtype=np.intp)
         self._block = region.block(np.union1d(_some_rows(region.table), with_gaps))
 
     def run(self) -> None:
@@ -124,7 +138,6 @@ class _Guard:
         were_taken = [self._compare(batch, as_given=True) for batch in batches]
         if not (all(were_taken) and np.array_equal(held.rows, drawn.rows, equal_nan=True)):
             self._compare(drawn, as_given=False)  # as examples are replayed
-        self._compare_gaps_alone(held)
         contexts = [batch.take(slice(-_ROWS_A_TRIAL, None)) for batch in batches[:1]]
         for context in contexts:
             self._try_what_is_left_out(context.take([0]))
@@ -138,18 +151,7 @@ class _Guard:
         if contexts:
             context = Probes(*map(np.concatenate, zip(*contexts, strict=True)))
             for trials in _trials(table, self._block):
-                for gap in (trial for trial in trials if trial.value is None and len(trials) > 1):
-                    self._try([gap], context)
                 self._try(trials, context)
-
-    def _compare_gaps_alone(self, probes: Probes) -> None:
-        """Some encoders read None otherwise in a column that holds nothing else, as in a batch of one row."""
-        for (index, spelling), row in self._gaps:
-            is_alike = (probes.origins == row) & self._table.is_gap(probes.rows[:, index], index)
-            alike = probes.take(np.flatnonzero(is_alike)[:_ROWS_A_TRIAL])
-            outputs = spelling is not float and is_alike.any() and self._outputs(alike, as_given=True)
-            if outputs and self._differs(alike.rows, outputs).any():
-                raise self._mismatch([index], "reads its gaps otherwise in a row alone than in a batch")
 
     def _in_batches(self, drawn: Probes) -> tuple[Probes, list[Probes]]:
         """Return the probes as the user's dtypes hold them, and those that fit, in one or two batches."""

@@ -39,8 +39,8 @@ def numbers_in(
         given = ValueSet(given.ranges, tuple(read_boolean(value, where) for value in given.values))
     column, (low, high) = model.columns[index], given.intervals(where).T
     low, high = np.maximum(low, column.limits[0]), np.minimum(high, column.limits[1])
-    if is_boolean:
-        low, high = np.maximum(low, 0), np.minimum(high, 1)
+    if is_boolean and ((low <= -1) | (high >= 2)).any():
+        raise InputError(f"{where}: the rows hold booleans; give it 0 to 1, or convert the column to numbers")
     if grid is not None:
         low, high = grid.inside(low, high)
     if is_whole or is_boolean:

@@ -12,6 +12,7 @@ from boxwood.data.names import Names, is_mapping, is_per_column, split_shares
 from boxwood.data.reading import read_table
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
+from boxwood.model.columns import is_number
 from boxwood.model.model import InputHabits
 from boxwood.quiet import quietly
 from boxwood.region.choices import LIMITED_DUMMY, Choices
@@ -28,6 +29,9 @@ _SPREADS: dict[str, Any] = {
     "std": lambda values: np.std(values, ddof=1),
     "range": np.ptp,
 }
+
+FURTHEST = 1e38
+"""Where robust advice ends. Nobody reaches infinity, where a ratio is a gap and a split may misread it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +122,8 @@ class Perturbation:
                 is_free & table.names.mask(list(clip.keys()), "clip"), "list its values in `free`, not limits"
             )
             table.names.refuse(is_dummy & ((floor > 0) | (ceiling < 1)), LIMITED_DUMMY)
+        elif clip is not None:
+            _refuse_free_numbers_outside(table, choices, floor, ceiling)
         floor, ceiling = np.where(radius > 0, floor, -np.inf), np.where(radius > 0, ceiling, np.inf)
         if clip is not None:
             table.refuse_values(
@@ -179,6 +185,17 @@ class Perturbation:
     def _has_short_decimals(self) -> bool:
         reach = np.maximum(self.down, self.up)
         return bool((_is_a_short_decimal(reach) & (reach > 0) & (reach < np.inf)).any())
+
+
+def _refuse_free_numbers_outside(table: Table, choices: Choices, floor: Floats, ceiling: Floats) -> None:
+    """Limits do not apply to categories, which would go unnoticed where those are numbers."""
+    for index, codes in choices.allowed.items():
+        if table.categorical[index] and table.holds_numbers[index]:
+            values = table.values_of(np.full(len(codes), index), codes)
+            if any(is_number(value) and (value < floor[index] or value > ceiling[index]) for value in values):
+                table.names.refuse(
+                    table.marked([index]), "it may take values outside `clip`; list its values in `free`"
+                )
 
 
 def _are_outside(floor: Floats, ceiling: Floats, values: Floats, columns: Any) -> Bools:

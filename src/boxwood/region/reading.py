@@ -143,7 +143,10 @@ def region_around(
         region = region if order == np.inf else region.at_radius(1.0, order)
     if unread := _unread_columns_named(table, epsilon, given):
         region = replace(region, moves_unread=unread)
-    if not ((_is_zero(epsilon) and not choices.discrete) or region.moves_unread):
+    assert region.perturbation is not None
+    is_asked = (region.perturbation.down + region.perturbation.up > 0) | table.marked(choices.discrete)
+    is_about_unread = region.moves_unread and not (is_asked & ~table.ignored).any()
+    if not ((_is_zero(epsilon) and not choices.discrete) or is_about_unread):
         (region.at_radius(np.inf) if is_a_unit or epsilon is ONE_UNIT else region).require_movement()
     return LabelledRegion(model if order == np.inf else require_trees(model), region, labels)
 

@@ -325,9 +325,15 @@ class Region:
     def _has_room(self, block: Block) -> Bools:
         has_room = block.has_room() if self.is_domain else block.has_room() & self.table.traits.are_read
         has_room &= ~self.are_one_float32(block)
+        for index, values in self.choices.allowed.items():  # from NaN to None is searched, but is no move
+            if self.table.categorical[index] and np.isin(values, gaps := self.table.gap_codes(index)).all():
+                has_room[:, index] &= ~np.isin(block.anchor[:, index], gaps)
         if self.ball is not None and self.ball.norm == 0:  # a change counts 1, unless it has a cost
             is_a_choice = self.table.marked(self.choices.discrete) & ~np.isnan(self.choices.cost)
-            has_room &= np.where(is_a_choice, self.choices.cost, 1.0) <= self.radius
+            costs = np.tile(np.where(is_a_choice, self.choices.cost, 1.0), (len(has_room), 1))
+            for index in block.switches.keys() - self.choices.allowed.keys():
+                costs[~block.switches[index], index] = 1.0
+            has_room &= costs <= self.radius
         return has_room
 
 

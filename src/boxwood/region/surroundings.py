@@ -11,13 +11,8 @@ from boxwood.model.model import InputHabits
 from boxwood.region.boxes import around_rows
 from boxwood.region.choices import basic_choices
 from boxwood.region.options import Moves
-from boxwood.region.perturbation import Perturbation
+from boxwood.region.perturbation import FURTHEST, Perturbation
 from boxwood.region.region import Region
-
-_OUTWARDS = 1 + 1e-11
-"""An example's box ends just at a threshold, which `0.97 * x` and `x - 0.03 * x` may round either side of."""
-_FURTHEST = 1e38
-"""Where `"inf"` ends. Nobody reaches infinity, where a ratio is a gap and a split may go as for one."""
 
 
 def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Region:
@@ -36,9 +31,7 @@ def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Re
         is_named = table.names.spread(split_shares(robust_to)[0], "robust_to", default=0.0) > 0
         table.names.refuse(is_named & table.marked(advice.choices.dummies), "robust_to is not for a dummy")
     applies = is_per_column(robust_to) | (moves.down + moves.up > 0) | table.marked(advice.choices.fill)
-    is_on_a_grid = advice.choices.whole | advice.choices.grid.has_step
-    amounts = np.where(reach.is_share & ~is_on_a_grid, reach.up * _OUTWARDS, reach.up)
-    down, up = np.tile(np.where(applies, amounts, 0.0), (2, 1))
+    down, up = np.tile(np.where(applies, reach.up, 0.0), (2, 1))
     for index, direction in moves.directions.items():
         if np.isinf(up[index]):
             (down if direction == "up" else up)[index] = 0.0
@@ -46,8 +39,8 @@ def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Re
     if not (down + up).any():
         raise InputError("robust_to lets nothing move; give a column of numbers an amount, or leave it out")
     choices = replace(basic_choices(table, Moves()), whole=advice.choices.whole)
-    floor = np.where(np.isinf(down), np.maximum(reach.floor, -_FURTHEST), reach.floor)
-    ceiling = np.where(np.isinf(up), np.minimum(reach.ceiling, _FURTHEST), reach.ceiling)
+    floor = np.where(np.isinf(down), np.maximum(reach.floor, -FURTHEST), reach.floor)
+    ceiling = np.where(np.isinf(up), np.minimum(reach.ceiling, FURTHEST), reach.ceiling)
     reach = replace(
         reach, down=down, up=up, floor=floor, ceiling=ceiling, may_start_outside=True, left_out=()
     )

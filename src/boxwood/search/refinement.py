@@ -20,6 +20,8 @@ class Refinement:
     def __iter__(self) -> Iterator[Ints]:
         while True:
             self.answer = self._attempt.ask(self.query)
+            if self._doubt:  # whoever resumed this query would take what it leaves out for ruled out
+                self._attempt.solver = None
             if self.answer.point is None:
                 return
             yield self.answer.point

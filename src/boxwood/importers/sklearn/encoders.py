@@ -37,6 +37,7 @@ class Encoding(NamedTuple):
     """By input. Any other is passed through."""
     sources: list[int]
     """Each output's input."""
+    reads_none_by_batch: bool = False
 
 
 def encoding_of(encoder: Any) -> Encoding | None:
@@ -81,7 +82,25 @@ def _of_category_encoders(encoder: Any) -> Encoding:
         may_know_gaps |= bool(lists_some and len(gaps) and not has_gap)  # the user chose that number
         categories = tuple(mapping.index.dropna().tolist())
         known[names.index(name)] = Known(categories, has_gap, False, lists_some, True, may_know_gaps)
-    return Encoding(known, _sources_by_trial(encoder, names, known))
+    return Encoding(
+        known, _sources_by_trial(encoder, names, known), _reads_none_by_batch(encoder, names, known)
+    )
+
+
+def _reads_none_by_batch(encoder: Any, names: list[Any], known: dict[int, Known]) -> bool:
+    """Some read None as the gap of their training only beside certain other values."""
+
+    def first_output(gap: Any, count: int) -> Any:
+        rows = pd.DataFrame(dict.fromkeys(names, 0.0), index=[0, 1])
+        for index, column in known.items():
+            usual = next(iter(column.categories), np.nan)
+            rows[names[index]] = pd.Series([gap if column.has_gap else usual, usual], dtype=object)
+        return np.asarray(encoder.transform(rows[:count]), dtype=float)[0]
+
+    with contextlib.suppress(ValueError, TypeError), quietly():
+        of_nan = first_output(np.nan, 2)
+        return not all(np.array_equal(first_output(None, count), of_nan, equal_nan=True) for count in (1, 2))
+    return False
 
 
 def _sources_by_trial(encoder: Any, names: list[Any], known: dict[int, Known]) -> list[int]:

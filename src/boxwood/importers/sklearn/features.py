@@ -110,6 +110,7 @@ class Lineage:
     dropped: list[Feature] = field(default_factory=list)
     """Features that go no further, but on which a step may fail all the same."""
     truncates_fills: bool = False
+    reads_none_by_batch: bool = False
     depends_on_table: bool = False
     text_dtypes: dict[int, Any] = field(default_factory=dict)
     """The columns of text that a step reads differently as objects, each with the user's type."""
@@ -304,6 +305,7 @@ class Lineage:
 
     def _encode(self, encoder: Any, encoding: Encoding, features: list[Feature]) -> list[Feature]:
         features, is_sparse = list(features), bool(getattr(encoder, "sparse_output", False))
+        self.reads_none_by_batch |= encoding.reads_none_by_batch
         for index, known in encoding.known.items():
             dtype = getattr(encoder, "dtype", np.float64)
             features[index] = self.encoded(features[index], known, dtype).as_sparse(is_sparse)

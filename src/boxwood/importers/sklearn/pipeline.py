@@ -85,6 +85,7 @@ def import_steps(every_step: list[Any], hints: Hints) -> Model:
         or any(column.is_float32 for column in columns),
         reads_category_codes=inner.habits.reads_category_codes and any(c.name for c in inner.columns),
         truncates_fills_to_integers=lineage.truncates_fills or inner.habits.truncates_fills_to_integers,
+        reads_none_by_batch=lineage.reads_none_by_batch or inner.habits.reads_none_by_batch,
         casts_integer_arrays_to_float32=inner.habits.casts_integer_arrays_to_float32,
     )
     assert inner.library is not None

@@ -52,6 +52,7 @@ _SHARE_FOR_THE_ESTIMATE = 0.25
 _BALL_SLACK = 1 + 1e-12  # so that the rounding of a distance leaves out nothing
 _FEW_POINTS = 512
 _MOST_READINGS = 4096
+_MISREAD = "the model itself differs from Boxwood's reading of it at an input in the box"
 _TIES_BEFORE_A_SURE_POINT = 3
 
 
@@ -334,6 +335,8 @@ class TreeSearcher(Searcher):
                 return refinement.answer
             elif goal.bind(outcome):
                 refinement.query = afresh()
+            elif self._is_misread(goal, point, outcome):
+                refinement.exclude(constant_region(self.ensemble, point, slice(None)), _MISREAD)
             else:
                 if (ties := ties + 1) == _TIES_BEFORE_A_SURE_POINT and query.doubt:
                     safer = replace(query, constant=query.constant - query.doubt)
@@ -343,6 +346,12 @@ class TreeSearcher(Searcher):
                 trees = self._trees_that_decide(goal.further.get(outcome, margin))
                 self.exclude_near_tie(refinement, point, goal, query.is_solved_by(point), trees)
         return refinement.outcome
+
+    def _is_misread(self, goal: Goal, point: Ints, outcome: Any) -> bool:
+        """Whether the mirror meets the goal and the library does not, with no rounding to explain it."""
+        if self.near_tie or goal.is_met_by(outcome) or goal.is_unsure_at(point):
+            return False
+        return bool(goal.is_met_by(self.outcomes(point[None])[0].item()))
 
     def _trees_that_decide(self, margin: Margin) -> Ints | slice:
         is_pairwise = self.contest is None or self.contest.pairwise

@@ -96,9 +96,7 @@ def _leaves_out_absent_zeros(region: Region, item: Item) -> bool:
     low, high = intervals[0]
     least, most = item.field.steps[0, 0], item.field.steps[-1, 1]  # the words name neither of these
     is_bounded = low > least or high < most
-    return bool(
-        item.field.has_gap and is_bounded and low < high and low <= max(least, 0) and high >= min(most, 0)
-    )
+    return bool(is_bounded and low < high and low <= max(least, 0) and high >= min(most, 0))
 
 
 def _range(item: Item, in_float32: bool) -> str:

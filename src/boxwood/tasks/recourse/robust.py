@@ -38,6 +38,8 @@ Demands = tuple[tuple[Scenario, Way], ...]
 
 ON_AN_EDGE = "rounding decides the outcome at an edge of the nearest example's box"
 
+_OUTWARDS = 1e-11
+"""A new value's box ends at a threshold, which `0.97 * x` and `x - 0.03 * x` may round either side of."""
 _SLACKS = (0.0, 1e-9, 1e-7, 1e-5, 1e-3)
 """Where rounding keeps a candidate's box from being proved, it and the margins are stretched by these."""
 _ROUNDS_BEFORE_A_FALLBACK, _FALLBACK_TRIES = 12, 8
@@ -204,13 +206,27 @@ class RobustJob:
 
     def _check(self, row: int, example: Floats, deadline: Deadline) -> Bracket:
         """Return the proof that the example's box gets the wanted outcome, or else any input that fails."""
-        block, checked = self._surroundings.around(example[None]), Bracket(np.inf)
+        block, checked = self._box_with_room(row, example), Bracket(np.inf)
         for kept in self._kept(row):
             found = self._run(row, _BoxCheck(kept, self._within(deadline), block, self._cancelled))
             if found.point is not None:
                 return found
             checked = found if found.lower < np.inf else checked
         return checked
+
+    def _box_with_room(self, row: int, example: Floats) -> Block:
+        """Only examples are held to this wider box. Lower bounds come from the box as it was stated."""
+        block, choices, moves = (
+            self._surroundings.around(example[None]),
+            self._block.choices,
+            self._surroundings.perturbation,
+        )
+        assert moves is not None
+        is_new = (example != self._block.anchor[row]) & ~(choices.whole | choices.grid.has_step)
+        with np.errstate(invalid="ignore"):
+            room = _OUTWARDS * (block.upper - block.lower) / 2
+        room = np.where(is_new & moves.is_share & np.isfinite(room), room, 0.0)
+        return block._replace(lower=block.lower - room, upper=block.upper + room)
 
     def _worse(self, row: int, centre: Floats, bad: Floats) -> Floats:
         """Return the bad input, with each value at an end of the box where that makes it no better.
@@ -219,6 +235,7 @@ class RobustJob:
         """
         block, model = self._surroundings.around(centre[None]), self._model
         ends = np.clip([block.lower[0], block.upper[0]], -FLOAT32_MAX / 2, FLOAT32_MAX / 2)
+        bad = np.where(block.lower[0] < block.upper[0], bad.clip(block.lower[0], block.upper[0]), bad)
         height = self._heights(row, bad[None])[0]
         for column in np.flatnonzero((ends[0] < ends[1]) & model.used_columns()).tolist():
             tried = np.array([bad, bad])
