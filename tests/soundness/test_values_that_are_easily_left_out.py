@@ -424,3 +424,10 @@ def test_a_range_beyond_the_booleans_of_the_rows_is_refused():
         bw.verify_invariance(
             tree().fit(X, X.flag == 2), ["flag"], domain={"flag": (0, 2)}, rows=X[:2].astype({"flag": bool})
         )
+
+
+def test_an_array_is_refused_for_two_models_whose_columns_stand_in_other_orders():
+    X = pd.DataFrame(np.random.default_rng(0).random((50, 2)), columns=["age", "income"])
+    old, new = tree().fit(X[["income", "age"]], X.age > 0.5), tree().fit(X, X.age > 0.5)
+    with pytest.raises(bw.InputError, match="give a table with names"):
+        bw.verify_agreement(old, new, domain=X.to_numpy())

@@ -40,6 +40,10 @@ def read_table(
     Values that are not among a column's categories keep the codes that they have in `unseen`.
     """
     container, traits = unpack(data, habits), traits or Traits(columns)
+    if habits.has_no_order and container.frame is None:
+        raise InputError(
+            "the rows have no column names, and the model has no one order; give a table with names"
+        )
     places = _match(container, columns, traits, label)
     header, shown = None if container.frame is None else container.header, traits.names
     if header is not None:

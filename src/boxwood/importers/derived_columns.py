@@ -289,6 +289,8 @@ def _on_columns(model: Model, columns: Sequence[Column], adapt: Callable[[Any], 
     library = model.library and model.library.wrapped(lambda call: partial(_after, adapt, call))
     derived = model.derived and replace(model.derived, compute=partial(_after, adapt, model.derived.compute))
     habits = replace(model.habits, reads_by_position=False, takes_more_columns=False, sparse_rows="refused")
+    if any(column.only_in_formulas and not column.only_in_constraints for column in columns):
+        habits = replace(habits, has_no_order=True)  # the formulas' inputs were added in their own order
     wider = replace(model.with_columns(columns), library=library, derived=derived, habits=habits)
     if isinstance(wider, NetworkModel) and wider.as_trees:
         return replace(wider, as_trees=partial(_trees_on_columns, model, columns, adapt))

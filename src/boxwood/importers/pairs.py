@@ -44,6 +44,8 @@ def _beside(model: TreeModel, other: TreeModel, layout: Ints, other_layout: Ints
 def _require_one_order(first: TreeModel, second: TreeModel, table: Any) -> None:
     """A model without names reads the table by position, so the other must find its names in that order."""
     named = [model for model in (first, second) if model.columns[0].name is not None]
+    if len(named) == 1 and named[0].habits.has_no_order and table is None:
+        raise InputError("one model has no column names, and the other no order of columns; give a table")
     if len(named) == 1:
         names = [loose_name(column.name) for column in named[0].columns]
         header = [name for name in map(loose_name, getattr(table, "columns", ())) if name in names]

@@ -200,6 +200,7 @@ class PreparedCheck:
     def _both_models(self) -> tuple[Model, Model]:
         self.inputs = Inputs(self._plan.sources, old=self._plan.sources_of_old(self.check))
         assert isinstance(self.inputs.model, Pair)
+        self.names.check_against_the_old(self.inputs.model, self.check.stated.get("target"))
         old, new = self.inputs.model.sides
         return old.model, new.model
 

@@ -61,6 +61,30 @@ class ClassNames:
             return self
         return ClassNames(dict(zip(old.classes[same_class].tolist(), self.words.values(), strict=True)))
 
+    def check_against_the_old(self, pair: Pair, target: Any) -> None:
+        """Classes that are matched by their order must not be called one thing and be another."""
+        old, same_class = pair.sides[0].model, MatchedPair.of(pair, None).same_class
+        if same_class is None or old.classes is None:
+            return
+        theirs = old.classes[same_class].tolist()
+        for (label, word), matched in zip(self.words.items(), theirs, strict=True):
+            has_a_word = word != exact(label)
+            if (
+                has_a_word
+                and isinstance(matched, str)
+                and matched != label
+                and matched.lower() != word.lower()
+            ):
+                raise InputError(
+                    f"class_names calls {label!r} {word!r}, but in sorted order it is the old model's "
+                    f"{matched!r}; use that word if it is right, or else fit both models on the same labels"
+                )
+            if not has_a_word and not np.ndim(target) and target == label != matched and label in theirs:
+                raise InputError(
+                    f"the two models mean different classes by {label!r}; name it in `class_names`, "
+                    "and give that word as `target`"
+                )
+
     def class_of(self, given: Any) -> Any:
         """Return the class that has this word. Anything else stands for itself."""
         found = (label for label, word in self.words.items() if word == given and word != exact(label))

@@ -119,7 +119,9 @@ class CheckResult:
         else:
             counts = {"rows": 1, **{word: rows.verdicts == word for word in (VERIFIED, VIOLATED, UNPROVEN)}}
             counts |= {"misclassified": rows.misclassified & counts[VIOLATED], "unmoved": self.is_left_out}
-        return pd.DataFrame(counts).groupby(np.asarray(values), dropna=False).sum()
+        has_integers = pd.api.types.is_integer_dtype(values)  # beside a gap, NumPy would round them to floats
+        groups = pd.Series(values).to_numpy(object, na_value=np.nan) if has_integers else np.asarray(values)
+        return pd.DataFrame(counts).groupby(groups, dropna=False).sum()
 
     @property
     def region(self) -> Region:

@@ -18,6 +18,7 @@ from boxwood.report.plan import AGREEMENT, DIFFERENCE, EFFECT, INVARIANCE, MONOT
 from boxwood.report.shares import checked_rows, share_beside
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
 from boxwood.search.properties import parse_within
+from boxwood.tasks.properties.agreement import MATCHED_IN_ORDER
 from boxwood.tasks.properties.effect import Effect
 from boxwood.tasks.properties.falls import Falls
 from boxwood.tasks.properties.monotonicity import Monotonicity
@@ -114,6 +115,9 @@ class Wording:
             found.append(
                 "This is about the class's raw score. Its probability can still fall, as others rise."
             )
+        decisive = self._result.rows if self._result.whole is None else self._result.whole
+        assert decisive is not None
+        found += [note for note in decisive.model.notes if note.startswith(MATCHED_IN_ORDER)]
         if unread := self._unread_columns():
             found.append(
                 f"The model does not read {shortened(unread)}, but other columns can stand in for it."

@@ -90,7 +90,8 @@ def _for_table(named: TreeModel, positions: list[int] | None, table: Any) -> Tre
     has_names = set(names) <= set(header)
     # Where both readings agree, a later table may still have no names.
     if positions is not None and has_names and list(map(header.index, names)) == positions:
-        return replace(named, with_table=partial(_for_table, named, positions))
+        habits = replace(named.habits, has_no_order=positions != list(range(len(positions))))
+        return replace(named, habits=habits, with_table=partial(_for_table, named, positions))
     if positions is None or has_names:
         if table is not None and not header:
             raise InputError(

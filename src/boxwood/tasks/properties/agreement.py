@@ -40,6 +40,7 @@ from boxwood.tasks.verify import Summary, VerdictJob, Verification
 
 _STORE_NO_LABELS = ("XGB", "LightGBM")
 """The kinds of model that number their classes, whatever the labels were. LightGBM's wrappers keep them."""
+MATCHED_IN_ORDER = "One model only numbers its classes, so they were matched in order"
 _WAYS: dict[Any, tuple[int, ...]] = {None: (1, -1), "up": (-1,), "down": (1,)}
 """By direction, the signs of `new - old` that count."""
 _NAMES = {
@@ -288,7 +289,7 @@ def _same_classes(old: Model, new: Model) -> tuple[Ints, list[str]]:
     matched = ", ".join(
         f"{first[index]!r} with {label!r}" for index, label in zip(same_class, second, strict=True)
     )
-    return same_class, [f"One model only numbers its classes, so they were matched in order: {matched}."]
+    return same_class, [f"{MATCHED_IN_ORDER}: {matched}."]
 
 
 def _solve(asked: PairProperty, setting: Setting) -> Part:
