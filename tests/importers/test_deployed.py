@@ -69,9 +69,9 @@ def test_category_encoders(name):
     assert_right(estimator, frame, ["job"])
     strange = frame[:9].astype({"job": object})
     strange.loc[:2, "job"] = ["baker", None, np.nan]
-    if pd.__version__ < "3" and name in ("CatBoostEncoder", "LeaveOneOutEncoder"):
-        # There a None changes how these encode the gaps in other rows.
-        with pytest.raises(bw.InputError, match="on the table as given"):
+    if name in ("CatBoostEncoder", "LeaveOneOutEncoder"):
+        # How these encode None depends on the other rows.
+        with pytest.raises(bw.BoxwoodError, match=r"on the table as given|only in some batches"):
             bw.verify(estimator, strange, epsilon=0)
         strange.loc[1, "job"] = np.nan
     assert (bw.verify(estimator, strange, epsilon=0).predictions == estimator.predict(strange)).all()

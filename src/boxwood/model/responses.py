@@ -7,7 +7,7 @@ arithmetic, every step of which is monotone, so an enclosure needs no tolerance 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -208,7 +208,11 @@ class Calibrated(Response):
         knots, most_before, least_after = self._knots[index]
         before = np.searchsorted(knots, high.astype(knots.dtype), "right")
         after = np.searchsorted(knots, low.astype(knots.dtype))
-        return np.minimum(least, least_after[after]), np.maximum(most, most_before[before])
+        least, most = np.minimum(least, least_after[after]), np.maximum(most, most_before[before])
+        if _interpolation_wobbles(knots.dtype):
+            doubt = np.where(low < high, _EXP_ULPS * float(np.finfo(knots.dtype).eps), 0.0)
+            return least * (1 - doubt), most * (1 + doubt)
+        return least, most
 
     @cached_property
     def _knots(self) -> list[Any]:
@@ -221,6 +225,15 @@ class Calibrated(Response):
                 most, least = np.maximum.accumulate(values), np.minimum.accumulate(values[::-1])[::-1]
                 found[index] = knots, np.append(-np.inf, most), np.append(least, np.inf)
         return found
+
+
+@cache
+def _interpolation_wobbles(dtype: np.dtype[Any]) -> bool:
+    """From SciPy 1.18, a level stretch between two knots of float32 is level only up to rounding."""
+    from sklearn.isotonic import IsotonicRegression
+
+    level = IsotonicRegression().fit(np.array([0.1, 0.8], dtype), np.array([0.7, 0.7], dtype))
+    return bool(np.ptp(level.predict(np.linspace(0.2, 0.7, 1000, dtype=dtype))))
 
 
 @dataclass(frozen=True, eq=False)
