@@ -4,6 +4,7 @@ import signal
 import sys
 import tempfile
 import threading
+from functools import partial
 
 import numpy as np
 import psutil
@@ -160,12 +161,17 @@ def test_a_space_in_the_temporary_folder(backend, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_keeps_finished_rows_and_leaves_nothing_behind(backend, n_jobs, tmp_path, monkeypatch):
+def test_ctrl_c_keeps_finished_rows_and_leaves_nothing_behind(
+    backend, n_jobs, tmp_path, monkeypatch, request
+):
     model, lower, upper = hard_case(n_trees=100)
     model = bw.load_model(model)
     bw.verify_boxes(model, lower, upper, [0], backend=backend, timeout=0.01)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     earlier = set(psutil.Process().children(recursive=True))
+    # A test run that was started in the background ignores Ctrl-C.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(1.5, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt) as stop:
         bw.verify_boxes(

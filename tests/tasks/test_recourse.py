@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_iris
 from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
@@ -327,3 +328,9 @@ def test_no_distance_is_proved_past_an_input_that_just_reaches_the_probability()
         until = f"probability >= {level!r}"
         found = bw.minimal_adversarial(model, X[:1], norm=1, integer=["a", "b"], clip=(0, 9), until=until)
         assert found.lower[0] <= X.sum(axis=1)[chances >= level].min()
+
+
+def test_robust_advice_is_proved_nearest_among_several_classes():
+    X, y = load_iris(return_X_y=True)
+    model = RandomForestClassifier(20, random_state=0).fit(X, y)
+    assert set(bw.minimal_adversarial(model, X[100::10], norm=1, robust_to="2%").statuses) == {"minimal"}

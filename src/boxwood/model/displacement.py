@@ -61,10 +61,10 @@ class Displacer:
         self._is_a_line &= ~is_read_otherwise & ~(reach.is_share & reach.is_whole)
 
     def towards(self, centre: Floats, other: Floats) -> Scenario:
-        """Return a scenario that displaces this input to that other one in its box."""
+        """Return a scenario that displaces this input to that other one in its box, or just beyond."""
         reach, (low, high) = self._reach, self._reach.ends(centre[None])
-        values = np.where((other == low[0]) & (other < centre) & (reach.down < np.inf), -np.inf, other)
-        values = np.where((other == high[0]) & (other > centre) & (reach.up < np.inf), np.inf, values)
+        values = np.where((other <= low[0]) & (other < centre) & (reach.down < np.inf), -np.inf, other)
+        values = np.where((other >= high[0]) & (other > centre) & (reach.up < np.inf), np.inf, values)
         is_negative = self._is_a_line & reach.is_share & (centre < 0)
         matters = (reach.down + reach.up > 0) & self._model.used_columns() & ~np.isnan(other)
         return tuple(

@@ -40,8 +40,10 @@ ON_AN_EDGE = "rounding decides the outcome at an edge of the nearest example's b
 
 _OUTWARDS = 1e-11
 """A new value's box ends at a threshold, which `0.97 * x` and `x - 0.03 * x` may round either side of."""
-_SLACKS = (0.0, 1e-9, 1e-7, 1e-5, 1e-3)
+_SLACKS = (1e-9, 1e-7, 1e-5, 1e-3)
 """Where rounding keeps a candidate's box from being proved, it and the margins are stretched by these."""
+_TRIES = ((0.0, 0.0), (_SLACKS[0], 0.0), *zip(_SLACKS, _SLACKS, strict=True))
+"""The box is first stretched alone, since a margin to spare rules out a forest's tied votes."""
 _ROUNDS_BEFORE_A_FALLBACK, _FALLBACK_TRIES = 12, 8
 _LEAST_SECONDS = 1e-3
 _MODELS_KEPT = 32
@@ -148,8 +150,8 @@ class RobustJob:
     def _expand(self, row: int, node: _Node, deadline: Deadline) -> tuple[Bracket, list[_Node]]:
         """Return the node's lower bound with any robust example, and the nodes that replace it."""
         lower, known = node.lower, [scenario for scenario, _ in node.demands]
-        for slack in _SLACKS if node.demands else _SLACKS[:1]:
-            found = self._nearest(row, node.demands, _share(deadline, 3 / 4), stretch=slack, spare=slack)
+        for slack, spare in _TRIES if node.demands else _TRIES[:1]:
+            found = self._nearest(row, node.demands, _share(deadline, 3 / 4), stretch=slack, spare=spare)
             lower = lower if slack else max(lower, found.lower)
             checked = found if found.point is None else self._check(row, found.point, deadline)
             again = [_Node(lower, node.demands)] if TIME_LIMIT in (found.reason, checked.reason) else []
@@ -233,9 +235,8 @@ class RobustJob:
 
         A scenario that goes to an end rules out more candidates, and for a linear term it is the only one.
         """
-        block, model = self._surroundings.around(centre[None]), self._model
+        block, model = self._box_with_room(row, centre), self._model
         ends = np.clip([block.lower[0], block.upper[0]], -FLOAT32_MAX / 2, FLOAT32_MAX / 2)
-        bad = np.where(block.lower[0] < block.upper[0], bad.clip(block.lower[0], block.upper[0]), bad)
         height = self._heights(row, bad[None])[0]
         for column in np.flatnonzero((ends[0] < ends[1]) & model.used_columns()).tolist():
             tried = np.array([bad, bad])
