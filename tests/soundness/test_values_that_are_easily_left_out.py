@@ -431,3 +431,12 @@ def test_an_array_is_refused_for_two_models_whose_columns_stand_in_other_orders(
     old, new = tree().fit(X[["income", "age"]], X.age > 0.5), tree().fit(X, X.age > 0.5)
     with pytest.raises(bw.InputError, match="give a table with names"):
         bw.verify_agreement(old, new, domain=X.to_numpy())
+
+
+@pytest.mark.parametrize("backend", ["box", "highs"])
+def test_a_flip_that_the_model_itself_denies_is_no_proof(backend, monkeypatch):
+    X = np.array([(a, b) for a in range(9) for b in range(9)], dtype=float)
+    model = bw.load_model(tree().fit(X, (X == [6, 2]).all(axis=1).astype(int)))
+    monkeypatch.setattr(type(model), "replay", lambda _, rows, *__: np.zeros(len(rows), dtype=int))
+    found = bw.verify(model, [[4.0, 4.0]], epsilon=4, backend=backend)
+    assert found.verdicts[0] == "unproven" and "differs from Boxwood's reading" in found.reasons[0]
