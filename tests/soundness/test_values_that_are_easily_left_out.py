@@ -207,7 +207,7 @@ def test_a_rows_own_spelling_of_a_gap_is_tried_across_its_box():
     rows = X[:120].fillna("a")
     assert (bw.verify(model, rows, epsilon={"x": 1}).verdicts == "verified").all()
     rows.loc[1, "town"] = pd.NA  # to the encoder, an unseen category
-    with pytest.raises(bw.ModelError, match="computes something else"):
+    with pytest.raises(bw.ModelError, match="does not read this dtype"):
         bw.verify(model, rows, epsilon={"x": 1})
 
 
@@ -440,3 +440,78 @@ def test_a_flip_that_the_model_itself_denies_is_no_proof(backend, monkeypatch):
     monkeypatch.setattr(type(model), "replay", lambda _, rows, *__: np.zeros(len(rows), dtype=int))
     found = bw.verify(model, [[4.0, 4.0]], epsilon=4, backend=backend)
     assert found.verdicts[0] == "unproven" and "differs from Boxwood's reading" in found.reasons[0]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        TOWNS[2:4].astype({"town": "string"}),
+        TOWNS[2:4].assign(town=pd.Series({2: "b", 3: pd.NA}, dtype=object)),
+        pl.DataFrame({"town": pl.Series(["b", None], dtype=pl.Categorical), "x": 1.0}),
+    ],
+)
+def test_a_gap_that_the_encoder_takes_for_a_category_is_refused(rows):
+    with pytest.raises(bw.BoxwoodError, match="does not read this dtype's gaps as NaN"):
+        bw.verify(encoded_tree("town", TOWNS, TOWNS.town == "a"), rows, epsilon=1)
+
+
+def test_integers_with_a_new_gap_come_back_as_floats():
+    X = pd.DataFrame({"code": [1, 2, np.nan] * 20, "x": 1.0})
+    model = encoded_tree("code", X, X.code.isna())
+    example = bw.verify(model, X[:1].astype({"code": int}), may_blank=["code"]).counterexamples
+    assert example.code.dtype == float and model.predict(example).all()
+
+
+GRID = pd.DataFrame([(a, b) for a in range(11) for b in range(0, 110, 10)], columns=["a", "b"], dtype=float)
+TURNED = GRID[["b", "a"]]
+
+
+@pytest.mark.parametrize(
+    ("ask", "fault"),
+    [
+        (lambda m: bw.verify(m, GRID, epsilon=3, clip=[(0, 10), (4, 100)]), "or a range a column"),
+        (lambda m: bw.verify_invariance(m, ["a"], domain=[np.r_[0, 10], np.r_[0, 100]]), "a range a column"),
+        (lambda m: bw.verify_invariance(m, ["a"], rows=TURNED, domain=TURNED.to_numpy()), "give it names"),
+        (
+            lambda m: bw.verify(m, TURNED, epsilon=1, scale="std", reference=TURNED.to_numpy()),
+            "give it names",
+        ),
+        (lambda m: bw.verify_boxes(m, TURNED, TURNED.to_numpy() + 100, GRID.a == 5), "give it names"),
+        (lambda m: bw.verify(m, GRID, epsilon=1, fixed=[0, 0, 1]), "not a mask"),
+    ],
+)
+def test_spellings_with_two_readings_are_refused(ask, fault):
+    with pytest.raises(bw.InputError, match=fault):
+        ask(tree().fit(GRID, GRID.a == 5))
+
+
+def test_a_summary_is_no_domain_for_an_encoded_number():
+    model = encoded_tree("a", GRID, GRID.a == 5)
+    with pytest.raises(bw.InputError, match="is a summary"):
+        bw.verify_rule(model, then="label == False", domain=GRID.agg(["min", "max"]))
+
+
+def test_a_sample_of_an_invariance_speaks_of_pairs():
+    result = bw.verify_invariance(tree().fit(GRID, GRID.a > 5), ["a"], domain=GRID)
+    assert "of the pairs of inputs" in repr(result.sample(100))
+
+
+def test_lightgbm_takes_a_witness_with_its_integer_categories():
+    X = pd.concat([GRID] * 3).astype({"a": int})
+    model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1).fit(X, X.a == 5, categorical_feature=["a"])
+    witness = bw.verify_rule(model, then="label == False", domain={"a": [4, 5, 6], "b": (0, 9)}).witness
+    assert model.predict(witness).all()
+
+
+def test_a_reason_names_the_one_spelling_of_a_gap_that_it_proves():
+    steps = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore"))
+    model = make_pipeline(make_column_transformer((steps, ["town"])), tree()).fit(TOWNS, TOWNS.town != "b")
+    assert bw.sufficient_reasons(model, TOWNS[3:4]).text(0).endswith("town is missing as NaN")
+
+
+def test_a_zero_in_sparse_rows_is_said_to_be_stored():
+    rows = sparse.csr_array(GRID.to_numpy())
+    model = xgb().fit(rows, GRID.a > 5)
+    assert "counts as stored" in str(bw.verify(model, rows, epsilon=1))
+    with pytest.raises(bw.InputError, match="robust_to may reach 0"):
+        bw.minimal_adversarial(model, rows[20:21], robust_to=3)

@@ -90,7 +90,10 @@ class Names:
             )
         chosen = np.zeros(len(self), dtype=bool)
         for name in () if names is None else names if pd.api.types.is_list_like(names) else [names]:
-            chosen[self.index(name, option)] = True
+            index = self.index(name, option)
+            if chosen[index] and not isinstance(name, str) and name in (0, 1):
+                raise InputError(f"{option} has {name} twice; list the columns themselves, and not a mask")
+            chosen[index] = True
         return chosen
 
     def items(self, given: Any, option: str) -> dict[int, Any]:
@@ -132,6 +135,13 @@ class Names:
     def refuse(self, faulty: Bools, fault: str) -> None:
         if faulty.any():
             raise InputError(f"column {self[int(faulty.argmax())]!r}: {fault}")
+
+    def refuse_unnamed(self, table: Any, option: str) -> None:
+        """An array could stand in the model's order or, if that is another, in the order of these rows."""
+        if not hasattr(table, "columns") and self._in_table_order != sorted(self._in_table_order):
+            raise InputError(
+                f"{option} has no column names, and the rows are not in the model's order; give it names"
+            )
 
     def _require_order(self, option: str) -> None:
         if not self.has_order:

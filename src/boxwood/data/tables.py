@@ -248,6 +248,10 @@ class Table:
         )
         return rebuilt.astype(np.float64) if self.container.frame is None and all(are_numbers) else rebuilt
 
+    @property
+    def absent_entries_are_gaps(self) -> bool:
+        return isinstance(self.values, SparseRows) and bool(np.isnan(self.values.absent).any())
+
     def features(self, rows: Floats) -> pd.DataFrame:
         """Encoded rows under the names of the columns that the model reads."""
         read, names, decoded = self._features

@@ -100,7 +100,8 @@ class _Categories:
         self._written = {plain_spelling(c): c for c in self._written.values()} | self._written
         self._has_objects = not all(map(is_number, self._written.values()))
         self._known = {as_written(category): category for category in self._known} | self._known
-        self._lookalikes = Lookalikes(self._names)
+        self._lookalikes = Lookalikes([] if column.only_in_formulas else self._names)
+        """A formula names only some of a column's values, so "01" may be another one than its "1"."""
         self._unpadded: dict[str, list[str]] = {}
         for name in self._names:
             self._unpadded.setdefault(name.strip(), []).append(name)

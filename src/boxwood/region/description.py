@@ -1,13 +1,13 @@
 """A region in words and as a table, for people."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Floats, Ints
-from boxwood.data.sparse_rows import SparseRows
+from boxwood.formulas.terms import Formula
 from boxwood.region.perturbation import FURTHEST
 from boxwood.texts import column_name, exact, number, shortened
 
@@ -65,10 +65,11 @@ def lines(region: "Region", without: Collection[Hashable] = ()) -> list[tuple[st
 
 
 def notes(region: "Region") -> tuple[str, ...]:
-    choices, found, values = region.choices, [], region.table.values
-    if region.is_domain and isinstance(values, SparseRows) and np.isnan(values.absent).any():
+    choices, found = region.choices, []
+    if region.table.absent_entries_are_gaps:
         found.append(
-            "To this model, an entry that the sparse matrix leaves out is a gap, and not the number 0."
+            "To this model, an entry that the sparse matrix leaves out is a gap, and not the number 0. "
+            "A value that moves to 0 counts as stored; `may_blank` also covers leaving it out."
         )
     if region.perturbation is not None and region.perturbation.scale_note:
         found.append(region.perturbation.scale_note)
@@ -85,8 +86,12 @@ def notes(region: "Region") -> tuple[str, ...]:
             f"A change costs more than epsilon allows, and so is not covered, in: {shortened(dear)}."
         )
     if choices.constraints:
-        found.append(f"Only inputs are covered in which {'; '.join(c.text for c in choices.constraints)}.")
+        found.append(note_of_constraints(choices.constraints))
     return tuple(found)
+
+
+def note_of_constraints(constraints: Sequence[Formula]) -> str:
+    return f"Only inputs are covered in which {'; '.join(each.text for each in constraints)}."
 
 
 def _codes_in(region: "Region", block: "Block", index: int) -> Floats:

@@ -37,6 +37,7 @@ from boxwood.region.values import ValueSet, read_value_set
 
 ROWS_CHECKED = 200
 """Of a table that is only a domain: enough to show that the model takes its columns as Boxwood does."""
+_SUMMARY_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -155,8 +156,14 @@ def rows_in_domain(
             raise InputError(
                 "the model has no column names, so give the rows and the domain one order of columns"
             )
+        if coded and isinstance(domain, pd.DataFrame) and {"min", "max"} <= {*domain.index[:_SUMMARY_LINES]}:
+            raise InputError(
+                f"the domain is a summary, and so lacks categories of {table.names[coded[0]]!r}; "
+                "give the table itself"
+            )
         shown = table
         if domain is not X:
+            table.names.refuse_unnamed(domain, "domain")
             shown = read_table(
                 domain, model.columns, model.habits, unseen=table.unseen, traits=traits_of(model)
             )
@@ -214,12 +221,6 @@ def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> d
     if not is_mapping(domain):
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
-        are_pairs = all(isinstance(ends, list | tuple) for ends in domain)
-        are_pairs |= bool((lows == highs).all())
-        if are_pairs and len(names) == 2 and lows[0] < lows[1] and highs[0] < highs[1]:
-            raise InputError(
-                f"domain: {domain} could be the lows and the highs, or a range a column; name the columns"
-            )
         numeric = set(np.flatnonzero(holds_numbers).tolist())
         if any(map(is_per_column, domain)):
             numeric |= set(np.flatnonzero(np.isfinite(lows) | np.isfinite(highs)).tolist())
@@ -329,7 +330,8 @@ def _a_point_of(model: Model, names: Names, sets: dict[int, ValueSet], moves: Mo
         elif column.passed_as == "given":
             point[names[index]] = pd.Series(sets[index].values or [np.nan])
         elif column.categories is not None:
-            point[names[index]] = pd.Series([_a_category_of(column, given, where)], dtype=object)
+            dtype = None if column.passed_as == "codes" else object
+            point[names[index]] = pd.Series([_a_category_of(column, given, where)], dtype=dtype)
         elif given and not (given.ranges or given.values):
             point[names[index]] = pd.Series([np.nan], dtype=column.dtype)
         else:

@@ -59,6 +59,7 @@ def guard(model: Model, region: Region) -> None:
         return
     if any(part.habits.reads_none_by_batch for part in _parts_of(model)):
         _refuse_none(model, region)
+    _refuse_gaps_without_a_code(model, region)
     if model.has_formulas:  # this hangs on every row's box, so it is not remembered
         _Guard(model, region).run_steps(formula_corners(model, list(region.blocks())))
     passed = model.remembered.setdefault("guard", set())
@@ -79,6 +80,28 @@ def _refuse_none(model: Model, region: Region) -> None:
                 f"column {table.names[index]!r}: the {model.kind} reads None as a gap only in some "
                 "batches, so nothing could be proved; give the column a dtype whose only gap is NaN, "
                 "such as `category`, both here and where the model runs"
+            )
+
+
+def _refuse_gaps_without_a_code(model: Model, region: Region) -> None:
+    """To an encoder that tells None from NaN, `pd.NA` among texts is no gap, and polars' null is no NaN."""
+    table, choices = region.table, region.choices
+    for index in np.flatnonzero(table.categorical & ~table.ignored).tolist():
+        if (place := table.places[index]) is None or not table.columns[index].none_is_a_value:
+            continue
+        cells = table.container.column(place)
+        if cells.dtype == object:
+            is_at_fault = any(cell is pd.NA for cell in cells[cells.isna()])
+        else:
+            is_text_with_na = cells.dtype.kind in "OU" and getattr(cells.dtype, "na_value", None) is pd.NA
+            is_polars_category = table.container.is_polars and isinstance(cells.dtype, pd.CategoricalDtype)
+            is_at_fault = (is_text_with_na or is_polars_category) and (
+                index in choices.blank or MISSING_CODE in choices.allowed.get(index, ()) or cells.hasnans
+            )
+        if is_at_fault:
+            raise ModelError(
+                f"column {table.names[index]!r}: the {model.kind} does not read this dtype's gaps as NaN, so "
+                "nothing could be proved; give the column plain objects, or polars' String"
             )
 
 

@@ -259,6 +259,7 @@ def _column_units(table: Table, habits: InputHabits, scale: Any, reference: Any)
         raise InputError(f"scale must be 'iqr', 'std', 'range' or numbers, not {scale!r}")
     source = table
     if reference is not None:
+        table.names.refuse_unnamed(reference, "reference")
         as_the_model = InputHabits(absent_is_missing=habits.absent_is_missing)
         source = read_table(reference, table.measured_columns(), as_the_model)
     if len(source) < 2 and len(table):
@@ -302,4 +303,16 @@ def read_limits(names: Names, given: Any, option: str) -> tuple[Floats, Floats]:
     floor = names.spread(-np.inf if low is None else low, option, default=-np.inf)
     ceiling = names.spread(np.inf if high is None else high, option, default=np.inf)
     names.refuse(~(floor <= ceiling), f"{option}'s low end must be a number no greater than its high end")
+    if len(names) == 2 and _may_be_a_range_a_column(given, low, high):
+        raise InputError(
+            f"{option}: {given} could be the lows and the highs, or a range a column; name the columns"
+        )
     return floor, ceiling
+
+
+def _may_be_a_range_a_column(given: Any, *pairs: Any) -> bool:
+    """A tuple of two arrays, as in `(X.min(0), X.max(0))`, is the one plain spelling of two columns' ends."""
+    if not all(np.shape(pair) == (2,) and not is_mapping(pair) and pair[0] < pair[1] for pair in pairs):
+        return False
+    is_plain = isinstance(given, tuple) and not all(isinstance(pair, list | tuple) for pair in pairs)
+    return not is_plain or np.array_equal(*pairs)

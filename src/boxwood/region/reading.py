@@ -171,6 +171,10 @@ def region_between(
     model, low, indices, free = _read_free_rows(model, lower, labels, given)
     high = _read_table(model, upper, labels, low.unseen)
     rows = None if unperturbed is None else _read_table(model, unperturbed, labels, high.unseen)
+    for table in (low, high) if rows is None else (low, high, rows):
+        for name, other in {"lower": lower, "upper": upper, "unperturbed": unperturbed}.items():
+            if other is not None:
+                table.names.refuse_unnamed(other, name)
     coded, choices = read_choices(
         model, replace(low, unseen=high.unseen) if rows is None else rows, free, given
     )

@@ -38,6 +38,11 @@ def read_surroundings(advice: Region, habits: InputHabits, robust_to: Any) -> Re
     table.names.refuse(reach.is_share & (down + up >= 2), "a share in robust_to must be below 100%")
     if not (down + up).any():
         raise InputError("robust_to lets nothing move; give a column of numbers an amount, or leave it out")
+    if table.absent_entries_are_gaps:
+        table.names.refuse(
+            (down + up > 0) & ~reach.is_share,
+            "robust_to may reach 0, which a sparse matrix turns into a gap; give a share, or dense rows",
+        )
     choices = replace(basic_choices(table, Moves()), whole=advice.choices.whole)
     floor = np.where(np.isinf(down), np.maximum(reach.floor, -FURTHEST), reach.floor)
     ceiling = np.where(np.isinf(up), np.minimum(reach.ceiling, FURTHEST), reach.ceiling)

@@ -109,12 +109,16 @@ class _StoredCheck:
             stated["old"]
         ):  # an object, of which only the type is stated
             stated["old"] = [stated["old"], self.result["old_model"]["sha256"]]
+        if stated.get("each_group"):
+            stated["group_by"] = sorted(map(str, self.result["groups"]))
+        model = self.record["model"]
+        cuts = [each for each in model["stated"] if each.startswith("threshold")]
         return {
             **stated,
             "kind": self.result["kind"],
             # Labels that came apart from the table differ whenever the rows do, so they are compared by row.
             "label": True if isinstance(label, dict) else label,
-            "threshold": self.record["model"]["threshold"],
+            "threshold": model["threshold"] or cuts or None,
         }
 
     def digests(self) -> set[str]:

@@ -80,7 +80,7 @@ def case_of_a_domain(result: CheckResult, part: int | None = None) -> Case | Non
         and np.array_equal(inputs[0], table.rows(row).ravel(), equal_nan=True)
     )
     headings = ["First input", "Second input"] if len(inputs) > 1 else ["Value"]
-    lines = _value_lines(result, table, inputs), _output_lines(result, whole.outputs(inputs))
+    lines = _value_lines(result, table, inputs, row), _output_lines(result, whole.outputs(inputs))
     return Case(None if row is None else row_name(result, row), is_real, headings, *lines)
 
 
@@ -111,9 +111,9 @@ def _sizes(before: Mapping[str, Array], after: Mapping[str, Array]) -> Floats:
     return np.zeros(1)
 
 
-def _value_lines(result: CheckResult, table: Table, inputs: Floats) -> list[Line]:
+def _value_lines(result: CheckResult, table: Table, inputs: Floats, row: int | None = None) -> list[Line]:
     """A derived value is not typed in, so it needs few digits."""
-    features = shown_features(table, inputs, result.check).astype(object)
+    features = shown_features(table, inputs, result.check, row).astype(object)
     lines = [(column_name(name), list(map(exact, values))) for name, values in features.items()]
     for index in np.flatnonzero(table.derived & ~table.categorical).tolist():
         if table.columns[index].formula is not None and table.names[index] not in features:

@@ -6,11 +6,13 @@ The page and the JSON are handed over, so they get no other column that the mode
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from boxwood.arrays import Floats
 from boxwood.data.tables import Table
 from boxwood.errors import InputError
+from boxwood.model.columns import FIRST_CATEGORY_CODE
 from boxwood.report.plan import Check
 
 _MOST_GROUPS = 1000
@@ -52,9 +54,17 @@ def unshown_columns(table: Table, check: Check) -> set[Any]:
     return extras - {check.id, *check.show, *check.group_by}
 
 
-def shown_features(table: Table, inputs: Floats, check: Check) -> pd.DataFrame:
-    """A column that only a condition reads is left out, unless it changes or the user named it."""
+def shown_features(table: Table, inputs: Floats, check: Check, near_row: int | None = None) -> pd.DataFrame:
+    """A column that only a condition reads is left out, unless it changes or the user named it.
+
+    A change from the near row counts too, unless it is to a text that only some other row would supply.
+    """
     features, extras = table.features(inputs), unshown_columns(table, check)
-    return features.loc[
-        :, [name not in extras or values.nunique(dropna=False) > 1 for name, values in features.items()]
-    ]
+    extras -= {name for name, values in features.items() if values.nunique(dropna=False) > 1}
+    if near_row is not None:
+        row = table.rows(near_row).ravel()
+        for index in np.flatnonzero((inputs[0] != row) & ~(np.isnan(inputs[0]) & np.isnan(row))).tolist():
+            named = table.columns[index].categories
+            if named is None or inputs[0, index] < FIRST_CATEGORY_CODE + len(named):
+                extras.discard(table.names[index])
+    return features.loc[:, [name not in extras for name in features]]

@@ -158,7 +158,7 @@ class CheckResult:
             covered = whole.covered().drop(list(unshown_columns(whole.region.table, check)), errors="ignore")
             domain = covered.rename_axis("column").reset_index().to_dict("records")
         if whole is not None and (inputs := whole.encoded_witness()) is not None:
-            witness = shown_features(whole.region.table, inputs, check).to_dict("records")
+            witness = shown_features(whole.region.table, inputs, check, whole.near_row).to_dict("records")
         return {
             "name": check.name,
             "kind": check.kind,

@@ -14,6 +14,8 @@ import pandas as pd
 from boxwood.arrays import Bools
 from boxwood.model.derivation import following
 from boxwood.model.score import gives_probabilities, scored_classes
+from boxwood.region.constraints import parsed
+from boxwood.region.description import note_of_constraints
 from boxwood.report.plan import AGREEMENT, DIFFERENCE, EFFECT, INVARIANCE, MONOTONICITY, ROBUSTNESS, RULE
 from boxwood.report.shares import checked_rows, share_beside
 from boxwood.run.records import UNPROVEN, VERIFIED, VIOLATED
@@ -109,8 +111,8 @@ class Wording:
     def caveats(self) -> list[str]:
         """They say what a reader of the verdict alone would miss."""
         found = [] if self._result.whole is not None else list(self._caveats_of_rows())
-        if self._result.whole is not None and "constraints" in self._stated:
-            found += self._result.region.notes()
+        if self._result.whole is not None and (constraints := parsed(self._stated.get("constraints"))):
+            found.append(note_of_constraints(constraints))  # the region may hold some as its ranges
         if self._stated.get("score") == "raw" and self._result.model.n_outputs > 1:
             found.append(
                 "This is about the class's raw score. Its probability can still fall, as others rise."

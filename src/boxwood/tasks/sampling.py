@@ -33,6 +33,8 @@ class Sample:
     count: int
     """Of the draws from each box."""
     failures: Any
+    are_pairs: bool = False
+    """For an invariance, a draw is an input and second values, perhaps the same, of its named columns."""
 
     @property
     def share(self) -> Any:
@@ -56,10 +58,13 @@ class Sample:
         if np.ndim(self.failures):
             heading = f"{self.count:,} uniform draws a row; `upper` holds with {CONFIDENCE:.0%} confidence."
             return f"{heading}\n{self.to_frame().to_string(max_rows=10)}"
-        return (
+        text = (
             f"{self.failures:,} of {self.count:,} uniform draws fail ({100 * self.share:.3g}%). "
-            f"With {CONFIDENCE:.0%} confidence, at most {100 * self.upper:.3g}% of the inputs do."
+            f"With {CONFIDENCE:.0%} confidence, at most {100 * self.upper:.3g}% of the "
         )
+        if self.are_pairs:
+            return text + "pairs of inputs do. The share of inputs that are in a failing pair can be larger."
+        return text + "inputs do."
 
 
 def read_count(count: Any) -> int:

@@ -39,14 +39,14 @@ def where_it_fails(model: Model, region: Region, open_parts: Sequence[Work], sol
 
 def failing_share(model: Model, region: Region, parts: Sequence[Work], count: int, seed: int) -> Sample:
     """For a property of two inputs, the second's changing columns are drawn as the first's are."""
-    each = [breaches for breaches, _ in _breaches_of(model, narrowed_by_constraints(region), parts)]
+    each, changing = zip(*_breaches_of(model, narrowed_by_constraints(region), parts), strict=True)
 
     def are_broken(inputs: Floats) -> Bools:
         return np.asarray(np.any([breaches.are_confirmed(inputs) for breaches in each], axis=0))
 
-    return Sample(
-        read_count(count), count_failures(each[0].block, are_broken, count, np.random.default_rng(seed))
-    )
+    count = read_count(count)
+    failures = count_failures(each[0].block, are_broken, count, np.random.default_rng(seed))
+    return Sample(count, failures, are_pairs=any(changing))
 
 
 def _breaches_of(model: Model, region: Region, parts: Sequence[Work]) -> Iterator[tuple[Breaches, list[int]]]:

@@ -34,7 +34,17 @@ def own_value(region: Region, item: Item) -> Any:
 def as_equality(region: Region, item: Item) -> str:
     name, value = column_name(region.table.names[shown_column(item)]), own_value(region, item)
     shown = np.format_float_positional(value, trim="-") if isinstance(value, float) else value
-    return f"{name} is missing" if pd.isna(value) else f"{name} = {shown}"
+    if not pd.isna(value):
+        return f"{name} = {shown}"
+    is_partial = (
+        region.table.categorical[item.field.column] and len(region.table.gap_codes(item.field.column)) > 1
+    )
+    return f"{name} is {_gap(value, is_partial=is_partial)}"
+
+
+def _gap(value: Any, *, is_partial: bool) -> str:
+    """An encoder may tell None from NaN, and then only one of them may be proved."""
+    return f"missing as {'None' if value is None else 'NaN'}" if is_partial else "missing"
 
 
 def as_condition(region: Region, item: Item) -> str:
@@ -79,12 +89,12 @@ def _set(region: Region, item: Item, values: list[Any]) -> str:
     named = [_category(value) for value in values if not pd.isna(value) and value is not ANY_OTHER]
     parts = [f"one of {', '.join(named)}"] if named[1:] else named
     parts += ["an unseen category"] * any(value is ANY_OTHER for value in values)
-    if gaps:  # an encoder may tell None from NaN, and then only one of them may be proved
+    if gaps:
         codes = region.table.gap_codes(item.field.column)
         is_held = len(item.field.steps) == 1  # the domain's own spellings are then not among its steps
         spellings = len(codes) if is_held else np.isin(item.field.steps[:, 0], codes).sum()
         is_partial = item.field.is_a_set and len(gaps) < spellings
-        parts.append(f"missing as {'None' if gaps[0] is None else 'NaN'}" if is_partial else "missing")
+        parts.append(_gap(gaps[0], is_partial=is_partial))
     return " or ".join(parts)
 
 
