@@ -455,13 +455,6 @@ def test_a_gap_that_the_encoder_takes_for_a_category_is_refused(rows):
         bw.verify(encoded_tree("town", TOWNS, TOWNS.town == "a"), rows, epsilon=1)
 
 
-def test_integers_with_a_new_gap_come_back_as_floats():
-    X = pd.DataFrame({"code": [1, 2, np.nan] * 20, "x": 1.0})
-    model = encoded_tree("code", X, X.code.isna())
-    example = bw.verify(model, X[:1].astype({"code": int}), may_blank=["code"]).counterexamples
-    assert example.code.dtype == float and model.predict(example).all()
-
-
 GRID = pd.DataFrame([(a, b) for a in range(11) for b in range(0, 110, 10)], columns=["a", "b"], dtype=float)
 TURNED = GRID[["b", "a"]]
 

@@ -182,10 +182,6 @@ def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
         known = set(original.cat.categories)
         new = [value for value in column.dropna().unique() if value not in known]
         return column.astype(original.cat.add_categories(new).dtype)
-    if isinstance(original.dtype, np.dtype) and original.dtype.kind in "iu" and column.hasnans:
-        numbers = column.infer_objects()  # as pandas gives integers a gap; not every step takes `pd.NA`
-        if (numbers.astype(object) == column)[column.notna()].all():
-            return numbers
     if original.dtype.kind in "biu":
         return column.convert_dtypes()
     if isinstance(original.dtype, pd.StringDtype) and column.isna().all():
