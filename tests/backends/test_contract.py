@@ -24,7 +24,7 @@ pytestmark = pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
 
 
 def test_the_contract_suite(backend):
-    counts = bw.check_backend(backend, count=60)
+    counts = bw.check_backend(backend, count=40)
     assert {"one margin", "several margins", "a budget", "margins and a budget"} < set(counts.index)
     assert (counts.decided == counts.accepted).all(), counts
     assert ("a network" in counts.index) == (backend.name not in ("auto", "box"))

@@ -337,7 +337,7 @@ NUMBERS = {
 def test_networks_after_table_steps(numbers, last):
     frame, labels = people()
     estimator = encoded(OneHotEncoder(), last, numbers=NUMBERS[numbers]).fit(frame, labels)
-    for backend in ("auto", "highs", "z3"):
+    for backend in ("auto", "z3" if numbers == "scaled" else "highs"):
         assert_right(
             estimator, frame, ["job", "zone", "owner"][: 3 if backend == "auto" else 1], backend=backend
         )

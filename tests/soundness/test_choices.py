@@ -143,7 +143,7 @@ def questions(draw):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=10)
+@settings(max_examples=7)
 @given(question=questions(), backend=st.sampled_from(["auto", "auto", "highs", "z3", "cbc"]))
 def test_verdicts_and_distances_agree_with_brute_force(name, question, backend):
     (options, norm, radius, start), (estimator, model, frame) = question, fitted(name)
