@@ -12,6 +12,7 @@ from interpret.glassbox import ExplainableBoostingClassifier
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import FixedThresholdClassifier
@@ -470,6 +471,8 @@ TURNED = GRID[["b", "a"]]
             "give it names",
         ),
         (lambda m: bw.verify_boxes(m, TURNED, TURNED.to_numpy() + 100, GRID.a == 5), "give it names"),
+        (lambda m: bw.verify_invariance(m, ["a"], domain=(np.r_[0, 10], np.r_[0, 100])), "a range a column"),
+        (lambda m: bw.verify_invariance(m, ["a"], domain=[(0, 10)]), "one row, or a range"),
         (lambda m: bw.verify(m, GRID, epsilon=1, fixed=[0, 0, 1]), "not a mask"),
     ],
 )
@@ -478,10 +481,13 @@ def test_spellings_with_two_readings_are_refused(ask, fault):
         ask(tree().fit(GRID, GRID.a == 5))
 
 
-def test_a_summary_is_no_domain_for_an_encoded_number():
+@pytest.mark.parametrize(
+    "summary", [GRID.agg(["min", "max"]), np.array([GRID.min(), GRID.max()]), pl.DataFrame(GRID).describe()]
+)
+def test_a_summary_is_no_domain_for_an_encoded_number(summary):
     model = encoded_tree("a", GRID, GRID.a == 5)
     with pytest.raises(bw.InputError, match="is a summary"):
-        bw.verify_rule(model, then="label == False", domain=GRID.agg(["min", "max"]))
+        bw.verify_rule(model, then="label == False", domain=summary)
 
 
 def test_a_sample_of_an_invariance_speaks_of_pairs():
@@ -497,8 +503,7 @@ def test_lightgbm_takes_a_witness_with_its_integer_categories():
 
 
 def test_a_reason_names_the_one_spelling_of_a_gap_that_it_proves():
-    steps = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore"))
-    model = make_pipeline(make_column_transformer((steps, ["town"])), tree()).fit(TOWNS, TOWNS.town != "b")
+    model = with_the_mode(tree()).fit(TOWNS, TOWNS.town != "b")
     assert bw.sufficient_reasons(model, TOWNS[3:4]).text(0).endswith("town is missing as NaN")
 
 
@@ -508,3 +513,49 @@ def test_a_zero_in_sparse_rows_is_said_to_be_stored():
     assert "counts as stored" in str(bw.verify(model, rows, epsilon=1))
     with pytest.raises(bw.InputError, match="robust_to may reach 0"):
         bw.minimal_adversarial(model, rows[20:21], robust_to=3)
+
+
+def with_the_mode(last):
+    steps = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore"))
+    return make_pipeline(make_column_transformer((steps, ["town"])), last)
+
+
+def test_free_covers_a_gap_that_members_fill_differently():
+    def member(towns):
+        X = pd.DataFrame({"town": pd.Series([*towns, np.nan], dtype=object)})
+        return with_the_mode(tree()).fit(X, (X.town.fillna(towns[0]) == towns[0]).astype(int))
+
+    members = [("a", FrozenEstimator(member("aab"))), ("b", FrozenEstimator(member("bba")))]
+    model = VotingClassifier(members, voting="soft").fit(TOWNS[["town"]], TOWNS.town.isna().astype(int))
+    assert model.predict(TOWNS[["town"]][:4]).tolist() == [0, 0, 0, 1]
+    assert bw.verify(model, TOWNS[["town"]][:1], free=["town"]).verdicts[0] == "violated"
+
+
+def test_a_models_own_marker_is_not_passed_over():
+    X = GRID.replace({"a": {0: -999}})
+    booster = xgb(missing=-999).fit(X, X.a == 5)
+    with pytest.raises(bw.InputError, match="is a gap to the model"):
+        bw.verify(booster, X[:1], epsilon={"b": 1}, may_fill=["a"])
+    check = {"kind": "monotonicity", "directions": {"a": "up"}, "at_least": 0.9}
+    with pytest.raises(bw.InputError, match="would help the share"):
+        bw.audit(model=booster, data=X, check=check)
+    imputed = make_pipeline(SimpleImputer(missing_values=-999), tree()).fit(X, X.a == 5)
+    with pytest.raises(bw.InputError, match="list its own marker"):
+        bw.verify_invariance(imputed, ["a"], domain={"a": {"range": (0, 10), "gap": True}})
+
+
+def test_an_example_keeps_the_dtypes_that_make_a_model_compute_in_float32():
+    X = pd.DataFrame({"a": GRID.a.astype("float32"), "flag": GRID.b > 50})
+    model = make_pipeline(StandardScaler(), tree()).fit(X, X.a > 5)
+    result = bw.verify(model, X, epsilon=1)
+    assert set(result.verdicts) == {"verified", "violated"}
+    assert result.counterexamples.flag.dtype == bool
+
+
+def test_a_sample_draws_single_values_or_says_that_it_cannot():
+    model = tree().fit(GRID, GRID.a == 0)
+    domain = {"a": {"range": (2, 10), "values": [0]}, "b": (0, 9)}
+    share = bw.verify_rule(model, then="label == False", domain=domain).sample(4000).share
+    assert share == pytest.approx(0.1, abs=0.02)
+    with pytest.raises(bw.InputError, match="names single values"):
+        bw.verify_rule(model, "a == 0 or a >= 4", "label == False", domain=GRID).sample(100)

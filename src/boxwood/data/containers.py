@@ -97,10 +97,14 @@ class Container:
             array[~present] = np.nan
             return array.reshape(self.shape)
         columns = {}
+        has_float32 = not self.is_polars and any(dtype == np.float32 for dtype in self.dtypes)
         for place in range(self.shape[1]):
             original = self.column(place).reset_index(drop=True)
             column = _in_dtype_of(original, replaced[place]) if place in replaced else original
-            if not present.all():
+            if has_float32 and _is_narrow(original.dtype) and column[present].notna().all():
+                # A nullable dtype would make the model compute in float64, so these never hold a gap.
+                column = _narrowed(column.where(present, original), original.dtype)
+            elif not present.all():
                 is_whole = column.dtype.kind in "biu"
                 column = (column.convert_dtypes() if is_whole else column).where(present)
             is_blank = self.is_polars and self.kinds[place] in "iuf" and column.isna().all()
@@ -161,6 +165,17 @@ def _sparse(matrix: Any, habits: InputHabits) -> SparseRows:
             "this model computes differently on sparse rows, which is not mirrored; use .toarray()"
         )
     return SparseRows.of(matrix, absent_is_missing=habits.absent_is_missing)
+
+
+def _is_narrow(dtype: Any) -> bool:
+    """Beside float32, NumPy computes with these in float32."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biu" and np.can_cast(dtype, np.float32)
+
+
+def _narrowed(column: pd.Series, dtype: np.dtype[Any]) -> pd.Series:
+    """Return the column in this dtype, if that holds its values."""
+    narrow = pd.Series(column.to_numpy(np.float64).astype(dtype))
+    return narrow if np.array_equal(narrow, column.to_numpy(np.float64)) else column
 
 
 def _with_nan(values: Any) -> Any:

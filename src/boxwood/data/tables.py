@@ -294,6 +294,16 @@ class Table:
         if faulty.any():
             self.refuse(self.marked([index])[None], fault, int(faulty.argmax()))
 
+    def refuse_gap_markers(self, index: int, way_out: str) -> None:
+        """Raise if a row holds a value such as -999, which is a gap only to the model."""
+        for marker in self.columns[index].gap_markers:
+            held = self.values_of(np.full(len(self), index), self.values[:, index].astype(np.float64))
+            self.refuse_in_column(
+                index,
+                np.array([value == marker for value in held.tolist()], dtype=bool),
+                f"{marker!r} is a gap to the model, and a value to Boxwood; {way_out}",
+            )
+
     def _decoded(self, index: int, encoded: Floats) -> Any:
         column, unseen = self.columns[index], self.unseen.get(index, ())
         if column.categories is None:

@@ -14,6 +14,7 @@ from boxwood.model.columns import Column, is_number
 from boxwood.model.spellings import Lookalikes, as_written, likely_originals, plain_spelling
 
 _GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+_GAPS_TO_PANDAS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
 _PADDED = "is known to the model with and without leading spaces; use a Parquet file"
 _BOOLEANS = {"true": True, "false": False}
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -142,6 +143,8 @@ class _Categories:
             raise cells.error(text, fault)
         # To a model that refuses gaps, such as CatBoost, a word like NA can only be a category.
         if bare.casefold() in _GAPS and (self._column.accepts_missing or not bare):
+            if self._names and not (self._column.stores_categories or bare in _GAPS_TO_PANDAS):
+                raise cells.error(text, "could be a gap or a rare category; leave gaps empty, or use Parquet")
             return self._column.gap_in_files
         if self._has_objects:  # such as dates, which have too many notations for a cell to pass as unseen
             if (category := self._written.get(plain_spelling(bare))) is None and not _DAY.fullmatch(

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -119,6 +119,23 @@ class Inputs:
             if self._reading.label is None:
                 raise
             return read_data(table, self._reader, replace(self._reading, label=None))
+
+    def refuse_merged_cells(self, names: Iterable[Any]) -> None:
+        """A condition reads a file's 1.1 and 1.10 as one number, and NA as a gap, which would join groups."""
+        conditions = parsed(list(self.sources.constraints))
+        named = {loose_name(name) for each in conditions for name in each.term.columns()}
+        named &= set(map(loose_name, names))
+        if not (named and isinstance(self.sources.data, Path) and isinstance(self.rows, pd.DataFrame)):
+            return
+        as_written = read_data(self.sources.data, self.model, self._reading)[0]
+        for name, cells in as_written.items():
+            if loose_name(name) in named and cells.nunique(dropna=False) > self.rows[name].nunique(
+                dropna=False
+            ):
+                raise InputError(
+                    f"column {name!r} has different cells that a condition reads as one value, such as 01 "
+                    "and 1; spell them alike, or group by a copy of the column"
+                )
 
     def read_features(self, table: Any) -> Any:
         return _without(*self.read_another(table))

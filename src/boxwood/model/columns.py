@@ -75,6 +75,10 @@ class Column:
     """Closed intervals, in order, on which a split's side depends on the last bits of a `log` or its kin."""
     formula: Formula | None = field(default=None, repr=False)
     """For a derived column: how it follows from others, which its terms give by index."""
+    gap_is_filled: bool = field(default=False, kw_only=True, repr=False, compare=False)
+    """An imputer turns a gap into one of the categories."""
+    gap_markers: tuple[Any, ...] = field(default=(), kw_only=True, repr=False, compare=False)
+    """Values such as -999 that the model takes for a gap. In a table they are values like any other."""
     held_by: str = field(default="", repr=False)
     """A step that reads this column and is not mirrored, so that the column has to stay as it is."""
     is_whole: bool = field(default=False, repr=False)

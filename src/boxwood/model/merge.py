@@ -87,6 +87,7 @@ def common_column(columns: Sequence[Column]) -> Column:
         dtype=next((column.dtype for column in (*read, *columns) if column.dtype is not None), None),
         held_by=max(column.held_by for column in read),
         is_whole=any(column.is_whole for column in read),
+        gap_markers=tuple(dict.fromkeys(marker for column in read for marker in column.gap_markers)),
     )
     values = [value for column in coded for value in column.categories or () if value is not None]
     if numeric and all(column.matches_by_value for column in coded) and are_plain_numbers(values):
@@ -105,6 +106,7 @@ def _common_number(common: Column, numeric: list[Column], coded: list[Column]) -
         dtype=np.dtype(object) if as_objects else common.dtype,
         held_by=common.held_by,
         is_whole=common.is_whole,
+        gap_markers=common.gap_markers,
         is_also_a_number=bool(coded) or any(column.is_also_a_number for column in numeric),
         gap_is_category=any(column.gap_is_category for column in (*numeric, *coded)),
         limits=(max(lows), min(highs)),
@@ -154,7 +156,9 @@ def _common_categories(common: Column, numeric: list[Column], coded: list[Column
         recognises=partial(_any_recognises, hashing) if hashing else None,
         is_also_a_number=is_also_a_number,
         none_is_added=None in categories and not knows_none,
-        may_know_gaps=any(column.may_know_gaps for column in coded),
+        # To each member a gap may act as some category, but not as the same one.
+        may_know_gaps=any(column.may_know_gaps for column in coded)
+        or (len(coded) > 1 and (None in knows_gap or any(column.gap_is_filled for column in coded))),
     )
 
 

@@ -231,6 +231,7 @@ def read_choices(model: Model, table: Table, free: Asked, moves: Moves) -> tuple
         if gaps:
             allowed[index] = np.unique([*allowed.get(index, ()), *gaps])
     for index, values in fill.items():
+        table.refuse_gap_markers(index, "ask about such rows with `free`, and not `may_fill`")
         if table.categorical[index]:
             is_whole = is_named_whole[index]
             fills[index] = (

@@ -52,6 +52,8 @@ def is_table(domain: Any) -> bool:
     """Whether the domain is a table, and not a mapping or a pair of ends."""
     if isinstance(domain, list) and any(hasattr(end, "columns") for end in domain):
         return False  # ends that are frames of one row
+    if isinstance(domain, list) and len(domain) == 1 and _is_a_sequence(domain[0]):
+        raise InputError(f"domain: {domain} could be one row, or a range; give (low, high), or name columns")
     if isinstance(domain, list) and len(domain) == 2 and all(map(_is_a_sequence, domain)):
         # TOML has no tuples, so the ends for each column come as two lists.
         return False
@@ -156,16 +158,16 @@ def rows_in_domain(
             raise InputError(
                 "the model has no column names, so give the rows and the domain one order of columns"
             )
-        if coded and isinstance(domain, pd.DataFrame) and {"min", "max"} <= {*domain.index[:_SUMMARY_LINES]}:
-            raise InputError(
-                f"the domain is a summary, and so lacks categories of {table.names[coded[0]]!r}; "
-                "give the table itself"
-            )
         shown = table
         if domain is not X:
             table.names.refuse_unnamed(domain, "domain")
             shown = read_table(
                 domain, model.columns, model.habits, unseen=table.unseen, traits=traits_of(model)
+            )
+        if coded and _is_a_summary(shown, coded):
+            raise InputError(
+                "the domain is a summary, or looks like one, and lacks categories of "
+                f"{table.names[coded[0]]!r}; give the whole table, or ranges by column"
             )
         refuse_rounded_columns(model, shown)
         _check_beside(shown, given)
@@ -201,6 +203,20 @@ def rows_in_domain(
     if is_table(domain) and domain is not X:
         refuse_unstated_relations(model, shown, region)
     return model, region
+
+
+def _is_a_summary(table: Table, coded: list[int]) -> bool:
+    """Lines of least and greatest values would stand for their two categories, and for none between."""
+    if len(table) > _SUMMARY_LINES:
+        return False
+    if (frame := table.container.frame) is not None:
+        labels = frame["statistic"] if table.container.is_polars and "statistic" in frame else frame.index
+        if {"min", "max"} <= {*labels}:
+            return True
+    if len(table) != 2 or not isinstance(table.values, np.ndarray):
+        return False
+    steps = table.values[1].astype(np.float64) - table.values[0]
+    return bool(not (steps < 0).any() and (steps[coded] > 1).any())
 
 
 def _check_beside(table: Table, moves: Moves) -> None:
@@ -258,6 +274,10 @@ def _with_numbers(
     allowed, fill, intervals, blank = dict(choices.allowed), {}, {}, []
     for index in np.flatnonzero(is_moving).tolist():
         given, where = sets.get(index), f"domain, column {table.names[index]!r}"
+        if given and given.gap and not table.columns[index].accepts_missing:
+            raise InputError(
+                f"{where}: the model refuses NaN there; list its own marker for a gap as a value"
+            )
         if table.columns[index].accepts_missing and (given is None or given.gap):
             blank.append(index)
             if given and not (given.ranges or given.values):

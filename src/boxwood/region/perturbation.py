@@ -311,8 +311,9 @@ def read_limits(names: Names, given: Any, option: str) -> tuple[Floats, Floats]:
 
 
 def _may_be_a_range_a_column(given: Any, *pairs: Any) -> bool:
-    """A tuple of two arrays, as in `(X.min(0), X.max(0))`, is the one plain spelling of two columns' ends."""
-    if not all(np.shape(pair) == (2,) and not is_mapping(pair) and pair[0] < pair[1] for pair in pairs):
+    """A tuple of two arrays, as in `(X.min(0), X.max(0))`, passes if it covers the other reading too."""
+    if not all(np.shape(pair) == (2,) and not is_mapping(pair) for pair in pairs):
         return False
+    lows, highs = np.array(pairs, dtype=np.float64)
     is_plain = isinstance(given, tuple) and not all(isinstance(pair, list | tuple) for pair in pairs)
-    return not is_plain or np.array_equal(*pairs)
+    return bool(lows[0] < lows[1] and highs[0] < highs[1] and not (is_plain and lows[1] <= highs[0]))

@@ -52,6 +52,7 @@ def _proposed(block: Block, count: int, random: np.random.Generator) -> Floats:
     is_real = is_open & ~choices.whole & ~choices.grid.has_step
     is_real[list(choices.allowed)] = False
     _refuse_endless(block, is_open, np.maximum(-lower, upper))
+    _refuse_equalities(block, is_real)
     inputs[:, is_real] = random.uniform(lower[is_real], upper[is_real], (count, is_real.sum()))
     for index in np.flatnonzero(is_open & ~is_real).tolist():
         listed = np.union1d(choices.allowed[index], anchor[[index]]) if index in choices.allowed else None
@@ -93,8 +94,11 @@ def _values(
     grid = choices.grid.take([index])
     step = grid.numerator[0] / grid.denominator[0] or float(choices.whole[index])
     low, high = (grid.ceil(low), grid.floor(high)) if listed is None else (low, high)
-    sizes = np.maximum(high - low + step, 0)  # single values count only where there is no range
-    which = random.choice(len(low), count, p=sizes / sizes.sum() if sizes.any() else None)
+    sizes = np.maximum(high - low + step, 0)
+    # Beside a range, single values have no size, and so share as many draws as a gap gets.
+    is_single = (sizes == 0) & (low == high)
+    weights = sizes + is_single * sizes.sum() * SHARE_OF_GAPS / (1 - SHARE_OF_GAPS) / max(1, is_single.sum())
+    which = random.choice(len(low), count, p=weights / weights.sum() if sizes.any() else None)
     values = low[which] + random.random(count) * sizes[which]
     return np.asarray(
         np.minimum(
@@ -130,6 +134,17 @@ def _into_the_ball(block: Block, inputs: Floats, is_real: Bools, random: np.rand
     signs = np.where(only_up, 1, np.where(only_down, -1, random.choice([-1, 1], shape)))
     drawn = anchor[columns] + signs * moves * block.radius * units[columns]
     inputs[:, columns] = np.where(np.isnan(inputs[:, columns]), np.nan, drawn)
+
+
+def _refuse_equalities(block: Block, is_real: Bools) -> None:
+    """No draw from a range of real numbers equals the one value that a condition names."""
+    terms = (term for constraint in block.choices.constraints for term in constraint.term.walk())
+    for index in (index for term in terms if term.operator == "equal" for index in term.columns()):
+        if is_real[index]:
+            raise InputError(
+                f"column {block.columns[index].name or index!r}: a condition names single values, which no "
+                "draw would hit; name the column in `integer`, or list its values in `domain`"
+            )
 
 
 def _refuse_endless(block: Block, is_drawn: Bools, sizes: Floats) -> None:

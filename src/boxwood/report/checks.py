@@ -145,6 +145,8 @@ class PreparedCheck:
             model, region = require_trees(along.model), along.region
             tolerance, score = read_tolerance(model, options.get("tolerance"), options.get("score"))
             scored, orders = read_directions(model, region, directions, self._target, score)
+            for index in orders if self.check.at_least < 1 else ():
+                region.table.refuse_gap_markers(index, "such rows would help the share, so leave them out")
             rows = Falls(model, region, scored, orders, tolerance, target_classes(model, self._target))
             self._ask(rows.question, partial(rows.run, self.check.running))
 
@@ -242,7 +244,7 @@ class PreparedCheck:
     def _check_names(self, table: Table) -> None:
         if not len(table):
             raise InputError("the table has no rows, so there is nothing to report")
-        shown_columns(table, self.check)
+        self.inputs.refuse_merged_cells(shown_columns(table, self.check))
         if "lower" not in self.check.stated:
             shown_columns(table, replace(self.check, group_by=self._plan.group_by))
 

@@ -108,4 +108,9 @@ class ClassNames:
             label = self.class_of(quoted[2])
             return quoted[0] if label == quoted[2] else repr(label)
 
+        for quoted in _QUOTED.finditer(then):
+            before, after = then[: quoted.start()].rstrip("( "), then[quoted.end() :].lstrip(") ")
+            is_ordered = before.endswith(("<", ">", "<=", ">=")) or after.startswith(("<", ">"))
+            if is_ordered and replaced(quoted) != quoted[0]:
+                raise InputError("`then`: the words of class_names have no order; list them with `in`")
         return _QUOTED.sub(replaced, then)

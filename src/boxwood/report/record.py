@@ -49,10 +49,11 @@ def audit_record(plan: Plan, inputs: Inputs) -> dict[str, Any]:
 
 def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]:
     pair, certificate = prepared.inputs.model, prepared.certificate
+    stated = result.check.stated
     if result.check.kind == RULE and not result.passed:  # Only a rule that holds has a proof.
-        certificate = None
+        certificate, stated = None, {key: value for key, value in stated.items() if key != "certificate"}
     return {
-        "stated": _described_keys(result.check.stated),
+        "stated": _described_keys(stated),
         "assumed": list(_assumptions(result)),
         "old_model": _model_record(pair.sides[0].model, result.names.of_the_old(pair))
         if isinstance(pair, Pair)

@@ -126,6 +126,21 @@ class Wording:
             )
         return found
 
+    @property
+    def flipped_decision(self) -> str:
+        if "target" not in self._stated:
+            return "another decision"
+        names = self._result.names
+        return f"the decision “{names.word(names.class_of(self._stated['target']))}”"
+
+    @property
+    def flip_limits(self) -> str:
+        """What narrows the claim that no change flips a row."""
+        is_to_one_class = "target" in self._stated and "within" not in self._stated
+        words = f" to {self.flipped_decision}" if is_to_one_class else ""
+        has_limits = self._stated.keys() & {"constraints", "clip", "direction", "step", "integer"}
+        return f"{words}, within the stated limits" if has_limits else words
+
     @cached_property
     def changed_decisions(self) -> Bools:
         """These rows get another decision at their counterexample."""
@@ -184,7 +199,7 @@ class Wording:
     def _invariance(self) -> str:
         if (confidence := self._stated.get("confidence")) is not None:
             demand = (
-                f"take a probability from {number(1 - confidence)} or less to {number(confidence)} or more"
+                f"take a probability from {number(1 - confidence, 10)} or less to {exact(confidence)} or more"
             )
         elif "within" in self._stated:
             share = " of its value" if parse_within(self._stated["within"]).is_share else ""

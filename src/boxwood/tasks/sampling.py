@@ -26,8 +26,8 @@ class Sample:
     by Clopper and Pearson's exact method. That is no proof, and changes no verdict: a rare failure is
     often missed by every draw. Nor are uniform draws your customers; `rows_breaking` counts those. Each
     range must be finite. Categories are equally likely, and a gap or "any other" counts as one. A number
-    that may be a gap is one in a tenth of the draws. A condition that is not one range of each column then
-    drops the draws that miss it.
+    that may be a gap is one in a tenth of the draws, and so are single values beside a range.
+    A condition that is not one range of each column then drops the draws that miss it.
     """
 
     count: int

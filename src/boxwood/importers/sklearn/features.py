@@ -99,6 +99,8 @@ class Lineage:
     """For each encoded column of the input, what its encoders know."""
     knows_gap: set[int] = field(default_factory=set)
     """The columns in which a missing indicator, or an encoder behind an imputer, met gaps in training."""
+    encoded_after: dict[int, list[Feature]] = field(default_factory=dict)
+    """By column, each feature that reaches an encoder, with what imputers have done to it."""
     held_by: dict[int, str] = field(default_factory=dict)
     """The columns that reach a step which is not mirrored."""
     read: set[int] = field(default_factory=set)
@@ -157,6 +159,7 @@ class Lineage:
             raise UnsupportedStepError("that makes categories of a scaler's or a missing indicator's output")
         if feature.fills_a_constant and feature.fills[0] in known.categories:
             self.knows_gap.add(feature.column)
+        self.encoded_after.setdefault(feature.column, []).append(feature)
         readers = [known._replace(categories=(*known.categories, *feature.sentinels))]
         if feature.none_is_a_gap:
             readers = [readers[0]._replace(none_is_a_gap=True)]

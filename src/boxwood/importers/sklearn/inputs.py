@@ -69,8 +69,26 @@ def input_columns(
             )
         else:
             column = replace(column, ignored=True)
-        described.append(column)
+        described.append(_with_imputers(column, lineage.encoded_after.get(index, []), used))
     return described
+
+
+def _with_imputers(column: Column, encoded: list[Feature], used: list[Use]) -> Column:
+    """Two readers that fill a gap with different categories read it unlike any one category."""
+    features, targets = [*encoded, *(feature for feature, _ in used)], [target for _, target in used]
+    markers = [each for feature in features for each in feature.sentinels]
+    markers += [each for target in targets for each in target.gap_markers]
+    is_filled = column.categories is not None and (
+        any(feature.fills for feature in encoded) or any(target.gap_is_filled for target in targets)
+    )
+    if not (markers or is_filled):
+        return column
+    return replace(
+        column,
+        gap_markers=tuple(dict.fromkeys(markers)),
+        gap_is_filled=is_filled,
+        may_know_gaps=column.may_know_gaps or (is_filled and len(encoded) > 1),
+    )
 
 
 def _held(column: Column, index: int, lineage: Lineage, hints: Hints) -> Column:

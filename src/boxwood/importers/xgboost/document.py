@@ -114,7 +114,8 @@ def with_missing(model: TreeModel, missing: float | None) -> TreeModel:
         raise ModelError(f"missing={missing} is not supported; mark gaps with NaN or a finite float32")
     below, top = (float(cut_after_float32_cast(np.float32(missing), strict=s)) for s in (True, False))
     splits = np.flatnonzero(model.trees.column != LEAF)
-    return replace(model, trees=model.trees.with_gap_at(below, top, splits))
+    columns = tuple(replace(column, gap_markers=(missing,)) for column in model.columns)
+    return replace(model, columns=columns, trees=model.trees.with_gap_at(below, top, splits))
 
 
 def _wrappers_missing(settings: dict[str, Any], release: list[int], given: float | None) -> float | None:

@@ -123,7 +123,7 @@ def _in_words(region: Region, index: int, extent: Extent, whole: Extent) -> str:
 def _outwards(end: float, way: int) -> str:
     """Return a short decimal that leaves no violation out, and is less than a millionth further."""
     short = float(Context(7, ROUND_CEILING if way > 0 else ROUND_FLOOR).create_decimal(repr(float(end))))
-    return exact(short)
+    return exact(short if np.isfinite(short) else float(end))
 
 
 def _categories_in_words(region: Region, index: int, kept: Floats, every: Floats) -> str:

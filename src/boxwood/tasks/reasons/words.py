@@ -91,9 +91,7 @@ def _set(region: Region, item: Item, values: list[Any]) -> str:
     parts += ["an unseen category"] * any(value is ANY_OTHER for value in values)
     if gaps:
         codes = region.table.gap_codes(item.field.column)
-        is_held = len(item.field.steps) == 1  # the domain's own spellings are then not among its steps
-        spellings = len(codes) if is_held else np.isin(item.field.steps[:, 0], codes).sum()
-        is_partial = item.field.is_a_set and len(gaps) < spellings
+        is_partial = item.field.is_a_set and len(gaps) < len(codes)
         parts.append(_gap(gaps[0], is_partial=is_partial))
     return " or ".join(parts)
 
