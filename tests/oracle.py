@@ -1,6 +1,7 @@
 """Brute force through the library's own predict(): the truth that every backend is held to."""
 
 import itertools
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,11 @@ import pandas as pd
 import boxwood as bw
 
 BACKENDS = ["box", "highs", "cbc", "z3"]
+
+
+def box_and_a_solver(*case):
+    """The solvers are slow and share one encoding of the model, so they take turns from case to case."""
+    return ["box", BACKENDS[1 + zlib.crc32(repr(case).encode()) % 3]]
 
 
 def edges(model, column):

@@ -330,9 +330,11 @@ NUMBERS = {
 }
 
 
-@pytest.mark.parametrize("numbers", NUMBERS)
+NETWORK = MLPClassifier((6,), solver="lbfgs", max_iter=60, random_state=0)
+
+
 @pytest.mark.parametrize(
-    "last", [LogisticRegression(), MLPClassifier((6,), solver="lbfgs", max_iter=60, random_state=0)], ids=str
+    ("numbers", "last"), [("scaled", LogisticRegression()), ("curved", NETWORK), ("twice", NETWORK)]
 )
 def test_networks_after_table_steps(numbers, last):
     frame, labels = people()

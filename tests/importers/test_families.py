@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import BACKENDS, assert_matches_brute_force, awkward_boxes, candidates, table_grid
+from oracle import assert_matches_brute_force, awkward_boxes, box_and_a_solver, candidates, table_grid
 from zoo import FAMILIES, TABLE_MODELS, numeric_data, people
 
 import boxwood as bw
@@ -17,8 +17,8 @@ CASES = [
 @pytest.mark.parametrize(("name", "n_classes"), CASES)
 def test_numeric_models_agree_with_brute_force(name, n_classes):
     make, gaps, _ = FAMILIES[name]
-    seen, solver = set(), BACKENDS[1 + CASES.index((name, n_classes)) % 3]  # the solvers take turns
-    for seed, backends in enumerate([["box", solver], ["box"], ["box"]]):
+    seen = set()
+    for seed, backends in enumerate([box_and_a_solver(name, n_classes), ["box"], ["box"]]):
         X, y = numeric_data(seed, n_classes, gaps and seed != 1)
         estimator = make().fit(X, y)
         rows = numeric_data(seed + 10, gaps=gaps, n_rows=12)[0]
@@ -54,8 +54,8 @@ def test_table_models_agree_with_brute_force(name, free):
         )
     assert len(set(expected)) == 2
 
-    for backend in BACKENDS:
-        if backend == BACKENDS[1]:  # the solvers are slower, and get a few rows of each verdict
+    for backend in box_and_a_solver(name, free):
+        if backend != "box":  # the solvers are slower, and get a few rows of each verdict
             few = np.unique([np.flatnonzero(np.equal(expected, each))[[0, -1]] for each in set(expected)])
             rows, predicted, expected = rows.iloc[few], predicted[few], [expected[row] for row in few]
         result = bw.verify(

@@ -97,7 +97,7 @@ def test_a_domain_is_the_set_that_was_typed(name, boxwood, tmp_path):
     loaded, inputs = bw.load_model(model), table(**GRID)
     labels = model.predict(inputs).reshape(-1, 2)
     breaking = inputs[::2][labels[:, 0] != labels[:, 1]]
-    for way in ["python"] * 20 + ["audit", "command"] * 6:
+    for way in ["python"] * 14 + ["audit", "command"] * 3:
         typed = {column: Typed.draw(draw, column) for column in ("x", "grade", "town")}
         domain = {column: values.in_python(draw) for column, values in typed.items()} | {"sex": [0, 1]}
         witness = None

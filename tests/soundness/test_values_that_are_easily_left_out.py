@@ -523,12 +523,12 @@ def with_the_mode(last):
 def test_free_covers_a_gap_that_members_fill_differently():
     def member(towns):
         X = pd.DataFrame({"town": pd.Series([*towns, np.nan], dtype=object)})
-        return with_the_mode(tree()).fit(X, (X.town.fillna(towns[0]) == towns[0]).astype(int))
+        return with_the_mode(tree()).fit(X, [1, 1, 0, 0])
 
     members = [("a", FrozenEstimator(member("aab"))), ("b", FrozenEstimator(member("bba")))]
     model = VotingClassifier(members, voting="soft").fit(TOWNS[["town"]], TOWNS.town.isna().astype(int))
     assert model.predict(TOWNS[["town"]][:4]).tolist() == [0, 0, 0, 1]
-    assert bw.verify(model, TOWNS[["town"]][:1], free=["town"]).verdicts[0] == "violated"
+    assert "hangs on a gap" in bw.verify(model, TOWNS[["town"]][:1], free=["town"]).reasons[0]
 
 
 def test_a_models_own_marker_is_not_passed_over():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from oracle import BACKENDS, candidates, table_grid
+from oracle import box_and_a_solver, candidates, table_grid
 from zoo import FAMILIES, forest, hand_made, hard_case, numeric_data, people, xgb
 
 import boxwood as bw
@@ -43,7 +43,7 @@ def test_distances_agree_with_brute_force(family, n_classes, norm):
     )
     for target in [None, 2] if n_classes == 3 else [None]:
         expected = [nearest_by_brute_force(estimator, row, norm, target=target, scale=scale) for row in rows]
-        for backend in BACKENDS:
+        for backend in box_and_a_solver(family, n_classes, norm):
             result = bw.minimal_adversarial(
                 model, rows, norm=norm, target=target, clip=CLIP, scale=scale, backend=backend
             )

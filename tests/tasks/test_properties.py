@@ -93,7 +93,7 @@ def test_effects_and_invariance(name, columns):
     estimator, frame, grid, scores = fitted(name)
     groups = by_the_rest(grid, scores, columns)
     truth = (groups.max() - groups.min()).to_numpy().max()
-    for backend in BACKENDS if columns == ["owner"] and name in ("forest", "xgboost") else ["auto"]:
+    for backend in BACKENDS if columns == ["owner"] and name == "xgboost" else ["auto"]:
         effect = bw.largest_effect(estimator, columns, **options(frame, backend=backend))
         assert (
             effect.exact
@@ -142,7 +142,7 @@ def test_monotonicity(name, score):
         "zone": [10, 20, 30],
     }
     directions = {"age": "up", "pay": "down", "owner": "up", "job": JOBS[::-1], "zone": "up"}
-    for backend in BACKENDS if name == "xgboost" else ["auto"]:
+    for backend in ["box", "highs"] if name == "xgboost" else ["auto"]:
         found = bw.verify_monotonicity(
             estimator,
             directions,

@@ -1,5 +1,6 @@
 """The SMT formulas, to Z3."""
 
+import contextlib
 import math
 from dataclasses import replace
 from typing import Any
@@ -55,7 +56,12 @@ def solve_formula(formula: Formula, deadline: Deadline) -> Answer:
         timed_out = deadline.expired() or reason in ("timeout", "canceled")
         return Answer(Status.UNKNOWN, reason=TIME_LIMIT if timed_out else f"Z3 gave up: {reason}")
 
-    return supervise(check, context.interrupt, deadline) or Answer(Status.UNKNOWN, reason=TIME_LIMIT)
+    def interrupt() -> None:
+        # The context keeps the solver's own "canceled", and Z3 raises it again from the next call.
+        with contextlib.suppress(z3.Z3Exception):
+            context.interrupt()
+
+    return supervise(check, interrupt, deadline) or Answer(Status.UNKNOWN, reason=TIME_LIMIT)
 
 
 class _Values:
