@@ -473,6 +473,7 @@ TURNED = GRID[["b", "a"]]
         (lambda m: bw.verify_boxes(m, TURNED, TURNED.to_numpy() + 100, GRID.a == 5), "give it names"),
         (lambda m: bw.verify_invariance(m, ["a"], domain=(np.r_[0, 10], np.r_[0, 100])), "a range a column"),
         (lambda m: bw.verify_invariance(m, ["a"], domain=[(0, 10)]), "one row, or a range"),
+        (lambda m: bw.verify_invariance(m, ["a"], domain=np.array([[0, 10]])), "one row, or a range"),
         (lambda m: bw.verify(m, GRID, epsilon=1, fixed=[0, 0, 1]), "not a mask"),
     ],
 )
@@ -559,3 +560,24 @@ def test_a_sample_draws_single_values_or_says_that_it_cannot():
     assert share == pytest.approx(0.1, abs=0.02)
     with pytest.raises(bw.InputError, match="names single values"):
         bw.verify_rule(model, "a == 0 or a >= 4", "label == False", domain=GRID).sample(100)
+
+
+def test_two_ends_are_not_two_categories():
+    with pytest.raises(bw.InputError, match="could be a range"):
+        bw.verify_monotonicity(encoded_tree("a", GRID, GRID.a == 5), {"a": [0, 10]}, domain=GRID)
+    X = TOWNS.fillna("c")
+    model, ends = encoded_tree("town", X, X.town == "b"), X.town.agg(["min", "max"])
+    with pytest.raises(bw.InputError, match="could be a range"):
+        bw.verify_rule(model, then="label == False", domain={"town": ends})
+
+
+def test_a_null_among_polars_booleans_is_refused_for_an_encoder():
+    X = pl.DataFrame({"flag": [True, False, None] * 9, "x": 1.0})
+    with pytest.raises(bw.ModelError, match="does not read this dtype's gaps as NaN"):
+        bw.verify(encoded_tree("flag", X, [0, 0, 1] * 9), X[:2], may_blank=["flag"])
+
+
+def test_catboost_takes_an_example_with_a_blanked_boolean():
+    X = pd.DataFrame({"x": np.arange(40.0) % 7, "flag": [True, False] * 20})
+    model = catboost().fit(X, X.flag * 1)
+    assert model.predict(bw.verify(model, X[:1], may_blank=["flag"]).counterexamples) == 0

@@ -101,6 +101,8 @@ class Container:
         for place in range(self.shape[1]):
             original = self.column(place).reset_index(drop=True)
             column = _in_dtype_of(original, replaced[place]) if place in replaced else original
+            if original.dtype == bool and column.dtype == "boolean" and column[present].hasnans:
+                column = column if self.is_polars else column.astype(np.float64)  # not all models take pd.NA
             if has_float32 and _is_narrow(original.dtype) and column[present].notna().all():
                 # A nullable dtype would make the model compute in float64, so these never hold a gap.
                 column = _narrowed(column.where(present, original), original.dtype)
@@ -197,6 +199,8 @@ def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
         known = set(original.cat.categories)
         new = [value for value in column.dropna().unique() if value not in known]
         return column.astype(original.cat.add_categories(new).dtype)
+    if original.dtype.kind == "b" and column.isna().all():
+        return column.astype("boolean")
     if original.dtype.kind in "biu":
         return column.convert_dtypes()
     if isinstance(original.dtype, pd.StringDtype) and column.isna().all():
@@ -212,7 +216,8 @@ def _from_polars(frame: Any) -> pd.DataFrame:
         has_gaps_in_integers = column.dtype.is_integer() and column.null_count()
         values = (column.cast(polars.Float64) if has_gaps_in_integers else column).to_numpy()
         is_nullable = column.dtype == polars.Boolean and column.null_count()
-        series = pd.Series(values, dtype="boolean" if is_nullable else values.dtype)
+        dtype = None if values.dtype.kind == "M" else values.dtype  # pandas has no unit of days
+        series = pd.Series(values, dtype="boolean" if is_nullable else dtype)
         return series.astype("category") if column.dtype in (polars.Categorical, polars.Enum) else series
 
     return pd.DataFrame({column.name: convert(column) for column in frame.get_columns()})

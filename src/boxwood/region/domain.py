@@ -52,7 +52,8 @@ def is_table(domain: Any) -> bool:
     """Whether the domain is a table, and not a mapping or a pair of ends."""
     if isinstance(domain, list) and any(hasattr(end, "columns") for end in domain):
         return False  # ends that are frames of one row
-    if isinstance(domain, list) and len(domain) == 1 and _is_a_sequence(domain[0]):
+    is_one_pair = isinstance(domain, np.ndarray) and domain.shape == (1, 2)
+    if is_one_pair or (isinstance(domain, list) and len(domain) == 1 and _is_a_sequence(domain[0])):
         raise InputError(f"domain: {domain} could be one row, or a range; give (low, high), or name columns")
     if isinstance(domain, list) and len(domain) == 2 and all(map(_is_a_sequence, domain)):
         # TOML has no tuples, so the ends for each column come as two lists.

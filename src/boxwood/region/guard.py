@@ -94,8 +94,8 @@ def _refuse_gaps_without_a_code(model: Model, region: Region) -> None:
             is_at_fault = any(cell is pd.NA for cell in cells[cells.isna()])
         else:
             is_text_with_na = cells.dtype.kind in "OU" and getattr(cells.dtype, "na_value", None) is pd.NA
-            is_polars_category = table.container.is_polars and isinstance(cells.dtype, pd.CategoricalDtype)
-            is_at_fault = (is_text_with_na or is_polars_category) and (
+            has_null_as_none = table.container.is_polars and cells.dtype.kind not in "iuf"
+            is_at_fault = (is_text_with_na or has_null_as_none) and (
                 index in choices.blank or MISSING_CODE in choices.allowed.get(index, ()) or cells.hasnans
             )
         if is_at_fault:

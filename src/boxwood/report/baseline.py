@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,6 +112,8 @@ class _StoredCheck:
             stated["old"] = [stated["old"], self.result["old_model"]["sha256"]]
         if stated.get("each_group"):
             stated["group_by"] = sorted(map(str, self.result["groups"]))
+        if "'" in str(stated.get("then")).replace('"', "'") or isinstance(stated.get("target"), str):
+            stated["class_names"] = self.record["stated"].get("class_names")
         model = self.record["model"]
         cuts = [each for each in model["stated"] if each.startswith("threshold")]
         return {
@@ -192,6 +195,8 @@ def _worse_verdicts(old: Document, new: Document) -> Iterator[str]:
         if _SEVERITY[after["verdict"]] > _SEVERITY[before["verdict"]]:
             if len(parts) > 1:
                 yield f"{before['part']} was {before['verdict']}, and is now {after['verdict']}."
+        elif (after.get("rows_breaking") or 0) > (before.get("rows_breaking") or math.inf):
+            yield f"{after['rows_breaking']:,} rows break it, where {before['rows_breaking']:,} did."
         elif now > was and number(now, 4) != number(was, 4):  # The last digits are rounding.
             yield f"{before['part']}: the largest fall grew from {number(was, 4)} to {number(now, 4)}."
 

@@ -56,9 +56,8 @@ def case_of_a_row(result: CheckResult, flips: Flips) -> Case | None:
     if rows.question.asked.labels is not None:
         outputs.append(("True label", [result.names.word(rows.labels[row])] * len(inputs)))
     headings = ["As it is" if rows.region.has_rows else "Centre of its box", "After the change"]
-    return Case(
-        row_name(result, row), True, headings[: len(inputs)], _value_lines(result, table, inputs), outputs
-    )
+    values = _value_lines(result, table, inputs)
+    return Case(row_name(result, row), rows.region.has_rows, headings[: len(inputs)], values, outputs)
 
 
 def case_of_a_domain(result: CheckResult, part: int | None = None) -> Case | None:

@@ -115,6 +115,14 @@ class PreparedCheck:
         if self.check.given("lower", "upper", "unperturbed"):
             if not {"lower", "upper"} <= stated.keys() or "epsilon" in stated or "norm" in stated:
                 raise InputError("give `lower` and `upper` together, and then no `epsilon` or `norm`")
+            if (
+                self._data is not None
+                and self.check.given("target", "within")
+                and "unperturbed" not in stated
+            ):
+                raise InputError(
+                    "`target` and `within` start from each box's own row; name it in `unperturbed`"
+                )
             if self._data is not None and self.inputs.model.has_formulas:
                 check_derived_values(read_rows(self.inputs.model, self._data, None, most=0)[1])
             bounds = self.inputs.with_lower_bounds(stated["lower"], stated.get("unperturbed"))

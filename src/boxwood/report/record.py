@@ -53,7 +53,7 @@ def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]
     if result.check.kind == RULE and not result.passed:  # Only a rule that holds has a proof.
         certificate, stated = None, {key: value for key, value in stated.items() if key != "certificate"}
     return {
-        "stated": _described_keys(stated),
+        "stated": _described_keys(_without_dropped_ends(stated, result.model)),
         "assumed": list(_assumptions(result)),
         "old_model": _model_record(pair.sides[0].model, result.names.of_the_old(pair))
         if isinstance(pair, Pair)
@@ -61,6 +61,24 @@ def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]
         "certificate": certificate and _described(certificate),
         "no_certificate": _NO_CERTIFICATE if prepared.offered and not certificate else None,
     }
+
+
+def _without_dropped_ends(stated: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
+    """Ends such as `X.min()` also hold real values of the columns that the model drops."""
+    dropped = {loose_name(column.name) for column in model.columns if column.ignored}
+    if not (dropped and isinstance(ends := stated.get("domain"), tuple | list)):
+        return stated
+    if not all(isinstance(with_its_names(end, "domain"), Mapping | pd.Series) for end in ends):
+        return stated
+    kept = [
+        {
+            name: value
+            for name, value in with_its_names(end, "domain").items()
+            if loose_name(name) not in dropped
+        }
+        for end in ends
+    ]
+    return {**stated, "domain": kept}
 
 
 def _model_record(model: Model, names: ClassNames) -> dict[str, Any]:

@@ -43,6 +43,8 @@ _COMPARISONS = {
 _LONGEST_CHANGES = 200
 """Allowed changes that take more characters than this are left to the page's table of them."""
 
+_LIMITS = {"constraints", "clip", "direction", "step", "integer", "may_fill", "free"}
+
 
 class Wording:
     def __init__(self, result: "CheckResult") -> None:
@@ -52,9 +54,11 @@ class Wording:
     def scope(self) -> str:
         """It names the domain, in words that follow "all inputs"."""
         if (domain := self._stated.get("domain")) is None and self._result.has_data:
-            return "within the ranges and categories of the data"
-        is_any = domain is None or isinstance(domain, str)
-        return "that the model accepts" if is_any else "in the stated domain"
+            words = "within the ranges and categories of the data"
+        else:
+            is_any = domain is None or isinstance(domain, str)
+            words = "that the model accepts" if is_any else "in the stated domain"
+        return f"{words}, with whole numbers where stated" if "integer" in self._stated else words
 
     @property
     def quantity(self) -> str:
@@ -126,6 +130,10 @@ class Wording:
             )
         return found
 
+    def upper_bound(self, size: float) -> str:
+        """It is rounded up."""
+        return number(float(Context(6, ROUND_CEILING).create_decimal(repr(float(size)))), 6)
+
     @property
     def flipped_decision(self) -> str:
         if "target" not in self._stated:
@@ -138,7 +146,9 @@ class Wording:
         """What narrows the claim that no change flips a row."""
         is_to_one_class = "target" in self._stated and "within" not in self._stated
         words = f" to {self.flipped_decision}" if is_to_one_class else ""
-        has_limits = self._stated.keys() & {"constraints", "clip", "direction", "step", "integer"}
+        has_limits = bool(self._stated.keys() & _LIMITS)
+        assert self._result.rows is not None
+        has_limits |= bool(self._result.rows.region.held_by_gaps().any())
         return f"{words}, within the stated limits" if has_limits else words
 
     @cached_property

@@ -11,7 +11,7 @@ from boxwood.arrays import Floats
 from boxwood.data.names import is_mapping
 from boxwood.errors import InputError
 from boxwood.importers.forms import require_trees
-from boxwood.model.columns import has_its_own_order
+from boxwood.model.columns import has_its_own_order, is_number
 from boxwood.model.model import Model
 from boxwood.model.score import Score, gives_probabilities, score_of
 from boxwood.model.tree_model import TreeModel
@@ -159,6 +159,10 @@ def _read_order(region: Region, index: int, direction: Any) -> Order:
             raise InputError(f"{where}: {outside[0]!r} is not in the domain")
         if len(set(codes)) < len(codes):
             raise InputError(f"{where}: its order lists a category twice; give each one place")
+        others = table.values_of(np.full(len(allowed), index), allowed.astype(float)).tolist()
+        is_a_pair = len(direction) == 2 and all(map(is_number, direction))
+        if is_a_pair and any(is_number(v) and min(direction) < v < max(direction) for v in others):
+            raise InputError(f"{where}: two numbers could be a range; give 'up' or 'down', or list each one")
         return np.array(codes, dtype=np.float64)
     if index in region.choices.anything and (
         table.columns[index].passed_as == "codes" or table.columns[index].recognises
