@@ -474,6 +474,8 @@ TURNED = GRID[["b", "a"]]
         (lambda m: bw.verify_invariance(m, ["a"], domain=(np.r_[0, 10], np.r_[0, 100])), "a range a column"),
         (lambda m: bw.verify_invariance(m, ["a"], domain=[(0, 10)]), "one row, or a range"),
         (lambda m: bw.verify_invariance(m, ["a"], domain=np.array([[0, 10]])), "one row, or a range"),
+        (lambda m: bw.sufficient_reasons(m, GRID, domain=np.array([[0, 10], [5, 5]])), "a range a column"),
+        (lambda m: bw.verify_invariance(m, ["a"], domain=GRID.describe()), "is a summary"),
         (lambda m: bw.verify(m, GRID, epsilon=1, fixed=[0, 0, 1]), "not a mask"),
     ],
 )
@@ -581,3 +583,15 @@ def test_catboost_takes_an_example_with_a_blanked_boolean():
     X = pd.DataFrame({"x": np.arange(40.0) % 7, "flag": [True, False] * 20})
     model = catboost().fit(X, X.flag * 1)
     assert model.predict(bw.verify(model, X[:1], may_blank=["flag"]).counterexamples) == 0
+
+
+def test_one_range_does_not_hold_a_boolean_still():
+    X = pd.DataFrame({"age": GRID.b, "flag": GRID.a > 5})
+    with pytest.raises(bw.InputError, match="only between 0 and 1"):
+        bw.verify_rule(tree().fit(X, ~X.flag & (X.age > 50)), then="label == False", domain=(18, 90))
+
+
+def test_ends_by_name_leave_another_column_its_gap():
+    X = pd.DataFrame({"a": 1.0, "c": [0, 1, np.nan]})
+    found = bw.verify_rule(tree().fit(X, [0, 0, 1]), then="label == 0", domain=({"a": 0}, {"a": 10}))
+    assert found.verdict == "violated"

@@ -55,6 +55,9 @@ def is_table(domain: Any) -> bool:
     is_one_pair = isinstance(domain, np.ndarray) and domain.shape == (1, 2)
     if is_one_pair or (isinstance(domain, list) and len(domain) == 1 and _is_a_sequence(domain[0])):
         raise InputError(f"domain: {domain} could be one row, or a range; give (low, high), or name columns")
+    is_two_pairs = isinstance(domain, np.ndarray) and domain.shape == (2, 2) and domain.dtype.kind in "iuf"
+    if is_two_pairs and (domain[:, 0] <= domain[:, 1]).all() and (domain[:, 0] < domain[:, 1]).any():
+        raise InputError("domain: this array could be two rows, or a range a column; name the columns")
     if isinstance(domain, list) and len(domain) == 2 and all(map(_is_a_sequence, domain)):
         # TOML has no tuples, so the ends for each column come as two lists.
         return False
@@ -100,6 +103,8 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
         names, domain = data.names, domain.domain
     holds_numbers = [c.categories is None for c in model.columns] if data is None else data.movable
     sets = {} if is_table(domain) else _read_sets(domain, names, holds_numbers, given)
+    if data is None and sets and not (is_mapping(domain) or any(map(is_per_column, domain))):
+        _refuse_held_booleans(model, names, sets)
     held = [index for index, column in enumerate(model.columns) if column.passed_as == "given"]
     for index in held:
         if index not in sets or sets[index].ranges or len(sets[index].values) + sets[index].gap != 1:
@@ -115,8 +120,6 @@ def whole_domain(source: Any, domain: Any, moves: Any) -> tuple[Model, Region]:
     region = replace(region, is_domain=True, has_rows=is_table(domain))
     if is_table(domain) and len(region) > 1 and not region.block(np.zeros(1, np.intp)).has_room().any():
         raise InputError("all rows of the table given as `domain` are the same; give ranges by column")
-    if isinstance(domain, np.ndarray) and domain.shape == (2, 2) and (domain[:, 0] < domain[:, 1]).all():
-        raise InputError("domain: this array could be two rows, or a range a column; name the columns")
     return model, region
 
 
@@ -165,10 +168,9 @@ def rows_in_domain(
             shown = read_table(
                 domain, model.columns, model.habits, unseen=table.unseen, traits=traits_of(model)
             )
-        if coded and _is_a_summary(shown, coded):
+        if _is_a_summary(shown, coded):
             raise InputError(
-                "the domain is a summary, or looks like one, and lacks categories of "
-                f"{table.names[coded[0]]!r}; give the whole table, or ranges by column"
+                "the domain is a summary of a table, or looks like one; give the table, or values by column"
             )
         refuse_rounded_columns(model, shown)
         _check_beside(shown, given)
@@ -206,13 +208,27 @@ def rows_in_domain(
     return model, region
 
 
+def _refuse_held_booleans(model: Model, names: Names, sets: dict[int, ValueSet]) -> None:
+    """With no table to show that a column is boolean, one range for all columns would hold it still."""
+    ((low, high),) = next(iter(sets.values())).ranges
+    if not isinstance(model, TreeModel) or (low < 1 and high > 0):
+        return
+    for index in sets:
+        splits = model.trees.threshold[model.trees.column == index]
+        if len(splits) and ((splits >= 0) & (splits <= 1)).all():
+            raise InputError(
+                f"column {names[index]!r}: the model splits it only between 0 and 1, which the one range "
+                "leaves out; give `domain` by column"
+            )
+
+
 def _is_a_summary(table: Table, coded: list[int]) -> bool:
-    """Lines of least and greatest values would stand for their two categories, and for none between."""
+    """Lines of least and greatest values would stand for just two categories, and a count for a value."""
     if len(table) > _SUMMARY_LINES:
         return False
     if (frame := table.container.frame) is not None:
         labels = frame["statistic"] if table.container.is_polars and "statistic" in frame else frame.index
-        if {"min", "max"} <= {*labels}:
+        if {"min", "max"} <= {*labels} and (coded or {"count", "std"} & {*labels}):
             return True
     if len(table) != 2 or not isinstance(table.values, np.ndarray):
         return False
@@ -239,6 +255,8 @@ def _read_sets(domain: Any, names: Names, holds_numbers: Any, moves: Moves) -> d
         dummies = {index for group in read_groups(names, moves.get("one_hot")) for index in group}
         lows, highs = read_limits(names, domain, "domain")
         numeric = set(np.flatnonzero(holds_numbers).tolist())
+        if all(map(is_mapping, domain)):  # a column that neither names may hold anything
+            numeric = set()
         if any(map(is_per_column, domain)):
             numeric |= set(np.flatnonzero(np.isfinite(lows) | np.isfinite(highs)).tolist())
         else:  # one pair of ends for all the columns is not meant for dummies or categories

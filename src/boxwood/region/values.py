@@ -69,7 +69,7 @@ def read_value_set(given: Any, where: str, *, lists_categories: bool = False) ->
     if not _is_a_list(given) or not len(given):
         raise InputError(f"{where}: give (low, high), a list of values, or a mapping with {', '.join(_KEYS)}")
     if isinstance(given, pd.Series) and given.index.tolist() == ["min", "max"]:
-        given = tuple(given)
+        given, lists_categories = tuple(given), False
     may_be_ends = isinstance(given, tuple) or not lists_categories
     has_a_nan = not isinstance(given, Set) and any(_is_nan(end) or end is pd.NA for end in given)
     if (

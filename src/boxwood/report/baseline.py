@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -188,6 +187,9 @@ def _worse_verdicts(old: Document, new: Document) -> Iterator[str]:
         if was is not None and now is not None and float(now) > float(was) * (1 + 1e-3):
             yield f"The largest found grew from {number(float(was), 4)} to {number(float(now), 4)}."
         return
+    broke, breaks = (check.get("rows_breaking") for check in (old, new))
+    if broke is not None and not old["passed"] and (breaks or 0) > broke:
+        yield f"{breaks:,} rows break it, where {broke:,} did."
     parts = {part["part"]: part for part in new["parts"]}
     for before in old["parts"]:
         after = parts.get(before["part"], before)
@@ -195,8 +197,6 @@ def _worse_verdicts(old: Document, new: Document) -> Iterator[str]:
         if _SEVERITY[after["verdict"]] > _SEVERITY[before["verdict"]]:
             if len(parts) > 1:
                 yield f"{before['part']} was {before['verdict']}, and is now {after['verdict']}."
-        elif (after.get("rows_breaking") or 0) > (before.get("rows_breaking") or math.inf):
-            yield f"{after['rows_breaking']:,} rows break it, where {before['rows_breaking']:,} did."
         elif now > was and number(now, 4) != number(was, 4):  # The last digits are rounding.
             yield f"{before['part']}: the largest fall grew from {number(was, 4)} to {number(now, 4)}."
 

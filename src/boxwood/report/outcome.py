@@ -168,6 +168,9 @@ class CheckResult:
             "verdict": self.verdict,
             "text": self.sentence(),
             "summary": None if rows is None else self.counts,
+            "rows_breaking": None
+            if self.rule_on_rows is None
+            else int(self.rule_on_rows.rows_breaking.sum()),
             "groups": groups,
             "parts": [] if whole is None else whole.to_frame().to_dict("records"),
             "domain": domain,

@@ -53,7 +53,7 @@ def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]
     if result.check.kind == RULE and not result.passed:  # Only a rule that holds has a proof.
         certificate, stated = None, {key: value for key, value in stated.items() if key != "certificate"}
     return {
-        "stated": _described_keys(_without_dropped_ends(stated, result.model)),
+        "stated": _described_keys(_without_dropped_values(stated, result.model)),
         "assumed": list(_assumptions(result)),
         "old_model": _model_record(pair.sides[0].model, result.names.of_the_old(pair))
         if isinstance(pair, Pair)
@@ -63,22 +63,23 @@ def check_record(prepared: PreparedCheck, result: CheckResult) -> dict[str, Any]
     }
 
 
-def _without_dropped_ends(stated: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
-    """Ends such as `X.min()` also hold real values of the columns that the model drops."""
+def _without_dropped_values(stated: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
+    """Options such as `X.min()` also hold real values of the columns that the model drops."""
     dropped = {loose_name(column.name) for column in model.columns if column.ignored}
-    if not (dropped and isinstance(ends := stated.get("domain"), tuple | list)):
-        return stated
-    if not all(isinstance(with_its_names(end, "domain"), Mapping | pd.Series) for end in ends):
-        return stated
-    kept = [
-        {
-            name: value
-            for name, value in with_its_names(end, "domain").items()
-            if loose_name(name) not in dropped
-        }
-        for end in ends
-    ]
-    return {**stated, "domain": kept}
+
+    def kept(value: Any, key: str) -> Any:
+        if isinstance(named := with_its_names(value, key), Mapping | pd.Series):
+            return {name: each for name, each in named.items() if loose_name(name) not in dropped}
+        if not isinstance(value, list | tuple | np.ndarray):
+            return value
+        if key in ("domain", "clip") and len(value) == 2 and value is stated[key]:
+            return [kept(end, key) for end in value]
+        return {"sha256": hashlib.sha256(repr(list(value)).encode()).hexdigest()}  # by position
+
+    by_column = stated.keys() & {"domain", "clip", "epsilon", "scale", "step"} if dropped else set()
+    if hasattr(stated.get("domain"), "shape"):  # a table, of which only the hash is stated
+        by_column -= {"domain"}
+    return {**stated, **{key: kept(stated[key], key) for key in by_column}}
 
 
 def _model_record(model: Model, names: ClassNames) -> dict[str, Any]:

@@ -117,6 +117,8 @@ class Wording:
         found = [] if self._result.whole is not None else list(self._caveats_of_rows())
         if self._result.whole is not None and (constraints := parsed(self._stated.get("constraints"))):
             found.append(note_of_constraints(constraints))  # the region may hold some as its ranges
+        if self._result.whole is None and not isinstance(self._stated.get("domain", ""), str):
+            found.append("The columns take only values in the stated domain.")
         if self._stated.get("score") == "raw" and self._result.model.n_outputs > 1:
             found.append(
                 "This is about the class's raw score. Its probability can still fall, as others rise."
