@@ -353,7 +353,7 @@ def test_naming_a_dropped_column_leaves_held_rows_counted_apart():
 def test_ranges_given_as_an_array_are_not_taken_for_a_domain_of_one_point():
     X = np.indices((11, 11)).reshape(2, -1).T.astype(float)
     old, new = tree().fit(X, X[:, 0] < 3), tree().fit(X, X[:, 0] < 5)
-    with pytest.raises(bw.InputError, match="are the same"):
+    with pytest.raises(bw.InputError, match="a range a column"):
         bw.verify_agreement(old, new, domain=np.array([[0, 10], [0, 10]]))
 
 
@@ -595,3 +595,19 @@ def test_ends_by_name_leave_another_column_its_gap():
     X = pd.DataFrame({"a": 1.0, "c": [0, 1, np.nan]})
     found = bw.verify_rule(tree().fit(X, [0, 0, 1]), then="label == 0", domain=({"a": 0}, {"a": 10}))
     assert found.verdict == "violated"
+
+
+def test_a_free_tick_box_may_be_false():
+    X = pd.DataFrame({"tick": pd.Series([True, np.nan] * 5, dtype=object), "x": 1.0})
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["tick"]))
+    model = make_pipeline(encoder, LogisticRegression()).fit(X, [0, 1] * 5)
+    model[-1].coef_[:], model[-1].intercept_[:] = -2, 1
+    assert model.predict(X[:3].assign(tick=pd.Series([True, np.nan, False]))).tolist() == [0, 0, 1]
+    assert bw.verify(model, X[:1].astype({"tick": bool}), free=["tick"]).verdicts[0] == "violated"
+
+
+def test_an_empty_cell_is_not_taken_for_a_blank_category(tmp_path):
+    X = TOWNS.replace("b", " ")
+    (tmp_path / "rows.csv").write_text("town,x\n,1\n")
+    with pytest.raises(bw.InputError, match="gap or the model's blank category"):
+        read_data(tmp_path / "rows.csv", bw.load_model(encoded_tree("town", X, X.town.isna())), Reading())

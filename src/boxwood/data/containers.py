@@ -205,7 +205,8 @@ def _in_dtype_of(original: pd.Series, values: Any) -> pd.Series:
         return column.convert_dtypes()
     if isinstance(original.dtype, pd.StringDtype) and column.isna().all():
         return column.astype(original.dtype)
-    return column if original.dtype == object else column.infer_objects()
+    is_no_number = original.dtype.kind in "OmM" and column.isna().all()  # pandas would infer floats
+    return column if original.dtype == object or is_no_number else column.infer_objects()
 
 
 def _from_polars(frame: Any) -> pd.DataFrame:

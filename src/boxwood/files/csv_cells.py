@@ -106,6 +106,9 @@ class _Categories:
         self._unpadded: dict[str, list[str]] = {}
         for name in self._names:
             self._unpadded.setdefault(name.strip(), []).append(name)
+        self._may_know_gaps = column.accepts_missing and (
+            column.gap_is_category is not False or column.gap_is_filled
+        )
         self._caseless = {_caseless(name): name for name in reversed(self._names)}
 
     def read(self, cells: Cells) -> pd.Series:
@@ -121,6 +124,8 @@ class _Categories:
             and whole in self._known
         ):
             raise cells.error(text, _PADDED)
+        if not bare and "" in self._unpadded and self._may_know_gaps:
+            raise cells.error(text, "could be a gap or the model's blank category; use a Parquet file")
         if whole in self._known:
             return self._known[whole]
         if re.fullmatch(r"#(VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)", bare):
@@ -137,6 +142,8 @@ class _Categories:
         if alike := self._unpadded.get(bare) or self._lookalikes.of(whole) or self._lookalikes.of(bare):
             if len(alike) > 1:
                 raise cells.error(text, f"could be any of the model's {listing(alike)}; spell it as one")
+            if not (self._column.stores_categories or bare in self._unpadded) and bare.isdecimal():
+                raise cells.error(text, f"could be the model's {alike[0]!r} or a rare category; use Parquet")
             return alike[0]
         if (similar := self._caseless.get(_caseless(bare))) is not None:
             fault = f"differs from the model's {similar!r} in case or spaces only; spell it that way"

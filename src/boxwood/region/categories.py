@@ -65,6 +65,10 @@ class Coder:
         codes = [code for code, value in known if value is not None]
         if not column.stores_categories:
             codes.append(self._any_other(index))
+        values = [value for value in column.categories or () if value is not None]
+        if len(values) == 1 and isinstance(values[0], bool | np.bool_) and column.accepts_unseen:
+            # A tick box may have been True or blank in training, and a boolean is free to be False too.
+            codes.append(self._add(index, not values[0]))
         if self.knows_gaps(index):
             codes += self.gaps(index, every_spelling=True)
         elif column.may_know_gaps and column.accepts_missing:
