@@ -1,7 +1,10 @@
 import gc
+import math
 import os
 import subprocess
 import sys
+import zlib
+from collections import defaultdict
 
 # Tiny models fit faster on one thread, and test workers do not fight over cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -14,6 +17,24 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="run all cases of the `many_cases` tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a slow test that tries many models alike, a fixed third of the cases runs by default."""
+    cases_by_test = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("many_cases") and not config.getoption("--every-case"):
+            cases_by_test[item.function].append(item)
+    left_out = []
+    for cases in cases_by_test.values():
+        cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        left_out += cases[math.ceil(len(cases) / 3) :]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_collection_finish():

@@ -227,6 +227,7 @@ def with_other_steps(last):
     return make_pipeline(steps, last), frame, labels
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     "last", [forest(), xgb(), LogisticRegression(), "calibrated"], ids=["forest", "xgb", "line", "folds"]
 )
@@ -333,6 +334,7 @@ NUMBERS = {
 NETWORK = MLPClassifier((6,), solver="lbfgs", max_iter=60, random_state=0)
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     ("numbers", "last"), [("scaled", LogisticRegression()), ("curved", NETWORK), ("twice", NETWORK)]
 )

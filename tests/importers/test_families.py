@@ -14,6 +14,7 @@ CASES = [
 ]
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(("name", "n_classes"), CASES)
 def test_numeric_models_agree_with_brute_force(name, n_classes):
     make, gaps, _ = FAMILIES[name]
@@ -30,6 +31,7 @@ def test_numeric_models_agree_with_brute_force(name, n_classes):
     assert seen == {"verified", "violated"}
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("name", TABLE_MODELS)
 @pytest.mark.parametrize("free", [[], ["job"], ["job", "zone", "owner"]], ids=len)
 def test_table_models_agree_with_brute_force(name, free):

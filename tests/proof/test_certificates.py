@@ -234,6 +234,7 @@ def holds(model, certificate, index):
     return (model.labels_of(sums) == claim["label"]).all()
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     ("estimator", "n_classes"),
     [

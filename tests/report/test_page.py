@@ -65,6 +65,7 @@ def network():
     return make_pipeline(StandardScaler(), MLPClassifier((8,), solver="lbfgs", random_state=0))
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     ("make", "options"),
     [

@@ -142,6 +142,7 @@ def questions(draw):
     )
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("name", MODELS)
 @settings(max_examples=7)
 @given(question=questions(), backend=st.sampled_from(["auto", "auto", "highs", "z3", "cbc"]))
@@ -195,6 +196,7 @@ def test_verdicts_and_distances_agree_with_brute_force(name, question, backend):
             assert set(found.changes(position)["column"]) == changed
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("smallest", [False, True])
 def test_reasons_agree_with_brute_force(name, smallest):

@@ -101,13 +101,13 @@ def faults(name, container, folder):
 NAMES = [*FAMILIES, *(f"table {name}" for name in TABLE_MODELS)]
 
 
+@pytest.mark.many_cases
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
 def test_verdicts_hold_for_the_inputs_that_were_asked_for(name, tmp_path):
     usable = [c for c in CONTAINERS if not (name.startswith("table") and c in WITHOUT_BOOLEANS)]
     if name.startswith("table lightgbm"):  # it aborts if it is fitted on polars' strings
         usable.remove("polars")
-    usable = usable[NAMES.index(name) % 2 :: 2]  # several models share each importer, so they take turns
     outcomes = {container: list(faults(name, container, tmp_path)) for container in usable}
     answers = [outcome for each in outcomes.values() for outcome in each if isinstance(outcome, list)]
     assert answers and not any(answers), outcomes

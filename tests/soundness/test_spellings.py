@@ -88,6 +88,7 @@ def toml(value):
     return "nan" if value != value else json.dumps(value)
 
 
+@pytest.mark.many_cases
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_domain_is_the_set_that_was_typed(name, boxwood, tmp_path):
@@ -121,6 +122,7 @@ def test_a_domain_is_the_set_that_was_typed(name, boxwood, tmp_path):
     assert set(verdicts) == {"verified", "violated"}
 
 
+@pytest.mark.many_cases
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("name", MODELS)
 def test_free_and_may_fill_take_the_same_spellings(name, boxwood):

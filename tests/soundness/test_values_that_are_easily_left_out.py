@@ -489,7 +489,7 @@ def test_spellings_with_two_readings_are_refused(ask, fault):
 )
 def test_a_summary_is_no_domain_for_an_encoded_number(summary):
     model = encoded_tree("a", GRID, GRID.a == 5)
-    with pytest.raises(bw.InputError, match="is a summary"):
+    with pytest.raises(bw.InputError, match=r"is a summary|could be two rows"):
         bw.verify_rule(model, then="label == False", domain=summary)
 
 

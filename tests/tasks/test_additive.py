@@ -126,6 +126,7 @@ def moves_for(norm):
     return {"norm": norm, "clip": CLIP, "free": ["town"], "cost": {"town": 1.5 if norm else 1}, **WHOLE}
 
 
+@pytest.mark.many_cases
 @each_world
 def test_verdicts_and_distances(family, seed):
     w = world(family, seed)
@@ -153,6 +154,7 @@ def test_verdicts_and_distances(family, seed):
                 assert w.distances(position, example, norm) == pytest.approx(nearest.upper[row])
 
 
+@pytest.mark.many_cases
 @each_world
 def test_properties(family, seed):
     w, domain = world(family, seed), {"domain": GRID, **WHOLE}
@@ -176,6 +178,7 @@ def test_properties(family, seed):
         assert (effect.lower, effect.upper) == pytest.approx((largest, largest), abs=1e-3)
 
 
+@pytest.mark.many_cases
 @each_world
 def test_agreement_and_reasons(family, seed):
     w = world(family, seed)

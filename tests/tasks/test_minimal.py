@@ -22,6 +22,7 @@ def nearest_by_brute_force(estimator, row, norm, *, target=None, scale=1, lower=
     )
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("norm", ["inf", 0, 1, 2])
 @pytest.mark.parametrize(
     ("family", "n_classes"),

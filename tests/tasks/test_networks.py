@@ -51,6 +51,7 @@ def test_no_sampled_point_escapes_the_bounds(pool, seed, radius):
             assert alpha_crown(NetworkQuery(region, direction[None], -highest[None]), bw.Deadline(60)) >= 0
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_solvers_agree_with_each_other_and_with_sampling(kind, seed):

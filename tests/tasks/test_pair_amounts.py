@@ -92,6 +92,7 @@ def two_inputs(grid, model, column):
     return scored.merge(scored, on=rest, suffixes=("_1", "_2"))
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     "names",
     [("xgboost", "lightgbm"), ("forest", "voting"), ("three", "three, lightgbm"),
@@ -158,6 +159,7 @@ def test_quantiles_are_proved_not_to_cross():
     assert bw.verify_agreement(high, low, **options).verdict == "violated"
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     "name",
     ["xgboost", "calibrated", "three", "squares", "logistic"],

@@ -87,6 +87,7 @@ def assert_differs_only_in(witness, columns):
     assert set(witness.columns[witness.nunique(dropna=False) > 1]) <= set(columns)
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("columns", [["owner"], ["job"], ["pay", "zone"]], ids="+".join)
 def test_effects_and_invariance(name, columns):
@@ -128,6 +129,7 @@ def test_effects_and_invariance(name, columns):
                     )
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(("name", "score"), [*((name, None) for name in MODELS), ("three classes", "raw")])
 def test_monotonicity(name, score):
     estimator, frame, grid, _ = fitted(name)
@@ -176,6 +178,7 @@ def test_monotonicity(name, score):
                 assert bw.plot.score_along(found, column).get_xlabel() == column
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     "names",
     [("forest", "xgboost"), ("lightgbm", "voting"), ("catboost", "calibrated"),

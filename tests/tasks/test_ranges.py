@@ -46,6 +46,7 @@ def assert_exact(estimator, scores, backends):
     assert (cheap.lower <= lowest).all() and (highest <= cheap.upper).all()
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(("estimator", "raw"), CLASSIFIERS, ids=lambda value: type(value).__name__)
 def test_classifiers_agree_with_brute_force_to_the_bit(estimator, raw, n_classes):

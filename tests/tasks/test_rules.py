@@ -138,6 +138,7 @@ def rules(w, meets):
         yield "label == 0", w.labels == 0, {}
 
 
+@pytest.mark.many_cases
 @each_world()
 def test_rules_and_where_they_fail(family, seed):
     w = world(family, seed)
